@@ -1,0 +1,153 @@
+package engines
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// MaxReply is the most bytes read of one reply.
+const MaxReply = 32 << 20
+
+// Endpoint is where a server listens, and how to be let in.
+type Endpoint struct {
+	// URL is the base, with no trailing slash: http, https or unix.
+	URL string
+	Key string
+	// Insecure skips the check of a TLS certificate.
+	Insecure bool
+	// Dial replaces the way that connections are made.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Client makes requests to one server, and to no other.
+type Client struct {
+	Endpoint
+	base string
+	http *http.Client
+}
+
+// NewClient returns a client that ignores proxies and keeps no connection open
+// between requests: an idle one holds a thread of llama-server's small pool.
+func NewClient(e Endpoint) *Client {
+	dial := e.Dial
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 15 * time.Second}).DialContext
+	}
+	transport := &http.Transport{
+		DialContext:            dial,
+		DisableKeepAlives:      true,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: 64 << 10,
+		TLSClientConfig:        &tls.Config{InsecureSkipVerify: e.Insecure}, //nolint:gosec // the user's choice, or a process of this machine
+	}
+	base := e.URL
+	if path, ok := strings.CutPrefix(e.URL, "unix://"); ok {
+		base = "http://localhost"
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", path) }
+	}
+	return &Client{Endpoint: e, base: base, http: &http.Client{Transport: transport, CheckRedirect: sameOrigin}}
+}
+
+func sameOrigin(req *http.Request, via []*http.Request) error {
+	if first := via[0].URL; req.URL.Host != first.Host || req.URL.Scheme != first.Scheme {
+		return &ReplyError{"redirects to " + sample.Clean(req.URL.Scheme+"://"+req.URL.Host) + ", which is not followed"}
+	}
+	if len(via) > 3 {
+		return &ReplyError{"redirects in a loop"}
+	}
+	return nil
+}
+
+// Do sends a request, with a JSON body unless that is nil. Any status but 200 is
+// a *StatusError. The caller closes the reply's body.
+func (c *Client) Do(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", "llmtop")
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if c.Key != "" {
+		req.Header.Set("Authorization", "Bearer "+c.Key)
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		text, _ := io.ReadAll(io.LimitReader(resp.Body, 8<<10))
+		return nil, &StatusError{Code: resp.StatusCode, Message: c.Scrub(ErrorMessage(text))}
+	}
+	return resp, nil
+}
+
+// Scrub cleans text from the server, which may echo the key.
+func (c *Client) Scrub(text string) string {
+	if c.Key != "" {
+		text = strings.ReplaceAll(text, c.Key, "***")
+	}
+	return sample.Scrub(text)
+}
+
+// Read hands a reply's body, cut off at MaxReply, to parse.
+func (c *Client) Read(ctx context.Context, method, path string, body []byte, parse func(io.Reader, http.Header) error) error {
+	resp, err := c.Do(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	path, _, _ = strings.Cut(path, "?")
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") {
+		return &ReplyError{path + " is a web page, not an inference server's reply"}
+	}
+	err = parse(http.MaxBytesReader(nil, resp.Body, MaxReply), resp.Header)
+	var syntax *json.SyntaxError
+	var wrongType *json.UnmarshalTypeError
+	var tooBig *http.MaxBytesError
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", errUnfinished, ctx.Err())
+	case errors.As(err, &tooBig):
+		return &ReplyError{path + " sends more than 32 MiB"}
+	case errors.As(err, &wrongType):
+		return &ReplyError{path + " sends JSON of another shape"}
+	case errors.As(err, &syntax), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return &ReplyError{path + " sends broken JSON"}
+	}
+	return err
+}
+
+// Get decodes the JSON at path.
+func Get[T any](ctx context.Context, c *Client, path string) (T, error) {
+	return decode[T](ctx, c, http.MethodGet, path, nil)
+}
+
+// Post sends a request as JSON, and decodes the JSON reply.
+func Post[T, Request any](ctx context.Context, c *Client, path string, request Request) (T, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return decode[T](ctx, c, http.MethodPost, path, body)
+}
+
+func decode[T any](ctx context.Context, c *Client, method, path string, body []byte) (T, error) {
+	var v T
+	err := c.Read(ctx, method, path, body, func(r io.Reader, _ http.Header) error { return json.NewDecoder(r).Decode(&v) })
+	return v, err
+}

@@ -1,0 +1,67 @@
+package monitor
+
+import "time"
+
+// Kind is what an event tells of.
+type Kind string
+
+// The kinds of event.
+const (
+	OOMKill       Kind = "oom_kill"
+	GPUOOM        Kind = "gpu_oom"
+	Crash         Kind = "crash"
+	Restart       Kind = "restart"
+	MemoryWarning Kind = "memory_warning"
+	WentUp        Kind = "up"
+	WentDown      Kind = "down"
+	ModelLoaded   Kind = "model_loaded"
+	ModelUnloaded Kind = "model_unloaded"
+	Slow          Kind = "slow"
+)
+
+// Confidence is how sure an event is.
+type Confidence string
+
+// The degrees of confidence.
+const (
+	Certain Confidence = "certain"
+	Likely  Confidence = "likely"
+)
+
+// Event is something that happened to a server or a host.
+type Event struct {
+	Time       time.Time   `json:"time"`
+	Kind       Kind        `json:"kind"`
+	Host       string      `json:"host"`
+	ServerID   *string     `json:"server_id"`
+	Model      *string     `json:"model"`
+	Confidence Confidence  `json:"confidence"`
+	Message    string      `json:"message"`
+	Evidence   []string    `json:"evidence"`
+	Advice     *string     `json:"advice"`
+	PostMortem *PostMortem `json:"post_mortem"`
+}
+
+// PostMortem is what is known of a death.
+type PostMortem struct {
+	// Victim names the process that died.
+	Victim     string `json:"victim"`
+	LimitBytes *int64 `json:"limit_bytes"`
+	// Memory covers the last minute, oldest first.
+	Memory        []MemoryPoint `json:"memory"`
+	State         *State        `json:"state"`
+	ContextTokens *int64        `json:"context_tokens"`
+	SlotsBusy     *int64        `json:"slots_busy"`
+	SlotsTotal    *int64        `json:"slots_total"`
+	Restarts      *int64        `json:"restarts"`
+	Flags         []string      `json:"flags"`
+	KernelLines   []string      `json:"kernel_lines"`
+	LogTail       []string      `json:"log_tail"`
+}
+
+// MemoryPoint is a server's memory at one moment.
+type MemoryPoint struct {
+	Time           time.Time `json:"time"`
+	Bytes          int64     `json:"bytes"`
+	AnonymousBytes *int64    `json:"anonymous_bytes"`
+}

@@ -1,0 +1,59 @@
+package sample
+
+import "time"
+
+// GPUs is a reading of all of a host's GPUs.
+type GPUs struct {
+	Devices []GPU `json:"devices,omitempty"`
+	// Problem names why a driver that is there gave no reading.
+	Problem string `json:"problem,omitempty"`
+}
+
+// GPU is one device's reading.
+type GPU struct {
+	// Index is nvidia-smi's; other makers' devices follow.
+	Index int    `json:"index"`
+	Name  string `json:"name"`
+	// Device is the name that its Bandwidth is saved under.
+	Device string `json:"device"`
+	// Unified is set where the GPU shares the CPU's memory.
+	Unified      bool     `json:"unified,omitempty"`
+	BusyPercent  *float64 `json:"busy_percent,omitempty"`
+	BusPercent   *float64 `json:"bus_percent,omitempty"`
+	MemoryUsed   *int64   `json:"memory_used,omitempty"`
+	MemoryTotal  *int64   `json:"memory_total,omitempty"`
+	PowerWatts   *float64 `json:"power_watts,omitempty"`
+	TemperatureC *float64 `json:"temperature_c,omitempty"`
+	// Throttled is "power", "thermal" or "hardware" while the clocks are held down.
+	Throttled    string       `json:"throttled,omitempty"`
+	DatasheetGBs *float64     `json:"datasheet_gbs,omitempty"`
+	Processes    []GPUProcess `json:"processes,omitempty"`
+}
+
+// GPUProcess is a compute process on a GPU.
+type GPUProcess struct {
+	PID   int    `json:"pid"`
+	Name  string `json:"name,omitempty"`
+	Bytes *int64 `json:"bytes,omitempty"`
+	// Server is the watched server that it belongs to, if any.
+	Server string `json:"server,omitempty"`
+}
+
+// CPUDevice is the Device of the host's RAM.
+const CPUDevice = "cpu"
+
+// Where a Bandwidth comes from.
+const (
+	Measured  = "measured"
+	Datasheet = "datasheet"
+	FromFlag  = "flag"
+)
+
+// Bandwidth is how fast a device reads its memory.
+type Bandwidth struct {
+	// Device is CPUDevice or a GPU's Device; empty for a flag, which covers all.
+	Device string    `json:"device,omitempty"`
+	GBs    float64   `json:"gbs"`
+	Source string    `json:"source"`
+	At     time.Time `json:"at,omitzero"`
+}

@@ -1,0 +1,54 @@
+package sample
+
+import (
+	"os"
+	"regexp"
+	"strings"
+)
+
+const hidden = "***"
+
+const secretName = `(?:[\w.-]*[-_])?(?:api[-_]?keys?|key|token|secret|password|passwd|authorization)`
+
+var (
+	secretFlag = regexp.MustCompile(`(?i)^(?:--` + secretName + `|-hft|-p|--prompt|-sys|--system-prompt)$`)
+	secretText = []*regexp.Regexp{
+		regexp.MustCompile(`(?i)(\b(?:bearer|basic) )[\w.~+/=-]{6,}`),
+		regexp.MustCompile(`(?i)(\b` + secretName + `["']?(?:=|: ?)\[?["']?)[^\s"',&]+`),
+		regexp.MustCompile(`(?i)(--` + secretName + ` )[^\s-]\S*`),
+		regexp.MustCompile(`(://)[^/\s@]+(@)`),
+		regexp.MustCompile(`()\b(?:hf_|sk-)[\w-]{16,}`),
+	}
+	anyHome = regexp.MustCompile(`(^|[\s="':,])(?:/home/[^/\s]+|/Users/[^/\s]+|/root)(/|$)`)
+)
+
+// Scrub is Clean, with secrets and home folders taken out.
+func Scrub(s string) string {
+	for _, re := range secretText {
+		s = re.ReplaceAllString(s, "${1}"+hidden+"${2}")
+	}
+	if home, err := os.UserHomeDir(); err == nil && len(home) > 1 {
+		s = strings.ReplaceAll(s, strings.TrimSuffix(home, "/")+"/", "~/")
+	}
+	return Clean(anyHome.ReplaceAllString(s, "${1}~${2}"))
+}
+
+// ScrubArgs is Scrub for a command line, where a flag's value is the next word.
+func ScrubArgs(args []string) []string {
+	out := make([]string, len(args))
+	secret, first := false, false
+	for i, arg := range args {
+		name, _, joined := strings.Cut(arg, "=")
+		// vLLM takes several keys after one flag. A count is no secret: llama-bench's -p is one.
+		if secret && (first || !strings.HasPrefix(arg, "-")) && (args[i-1] != "-p" || strings.Trim(arg, "0123456789,") != "") {
+			out[i], first = hidden, false
+			continue
+		}
+		secret = secretFlag.MatchString(name)
+		first = secret && !joined
+		if out[i] = Scrub(arg); secret && joined {
+			out[i] = name + "=" + hidden
+		}
+	}
+	return out
+}

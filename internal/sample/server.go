@@ -1,0 +1,125 @@
+package sample
+
+import "time"
+
+// Found says what a server is and where. It is sent again when that changes.
+type Found struct {
+	Name string `json:"name"`
+	// URL is empty for a server that cannot be reached.
+	URL    string `json:"url,omitempty"`
+	Engine string `json:"engine,omitempty"`
+	// Container is the container's name, Unit the systemd unit's.
+	Container string `json:"container,omitempty"`
+	Unit      string `json:"unit,omitempty"`
+	// Local is set when the server shares this host's hardware.
+	Local bool `json:"local,omitempty"`
+	// Instance differs for each run of the server; empty when unknown.
+	Instance string `json:"instance,omitempty"`
+	Notes    []Note `json:"notes,omitempty"`
+}
+
+// Gone says that a server is no longer watched.
+type Gone struct{}
+
+// Health is how a server answered.
+type Health string
+
+// The ways that a server or one of its models can be.
+const (
+	Ready        Health = "ready"
+	Loading      Health = "loading"
+	Sleeping     Health = "sleeping"
+	Unauthorized Health = "unauthorized"
+	Down         Health = "down"
+)
+
+// Status is a server's answer to the questions that never disturb it.
+type Status struct {
+	Health Health `json:"health"`
+	// Problem names the cause when Health is Down or Unauthorized.
+	Problem string  `json:"problem,omitempty"`
+	Version string  `json:"version,omitempty"`
+	Models  []Model `json:"models,omitempty"`
+	// Several is set for a server that loads and unloads models as it runs.
+	Several bool `json:"several,omitempty"`
+}
+
+// Model is a model that a server holds or is loading.
+type Model struct {
+	Name string `json:"name"`
+	// Health is Down for a model that is listed although its runner has gone.
+	Health Health `json:"health"`
+	Quant  string `json:"quant,omitempty"`
+	// File is the weights' path as the server sees it. It is never recorded.
+	File        string `json:"-"`
+	Params      *int64 `json:"params,omitempty"`
+	WeightBytes *int64 `json:"weight_bytes,omitempty"`
+	// LoadedBytes and VRAMBytes are the server's own account of the loaded model.
+	LoadedBytes *int64 `json:"loaded_bytes,omitempty"`
+	VRAMBytes   *int64 `json:"vram_bytes,omitempty"`
+	// Context is the most tokens that one request can hold.
+	Context *int64    `json:"context,omitempty"`
+	Slots   *int64    `json:"slots,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Settings is known where the command line that runs the model is.
+	Settings *Settings `json:"settings,omitempty"`
+	// Metered says that Activity samples will follow for this model.
+	Metered bool   `json:"metered,omitempty"`
+	Notes   []Note `json:"notes,omitempty"`
+}
+
+// Settings are the flags that decide a model's memory and speed; nil where not given.
+type Settings struct {
+	// Flags is the command line less its program, secrets and home folder.
+	Flags       []string `json:"flags,omitempty"`
+	Context     *int64   `json:"context,omitempty"`
+	Parallel    *int64   `json:"parallel,omitempty"`
+	GPULayers   *int64   `json:"gpu_layers,omitempty"`
+	CacheRAMMiB *int64   `json:"cache_ram_mib,omitempty"`
+	CacheTypeK  string   `json:"cache_type_k,omitempty"`
+	CacheTypeV  string   `json:"cache_type_v,omitempty"`
+	SplitMode   string   `json:"split_mode,omitempty"`
+	NoMmap      bool     `json:"no_mmap,omitempty"`
+	Mlock       bool     `json:"mlock,omitempty"`
+	// SharedPool is set when all slots draw on one context.
+	SharedPool bool `json:"shared_pool,omitempty"`
+	// CPUExperts is set when experts or other tensors are placed by name.
+	CPUExperts  bool `json:"cpu_experts,omitempty"`
+	Speculative bool `json:"speculative,omitempty"`
+}
+
+// Usage is what a server's processes take from the host.
+type Usage struct {
+	// CPU is cumulative, and falls when a child exits.
+	CPU time.Duration `json:"cpu"`
+	// Memory is resident memory; in a container, what docker stats shows.
+	Memory int64 `json:"memory"`
+	// Anonymous memory is what kills; Mapped memory can be dropped and read again.
+	Anonymous *int64 `json:"anonymous,omitempty"`
+	Mapped    *int64 `json:"mapped,omitempty"`
+	Swap      *int64 `json:"swap,omitempty"`
+	// MajorFaults is cumulative.
+	MajorFaults *int64 `json:"major_faults,omitempty"`
+	Limit       *Limit `json:"limit,omitempty"`
+	// VRAM is the memory held on each GPU.
+	VRAM []VRAM `json:"vram,omitempty"`
+}
+
+// Limit is the memory limit that a server runs under.
+type Limit struct {
+	Bytes int64 `json:"bytes"`
+	// Of is "container", "unit" or "cgroup".
+	Of string `json:"of"`
+	// Anonymous is what counts toward the limit, other processes' share included.
+	Anonymous int64 `json:"anonymous"`
+	// SwapFree is how much more could go to swap before a kill.
+	SwapFree int64 `json:"swap_free,omitempty"`
+}
+
+// VRAM is what one of a server's models holds on one GPU.
+type VRAM struct {
+	GPU int `json:"gpu"`
+	// Model is empty where the memory cannot be tied to one of several models.
+	Model string `json:"model,omitempty"`
+	Bytes int64  `json:"bytes"`
+}

@@ -1,0 +1,33 @@
+package sample
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// MaxText is the most characters kept of a name or a message from outside.
+const MaxText = 400
+
+var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
+
+// Clean makes text from outside one printable line of bounded length.
+func Clean(s string) string {
+	if strings.Contains(s, "\x1b") {
+		s = escapeSequence.ReplaceAllString(s, "")
+	}
+	n := 0
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		switch n++; {
+		case n > MaxText:
+			return -1
+		case n == MaxText:
+			return '…'
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsGraphic(r): // controls, and the marks that reorder text
+			return -1
+		}
+		return r
+	}, s))
+}
