@@ -1,0 +1,224 @@
+// Package timeline keeps the past of each server's figures in bounded memory, as
+// minima and maxima at several resolutions: gaps stay gaps, and spikes survive.
+package timeline
+
+import (
+	"time"
+
+	"llmtop/internal/monitor"
+)
+
+// Metric is a figure whose past is kept. The numbers are stored: only add at the end.
+type Metric uint8
+
+// The metrics, in the units of monitor.Server.
+const (
+	Decode Metric = iota
+	Prompt
+	SlotsBusy
+	Queued
+	Memory
+	GPUMemory
+	// Ceiling is what all streams together would make at the bandwidth's limit.
+	Ceiling
+	BandwidthUsed
+	KVUsed
+	TTFT
+	CPU
+	// Sweeping is 1 while llmtop's own load runs, and a gap otherwise.
+	Sweeping
+	metrics
+)
+
+// maxEntries bounds the entries kept; the one seen longest ago makes room.
+const maxEntries = 512
+
+// Key names an entry: a server and one of its models, or none.
+type Key struct{ Server, Model string }
+
+// KeyOf is the key of a snapshot's entry.
+func KeyOf(s *monitor.Server) Key {
+	if s.Model == nil {
+		return Key{Server: s.ID}
+	}
+	return Key{s.ID, *s.Model}
+}
+
+type entry struct {
+	model string
+	// seen is the last second with a reading.
+	seen   int64
+	series [metrics][len(tiers)]series
+}
+
+// Timeline is the past of all entries. Its zero value is empty and ready; it is
+// not safe for concurrent use.
+type Timeline struct {
+	servers map[string][]*entry
+	entries int
+	last    time.Time
+}
+
+// Add notes a snapshot, whose figures hold for the time since the one before.
+// When that was more than three intervals ago, the time between stays a gap.
+func (t *Timeline) Add(s *monitor.Snapshot, interval time.Duration) {
+	now := s.Time.Round(0) // by the wall clock, which counts a suspended machine's sleep
+	since := t.last
+	if d := now.Sub(since); d < 0 || d > 3*interval {
+		since = now.Add(-interval)
+	}
+	t.last = now
+	to := now.Unix() + 1
+	from := min(since.Unix()+1, to-1)
+	if from < 0 {
+		return
+	}
+	for i := range s.Servers {
+		e := t.entry(KeyOf(&s.Servers[i]))
+		e.seen = to - 1
+		for m, c := range codes(&s.Servers[i]) {
+			if c == none {
+				continue
+			}
+			for j, tier := range tiers {
+				e.series[m][j].add(from/tier.seconds, (to-1)/tier.seconds+1, bucket{c, c}, tier.buckets)
+			}
+		}
+	}
+}
+
+func codes(s *monitor.Server) [metrics]code {
+	c := [metrics]code{
+		Decode: known(s.DecodeTokS), Prompt: known(s.PromptTokS),
+		SlotsBusy: known(s.SlotsBusy), Queued: known(s.Queued),
+		Memory: known(s.MemoryBytes), GPUMemory: known(s.GPUMemoryBytes),
+		Ceiling: known(s.CeilingTokS), BandwidthUsed: known(s.BandwidthUsedGBs),
+		KVUsed: known(s.KVUsed), TTFT: known(s.TTFTMs), CPU: known(s.CPUPercent),
+	}
+	if s.DecodeTokS != nil && s.CeilingUsed != nil && *s.DecodeTokS > 0 && *s.CeilingUsed > 0 {
+		c[Ceiling] = encode(*s.DecodeTokS / *s.CeilingUsed)
+	}
+	if s.Sweeping {
+		c[Sweeping] = encode(1)
+	}
+	return c
+}
+
+func known[T int64 | float64](v *T) code {
+	if v == nil {
+		return none
+	}
+	return encode(float64(*v))
+}
+
+func (t *Timeline) entry(k Key) *entry {
+	for _, e := range t.servers[k.Server] {
+		if e.model == k.Model {
+			return e
+		}
+	}
+	if t.servers == nil {
+		t.servers = map[string][]*entry{}
+	}
+	if t.entries == maxEntries {
+		t.dropOldest()
+	}
+	e := &entry{model: k.Model}
+	t.servers[k.Server] = append(t.servers[k.Server], e)
+	t.entries++
+	return e
+}
+
+func (t *Timeline) dropOldest() {
+	var id string
+	at := -1
+	for server, entries := range t.servers {
+		for i, e := range entries {
+			if at < 0 || e.seen < t.servers[id][at].seen {
+				id, at = server, i
+			}
+		}
+	}
+	if t.servers[id] = append(t.servers[id][:at], t.servers[id][at+1:]...); len(t.servers[id]) == 0 {
+		delete(t.servers, id)
+	}
+	t.entries--
+}
+
+// Merge adds all of o. The order of merges does not matter, nor does merging twice.
+func (t *Timeline) Merge(o *Timeline) {
+	for server, entries := range o.servers {
+		for _, from := range entries {
+			e := t.entry(Key{server, from.model})
+			e.seen = max(e.seen, from.seen)
+			for m := range e.series {
+				for j, tier := range tiers {
+					e.series[m][j].merge(from.series[m][j], tier.buckets)
+				}
+			}
+		}
+	}
+}
+
+// Range is the least and the greatest value in a span of time.
+type Range struct {
+	Min, Max float64
+	// Known is false for a gap.
+	Known bool
+}
+
+// Read gives n spans of one step each, of which the last ends at end. An entry
+// takes in the times when its server had no model, and one with no model takes in
+// all of its server's, so that a chart goes on over a load and a death.
+func (t *Timeline) Read(k Key, m Metric, end time.Time, step time.Duration, n int) []Range {
+	out := make([]Range, n)
+	for i := range out {
+		last := end.Add(-time.Duration(n-1-i) * step)
+		from, to := last.Add(-step).Unix(), last.Unix()
+		var b bucket
+		for _, e := range t.servers[k.Server] {
+			if e.model == k.Model || e.model == "" || k.Model == "" {
+				b = b.with(e.over(m, from, max(to, from+1)))
+			}
+		}
+		out[i] = Range{b.Lo.value(), b.Hi.value(), b.Hi != none}
+	}
+	return out
+}
+
+// over joins the seconds from..to, in the finest tier that reaches back to them.
+func (e *entry) over(m Metric, from, to int64) bucket {
+	for j, tier := range tiers {
+		s := &e.series[m][j]
+		if len(s.buckets) == 0 {
+			break
+		}
+		if from/tier.seconds >= s.end()-int64(tier.buckets) || j == len(tiers)-1 {
+			return s.over(from/tier.seconds, (to-1)/tier.seconds+1)
+		}
+	}
+	return bucket{}
+}
+
+// Start is about when the oldest reading was taken; zero when there is none.
+func (t *Timeline) Start() (start time.Time) {
+	for _, entries := range t.servers {
+		for _, e := range entries {
+			for m := range e.series {
+				if at := e.start(Metric(m)); !at.IsZero() && (start.IsZero() || at.Before(start)) {
+					start = at
+				}
+			}
+		}
+	}
+	return start
+}
+
+func (e *entry) start(m Metric) time.Time {
+	for j, tier := range tiers {
+		if s := &e.series[m][j]; len(s.buckets) > 0 && (len(s.buckets) < tier.buckets || j == len(tiers)-1) {
+			return time.Unix(s.first*tier.seconds, 0)
+		}
+	}
+	return time.Time{}
+}
