@@ -1,0 +1,113 @@
+package engines
+
+import (
+	"context"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// Generator is an Engine with its own way to generate. Any other is driven
+// through the OpenAI API.
+type Generator interface {
+	Drive(c *Client) Driver
+}
+
+// Driver puts load on one server. Its methods may run at the same time.
+type Driver interface {
+	// Models lists those that can generate, and loads none.
+	Models(ctx context.Context) ([]Offer, error)
+	// Describe tells of a model that has answered a request.
+	Describe(ctx context.Context, model string) (Facts, error)
+	// Stream calls token as each piece of the reply arrives, thinking included.
+	// A stream that ends early or holds an error is an error.
+	Stream(ctx context.Context, r Request, token func()) (Reply, error)
+}
+
+// TokenCounter is a Driver that can count a Prompt's tokens without running it.
+type TokenCounter interface {
+	CountTokens(ctx context.Context, model, prompt string) (int64, error)
+}
+
+// Loader is a Driver whose server loads and unloads models as asked.
+type Loader interface {
+	// Loaded fails with errors.ErrUnsupported where the server turns out to keep one model.
+	Loaded(ctx context.Context) ([]Resident, error)
+	Load(ctx context.Context, r Resident) error
+	// Unload returns once the model has gone.
+	Unload(ctx context.Context, model string) error
+}
+
+// Offer is a model that a server can run.
+type Offer struct {
+	Name string
+	// Aliases are other names that the server takes for it.
+	Aliases []string
+}
+
+// Resident is a loaded model, and the terms on which it is held.
+type Resident struct {
+	Name string
+	// Context and Expires are zero where the server does not let them be set.
+	Context int64
+	Expires time.Time
+}
+
+// Facts is what a server says of a model; nil or empty where it does not.
+type Facts struct {
+	Version  string
+	Quant    string
+	Bytes    *int64
+	GPUShare *float64
+	// Context is the most tokens that one request can hold.
+	Context *int64
+	Slots   *int64
+	// OwnContext is set when each slot is known to have its Context to itself.
+	OwnContext bool
+	// Limitations say what this server cannot do or tell in a sweep.
+	Limitations []sample.Note
+}
+
+// Message is one turn of a chat.
+type Message struct {
+	Role    string `json:"role"`
+	Content string `json:"content"`
+}
+
+// Request asks for one reply.
+type Request struct {
+	Model string
+	// Prompt is continued as it stands, with no template where the server allows.
+	// Messages, if there are any, are sent as a chat in its place.
+	Prompt    string
+	Messages  []Message
+	MaxTokens int64
+	// Force asks for exactly MaxTokens, and NoCache for the whole prompt to be computed.
+	Force   bool
+	NoCache bool
+	// Greedy asks for temperature 0, seed 42 and no thinking.
+	Greedy bool
+	// Keep is how many characters of the answer to return.
+	Keep int
+	// Context and Expires hold a Loader's model on those terms; zero leaves them to the server.
+	Context int64
+	Expires time.Time
+}
+
+// Reply is a server's account of a request; nil where it gives none.
+type Reply struct {
+	// PromptTokens includes CachedTokens.
+	PromptTokens *int64
+	CachedTokens *int64
+	GenTokens    *int64
+	LoadMs       *float64
+	PromptMs     *float64
+	DecodeMs     *float64
+	// DecodeTokS is the speed as the server itself states it.
+	DecodeTokS *float64
+	// Finish is "length", "stop", or the server's own word.
+	Finish string
+	// Ended is when the server said so.
+	Ended time.Time
+	Text  string
+}
