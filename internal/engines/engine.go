@@ -9,6 +9,9 @@ import (
 	"llmtop/internal/sample"
 )
 
+// MaxModels is the most loaded models shown of one server.
+const MaxModels = 64
+
 // Engine is one kind of server.
 type Engine interface {
 	// Name is the engine's name in snapshots.

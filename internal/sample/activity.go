@@ -69,6 +69,8 @@ type Slot struct {
 	Context int64 `json:"context,omitempty"`
 	// Held counts the prompt's tokens and the generated ones.
 	Held *int64 `json:"held,omitempty"`
-	// Computed is how much of the prompt was worked through so far.
+	// Computed is how much of the prompt was worked through so far, and Cached
+	// how much of it was skipped.
 	Computed *int64 `json:"computed,omitempty"`
+	Cached   *int64 `json:"cached,omitempty"`
 }

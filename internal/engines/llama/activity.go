@@ -1,0 +1,162 @@
+package llama
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"math"
+	"net/http"
+	"time"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/engines/promtext"
+	"llmtop/internal/sample"
+)
+
+const maxSlots = 1024
+
+// Activity reads the counters first: a request that they hold has then left its slot.
+func (w *watcher) Activity(ctx context.Context, model string) (sample.Activity, error) {
+	on := w.endpoints(model)
+	var a sample.Activity
+	read := func(path string, off *bool, parse func(io.Reader, http.Header) error) error {
+		if *off {
+			return nil
+		}
+		err := w.client.Read(ctx, http.MethodGet, path+on.query, nil, parse)
+		if !engines.Absent(err) {
+			return err
+		}
+		*off, on.refused = true, time.Now()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.models != nil {
+			w.models[model] = on
+		}
+		return nil
+	}
+	err := read("/metrics", &on.noMetrics, func(r io.Reader, h http.Header) error {
+		a.Instance = sample.Clean(h.Get("Process-Start-Time-Unix"))
+		return readMetrics(r, &a)
+	})
+	if err != nil {
+		return a, err
+	}
+	err = read("/slots", &on.noSlots, func(r io.Reader, _ http.Header) (err error) {
+		a.Slots, err = readSlots(r)
+		return err
+	})
+	return a, err
+}
+
+// The *_tokens_seconds gauges are left out: they average over the server's
+// life, or since anyone's last scrape.
+func readMetrics(r io.Reader, a *sample.Activity) error {
+	const prefix = "llamacpp:"
+	var batches, slotsPerBatch *float64
+	err := promtext.Scan(r, func(name []byte) bool { return bytes.HasPrefix(name, []byte(prefix)) }, func(p promtext.Point) {
+		v := p.Value
+		if v < 0 || v > 1e15 {
+			return
+		}
+		switch p.Name[len(prefix):] {
+		case "tokens_predicted_total":
+			a.Finished = &sample.Counter{Value: v, Step: step(v)}
+		case "prompt_tokens_total":
+			a.Prompt = &v
+		case "prompt_seconds_total":
+			a.PromptSeconds = &v
+		case "prompt_tokens_cached_total":
+			a.PromptCached = &v
+		case "spec_decode_num_draft_tokens_total":
+			a.Drafted = &v
+		case "spec_decode_num_accepted_tokens_total":
+			a.DraftAccepted = &v
+		case "requests_processing":
+			a.Running = new(int64(v))
+		case "requests_deferred":
+			a.Queued = new(int64(v))
+		case "n_decode_total":
+			batches = &v
+		case "n_busy_slots_per_decode":
+			slotsPerBatch = &v
+		}
+	})
+	// The mean has six digits, so past a million steps their product is too coarse.
+	if batches != nil && slotsPerBatch != nil && *batches**slotsPerBatch < 1e6 {
+		a.SlotSteps = new(math.Round(*batches * *slotsPerBatch))
+	}
+	return err
+}
+
+// step is the least change that six significant digits show.
+func step(v float64) float64 {
+	if v < 1e6 {
+		return 0
+	}
+	return math.Pow(10, math.Floor(math.Log10(v))-5)
+}
+
+// slot is an entry of /slots. It has no field for the prompt, which old builds send.
+type slot struct {
+	ID       int64    `json:"id"`
+	Task     *int64   `json:"id_task"`
+	Context  int64    `json:"n_ctx"`
+	Busy     bool     `json:"is_processing"`
+	Held     *int64   `json:"n_prompt_tokens"`
+	Computed *int64   `json:"n_prompt_tokens_processed"`
+	Cached   *int64   `json:"n_prompt_tokens_cache"`
+	Next     progress `json:"next_token"`
+}
+
+type progress struct {
+	More    *bool `json:"has_next_token"`
+	Decoded int64 `json:"n_decoded"`
+}
+
+// UnmarshalJSON takes an object, as up to build 6441, or a list of one, as from 7327.
+func (p *progress) UnmarshalJSON(data []byte) error {
+	type plain progress
+	if data[0] == '[' {
+		return json.Unmarshal(data, &[]*plain{(*plain)(p)})
+	}
+	return json.Unmarshal(data, (*plain)(p))
+}
+
+// readSlots decodes one slot at a time, as each can hold a long prompt.
+func readSlots(r io.Reader) ([]sample.Slot, error) {
+	d := json.NewDecoder(r)
+	if open, err := d.Token(); err != nil {
+		return nil, err
+	} else if open != json.Delim('[') {
+		return nil, &engines.ReplyError{Reason: "/slots is not a list"}
+	}
+	var slots []sample.Slot
+	for d.More() {
+		var s slot
+		if err := d.Decode(&s); err != nil {
+			return nil, err
+		}
+		if len(slots) == maxSlots {
+			return nil, &engines.ReplyError{Reason: "/slots lists more than 1024 slots"}
+		}
+		slots = append(slots, s.reading())
+	}
+	_, err := d.Token()
+	return slots, err
+}
+
+func (s slot) reading() sample.Slot {
+	out := sample.Slot{ID: s.ID, Busy: s.Busy, Context: s.Context, Held: s.Held, Computed: s.Computed, Cached: s.Cached}
+	if s.Task == nil || *s.Task < 0 {
+		return out
+	}
+	out.Task, out.Decoded = s.Task, max(s.Next.Decoded, 0)
+	// has_next_token turns false with a request's last token, and stays so until the next one's first.
+	if s.Next.More != nil && out.Decoded > 0 {
+		out.Stale = s.Busy && !*s.Next.More
+		out.Cut = !s.Busy && *s.Next.More
+	}
+	return out
+}

@@ -1,0 +1,192 @@
+package llama
+
+import (
+	"context"
+	"net/url"
+	"sync"
+	"time"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/sample"
+)
+
+// props is /props. It wakes nothing, and answers while a prompt blocks the rest.
+type props struct {
+	Role     string `json:"role"`
+	Defaults *struct {
+		Context int64 `json:"n_ctx"`
+	} `json:"default_generation_settings"`
+	Slots      int64  `json:"total_slots"`
+	Alias      string `json:"model_alias"`
+	Path       string `json:"model_path"`
+	Build      string `json:"build_info"`
+	Sleeping   bool   `json:"is_sleeping"`
+	HasSlots   *bool  `json:"endpoint_slots"`
+	HasMetrics *bool  `json:"endpoint_metrics"`
+}
+
+type listed struct {
+	ID   string `json:"id"`
+	Meta struct {
+		Params *int64 `json:"n_params"`
+		Size   *int64 `json:"size"`
+	} `json:"meta"`
+	Status struct {
+		Value string   `json:"value"`
+		Args  []string `json:"args"`
+	} `json:"status"`
+}
+
+type listing struct {
+	Data []listed `json:"data"`
+}
+
+// endpoints is which of a model's two sources are off, and how to ask for them.
+type endpoints struct {
+	query              string
+	noSlots, noMetrics bool
+	// refused is when an old build, whose /props does not tell, last answered 501.
+	refused time.Time
+}
+
+// An old build may have been restarted with other flags.
+const askAgainAfter = time.Minute
+
+type watcher struct {
+	client *engines.Client
+	// only is what /v1/models said of the file at onlyPath.
+	only     listed
+	onlyPath string
+
+	mu     sync.Mutex
+	models map[string]endpoints
+}
+
+// Watch implements engines.Engine.
+func (Engine) Watch(c *engines.Client) engines.Watcher { return &watcher{client: c} }
+
+func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
+	p, err := engines.Get[props](ctx, w.client, "/props")
+	if err == nil && p.Defaults == nil {
+		err = &engines.ReplyError{Reason: "/props is not llama-server's"}
+	}
+	if loading(err) {
+		w.remember(nil)
+		return sample.Status{Health: sample.Loading}, nil
+	}
+	if err != nil {
+		return sample.Status{}, err
+	}
+	if p.Role == "router" {
+		return w.routerStatus(ctx, p)
+	}
+	if w.onlyPath != p.Path {
+		if list, err := engines.Get[listing](ctx, w.client, "/v1/models"); err == nil && len(list.Data) > 0 {
+			w.only, w.onlyPath = list.Data[0], p.Path
+		}
+	}
+	if p.Alias == "" {
+		p.Alias = w.only.ID
+	}
+	model, on := w.describe(modelName(p.Alias, p.Path), p, w.only)
+	w.remember(map[string]endpoints{model.Name: on})
+	return sample.Status{Health: model.Health, Version: version(p.Build), Models: []sample.Model{model}}, nil
+}
+
+func (w *watcher) routerStatus(ctx context.Context, router props) (sample.Status, error) {
+	list, err := engines.Get[listing](ctx, w.client, "/models")
+	if err != nil {
+		return sample.Status{}, err
+	}
+	status := sample.Status{Health: sample.Ready, Version: version(router.Build), Several: true}
+	sources := map[string]endpoints{}
+	for _, entry := range list.Data {
+		launch, _ := Engine{}.Launch(entry.Status.Args, nil)
+		model := sample.Model{Name: sample.Clean(entry.ID), Health: sample.Loading, File: launch.File}
+		switch entry.Status.Value {
+		case "loading":
+		case "loaded", "sleeping":
+			// Without autoload=false, asking would load a model that has just gone.
+			query := "?autoload=false&model=" + url.QueryEscape(entry.ID)
+			p, err := engines.Get[props](ctx, w.client, "/props"+query)
+			if engines.Code(err) != 0 && !engines.Denied(err) {
+				continue
+			}
+			if err != nil {
+				return sample.Status{}, err
+			}
+			var on endpoints
+			model, on = w.describe(model.Name, p, entry)
+			on.query = query
+			sources[model.Name] = on
+		default:
+			continue
+		}
+		if len(entry.Status.Args) > 0 {
+			model.Settings = &launch.Settings
+		}
+		if status.Models = append(status.Models, model); len(status.Models) == engines.MaxModels {
+			break
+		}
+	}
+	w.remember(sources)
+	return status, nil
+}
+
+func (w *watcher) describe(name string, p props, entry listed) (sample.Model, endpoints) {
+	on := w.endpoints(name)
+	if time.Since(on.refused) > askAgainAfter {
+		on = endpoints{}
+	}
+	if p.HasSlots != nil && p.HasMetrics != nil {
+		on = endpoints{noSlots: !*p.HasSlots, noMetrics: !*p.HasMetrics}
+	}
+	model := sample.Model{
+		Name: name, Health: sample.Ready, File: p.Path, Quant: quantIn(p.Path),
+		Params: entry.Meta.Params, WeightBytes: entry.Meta.Size,
+		Metered: !on.noSlots || !on.noMetrics, Notes: on.notes(),
+	}
+	if p.Slots > 0 {
+		model.Slots = &p.Slots
+	}
+	if p.Defaults != nil && p.Defaults.Context > 0 {
+		model.Context = &p.Defaults.Context
+	}
+	if p.Sleeping {
+		model.Health = sample.Sleeping
+	}
+	return model, on
+}
+
+func (on endpoints) notes() []sample.Note {
+	switch {
+	case on.noSlots && on.noMetrics:
+		return []sample.Note{{Code: "no_metrics", Message: "It shows no activity: start it with --slots --metrics."}}
+	case on.noMetrics:
+		return []sample.Note{{Code: "no_metrics", Message: "Start it with --metrics to see prompt speed and the queue."}}
+	case on.noSlots:
+		return []sample.Note{{Code: "no_slots", Message: "Start it with --slots to see each slot, and an exact speed."}}
+	}
+	return nil
+}
+
+func (w *watcher) endpoints(model string) endpoints {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.models[model]
+}
+
+func (w *watcher) remember(models map[string]endpoints) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.models = models
+}
+
+// A build made outside llama.cpp's own history counts a few commits of another
+// repository, so only a four-digit number is its version.
+func version(build string) string {
+	if !buildNumber.MatchString(build) {
+		return ""
+	}
+	return sample.Clean(build)
+}

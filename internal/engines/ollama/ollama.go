@@ -1,0 +1,94 @@
+// Package ollama speaks to Ollama.
+package ollama
+
+import (
+	"context"
+	"net"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/sample"
+)
+
+const defaultPort = 11434
+
+// Engine is Ollama.
+type Engine struct{}
+
+// Name implements engines.Engine.
+func (Engine) Name() string { return "ollama" }
+
+// Launch implements engines.Engine. From 0.30 the runner is a llama-server,
+// which that engine reads.
+func (Engine) Launch(args, env []string) (engines.Launch, bool) {
+	if len(args) < 2 || !slices.Contains([]string{"ollama", "ollama_llama_server", ".ollama-wrapped"}, path.Base(args[0])) {
+		return engines.Launch{}, false
+	}
+	f := engines.Flags{Args: args[1:], Env: env}
+	switch {
+	case f.Has("--help", "-h"):
+	case args[1] == "serve" || args[1] == "start":
+		l := engines.Launch{DefaultPort: defaultPort, Settings: settings(f)}
+		if value := f.Value("OLLAMA_HOST"); value != "" {
+			_, l.Host, l.Port, _ = splitHost(value)
+		}
+		return l, true
+	case args[1] == "runner" || args[1] == "--model":
+		l := engines.Launch{Worker: true, Port: f.Port("--port"), File: f.Value("--model"), Meter: engines.MeterSegments, Settings: settings(f)}
+		if f.Has("--mlx-engine", "--imagegen-engine") {
+			l.Meter, l.Model = engines.NoMeter, sample.Clean(l.File)
+		}
+		return l, true
+	}
+	return engines.Launch{}, false
+}
+
+func settings(f engines.Flags) sample.Settings {
+	cache := sample.Clean(f.Value("--kv-cache-type", "OLLAMA_KV_CACHE_TYPE"))
+	return sample.Settings{Parallel: f.Int("--parallel", "OLLAMA_NUM_PARALLEL"), CacheTypeK: cache, CacheTypeV: cache, NoMmap: f.Has("--no-mmap")}
+}
+
+// HostURL is the base URL that a value of OLLAMA_HOST means.
+func HostURL(value string) string {
+	scheme, host, port, prefix := splitHost(value)
+	if ip := net.ParseIP(host); host == "" || ip.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return scheme + "://" + net.JoinHostPort(host, strconv.Itoa(port)) + prefix
+}
+
+// splitHost follows Ollama: with no port it is 11434, but 80 or 443 after a scheme.
+func splitHost(value string) (scheme, host string, port int, prefix string) {
+	value = strings.TrimSpace(strings.Trim(strings.TrimSpace(value), `"'`))
+	scheme, host, given := strings.Cut(value, "://")
+	switch {
+	case !given:
+		scheme, host, port = "http", value, defaultPort
+	case scheme == "https":
+		port = 443
+	default:
+		port = 80
+	}
+	if host, prefix, _ = strings.Cut(host, "/"); prefix != "" {
+		prefix = strings.TrimSuffix("/"+prefix, "/")
+	}
+	if h, p, err := net.SplitHostPort(host); err == nil {
+		host = h
+		if n, err := strconv.ParseUint(p, 10, 16); err == nil {
+			port = int(n)
+		}
+	}
+	return scheme, strings.Trim(host, "[]"), port, prefix
+}
+
+// Recognise implements engines.Engine. Others imitate /api/tags and /api/version, but not /api/ps.
+func (Engine) Recognise(ctx context.Context, c *engines.Client) (bool, error) {
+	list, err := engines.Get[running](ctx, c, "/api/ps")
+	if engines.Code(err) != 0 && !engines.Denied(err) {
+		return false, nil
+	}
+	return list.Models != nil, err
+}
