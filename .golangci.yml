@@ -1,0 +1,145 @@
+version: "2"
+
+run:
+  timeout: 15m
+  allow-parallel-runners: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [llmtop]
+
+linters:
+  default: standard
+  enable:
+    - asciicheck
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - gochecknoinits
+    - gocognit
+    - gocritic
+    - godox
+    - gosec
+    - intrange
+    - makezero
+    - modernize
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # Tests make files for other users, and servers that misbehave.
+      - path: (_test\.go|^test/.*)$
+        linters: [gosec]
+  settings:
+    gocognit:
+      min-complexity: 30
+    gosec:
+      excludes:
+        - G104 # errcheck has it
+        - G115 # conversions of PIDs, ports and sizes
+        - G204 # running programs, reading files and asking servers that the user names is the job
+        - G304
+        - G404 # seeded prompts and jitter are no secrets
+        - G702
+        - G703
+        - G704
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    depguard:
+      # What each folder may import of this module. Tests, cmd/ and test/ may import anything.
+      rules:
+        sample:
+          files: ["**/internal/sample/**", "!$test"]
+          list-mode: lax
+          deny: &ours [{pkg: llmtop/, desc: "see the import table in docs/architecture.md"}]
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state]
+        child:
+          files: ["**/internal/child/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state]
+        state:
+          files: ["**/internal/state/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state]
+        engines:
+          files: ["**/internal/engines/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/engines]
+        probe:
+          files: ["**/internal/probe/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/probe, llmtop/cuda]
+        cuda:
+          files: ["**/cuda/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/cuda]
+        gguf:
+          files: ["**/internal/gguf/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/gguf]
+        collect:
+          files: ["**/internal/collect/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/collect, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/gguf]
+        monitor:
+          files: ["**/internal/monitor/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/monitor]
+        bench:
+          files: ["**/internal/bench/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/bench, llmtop/internal/engines, llmtop/internal/monitor]
+        history:
+          files: ["**/internal/history/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/history]
+        remote:
+          files: ["**/internal/remote/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/bench]
+        live:
+          files: ["**/internal/live/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/live, llmtop/internal/collect, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/bench]
+        export:
+          files: ["**/internal/export/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/export, llmtop/internal/monitor]
+        ui:
+          files: ["**/internal/ui/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/state, llmtop/internal/ui, llmtop/internal/monitor, llmtop/internal/bench]

@@ -1,0 +1,43 @@
+# The race detector needs cgo, which Go turns off where there is no C compiler.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+PACKAGES ?= ./...
+
+.PHONY: build static test lint cross lab lab-all bench bench-ram ptx gpu-check
+
+build:
+	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
+
+static:
+	CGO_ENABLED=0 go build -tags static -o llmtop ./cmd/llmtop
+
+# One package at a time, so that real servers do not starve each other. Never
+# from the cache, which does not know of the servers or the llmtop binary.
+test:
+	go test $(RACE) -p 1 -count 1 -timeout 30m $(PACKAGES)
+
+lint:
+	go vet $(PACKAGES)
+	golangci-lint run $(PACKAGES)
+
+cross:
+	for os in linux darwin; do for arch in amd64 arm64; do \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build ./... || exit; \
+	done; done
+
+lab:
+	go run ./test/lab/install
+
+lab-all:
+	go run ./test/lab/install -all
+
+bench:
+	go test -p 1 -run '^$$' -bench . -timeout 60m $(PACKAGES)
+
+bench-ram:
+	go test ./internal/probe/ram -run '^$$' -bench AgainstOpenMP -benchtime 1x
+
+ptx:
+	go test ./cuda -run TestPTXMatchesSource -update
+
+gpu-check:
+	LLMTOP_REAL_GPU=1 go test -count 1 -v ./test/ceiling -run TestRealGPU
