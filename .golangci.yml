@@ -54,6 +54,7 @@ linters:
       min-complexity: 30
     gosec:
       excludes:
+        - G101 # takes the names of flags for secrets
         - G104 # errcheck has it
         - G115 # conversions of PIDs, ports and sizes
         - G204 # running programs, reading files and asking servers that the user names is the job

@@ -135,10 +135,7 @@ func (s *Server) Restart(t testing.TB) {
 // that requests name by default. Parameters are a Modelfile's, such as "num_ctx 8192".
 func (s *Server) Create(t testing.TB, name string, model Model, parameters ...string) {
 	t.Helper()
-	text := "FROM " + model.Path(t) + "\nPARAMETER num_thread 1\n"
-	for _, parameter := range parameters {
-		text += "PARAMETER " + parameter + "\n"
-	}
+	text := strings.Join(append([]string{"FROM " + model.Path(t), "num_thread 1"}, parameters...), "\nPARAMETER ") + "\n"
 	dir := t.TempDir()
 	Check(t, os.WriteFile(filepath.Join(dir, "Modelfile"), []byte(text), 0o600))
 	cmd := exec.CommandContext(t.Context(), s.Release.Path(t), "create", name)
