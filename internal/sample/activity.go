@@ -64,7 +64,7 @@ type Slot struct {
 	Decoded int64  `json:"decoded,omitempty"`
 	// Stale says that Decoded is known to be the last request's.
 	Stale bool `json:"stale,omitempty"`
-	// Cut says that an idle slot's request was cancelled.
+	// Cut says that an idle slot's request was cancelled, and is left out of Finished.
 	Cut     bool  `json:"cut,omitempty"`
 	Context int64 `json:"context,omitempty"`
 	// Held counts the prompt's tokens and the generated ones.

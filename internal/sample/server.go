@@ -18,7 +18,7 @@ type Found struct {
 	Notes    []Note `json:"notes,omitempty"`
 }
 
-// Gone says that a server is no longer watched.
+// Gone says that a server is no longer watched; with no server named, the whole host.
 type Gone struct{}
 
 // Health is how a server answered.

@@ -47,6 +47,11 @@ func (w *watcher) Activity(ctx context.Context, model string) (sample.Activity, 
 		a.Slots, err = readSlots(r)
 		return err
 	})
+	if a.PromptCached != nil { // the builds that have this counter also count cancelled requests
+		for i := range a.Slots {
+			a.Slots[i].Cut = false
+		}
+	}
 	return a, err
 }
 

@@ -1,0 +1,139 @@
+package monitor
+
+import (
+	"cmp"
+
+	"llmtop/internal/sample"
+)
+
+// entries describes a server: once for each model, or once if it has none.
+func (s *server) entries() []Server {
+	if s.host.link != "" {
+		return []Server{s.entry(Down, "its host is out of reach")}
+	}
+	var out []Server
+	var models []*model
+	switch s.status.Health {
+	case "":
+		out = append(out, s.entry(Down, "has not answered yet"))
+	case sample.Down, sample.Unauthorized:
+		out = append(out, s.entry(State(s.status.Health), s.status.Problem))
+	default:
+		models = s.models
+		for _, m := range models {
+			out = append(out, s.modelEntry(m))
+		}
+	}
+	if len(out) == 0 {
+		out = append(out, s.emptyEntry())
+	}
+	s.describeUsage(&out[0])
+	for i, m := range models {
+		s.describeCeiling(m, &out[i])
+	}
+	if len(models) == 0 {
+		s.describeCeiling(nil, &out[0])
+		// With no model to show, the totals are those of the last one.
+		s.host.totalsOf(s.key, "").latest.describe(&out[0])
+	}
+	s.describeRisk(&out[0])
+	return out
+}
+
+func (s *server) entry(state State, problem string) Server {
+	return Server{
+		Sweeping: s.host.totalsOf(s.key, "").sweeping,
+		ID:       s.id(), Name: s.found.Name, Host: s.host.name, URL: text(s.found.URL), Engine: text(s.found.Engine),
+		Version: text(s.status.Version), Container: text(s.found.Container), State: state, Problem: text(problem),
+		Flags: []string{}, Slots: []Slot{}, GPUs: []int{}, Estimated: []string{},
+		Notes: append([]sample.Note{}, s.found.Notes...),
+	}
+}
+
+func (s *server) emptyEntry() Server {
+	switch {
+	case s.status.Health != sample.Ready:
+		return s.entry(State(s.status.Health), "")
+	case !s.status.Several:
+		return s.entry(Up, "")
+	}
+	e := s.entry(Idle, "")
+	e.DecodeTokS = new(0.0)
+	return e
+}
+
+func (s *server) modelEntry(m *model) Server {
+	e := s.entry(Up, "")
+	e.Model, e.Quant = text(m.Name), text(m.Quant)
+	if m.shape != nil && m.shape.Quant != "" {
+		e.Quant = &m.shape.Quant
+	}
+	e.ModelBytes, e.ContextTokens, e.SlotsTotal = cmp.Or(m.LoadedBytes, m.WeightBytes), m.Context, m.Slots
+	if m.LoadedBytes != nil && m.VRAMBytes != nil {
+		e.GPUShare = ratio(float64(*m.VRAMBytes), float64(*m.LoadedBytes))
+	}
+	if !m.Expires.IsZero() {
+		e.ExpiresAt = new(m.Expires)
+	}
+	if m.Settings != nil && m.Settings.Flags != nil {
+		e.Flags = m.Settings.Flags
+	}
+	e.Notes = append(e.Notes, m.Notes...)
+	m.meter.totals.describe(&e)
+
+	switch {
+	case m.Health == sample.Down:
+		e.State, e.Problem = Down, new("its runner has gone, though the model is still listed")
+	case m.Health == sample.Sleeping:
+		e.State, e.DecodeTokS = Sleeping, new(0.0)
+	case m.Health != sample.Ready:
+		e.State = State(m.Health)
+	case m.Metered:
+		m.meter.describe(&e)
+		if e.KVUsed == nil {
+			e.KVUsed = poolUsed(e.Slots, m.Settings)
+		}
+	}
+	return e
+}
+
+// poolUsed is the share of the KV cache that running requests hold. Slots that
+// share a pool each report all of it, so it takes the flags to know its size.
+func poolUsed(slots []Slot, settings *sample.Settings) *float64 {
+	if len(slots) == 0 || (len(slots) > 1 && settings == nil) {
+		return nil
+	}
+	var held, pool int64
+	known := false
+	for _, slot := range slots {
+		if slot.ContextTokens == nil || (slot.Phase != PhaseIdle && slot.HeldTokens == nil) {
+			return nil
+		}
+		if slot.HeldTokens != nil {
+			held, known = held+*slot.HeldTokens, true
+		}
+		if settings != nil && settings.SharedPool {
+			pool = 0
+		}
+		pool += *slot.ContextTokens
+	}
+	if !known {
+		return nil
+	}
+	return ratio(float64(min(held, pool)), float64(pool))
+}
+
+// A reading this many rounds old is of processes that have ended.
+const usageRounds = 2
+
+func (s *server) describeUsage(e *Server) {
+	u := s.usage
+	if u == nil || s.host.now-s.usageAt > usageRounds*s.host.interval {
+		return
+	}
+	e.CPUPercent, e.MemoryBytes = s.cpuPercent, &u.Memory
+	e.AnonymousBytes, e.MappedBytes, e.SwapBytes = u.Anonymous, u.Mapped, u.Swap
+	if u.Limit != nil {
+		e.MemoryLimitBytes = &u.Limit.Bytes
+	}
+}

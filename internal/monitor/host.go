@@ -1,0 +1,134 @@
+package monitor
+
+import (
+	"slices"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+const (
+	defaultInterval = 1250 * time.Millisecond
+	// What is found this soon after the start was there before, and is no event.
+	settleTime = 3 * time.Second
+)
+
+type host struct {
+	name     string
+	interval time.Duration
+	started  time.Time
+	// now and wall are the times of its latest sample.
+	now  time.Duration
+	wall time.Time
+	// link is why the host is out of reach, if it is.
+	link string
+
+	machine    *sample.Machine
+	cpuPercent *float64
+	servers    []*server
+	// totals outlive their servers, so that they never fall.
+	totals map[totalsKey]*totals
+
+	events      []Event
+	ticksUnseen int
+
+	devices devices
+	deaths  deaths
+}
+
+func (h *host) apply(s sample.Sample) (urgent bool) {
+	if s.Link != nil {
+		return h.setLink(s)
+	}
+	h.now, h.wall = s.Mono, s.Time
+	switch {
+	case s.Start != nil:
+		h.start(s)
+	case s.Tick != nil:
+		h.ticksUnseen++
+		for _, srv := range h.servers {
+			srv.closeRound()
+		}
+		h.closeDeaths()
+	case s.Machine != nil:
+		if old := h.machine; old != nil {
+			h.cpuPercent = ratio(100*float64(min(s.Machine.CPUBusy-old.CPUBusy, s.Machine.CPUTotal-old.CPUTotal)), float64(s.Machine.CPUTotal-old.CPUTotal))
+		}
+		h.machine = s.Machine
+	case s.GPUs != nil, s.Bandwidth != nil:
+		h.applyDevice(s)
+	case s.Death != nil:
+		return h.applyDeath(s)
+	case s.Gone != nil:
+		h.servers = slices.DeleteFunc(h.servers, func(srv *server) bool { return srv.key == s.Server })
+	default:
+		srv := h.server(s.Server)
+		if srv == nil && s.Found != nil {
+			srv = &server{host: h, key: s.Server, late: h.now > settleTime}
+			h.servers = append(h.servers, srv)
+		}
+		if srv != nil {
+			srv.apply(s)
+		}
+	}
+	return false
+}
+
+// start forgets the last collector's readings, whose clock no longer holds.
+func (h *host) start(s sample.Sample) {
+	h.link = ""
+	if s.Time.Equal(h.started) { // a recording repeats it in each file
+		return
+	}
+	h.started, h.servers, h.machine, h.cpuPercent = s.Time, nil, nil, nil
+	if s.Start.Interval > 0 {
+		h.interval = s.Start.Interval
+	}
+}
+
+func (h *host) setLink(s sample.Sample) (changed bool) {
+	was := h.link
+	h.link, h.wall = s.Link.Problem, s.Time
+	if was == "" && h.link != "" {
+		h.raise(Event{Kind: WentDown, Message: h.name + ": " + h.link})
+	}
+	return h.link != was
+}
+
+func (h *host) server(key string) *server {
+	for _, s := range h.servers {
+		if s.key == key {
+			return s
+		}
+	}
+	return nil
+}
+
+// raise queues an event. Unless it says otherwise, it is certain and happens now.
+func (h *host) raise(e Event) {
+	if e.Time.IsZero() {
+		e.Time = h.wall
+	}
+	if e.Confidence == "" {
+		e.Confidence = Certain
+	}
+	if e.Evidence == nil {
+		e.Evidence = []string{}
+	}
+	e.Time, e.Host = stamp(e.Time), h.name
+	h.events = append(h.events, e)
+}
+
+func (h *host) describe() Host {
+	out := Host{Name: h.name, Problem: text(h.link), GPUs: []GPU{}, Notes: []sample.Note{}}
+	if h.link != "" {
+		return out
+	}
+	if m := h.machine; m != nil {
+		out.CPUPercent = h.cpuPercent
+		out.MemoryUsedBytes, out.MemoryTotalBytes = &m.MemoryUsed, &m.MemoryTotal
+		out.SwapUsedBytes, out.SwapTotalBytes = &m.SwapUsed, &m.SwapTotal
+	}
+	h.describeDevices(&out)
+	return out
+}

@@ -1,0 +1,173 @@
+package monitor
+
+import (
+	"slices"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// server follows one server's life, and raises the events of it.
+type server struct {
+	host  *host
+	key   string
+	found sample.Found
+	// late is set for a server that appeared while llmtop was watching.
+	late bool
+	// status has no Health until the server was first asked.
+	status sample.Status
+	models []*model
+	// fresh says that the models that it shows next have counted from zero under our eyes.
+	fresh bool
+	// restarted holds from a restart until the server answers, to make it one event.
+	restarted bool
+
+	usage      *sample.Usage
+	usageAt    time.Duration
+	cpuPercent *float64
+}
+
+// model is one loaded model of a server.
+type model struct {
+	sample.Model
+	meter    meter
+	shape    *sample.Shape
+	ceiling  ceiling
+	baseline baseline
+}
+
+func (s *server) id() string { return s.host.name + "/" + s.key }
+
+func (s *server) apply(in sample.Sample) {
+	switch {
+	case in.Found != nil:
+		s.setFound(*in.Found)
+	case in.Status != nil:
+		s.setStatus(*in.Status)
+	case in.Usage != nil:
+		s.cpuPercent = nil
+		if s.usage != nil {
+			s.cpuPercent = ratio(100*float64(in.Usage.CPU-s.usage.CPU), float64(in.Mono-s.usageAt))
+		}
+		s.usage, s.usageAt = in.Usage, in.Mono
+	case in.Mark != nil:
+		s.host.totalsOf(s.key, "").sweeping = in.Mark.Running
+	}
+	m := s.model(in.Model)
+	switch {
+	case m == nil:
+	case in.Asking != nil:
+		m.meter.ask(in.Mono)
+	case in.Activity != nil:
+		if m.meter.read(in.Activity, in.Mono) && !s.status.Several && s.found.Instance == "" {
+			s.raise(Restart, "", "restarted")
+		}
+	case in.Shape != nil:
+		m.shape = in.Shape
+	case in.Baseline != nil:
+		m.baseline.set(in.Baseline)
+	}
+}
+
+func (s *server) model(name string) *model {
+	for _, m := range s.models {
+		if m.Name == name || (name == "" && len(s.models) == 1) {
+			return m
+		}
+	}
+	return nil
+}
+
+func (s *server) setFound(f sample.Found) {
+	if f.Instance == "" {
+		f.Instance = s.found.Instance
+	}
+	again := s.found.Instance != "" && f.Instance != s.found.Instance
+	if s.found = f; again {
+		s.restarted = false
+		s.restart()
+		s.status, s.models, s.usage, s.fresh = sample.Status{Health: sample.Loading}, nil, nil, true
+	}
+}
+
+func (s *server) restart() {
+	if !s.restarted {
+		s.raise(Restart, "", "restarted")
+	}
+	s.restarted = true
+}
+
+func (s *server) setStatus(now sample.Status) {
+	was := s.status
+	s.status = now
+	switch {
+	case now.Health == sample.Down:
+		if was.Health != sample.Down && was.Health != "" {
+			s.wentDown(now.Problem)
+		}
+		// The models stay, hidden: if only the network failed, their counters go on.
+		for _, m := range s.models {
+			m.meter.interrupt()
+		}
+		return
+	case s.restarted:
+	case was.Health == sample.Down, was.Health == "" && s.late:
+		s.raise(WentUp, "", "is up")
+	}
+	if now.Health == sample.Loading && len(now.Models) == 0 {
+		if len(s.models) > 0 && !now.Several {
+			s.restart()
+		}
+		s.fresh = true
+	}
+	s.setModels(now.Models, was.Several && now.Several)
+	if now.Health == sample.Ready {
+		s.fresh = false
+		s.restarted = false
+	}
+}
+
+// setModels tells of models that come and go only where that is news: on a server with several.
+func (s *server) setModels(listed []sample.Model, news bool) {
+	next := make([]*model, 0, len(listed))
+	for _, now := range listed {
+		i := slices.IndexFunc(s.models, func(m *model) bool { return m.Name == now.Name })
+		var m *model
+		if i >= 0 {
+			m = s.models[i]
+			s.models = slices.Delete(s.models, i, i+1)
+		} else {
+			m = &model{meter: meter{totals: s.host.totalsOf(s.key, now.Name), fresh: s.fresh || news}}
+		}
+		was := m.Health
+		m.Model = now
+		switch {
+		case now.Health == sample.Down && was != sample.Down:
+			m.meter.interrupt()
+			s.runnerGone(m)
+		case news && now.Health == sample.Ready && was != sample.Ready && was != sample.Sleeping:
+			s.raise(ModelLoaded, now.Name, "loaded "+now.Name)
+		}
+		m.meter.slept = m.meter.slept || now.Health == sample.Sleeping
+		next = append(next, m)
+	}
+	for _, m := range s.models {
+		if news && (m.Health == sample.Ready || m.Health == sample.Sleeping) {
+			s.raise(ModelUnloaded, m.Name, "unloaded "+m.Name)
+		}
+	}
+	s.models = next
+}
+
+func (s *server) closeRound() {
+	working := s.cpuPercent != nil && *s.cpuPercent > workingPercent
+	for _, m := range s.models {
+		m.meter.closeRound(s.host.now, s.host.interval, working)
+		s.closeCeiling(m)
+		s.closeBaseline(m)
+	}
+}
+
+func (s *server) raise(kind Kind, model, message string) {
+	s.host.raise(Event{Kind: kind, ServerID: new(s.id()), Model: text(model), Message: s.found.Name + " " + message})
+}

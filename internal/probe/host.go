@@ -1,0 +1,67 @@
+// Package probe reads the machine: its load, processes and sockets. Its
+// subpackages read containers, GPUs and logs. It knows nothing of LLMs.
+package probe
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/cpu"
+	"github.com/shirou/gopsutil/v4/host"
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"llmtop/internal/sample"
+)
+
+// Hostname is the machine's name without its domain.
+func Hostname() string {
+	name, err := os.Hostname()
+	if name, _, _ = strings.Cut(sample.Clean(name), "."); err != nil || name == "" {
+		return "localhost"
+	}
+	return name
+}
+
+// Boot says when the machine started, and names that boot where the system does.
+func Boot(ctx context.Context) (at time.Time, id string) {
+	if seconds, err := host.BootTimeWithContext(ctx); err == nil {
+		at = time.Unix(int64(seconds), 0).UTC()
+	}
+	text, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return at, sample.Clean(string(text))
+}
+
+// Machine reads the host's CPU time and memory.
+func Machine(ctx context.Context) (sample.Machine, error) {
+	memory, err := mem.VirtualMemoryWithContext(ctx)
+	if err != nil {
+		return sample.Machine{}, err
+	}
+	times, err := cpu.TimesWithContext(ctx, false)
+	if err != nil || len(times) == 0 {
+		return sample.Machine{}, errors.Join(err, errors.New("no CPU times"))
+	}
+	t := times[0]
+	busy := t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal
+	m := sample.Machine{
+		CPUBusy: seconds(busy), CPUTotal: seconds(busy + t.Idle + t.Iowait), Cores: runtime.NumCPU(),
+		MemoryUsed: int64(memory.Total - memory.Available), MemoryTotal: int64(memory.Total),
+		SwapUsed: int64(memory.SwapTotal - memory.SwapFree), SwapTotal: int64(memory.SwapTotal),
+	}
+	if runtime.GOOS != "linux" { // only there does the memory reading hold swap
+		if swap, err := mem.SwapMemoryWithContext(ctx); err == nil {
+			m.SwapUsed, m.SwapTotal = int64(swap.Used), int64(swap.Total)
+		}
+	}
+	return m, nil
+}
+
+// Years of uptime on hundreds of cores pass a Duration's range; only differences matter.
+func seconds(s float64) time.Duration {
+	const wrap = 1 << 42 // milliseconds
+	return time.Duration(int64(s*1000+0.5)%wrap) * time.Millisecond
+}

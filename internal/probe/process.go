@@ -1,0 +1,144 @@
+package probe
+
+import (
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Process is a running program.
+type Process struct {
+	PID, Parent int
+	// Name is the kernel's short name for it.
+	Name string
+	// Started is in the system's own unit: it tells two users of one PID apart.
+	Started uint64
+	// Args is kept only for the processes that the Table was asked to keep.
+	Args []string
+}
+
+// Instance names this run of the process.
+func (p Process) Instance() string {
+	return strconv.Itoa(p.PID) + "@" + strconv.FormatUint(p.Started, 10)
+}
+
+// Use is what one process takes from the machine. A nil figure is unknown.
+type Use struct {
+	CPU                                  time.Duration
+	Resident                             int64
+	Anonymous, Mapped, Swap, MajorFaults *int64
+}
+
+// Table follows the machine's processes, reading only those that are new.
+type Table struct {
+	keep    func(args []string) bool
+	known   map[int]Process
+	young   []int
+	scanned time.Time
+	lastPID string
+}
+
+// A script can exec a server long after it began, which no new PID shows.
+const rescanAfter = 10 * time.Second
+
+// NewTable returns a table that keeps the command lines for which keep is true.
+func NewTable(keep func(args []string) bool) *Table { return &Table{keep: keep} }
+
+// Scan brings the table up to date, and reports whether anything changed.
+func (t *Table) Scan() bool {
+	full := time.Since(t.scanned) > rescanAfter
+	last := lastPID()
+	if !full && last != "" && last == t.lastPID && len(t.young) == 0 && t.keptAreAlive() {
+		return false
+	}
+	if t.lastPID = last; full {
+		t.scanned = time.Now()
+	}
+	var young []int
+	changed := false
+	next := make(map[int]Process, len(t.known))
+	for _, pid := range listPIDs() {
+		old, seen := t.known[pid]
+		// A process seen between its fork and its exec is read once more.
+		if seen && !full && old.Args == nil && !slices.Contains(t.young, pid) {
+			next[pid] = old
+			continue
+		}
+		p, ok := readProcess(pid)
+		if !ok {
+			continue
+		}
+		// Reading a command line takes the process's memory lock, so only a new name is worth it.
+		if seen && p.Started == old.Started && p.Name == old.Name && !slices.Contains(t.young, pid) {
+			p.Args = old.Args
+		} else if args := readArgs(pid); t.keep(args) {
+			p.Args = args
+		}
+		if !seen && t.known != nil {
+			young = append(young, pid)
+		}
+		changed = changed || p.Started != old.Started || p.Parent != old.Parent || !slices.Equal(p.Args, old.Args)
+		next[pid] = p
+	}
+	changed = changed || len(next) != len(t.known)
+	t.known, t.young = next, young
+	return changed
+}
+
+func (t *Table) keptAreAlive() bool {
+	for pid, p := range t.known {
+		if p.Args != nil {
+			if _, ok := readProcess(pid); !ok {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Get finds a process by its PID.
+func (t *Table) Get(pid int) (Process, bool) {
+	p, ok := t.known[pid]
+	return p, ok
+}
+
+// Kept lists the processes whose command lines were kept, oldest first.
+func (t *Table) Kept() []Process {
+	return t.list(func(p Process) bool { return p.Args != nil })
+}
+
+// All lists every process, oldest first.
+func (t *Table) All() []Process { return t.list(func(Process) bool { return true }) }
+
+// Tree lists a process and all that descend from it, oldest first.
+func (t *Table) Tree(root int) []Process {
+	return t.list(func(p Process) bool { return p.PID == root || t.Descends(p, root) })
+}
+
+// Descends reports whether p is a child of the ancestor, at any depth.
+func (t *Table) Descends(p Process, ancestor int) bool {
+	// The bound guards against a loop made by a reused PID.
+	for depth := 0; p.Parent != 0 && depth < 64; depth++ {
+		if p.Parent == ancestor {
+			return true
+		}
+		p = t.known[p.Parent]
+	}
+	return false
+}
+
+func (t *Table) list(want func(Process) bool) []Process {
+	var found []Process
+	for _, p := range t.known {
+		if want(p) {
+			found = append(found, p)
+		}
+	}
+	slices.SortFunc(found, func(a, b Process) int {
+		if a.Started != b.Started {
+			return int(int64(a.Started - b.Started))
+		}
+		return a.PID - b.PID
+	})
+	return found
+}

@@ -1,0 +1,168 @@
+package probe
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"llmtop/internal/sample"
+)
+
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// readInto reads as much of a /proc file as fits, in three system calls where os.ReadFile takes eight.
+func readInto(buf []byte, path string) []byte {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	n, _ := unix.Read(fd, buf)
+	_ = unix.Close(fd)
+	return buf[:max(n, 0)]
+}
+
+// lastPID changes whenever a process or thread is made.
+func lastPID() string {
+	var buf [128]byte
+	text := readInto(buf[:], "/proc/loadavg")
+	return string(text[bytes.LastIndexByte(text, ' ')+1:])
+}
+
+func listPIDs() []int {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
+	pids := make([]int, 0, len(names))
+	for _, name := range names {
+		if name[0] > '9' {
+			continue
+		}
+		if pid, err := strconv.Atoi(name); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// stat is the fields of /proc/PID/stat that are used here.
+type stat struct {
+	name                                     string
+	parent, majorFaults, ticks, started, rss int64
+	dead                                     bool
+}
+
+func readStat(pid int) (stat, bool) {
+	var buf [1024]byte
+	return parseStat(readInto(buf[:], procPath(pid, "stat")))
+}
+
+// The name can hold spaces and brackets, so fields count from the last bracket.
+func parseStat(text []byte) (stat, bool) {
+	open, end := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
+	if open < 0 || end < open {
+		return stat{}, false
+	}
+	s := stat{name: string(text[open+1 : end])}
+	field := 2
+	for word := range bytes.FieldsSeq(text[end+1:]) {
+		switch field++; field {
+		case 3:
+			s.dead = word[0] == 'Z' || word[0] == 'X'
+		case 4:
+			s.parent = number(word)
+		case 12:
+			s.majorFaults = number(word)
+		case 14, 15:
+			s.ticks += number(word)
+		case 22:
+			s.started = number(word)
+		case 24:
+			s.rss = number(word)
+			return s, true
+		}
+	}
+	return stat{}, false
+}
+
+func number(word []byte) int64 {
+	n, _ := strconv.ParseInt(string(word), 10, 64)
+	return n
+}
+
+func readProcess(pid int) (Process, bool) {
+	s, ok := readStat(pid)
+	return Process{PID: pid, Parent: int(s.parent), Name: sample.Clean(s.name), Started: uint64(s.started)}, ok && !s.dead
+}
+
+func readArgs(pid int) []string {
+	var buf [16 << 10]byte
+	return splitNUL(readInto(buf[:], procPath(pid, "cmdline")))
+}
+
+func splitNUL(text []byte) []string {
+	if text = bytes.TrimRight(text, "\x00"); len(text) == 0 {
+		return nil
+	}
+	return strings.Split(string(text), "\x00")
+}
+
+// Environ is a process's environment; nil for another user's.
+func Environ(pid int) []string {
+	text, _ := os.ReadFile(procPath(pid, "environ"))
+	return splitNUL(text)
+}
+
+// Dir is a process's working folder; empty for another user's.
+func Dir(pid int) string {
+	dir, _ := os.Readlink(procPath(pid, "cwd"))
+	return dir
+}
+
+// CPUTime is a process's CPU time in nanoseconds, which anyone may read; the
+// ticks in /proc would miss a short request.
+func CPUTime(pid int) (time.Duration, bool) {
+	const schedulerClock = 2
+	var t unix.Timespec
+	if err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &t); err == nil {
+		return time.Duration(t.Nano()), true
+	}
+	s, ok := readStat(pid)
+	return time.Duration(s.ticks) * 10 * time.Millisecond, ok
+}
+
+// ReadUse reports false for a process that has ended.
+func ReadUse(pid int) (Use, bool) {
+	s, ok := readStat(pid)
+	if !ok || s.dead {
+		return Use{}, false
+	}
+	use := Use{Resident: s.rss * int64(os.Getpagesize()), MajorFaults: &s.majorFaults}
+	use.CPU, _ = CPUTime(pid)
+	var buf [4096]byte
+	status := readInto(buf[:], procPath(pid, "status"))
+	if resident := kibField(status, "\nVmRSS:"); resident != nil {
+		use.Resident = *resident
+	}
+	use.Anonymous, use.Mapped, use.Swap = kibField(status, "\nRssAnon:"), kibField(status, "\nRssFile:"), kibField(status, "\nVmSwap:")
+	// Shared memory cannot be dropped either, and pinned GPU buffers count as it.
+	if shared := kibField(status, "\nRssShmem:"); shared != nil && use.Anonymous != nil {
+		*use.Anonymous += *shared
+	}
+	return use, true
+}
+
+func kibField(status []byte, key string) *int64 {
+	_, rest, found := bytes.Cut(status, []byte(key))
+	if !found {
+		return nil
+	}
+	value, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
+	return new(number(value) << 10)
+}

@@ -1,0 +1,68 @@
+//go:build !linux
+
+package probe
+
+import (
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"llmtop/internal/sample"
+)
+
+func handle(pid int) *process.Process { return &process.Process{Pid: int32(pid)} }
+
+func lastPID() string { return "" }
+
+func listPIDs() []int {
+	found, _ := process.Pids()
+	pids := make([]int, len(found))
+	for i, pid := range found {
+		pids[i] = int(pid)
+	}
+	return pids
+}
+
+func readProcess(pid int) (Process, bool) {
+	p := handle(pid)
+	parent, err := p.Ppid()
+	name, _ := p.Name()
+	started, _ := p.CreateTime()
+	return Process{PID: pid, Parent: int(parent), Name: sample.Clean(name), Started: uint64(started)}, err == nil
+}
+
+func readArgs(pid int) []string {
+	args, _ := handle(pid).CmdlineSlice()
+	return args
+}
+
+// Environ is a process's environment; nil where it cannot be read.
+func Environ(pid int) []string {
+	env, _ := handle(pid).Environ()
+	return env
+}
+
+// Dir is a process's working folder; empty where it cannot be read.
+func Dir(pid int) string {
+	dir, _ := handle(pid).Cwd()
+	return dir
+}
+
+// CPUTime is a process's CPU time.
+func CPUTime(pid int) (time.Duration, bool) {
+	t, err := handle(pid).Times()
+	if err != nil {
+		return 0, false
+	}
+	return time.Duration((t.User + t.System) * float64(time.Second)), true
+}
+
+// ReadUse reports false for a process that has ended.
+func ReadUse(pid int) (Use, bool) {
+	memory, err := handle(pid).MemoryInfo()
+	if err != nil {
+		return Use{}, false
+	}
+	cpu, _ := CPUTime(pid)
+	return Use{CPU: cpu, Resident: int64(memory.RSS)}, true
+}
