@@ -1,0 +1,46 @@
+package history
+
+import (
+	"fmt"
+	"os"
+	"time"
+)
+
+// Create returns a Writer for a recording of its own at path. It never
+// overwrites one that holds anything.
+func Create(path string) (*Writer, error) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if info, statErr := f.Stat(); statErr == nil && info.Mode().IsRegular() {
+		if info.Size() > 0 {
+			_ = f.Close()
+			return nil, fmt.Errorf("%s exists: remove it, or name another file", path)
+		}
+		_ = f.Chmod(0o600) // not every file system has modes
+	}
+	return &Writer{sink: &file{f: f}}, nil
+}
+
+// file is a sink that is one file.
+type file struct {
+	f    *os.File
+	size int64
+}
+
+func (f *file) prepare(time.Time) (bool, error) { return f.size == 0, nil }
+
+func (f *file) append(b block, durable bool) error {
+	if _, err := f.f.Write(b); err != nil {
+		// Readers would pass over the part, but zcat would stop at it.
+		_ = f.f.Truncate(f.size)
+		return err
+	}
+	if f.size += int64(len(b)); durable {
+		_ = f.f.Sync() // pipes cannot
+	}
+	return nil
+}
+
+func (f *file) close() error { return f.f.Close() }

@@ -1,0 +1,137 @@
+package history
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// Why a file gave no samples.
+var (
+	ErrNotRecording = errors.New("is not an llmtop recording, or is damaged throughout")
+	ErrNewer        = errors.New("was recorded in a newer format: upgrade llmtop to read it")
+)
+
+// Reader reads one recording after another as a single run of samples. The
+// zero value is ready.
+type Reader struct {
+	// From, if set, passes over blocks that end before it, as far as it can
+	// without losing a standing sample.
+	From time.Time
+	// Damaged counts the bytes that were not part of a whole block.
+	Damaged int64
+
+	standing sample.Standing
+	zip      gzip.Reader
+	text     bytes.Buffer
+}
+
+// Read gives src's samples to emit until that returns false. Standing samples
+// that a block repeats are given only where they are news.
+func (r *Reader) Read(src io.Reader, emit func(sample.Sample) bool) error {
+	var held []block // since the last block that stands alone, while before From
+	damaged, err := eachBlock(src, func(b block) bool {
+		if !r.From.IsZero() && b.alone() {
+			held = held[:0]
+		}
+		if !r.From.IsZero() && b.span().Last.Before(r.From) {
+			held = append(held, bytes.Clone(b))
+			return true
+		}
+		r.From = time.Time{}
+		for _, h := range held {
+			if !r.unpack(h, emit) {
+				return false
+			}
+		}
+		held = nil
+		return r.unpack(b, emit)
+	})
+	r.Damaged += damaged
+	return err
+}
+
+func (r *Reader) unpack(b block, emit func(sample.Sample) bool) bool {
+	r.text.Reset()
+	err := r.zip.Reset(bytes.NewReader(b))
+	if err == nil {
+		_, err = r.text.ReadFrom(io.LimitReader(&r.zip, maxBlock))
+	}
+	if err != nil {
+		r.Damaged += int64(len(b))
+		return true
+	}
+	var standing []sample.Sample
+	opening := b.alone()
+	for line := range bytes.Lines(r.text.Bytes()) {
+		if opening && len(line) == 1 {
+			opening = false
+			for _, s := range r.standing.CatchUp(standing) {
+				if !emit(s) {
+					return false
+				}
+			}
+			continue
+		}
+		var s sample.Sample
+		if json.Unmarshal(line, &s) != nil {
+			continue
+		}
+		// Recordings are passed around, so their text is not trusted.
+		sample.CleanAll(&s)
+		if opening {
+			standing = append(standing, s)
+			continue
+		}
+		if r.standing.Apply(s); !emit(s) {
+			return false
+		}
+	}
+	return true
+}
+
+// Measure returns the time that a recording covers, without unpacking it.
+func Measure(src io.Reader) (Span, error) {
+	var span Span
+	_, err := eachBlock(src, func(b block) bool {
+		if span.First.IsZero() {
+			span = b.span()
+		}
+		span.Last = b.span().Last
+		return true
+	})
+	return span, err
+}
+
+// eachBlock visits the whole blocks of this version, and counts the bytes that are in none.
+func eachBlock(src io.Reader, visit func(block) bool) (damaged int64, err error) {
+	counted := &io.LimitedReader{R: src, N: 1 << 62}
+	blocks := bufio.NewScanner(counted)
+	blocks.Buffer(make([]byte, 32<<10), 2*maxBlock)
+	blocks.Split(splitBlocks)
+	whole := int64(0)
+	err = ErrNotRecording
+	for blocks.Scan() {
+		b := block(blocks.Bytes())
+		whole += int64(len(b))
+		if b[atVersion] != version {
+			if err != nil {
+				err = ErrNewer
+			}
+			continue
+		}
+		if err = nil; !visit(b) {
+			return 0, nil
+		}
+	}
+	if blocks.Err() != nil {
+		err = blocks.Err()
+	}
+	return 1<<62 - counted.N - whole, err
+}

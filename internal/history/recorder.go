@@ -1,0 +1,102 @@
+package history
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// maxPending bounds the samples that wait for a disk that hangs.
+const maxPending = 10_000
+
+// Recorder runs a Writer in the background, so that no disk can hold up its caller.
+type Recorder struct {
+	wake chan struct{}
+	done chan error
+
+	mu      sync.Mutex
+	pending []sample.Sample
+	closed  bool
+}
+
+// NewRecorder starts to record to w. It calls report, from another goroutine,
+// when writing begins to fail, and with nil when it works again.
+func NewRecorder(w *Writer, report func(error)) *Recorder {
+	r := &Recorder{wake: make(chan struct{}, 1), done: make(chan error, 1)}
+	go r.run(w, report)
+	return r
+}
+
+// Add queues s and returns at once.
+func (r *Recorder) Add(s sample.Sample) {
+	r.mu.Lock()
+	if n := len(r.pending); n < maxPending || n < 2*maxPending && (s.Stands() || s.Death != nil) {
+		r.pending = append(r.pending, s)
+	}
+	r.mu.Unlock()
+	if s.Tick != nil || s.Death != nil || s.Link != nil {
+		r.signal()
+	}
+}
+
+func (r *Recorder) signal() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Recorder) run(w *Writer, report func(error)) {
+	// With a long interval no tick comes in time to end the block.
+	overdue := time.NewTimer(blockTime)
+	defer overdue.Stop()
+	var batch []sample.Sample
+	var reported error
+	for {
+		late := false
+		select {
+		case <-r.wake:
+		case <-overdue.C:
+			late = true
+		}
+		clear(batch)
+		r.mu.Lock()
+		batch, r.pending = r.pending, batch[:0]
+		closed := r.closed
+		r.mu.Unlock()
+		before := w.span.First
+		for _, s := range batch {
+			w.Add(s)
+		}
+		if closed {
+			r.done <- w.Close()
+			return
+		}
+		if late || w.died {
+			w.Flush()
+		}
+		if late || !w.span.First.Equal(before) {
+			overdue.Reset(blockTime + 2*time.Second)
+		}
+		if (w.err == nil) != (reported == nil) || errors.Is(w.err, ErrTaken) != errors.Is(reported, ErrTaken) {
+			reported = w.err
+			report(reported)
+		}
+	}
+}
+
+// Close writes what is queued, and returns why the last block was lost, if it was.
+func (r *Recorder) Close() error {
+	r.mu.Lock()
+	r.closed = true
+	r.mu.Unlock()
+	r.signal()
+	select {
+	case err := <-r.done:
+		return err
+	case <-time.After(5 * time.Second):
+		return errors.New("the disk does not answer")
+	}
+}

@@ -1,0 +1,191 @@
+package history
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Limits bound a store. The oldest files go first.
+type Limits struct {
+	Age   time.Duration
+	Bytes int64
+}
+
+// DefaultLimits hold two weeks of a few busy servers.
+var DefaultLimits = Limits{Age: 14 * 24 * time.Hour, Bytes: 500e6}
+
+const (
+	extension = ".jsonl.gz"
+	// The open file has no cache, so these bound the work of reading the store.
+	fileTime  = time.Hour
+	fileBytes = 1 << 20
+	// settleTime is how long a clock must have run before files are deleted on its word alone.
+	settleTime = 30 * time.Minute
+)
+
+// File is one recording in a store.
+type File struct {
+	Path string
+	Size int64
+	// Written is when its last block was.
+	Written time.Time
+	// number orders the files, as the clock may have jumped between them.
+	number int
+}
+
+// Cache is where a summary of the file may be kept. It is deleted with the
+// file, and counts toward the store's size.
+func (f File) Cache() string { return strings.TrimSuffix(f.Path, extension) + ".cache" }
+
+// List returns a store's files in the order of their writing.
+func List(dir string) ([]File, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var files []File
+	for _, entry := range entries {
+		digits, _, _ := strings.Cut(entry.Name(), "-")
+		number, err := strconv.Atoi(digits)
+		if err != nil || !strings.HasSuffix(entry.Name(), extension) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
+			files = append(files, File{filepath.Join(dir, entry.Name()), info.Size(), info.ModTime(), number})
+		}
+	}
+	slices.SortStableFunc(files, func(a, b File) int { return cmp.Compare(a.number, b.number) })
+	return files, nil
+}
+
+// OpenStore returns a Writer for the store in dir. It writes only while no
+// other does, and takes over when that one ends. Each time it begins a file it
+// calls rotated, which may be nil.
+func OpenStore(dir string, limits Limits, rotated func()) *Writer {
+	return &Writer{sink: &store{dir: dir, limits: limits, rotated: rotated, began: time.Now()}}
+}
+
+type store struct {
+	dir     string
+	limits  Limits
+	rotated func()
+	began   time.Time
+
+	lock *os.File
+	// tried and refusal are of the last attempt that failed.
+	tried   time.Time
+	refusal error
+
+	file   *file
+	opened time.Time
+}
+
+func (s *store) prepare(t time.Time) (bool, error) {
+	if s.refusal != nil && t.Sub(s.tried).Abs() < time.Second/2 {
+		return false, s.refusal
+	}
+	if s.tried, s.refusal = t, s.ready(t); s.refusal != nil {
+		return false, s.refusal
+	}
+	return s.file.prepare(t)
+}
+
+func (s *store) ready(t time.Time) (err error) {
+	if s.lock != nil && !inPlace(s.lock) {
+		_ = s.close()
+	}
+	if s.lock == nil {
+		if s.lock, err = lock(s.dir); err != nil {
+			return err
+		}
+	}
+	if s.file != nil {
+		age := t.Sub(s.opened)
+		// Going on after a step back would put one stretch of time twice in a file.
+		spent := age < -blockTime || age >= min(fileTime, s.limits.Age/4) || s.file.size >= min(fileBytes, s.limits.Bytes/8)
+		if (!spent || s.file.size == 0) && inPlace(s.file.f) {
+			return nil
+		}
+		_ = s.file.close()
+		s.file = nil
+	}
+	return s.rotate(t)
+}
+
+func (s *store) rotate(t time.Time) error {
+	files, err := List(s.dir)
+	if err != nil {
+		return err
+	}
+	number := 1
+	if len(files) > 0 {
+		number = files[len(files)-1].number + 1
+		s.prune(files)
+	}
+	name := fmt.Sprintf("%06d-%s%s", number, t.UTC().Format("20060102T150405Z"), extension)
+	f, err := os.OpenFile(filepath.Join(s.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	if s.file, s.opened = (&file{f: f}), t; s.rotated != nil {
+		s.rotated()
+	}
+	return nil
+}
+
+// prune deletes the oldest files until the rest, and one more, are within the limits.
+func (s *store) prune(files []File) {
+	// A clock that jumps ahead must not wipe the store: go by the time that has
+	// really passed, and by the newest file while the clock may be yet to be set.
+	ran := time.Since(s.began)
+	now := s.began.Round(0).Add(ran)
+	if newest := files[len(files)-1].Written; ran < settleTime && newest.Before(now) {
+		now = newest
+	}
+	if wall := time.Now(); wall.Before(now) {
+		now = wall
+	}
+	total := min(fileBytes, s.limits.Bytes/8)
+	for i, f := range files {
+		if info, err := os.Stat(f.Cache()); err == nil {
+			files[i].Size += info.Size()
+		}
+		total += files[i].Size
+	}
+	for _, f := range files {
+		if total <= s.limits.Bytes && now.Sub(f.Written) <= s.limits.Age {
+			return
+		}
+		_ = os.Remove(f.Cache())
+		_ = os.Remove(f.Path)
+		total -= f.Size
+	}
+}
+
+func (s *store) append(b block, durable bool) error { return s.file.append(b, durable) }
+
+func (s *store) close() (err error) {
+	if s.file != nil {
+		err = s.file.close()
+	}
+	if s.lock != nil {
+		_ = s.lock.Close()
+	}
+	s.file, s.lock = nil, nil
+	return err
+}
+
+// inPlace says whether f still has its name: users do clear out the folder.
+func inPlace(f *os.File) bool {
+	held, err := f.Stat()
+	named, nameErr := os.Stat(f.Name())
+	return err == nil && nameErr == nil && os.SameFile(held, named)
+}

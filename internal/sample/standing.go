@@ -1,0 +1,104 @@
+package sample
+
+import "slices"
+
+// Standing keeps the latest of the samples that are sent only on change. A
+// reader that joins late needs them before any other. The zero value is empty.
+type Standing struct {
+	samples []Sample
+	index   map[subject]int
+}
+
+// subject is what a standing sample tells of. A later one replaces it.
+type subject struct{ kind, host, server, part string }
+
+func (s Sample) subject() subject {
+	sub := subject{host: s.Host, server: s.Server}
+	switch {
+	case s.Start != nil:
+		sub.kind = "start"
+	case s.Link != nil:
+		sub.kind = "link"
+	case s.Bandwidth != nil:
+		sub.kind, sub.part = "bandwidth", s.Bandwidth.Device
+	case s.Found != nil:
+		sub.kind = "found"
+	case s.Status != nil:
+		sub.kind = "status"
+	case s.Shape != nil:
+		sub.kind, sub.part = "shape", s.Model
+	case s.Mark != nil:
+		sub.kind, sub.part = "mark", s.Model
+	case s.Baseline != nil:
+		sub.kind, sub.part = "baseline", s.Model
+	}
+	return sub
+}
+
+// Stands says whether s changes what a Standing holds.
+func (s Sample) Stands() bool { return s.Gone != nil || s.subject().kind != "" }
+
+// Apply takes note of s.
+func (st *Standing) Apply(s Sample) {
+	if s.Start != nil || s.Gone != nil {
+		st.forget(s.Host, s.Server)
+	}
+	sub := s.subject()
+	if sub.kind == "" {
+		return
+	}
+	// Replacing in place keeps a server's Found ahead of its Status.
+	if i, ok := st.index[sub]; ok {
+		st.samples[i] = s
+		return
+	}
+	if st.index == nil {
+		st.index = map[subject]int{}
+	}
+	st.index[sub] = len(st.samples)
+	st.samples = append(st.samples, s)
+}
+
+// forget drops a server, or a whole host where server is empty.
+func (st *Standing) forget(host, server string) {
+	st.samples = slices.DeleteFunc(st.samples, func(s Sample) bool {
+		return s.Host == host && (server == "" || s.Server == server)
+	})
+	clear(st.index)
+	for i, s := range st.samples {
+		st.index[s.subject()] = i
+	}
+}
+
+// Samples returns what stands, in an order fit to apply.
+func (st *Standing) Samples() []Sample { return slices.Clone(st.samples) }
+
+// CatchUp makes st hold what another Standing's Samples gave, and returns the
+// samples that tell of the difference.
+func (st *Standing) CatchUp(target []Sample) []Sample {
+	var news []Sample
+	tell := func(s Sample) {
+		st.Apply(s)
+		news = append(news, s)
+	}
+	kept := map[subject]bool{}
+	for _, s := range target {
+		kept[subject{host: s.Host}] = true
+		kept[subject{host: s.Host, server: s.Server}] = true
+	}
+	for _, s := range st.Samples() {
+		gone := subject{host: s.Host, server: s.Server}
+		if !kept[subject{host: s.Host}] {
+			gone.server = ""
+		}
+		if !kept[gone] && !slices.ContainsFunc(news, func(n Sample) bool { return n.subject() == gone }) {
+			tell(Sample{Host: gone.host, Server: gone.server, Time: s.Time, Mono: s.Mono, Gone: &Gone{}})
+		}
+	}
+	for _, s := range target {
+		if i, ok := st.index[s.subject()]; !ok || !st.samples[i].Time.Equal(s.Time) || st.samples[i].Mono != s.Mono {
+			tell(s)
+		}
+	}
+	return news
+}

@@ -1,0 +1,54 @@
+package sample
+
+import (
+	"reflect"
+	"time"
+)
+
+// CleanAll applies Clean to all text under p, a pointer to data that came from
+// a file or another machine.
+func CleanAll(p any) {
+	walk(reflect.ValueOf(p), func(v reflect.Value) {
+		if v.Kind() == reflect.String && !plain(v.String()) {
+			v.SetString(Clean(v.String()))
+		}
+	})
+}
+
+// ShiftAll moves every known time under p, a pointer, by d.
+func ShiftAll(p any, d time.Duration) {
+	walk(reflect.ValueOf(p), func(v reflect.Value) {
+		if t, ok := v.Addr().Interface().(*time.Time); ok && !t.IsZero() {
+			*t = t.Add(d)
+		}
+	})
+}
+
+func plain(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return len(s) < MaxText
+}
+
+// walk visits strings and times. It reflects so that a field added later is not missed.
+func walk(v reflect.Value, visit func(reflect.Value)) {
+	switch kind := v.Kind(); {
+	case kind == reflect.String, kind == reflect.Struct && v.Type() == reflect.TypeFor[time.Time]():
+		if v.CanSet() {
+			visit(v)
+		}
+	case kind == reflect.Pointer && !v.IsNil():
+		walk(v.Elem(), visit)
+	case kind == reflect.Struct:
+		for i := range v.NumField() {
+			walk(v.Field(i), visit)
+		}
+	case kind == reflect.Slice:
+		for i := range v.Len() {
+			walk(v.Index(i), visit)
+		}
+	}
+}
