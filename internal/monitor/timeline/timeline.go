@@ -3,6 +3,9 @@
 package timeline
 
 import (
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"llmtop/internal/monitor"
@@ -177,7 +180,7 @@ func (t *Timeline) Read(k Key, m Metric, end time.Time, step time.Duration, n in
 		from, to := last.Add(-step).Unix(), last.Unix()
 		var b bucket
 		for _, e := range t.servers[k.Server] {
-			if e.model == k.Model || e.model == "" || k.Model == "" {
+			if e.partOf(k) {
 				b = b.with(e.over(m, from, max(to, from+1)))
 			}
 		}
@@ -221,4 +224,37 @@ func (e *entry) start(m Metric) time.Time {
 		}
 	}
 	return time.Time{}
+}
+
+// Has says whether Read could give anything for the metric.
+func (t *Timeline) Has(k Key, m Metric) bool {
+	return slices.ContainsFunc(t.servers[k.Server], func(e *entry) bool {
+		return e.partOf(k) && len(e.series[m][0].buckets) > 0
+	})
+}
+
+func (e *entry) partOf(k Key) bool { return e.model == k.Model || e.model == "" || k.Model == "" }
+
+// Moved is a copy of one host's entries under another host name, and later by
+// shift, to the nearest bucket: a remote host's past by this machine's clock.
+func (t *Timeline) Moved(host, name string, shift time.Duration) *Timeline {
+	var moved Timeline
+	for id, entries := range t.servers {
+		server, ok := strings.CutPrefix(id, host+"/")
+		if !ok {
+			continue
+		}
+		for _, from := range entries {
+			e := moved.entry(Key{name + "/" + server, from.model})
+			e.seen = from.seen + int64(shift/time.Second)
+			for m := range e.series {
+				for j, tier := range tiers {
+					s := from.series[m][j]
+					s.first += int64(math.Round(shift.Seconds() / float64(tier.seconds)))
+					e.series[m][j].merge(s, tier.buckets)
+				}
+			}
+		}
+	}
+	return &moved
 }

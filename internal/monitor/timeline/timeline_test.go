@@ -145,3 +145,11 @@ func TestEntriesAreBounded(t *testing.T) {
 		t.Errorf("%d entries kept, want the newest %d", len(line.servers), maxEntries)
 	}
 }
+
+func TestMovedHostKeepsItsShape(t *testing.T) {
+	moved := day().Moved("box", "far", time.Hour)
+	got := moved.Read(Key{"far/8080", "m"}, Decode, midnight.Add(5*time.Hour), time.Hour, 2)
+	if got[0].Max != 10 || got[1].Max != 900 || moved.Has(key, Decode) {
+		t.Errorf("got %v, want the spike an hour later and under the new name only", got)
+	}
+}
