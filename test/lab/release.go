@@ -80,16 +80,37 @@ func EachOllama(t *testing.T, test func(*testing.T, Release)) {
 // release that is missing gives a skipped one.
 func Each(t *testing.T, wanted func(Release) bool, test func(*testing.T, Release)) {
 	t.Helper()
-	only := os.Getenv("LLMTOP_LAB_ONLY")
-	for _, r := range Releases {
-		chosen := only == "" || slices.Contains(strings.Split(only, ","), string(r))
-		if chosen && wanted(r) && (slices.Contains(DefaultReleases, r) || exists(r.server(Dir(t)))) {
+	for _, r := range chosen(t) {
+		if wanted(r) {
 			t.Run(string(r), func(t *testing.T) {
 				r.Path(t)
 				test(t, r)
 			})
 		}
 	}
+}
+
+// Installed lists the releases for a test that runs them all at once. It skips
+// the test if a default one is missing.
+func Installed(t testing.TB) []Release {
+	t.Helper()
+	all := chosen(t)
+	for _, r := range all {
+		r.Path(t)
+	}
+	return all
+}
+
+func chosen(t testing.TB) (all []Release) {
+	t.Helper()
+	only := os.Getenv("LLMTOP_LAB_ONLY")
+	for _, r := range Releases {
+		listed := only == "" || slices.Contains(strings.Split(only, ","), string(r))
+		if listed && (slices.Contains(DefaultReleases, r) || exists(r.server(Dir(t)))) {
+			all = append(all, r)
+		}
+	}
+	return all
 }
 
 // Install puts the release into the lab, unless it is there.
