@@ -1,0 +1,90 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// Skew is what is added to the far machine's times to put them on this one's clock.
+func (l *Link) Skew(ctx context.Context) time.Duration {
+	n := l.current(ctx)
+	if n == nil {
+		return 0
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.skew
+}
+
+// current is nil while the link is down.
+func (l *Link) current(ctx context.Context) *line {
+	select {
+	case <-l.settled:
+	case <-ctx.Done():
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.line
+}
+
+// Call runs the action that the agent has under name. When ctx ends it cancels
+// the action, and still waits for its result. Times in progress and in the result
+// are by this machine's clock. progress must not block.
+func Call[Request, Progress, Result any](ctx context.Context, l *Link, name string, ask Request, progress func(Progress)) (result Result, err error) {
+	body, err := json.Marshal(ask)
+	if err != nil {
+		return result, err
+	}
+	n := l.current(ctx)
+	if n == nil {
+		return result, fmt.Errorf("the link to %s is down", l.Name)
+	}
+	done := make(chan reply, 1)
+	n.mu.Lock()
+	n.lastID++
+	id, skew := n.lastID, n.skew
+	n.calls[id] = func(r reply) {
+		var p Progress
+		if r.Done {
+			select {
+			case done <- r:
+			default:
+			}
+		} else if progress != nil && json.Unmarshal(r.Body, &p) == nil {
+			adopt(&p, skew)
+			progress(p)
+		}
+	}
+	n.mu.Unlock()
+	defer func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.calls, id)
+	}()
+
+	n.send(request{ID: id, Call: name, Body: body})
+	defer context.AfterFunc(ctx, func() { n.send(request{ID: id, Cancel: true}) })()
+	select {
+	case <-n.dropped:
+		return result, fmt.Errorf("the link to %s dropped", l.Name)
+	case r := <-done:
+		if r.Body != nil {
+			if err = json.Unmarshal(r.Body, &result); err != nil {
+				err = fmt.Errorf("the answer from %s is not understood, %s: %w", l.Name, upgrade, err)
+			}
+			adopt(&result, skew)
+		}
+		switch {
+		case r.Error != "" && ctx.Err() != nil:
+			err = ctx.Err()
+		case r.Error != "":
+			err = errors.New(sample.Clean(r.Error))
+		}
+		return result, err
+	}
+}

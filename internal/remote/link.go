@@ -1,0 +1,225 @@
+package remote
+
+import (
+	"compress/flate"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"sync"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// Options are common to all links.
+type Options struct {
+	// SSH is the program and any arguments of the user's.
+	SSH      []string
+	Interval time.Duration
+	// Install copies From there first, or this program where From is empty.
+	Install bool
+	From    string
+	// Messages takes what the user should see while Connect runs.
+	Messages io.Writer
+}
+
+// Link is a source of one remote machine's samples.
+type Link struct {
+	Target
+	options Options
+	// first and problem are what Connect came to.
+	first   *session
+	problem error
+
+	mu   sync.Mutex
+	line *line
+	// settled is closed once Run has first had the link up or down.
+	settled chan struct{}
+}
+
+var (
+	// No answer to a prompt would help with these.
+	unreachable = regexp.MustCompile(`(?i)refused|timed out|resolve|unreachable|no route`)
+	// Trying these again soon gets an address banned.
+	denied = regexp.MustCompile(`(?i)permission denied|authentication failures|host key`)
+)
+
+// Connect opens a link to each target, and lets ssh ask the user for what it
+// needs, for one at a time. A link that could not be opened is down, and Run keeps trying it.
+func Connect(ctx context.Context, targets []Target, options Options) []*Link {
+	links := make([]*Link, len(targets))
+	var quiet sync.WaitGroup
+	for i, t := range targets {
+		l := &Link{Target: t, options: options, settled: make(chan struct{})}
+		links[i] = l
+		quiet.Go(func() { l.first, l.problem = l.dial(ctx, false, options.Install) })
+	}
+	quiet.Wait()
+	for _, l := range links {
+		if l.problem != nil && !Unfit(l.problem) && !unreachable.MatchString(l.problem.Error()) && ctx.Err() == nil {
+			l.first, l.problem = l.dial(ctx, true, options.Install)
+		}
+		if l.problem == nil && options.Install {
+			_, _ = fmt.Fprintf(options.Messages, "llmtop: installed version %s as ~/.local/bin/llmtop on %s\n", l.first.version, l.Name)
+		}
+	}
+	return links
+}
+
+// Opened returns the version of llmtop that Connect found, or why it found none.
+func (l *Link) Opened() (version string, err error) {
+	if l.problem != nil {
+		return "", l.problem
+	}
+	return l.first.version, nil
+}
+
+// Unfit says whether a link's problem will last until the user does something.
+func Unfit(err error) bool { return errors.As(err, new(unfit)) }
+
+func (l *Link) dial(ctx context.Context, ask, install bool) (*session, error) {
+	script := runScript
+	if install {
+		script = installScript
+	}
+	s, err := l.start(ctx, script, ask)
+	if err != nil {
+		return nil, err
+	}
+	if install {
+		err = s.install(l.options.From)
+	}
+	if err == nil {
+		err = s.meet()
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Run gives the machine's samples to emit until ctx ends, under the link's name
+// and by this machine's clock. It tells of each drop, and connects again.
+func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
+	settle := sync.OnceFunc(func() { close(l.settled) })
+	defer settle()
+	told := "not yet"
+	tell := func(problem string) {
+		if problem != told {
+			told = problem
+			emit(sample.Sample{Host: l.Name, Time: time.Now(), Link: &sample.Link{Problem: problem}})
+		}
+		settle()
+	}
+	s, err := l.first, l.problem
+	for pause := time.Second; ; pause = min(2*pause, 8*time.Second) {
+		if err == nil {
+			began := time.Now()
+			if err = l.converse(ctx, s, func() { tell("") }, emit); time.Since(began) > clientTimeout {
+				pause = time.Second
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		tell(sample.Clean("ssh: " + err.Error()))
+		if denied.MatchString(err.Error()) {
+			pause = 3 * time.Minute
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		s, err = l.dial(ctx, false, false)
+	}
+}
+
+// line is a session that has had its hello.
+type line struct {
+	dropped chan struct{}
+
+	sending sync.Mutex
+	encoder *json.Encoder
+
+	mu     sync.Mutex
+	calls  map[int64]func(reply)
+	lastID int64
+	// skew is what to add to the far clock.
+	skew time.Duration
+}
+
+func (n *line) send(r request) {
+	n.sending.Lock()
+	defer n.sending.Unlock()
+	_ = n.encoder.Encode(r) // the reader notices a drop
+}
+
+func (l *Link) setLine(n *line) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.line = n
+}
+
+func (l *Link) converse(ctx context.Context, s *session, up func(), emit func(sample.Sample)) error {
+	defer context.AfterFunc(ctx, s.kill)()
+	n := &line{dropped: make(chan struct{}), encoder: json.NewEncoder(s.stdin), calls: map[int64]func(reply){}}
+	defer close(n.dropped)
+	defer l.setLine(nil)
+	began := time.Now().Add(-1) // so that no ping is zero
+	n.send(request{Hello: &Hello{Host: l.Name, Interval: l.options.Interval}, Ping: time.Since(began)})
+	go func() {
+		for {
+			select {
+			case <-n.dropped:
+				return
+			case <-time.After(pingEvery):
+				n.send(request{Ping: time.Since(began)})
+			}
+		}
+	}()
+	s.patience = clientTimeout
+	greet := sync.OnceFunc(func() {
+		l.setLine(n)
+		up()
+	})
+	return s.fail(eachLine(flate.NewReader(s.stdout), func(r reply) {
+		n.mu.Lock()
+		if r.Pong != 0 {
+			n.compare(r.Clock, time.Since(began)-r.Pong)
+		} else if r.Sample != nil && time.Until(r.Sample.Time.Add(n.skew)) > clientTimeout {
+			n.compare(r.Sample.Time, 0) // its clock jumped ahead since the last pong
+		}
+		skew, call := n.skew, n.calls[r.ID]
+		n.mu.Unlock()
+		greet()
+		if call != nil {
+			call(r)
+		}
+		if r.Sample != nil {
+			adopt(r.Sample, skew)
+			r.Sample.Host = l.Name
+			emit(*r.Sample)
+		}
+	}))
+}
+
+// compare takes a reading of the far clock. A difference that the trip's time
+// could explain is left alone, so that times hold still from ping to ping.
+func (n *line) compare(far time.Time, trip time.Duration) {
+	skew := time.Now().Add(-trip / 2).Sub(far)
+	if (skew - n.skew).Abs() > trip/2+time.Second/2 {
+		n.skew = skew
+	}
+}
+
+// adopt makes what p points to fit to show here.
+func adopt(p any, skew time.Duration) {
+	if sample.CleanAll(p); skew != 0 {
+		sample.ShiftAll(p, skew)
+	}
+}

@@ -1,0 +1,221 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// Run as "llmtop agent", the test binary is an agent with a fake collector.
+func TestMain(m *testing.M) {
+	if len(os.Args) != 2 || os.Args[1] != "agent" {
+		os.Exit(m.Run())
+	}
+	_ = Agent{Version: "9.9", Begin: beginFake}.Serve(context.Background(), os.Stdin, os.Stdout)
+}
+
+func beginFake(hello Hello, emit func(sample.Sample)) (func(context.Context), map[string]Handler, error) {
+	skew, _ := time.ParseDuration(os.Getenv("FAKE_SKEW"))
+	run := func(ctx context.Context) {
+		emit(sample.Sample{Host: "its-own-name", Time: time.Now(), Start: &sample.Start{Interval: hello.Interval, Version: "9\x1b[2J.9"}})
+		for ctx.Err() == nil {
+			now := time.Now().Add(skew)
+			emit(sample.Sample{Time: now, Death: &sample.Death{At: now.Add(-time.Minute)}})
+			time.Sleep(hello.Interval)
+		}
+	}
+	return run, map[string]Handler{
+		"count": Handle(func(ctx context.Context, to int, progress func(int)) (string, error) {
+			for i := range to {
+				progress(i)
+			}
+			<-ctx.Done()
+			return "kept", ctx.Err()
+		}),
+		"exit": Handle(func(context.Context, int, func(int)) (int, error) { os.Exit(1); return 0, nil }),
+	}, nil
+}
+
+// machine is a home folder, and a stand-in for ssh that runs the command there after prelude.
+func machine(t *testing.T, prelude string, installed bool) (home string, options Options) {
+	home = t.TempDir()
+	if installed {
+		self, _ := os.Executable()
+		_ = os.MkdirAll(home+"/go/bin", 0o700)
+		_ = os.Symlink(self, home+"/go/bin/llmtop")
+	}
+	script := fmt.Sprintf("export HOME=%q PATH=%[1]q:/usr/bin:/bin\nfor last; do :; done\n%s\neval \"exec $last\"", home, prelude)
+	return home, Options{SSH: []string{"sh", "-c", script, "ssh"}, Interval: 20 * time.Millisecond, Messages: io.Discard}
+}
+
+func connect(t *testing.T, options Options) *Link {
+	return Connect(t.Context(), []Target{{Name: "far", Host: "far"}}, options)[0]
+}
+
+// follow runs l, and returns a function that waits for a sample.
+func follow(t *testing.T, l *Link) func(func(sample.Sample) bool) sample.Sample {
+	samples, ended := make(chan sample.Sample, 10_000), make(chan struct{})
+	go func() {
+		defer close(ended)
+		l.Run(t.Context(), func(s sample.Sample) { samples <- s })
+	}()
+	t.Cleanup(func() { <-ended })
+	return func(wanted func(sample.Sample) bool) sample.Sample {
+		t.Helper()
+		for timeout := time.After(30 * time.Second); ; {
+			select {
+			case s := <-samples:
+				if wanted(s) {
+					return s
+				}
+			case <-timeout:
+				t.Fatal("the sample never came")
+			}
+		}
+	}
+}
+
+func isStart(s sample.Sample) bool { return s.Start != nil }
+
+func TestTargets(t *testing.T) {
+	got, err := ParseTargets([]string{"ssh://a", "SSH://a/", "ssh://me@corp@b:2222", "ssh://[::1]:22", "ssh://c:1", "ssh://u@c:2", "ssh://here"}, "here")
+	want := []Target{{"a", "", "a", ""}, {"b", "me@corp", "b", "2222"}, {"::1", "", "::1", "22"}, {"c:1", "", "c", "1"}, {"u@c:2", "u", "c", "2"}, {"ssh:here", "", "here", ""}}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for _, bad := range []string{"", "-oProxyCommand=true", "-V@a", "a;true", "$(true)", "`true`", "a b", "a%20b", "%2dV", "u%0a@a", "u'@a", "@a",
+		"a:0", "a:65536", "a:-1", "a/path", "a?x", "a#x", "u:hunter2@a", "[::1%25;true]", "a\n", "a|b", "a&b"} {
+		if got, err := ParseTargets([]string{"ssh://" + bad}, ""); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gave %v, %v", bad, got, err)
+		}
+	}
+}
+
+func TestScriptsSuitEveryLoginShell(t *testing.T) {
+	if strings.ContainsAny(runScript+installScript, "'\n\\!") {
+		t.Error("a script holds a character that csh or fish reads inside single quotes")
+	}
+}
+
+func TestSamplesComeAfterABannerUnderOurName(t *testing.T) {
+	_, options := machine(t, `head -c 9000 /dev/zero; printf 'Welcome!\n{"sample":{}}\nno newline'`, true)
+	l := connect(t, options)
+	if version, err := l.Opened(); version != "9.9" {
+		t.Fatal(version, err)
+	}
+	if s := follow(t, l)(isStart); s.Host != "far" || s.Start.Interval != options.Interval || s.Start.Version != "9.9" {
+		t.Errorf("got %+v, %+v", s, s.Start)
+	}
+}
+
+func TestClockThatJumpsAheadIsPutRight(t *testing.T) {
+	_, options := machine(t, "export FAKE_SKEW=5h", true)
+	s := follow(t, connect(t, options))(func(s sample.Sample) bool { return s.Death != nil })
+	if time.Since(s.Time).Abs() > time.Minute || s.Time.Sub(s.Death.At) != time.Minute {
+		t.Errorf("read at %v, died at %v", s.Time, s.Death.At)
+	}
+}
+
+func TestSkewFollowsPongsButNotTheirJitter(t *testing.T) {
+	var n line
+	n.compare(time.Now().Add(-3*time.Second), 8*time.Second)
+	if n.skew != 0 {
+		t.Errorf("a slow trip gave a skew of %v", n.skew)
+	}
+	n.compare(time.Now().Add(-time.Hour), time.Millisecond)
+	first := n.skew
+	n.compare(time.Now().Add(-time.Hour+50*time.Millisecond), time.Millisecond)
+	if first.Round(time.Minute) != time.Hour || n.skew != first {
+		t.Errorf("skew was %v, then %v", first, n.skew)
+	}
+}
+
+func TestCancelledCallKeepsItsResult(t *testing.T) {
+	_, options := machine(t, "", true)
+	l := connect(t, options)
+	follow(t, l)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var seen []int
+	result, err := Call[int, int, string](ctx, l, "count", 3, func(i int) {
+		if seen = append(seen, i); i == 2 {
+			cancel()
+		}
+	})
+	if result != "kept" || !errors.Is(err, context.Canceled) || !slices.Equal(seen, []int{0, 1, 2}) {
+		t.Errorf("got %q, %v after %v", result, err, seen)
+	}
+	if _, err := Call[int, int, int](t.Context(), l, "later", 0, nil); err == nil || !strings.Contains(err.Error(), "--install") {
+		t.Errorf("an unknown call gave %v", err)
+	}
+}
+
+func TestDropFailsCallsThenReconnects(t *testing.T) {
+	_, options := machine(t, "", true)
+	l := connect(t, options)
+	next := follow(t, l)
+	next(isStart)
+	if _, err := Call[int, int, int](t.Context(), l, "exit", 0, nil); err == nil || !strings.Contains(err.Error(), "dropped") {
+		t.Errorf("the call gave %v", err)
+	}
+	isLink := func(s sample.Sample) bool { return s.Link != nil }
+	if down, up := next(isLink), next(isLink); down.Link.Problem == "" || up.Link.Problem != "" {
+		t.Errorf("told %+v, then %+v", down.Link, up.Link)
+	}
+	next(isStart)
+}
+
+func TestProblemsNameTheWayOut(t *testing.T) {
+	const otherPlatform = `printf '#!/bin/sh\necho Plan9 mips' >$HOME/uname; chmod +x $HOME/uname`
+	notLlmtop := filepath.Join(t.TempDir(), "other")
+	_ = os.WriteFile(notLlmtop, []byte("#!/bin/sh\necho hello\n"), 0o600)
+	for _, c := range []struct {
+		prelude    string
+		install    bool
+		from, want string
+		unfit      bool
+	}{
+		{"", false, "", "not installed there: add --install to", true},
+		{otherPlatform, false, "", "--from FILE, with a build for plan9/mips", true},
+		{otherPlatform, true, "", "it is plan9/mips", true},
+		{"", true, notLlmtop, "does not run there", true},
+		{"touch $HOME/.local", true, "", "cannot write", true},
+		{"echo '@llmtop agent 2 7.0'; exit", false, "", "llmtop 7.0 there speaks protocol 2", true},
+		{"exec yes", false, "", "prints without end", true},
+		{"echo 'ssh: connect to host far port 22: Connection refused' >&2; exit 255", false, "", "Connection refused", false},
+	} {
+		home, options := machine(t, c.prelude, false)
+		options.Install, options.From = c.install, c.from
+		_, err := connect(t, options).Opened()
+		left, _ := os.ReadDir(home + "/.local/bin")
+		if err == nil || !strings.Contains(err.Error(), c.want) || Unfit(err) != c.unfit || len(left) > 0 {
+			t.Errorf("%q gave %v and left %v, want %q", c.prelude, err, left, c.want)
+		}
+	}
+}
+
+func TestInstallThenWatch(t *testing.T) {
+	home, options := machine(t, "", false)
+	options.Install = true
+	follow(t, connect(t, options))(isStart)
+	if left, _ := os.ReadDir(home + "/.local/bin"); len(left) != 1 || left[0].Name() != "llmtop" {
+		t.Errorf("installed %v", left)
+	}
+}
+
+func TestPromptsAreAllowedOnlyAfterAQuietTryFails(t *testing.T) {
+	home, options := machine(t, `case "$*" in *BatchMode=yes*) echo quiet >>$HOME/tries; echo 'Permission denied' >&2; exit 255;; esac; echo asking >>$HOME/tries`, true)
+	_, err := connect(t, options).Opened()
+	if tries, _ := os.ReadFile(home + "/tries"); err != nil || string(tries) != "quiet\nasking\n" {
+		t.Errorf("tried %q, and got %v", tries, err)
+	}
+}

@@ -1,0 +1,72 @@
+package remote
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// The agent first prints a line "@llmtop agent PROTOCOL VERSION", which tells
+// its output from what the login shell said. Then it sends one deflate stream
+// of replies, and reads plain requests, each a line of JSON. Fields are only
+// ever added, and what is unknown is skipped; any other change needs a new protocol.
+const (
+	marker   = "@llmtop "
+	protocol = "1"
+	maxLine  = 32 << 20
+)
+
+// Each side gives the link up when the other has been silent for its timeout.
+const (
+	pingEvery     = 2 * time.Second
+	clientTimeout = 7 * time.Second
+	agentTimeout  = 12 * time.Second
+)
+
+// Hello is the first request, which starts the samples.
+type Hello struct {
+	// Host is the name that the machine goes by on the asking side.
+	Host     string        `json:"host"`
+	Interval time.Duration `json:"interval"`
+}
+
+type request struct {
+	Hello *Hello `json:"hello,omitempty"`
+	// Ping is a time that means something only to the client.
+	Ping time.Duration `json:"ping,omitempty"`
+
+	// ID names a call. Call begins it, and Cancel asks it to end.
+	ID     int64           `json:"id,omitempty"`
+	Call   string          `json:"call,omitempty"`
+	Body   json.RawMessage `json:"body,omitempty"`
+	Cancel bool            `json:"cancel,omitempty"`
+}
+
+type reply struct {
+	Sample *sample.Sample `json:"sample,omitempty"`
+	// Pong returns a Ping, with the agent's Clock.
+	Pong  time.Duration `json:"pong,omitempty"`
+	Clock time.Time     `json:"clock,omitzero"`
+
+	// Body is a call's progress, or its result where Done is set.
+	ID    int64           `json:"id,omitempty"`
+	Body  json.RawMessage `json:"body,omitempty"`
+	Done  bool            `json:"done,omitempty"`
+	Error string          `json:"error,omitempty"`
+}
+
+// eachLine decodes lines of JSON until src ends, and skips those that it cannot.
+func eachLine[T any](src io.Reader, visit func(T)) error {
+	lines := bufio.NewScanner(src)
+	lines.Buffer(nil, maxLine)
+	for lines.Scan() {
+		var message T
+		if json.Unmarshal(lines.Bytes(), &message) == nil {
+			visit(message)
+		}
+	}
+	return lines.Err()
+}
