@@ -1,0 +1,169 @@
+package cgroup
+
+import (
+	"bytes"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// unlimited is below every spelling of "no limit" as a number.
+const unlimited = 1 << 60
+
+// Memory is a group's memory, in bytes.
+type Memory struct {
+	// Used leaves out inactive page cache, as docker stats does.
+	Used int64
+	// Anonymous cannot be dropped: heap, shared memory and locked pages.
+	Anonymous int64
+	// Mapped is page cache that processes have mapped.
+	Mapped int64
+	// Split says that those two are known. Podman's API gives only a total.
+	Split bool
+	Swap  *int64
+	// Reread and MajorFaults are cumulative. Reread counts page cache that was
+	// dropped and then needed again.
+	Reread      *int64
+	MajorFaults *int64
+}
+
+// Split derives a group's memory from its total and its memory.stat, of either version.
+func Split(total int64, stat func(key string) (int64, bool)) Memory {
+	first := func(keys ...string) *int64 {
+		for _, key := range keys {
+			// On v1 only the total_ figures take in the groups below.
+			for _, spelling := range []string{"total_" + key, key} {
+				if n, ok := stat(spelling); ok {
+					return &n
+				}
+			}
+		}
+		return nil
+	}
+	get := func(keys ...string) int64 {
+		if n := first(keys...); n != nil {
+			return *n
+		}
+		return 0
+	}
+	m := Memory{
+		Used:        total,
+		Anonymous:   get("active_anon") + get("inactive_anon") + get("unevictable"),
+		Split:       first("active_anon") != nil,
+		Swap:        first("swap"),
+		MajorFaults: first("pgmajfault"),
+	}
+	inactive := get("inactive_file")
+	if inactive < total {
+		m.Used -= inactive
+	}
+	// The kernel's figure takes in mapped shared memory and locked files, which cannot be dropped.
+	m.Mapped = min(get("mapped_file", "file_mapped"), inactive+get("active_file"))
+	if pages := first("workingset_refault_file", "workingset_refault"); pages != nil {
+		m.Reread = new(*pages * int64(os.Getpagesize()))
+	}
+	return m
+}
+
+// Memory reads the group's memory. It reports false for a group that has gone or is hidden.
+func (g Group) Memory() (Memory, bool) {
+	total, ok := g.number("memory.usage_in_bytes", "memory.current")
+	if !ok {
+		return Memory{}, false
+	}
+	var buf [4096]byte
+	stat := read(g.tree.locate(g.Path), "memory.stat", buf[:])
+	m := Split(total, func(key string) (int64, bool) { return field(stat, key) })
+	if swap, ok := g.number("", "memory.swap.current"); ok {
+		m.Swap = &swap
+	}
+	return m, len(stat) > 0
+}
+
+// CPU is the time that the group's processes have run for.
+func (g Group) CPU() (time.Duration, bool) {
+	var buf [512]byte
+	if g.v1 {
+		ns, ok := number(read(g.cpuDir, "cpuacct.usage", buf[:]))
+		return time.Duration(ns), ok
+	}
+	us, ok := field(read(g.tree.locate(g.Path), "cpu.stat", buf[:]), "usage_usec")
+	return time.Duration(us) * time.Microsecond, ok
+}
+
+// Kills counts the group's processes that the kernel killed for want of memory, at any limit.
+func (g Group) Kills() (int64, bool) {
+	name := "memory.events"
+	if g.v1 {
+		name = "memory.oom_control"
+	}
+	var buf [512]byte
+	return field(read(g.tree.locate(g.Path), name, buf[:]), "oom_kill")
+}
+
+// Limit is the tightest memory limit on a group.
+type Limit struct {
+	// Group is the one that sets it, which can be an ancestor.
+	Group Group
+	Bytes int64
+	// Swap is how much swap it may use besides; math.MaxInt64 for all that there is.
+	Swap int64
+}
+
+// Limit reports false for a group that has none.
+func (g Group) Limit() (Limit, bool) {
+	best := Limit{Bytes: unlimited, Swap: math.MaxInt64}
+	for more := true; more; g, more = g.parent() {
+		limit, ok := g.number("memory.limit_in_bytes", "memory.max")
+		if ok && limit < best.Bytes {
+			best.Group, best.Bytes = g, limit
+		}
+		if swap, ok := g.number("memory.memsw.limit_in_bytes", "memory.swap.max"); ok && swap < unlimited {
+			if g.v1 {
+				swap -= limit
+			}
+			best.Swap = max(0, min(best.Swap, swap))
+		}
+	}
+	return best, best.Bytes < unlimited
+}
+
+func (g Group) number(v1, v2 string) (int64, bool) {
+	name := v2
+	if g.v1 {
+		name = v1
+	}
+	var buf [32]byte
+	return number(read(g.tree.locate(g.Path), name, buf[:]))
+}
+
+// read goes around os.File, which would register each of these files with the poller.
+func read(dir, name string, buf []byte) []byte {
+	if dir == "" || name == "" {
+		return nil
+	}
+	fd, err := syscall.Open(filepath.Join(dir, name), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer syscall.Close(fd) //nolint:errcheck // nothing was written
+	n, _ := syscall.Read(fd, buf)
+	return buf[:max(n, 0)]
+}
+
+func number(text []byte) (int64, bool) {
+	n, err := strconv.ParseInt(string(bytes.TrimSpace(text)), 10, 64)
+	return n, err == nil
+}
+
+func field(text []byte, key string) (int64, bool) {
+	for line := range bytes.Lines(text) {
+		if len(line) > len(key) && line[len(key)] == ' ' && string(line[:len(key)]) == key {
+			return number(line[len(key):])
+		}
+	}
+	return 0, false
+}

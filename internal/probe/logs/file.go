@@ -1,0 +1,60 @@
+package logs
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"time"
+)
+
+// maxRead is the most bytes that one Read takes from the end of a file.
+const maxRead = 256 << 10
+
+// ErrNotFile is the error for a folder, a device or a pipe. Reading a pipe would take its lines from their reader.
+var ErrNotFile = errors.New("not a regular file")
+
+// File follows a log file by name, through rotation and truncation. It holds nothing open.
+type File struct {
+	Path    string
+	seen    os.FileInfo
+	offset  int64
+	midLine bool
+	lines   Splitter
+}
+
+// Read hands on the lines added since the last call, with the time of the file's last change.
+func (f *File) Read(line func(changed time.Time, text string)) error {
+	info, err := os.Stat(f.Path)
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return ErrNotFile
+	}
+	if f.seen == nil || !os.SameFile(f.seen, info) || info.Size() < f.offset {
+		f.offset, f.midLine, f.lines.part = 0, false, nil
+	} else if info.Size() == f.offset {
+		return nil
+	}
+	file, err := os.OpenFile(f.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	f.seen = info
+	if info.Size()-f.offset > maxRead {
+		f.offset, f.midLine, f.lines.part = info.Size()-maxRead, true, []byte{' '}
+	}
+	f.lines.Line = func(text string) {
+		// The end of a line could be the end of a prompt, and look like anything.
+		if !f.midLine {
+			line(info.ModTime(), text)
+		}
+		f.midLine = false
+	}
+	size := info.Size() - f.offset
+	n, err := io.Copy(&f.lines, io.LimitReader(io.NewSectionReader(file, f.offset, size), size))
+	f.offset += n
+	return err
+}

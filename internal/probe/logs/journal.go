@@ -1,0 +1,69 @@
+package logs
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"llmtop/internal/child"
+)
+
+// Entry is one line of systemd's journal.
+type Entry struct {
+	At time.Time
+	// From is the program that wrote it, or "kernel".
+	From string
+	Text string
+}
+
+// Journal runs journalctl with these arguments until it ends or ctx does.
+func Journal(ctx context.Context, entry func(Entry), args ...string) error {
+	// Without --all, journalctl prints null for a field of over 4 KiB, which bounds a line.
+	cmd := child.Command(ctx, "journalctl", append([]string{
+		"--quiet", "--no-pager", "--output=json", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER"}, args...)...)
+	var complaint string
+	cmd.Stderr = &Splitter{Line: func(line string) { complaint = line }}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	lines := bufio.NewScanner(out)
+	for lines.Scan() {
+		if e, ok := parseEntry(lines.Bytes()); ok {
+			entry(e)
+		}
+	}
+	if err = errors.Join(lines.Err(), out.Close(), cmd.Wait()); err != nil && complaint != "" {
+		return fmt.Errorf("journalctl: %s", complaint)
+	}
+	return err
+}
+
+func parseEntry(line []byte) (Entry, bool) {
+	var e struct {
+		Micros  string          `json:"__REALTIME_TIMESTAMP"`
+		From    string          `json:"SYSLOG_IDENTIFIER"`
+		Message json.RawMessage `json:"MESSAGE"`
+	}
+	if json.Unmarshal(line, &e) != nil {
+		return Entry{}, false
+	}
+	var text string
+	if bytes.HasPrefix(e.Message, []byte("[")) { // a line with colours comes as an array of bytes
+		var raw []byte
+		_ = json.Unmarshal(e.Message, &raw) // an array of another kind leaves no text
+		text = string(raw)
+	} else {
+		_ = json.Unmarshal(e.Message, &text) // nor does null
+	}
+	micros, err := strconv.ParseInt(e.Micros, 10, 64)
+	return Entry{At: time.UnixMicro(micros), From: e.From, Text: text[:min(len(text), MaxLine)]}, err == nil && text != ""
+}

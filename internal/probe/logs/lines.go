@@ -1,0 +1,33 @@
+// Package logs follows logs in files, streams and the journal, in bounded memory and time.
+package logs
+
+import "bytes"
+
+// MaxLine is the most bytes kept of a line.
+const MaxLine = 2048
+
+// Splitter is a writer that hands on whole lines, cut off at MaxLine.
+type Splitter struct {
+	Line func(string)
+	part []byte
+}
+
+func (s *Splitter) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0; {
+		line, after, whole := bytes.Cut(rest, []byte{'\n'})
+		s.part = append(s.part, line[:min(len(line), MaxLine-len(s.part))]...)
+		if whole {
+			s.Flush()
+		}
+		rest = after
+	}
+	return len(p), nil
+}
+
+// Flush hands on a last line that has no end.
+func (s *Splitter) Flush() {
+	if line := bytes.TrimRight(s.part, "\r"); len(line) > 0 {
+		s.Line(string(line))
+	}
+	s.part = s.part[:0]
+}

@@ -1,0 +1,78 @@
+package oom
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestKernelLog(t *testing.T) {
+	ring, err := OpenRing("testdata")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ring.Close()
+	const container = "/docker/c291788c1329cba1f69c4569fbb841acf16b6118b99cba524ba8ca56b36684fc"
+	want := []Kill{
+		{By: Kernel, PID: 20696, Name: "ollama", Cgroup: container, LimitCgroup: container, LimitBytes: 900 << 20, AnonymousBytes: 752964 << 10},
+		{By: Kernel, PID: 4242, Name: "ollama", Cgroup: "/system.slice/ollama.service", AnonymousBytes: 29 << 30},
+		{By: Kernel, PID: 77, Name: "llama-server", LimitCgroup: "?", AnonymousBytes: 305480 << 10},
+	}
+	got := ring.Read()
+	if len(got) != len(want) {
+		t.Fatalf("got %+v", got)
+	}
+	if apart := got[2].At.Sub(got[1].At).Round(time.Second); apart != 1000*time.Second {
+		t.Errorf("the last two kills are %v apart", apart)
+	}
+	for i, lines := range []int{4, 3, 1} {
+		if len(got[i].Lines) != lines {
+			t.Errorf("kill %d has the lines %q", i, got[i].Lines)
+		}
+		if got[i].At, got[i].Lines = (time.Time{}), nil; !reflect.DeepEqual(got[i], want[i]) {
+			t.Errorf("got %+v, want %+v", got[i], want[i])
+		}
+	}
+	if again := ring.Read(); again != nil {
+		t.Errorf("read again: %+v", again)
+	}
+}
+
+func TestCounter(t *testing.T) {
+	c, err := OpenCounter("testdata")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	for range 2 {
+		if n, ok := c.Read(); n != 4 || !ok {
+			t.Errorf("got %d, %v", n, ok)
+		}
+	}
+}
+
+func TestKillersInUserSpace(t *testing.T) {
+	const unit = "/system.slice/ollama.service"
+	for _, c := range []struct {
+		from, text string
+		want       Kill
+	}{
+		{Oomd, "Killed " + unit + " due to memory pressure for /system.slice being 61.07% > 50.00% for > 20s with reclaim activity", Kill{By: Oomd, Cgroup: unit}},
+		{Oomd, "Marked " + unit + " for killing due to memory used (15) / total (16) and swap used (8) / total (8) being more than 90.00%", Kill{By: Oomd, Cgroup: unit}},
+		{Oomd, "        Path: " + unit, Kill{}},
+		{Earlyoom, `sending SIGTERM to process 812 uid 1000 "llama-server": oom_score 901, oom_score_adj 0, VmRSS 14000 MiB, cmdline "llama-server --api-key hunter2"`,
+			Kill{By: Earlyoom, PID: 812, Name: "llama-server", AnonymousBytes: 14000 << 20}},
+		{Earlyoom, `sending SIGKILL to process 9 "ollama": badness 870, VmRSS 1 MiB`, Kill{By: Earlyoom, PID: 9, Name: "ollama", AnonymousBytes: 1 << 20}},
+		{Earlyoom, "sending SIGTERM when mem <= 10.00% and swap <= 10.00%,", Kill{}},
+		{"sshd", "Out of memory: Killed process 1 (x) total-vm:1kB, anon-rss:1kB", Kill{}},
+	} {
+		got, _ := new(Parser).Line(time.Time{}, c.from, c.text)
+		if strings.Contains(strings.Join(got.Lines, ""), "hunter2") {
+			t.Errorf("kept a key: %q", got.Lines)
+		}
+		if got.Lines = nil; !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s: got %+v", c.text, got)
+		}
+	}
+}
