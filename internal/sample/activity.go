@@ -19,6 +19,8 @@ type Activity struct {
 	Generated *float64 `json:"generated,omitempty"`
 	// Estimated says that Generated and Running are inferred.
 	Estimated bool `json:"estimated,omitempty"`
+	// Pace is set where Generated moves too seldom to give a rate.
+	Pace *Pace `json:"pace,omitempty"`
 	// Finished moves only when a request ends, by all of its tokens.
 	Finished *Counter `json:"finished,omitempty"`
 	// SlotSteps moves by one for each busy slot in each batch.
@@ -45,6 +47,11 @@ type Activity struct {
 	FirstTokenSeconds *float64 `json:"first_token_seconds,omitempty"`
 
 	Notes []Note `json:"notes,omitempty"`
+}
+
+// Pace is the decode speed that a server's log tells.
+type Pace struct {
+	TokS *float64 `json:"tok_s,omitempty"`
 }
 
 // Counter is a count that its server prints with few digits.

@@ -2,10 +2,79 @@ package sample
 
 import "time"
 
-// Death is one witness's account of a process's end. Several can tell of one
-// death, and the monitor joins them.
+// Death is what was gathered at one moment about the end of a server's
+// processes. It can tell of several deaths, and a later one can tell of the same
+// again: the monitor joins them. The sample's Server can be one that is no
+// longer watched, or empty.
 type Death struct {
-	// At is when it happened, which can be before llmtop began.
-	At  time.Time `json:"at"`
-	PID int       `json:"pid,omitempty"`
+	// At is the time of the last account, which can be before llmtop began.
+	At time.Time `json:"at"`
+	// Past is set for what happened before llmtop began.
+	Past     bool      `json:"past,omitempty"`
+	Accounts []Account `json:"accounts,omitempty"`
+
+	Engine    string `json:"engine,omitempty"`
+	Container string `json:"container,omitempty"`
+	Unit      string `json:"unit,omitempty"`
+	// Limit is the one that the server ran under; its Bytes and Of are set.
+	Limit    *Limit `json:"limit,omitempty"`
+	Restarts *int64 `json:"restarts,omitempty"`
+	// Model and Settings are those of the process that died or, where that is not known, of the last one started.
+	Model    string    `json:"model,omitempty"`
+	Settings *Settings `json:"settings,omitempty"`
+	// Loading is set when that process had not finished loading.
+	Loading bool      `json:"loading,omitempty"`
+	Log     []LogLine `json:"log,omitempty"`
+}
+
+// LogLine is a line of a server's log that holds no prompt and no secret.
+type LogLine struct {
+	At   time.Time `json:"at"`
+	Text string    `json:"text"`
+}
+
+// Witness is a source of accounts.
+type Witness string
+
+// The witnesses.
+const (
+	// KernelLog, Oomd and Earlyoom are the killers' own records.
+	KernelLog Witness = "kernel"
+	Oomd      Witness = "systemd-oomd"
+	Earlyoom  Witness = "earlyoom"
+	// CgroupCount is a rise by one of the kills counted in the server's cgroup.
+	CgroupCount Witness = "cgroup"
+	// HostCount is a rise of the machine's count as one of the server's processes ended.
+	HostCount Witness = "vmstat"
+	// ContainerOOM is a daemon's oom event. One kill can give several.
+	ContainerOOM Witness = "container_oom"
+	// ContainerState is a container's OOMKilled flag.
+	ContainerState Witness = "container_state"
+	// ContainerExit is the end of a container that nobody asked to stop.
+	ContainerExit Witness = "container_exit"
+	// GPULog is a log line about GPU memory, and WorkerLog one about a worker's end.
+	GPULog    Witness = "gpu_log"
+	WorkerLog Witness = "worker_log"
+)
+
+// Account is what one witness says of one death. What it does not tell is zero.
+type Account struct {
+	By Witness `json:"by"`
+	// At is when it happened. A witness that cannot tell sets Since too: it happened between them.
+	At    time.Time `json:"at"`
+	Since time.Time `json:"since,omitzero"`
+	// Hint marks an account that supports another, but proves no death.
+	Hint bool `json:"hint,omitempty"`
+
+	PID     int    `json:"pid,omitempty"`
+	Process string `json:"process,omitempty"`
+	// Worker is set when the victim was not the server's main process.
+	Worker   bool `json:"worker,omitempty"`
+	ExitCode int  `json:"exit_code,omitempty"`
+	// HostFull is set when the machine ran out, and LimitBytes when a limit was reached.
+	HostFull       bool  `json:"host_full,omitempty"`
+	LimitBytes     int64 `json:"limit_bytes,omitempty"`
+	AnonymousBytes int64 `json:"anonymous_bytes,omitempty"`
+	// Lines are the witness's own words.
+	Lines []string `json:"lines,omitempty"`
 }

@@ -100,7 +100,9 @@ type Usage struct {
 	Swap      *int64 `json:"swap,omitempty"`
 	// MajorFaults is cumulative.
 	MajorFaults *int64 `json:"major_faults,omitempty"`
-	Limit       *Limit `json:"limit,omitempty"`
+	// Reread is cumulative: bytes of page cache that were dropped and then needed again.
+	Reread *int64 `json:"reread,omitempty"`
+	Limit  *Limit `json:"limit,omitempty"`
 	// VRAM is the memory held on each GPU.
 	VRAM []VRAM `json:"vram,omitempty"`
 }

@@ -1,0 +1,83 @@
+package engines
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+
+	"llmtop/internal/sample"
+)
+
+// LogReader is an Engine that understands its server's log.
+type LogReader interface {
+	// ReadLog reports false for a line that it does not know. Logs can hold
+	// prompts, so a line is only ever kept because its shape is known.
+	ReadLog(line string) (LogLine, bool)
+}
+
+// LogKind is what a line tells.
+type LogKind int
+
+// The kinds of line.
+const (
+	// LogPlain tells nothing but its text.
+	LogPlain LogKind = iota
+	// LogGPUFull is a failure to get GPU memory, and LogRecovered a retry that needs less.
+	LogGPUFull
+	LogRecovered
+	// LogLoading is the start of a worker or of a model's load.
+	LogLoading
+	// LogWorkerEnded is a worker's end that its server did not ask for.
+	LogWorkerEnded
+	// A request takes its slot with LogBegan and leaves it with LogReleased,
+	// whose Tokens are all that the slot holds.
+	LogBegan
+	LogPrompt
+	LogDecoded
+	LogPromptTimed
+	LogDecodeTimed
+	LogReleased
+)
+
+// LogLine is a line that an engine understood.
+type LogLine struct {
+	Kind LogKind
+	// Text is what may be shown of it; empty for nothing.
+	Text string
+	// Slot is negative where a line goes on with the slot of the one before.
+	Slot, Tokens int64
+	Seconds      float64
+	// Command and Settings are those of a worker that is starting.
+	Command  []string
+	Settings *sample.Settings
+}
+
+// ReadLog tries every engine, since one server's log holds the lines of the others that it runs.
+func ReadLog(all []Engine, line string) (LogLine, bool) {
+	if strings.Contains(line, "\x1b") {
+		line = sample.Clean(line)
+	}
+	for _, engine := range all {
+		if reader, ok := engine.(LogReader); ok {
+			if read, ok := reader.ReadLog(line); ok {
+				return read, true
+			}
+		}
+	}
+	return LogLine{}, false
+}
+
+// Pattern is a regular expression that costs no memory until a log is read.
+func Pattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
+
+var gpuFull = Pattern(`(?i)(?:cuda|hip|musa)Malloc\w* failed: out of memory|\b(?:CUDA|ROCm|HIP|MUSA)(?: error:)? out of memory|` +
+	`CUBLAS_STATUS_ALLOC_FAILED|ErrorOutOfDeviceMemory|OUT_OF_DEVICE_MEMORY|CommandBufferCallbackErrorOutOfMemory|` +
+	`Device memory allocation of size \d+ failed|(?:unable|failed) to allocate (?:CUDA|ROCm|Vulkan|Metal|MTL|SYCL)\d* buffer`)
+
+// GPUFull reports whether a line of a known shape says that a GPU had no memory left.
+func GPUFull(line string) bool {
+	// Without pinned host memory a server only runs slower.
+	return gpuFull().MatchString(line) && !strings.Contains(line, "pinned memory")
+}
