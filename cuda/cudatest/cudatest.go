@@ -1,0 +1,84 @@
+// Package cudatest builds stand-ins for NVIDIA's driver and management libraries
+// from the real headers, for tests on machines without a GPU. Their sources, in
+// standin/, show the STANDIN_* variables that steer them.
+package cudatest
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"llmtop/test/lab"
+)
+
+// The libraries' names.
+const (
+	Driver = "libcuda.so.1"
+	NVML   = "libnvidia-ml.so.1"
+)
+
+// UUID is that of the stand-ins' GPU with that index.
+func UUID(index int) string { return fmt.Sprintf("GPU-a0a1a2a3-a4a5-a6a7-a8a9-aaabacadae%02x", index) }
+
+// Toolkit returns the folder of a CUDA release such as "12.0", or skips the test.
+func Toolkit(t testing.TB, release string) string {
+	dir := filepath.Join(lab.Dir(t), "cuda-"+release)
+	if _, err := os.Stat(filepath.Join(dir, "bin", "ptxas")); err != nil {
+		lab.Skip(t, "CUDA %s is not installed: run make lab", release)
+	}
+	return dir
+}
+
+// Headers is where a toolkit has them.
+func Headers(toolkit string) string {
+	return filepath.Join(toolkit, "targets", "x86_64-linux", "include")
+}
+
+// Library returns the path of a stand-in, alone in its folder. The driver is
+// built from the oldest header that llmtop supports.
+func Library(t testing.TB, name string) string {
+	_, self, _, _ := runtime.Caller(0)
+	sources := filepath.Join(filepath.Dir(self), "standin")
+	source, release := "driver.cpp", "12.0"
+	if name == NVML {
+		source, release = "nvml.cpp", "12.9"
+	}
+	headers := Headers(Toolkit(t, release))
+	hash := sha256.New()
+	for _, file := range []string{source, "standin.h", "../../kernels.cu"} {
+		text, err := os.ReadFile(filepath.Join(sources, file))
+		lab.Check(t, err)
+		hash.Write(text)
+	}
+	path := filepath.Join(lab.Dir(t), fmt.Sprintf("standin-%x", hash.Sum(nil)[:6]), name)
+	if _, err := os.Stat(path); err == nil {
+		return path
+	}
+	lab.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	partial := fmt.Sprintf("%s.%d.%x", path, os.Getpid(), sha256.Sum256([]byte(t.Name())))
+	build := exec.CommandContext(t.Context(), lab.Program(t, "g++"), "-O2", "-Wall", "-Werror", "-Wno-unknown-pragmas", "-shared", "-fPIC",
+		"-isystem", headers, "-I", filepath.Join(sources, "../.."), "-o", partial, filepath.Join(sources, source))
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	lab.Check(t, os.Rename(partial, path))
+	return path
+}
+
+// Env makes a program load these stand-ins, with settings such as "FREE_MIB=1024".
+func Env(t testing.TB, libraries []string, settings ...string) []string {
+	path := "LD_LIBRARY_PATH="
+	for _, name := range libraries {
+		path += filepath.Dir(Library(t, name)) + ":"
+	}
+	env := []string{strings.TrimSuffix(path, ":")}
+	for _, setting := range settings {
+		env = append(env, "STANDIN_"+setting)
+	}
+	return env
+}

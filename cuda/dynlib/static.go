@@ -1,0 +1,9 @@
+//go:build !linux || static
+
+package dynlib
+
+// Open fails in this build.
+func Open(string) (*Library, error) { return nil, ErrUnsupported }
+
+// Bind finds nothing in this build.
+func Bind[F any](*Library, string, *F) bool { return false }
