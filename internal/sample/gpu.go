@@ -14,14 +14,19 @@ type GPU struct {
 	// Index is nvidia-smi's; other makers' devices follow.
 	Index int    `json:"index"`
 	Name  string `json:"name"`
+	Maker string `json:"maker,omitempty"`
 	// Device is the name that its Bandwidth is saved under.
 	Device string `json:"device"`
+	// Partitioned is set where MIG cuts it into slices, so that no process has all of it.
+	Partitioned bool `json:"partitioned,omitempty"`
 	// Unified is set where the GPU shares the CPU's memory.
-	Unified      bool     `json:"unified,omitempty"`
-	BusyPercent  *float64 `json:"busy_percent,omitempty"`
-	BusPercent   *float64 `json:"bus_percent,omitempty"`
-	MemoryUsed   *int64   `json:"memory_used,omitempty"`
-	MemoryTotal  *int64   `json:"memory_total,omitempty"`
+	Unified     bool     `json:"unified,omitempty"`
+	BusyPercent *float64 `json:"busy_percent,omitempty"`
+	BusPercent  *float64 `json:"bus_percent,omitempty"`
+	MemoryUsed  *int64   `json:"memory_used,omitempty"`
+	MemoryTotal *int64   `json:"memory_total,omitempty"`
+	// MemoryFree leaves out what the driver keeps for itself.
+	MemoryFree   *int64   `json:"memory_free,omitempty"`
 	PowerWatts   *float64 `json:"power_watts,omitempty"`
 	TemperatureC *float64 `json:"temperature_c,omitempty"`
 	// Throttled is "power", "thermal" or "hardware" while the clocks are held down.
@@ -30,11 +35,20 @@ type GPU struct {
 	Processes    []GPUProcess `json:"processes,omitempty"`
 }
 
-// GPUProcess is a compute process on a GPU.
+// The makers of GPUs.
+const (
+	NVIDIA = "nvidia"
+	AMD    = "amd"
+	Apple  = "apple"
+)
+
+// GPUProcess is a process that holds memory on a GPU.
 type GPUProcess struct {
 	PID   int    `json:"pid"`
 	Name  string `json:"name,omitempty"`
 	Bytes *int64 `json:"bytes,omitempty"`
+	// Graphics is set for one that is not known to compute, such as a desktop.
+	Graphics bool `json:"graphics,omitempty"`
 	// Server is the watched server that it belongs to, if any.
 	Server string `json:"server,omitempty"`
 }

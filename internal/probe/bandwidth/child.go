@@ -1,0 +1,192 @@
+package bandwidth
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"llmtop/cuda"
+	"llmtop/internal/probe/ram"
+	"llmtop/internal/sample"
+)
+
+// ChildCommand is the hidden command that must call Child with its one argument.
+const ChildCommand = "measure"
+
+// message is a line from the child. An empty one shows that it is alive.
+type message struct {
+	Progress
+	UUID  string `json:"uuid,omitempty"`
+	Error string `json:"error,omitempty"`
+	Done  bool   `json:"done,omitempty"`
+}
+
+type reporter struct {
+	out  *json.Encoder
+	last time.Time
+}
+
+func (r *reporter) send(m message) {
+	r.last = time.Now()
+	_ = r.out.Encode(m) // a parent that has gone takes the child with it
+}
+
+func (r *reporter) tell(p Progress) { r.send(message{Progress: p}) }
+
+func (r *reporter) alive() {
+	if time.Since(r.last) > 100*time.Millisecond {
+		r.send(message{})
+	}
+}
+
+func (r *reporter) shrunk(free, largest int64) {
+	r.tell(Progress{Note: fmt.Sprintf("%d MiB are free, so sizes are cut to fit: the largest read is %d MiB", free/mib, largest)})
+}
+
+// Child does the measuring for the process that started this one.
+func Child(argument string, out io.Writer) error {
+	var j job
+	if err := json.Unmarshal([]byte(argument), &j); err != nil || j.Iters < 1 {
+		return fmt.Errorf("%s is for llmtop's own use: run llmtop bandwidth", ChildCommand)
+	}
+	// Should memory run out after all, the kernel is to take this process and no server.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0o600)
+	r := &reporter{out: json.NewEncoder(out)}
+	measure := measureRAM
+	if j.GPU != nil {
+		measure = measureGPU
+	}
+	if err := measure(j, r); err != nil {
+		r.send(message{Error: sample.Clean(err.Error())})
+	} else {
+		r.send(message{Done: true})
+	}
+	return nil
+}
+
+func measureRAM(j job, r *reporter) error {
+	machine, err := ram.Survey()
+	if err != nil {
+		return err
+	}
+	// Under this size, a cache would hold enough of the buffer to flatter the result.
+	least := max(4*machine.CacheBytes/mib, 64)
+	room := budget(machine.SpareBytes)
+	if room < least {
+		return fmt.Errorf("only %d MiB of RAM are spare, and %d are needed to get past the caches with a margin: free some, or pass --bandwidth",
+			machine.SpareBytes/mib, least+max(least, margin))
+	}
+	wanted := orDefault(j.SizesMiB, []int64{max(1024, 2*least)})
+	reads, shrunk := fit(wanted, room)
+	if shrunk {
+		r.shrunk(machine.SpareBytes, room)
+	}
+	taken := max(least, min(2*slices.Max(reads), room))
+	meter, err := ram.Open(taken*mib, r.alive)
+	if err != nil {
+		return err
+	}
+	defer meter.Close()
+	r.tell(Progress{Device: &DeviceLine{
+		Head: j.head("device"), Name: known(sample.Clean(ram.Processor())), Threads: new(meter.Threads()), Kernel: new(meter.Kernel()),
+	}})
+	for _, size := range reads {
+		times, err := meter.Read(size*mib, j.Iters)
+		if err != nil {
+			return err
+		}
+		r.tell(j.pass(testRead, size*mib, 0, times))
+	}
+	copies, _ := fit(wanted, taken/2)
+	for _, size := range copies {
+		r.tell(j.pass(testCopy, size*mib, 0, meter.Copy(size*mib, j.Iters)))
+	}
+	return nil
+}
+
+const (
+	graphLaunches = 32
+	// leastVRAM is the smallest buffer worth measuring on, in MiB.
+	leastVRAM = 64
+)
+
+func measureGPU(j job, r *reporter) error {
+	d, err := cuda.Open(j.UUID, *j.GPU)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	d.Alive = r.alive
+	free, err := d.Free()
+	if err != nil {
+		return err
+	}
+	if d.Integrated {
+		machine, err := ram.Survey()
+		if err != nil {
+			return err
+		}
+		free = min(free, machine.SpareBytes)
+	}
+	l2 := max(1, (d.L2Bytes+mib-1)/mib)
+	flush := max(l2, min(2*l2, budget(free)/3))
+	room := budget(free) - flush
+	if room < leastVRAM {
+		return fmt.Errorf("its memory is too full to measure safely (%d MiB are free beside a CUDA context): %s", free/mib, makeRoom)
+	}
+	sizes, steps := orDefault(j.SizesMiB, DefaultSizesMiB), orDefault(j.GraphMiB, DefaultGraphMiB)
+	reads, _ := fit(sizes, room)
+	copies, copiesShrunk := fit(sizes, room/2)
+	steps, stepsShrunk := fit(steps, room/graphLaunches)
+	if copiesShrunk || stepsShrunk {
+		r.shrunk(free, slices.Max(reads))
+	}
+	if err := d.Reserve(max(slices.Max(reads), 2*slices.Max(copies), graphLaunches*slices.Max(steps))*mib, flush*mib); err != nil {
+		return err
+	}
+	r.send(message{UUID: d.UUID})
+	r.tell(Progress{Device: &DeviceLine{
+		Head: j.head("device"), Name: known(sample.Clean(d.Name)), CC: new(fmt.Sprintf("%d.%d", d.Major, d.Minor)), SMs: &d.SMs,
+		L2Bytes: &d.L2Bytes, BusBits: known(d.BusBits), MemClockKHz: known(d.ClockKHz), TheoreticalGBs: known(d.TheoreticalGBs()),
+	}})
+	if err := timePasses(j, r, testRead, reads, d.Read); err != nil {
+		return err
+	}
+	if err := timePasses(j, r, testCopy, copies, d.Copy); err != nil {
+		return err
+	}
+	return timeGraphs(j, r, d, steps)
+}
+
+func timePasses(j job, r *reporter, test string, sizes []int64, run func(bytes int64, blocksPerSM, iters int) ([]time.Duration, error)) error {
+	for _, size := range sizes {
+		for _, blocksPerSM := range []int{4, 8} {
+			times, err := run(size*mib, blocksPerSM, j.Iters)
+			if err != nil {
+				return err
+			}
+			r.tell(j.pass(test, size*mib, blocksPerSM, times))
+		}
+	}
+	return nil
+}
+
+func timeGraphs(j job, r *reporter, d *cuda.Device, sizes []int64) error {
+	for _, size := range sizes {
+		for _, pdl := range slices.Compact([]bool{false, d.HasPDL()}) {
+			times, err := d.GraphRead(size*mib, graphLaunches, pdl, j.Iters)
+			if err != nil {
+				return err
+			}
+			middle := median(times)
+			r.tell(Progress{Graph: &GraphLine{
+				Head: j.head("graph_read"), BytesPerLaunch: size * mib, Launches: graphLaunches, PDL: pdl, Iters: len(times),
+				UsPerLaunch: float64(middle) / 1e3 / graphLaunches, GBs: gbs(graphLaunches*size*mib, middle),
+			}})
+		}
+	}
+	return nil
+}

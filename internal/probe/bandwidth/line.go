@@ -1,0 +1,99 @@
+package bandwidth
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// Schema is the version of the lines that `llmtop bandwidth --json` prints.
+const Schema = 1
+
+// Progress is one thing to tell while measuring. At most one field is set.
+type Progress struct {
+	Device *DeviceLine `json:"device,omitempty"`
+	Pass   *PassLine   `json:"pass,omitempty"`
+	Graph  *GraphLine  `json:"graph,omitempty"`
+	Note   string      `json:"note,omitempty"`
+}
+
+// Head begins every line.
+type Head struct {
+	Schema int    `json:"schema"`
+	Test   string `json:"test"`
+	// Device is as --device takes it.
+	Device string `json:"device"`
+}
+
+// DeviceLine says what is measured. Threads and Kernel are of RAM, and the other
+// figures of GPUs.
+type DeviceLine struct {
+	Head
+	Name           *string  `json:"name"`
+	CC             *string  `json:"cc"`
+	SMs            *int     `json:"sms"`
+	L2Bytes        *int64   `json:"l2_bytes"`
+	BusBits        *int     `json:"bus_bits"`
+	MemClockKHz    *int     `json:"mem_clock_khz"`
+	TheoreticalGBs *float64 `json:"theoretical_gbs"`
+	Threads        *int     `json:"threads"`
+	Kernel         *string  `json:"kernel"`
+}
+
+// PassLine is a read or a copy of one buffer.
+type PassLine struct {
+	Head
+	Bytes       int64   `json:"bytes"`
+	BlocksPerSM *int    `json:"blocks_per_sm"`
+	Iters       int     `json:"iters"`
+	MsMedian    float64 `json:"ms_median"`
+	// GBs of a copy counts Bytes twice: read, and written.
+	GBs     float64 `json:"gbs"`
+	GBsBest float64 `json:"gbs_best,omitempty"`
+}
+
+// GraphLine is a graph of small reads.
+type GraphLine struct {
+	Head
+	BytesPerLaunch int64   `json:"bytes_per_launch"`
+	Launches       int     `json:"launches"`
+	PDL            bool    `json:"pdl"`
+	Iters          int     `json:"iters"`
+	UsPerLaunch    float64 `json:"us_per_launch"`
+	GBs            float64 `json:"gbs"`
+}
+
+const (
+	testRead = "read"
+	testCopy = "copy"
+)
+
+func (j job) head(test string) Head { return Head{Schema, test, j.label()} }
+
+func (j job) pass(test string, bytes int64, blocksPerSM int, times []time.Duration) Progress {
+	middle := median(times)
+	line := &PassLine{Head: j.head(test), Bytes: bytes, BlocksPerSM: known(blocksPerSM), Iters: len(times), MsMedian: float64(middle) / 1e6}
+	if test == testCopy {
+		line.GBs = gbs(2*bytes, middle)
+	} else {
+		line.GBs, line.GBsBest = gbs(bytes, middle), gbs(bytes, slices.Min(times))
+	}
+	return Progress{Pass: line}
+}
+
+func median(times []time.Duration) time.Duration {
+	sorted := slices.Sorted(slices.Values(times))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+func gbs(bytes int64, took time.Duration) float64 {
+	return math.Round(float64(bytes)/float64(max(took, 1))*1e3) / 1e3
+}
+
+func known[T comparable](v T) *T {
+	var zero T
+	if v == zero {
+		return nil
+	}
+	return &v
+}

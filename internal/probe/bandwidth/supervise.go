@@ -1,0 +1,92 @@
+package bandwidth
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"llmtop/internal/child"
+)
+
+// supervise runs a job in a child process, and ends it if it falls silent.
+func supervise(ctx context.Context, j job, timeout time.Duration, each func(message)) error {
+	self := "/proc/self/exe" // still this program after an upgrade has replaced its file
+	if runtime.GOOS != "linux" {
+		var err error
+		if self, err = os.Executable(); err != nil {
+			return err
+		}
+	}
+	argument, err := json.Marshal(j)
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	cmd := child.Command(running, self, ChildCommand, string(argument))
+	cmd.Args[0] = "llmtop"
+	// CUDA is to number the GPUs as nvidia-smi does.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CUDA_VISIBLE_DEVICES=") })
+	cmd.Env = append(cmd.Env, "CUDA_DEVICE_ORDER=PCI_BUS_ID")
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	// A process stuck in a driver can outlast SIGKILL, so only this goroutine waits for it.
+	messages, ended := make(chan message), make(chan error, 1)
+	go func() {
+		for lines := bufio.NewScanner(out); lines.Scan(); {
+			var m message
+			if json.Unmarshal(lines.Bytes(), &m) != nil {
+				continue // a driver may print too
+			}
+			select {
+			case messages <- m:
+			case <-running.Done():
+			}
+		}
+		ended <- cmd.Wait()
+	}()
+	var last message
+	for {
+		select {
+		case last = <-messages:
+			each(last)
+		case err := <-ended:
+			return cmp.Or(ctx.Err(), outcome(last, err))
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(timeout):
+			if j.GPU == nil {
+				return fmt.Errorf("no progress for %s: the machine is overloaded", timeout)
+			}
+			return outcome(last, fmt.Errorf("%w for %s: see nvidia-smi and dmesg", errHung, timeout))
+		}
+	}
+}
+
+var errHung = errors.New("the NVIDIA driver does not answer")
+
+// outcome goes by the child's last word, as a driver can still crash or hang while closing.
+func outcome(last message, end error) error {
+	switch {
+	case last.Done:
+		return nil
+	case last.Error != "":
+		return errors.New(last.Error)
+	case errors.Is(end, errHung):
+		return end
+	}
+	return fmt.Errorf("the measuring process crashed (%w): see dmesg", cmp.Or(end, errors.New("it ended early")))
+}

@@ -1,0 +1,33 @@
+package gpu
+
+import (
+	"strings"
+
+	"llmtop/internal/sample"
+)
+
+// appleGBs is Apple's published bandwidth of each chip.
+var appleGBs = map[string]float64{
+	"M1": 68.25, "M1 Pro": 200, "M1 Max": 400, "M1 Ultra": 800,
+	"M2": 100, "M2 Pro": 200, "M2 Max": 400, "M2 Ultra": 800,
+	"M3": 100, "M3 Pro": 150, "M3 Max": 400, "M3 Ultra": 819,
+	"M4": 120, "M4 Pro": 273, "M4 Max": 546,
+	"M5": 153,
+}
+
+// cutDownGBs is that of the variants with 14 CPU cores, which have a narrower bus.
+var cutDownGBs = map[string]float64{"M3 Max": 300, "M4 Max": 410}
+
+func appleGPU(brand string, cores int) []sample.GPU {
+	chip, ok := strings.CutPrefix(brand, "Apple ")
+	if !ok {
+		return nil
+	}
+	g := sample.GPU{Maker: sample.Apple, Name: sample.Clean(brand), Device: "apple", Unified: true}
+	if gbs, ok := cutDownGBs[chip]; ok && cores == 14 {
+		g.DatasheetGBs = &gbs
+	} else if gbs, ok := appleGBs[chip]; ok {
+		g.DatasheetGBs = &gbs
+	}
+	return []sample.GPU{g}
+}

@@ -1,0 +1,49 @@
+#include "textflag.h"
+
+// func sumNEON(src []uint64) uint64
+TEXT ·sumNEON(SB), NOSPLIT, $0-32
+	MOVD src_base+0(FP), R0
+	MOVD src_len+8(FP), R1
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	VEOR V18.B16, V18.B16, V18.B16
+	VEOR V19.B16, V19.B16, V19.B16
+
+loop:
+	VLD1.P 64(R0), [V0.D2, V1.D2, V2.D2, V3.D2]
+	VLD1.P 64(R0), [V4.D2, V5.D2, V6.D2, V7.D2]
+	VADD   V0.D2, V16.D2, V16.D2
+	VADD   V1.D2, V17.D2, V17.D2
+	VADD   V2.D2, V18.D2, V18.D2
+	VADD   V3.D2, V19.D2, V19.D2
+	VADD   V4.D2, V16.D2, V16.D2
+	VADD   V5.D2, V17.D2, V17.D2
+	VADD   V6.D2, V18.D2, V18.D2
+	VADD   V7.D2, V19.D2, V19.D2
+	SUBS   $16, R1
+	BGT    loop
+
+	VADD V17.D2, V16.D2, V16.D2
+	VADD V19.D2, V18.D2, V18.D2
+	VADD V18.D2, V16.D2, V16.D2
+	VMOV V16.D[0], R2
+	VMOV V16.D[1], R3
+	ADD  R3, R2
+	MOVD R2, ret+24(FP)
+	RET
+
+// func copyNEON(dst, src []uint64)
+TEXT ·copyNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R2
+	MOVD src_base+24(FP), R0
+	MOVD src_len+32(FP), R1
+
+loop:
+	VLD1.P 64(R0), [V0.D2, V1.D2, V2.D2, V3.D2]
+	VLD1.P 64(R0), [V4.D2, V5.D2, V6.D2, V7.D2]
+	VST1.P [V0.D2, V1.D2, V2.D2, V3.D2], 64(R2)
+	VST1.P [V4.D2, V5.D2, V6.D2, V7.D2], 64(R2)
+	SUBS   $16, R1
+	BGT    loop
+
+	RET

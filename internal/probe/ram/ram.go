@@ -1,0 +1,156 @@
+// Package ram measures how fast all of the machine's usable cores together read
+// and copy its memory. It takes over the scheduler: use it in a process started for it.
+package ram
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	warmUps = 3
+	// A chunk is the unit of work, 256 KiB.
+	chunkWords = 32 << 10
+	chunkBytes = chunkWords * 8
+)
+
+// Meter holds the memory to measure on, and a thread for each core.
+type Meter struct {
+	alive   func()
+	kernel  kernel
+	mapping []byte
+	words   []uint64
+	workers []chan func()
+	// next is the chunk where the next run starts. Runs go round the whole memory,
+	// so that even a short one never finds its data in a cache.
+	next int
+}
+
+// Open takes that much memory, a whole number of MiB. It calls alive after each run.
+func Open(bytes int64, alive func()) (*Meter, error) {
+	mapping, err := unix.Mmap(-1, 0, int(bytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, fmt.Errorf("cannot take %d MiB of RAM: %w", bytes>>20, err)
+	}
+	useHugePages(mapping)
+	m := &Meter{alive: alive, kernel: fastest(), mapping: mapping, words: unsafe.Slice((*uint64)(unsafe.Pointer(&mapping[0])), bytes/8)}
+
+	runtime.SetDefaultGOMAXPROCS() // follows the affinity mask and the cgroup's CPU limit
+	m.workers = make([]chan func(), runtime.GOMAXPROCS(0))
+	for i := range m.workers {
+		m.workers[i] = make(chan func(), 1)
+		go func() {
+			runtime.LockOSThread()
+			pin(i, len(m.workers))
+			for work := range m.workers[i] {
+				work()
+			}
+		}()
+	}
+	// A page lands on the NUMA node of the thread that first writes it.
+	m.pass(m.chunks(), m.fill)
+	return m, nil
+}
+
+// Close gives the memory and the threads back.
+func (m *Meter) Close() {
+	for _, w := range m.workers {
+		close(w)
+	}
+	_ = unix.Munmap(m.mapping) // it fails only for a range that is not mapped
+}
+
+// Threads is how many cores take part.
+func (m *Meter) Threads() int { return len(m.workers) }
+
+// Kernel names the instructions in use.
+func (m *Meter) Kernel() string { return m.kernel.name }
+
+func (m *Meter) chunks() int { return len(m.words) / chunkWords }
+
+func (m *Meter) chunk(i int) []uint64 { return m.words[i*chunkWords:][:chunkWords] }
+
+// fill makes each page differ, so that none can be shared, and each chunk sum to zero.
+func (m *Meter) fill(i int) {
+	words := m.chunk(i)
+	for j := 0; j < chunkWords; j += 2 {
+		words[j] = uint64(i*chunkWords+j+1) * 0x9e3779b97f4a7c15
+		words[j+1] = -words[j]
+	}
+}
+
+// Read times reads of that many bytes.
+func (m *Meter) Read(bytes int64, iters int) ([]time.Duration, error) {
+	n := int(bytes / chunkBytes)
+	var wrong atomic.Bool
+	times := m.time(n, n, iters, func(i int) {
+		if m.kernel.sum(m.chunk(i)) != 0 {
+			wrong.Store(true)
+		}
+	})
+	if wrong.Load() {
+		return nil, errors.New("RAM did not give back what was written to it")
+	}
+	return times, nil
+}
+
+// Copy times copies of that many bytes, which is half the memory at most.
+func (m *Meter) Copy(bytes int64, iters int) []time.Duration {
+	n := int(bytes / chunkBytes)
+	return m.time(n, 2*n, iters, func(i int) { m.kernel.copy(m.chunk(i+n), m.chunk(i)) })
+}
+
+// time repeats work on n chunks, which touches span chunks in all.
+func (m *Meter) time(n, span, iters int, work func(chunk int)) []time.Duration {
+	var times []time.Duration
+	for range warmUps + iters {
+		if m.next+span > m.chunks() {
+			m.next = 0
+		}
+		times = append(times, m.pass(n, func(i int) { work(m.next + i) }))
+		m.next += span
+		m.alive()
+	}
+	return times[warmUps:]
+}
+
+// pass shares n chunks out, and times them from the first start to the last end.
+// A thread that is done helps the others, so that slow cores hold nothing up.
+func (m *Meter) pass(n int, work func(chunk int)) time.Duration {
+	threads := len(m.workers)
+	shares := make([]struct {
+		taken atomic.Int64
+		_     [120]byte // a cache line each
+	}, threads)
+	starts, ends := make([]time.Duration, threads), make([]time.Duration, threads)
+	origin := time.Now()
+	var done sync.WaitGroup
+	done.Add(threads)
+	for t, worker := range m.workers {
+		worker <- func() {
+			defer done.Done()
+			starts[t] = time.Since(origin)
+			for k := range threads {
+				s := (t + k) % threads
+				for {
+					i := s*n/threads + int(shares[s].taken.Add(1)) - 1
+					if i >= (s+1)*n/threads {
+						break
+					}
+					work(i)
+					ends[t] = time.Since(origin)
+				}
+			}
+		}
+	}
+	done.Wait()
+	return slices.Max(ends) - slices.Min(starts)
+}
