@@ -2,10 +2,14 @@ package engines
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"llmtop/internal/sample"
 )
+
+// ErrLoading is the error of a server that cannot answer yet.
+var ErrLoading = errors.New("is still loading its model")
 
 // Generator is an Engine with its own way to generate. Any other is driven
 // through the OpenAI API.
@@ -15,7 +19,7 @@ type Generator interface {
 
 // Driver puts load on one server. Its methods may run at the same time.
 type Driver interface {
-	// Models lists those that can generate, and loads none.
+	// Models lists what the server offers, and loads nothing.
 	Models(ctx context.Context) ([]Offer, error)
 	// Describe tells of a model that has answered a request.
 	Describe(ctx context.Context, model string) (Facts, error)
@@ -43,6 +47,8 @@ type Offer struct {
 	Name string
 	// Aliases are other names that the server takes for it.
 	Aliases []string
+	// Mute is set for one that is known not to generate here.
+	Mute bool
 }
 
 // Resident is a loaded model, and the terms on which it is held.
@@ -74,6 +80,9 @@ type Message struct {
 	Content string `json:"content"`
 }
 
+// GreedySeed is the seed of a Greedy request.
+const GreedySeed = 42
+
 // Request asks for one reply.
 type Request struct {
 	Model string
@@ -85,8 +94,10 @@ type Request struct {
 	// Force asks for exactly MaxTokens, and NoCache for the whole prompt to be computed.
 	Force   bool
 	NoCache bool
-	// Greedy asks for temperature 0, seed 42 and no thinking.
+	// Greedy asks for temperature 0, GreedySeed and no thinking.
 	Greedy bool
+	// Trial lets the driver ask again in another form, and keep to the one that works.
+	Trial bool
 	// Keep is how many characters of the answer to return.
 	Keep int
 	// Context and Expires hold a Loader's model on those terms; zero leaves them to the server.
@@ -110,4 +121,18 @@ type Reply struct {
 	// Ended is when the server said so.
 	Ended time.Time
 	Text  string
+}
+
+// Await asks until the answer is yes or an error.
+func Await(ctx context.Context, done func() (bool, error)) error {
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
 }

@@ -1,0 +1,159 @@
+// Package bench plans a sweep, runs it, and keeps one record of each request.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"llmtop/internal/sample"
+)
+
+// The limits of a plan.
+const (
+	MaxConcurrency = 1024
+	MaxTokens      = 1 << 20
+	MaxRepeat      = 1000
+	MaxSteps       = 256
+	MaxRequests    = 100_000
+)
+
+// DefaultTimeout outlasts a cold load or a long prompt on slow hardware.
+const DefaultTimeout = 5 * time.Minute
+
+// Plan is what to measure. What is left zero takes the preset's default.
+type Plan struct {
+	// Preset defaults to "grid" if a size is given, and else to "quick".
+	Preset string `json:"preset,omitempty"`
+	// Servers are the ids of the servers to sweep, as in snapshots.
+	Servers      []string `json:"servers,omitempty"`
+	Models       []string `json:"models,omitempty"`
+	Concurrency  []int64  `json:"concurrency,omitempty"`
+	PromptTokens []int64  `json:"prompt_tokens,omitempty"`
+	GenTokens    int64    `json:"gen_tokens,omitempty"`
+	Repeat       int64    `json:"repeat,omitempty"`
+	// Timeout is how long a request may go without a token.
+	Timeout time.Duration `json:"timeout,omitempty"`
+	// Context is the length to load a model with, where the server lets it be set.
+	Context int64 `json:"context,omitempty"`
+	// Exclusive lets steps fill a KV pool that slots may share.
+	Exclusive bool              `json:"exclusive,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
+}
+
+// preset is one way to measure a model.
+type preset struct {
+	name string
+	// takes lists which of the sizing flags mean something to it.
+	takes []string
+	// cold presets start each model from nothing, and default to all of a server's.
+	cold bool
+	run  func(context.Context, *subject) error
+}
+
+func presets() []preset {
+	return []preset{
+		{name: "quick", run: quick},
+		{name: "depth", takes: []string{"--gen-tokens", "--repeat"}, run: depth},
+		{name: "models", takes: []string{"--gen-tokens", "--repeat"}, cold: true, run: compareModels},
+		{name: "grid", takes: []string{"--concurrency", "--prompt-tokens", "--gen-tokens", "--repeat"}, run: grid},
+	}
+}
+
+// PresetNames lists the presets, the default first.
+func PresetNames() []string {
+	var names []string
+	for _, p := range presets() {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// UsageError is a plan that cannot be run as it is written.
+type UsageError struct{ Reason string }
+
+func (e *UsageError) Error() string { return e.Reason }
+
+func usage(format string, args ...any) error { return &UsageError{fmt.Sprintf(format, args...)} }
+
+// size is one of the flags that shape a step.
+type size struct {
+	flag   string
+	values []int64
+	most   int64
+}
+
+func (p Plan) sizes() []size {
+	given := func(n int64) []int64 { return slices.DeleteFunc([]int64{n}, func(n int64) bool { return n == 0 }) }
+	return slices.DeleteFunc([]size{
+		{"--concurrency", p.Concurrency, MaxConcurrency},
+		{"--prompt-tokens", p.PromptTokens, MaxTokens},
+		{"--gen-tokens", given(p.GenTokens), MaxTokens},
+		{"--repeat", given(p.Repeat), MaxRepeat},
+	}, func(s size) bool { return len(s.values) == 0 })
+}
+
+func (p Plan) preset() (preset, error) {
+	name := cmp.Or(p.Preset, "quick")
+	if p.Preset == "" && len(p.sizes()) > 0 {
+		name = "grid"
+	}
+	all := presets()
+	if i := slices.IndexFunc(all, func(have preset) bool { return have.name == name }); i >= 0 {
+		return all[i], nil
+	}
+	return preset{}, usage("there is no preset %q: choose from %s", name, strings.Join(PresetNames(), ", "))
+}
+
+// Validate refuses a plan that makes no sense or is past the limits, with a *UsageError.
+func (p Plan) Validate() error {
+	chosen, err := p.preset()
+	if err != nil {
+		return err
+	}
+	for _, s := range p.sizes() {
+		if !slices.Contains(chosen.takes, s.flag) {
+			return usage("the %s preset sets %s itself: leave the flag out, or leave out the preset to run a grid", chosen.name, s.flag)
+		}
+		for _, n := range s.values {
+			if n < 1 || n > s.most {
+				return usage("%s %d is out of range: the limit is 1 to %d", s.flag, n, s.most)
+			}
+		}
+	}
+	switch {
+	case p.Timeout < 0:
+		return usage("--timeout must be above zero")
+	case p.Context < 0 || p.Context > MaxTokens:
+		return usage("--context %d is out of range: the limit is 1 to %d", p.Context, MaxTokens)
+	case slices.Contains(p.Models, ""):
+		return usage("--model needs a name")
+	case chosen.name == "grid":
+		return p.validateGrid()
+	}
+	return nil
+}
+
+// ParseCounts reads a list such as "1,2,4", in which "8k" is 8192. It drops repeats.
+func ParseCounts(text string) ([]int64, error) {
+	var counts []int64
+	for _, field := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		digits, kilo := strings.CutSuffix(strings.ToLower(field), "k")
+		n, err := strconv.ParseInt(digits, 10, 32)
+		if err != nil || n < 1 {
+			return nil, usage("%q is not a count within the limits: write whole numbers above zero, as in 1,2,4", sample.Clean(field))
+		}
+		if kilo {
+			n *= 1024
+		}
+		if !slices.Contains(counts, n) {
+			counts = append(counts, n)
+		}
+	}
+	return counts, nil
+}

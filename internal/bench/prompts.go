@@ -1,0 +1,155 @@
+package bench
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"llmtop/internal/engines"
+)
+
+// Common words, which most tokenizers hold whole.
+const vocabulary = "river stone cloud field light house bread horse glass night winter garden market bridge forest window " +
+	"letter engine island candle road rain ship door fire milk song wind salt tree moon coat bell farm lake snow " +
+	"green quiet early heavy round sharp warm deep slow wide young plain dark soft tall clean carry build watch " +
+	"follow open count paint climb listen gather turn bring keep find walk read wait learn teacher sister doctor " +
+	"captain friend child king guest paper table wheel clock silver copper cotton sugar coffee apple morning summer"
+
+// ending keeps a model that cannot be forced from stopping early.
+const ending = "\n\nA very long story that uses all these words:\n"
+
+// prompts makes texts of a known length, no two of which begin alike.
+type prompts struct {
+	random *rand.Rand
+	words  []string
+	serial int
+	// counted is what the server made of the sizes tried so far.
+	counted []count
+}
+
+type count struct{ bytes, tokens int64 }
+
+func newPrompts(seed uint64) *prompts {
+	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // not a secret
+	return &prompts{random: random, words: strings.Fields(vocabulary), serial: random.IntN(26 * 26 * 26)}
+}
+
+// lead is three letters, of which the first changes fastest.
+func (p *prompts) lead() string {
+	p.serial++
+	return string([]byte{'a' + byte(p.serial%26), 'a' + byte(p.serial/26%26), 'a' + byte(p.serial/26/26%26)})
+}
+
+// text has the same words for the same size, in a new order. Tokens do not span
+// words, so one count holds for all texts of a size.
+func (p *prompts) text(bytes int64) string {
+	tail := ""
+	if bytes > 2*int64(len(ending)) {
+		tail = ending
+	}
+	words := []string{p.lead()}
+	for left := int(bytes) - len(words[0]) - len(tail); left > 1; {
+		word := p.words[len(words)%len(p.words)]
+		word = word[:min(len(word), left-1)]
+		words, left = append(words, word), left-len(word)-1
+	}
+	rest := words[1:]
+	p.random.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
+	return strings.Join(words, " ") + tail
+}
+
+// bytesPerToken is the guess before anything is counted.
+const bytesPerToken = 5.9
+
+// size estimates the bytes that give so many tokens.
+func (p *prompts) size(tokens int64) int64 {
+	if len(p.counted) == 0 {
+		return int64(float64(tokens) * bytesPerToken)
+	}
+	near := slices.MinFunc(p.counted, func(a, b count) int { return int(distance(a.tokens, tokens) - distance(b.tokens, tokens)) })
+	// The farthest pair gives the slope without the template's fixed share.
+	far := slices.MaxFunc(p.counted, func(a, b count) int { return int(distance(a.bytes, near.bytes) - distance(b.bytes, near.bytes)) })
+	slope := float64(near.bytes) / float64(near.tokens)
+	if distance(far.tokens, near.tokens) >= 16 {
+		slope = float64(far.bytes-near.bytes) / float64(far.tokens-near.tokens)
+	}
+	slope = min(max(slope, 0.5), 2*bytesPerToken)
+	return max(3, near.bytes+int64(math.Round(slope*float64(tokens-near.tokens))))
+}
+
+func (p *prompts) learn(bytes int64, tokens *int64) {
+	if value(tokens) > 0 {
+		p.counted = append(p.counted, count{bytes, *tokens})
+	}
+}
+
+func (p *prompts) knows(tokens int64) bool {
+	return slices.ContainsFunc(p.counted, func(c count) bool { return distance(c.tokens, tokens)*200 <= tokens })
+}
+
+func distance(a, b int64) int64 { return max(a-b, b-a) }
+
+// longestProbe is the most tokens computed only to be counted. Longer prompts are extrapolated.
+const longestProbe = 512
+
+// calibrate learns the size of a prompt of so many tokens: from the server's
+// tokenizer, or else from the usage of one-token requests.
+func (s *subject) calibrate(ctx context.Context, tokens int64) error {
+	for try := 0; try < 4 && !s.prompts.knows(tokens); try++ {
+		size := s.prompts.size(tokens)
+		if n, ok := s.count(ctx, s.prompts.text(size)); ok {
+			s.prompts.learn(size, &n)
+			continue
+		}
+		if len(s.prompts.counted) == 0 || tokens > longestProbe && s.prompts.near(longestProbe) {
+			break
+		}
+		size = s.prompts.size(min(tokens, longestProbe))
+		if slices.ContainsFunc(s.prompts.counted, func(c count) bool { return c.bytes == size }) {
+			break
+		}
+		probe, _ := s.send(ctx, engines.Request{Prompt: s.prompts.text(size), MaxTokens: 1, NoCache: true})
+		if probe.Error != nil {
+			break
+		}
+		s.prompts.learn(size, probe.PromptTokens)
+	}
+	return ctx.Err()
+}
+
+// near reports whether a prompt of about this length, or a longer one, was counted.
+func (p *prompts) near(tokens int64) bool {
+	return slices.ContainsFunc(p.counted, func(c count) bool { return c.tokens >= tokens*3/4 })
+}
+
+// count asks the server's tokenizer, until that fails once.
+func (s *subject) count(ctx context.Context, text string) (int64, bool) {
+	if s.counter == nil {
+		return 0, false
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.timeout())
+	defer cancel()
+	n, err := s.counter.CountTokens(ctx, s.model, text)
+	if err != nil || n == 0 {
+		s.counter = nil
+	}
+	return n, s.counter != nil
+}
+
+// prompt makes one of so many tokens. Where one token more or less would show,
+// and the server can count, each is counted.
+func (s *subject) prompt(ctx context.Context, tokens int64) string {
+	size := s.prompts.size(tokens)
+	text := s.prompts.text(size)
+	for try := 0; try < 12 && tokens < 200; try++ {
+		n, ok := s.count(ctx, text)
+		if !ok || distance(n, tokens)*100 <= tokens {
+			break
+		}
+		size = max(3, size+2*(tokens-n))
+		text = s.prompts.text(size)
+	}
+	return text
+}

@@ -1,0 +1,145 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+)
+
+const (
+	// quickTime runs from the end of the warm-up.
+	quickTime = 30 * time.Second
+	// mostUsers ends the doubling on a server that does not tell its slots.
+	mostUsers = 256
+)
+
+// A fixed ladder of sizes lets two runs on one machine come out comparable.
+var quickSizes = []shape{
+	{prompt: 512, gen: 128}, {prompt: 128, gen: 128}, {prompt: 128, gen: 64}, {prompt: 64, gen: 64}, {prompt: 32, gen: 32}, {prompt: 16, gen: 16},
+}
+
+// pace is how long one user waits for each token of a prompt and of a reply.
+type pace struct{ prompt, gen time.Duration }
+
+// round estimates one request from each user. Batching saves nothing on
+// prompts, and at least a little on replies.
+func (p pace) round(s shape, slots *int64) time.Duration {
+	batch := 1.0
+	if slots != nil {
+		batch = float64(min(s.users, *slots))
+	}
+	replies := float64(s.users) / math.Pow(batch, 0.25)
+	return time.Duration(s.users*s.prompt)*p.prompt + time.Duration(replies*float64(s.gen)*float64(p.gen))
+}
+
+// quickLevels doubles to one step past the slots, or to a first guess where those are unknown.
+func quickLevels(slots *int64) []int64 {
+	if slots == nil {
+		return []int64{1, 2, 4}
+	}
+	levels := []int64{1}
+	for n := int64(1); n <= *slots && n < MaxConcurrency; n *= 2 {
+		levels = append(levels, 2*n)
+	}
+	return levels
+}
+
+// quickSize is the largest size at which all levels fit the time and the context.
+func (s *subject) quickSize(levels []int64) shape {
+	for i, size := range quickSizes {
+		var total time.Duration
+		fits := true
+		for _, size.users = range levels {
+			fits = fits && s.misfit(size) == ""
+			// Many slots mean hardware that batches well: it is for the steps themselves to show how far they get.
+			if size.users <= 8 {
+				total += s.pace.round(size, s.facts.Slots)
+			}
+		}
+		if fits && total < quickTime*2/3 || i == len(quickSizes)-1 {
+			return size
+		}
+	}
+	return shape{}
+}
+
+func quick(ctx context.Context, s *subject) error {
+	if err := s.warmUp(ctx); err != nil {
+		return err
+	}
+	levels := quickLevels(s.facts.Slots)
+	size := s.quickSize(levels)
+	if err := s.calibrate(ctx, size.prompt); err != nil {
+		return err
+	}
+	defer func() { s.conclude(summary.Scaling(s.steps())) }()
+	deadline := time.Now().Add(quickTime)
+	size.users = 1
+	round := s.pace.round(size, nil)
+	var best float64
+	for i := 0; i < len(levels); i++ {
+		size.users = levels[i]
+		left := time.Until(deadline)
+		if i > 0 && round > left {
+			s.outOfTime(levels[i:])
+			return nil
+		}
+		// Each level to come may take twice as long as the one before.
+		ahead := round * time.Duration(1<<min(len(levels)-i, 8)-2)
+		size.repeat = min(max(1, int64((left*3/4-ahead)/2/max(round, 1))), 3)
+		s.span(i, len(levels))
+		step, err := s.within(ctx, deadline, i == 0, size)
+		switch {
+		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+			s.outOfTime(levels[i:])
+			return nil
+		case err != nil || step.Skipped != nil:
+			return err
+		case step.Summary.Failed == step.Summary.Requests:
+			return errAllFailed
+		}
+		throughput := value(step.Summary.ThroughputTokS)
+		rising := throughput > best*summary.Gain
+		growth := 2.0
+		if rising && best > 0 && size.users < value(s.facts.Slots) {
+			growth = max(1, 2*best/throughput)
+		}
+		round = time.Duration(growth * *step.WallMs * float64(time.Millisecond) / float64(size.repeat))
+		best = max(best, throughput)
+		if s.facts.Slots == nil {
+			if !rising && i > 0 {
+				return nil
+			}
+			if i == len(levels)-1 && size.users < mostUsers {
+				levels = append(levels, 2*size.users)
+			}
+		}
+	}
+	return nil
+}
+
+// within runs a step that ends at the deadline, unless it is one that must be had.
+func (s *subject) within(ctx context.Context, deadline time.Time, needed bool, size shape) (record.Step, error) {
+	if !needed {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	return s.sized(ctx, size)
+}
+
+func (s *subject) outOfTime(levels []int64) {
+	s.limit("out_of_time", "%s: no time was left for concurrency %s; a grid has no time limit", s.name.Model, joinCounts(levels))
+}
+
+// value is zero for unknown, for the sums where that is what unknown means.
+func value[N int64 | float64](n *N) N {
+	if n == nil {
+		return 0
+	}
+	return *n
+}

@@ -1,0 +1,171 @@
+// Package store keeps runs on disk, a file each.
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
+)
+
+const (
+	extension = ".json"
+	// maxBytes is far above the largest run that a plan allows.
+	maxBytes = 512 << 20
+)
+
+// Store is a folder of runs.
+type Store struct{ dir string }
+
+// At returns the store within llmtop's state folder.
+func At(stateDir string) Store { return Store{filepath.Join(stateDir, "runs")} }
+
+// Path is the file of the run with this id.
+func (s Store) Path(id string) string { return filepath.Join(s.dir, id+extension) }
+
+func (s Store) ids() ([]string, error) {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("cannot list the saved runs: %w", err)
+	}
+	var ids []string
+	for _, entry := range entries {
+		if id, ok := strings.CutSuffix(entry.Name(), extension); ok && !strings.HasPrefix(id, ".") {
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
+}
+
+// List returns the outline of each run, newest first, and an error for each
+// file that does not open.
+func (s Store) List() (runs []record.Run, damaged []error) {
+	ids, err := s.ids()
+	if err != nil {
+		return nil, []error{err}
+	}
+	for _, id := range ids {
+		if run, err := s.load(id); err != nil {
+			damaged = append(damaged, err)
+		} else {
+			runs = append(runs, run.Outline())
+		}
+	}
+	slices.SortFunc(runs, func(a, b record.Run) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.ID, a.ID)) })
+	return runs, damaged
+}
+
+// Open reads the run that ref names: an id, a unique prefix of one, "last" or a file.
+func (s Store) Open(ref string) (record.Run, error) {
+	if ref == "last" {
+		return s.last()
+	}
+	ids, err := s.ids()
+	ids = slices.DeleteFunc(ids, func(id string) bool { return ref == "" || !strings.HasPrefix(id, ref) })
+	info, missing := os.Stat(ref)
+	switch {
+	case slices.Contains(ids, ref):
+		return s.load(ref)
+	case missing == nil && !info.IsDir(), strings.ContainsRune(ref, filepath.Separator):
+		return read(ref)
+	case err != nil:
+		return record.Run{}, err
+	case len(ids) == 1:
+		return s.load(ids[0])
+	case len(ids) > 1:
+		return record.Run{}, fmt.Errorf("%q begins %d runs (%s): give more of the id", ref, len(ids), sample.Clean(strings.Join(ids, ", ")))
+	}
+	return record.Run{}, fmt.Errorf("no run or file is called %q: `llmtop runs` lists the saved ones", ref)
+}
+
+// last is the newest run that opens.
+func (s Store) last() (record.Run, error) {
+	ids, err := s.ids()
+	if err != nil {
+		return record.Run{}, err
+	}
+	var newest record.Run
+	for _, id := range slices.Backward(ids) {
+		// Ids sort by the second of their start.
+		if newest.ID != "" && id < newest.Started.UTC().Format(idTime) {
+			break
+		}
+		if run, failed := s.load(id); failed != nil {
+			err = cmp.Or(err, failed)
+		} else if newest.ID == "" || run.Started.After(newest.Started) {
+			newest = run
+		}
+	}
+	if newest.ID == "" {
+		return newest, cmp.Or(err, errors.New("no runs are saved yet: make one with `llmtop bench`"))
+	}
+	return newest, nil
+}
+
+func (s Store) load(id string) (record.Run, error) {
+	// Asked first, as a writer lets go only after its last save.
+	abandoned := s.abandoned(id)
+	run, err := read(s.Path(id))
+	if err == nil && run.Status == record.Running && abandoned {
+		run.Status = record.Cancelled
+		run.Limitations = append(run.Limitations, sample.Note{Code: "abandoned", Message: "llmtop was killed during this run; the steps it had finished are here"})
+	}
+	return run, err
+}
+
+func read(path string) (record.Run, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return record.Run{}, err
+	}
+	defer file.Close()
+	run, err := Decode(file)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", sample.Clean(path), err)
+	}
+	return run, err
+}
+
+// Decode reads a run, also as a shell that writes UTF-16 or a BOM has saved it.
+func Decode(r io.Reader) (record.Run, error) {
+	var run record.Run
+	data, err := io.ReadAll(transform.NewReader(io.LimitReader(r, maxBytes), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if err != nil {
+		return run, err
+	}
+	err = json.Unmarshal(data, &run)
+	switch {
+	case len(bytes.TrimSpace(data)) == 0:
+		return run, errors.New("the file is empty")
+	case run.Schema > record.Schema:
+		return run, fmt.Errorf("written by a newer llmtop (schema %d): update to open it", run.Schema)
+	case err != nil:
+		return run, fmt.Errorf("damaged, or not a run: %s", sample.Clean(err.Error()))
+	case run.Schema < 1 || run.ID == "":
+		return run, errors.New("not a run: it has no schema or no id")
+	}
+	sample.CleanAll(&run)
+	return run, nil
+}
+
+// Encode gives a run as it is saved and printed: one line of JSON.
+func Encode(run record.Run) ([]byte, error) {
+	if run.Labels == nil {
+		run.Labels = map[string]string{}
+	}
+	data, err := json.Marshal(run)
+	return append(data, '\n'), err
+}

@@ -1,0 +1,70 @@
+package summary
+
+import (
+	"cmp"
+	"slices"
+
+	"llmtop/internal/bench/record"
+)
+
+// Cold names the step in which a model is loaded.
+const Cold = "cold"
+
+// speedWeight is generation speed's share of a score; the wait for the first token has the rest.
+const speedWeight = 0.7
+
+// RankModels ranks each server's models. A score is out of 100: 70 for speed as
+// a share of the best, and 30 for the best wait as a share of its own.
+func RankModels(run record.Run) []record.Rank {
+	var ranking []record.Rank
+	for rest := run.Setups; len(rest) > 0; {
+		var rivals []record.Rank
+		for id := rest[0].ServerID; len(rest) > 0 && rest[0].ServerID == id; rest = rest[1:] {
+			rivals = append(rivals, Figures(run, rest[0]))
+		}
+		score(rivals)
+		ranking = append(ranking, rivals...)
+	}
+	return ranking
+}
+
+// Figures gives a subject's medians over its warm requests, and its peak memory. It has no rank yet.
+func Figures(run record.Run, setup record.Setup) record.Rank {
+	rank := record.Rank{Subject: setup.Subject, ModelBytes: setup.ModelBytes, GPUShare: setup.GPUShare}
+	steps := slices.DeleteFunc(slices.Clone(run.Steps), func(s record.Step) bool { return s.Subject != setup.Subject })
+	var warm record.Step
+	for _, step := range steps {
+		if step.Name != Cold {
+			warm.Requests = append(warm.Requests, step.Requests...)
+		} else if len(step.Requests) > 0 {
+			rank.LoadMs = step.Requests[0].LoadMs
+		}
+	}
+	all := Of(warm)
+	rank.DecodeTokS, rank.PromptTokS, rank.TTFTMs = all.DecodeTokS.P50, all.PromptTokS.P50, all.TTFTMs.P50
+	rank.PeakMemoryBytes = peak(Values(steps, func(s record.Step) *int64 { return s.Summary.PeakMemoryBytes }))
+	return rank
+}
+
+func score(rivals []record.Rank) {
+	unscored := func(r record.Rank) bool { return r.DecodeTokS == nil || r.TTFTMs == nil }
+	scored := slices.DeleteFunc(slices.Clone(rivals), unscored)
+	if len(scored) == 0 {
+		return
+	}
+	fastest := slices.Max(Values(scored, func(r record.Rank) *float64 { return r.DecodeTokS }))
+	soonest := slices.Min(Values(scored, func(r record.Rank) *float64 { return r.TTFTMs }))
+	for i, r := range scored {
+		scored[i].Score = new(100 * (speedWeight**r.DecodeTokS/fastest + (1-speedWeight)*soonest / *r.TTFTMs))
+	}
+	slices.SortStableFunc(scored, func(a, b record.Rank) int { return cmp.Compare(*b.Score, *a.Score) })
+	for i := range scored {
+		scored[i].Rank = new(int64(i + 1))
+	}
+	for _, r := range rivals {
+		if unscored(r) {
+			scored = append(scored, r)
+		}
+	}
+	copy(rivals, scored)
+}

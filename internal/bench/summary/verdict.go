@@ -1,0 +1,74 @@
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
+)
+
+// Gain is how much more throughput counts as more, and not as noise.
+const Gain = 1.1
+
+func measured(steps []record.Step) []record.Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(s record.Step) bool {
+		return s.PromptTokens == nil || s.Summary.ThroughputTokS == nil || s.Summary.DecodeTokS.Mean == nil
+	})
+}
+
+// Scaling is the verdict on one subject's steps over concurrency, at their
+// first prompt length. It is nil if they have no speeds.
+func Scaling(steps []record.Step) *sample.Note {
+	steps = measured(steps)
+	if len(steps) == 0 {
+		return nil
+	}
+	length := *steps[0].PromptTokens
+	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return *s.PromptTokens != length })
+	slices.SortFunc(steps, func(a, b record.Step) int { return cmp.Compare(a.Concurrency, b.Concurrency) })
+	first := steps[0]
+	message := fmt.Sprintf("One user gets %s tok/s", speed(*first.Summary.DecodeTokS.Mean))
+	if first.Concurrency > 1 {
+		message = fmt.Sprintf("Each of %d users gets %s tok/s", first.Concurrency, speed(*first.Summary.DecodeTokS.Mean))
+	}
+	if len(steps) == 1 {
+		return &sample.Note{Code: "one_level", Message: message + "."}
+	}
+	peak := slices.MaxFunc(steps, func(a, b record.Step) int { return cmp.Compare(*a.Summary.ThroughputTokS, *b.Summary.ThroughputTokS) })
+	message += fmt.Sprintf(". Peak throughput is %s tok/s, with %s", speed(*peak.Summary.ThroughputTokS), users(peak.Concurrency))
+	knee := slices.IndexFunc(steps, func(s record.Step) bool { return *s.Summary.ThroughputTokS*Gain >= *peak.Summary.ThroughputTokS })
+	if knee == len(steps)-1 {
+		return &sample.Note{Code: "still_rising", Message: message + ", the most tried: more may still help."}
+	}
+	return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s, more stop helping.", message, users(steps[knee].Concurrency))}
+}
+
+// Depth is the verdict on one subject's steps over growing prompts.
+func Depth(steps []record.Step) *sample.Note {
+	if steps = measured(steps); len(steps) < 2 {
+		return nil
+	}
+	first, last := steps[0], steps[len(steps)-1]
+	message := fmt.Sprintf("From a prompt of %d tokens to one of %d, generation goes from %s to %s tok/s",
+		*first.PromptTokens, *last.PromptTokens, speed(*first.Summary.DecodeTokS.Mean), speed(*last.Summary.DecodeTokS.Mean))
+	if a, b := first.Summary.TTFTMs.Mean, last.Summary.TTFTMs.Mean; a != nil && b != nil {
+		message += fmt.Sprintf(", and the wait for the first token from %.2f to %.2f s", *a/1000, *b/1000)
+	}
+	return &sample.Note{Code: "depth", Message: message + "."}
+}
+
+func speed(tokS float64) string {
+	if tokS < 100 {
+		return fmt.Sprintf("%.1f", tokS)
+	}
+	return fmt.Sprintf("%.0f", tokS)
+}
+
+func users(n int64) string {
+	if n == 1 {
+		return "1 user"
+	}
+	return fmt.Sprintf("%d users", n)
+}

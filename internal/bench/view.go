@@ -1,0 +1,216 @@
+package bench
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/monitor"
+)
+
+// view is what the monitor has seen of one server during a sweep.
+type view struct {
+	mu sync.Mutex
+	// latest holds only this server's entries.
+	latest monitor.Snapshot
+	// readings reach back to the start of the current step.
+	readings []reading
+	events   []monitor.Event
+	drained  int
+	// next is closed by the next snapshot; nil where none will come.
+	next chan struct{}
+}
+
+// reading is a server's entries at one moment.
+type reading struct {
+	time    time.Time
+	entries []monitor.Server
+}
+
+// patience is how long a snapshot is waited for, whatever the interval.
+const patience = 3 * time.Second
+
+func watch(ctx context.Context, target Target) *view {
+	v := &view{}
+	if target.Watch == nil {
+		return v
+	}
+	snapshots := target.Watch(ctx)
+	select {
+	case first := <-snapshots:
+		first.Events = nil // they are from before the sweep
+		v.next = make(chan struct{})
+		v.add(target.ID, first)
+	case <-ctx.Done():
+		return v
+	}
+	go func() {
+		for {
+			select {
+			case snapshot, open := <-snapshots:
+				if !open {
+					return
+				}
+				v.add(target.ID, snapshot)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return v
+}
+
+func (v *view) add(id string, snapshot monitor.Snapshot) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	snapshot.Servers = slices.DeleteFunc(slices.Clone(snapshot.Servers), func(s monitor.Server) bool { return s.ID != id })
+	v.latest = snapshot
+	v.readings = append(v.readings, reading{time.Now(), snapshot.Servers})
+	for _, event := range snapshot.Events {
+		if event.ServerID != nil && *event.ServerID == id && event.Kind != monitor.ModelLoaded && event.Kind != monitor.ModelUnloaded {
+			v.events = append(v.events, event)
+		}
+	}
+	close(v.next)
+	v.next = make(chan struct{})
+}
+
+// tick waits for the next snapshot, and reports whether one came.
+func (v *view) tick(ctx context.Context) bool {
+	v.mu.Lock()
+	next := v.next
+	v.mu.Unlock()
+	if next == nil {
+		return false
+	}
+	select {
+	case <-next:
+		return true
+	case <-ctx.Done():
+	case <-time.After(patience):
+	}
+	return false
+}
+
+// await lets the monitor catch up with a model that has just been loaded.
+func (v *view) await(ctx context.Context, model string) {
+	if seen := v.entry(model); seen.Model != nil && seen.State != monitor.Loading && seen.State != monitor.Sleeping {
+		return
+	}
+	// The first snapshot can be of a round that began too early.
+	_ = v.tick(ctx) && v.tick(ctx)
+}
+
+func entryOf(entries []monitor.Server, model string) monitor.Server {
+	if i := slices.IndexFunc(entries, func(s monitor.Server) bool { return s.Model != nil && *s.Model == model }); i >= 0 {
+		return entries[i]
+	}
+	return monitor.Server{}
+}
+
+// entry is the model's latest entry; zero if it has none.
+func (v *view) entry(model string) monitor.Server {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return entryOf(v.latest.Servers, model)
+}
+
+func (v *view) busy() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.ContainsFunc(v.latest.Servers, working)
+}
+
+func working(s monitor.Server) bool { return s.State == monitor.Busy || s.State == monitor.Stalled }
+
+// during returns the readings between two times, and forgets earlier ones.
+func (v *view) during(from, to time.Time) []reading {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.readings = slices.DeleteFunc(v.readings, func(r reading) bool { return r.time.Before(from) })
+	return slices.DeleteFunc(slices.Clone(v.readings), func(r reading) bool { return r.time.After(to) })
+}
+
+// series is a model's readings between two times. The latest levels are added,
+// as a step can be shorter than a round.
+func (v *view) series(model string, from, to time.Time) []record.Point {
+	var points []record.Point
+	for _, r := range v.during(from, to) {
+		if len(r.entries) > 0 {
+			entry, point := entryOf(r.entries, model), levels(r, model)
+			point.DecodeTokS, point.PromptTokS, point.KVUsed = entry.DecodeTokS, entry.PromptTokS, entry.KVUsed
+			point.SlotsBusy, point.Queued, point.CPUPercent = entry.SlotsBusy, entry.Queued, r.entries[0].CPUPercent
+			points = append(points, point)
+		}
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	late := len(v.readings) > 0 && v.readings[len(v.readings)-1].time.After(to)
+	if len(v.latest.Servers) > 0 && (len(points) == 0 || late) {
+		points = append(points, levels(reading{to, v.latest.Servers}, model))
+	}
+	return points
+}
+
+func levels(r reading, model string) record.Point {
+	entry := entryOf(r.entries, model)
+	point := record.Point{Time: r.time.UTC().Truncate(time.Millisecond), GPUMemoryBytes: entry.GPUMemoryBytes, CeilingTokS: entry.CeilingTokS}
+	// What a server's entries share is on the first.
+	point.MemoryBytes = r.entries[0].MemoryBytes
+	return point
+}
+
+// drain returns the events that it has not returned before.
+func (v *view) drain() []monitor.Event {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	fresh := v.events[v.drained:]
+	v.drained = len(v.events)
+	return fresh
+}
+
+// death waits a little for the monitor to tell of one since the given time, and
+// longer if the server is known to be down.
+func (v *view) death(ctx context.Context, since time.Time, down bool) *monitor.Event {
+	rounds := 2
+	if down {
+		rounds = 4
+	}
+	for {
+		v.mu.Lock()
+		events := v.events
+		// Only the processes of this machine can be seen to die.
+		visible := down || slices.ContainsFunc(v.latest.Servers, func(s monitor.Server) bool { return s.MemoryBytes != nil })
+		v.mu.Unlock()
+		for _, event := range events {
+			fatal := event.Kind == monitor.OOMKill || event.Kind == monitor.GPUOOM || event.Kind == monitor.Crash
+			if fatal && event.Time.After(since.Add(-time.Second)) {
+				return &event
+			}
+		}
+		if rounds--; rounds < 0 || !visible || !v.tick(ctx) {
+			return nil
+		}
+	}
+}
+
+// hardware adds what snapshots tell of the machine.
+func (v *view) hardware(known *record.Hardware) *record.Hardware {
+	if known == nil {
+		return nil
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	whole := *known
+	for _, host := range v.latest.Hosts {
+		if len(v.latest.Servers) > 0 && host.Name == v.latest.Servers[0].Host {
+			whole.MemoryBytes, whole.GPUs = host.MemoryTotalBytes, nil
+			for _, gpu := range host.GPUs {
+				whole.GPUs = append(whole.GPUs, gpu.Name)
+			}
+		}
+	}
+	return &whole
+}

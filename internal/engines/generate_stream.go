@@ -1,0 +1,119 @@
+package engines
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	"llmtop/internal/sample"
+)
+
+// ErrEndedEarly is the error of a stream that stops before its reply is complete.
+var ErrEndedEarly = errors.New("the stream ended before the reply did")
+
+// Stream posts a request, and hands each JSON object of the reply to chunk until
+// the reply ends. It reads server-sent events and JSON lines alike.
+func Stream[Request any](ctx context.Context, c *Client, path string, request Request, chunk func(Chunk) error) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	resp, err := c.Do(ctx, http.MethodPost, path, body)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") {
+		return &ReplyError{path + " is a web page, not an inference server's reply"}
+	}
+	// A last chunk can repeat the whole prompt.
+	lines := bufio.NewScanner(resp.Body)
+	lines.Buffer(nil, MaxReply)
+	for lines.Scan() {
+		line := lines.Bytes()
+		// Older llama-servers send an error as a field of its own.
+		line, failed := bytes.CutPrefix(line, []byte("error:"))
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("data:")))
+		switch {
+		case string(line) == "[DONE]":
+			return nil
+		case !failed && !bytes.HasPrefix(line, []byte("{")): // a comment or an event's name
+		case failed || Chunk(line).Has(`"error"`):
+			return &ReplyError{"error in the stream: " + c.streamError(line)}
+		default:
+			if err := chunk(line); err != nil {
+				return err
+			}
+		}
+	}
+	switch err := lines.Err(); {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, bufio.ErrTooLong):
+		return &ReplyError{path + " sends a line of more than 32 MiB"}
+	case err != nil && !errors.Is(err, io.EOF):
+		return ErrEndedEarly
+	}
+	return nil
+}
+
+func (c *Client) streamError(line []byte) string {
+	if message := ErrorMessage(line); message != "" {
+		return c.Scrub(message)
+	}
+	return "it has no message"
+}
+
+// Chunk is one JSON object of a stream, valid until the next is read.
+type Chunk []byte
+
+// Has reports whether a key, given in its quotes, has a value at any depth other
+// than null, false, "" or []. Most chunks need no more than this, and decoding
+// each would cost a fast sweep more than reading it does. A quote within a
+// string is escaped, so text cannot pass for a key.
+func (c Chunk) Has(key string) bool {
+	for rest := []byte(c); ; {
+		// Quotes are too common to search for.
+		i := bytes.Index(rest, []byte(key[1:]))
+		if i < 0 {
+			return false
+		}
+		whole := i > 0 && rest[i-1] == '"'
+		rest = rest[i+len(key)-1:]
+		value, isKey := bytes.CutPrefix(skipSpaces(rest), []byte(":"))
+		if value = skipSpaces(value); whole && isKey && len(value) > 1 {
+			switch string(value[:2]) {
+			case "nu", "fa", `""`, "[]":
+			default:
+				return true
+			}
+		}
+	}
+}
+
+func skipSpaces(b []byte) []byte {
+	for len(b) > 0 && b[0] == ' ' {
+		b = b[1:]
+	}
+	return b
+}
+
+// Decode reads a whole chunk.
+func Decode[T any](c Chunk) (T, error) {
+	var v T
+	if err := json.Unmarshal(c, &v); err != nil {
+		return v, &ReplyError{"the stream holds broken JSON: " + sample.Clean(err.Error())}
+	}
+	return v, nil
+}
+
+// Wants reports whether a reply has less text than the request would keep.
+func (r Request) Wants(reply *Reply) bool {
+	// Four bytes hold any character.
+	return len(reply.Text) < 4*r.Keep
+}
