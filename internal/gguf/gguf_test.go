@@ -32,11 +32,11 @@ func blocks(from, to int, parts ...string) (tensors []string) {
 	return tensors
 }
 
-func (m model) parsed(t *testing.T) (metadata map[string]json.RawMessage, tensors []Tensor) {
+func (m model) parsed(t *testing.T) (metadata map[string]json.RawMessage, tensors []sample.Tensor) {
 	lab.Check(t, json.Unmarshal([]byte(m.metadata), &metadata))
 	for _, text := range m.tensors {
 		words := strings.Fields(text)
-		tensor := Tensor{Name: words[0], Type: words[1]}
+		tensor := sample.Tensor{Name: words[0], Type: words[1]}
 		lab.Check(t, json.Unmarshal([]byte("["+strings.Join(words[2:], ",")+"]"), &tensor.Shape))
 		tensors = append(tensors, tensor)
 	}

@@ -10,16 +10,8 @@ import (
 	"llmtop/internal/sample"
 )
 
-// Tensor is one of a list that a server gives.
-type Tensor struct {
-	Name string `json:"name"`
-	// Type is ggml's name for it, such as "Q4_K".
-	Type  string   `json:"type"`
-	Shape []uint64 `json:"shape"`
-}
-
 // FromList gives the shape of a model from its tensors, and its metadata as JSON values.
-func FromList(metadata map[string]json.RawMessage, tensors []Tensor) sample.Shape {
+func FromList(metadata map[string]json.RawMessage, tensors []sample.Tensor) sample.Shape {
 	return guarded(func() (sample.Shape, error) {
 		var file parser.GGUFFile
 		types := typesByName()

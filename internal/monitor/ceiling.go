@@ -1,18 +1,189 @@
 package monitor
 
-import "llmtop/internal/sample"
+import (
+	"cmp"
+	"math"
 
-// devices is what is known of a host's GPUs and bandwidths.
-type devices struct{}
+	"llmtop/internal/sample"
+)
 
 // ceiling is what a model's ceiling and verdict remember between rounds.
-type ceiling struct{}
+type ceiling struct {
+	// depthShown is set once the server has told how deep a context is.
+	depthShown bool
+	// loaded and context are as of the last round.
+	loaded  bool
+	context int64
+}
 
-func (h *host) applyDevice(sample.Sample) {}
-
-func (h *host) describeDevices(*Host) {}
-
-func (s *server) closeCeiling(*model) {}
+func (s *server) closeCeiling(m *model) {
+	m.ceiling.depthShown = m.ceiling.depthShown || (m.meter.last != nil && anyHeld(m.meter.last.Slots))
+	s.countLoads(m)
+}
 
 // describeCeiling runs last on each entry; the model is nil where the entry has none.
-func (s *server) describeCeiling(*model, *Server) {}
+func (s *server) describeCeiling(m *model, e *Server) {
+	var p placement
+	var held []holding
+	if s.found.Local && (m != nil || len(s.models) == 0) {
+		held = s.holdings(m)
+	}
+	switch {
+	case m == nil || m.Health != sample.Ready || m.shape == nil:
+	case m.shape.Problem != "" || m.shape.DenseBytes <= 0:
+		e.note("no_ceiling", "No ceiling: "+cmp.Or(m.shape.Problem, "the model's size is not known")+".")
+	default:
+		p = placement{problem: "it runs on another machine, so watch it with ssh:// or pass --bandwidth"}
+		if s.found.Local {
+			p = s.place(m, held)
+		}
+		s.describeMemory(m, p, e)
+		s.describeSpeed(m, p, e)
+	}
+	s.describeGPUUse(m, held, p, e)
+	e.Verdict = s.verdict(p, e)
+}
+
+func (e *Server) note(code, message string) {
+	e.Notes = append(e.Notes, sample.Note{Code: code, Message: message})
+}
+
+func (s *server) describeMemory(m *model, p placement, e *Server) {
+	if perToken := m.cacheBytes(1); perToken > 0 {
+		e.KVBytesPerToken = new(int64(perToken))
+	}
+	e.ContextRoom = s.contextRoom(m, p)
+	e.estimate("context_room_tokens", e.ContextRoom != nil)
+	if e.GPUShare == nil && len(p.parts) > 0 && len(s.host.gpus()) > 0 {
+		e.GPUShare = ratio(p.gpuShare, 1)
+		e.estimate("gpu_share", p.guessed)
+	}
+}
+
+// step is the bytes that one decode step reads.
+type step struct{ dense, experts float64 }
+
+// step reads the weights once for all streams, and each stream's cache. Each
+// stream picks its experts, taken here to be at random.
+func (m *model) step(streams, cachePerStream float64) step {
+	s := m.shape
+	idle := 1 - float64(s.ExpertsUsed)/float64(max(s.Experts, 1))
+	return step{float64(s.DenseBytes) + streams*cachePerStream, float64(s.ExpertBytes) * (1 - math.Pow(idle, streams))}
+}
+
+// lane is a device's part in a step.
+type lane struct {
+	part
+	*Bandwidth
+}
+
+// seconds adds up the devices' times, as they take turns.
+func (st step) seconds(lanes []lane) (total float64) {
+	for _, l := range lanes {
+		total += (st.dense*l.dense + st.experts*l.experts) / (l.GBs * 1e9)
+	}
+	return total
+}
+
+// lanes finds each part's bandwidth, or notes why it cannot.
+func (s *server) lanes(m *model, p placement, e *Server) []lane {
+	if len(p.parts) == 0 {
+		flag, given := s.host.devices.bandwidths[""]
+		whole := e.GPUShare == nil || *e.GPUShare == 0 || *e.GPUShare == 1
+		if given && whole && (!s.found.Local || (m.VRAMBytes != nil && len(s.host.gpus()) == 0)) {
+			return []lane{{inRAM.parts[0], &Bandwidth{GBs: flag.GBs, Source: flag.Source}}}
+		}
+		e.note("no_ceiling", "No ceiling: "+p.problem+".")
+		return nil
+	}
+	var lanes []lane
+	for _, part := range p.parts {
+		b := s.host.bandwidth(part.gpu, part.gpu != nil || p.onlyRAM())
+		measurable := part.gpu == nil || (part.gpu.Maker == sample.NVIDIA && !part.gpu.Partitioned)
+		switch {
+		case b == nil && measurable:
+			e.note("no_bandwidth", "Press m, or run llmtop bandwidth, to measure its ceiling.")
+			return nil
+		case b == nil:
+			e.note("no_bandwidth", "Its GPU cannot be measured: pass --bandwidth GBS for a ceiling.")
+			return nil
+		}
+		lanes = append(lanes, lane{part, b})
+	}
+	return lanes
+}
+
+func (s *server) describeSpeed(m *model, p placement, e *Server) {
+	cache, deep := m.cachePerStream(e.Slots)
+	one := m.step(1, cache)
+	e.StepBytes = new(int64(one.dense + one.experts))
+	e.estimate("step_bytes", m.shape.Estimated)
+	lanes := s.lanes(m, p, e)
+	if lanes == nil {
+		return
+	}
+	yield, drafts := m.tokensPerStep()
+	e.CeilingTokS, e.CeilingSource = ratio(yield, one.seconds(lanes)), new(sample.Measured)
+	for _, l := range lanes { // the weakest evidence names it
+		if l.Source != sample.Measured && *e.CeilingSource != sample.Datasheet {
+			e.CeilingSource = &l.Source
+		}
+	}
+	streams, pace := batch(e)
+	all := m.step(streams, cache)
+	e.BandwidthGBs = ratio(all.dense+all.experts, all.seconds(lanes)*1e9)
+	if e.DecodeTokS != nil {
+		e.CeilingUsed = ratio(pace*all.seconds(lanes), yield)
+		e.BandwidthUsedGBs = ratio(pace*(all.dense+all.experts), yield*1e9)
+	}
+
+	guessed := m.shape.Estimated || p.guessed || drafts
+	e.estimate("ceiling_tok_s", guessed)
+	guessed = guessed || m.meter.shown.guessed || (streams > 1 && m.shape.ExpertBytes > 0)
+	e.estimate("ceiling_used", guessed && e.CeilingUsed != nil)
+	e.estimate("bandwidth_used_gbs", guessed && e.CeilingUsed != nil)
+	switch {
+	case m.shape.Estimated:
+		e.note("weights_only", "The ceiling counts the model's whole size, as its tensors cannot be read.")
+	case !deep:
+		e.note("weights_only", "The ceiling counts weights only: the context's depth is not known.")
+	}
+	if drafts && yield == 1 {
+		e.note("speculative", "Speculative decoding can pass the ceiling.")
+	}
+}
+
+// cachePerStream is the mean KV cache of the streams that generate; zero if any is not known.
+func (m *model) cachePerStream(slots []Slot) (bytes float64, known bool) {
+	var streams float64
+	for _, slot := range slots {
+		if slot.Phase != PhaseDecode {
+			continue
+		}
+		if slot.HeldTokens == nil {
+			return 0, false
+		}
+		bytes, streams = bytes+m.cacheBytes(float64(*slot.HeldTokens)), streams+1
+	}
+	return bytes / max(streams, 1), m.ceiling.depthShown && m.cacheBytes(1) > 0
+}
+
+// batch is how many streams shared each step, and the tokens a second of each.
+func batch(e *Server) (streams, pace float64) {
+	total := *cmp.Or(e.DecodeTokS, new(0.0))
+	if total > 0 && e.StreamTokS != nil && *e.StreamTokS > 0 {
+		pace = min(total, *e.StreamTokS)
+		return total / pace, pace
+	}
+	streams = float64(max(1, *cmp.Or(e.SlotsBusy, new(int64))))
+	return streams, total / streams
+}
+
+// tokensPerStep is more than one where drafted tokens are accepted.
+func (m *model) tokensPerStep() (yield float64, drafts bool) {
+	t := m.meter.totals
+	if t.accepted != nil && t.generated != nil && *t.accepted > 0 && *t.accepted < *t.generated {
+		return *t.generated / (*t.generated - *t.accepted), true
+	}
+	return 1, m.Settings != nil && m.Settings.Speculative
+}

@@ -138,6 +138,10 @@ type Server struct {
 	CeilingTokS   *float64 `json:"ceiling_tok_s"`
 	CeilingUsed   *float64 `json:"ceiling_used"`
 	CeilingSource *string  `json:"ceiling_source"`
+	// StepBytes is what one stream's decode step reads.
+	StepBytes *int64 `json:"step_bytes"`
+	// KVBytesPerToken is the cache that one more token of context needs.
+	KVBytesPerToken *int64 `json:"kv_bytes_per_token"`
 	// BandwidthGBs is that of the memory that holds the model.
 	BandwidthGBs     *float64 `json:"bandwidth_gbs"`
 	BandwidthUsedGBs *float64 `json:"bandwidth_used_gbs"`

@@ -45,12 +45,15 @@ const (
 // GPUProcess is a process that holds memory on a GPU.
 type GPUProcess struct {
 	PID   int    `json:"pid"`
-	Name  string `json:"name,omitempty"`
 	Bytes *int64 `json:"bytes,omitempty"`
 	// Graphics is set for one that is not known to compute, such as a desktop.
 	Graphics bool `json:"graphics,omitempty"`
-	// Server is the watched server that it belongs to, if any.
+	// Hidden is set where llmtop cannot see a process of that PID, as from inside a container.
+	Hidden bool `json:"hidden,omitempty"`
+	// Server is the watched server that it belongs to, if any, and Model the one
+	// that it runs, where the server has several.
 	Server string `json:"server,omitempty"`
+	Model  string `json:"model,omitempty"`
 }
 
 // CPUDevice is the Device of the host's RAM.

@@ -26,3 +26,11 @@ type Shape struct {
 	Window            int64 `json:"window,omitempty"`
 	TrainedContext    int64 `json:"trained_context,omitempty"`
 }
+
+// Tensor is one of those that a server lists, from which a Shape is made.
+type Tensor struct {
+	Name string `json:"name"`
+	// Type is ggml's name for it, such as "Q4_K".
+	Type  string   `json:"type"`
+	Shape []uint64 `json:"shape"`
+}

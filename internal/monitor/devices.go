@@ -1,0 +1,178 @@
+package monitor
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// A reading of the GPUs this many rounds old is no longer shown.
+const gpuRounds = 3
+
+// devices is what is known of a host's GPUs and bandwidths.
+type devices struct {
+	reading sample.GPUs
+	readAt  time.Duration
+	// bandwidths is by device; the flag's is under "".
+	bandwidths map[string]sample.Bandwidth
+	loads      []load
+}
+
+func (h *host) applyDevice(s sample.Sample) {
+	d := &h.devices
+	if s.GPUs != nil {
+		d.reading, d.readAt = *s.GPUs, s.Mono
+	}
+	if b := s.Bandwidth; b != nil && b.GBs > 0 {
+		if d.bandwidths == nil {
+			d.bandwidths = map[string]sample.Bandwidth{}
+		}
+		d.bandwidths[b.Device] = *b
+	}
+}
+
+// gpus is the current reading.
+func (h *host) gpus() []sample.GPU {
+	if h.gpuProblem() == staleGPUs {
+		return nil
+	}
+	return h.devices.reading.Devices
+}
+
+const staleGPUs = "the GPU driver does not answer"
+
+func (h *host) gpuProblem() string {
+	d := &h.devices
+	if len(d.reading.Devices) > 0 && h.now-d.readAt > gpuRounds*max(h.interval, defaultInterval) {
+		return staleGPUs
+	}
+	return d.reading.Problem
+}
+
+// bandwidth is the best figure for a GPU, or for RAM if that is nil. The flag
+// wins for the device that it is meant for.
+func (h *host) bandwidth(g *sample.GPU, flagged bool) *Bandwidth {
+	device := sample.CPUDevice
+	if g != nil {
+		device = g.Device
+	}
+	if b, ok := h.devices.bandwidths[""]; ok && flagged {
+		return &Bandwidth{GBs: b.GBs, Source: b.Source}
+	}
+	if g != nil && g.Partitioned { // a process has only a slice of it
+		return nil
+	}
+	if b, ok := h.devices.bandwidths[device]; ok && device != "" {
+		return &Bandwidth{GBs: b.GBs, Source: b.Source, MeasuredAt: new(stamp(b.At))}
+	}
+	if g != nil && g.DatasheetGBs != nil && *g.DatasheetGBs > 0 {
+		return &Bandwidth{GBs: *g.DatasheetGBs, Source: sample.Datasheet}
+	}
+	return nil
+}
+
+func (h *host) describeDevices(out *Host) {
+	gpus := h.gpus()
+	out.Bandwidth = h.bandwidth(nil, len(gpus) == 0)
+	for _, g := range gpus {
+		out.GPUs = append(out.GPUs, GPU{
+			Index: g.Index, Name: g.Name, BusyPercent: g.BusyPercent, BusPercent: g.BusPercent,
+			MemoryUsedBytes: g.MemoryUsed, MemoryTotalBytes: g.MemoryTotal, PowerWatts: g.PowerWatts, TemperatureC: g.TemperatureC,
+			Throttled: text(g.Throttled), Bandwidth: h.bandwidth(&g, true),
+		})
+	}
+	if problem := h.gpuProblem(); problem != "" {
+		out.Notes = append(out.Notes, sample.Note{Code: "no_gpu_reading", Message: "GPUs cannot be read: " + problem + "."})
+	}
+}
+
+// holding is a model's presence on one GPU.
+type holding struct {
+	gpu *sample.GPU
+	// bytes is nil where the driver does not tell.
+	bytes *int64
+}
+
+// holdings finds a model's processes on the GPUs. Those of no model in
+// particular count for the server's first entry.
+func (s *server) holdings(m *model) []holding {
+	first := m == nil || m == s.models[0]
+	var out []holding
+	gpus := s.host.gpus()
+	for i := range gpus {
+		h, there := holding{gpu: &gpus[i], bytes: new(int64)}, false
+		for _, p := range gpus[i].Processes {
+			owner := s.model(p.Model)
+			if p.Server != s.key || (owner != nil && owner != m) || (owner == nil && !first) {
+				continue
+			}
+			if there = true; p.Bytes == nil || h.bytes == nil {
+				h.bytes = nil
+			} else {
+				*h.bytes += *p.Bytes
+			}
+		}
+		if there {
+			out = append(out, h)
+		}
+	}
+	return out
+}
+
+// heldBytes is nil unless all of it is known.
+func heldBytes(held []holding) *int64 {
+	if len(held) == 0 || slices.ContainsFunc(held, func(h holding) bool { return h.bytes == nil }) {
+		return nil
+	}
+	var total int64
+	for _, h := range held {
+		total += *h.bytes
+	}
+	return &total
+}
+
+// describeGPUUse gives an entry's VRAM, and its tokens for each joule that its GPUs take.
+func (s *server) describeGPUUse(m *model, held []holding, p placement, e *Server) {
+	var watts float64
+	shared := false
+	for _, g := range s.host.gpus() {
+		if slices.ContainsFunc(held, func(h holding) bool { return h.gpu.Index == g.Index }) || p.uses(g.Index) {
+			e.GPUs = append(e.GPUs, g.Index)
+			watts, shared = watts+*cmp.Or(g.PowerWatts, new(math.NaN())), shared || s.rival(&g) != nil
+		}
+	}
+	if p.uses(ram) { // the CPU's power is not known
+		watts = math.NaN()
+	}
+	if e.DecodeTokS != nil && *e.DecodeTokS > 0 {
+		e.TokensPerJoule = ratio(*e.DecodeTokS, watts)
+		e.estimate("tokens_per_joule", shared && e.TokensPerJoule != nil)
+	}
+	switch e.GPUMemoryBytes = heldBytes(held); {
+	case e.GPUMemoryBytes != nil:
+	case m != nil && m.VRAMBytes != nil && *m.VRAMBytes > 0:
+		e.GPUMemoryBytes = m.VRAMBytes
+		e.estimate("gpu_memory_bytes", true)
+	case len(held) == 0 && s.found.Local && len(s.host.gpus()) > 0 && p.onlyRAM():
+		e.GPUMemoryBytes = new(int64)
+	}
+}
+
+// rival is the largest other process that computes on a GPU. A watched server that idles is none.
+func (s *server) rival(g *sample.GPU) *sample.GPUProcess {
+	const leastBytes = 256 << 20 // under this, a process has little more than a context
+	var largest *sample.GPUProcess
+	for i, p := range g.Processes {
+		other := s.host.server(p.Server)
+		if p.Graphics || other == s || p.Bytes == nil || *p.Bytes < leastBytes || (largest != nil && *p.Bytes <= *largest.Bytes) {
+			continue
+		}
+		if other == nil || slices.ContainsFunc(other.models, func(m *model) bool { return m.meter.shown.worked }) {
+			largest = &g.Processes[i]
+		}
+	}
+	return largest
+}

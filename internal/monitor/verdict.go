@@ -1,0 +1,123 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+const (
+	// From this share of the bandwidth on, little else can be in the way.
+	boundShare = 0.7
+	// Past this share, the ceiling does not hold: the model fits a cache, or reads less than was thought.
+	overShare = 1.25
+	fullShare = 0.9
+	// Under this share on GPUs, a model has spilled.
+	spillShare = 0.98
+
+	reloads    = 3
+	reloadSpan = 10 * time.Minute
+)
+
+// load is one loading of a model.
+type load struct {
+	server, model string
+	at            time.Time
+}
+
+// countLoads also counts a new context size: Ollama reloads for one between two polls.
+func (s *server) countLoads(m *model) {
+	c, d := &m.ceiling, &s.host.devices
+	loaded, context := m.Health == sample.Ready, *cmp.Or(m.Context, new(int64))
+	first := !c.loaded && c.context == 0 && !m.meter.fresh // it was there before us
+	if loaded && !first && s.status.Several && (!c.loaded || context != c.context) {
+		d.loads = slices.DeleteFunc(d.loads, func(l load) bool { return s.host.wall.Sub(l.at) > reloadSpan })
+		d.loads = append(d.loads, load{s.key, m.Name, s.host.wall})
+	}
+	if c.loaded = loaded; loaded {
+		c.context = context
+	}
+}
+
+// verdict names what most likely limits an entry; nil without evidence.
+func (s *server) verdict(p placement, e *Server) *sample.Note {
+	if e.State == Down || e.State == Unauthorized {
+		return nil
+	}
+	working := e.DecodeTokS != nil && *e.DecodeTokS > 0
+	bound := working && e.CeilingUsed != nil && *e.CeilingUsed >= boundShare
+	// A GPU at full speed often touches its power limit, and can have a quiet neighbour.
+	slow := working && !bound
+	var throttled, shared *sample.Note
+	for _, g := range s.host.gpus() {
+		if !slices.Contains(e.GPUs, g.Index) || p.onlyRAM() {
+			continue
+		}
+		if advice, ok := throttleAdvice[g.Throttled]; ok && (slow || (working && g.Throttled != "power")) {
+			throttled = say("throttled", "GPU %d is throttled %s.", g.Index, advice)
+		}
+		if rival := s.rival(&g); rival != nil && slow {
+			shared = say("gpu_shared", "Another process is on GPU %d: PID %d, with %.1f GiB.", g.Index, rival.PID, float64(*rival.Bytes)/(1<<30))
+		}
+	}
+	var limited *sample.Note
+	if bound && *e.CeilingUsed <= overShare && !slices.ContainsFunc(e.Notes, func(n sample.Note) bool { return n.Code == "speculative" }) {
+		limited = say("bandwidth_bound", "Bound by memory bandwidth: a smaller quant would be faster.")
+	}
+	return cmp.Or(s.reloading(e), contextFull(e), throttled, queueing(e), spilled(e), shared, limited)
+}
+
+var throttleAdvice = map[string]string{
+	"thermal":  "by heat: check its cooling",
+	"power":    "by its power limit",
+	"hardware": "by its hardware: check its power supply",
+}
+
+func say(code, format string, args ...any) *sample.Note {
+	return &sample.Note{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (s *server) reloading(e *Server) *sample.Note {
+	counts := map[string]int{}
+	for _, l := range slices.Backward(s.host.devices.loads) {
+		if l.server == s.key && s.host.wall.Sub(l.at) <= reloadSpan && (e.Model == nil || *e.Model == l.model) {
+			if counts[l.model]++; counts[l.model] == reloads && !e.Sweeping {
+				return say("reloading", "%s is loaded again and again: keep it alive, with one context size for all clients.", l.model)
+			}
+		}
+	}
+	return nil
+}
+
+func contextFull(e *Server) *sample.Note {
+	full := *cmp.Or(e.KVUsed, new(0.0))
+	for _, slot := range e.Slots {
+		if held := cmp.Or(slot.HeldTokens, slot.GeneratedTokens); held != nil && slot.ContextTokens != nil {
+			full = max(full, float64(*held)/float64(*slot.ContextTokens))
+		}
+	}
+	if full < fullShare || e.State == Idle {
+		return nil
+	}
+	return say("context_full", "The context is %.0f%% full: requests will soon be cut short or wait.", 100*min(full, 1))
+}
+
+func queueing(e *Server) *sample.Note {
+	switch {
+	case e.Queued == nil || *e.Queued < 1:
+		return nil
+	case *e.Queued == 1:
+		return say("queueing", "A request is waiting for a slot: more slots would start it sooner.")
+	}
+	return say("queueing", "%d requests are waiting for a slot: more slots would start them sooner.", *e.Queued)
+}
+
+func spilled(e *Server) *sample.Note {
+	if e.GPUShare == nil || *e.GPUShare <= 0 || *e.GPUShare >= spillShare {
+		return nil
+	}
+	return say("cpu_spill", "About %.0f%% of the model has spilled to the CPU: a smaller quant or context would be faster.", 100*(1-*e.GPUShare))
+}
