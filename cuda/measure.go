@@ -100,7 +100,7 @@ func (d *Device) run(kernel handle, blocksPerSM int, pdl bool, buffer address, b
 	if pdl {
 		config.attributes, config.count = &launchAttribute{id: dependentLaunch, value: 1}, 1
 	}
-	parameters := []unsafe.Pointer{unsafe.Pointer(&buffer), unsafe.Pointer(&tiles), unsafe.Pointer(&out), unsafe.Pointer(&checked)}
+	parameters := []unsafe.Pointer{unsafe.Pointer(&buffer), unsafe.Pointer(&tiles), unsafe.Pointer(&out), unsafe.Pointer(&checked)} //nolint:gosec // the driver takes their addresses
 	d.ok("cuLaunchKernelEx", d.driver.launch(config, kernel, &parameters[0], nil))
 }
 

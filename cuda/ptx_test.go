@@ -10,14 +10,14 @@ import (
 	"strings"
 	"testing"
 
-	"llmtop/cuda/cudatest"
 	"llmtop/test/lab"
+	"llmtop/test/standin"
 )
 
 var update = flag.Bool("update", false, "write the PTX files")
 
 func tool(t *testing.T, release, name string, args ...string) string {
-	out, err := exec.CommandContext(t.Context(), filepath.Join(cudatest.Toolkit(t, release), "bin", name), args...).CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), filepath.Join(standin.Toolkit(t, release), "bin", name), args...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s %v: %v\n%s", name, args, err, out)
 	}
@@ -25,7 +25,7 @@ func tool(t *testing.T, release, name string, args ...string) string {
 }
 
 func TestPTXMatchesSource(t *testing.T) {
-	headers := cudatest.Headers(cudatest.Toolkit(t, "12.0"))
+	headers := standin.Headers(standin.Toolkit(t, "12.0"))
 	for arch, embedded := range map[string]string{"50": ptx50, "90": ptx90} {
 		file := "kernels_" + arch + ".ptx"
 		if !*update {

@@ -1,6 +1,9 @@
 package bandwidth
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -96,4 +99,49 @@ func known[T comparable](v T) *T {
 		return nil
 	}
 	return &v
+}
+
+// JSON is the line for `llmtop bandwidth --json`; nil for a note.
+func (p Progress) JSON() ([]byte, error) {
+	switch {
+	case p.Device != nil:
+		return json.Marshal(p.Device)
+	case p.Pass != nil:
+		return json.Marshal(p.Pass)
+	case p.Graph != nil:
+		return json.Marshal(p.Graph)
+	}
+	return nil, nil
+}
+
+// String is the line for a person.
+func (p Progress) String() string {
+	switch {
+	case p.Device != nil:
+		return p.Device.describe()
+	case p.Pass != nil:
+		how := ""
+		if n := p.Pass.BlocksPerSM; n != nil {
+			how = fmt.Sprintf("%d blocks per SM", *n)
+		}
+		return fmt.Sprintf("  %-5s %5d MiB  %-18s %8.1f GB/s %9.3f ms", p.Pass.Test, p.Pass.Bytes/mib, how, p.Pass.GBs, p.Pass.MsMedian)
+	case p.Graph != nil:
+		how := fmt.Sprintf("%d launches", p.Graph.Launches)
+		if p.Graph.PDL {
+			how += ", PDL"
+		}
+		return fmt.Sprintf("  graph %5d MiB  %-18s %8.1f GB/s %9.3f µs each", p.Graph.BytesPerLaunch/mib, how, p.Graph.GBs, p.Graph.UsPerLaunch)
+	}
+	return p.Note
+}
+
+func (d *DeviceLine) describe() string {
+	name := *cmp.Or(d.Name, new("unnamed"))
+	if d.Threads != nil && d.Kernel != nil {
+		return fmt.Sprintf("RAM: %s, threads %d, %s", name, *d.Threads, *d.Kernel)
+	}
+	if d.TheoreticalGBs != nil {
+		return fmt.Sprintf("GPU %s: %s, %.0f GB/s by its data sheet", d.Device, name, *d.TheoreticalGBs)
+	}
+	return fmt.Sprintf("GPU %s: %s", d.Device, name)
 }

@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"llmtop/cuda/cudatest"
 	"llmtop/test/lab"
+	"llmtop/test/standin"
 )
 
 func standIn(t *testing.T, files []string, settings ...string) *Reader {
-	library := cudatest.Library(t, cudatest.NVML)
+	library := standin.Library(t, standin.NVML)
 	r := machine(t, files...)
 	r.library = library
 	for _, setting := range settings {
@@ -45,11 +45,11 @@ func TestNVML(t *testing.T) {
 }
 
 func TestManyProcesses(t *testing.T) {
-	list := "COMPUTE="
+	var list []string
 	for pid := range 100 {
-		list += fmt.Sprintf(" 0:%d:1", pid+1)
+		list = append(list, fmt.Sprintf("0:%d:1", pid+1))
 	}
-	if got := standIn(t, nil, list).Read(t.Context(), nil).Devices[0].Processes; len(got) != 100 || got[99].PID != 100 {
+	if got := standIn(t, nil, "COMPUTE="+strings.Join(list, " ")).Read(t.Context(), nil).Devices[0].Processes; len(got) != 100 || got[99].PID != 100 {
 		t.Errorf("%d processes", len(got))
 	}
 }

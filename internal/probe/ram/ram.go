@@ -41,7 +41,7 @@ func Open(bytes int64, alive func()) (*Meter, error) {
 		return nil, fmt.Errorf("cannot take %d MiB of RAM: %w", bytes>>20, err)
 	}
 	useHugePages(mapping)
-	m := &Meter{alive: alive, kernel: fastest(), mapping: mapping, words: unsafe.Slice((*uint64)(unsafe.Pointer(&mapping[0])), bytes/8)}
+	m := &Meter{alive: alive, kernel: fastest(), mapping: mapping, words: unsafe.Slice((*uint64)(unsafe.Pointer(&mapping[0])), bytes/8)} //nolint:gosec // a mapping is aligned
 
 	runtime.SetDefaultGOMAXPROCS() // follows the affinity mask and the cgroup's CPU limit
 	m.workers = make([]chan func(), runtime.GOMAXPROCS(0))

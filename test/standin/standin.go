@@ -1,7 +1,7 @@
-// Package cudatest builds stand-ins for NVIDIA's driver and management libraries
+// Package standin builds stand-ins for NVIDIA's driver and management libraries
 // from the real headers, for tests on machines without a GPU. Their sources, in
-// standin/, show the STANDIN_* variables that steer them.
-package cudatest
+// source/, show the STANDIN_* variables that steer them.
+package standin
 
 import (
 	"crypto/sha256"
@@ -43,14 +43,14 @@ func Headers(toolkit string) string {
 // built from the oldest header that llmtop supports.
 func Library(t testing.TB, name string) string {
 	_, self, _, _ := runtime.Caller(0)
-	sources := filepath.Join(filepath.Dir(self), "standin")
+	sources := filepath.Join(filepath.Dir(self), "source")
 	source, release := "driver.cpp", "12.0"
 	if name == NVML {
 		source, release = "nvml.cpp", "12.9"
 	}
 	headers := Headers(Toolkit(t, release))
 	hash := sha256.New()
-	for _, file := range []string{source, "standin.h", "../../kernels.cu"} {
+	for _, file := range []string{source, "standin.h", "../../../cuda/kernels.cu"} {
 		text, err := os.ReadFile(filepath.Join(sources, file))
 		lab.Check(t, err)
 		hash.Write(text)
@@ -62,7 +62,7 @@ func Library(t testing.TB, name string) string {
 	lab.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	partial := fmt.Sprintf("%s.%d.%x", path, os.Getpid(), sha256.Sum256([]byte(t.Name())))
 	build := exec.CommandContext(t.Context(), lab.Program(t, "g++"), "-O2", "-Wall", "-Werror", "-Wno-unknown-pragmas", "-shared", "-fPIC",
-		"-isystem", headers, "-I", filepath.Join(sources, "../.."), "-o", partial, filepath.Join(sources, source))
+		"-isystem", headers, "-I", filepath.Join(sources, "../../../cuda"), "-o", partial, filepath.Join(sources, source))
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -72,11 +72,11 @@ func Library(t testing.TB, name string) string {
 
 // Env makes a program load these stand-ins, with settings such as "FREE_MIB=1024".
 func Env(t testing.TB, libraries []string, settings ...string) []string {
-	path := "LD_LIBRARY_PATH="
+	var folders []string
 	for _, name := range libraries {
-		path += filepath.Dir(Library(t, name)) + ":"
+		folders = append(folders, filepath.Dir(Library(t, name)))
 	}
-	env := []string{strings.TrimSuffix(path, ":")}
+	env := []string{"LD_LIBRARY_PATH=" + strings.Join(folders, ":")}
 	for _, setting := range settings {
 		env = append(env, "STANDIN_"+setting)
 	}
