@@ -1,6 +1,10 @@
 package timeline
 
-import "math"
+import (
+	"math"
+	"slices"
+	"time"
+)
 
 // tiers are the resolutions kept, finest first: 8 minutes, 2 hours, 25 hours and a week.
 var tiers = [...]struct {
@@ -108,4 +112,15 @@ func (s *series) over(from, to int64) (b bucket) {
 		b = b.with(s.buckets[i-s.first])
 	}
 	return b
+}
+
+// Resolution is the length of the buckets that hold readings of some age.
+func Resolution(age time.Duration) time.Duration {
+	seconds := tiers[len(tiers)-1].seconds
+	for _, tier := range slices.Backward(tiers[:]) {
+		if age <= time.Duration(tier.seconds*int64(tier.buckets))*time.Second {
+			seconds = tier.seconds
+		}
+	}
+	return time.Duration(seconds) * time.Second
 }

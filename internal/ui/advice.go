@@ -1,0 +1,77 @@
+package ui
+
+import (
+	"fmt"
+	"slices"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
+)
+
+func (m *model) notesOf(s *monitor.Server) []sample.Note {
+	return slices.Concat(s.Notes, m.hostOf(s).Notes)
+}
+
+// adviceLines are what is wrong with the server or what limits it, one hint, and
+// the newest event where there is no panel for events.
+func (m *model) adviceLines(s *monitor.Server, w int, withEvent bool) []line {
+	var parts [][]line
+	if s.Problem != nil {
+		parts = append(parts, wrap(w, say(bad, "× "), plain, *s.Problem))
+	} else if s.Verdict != nil {
+		parts = append(parts, wrap(w, say(ceilingHue, "▸ "), plain, s.Verdict.Message))
+	}
+	if notes := m.notesOf(s); len(notes) > 0 {
+		hint := notes[0].Message
+		if len(notes) > 1 {
+			hint += fmt.Sprintf(" (%d more: i)", len(notes)-1)
+		}
+		parts = append(parts, wrap(w, say(faint, "· "), dim, hint))
+	}
+	var lines []line
+	for _, p := range parts {
+		if len(p) > 2 {
+			p = []line{p[0], p[1].add(dim, "…")}
+		}
+		lines = append(lines, p...)
+	}
+	if withEvent && len(lines) < 3 && len(m.alarms) == 0 {
+		lines = append(lines, m.eventLines(0, 1)...)
+	}
+	return lines
+}
+
+// drawEmpty is the screen with no server on it.
+func (m *model) drawEmpty(a area) {
+	switch {
+	case m.shown.Time.IsZero():
+		a.centre(say(dim, "Looking for servers…"))
+		return
+	case len(m.shown.Servers) > 0:
+		a.centre(say(plain, "No server matches "+m.table.filter+"."), say(dim, "Esc shows them all again."))
+		return
+	case m.options.Player != nil:
+		a.centre(say(dim, "No server was running at this point of the recording."))
+		return
+	}
+	lines := []line{
+		say(strong, "No LLM server found yet"),
+		say(dim, "One that starts on this machine appears here by itself."),
+		nil,
+	}
+	for _, e := range []entry{
+		{"llmtop HOST:8080", "watch a server by its address"},
+		{"llmtop ssh://HOST", "watch another machine"},
+		{"llmtop doctor", "learn why one is not found"},
+		{"llmtop demo", "play a recording of real servers"},
+	} {
+		lines = append(lines, say(accent, padRight(e.name, 20)).add(dim, e.value))
+	}
+	w := lines[1].width()
+	for _, h := range m.shown.Hosts {
+		for _, n := range h.Notes {
+			lines = append(append(lines, nil), wrap(w, say(faint, "· "), dim, n.Message)...)
+		}
+	}
+	a.part(rect{max(0, a.w-w) / 2, max(0, a.h-len(lines)) / 2, a.w, a.h}).writeLines(lines)
+}

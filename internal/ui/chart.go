@@ -1,0 +1,235 @@
+package ui
+
+import (
+	"strconv"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+)
+
+// axisWidth holds the labels left of the chart.
+const axisWidth = 6
+
+// chartColumns is how many columns of time a chart panel has.
+func chartColumns(panel rect) int { return max(1, panel.w-3-axisWidth) }
+
+// chartsCPU is true of a server that shows no tokens: its processor time is the best sign of its work.
+func (m *model) chartsCPU() bool {
+	return !m.has(timeline.Decode) && m.has(timeline.CPU)
+}
+
+func (m *model) drawChart(panel area, s *monitor.Server) {
+	x := m.window.axis(m.window.columns, m.shown.Time)
+	metric, hue, title, facts := timeline.Decode, decodeHue, "decode", m.decodeFacts(s)
+	if m.chartsCPU() {
+		g := m.cpuGauge(s)
+		metric, hue, title, facts = g.metric, g.hue, g.title, []line{m.headline(g)}
+	}
+	if m.window.scrolled() {
+		facts = append(facts, say(warn, "at "+clock(m.window.cursor, m.shown.Time)))
+	}
+	inside := panel.panel(hue, title, facts...)
+	if !m.has(metric) {
+		inside.centre(wrap(min(inside.w, 60), nil, dim, whyNoChart(s))...)
+		return
+	}
+	values, ceiling := m.read(metric, x), m.read(timeline.Ceiling, x)
+	most, _ := peak(values)
+	limit, limited := peak(ceiling)
+	// A ceiling far overhead would press the line flat.
+	if limited = limited && metric == timeline.Decode; limited && (most == 0 || limit < 6*most) {
+		most = max(most, limit)
+	}
+	if most == 0 {
+		most = 10
+	}
+	plot := panel.part(rect{1 + axisWidth, 1, x.columns, panel.h - 2})
+	top := drawScale(panel.part(rect{1, 1, axisWidth, plot.h}), most)
+	if limited {
+		for i, v := range ceiling {
+			ceiling[i].Known = v.Known && v.Max <= top
+		}
+		plot.trace(ceiling, top, ceilingHue, true)
+	}
+	m.drawMarks(plot, x, s)
+	plot.graph(values, top, hue)
+	if limited {
+		labelCeiling(plot, ceiling, values, top)
+	}
+	m.labelMarks(plot, x, s)
+	m.drawTimes(panel.part(rect{1 + axisWidth, panel.h - 1, x.columns + 1, 1}), x)
+}
+
+func (m *model) decodeFacts(s *monitor.Server) []line {
+	if m.window.scrolled() {
+		return []line{
+			{{strong, m.readOut(timeline.Decode, rate)}, {dim, " tok/s"}},
+			fact("ceiling ", m.readOut(timeline.Ceiling, rate), ""),
+		}
+	}
+	facts := []line{{{strong, estimate(s, "decode_tok_s", s.DecodeTokS, rate)}, {dim, " tok/s"}}}
+	if or(s.DecodeTokS, 0) > 0 {
+		facts = append(facts, fact("", estimate(s, "ceiling_used", s.CeilingUsed, fraction), " of ceiling"))
+	}
+	if or(s.SlotsBusy, 0) > 1 {
+		facts = append(facts, fact("", estimate(s, "stream_tok_s", s.StreamTokS, rate), " a stream"))
+	}
+	if s.CeilingTokS == nil && m.options.Measure != nil && m.bandwidthOf(s) == nil && s.MemoryBytes != nil {
+		facts = append(facts, say(faint, "m measures the ceiling"))
+	}
+	return facts
+}
+
+func whyNoChart(s *monitor.Server) string {
+	switch {
+	case s.Problem != nil:
+		return *s.Problem
+	case s.State == monitor.Loading:
+		return "The model is loading."
+	case s.State == monitor.Sleeping:
+		return "The server is asleep, and watching does not wake it."
+	case s.State == monitor.Up:
+		return "The server answers, but does not show its activity."
+	}
+	return "No reading yet."
+}
+
+// drawScale labels the rows with round values that reach most, and returns the top row's.
+func drawScale(a area, most float64) (top float64) {
+	every := 2
+	if a.h > 14 {
+		every = 4
+	}
+	rows := float64(max(a.h-1, 1))
+	label := roundUp(most * float64(every) / rows)
+	for i := range a.h {
+		y := a.h - 1 - i
+		a.put(a.w-1, y, '│', border)
+		if i%every == 0 {
+			a.put(a.w-1, y, '┤', border)
+			a.part(rect{0, y, a.w - 1, 1}).writeRight(0, say(faint, tick(label*float64(i/every))))
+		}
+	}
+	return label * rows / float64(every)
+}
+
+func tick(v float64) string {
+	if v >= 1e4 {
+		return count(v)
+	}
+	return strconv.FormatFloat(v, 'g', 4, 64)
+}
+
+// labelCeiling names the ceiling's line at its right end, or says that it is off the chart.
+func labelCeiling(plot area, ceiling, values []timeline.Range, top float64) {
+	last := len(ceiling) - 1
+	for last > 0 && ceiling[last].Max == 0 {
+		last--
+	}
+	v := ceiling[last]
+	label, y := say(ceilingHue, " ↑ ceiling "+rate(v.Max)+" "), 0
+	if v.Known {
+		label, y = say(ceilingHue, " ceiling "+rate(v.Max)+" "), plot.h-1-int(plot.level(v.Max, top))
+		if under, _ := peak(values[max(0, last-label.width()-2):]); y > 0 && plot.level(under, top) >= plot.level(v.Max, top) {
+			y--
+		}
+	}
+	plot.write(last-label.width()-1, y, label)
+}
+
+// deaths are the columns in which the server, or one of its processes, died.
+func (m *model) deaths(x axis, s *monitor.Server, found func(column int, e *monitor.Event)) {
+	for i := len(m.events) - 1; i >= 0 && !m.events[i].Time.Before(x.start(0)); i-- {
+		if e := &m.events[i]; isDeath(e) && or(e.ServerID, "") == s.ID && x.column(e.Time) < x.columns {
+			found(x.column(e.Time), e)
+		}
+	}
+}
+
+// drawMarks rules the deaths and the cursor, under the line.
+func (m *model) drawMarks(plot area, x axis, s *monitor.Server) {
+	m.deaths(x, s, func(column int, _ *monitor.Event) { plot.part(rect{column, 0, 1, plot.h}).fill('┊', bad) })
+	if m.window.scrolled() {
+		rule := plot.part(rect{x.column(m.window.cursor), 0, 1, plot.h})
+		rule.fill('┊', warn)
+		rule.tint(selected)
+	}
+}
+
+func (m *model) labelMarks(plot area, x axis, s *monitor.Server) {
+	free := plot.w
+	m.deaths(x, s, func(column int, e *monitor.Event) {
+		plot.put(column, 0, '×', bad)
+		if label := say(bad, " "+kindLabel(e)+" "); column < free && column >= label.width() {
+			free = column - label.width()
+			plot.write(free, 0, label)
+		}
+	})
+}
+
+// drawTimes labels the bottom border with ages, or with times of day once those are easier, and marks sweeps on it.
+func (m *model) drawTimes(a area, x axis) {
+	every := 24 * time.Hour
+	for _, seconds := range [...]time.Duration{20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200} {
+		if every = seconds * time.Second; every >= x.step*time.Duration(max(16, x.columns/7)) {
+			break
+		}
+	}
+	edge := a.w
+	if !m.window.scrolled() {
+		edge -= 6
+		a.write(edge+1, 0, padded(say(faint, "now")))
+	}
+	place := func(column int, text string) {
+		if from := column - len(text)/2 - 1; from >= 0 && from+len(text)+2 <= edge {
+			a.write(from, 0, padded(say(faint, text)))
+		}
+	}
+	if !m.window.scrolled() && x.step < 30*time.Second {
+		for age := every; age < m.window.span(); age += every {
+			place(x.columns-1-int(age/x.step), "-"+brief(age))
+		}
+	} else {
+		layout := "15:04"
+		if every < time.Minute {
+			layout = time.TimeOnly
+		}
+		_, zone := x.end.Zone()
+		offset := time.Duration(zone) * time.Second
+		for t := x.end.Add(offset).Truncate(every).Add(-offset); t.After(x.start(0)); t = t.Add(-every) {
+			place(x.column(t), t.Format(layout))
+		}
+	}
+	drawSweeps(a, m.read(timeline.Sweeping, x)[1:])
+}
+
+func drawSweeps(a area, sweeping []timeline.Range) {
+	for from := 0; from < len(sweeping); from++ {
+		to := from
+		for to < len(sweeping) && sweeping[to].Known {
+			to++
+		}
+		if to > from {
+			run := a.part(rect{from, 0, to - from, 1})
+			run.fill('━', promptHue)
+			if run.w >= 9 {
+				run.centre(say(promptHue, " sweep "))
+			}
+			// No stump of a time is left beside it.
+			a.mend(from-1, -1)
+			a.mend(to, 1)
+		}
+		from = to
+	}
+}
+
+// mend restores the border over the label at x and on in one direction.
+func (a area) mend(x, direction int) {
+	for ; x >= 0 && x < a.w && a.h > 0; x += direction {
+		if r := a.c.cells[a.y*a.c.w+a.x+x].r; r == '─' || r == '━' {
+			return
+		}
+		a.put(x, 0, '─', border)
+	}
+}

@@ -1,0 +1,57 @@
+package ui
+
+import "fmt"
+
+func (m *model) draw(screen area) {
+	w, h := screen.w, screen.h
+	if w < minWidth || h < minHeight {
+		screen.centre(wrap(w, nil, plain, fmt.Sprintf("llmtop needs %d×%d; this terminal is %d×%d.", minWidth, minHeight, w, h))...)
+		return
+	}
+	header, banner := m.headerLines(w-2, headerRoom(h)), m.bannerLines(w-2)
+	n := needs{header: len(header), banner: len(banner), servers: len(m.table.rows)}
+	s := m.selectedServer()
+	var gauges []gauge
+	var facts []entry
+	var advice []line
+	if s != nil {
+		gauges, facts = m.gauges(s), serverFacts(s, m.shown.Time)
+		n.gauges, n.facts, n.slots, n.events = len(gauges), len(facts), m.slotRows(s), len(m.events)
+		advice = m.adviceLines(s, w-2, h < eventsHeight)
+		m.adviceRows = max(m.adviceRows, len(advice))
+		n.advice = m.adviceRows
+	}
+	p := layout(w, h, n)
+	m.window.columns = chartColumns(p.chart)
+	m.drawHeader(screen.part(p.header), header)
+	drawBanner(screen.part(p.banner), banner)
+	top := p.banner.y + p.banner.h
+	switch body := screen.part(rect{0, top, w, p.footer.y - top}); {
+	case m.view == pageView:
+		m.page.draw(body)
+	case m.view == eventsView:
+		m.drawEventList(body)
+	case s == nil:
+		m.drawEmpty(body)
+	default:
+		m.drawTable(screen.part(p.table))
+		m.drawChart(screen.part(p.chart), s)
+		if p.slots.h > 0 {
+			m.drawSlots(screen.part(p.slots), s)
+		}
+		if p.facts.h > 0 {
+			drawFacts(screen.part(p.facts), facts)
+		}
+		for i, r := range p.gauges {
+			m.drawGauge(screen.part(r), gauges[i])
+		}
+		if p.events.h > 0 {
+			m.drawEvents(screen.part(p.events))
+		}
+		screen.part(p.advice).inset(1).writeLines(advice)
+	}
+	m.drawFooter(screen.part(p.footer).inset(1), p.table.h-1)
+	if m.dialog != nil {
+		m.dialog.draw(screen)
+	}
+}

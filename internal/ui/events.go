@@ -1,0 +1,178 @@
+package ui
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+)
+
+// maxEvents bounds the list; deaths are the last to go.
+const maxEvents = 1000
+
+func isDeath(e *monitor.Event) bool {
+	return e.Kind == monitor.OOMKill || e.Kind == monitor.GPUOOM || e.Kind == monitor.Crash
+}
+
+func sameEvent(a, b *monitor.Event) bool {
+	return a.Kind == b.Kind && a.Time.Sub(b.Time).Abs() <= time.Millisecond &&
+		a.Host == b.Host && or(a.ServerID, "") == or(b.ServerID, "") && or(a.Model, "") == or(b.Model, "")
+}
+
+// addEvent keeps the list in order of time, and without the doubles that history and the monitor can both give.
+func (m *model) addEvent(e monitor.Event) {
+	at, _ := slices.BinarySearchFunc(m.events, e.Time.Add(-time.Millisecond), func(e monitor.Event, t time.Time) int { return e.Time.Compare(t) })
+	for ; at < len(m.events) && !m.events[at].Time.After(e.Time.Add(time.Millisecond)); at++ {
+		if sameEvent(&m.events[at], &e) {
+			return
+		}
+	}
+	if m.list.at > 0 && at > len(m.events)-1-m.list.at && m.view == eventsView {
+		m.list.at++ // the selection stays on its event
+	}
+	m.events = slices.Insert(m.events, at, e)
+	if len(m.events) > maxEvents {
+		old := max(0, slices.IndexFunc(m.events[:maxEvents/2], func(e monitor.Event) bool { return !isDeath(&e) }))
+		m.events = slices.Delete(m.events, old, old+1)
+	}
+}
+
+func kindLabel(e *monitor.Event) string {
+	label := strings.ReplaceAll(strings.TrimPrefix(string(e.Kind), "model_"), "_", " ")
+	switch {
+	case e.Kind == monitor.MemoryWarning:
+		return "memory"
+	case !isDeath(e):
+		return label
+	case e.Confidence == monitor.Likely:
+		return "likely " + strings.ToUpper(label)
+	}
+	return strings.ToUpper(label)
+}
+
+func kindInk(e *monitor.Event) ink {
+	switch e.Kind {
+	case monitor.OOMKill, monitor.GPUOOM, monitor.Crash:
+		return bad
+	case monitor.MemoryWarning, monitor.Slow, monitor.WentDown, monitor.Restart:
+		return warn
+	case monitor.WentUp, monitor.ModelLoaded:
+		return good
+	}
+	return dim
+}
+
+// subject names whom an event is about, as the table does.
+func (m *model) subject(e *monitor.Event) string {
+	if e.ServerID == nil {
+		return e.Host
+	}
+	name := strings.TrimPrefix(*e.ServerID, e.Host+"/")
+	if i := slices.IndexFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == *e.ServerID }); i >= 0 {
+		name = m.shown.Servers[i].Name
+	}
+	if len(m.shown.Hosts) > 1 {
+		return e.Host + " " + name
+	}
+	return name
+}
+
+// eventLines gives up to n events in columns, newest first, after skipping some.
+func (m *model) eventLines(skip, n int) []line {
+	var lines []line
+	var widths [3]int
+	for i := len(m.events) - 1 - skip; i >= 0 && len(lines) < n; i-- {
+		e := &m.events[i]
+		l := line{{faint, clock(e.Time, m.shown.Time)}, {kindInk(e), kindLabel(e)}, {dim, m.subject(e)}, {plain, e.Message}}
+		for j := range widths {
+			widths[j] = min(max(widths[j], width(l[j].text)), 28)
+		}
+		lines = append(lines, l)
+	}
+	for _, l := range lines {
+		l[0].text = padLeft(l[0].text, widths[0])
+		for j, w := range widths {
+			l[j].text = padRight(l[j].text, w) + "  "
+		}
+	}
+	return lines
+}
+
+func (m *model) drawEvents(panel area) {
+	var more line
+	if n := len(m.events) - (panel.h - 2); n > 0 {
+		more = say(faint, fmt.Sprintf("%d earlier", n))
+	}
+	a := panel.panel(dim, "events", more)
+	a.writeLines(m.eventLines(0, a.h))
+}
+
+func (m *model) drawEventList(panel area) {
+	m.list.draw(panel, "events", "Nothing has happened yet.", len(m.events), m.eventLines)
+}
+
+// bannerLines tell of the newest death that was not dismissed.
+func (m *model) bannerLines(w int) []line {
+	if len(m.alarms) == 0 {
+		return nil
+	}
+	e := &m.alarms[len(m.alarms)-1]
+	who := line{{strong, kindLabel(e)}, {plain, "  " + clock(e.Time, m.shown.Time) + "  " + m.subject(e)}}
+	if len(m.alarms) > 1 {
+		who = who.add(strong, fmt.Sprintf(" (and %d before)", len(m.alarms)-1))
+	}
+	if one := slices.Concat(who, say(plain, ": "+e.Message)); one.width() <= w {
+		return []line{one}
+	}
+	return []line{who, say(plain, e.Message)}
+}
+
+func drawBanner(a area, lines []line) {
+	a.inset(1).writeLines(lines)
+	a.tint(alarm)
+}
+
+// eventInView is the event that is selected in the list, or that the page tells of.
+func (m *model) eventInView() *monitor.Event {
+	if m.view == pageView {
+		return m.page.event
+	}
+	if len(m.events) == 0 {
+		return nil
+	}
+	return &m.events[max(0, len(m.events)-1-m.list.at)]
+}
+
+func hasEvent(m *model) bool { return m.eventInView() != nil }
+
+// openAlarm shows the newest death. Having been read, it leaves the banner.
+func (m *model) openAlarm(int) {
+	last := len(m.alarms) - 1
+	m.openEvent(m.alarms[last])
+	m.alarms = m.alarms[:last]
+}
+
+func (m *model) goToEvent(int) {
+	e := m.eventInView()
+	m.view = mainView
+	if e.ServerID != nil {
+		m.table.selected, m.table.chosen = timeline.Key{Server: *e.ServerID, Model: or(e.Model, "")}, true
+		m.setFilter("")
+		if m.table.selected.Server != *e.ServerID {
+			m.tell(warn, m.subject(e)+" is no longer watched.")
+		}
+	}
+	if m.options.Player != nil {
+		m.options.Player.Seek(e.Time.Add(-5 * time.Second))
+		return
+	}
+	// The closest zoom that there are readings for.
+	age := m.shown.Time.Sub(e.Time)
+	for m.window.zoom = 0; m.options.Detail == nil && m.window.zoom < len(steps)-1 && m.window.step() < timeline.Resolution(age); {
+		m.window.zoom++
+	}
+	m.window.centre(e.Time, m.shown.Time)
+}

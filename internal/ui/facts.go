@@ -1,0 +1,117 @@
+package ui
+
+import (
+	"strings"
+	"time"
+
+	"llmtop/internal/monitor"
+)
+
+// entry is a named fact.
+type entry struct{ name, value string }
+
+// entries leaves out what is unknown.
+func entries(all ...entry) (known []entry) {
+	for _, e := range all {
+		if e.value = strings.TrimSpace(e.value); e.value != "" && e.value != unknown {
+			known = append(known, e)
+		}
+	}
+	return known
+}
+
+func listEntries(w int, all []entry) (lines []line) {
+	indent := 0
+	for _, e := range all {
+		indent = max(indent, len(e.name)+2)
+	}
+	for _, e := range all {
+		lines = append(lines, wrap(w, say(dim, padRight(e.name, indent)), plain, e.value)...)
+	}
+	return lines
+}
+
+func unit(figure, name string) string {
+	if figure == unknown {
+		return unknown
+	}
+	return figure + name
+}
+
+// serverFacts are what changes seldom, the most telling first.
+func serverFacts(s *monitor.Server, now time.Time) []entry {
+	var expires, placed string
+	if s.ExpiresAt != nil {
+		switch left := s.ExpiresAt.Sub(now); {
+		case left > 365*24*time.Hour:
+			expires = "never"
+		case left > time.Minute:
+			expires = "in " + brief(left.Round(time.Minute))
+		default:
+			expires = "within a minute"
+		}
+	}
+	switch on := or(s.GPUShare, -1); {
+	case on >= 1:
+		placed = "GPU"
+	case on > 0:
+		placed = fraction(on) + " GPU, " + fraction(1-on) + " CPU"
+	case on == 0:
+		placed = "CPU"
+	}
+	weights := or(s.Quant, "")
+	if s.ModelBytes != nil {
+		weights = figure(s.ModelBytes, size) + " " + weights
+	}
+	return entries(
+		entry{"weights", weights},
+		entry{"context", unit(figure(s.ContextTokens, contextSize), " tokens")},
+		entry{"runs on", placed},
+		entry{"unloads", expires},
+		entry{"generated", unit(estimate(s, "generated_tokens", s.GeneratedTokens, count), " tokens")},
+		entry{"ceiling", unit(estimate(s, "ceiling_tok_s", s.CeilingTokS, rate), " tok/s a stream")},
+		entry{"drafts", unit(figure(s.DraftAcceptance, fraction), " accepted")},
+		entry{"engine", or(s.Engine, "") + " " + or(s.Version, "")},
+		entry{"container", or(s.Container, "")},
+		entry{"address", strings.TrimPrefix(or(s.URL, ""), "http://")},
+	)
+}
+
+func drawFacts(panel area, facts []entry) {
+	a := panel.panel(dim, "server")
+	for y, e := range facts {
+		a.write(0, y, say(dim, padRight(e.name, 11)).add(plain, e.value))
+	}
+}
+
+// serverPage tells all that is known of an entry, with every note in full.
+func (m *model) serverPage(w int) (lines []line) {
+	s := m.selectedServer()
+	if s == nil {
+		return []line{say(dim, "The server is no longer watched.")}
+	}
+	all := entries(entry{"server", s.Name}, entry{"host", s.Host}, entry{"model", or(s.Model, "")},
+		entry{"state", string(s.State)}, entry{"problem", or(s.Problem, "")})
+	all = append(all, serverFacts(s, m.shown.Time)...)
+	lines = listEntries(w, append(all, entries(
+		entry{"memory", sizeOf(s.MemoryBytes, s.MemoryLimitBytes)},
+		entry{"anonymous", unit(figure(s.AnonymousBytes, size), ", which gets a process killed at a limit")},
+		entry{"mapped", unit(figure(s.MappedBytes, size), ", which the kernel can drop and read again")},
+		entry{"swap", figure(s.SwapBytes, size)},
+		entry{"VRAM", estimate(s, "gpu_memory_bytes", s.GPUMemoryBytes, size)},
+		entry{"room for", unit(figure(s.ContextRoom, func(v float64) string { return "~" + count(v) }), " more tokens of context")},
+		entry{"KV cache", unit(figure(s.KVUsed, fraction), " used")},
+		entry{"preempted", figure(s.Preemptions, count)},
+		entry{"first token", figure(m.kept[m.table.selected].ttft, millis)},
+		entry{"energy", unit(figure(s.TokensPerJoule, rate), " tokens a joule")},
+		entry{"flags", strings.Join(s.Flags, " ")},
+	)...))
+	var notes []string
+	if s.Verdict != nil {
+		notes = append(notes, s.Verdict.Message)
+	}
+	for _, n := range m.notesOf(s) {
+		notes = append(notes, n.Message)
+	}
+	return append(lines, section(w, "Notes", "· ", plain, notes)...)
+}

@@ -1,0 +1,238 @@
+package ui
+
+import (
+	"fmt"
+	"slices"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/sample"
+)
+
+// gauge is a small panel: a figure, its past, and a few words.
+type gauge struct {
+	title  string
+	hue    ink
+	metric timeline.Metric
+	// now is the figure at present; format and unit give a past one.
+	now    line
+	format func(float64) string
+	unit   string
+	// limit is the top of the scale, where the figure has one.
+	limit float64
+	// words go under the sparkline, the most telling first.
+	words []line
+}
+
+func headline(figure, after string) line { return line{{strong, figure}, {dim, after}} }
+
+// gauges are those that the entry has something to show in, the most telling first.
+func (m *model) gauges(s *monitor.Server) (all []gauge) {
+	for _, g := range [...]struct {
+		shown bool
+		make  func(*monitor.Server) gauge
+	}{
+		{m.has(timeline.Prompt) || s.PromptTokens != nil, m.promptGauge},
+		{m.has(timeline.GPUMemory) && or(s.GPUMemoryBytes, 1) > 0, m.vramGauge},
+		{m.has(timeline.Memory) && !ramIsIdle(s), m.memoryGauge},
+		{m.has(timeline.BandwidthUsed), m.bandwidthGauge},
+		{m.has(timeline.KVUsed), m.cacheGauge},
+		{m.has(timeline.TTFT), m.waitGauge},
+		{m.has(timeline.Memory) && ramIsIdle(s), m.memoryGauge},
+		{m.has(timeline.CPU) && !m.chartsCPU(), m.cpuGauge},
+	} {
+		if g.shown {
+			all = append(all, g.make(s))
+		}
+	}
+	return all
+}
+
+// ramIsIdle is true of a model on a GPU, with no limit that its RAM could meet.
+func ramIsIdle(s *monitor.Server) bool {
+	return or(s.GPUMemoryBytes, 0) > 0 && s.MemoryLimitBytes == nil
+}
+
+func (m *model) promptGauge(s *monitor.Server) gauge {
+	g := gauge{title: "prompt", hue: promptHue, metric: timeline.Prompt, format: rate, unit: " tok/s"}
+	if last := m.kept[timeline.KeyOf(s)].prompt; last != nil {
+		g.now = headline(estimate(s, "prompt_tok_s", last, rate), g.unit)
+	}
+	g.words = []line{fact("", figure(s.CacheShare, fraction), " from cache"), fact("", figure(s.PromptTokens, count), " tokens computed")}
+	return g
+}
+
+func contextRoom(s *monitor.Server) line {
+	switch {
+	case s.ContextRoom == nil:
+		return nil
+	case *s.ContextRoom <= 0:
+		return say(warn, "no room for more context")
+	}
+	return fact("fits ", "~"+count(float64(*s.ContextRoom)), " more context")
+}
+
+func (m *model) memoryGauge(s *monitor.Server) gauge {
+	g := gauge{
+		title: "memory", hue: memoryHue, metric: timeline.Memory, format: size,
+		now: headline(sizeOf(s.MemoryBytes, s.MemoryLimitBytes), ""), limit: float64(or(s.MemoryLimitBytes, 0)),
+	}
+	// Only anonymous memory gets a process killed; mapped weights can be dropped.
+	anonymous := fact("", figure(s.AnonymousBytes, size), " anon")
+	if anonymous != nil {
+		anonymous[1].ink = pressure(share(s.AnonymousBytes, s.MemoryLimitBytes), plain)
+	}
+	g.words = []line{anonymous, fact("", figure(s.MappedBytes, size), " mapped")}
+	if or(s.SwapBytes, 0) > 0 {
+		g.words = append(g.words, line{{warn, figure(s.SwapBytes, size)}, {dim, " swap"}})
+	}
+	if or(s.GPUMemoryBytes, 0) == 0 {
+		g.words = append(g.words, contextRoom(s))
+	}
+	return g
+}
+
+func (m *model) vramGauge(s *monitor.Server) gauge {
+	var total, others *int64
+	if gpus := m.gpusOf(s); len(gpus) > 0 {
+		total, others = new(int64), new(-or(s.GPUMemoryBytes, 0))
+		for _, gpu := range gpus {
+			if gpu.MemoryTotalBytes == nil || gpu.MemoryUsedBytes == nil {
+				total, others = nil, nil
+				break
+			}
+			*total += *gpu.MemoryTotalBytes
+			*others += *gpu.MemoryUsedBytes
+		}
+	}
+	g := gauge{
+		title: "VRAM", hue: memoryHue, metric: timeline.GPUMemory, format: size,
+		now: headline(sizeOf(s.GPUMemoryBytes, total), ""), limit: float64(or(total, 0)), words: []line{contextRoom(s)},
+	}
+	if slices.Contains(s.Estimated, "gpu_memory_bytes") {
+		g.now[0].text = "~" + g.now[0].text
+	}
+	if or(others, 0) > 256*mib {
+		g.words = append(g.words, fact("", figure(others, size), " used by others"))
+	}
+	return g
+}
+
+func (m *model) bandwidthGauge(s *monitor.Server) gauge {
+	g := gauge{
+		title: "bandwidth", hue: ceilingHue, metric: timeline.BandwidthUsed, format: rate, unit: " GB/s", limit: or(s.BandwidthGBs, 0),
+		now: headline(estimate(s, "bandwidth_used_gbs", s.BandwidthUsedGBs, rate), "/"+figure(s.BandwidthGBs, rate)+" GB/s"),
+	}
+	switch source := or(s.CeilingSource, ""); source {
+	case sample.Measured:
+		words := "measured"
+		if b := m.bandwidthOf(s); b != nil && b.MeasuredAt != nil {
+			words += " " + ago(*b.MeasuredAt, m.shown.Time)
+		}
+		g.words = []line{say(dim, words)}
+	case sample.Datasheet:
+		g.words = []line{say(dim, "data sheet")}
+		if m.options.Measure != nil {
+			g.words = append(g.words, say(dim, "m measures"))
+		}
+	case sample.FromFlag:
+		g.words = []line{say(dim, "from --bandwidth")}
+	}
+	g.words = append(g.words, fact("", figure(s.TokensPerJoule, rate), " tok/J"))
+	return g
+}
+
+func (m *model) cacheGauge(s *monitor.Server) gauge {
+	return gauge{
+		title: "KV cache", hue: slotsHue, metric: timeline.KVUsed, format: fraction, unit: " used", limit: 1,
+		now:   headline(estimate(s, "kv_cache_used", s.KVUsed, fraction), " used"),
+		words: []line{fact("", figure(s.Preemptions, count), " preemptions"), fact("context ", figure(s.ContextTokens, contextSize), "")},
+	}
+}
+
+func (m *model) waitGauge(s *monitor.Server) gauge {
+	return gauge{
+		title: "first token", hue: promptHue, metric: timeline.TTFT, format: millis,
+		now:   headline(figure(m.kept[timeline.KeyOf(s)].ttft, millis), ""),
+		words: []line{fact("", figure(s.Queued, count), " queued")},
+	}
+}
+
+func (m *model) cpuGauge(s *monitor.Server) gauge {
+	g := gauge{title: "CPU", hue: cpuHue, metric: timeline.CPU, format: percent, now: headline(figure(s.CPUPercent, percent), "")}
+	if s.CPUPercent != nil {
+		g.words = []line{fact("", fmt.Sprintf("%.1f", *s.CPUPercent/100), " cores in use")}
+	}
+	return g
+}
+
+func (m *model) headline(g gauge) line {
+	if m.window.scrolled() {
+		return headline(m.readOut(g.metric, g.format), g.unit)
+	}
+	return g.now
+}
+
+func (m *model) drawGauge(panel area, g gauge) {
+	a := panel.panel(g.hue, g.title, m.headline(g))
+	// Words that do not fit on one line take a second, where the sparkline can spare it.
+	words := flow(a.w, " · ", g.words)
+	words = words[:min(len(words), 1+min(1, a.h/4))]
+	if m.window.scrolled() {
+		words = nil // they tell of the present
+	}
+	rows := max(1, len(words))
+	a.part(rect{0, a.h - rows, a.w, rows}).writeLines(words)
+	m.drawSpark(a.part(rect{0, 0, a.w, a.h - rows}), g)
+}
+
+func (m *model) drawSpark(a area, g gauge) {
+	x := m.window.axis(a.w, m.shown.Time)
+	values := m.read(g.metric, x)
+	most, _ := peak(values)
+	top := max(most, g.limit)
+	if g.limit == 0 {
+		top = roundUp(most * 1.1)
+	}
+	if g.metric == timeline.CPU {
+		top = max(100, roundUp(most*0.95))
+	}
+	if g.metric == timeline.Prompt || g.metric == timeline.TTFT {
+		// These come now and then: between them, a server that was being read rests at the baseline.
+		for i, v := range m.read(timeline.Decode, x) {
+			values[i].Known = values[i].Known || v.Known
+		}
+		a.bars(values[1:], top, g.hue)
+	} else {
+		a.spark(values, top, g.hue)
+	}
+	if m.window.scrolled() {
+		a.part(rect{x.column(m.window.cursor), 0, 1, a.h}).tint(selected)
+	}
+}
+
+func (m *model) hostOf(s *monitor.Server) *monitor.Host {
+	for i := range m.shown.Hosts {
+		if m.shown.Hosts[i].Name == s.Host {
+			return &m.shown.Hosts[i]
+		}
+	}
+	return &monitor.Host{Name: s.Host}
+}
+
+func (m *model) gpusOf(s *monitor.Server) (gpus []monitor.GPU) {
+	for _, gpu := range m.hostOf(s).GPUs {
+		if slices.Contains(s.GPUs, gpu.Index) {
+			gpus = append(gpus, gpu)
+		}
+	}
+	return gpus
+}
+
+// bandwidthOf is that of the first device that holds the model.
+func (m *model) bandwidthOf(s *monitor.Server) *monitor.Bandwidth {
+	if gpus := m.gpusOf(s); len(gpus) > 0 {
+		return gpus[0].Bandwidth
+	}
+	return m.hostOf(s).Bandwidth
+}

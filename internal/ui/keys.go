@@ -1,0 +1,220 @@
+package ui
+
+import (
+	"slices"
+	"time"
+
+	"charm.land/bubbles/v2/key"
+	"charm.land/bubbles/v2/textinput"
+	tea "charm.land/bubbletea/v2"
+)
+
+// command is one entry of the key map. The footer and the help are made from it.
+type command struct {
+	key.Binding
+	// short is its word in the footer; without one it is only in the help.
+	short string
+	views view
+	// offered is nil for a command that always applies.
+	offered func(*model) bool
+	// do gets the number of the key among the command's.
+	do func(m *model, key int) tea.Cmd
+}
+
+const anyView = mainView | eventsView | pageView | runsView
+
+func bind(shown, help string, keys ...string) key.Binding {
+	return key.NewBinding(key.WithKeys(keys...), key.WithHelp(shown, help))
+}
+
+// just is a command that starts nothing.
+func just(do func(m *model, key int)) func(*model, int) tea.Cmd {
+	return func(m *model, key int) tea.Cmd { do(m, key); return nil }
+}
+
+func alarmed(m *model) bool  { return len(m.alarms) > 0 }
+func live(m *model) bool     { return m.options.Player == nil }
+func recorded(m *model) bool { return m.options.Player != nil }
+func watching(m *model) bool { return m.selectedServer() != nil }
+func several(m *model) bool  { return len(m.shown.Servers) > 1 }
+
+// commands are in the footer's order. Of two with the same key, the first that is offered takes it.
+func commands() []command {
+	moves := []string{"up", "down", "k", "j", "pgup", "pgdown", "home", "end"}
+	sideways := []string{"left", "right", "h", "l", "shift+left", "shift+right", "H", "L"}
+	return []command{
+		{bind("enter", "open the post-mortem of the death in the banner", "enter"), "post-mortem", mainView, alarmed, just((*model).openAlarm)},
+		{bind("x", "dismiss the banner", "x"), "dismiss", anyView, alarmed, just(func(m *model, _ int) { m.alarms = nil })},
+		{bind("esc", "", "esc"), "back to now", mainView, func(m *model) bool { return m.window.scrolled() }, just(func(m *model, _ int) { m.window.follow() })},
+		{bind("esc", "go back; clear the filter or the banner", "esc"), "", mainView, nil, just((*model).clear)},
+		{bind("esc", "", "esc", "backspace", "q"), "back", anyView &^ mainView, nil, just((*model).back)},
+		{bind("↑↓", "", moves...), "select", eventsView | runsView, nil, just(func(m *model, key int) { m.list.at = max(0, m.list.at+m.stride(key)) })},
+		{bind("↑↓", "", moves...), "scroll", pageView, nil, just(func(m *model, key int) { m.page.top += m.stride(key) })},
+		{bind("enter", "", "enter"), "details", eventsView, hasEvent, just(func(m *model, _ int) { m.openEvent(*m.eventInView()) })},
+		{bind("g", "from an event, go to its moment on the charts", "g"), "go to its moment", eventsView | pageView, hasEvent, just((*model).goToEvent)},
+		{bind("m", "measure memory bandwidth, for the ceiling", "m"), "measure", mainView, canMeasure, (*model).measure},
+		{bind("space", "pause", "space", "p"), "pause", mainView, recorded, just((*model).pause)},
+		{bind("←→", "seek 10 s; with shift, a tenth of the recording", sideways...), "seek", mainView, recorded, just((*model).seek)},
+		{bind("[ ]", "play slower or faster", "[", "]"), "speed", mainView, recorded, just((*model).changeSpeed)},
+		{bind("↑↓", "select a server", moves...), "server", mainView, several, just((*model).selectRow)},
+		{bind("+/-", "zoom the charts, from a minute to a day", "+", "-", "=", "_"), "zoom", mainView, watching, just((*model).zoom)},
+		{bind("e", "list the events", "e"), "events", mainView, nil, just(func(m *model, _ int) { m.view, m.list = eventsView, list{} })},
+		{bind("←→", "scroll back and read out values; with shift, faster", sideways...), "past", mainView, func(m *model) bool { return live(m) && watching(m) }, just((*model).scroll)},
+		{bind("i", "all that is known of the server, with its notes", "i", "enter"), "info", mainView, watching, just(func(m *model, _ int) { m.open(page{title: "server", lines: m.serverPage}) })},
+		{bind("space", "pause the screen; watching goes on", "space", "p"), "pause", mainView, live, just((*model).pause)},
+		{bind("s", "sort by the next column", "s"), "sort", mainView, several, just((*model).sort)},
+		{bind("/", "filter by name, host, model, engine or state", "/"), "filter", mainView, several, just((*model).openFilter)},
+		{bind("e", "", "e"), "", eventsView, nil, just((*model).back)},
+		{bind("?", "this help", "?", "f1"), "", anyView, nil, just((*model).toggleHelp)},
+		{bind("q", "quit", "q"), "", mainView, nil, func(*model, int) tea.Cmd { return tea.Quit }},
+	}
+}
+
+func (c *command) applies(m *model) bool { return c.offered == nil || c.offered(m) }
+
+func (m *model) press(k tea.KeyPressMsg) tea.Cmd {
+	m.notice = notice{}
+	switch name := k.String(); {
+	case name == "ctrl+c":
+		return tea.Interrupt
+	case name == "ctrl+z":
+		return tea.Suspend
+	case name == "ctrl+l":
+		return tea.ClearScreen
+	case m.dialog != nil:
+		return m.answer(name)
+	case m.filter != nil:
+		m.editFilter(k)
+		return nil
+	}
+	for _, c := range m.commands {
+		if c.views&m.view != 0 && key.Matches(k, c.Binding) && c.applies(m) {
+			return c.do(m, slices.Index(c.Keys(), k.String()))
+		}
+	}
+	return nil
+}
+
+// stride is how many rows one of the moving keys goes.
+func (m *model) stride(key int) int {
+	rows := [...]int{1, 1, max(1, m.height-5), 1 << 20}[key/2]
+	return rows * direction(key)
+}
+
+// direction is of keys that are listed in pairs, the backward one first.
+func direction(key int) int { return key%2*2 - 1 }
+
+func (m *model) selectRow(key int) {
+	m.table.pick(m.table.at + m.stride(key))
+	m.table.chosen, m.adviceRows = true, 0
+}
+
+func (m *model) sort(int) {
+	m.table.order = (m.table.order + 1) % len(orders)
+	m.table.fill(m.shown.Servers)
+	if by := orders[m.table.order].column; by != "" {
+		m.tell(dim, "Sorted by "+by+".")
+	} else {
+		m.tell(dim, "Not sorted.")
+	}
+}
+
+func (m *model) zoom(key int) { m.window.zoomBy(direction(key), m.shown.Time) }
+
+func (m *model) scroll(key int) {
+	columns := 1
+	if key >= 4 {
+		columns = max(1, m.window.columns/4)
+	}
+	oldest := m.past.Start()
+	if oldest.IsZero() {
+		return
+	}
+	m.window.move(columns*direction(key), oldest, m.shown.Time)
+}
+
+func (m *model) pause(int) {
+	m.paused = !m.paused
+	if m.options.Player != nil {
+		m.options.Player.SetPaused(m.paused)
+	}
+	m.show()
+}
+
+func (m *model) seek(key int) {
+	first, last := m.options.Player.Span()
+	by := 10 * time.Second
+	if key >= 4 {
+		by = max(by, last.Sub(first)/10)
+	}
+	m.options.Player.Seek(m.shown.Time.Add(by * time.Duration(direction(key))))
+}
+
+func (m *model) changeSpeed(key int) {
+	speeds := []float64{0.25, 0.5, 1, 2, 4, 8, 16, 60, 240}
+	m.speed = speeds[min(max(slices.Index(speeds, m.speed)+direction(key), 0), len(speeds)-1)]
+	m.options.Player.SetSpeed(m.speed)
+}
+
+func (m *model) back(int) {
+	if m.view == pageView {
+		m.view = m.page.from
+	} else {
+		m.view = mainView
+	}
+}
+
+func (m *model) clear(int) {
+	if m.table.filter != "" {
+		m.setFilter("")
+	} else {
+		m.alarms = nil
+	}
+}
+
+func newInput(value string) textinput.Model {
+	input := textinput.New()
+	input.CharLimit = 200
+	input.KeyMap.Paste.SetEnabled(false) // it would run a clipboard program; the terminal's paste works
+	input.SetVirtualCursor(false)
+	input.SetValue(value)
+	input.Focus()
+	return input
+}
+
+// drawInput shows the part of the text that has the cursor.
+func drawInput(a area, input *textinput.Model) {
+	text, at := []rune(input.Value()), input.Position()
+	for at > 0 && width(string(text[:at])) >= a.w-1 {
+		text, at = text[1:], at-1
+	}
+	a.write(0, 0, say(plain, string(text)))
+	a.part(rect{width(string(text[:at])), 0, 1, 1}).tint(caret)
+}
+
+func (m *model) openFilter(int) { m.filter = new(newInput(m.table.filter)) }
+
+func (m *model) editFilter(k tea.KeyPressMsg) {
+	switch k.String() {
+	case "esc":
+		m.filter = nil
+		m.setFilter("")
+	case "enter", "up", "down":
+		m.filter = nil
+	default:
+		m.edit(k)
+	}
+}
+
+// edit gives a key or a paste to the text being typed.
+func (m *model) edit(msg tea.Msg) {
+	if m.filter != nil {
+		*m.filter, _ = m.filter.Update(msg)
+		m.setFilter(m.filter.Value())
+	}
+}
+
+func (m *model) setFilter(filter string) {
+	m.table.filter = filter
+	m.table.fill(m.shown.Servers)
+}

@@ -1,0 +1,111 @@
+package ui
+
+import (
+	"math"
+	"strings"
+
+	"github.com/guptarohit/asciigraph"
+
+	"llmtop/internal/monitor/timeline"
+)
+
+func peak(values []timeline.Range) (most float64, known bool) {
+	for _, v := range values {
+		most, known = max(most, v.Max), known || v.Known
+	}
+	return most, known
+}
+
+// roundUp gives the next number that reads well on an axis.
+func roundUp(v float64) float64 {
+	if !(v > 0) || math.IsInf(v, 0) {
+		return 1
+	}
+	unit := math.Pow(10, math.Floor(math.Log10(v)))
+	for _, m := range [...]float64{1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8} {
+		if m*unit >= v {
+			return m * unit
+		}
+	}
+	return 10 * unit
+}
+
+// level is the row of a value, counted from the bottom of an area that reaches top.
+func (a area) level(v, top float64) float64 {
+	if !(v > 0 && top > 0) {
+		return 0
+	}
+	return math.Round(min(v/top, 1) * float64(a.h-1))
+}
+
+// trace draws the maxima as a line. Each column leads from one value to the next,
+// so it takes one value more than the area is wide.
+func (a area) trace(values []timeline.Range, top float64, hue ink, dashed bool) {
+	if _, known := peak(values); !known || a.h < 2 {
+		return
+	}
+	// asciigraph gets finite whole rows between fixed bounds, and nothing to resample.
+	rows := make([]float64, len(values))
+	for i, v := range values {
+		rows[i] = math.NaN()
+		if v.Known {
+			rows[i] = a.level(v.Max, top)
+		}
+	}
+	chars := asciigraph.CharSet{StartCap: "─", EndCap: " "}
+	if dashed {
+		chars.Horizontal, chars.StartCap, chars.VerticalLine = "╌", "╌", "┊"
+	}
+	plot := asciigraph.Plot(rows, asciigraph.Height(a.h-1), asciigraph.LowerBound(0), asciigraph.UpperBound(float64(a.h-1)),
+		asciigraph.SeriesChars(chars), asciigraph.Offset(2), asciigraph.YAxisValueFormatter(func(float64) string { return "" }))
+	y := 0
+	for row := range strings.SplitSeq(plot, "\n") {
+		x := -2 // its own label and axis
+		for _, r := range row {
+			if r != ' ' {
+				a.put(x, y, r, hue)
+			}
+			x++
+		}
+		y++
+	}
+}
+
+// graph draws a line with shade beneath it, up to the minima: where the shade
+// stops short of the line, the figure moved within that column.
+func (a area) graph(values []timeline.Range, top float64, hue ink) {
+	for x, v := range values[1:] {
+		if v.Known {
+			for y := range int(a.level(v.Min, top)) {
+				a.put(x, a.h-1-y, '·', hue.shade())
+			}
+		}
+	}
+	a.trace(values, top, hue, false)
+}
+
+// bars draws the maxima as columns in eighths of a row. Zero is a dim line and a gap is empty.
+func (a area) bars(values []timeline.Range, top float64, hue ink) {
+	for x, v := range values {
+		if !v.Known {
+			continue
+		}
+		if v.Max == 0 || !(top > 0) {
+			a.put(x, a.h-1, '▁', border)
+			continue
+		}
+		eighths := max(1, int(math.Round(min(v.Max/top, 1)*float64(8*a.h-1))))
+		for y := a.h - 1; eighths > 0; y, eighths = y-1, eighths-8 {
+			a.put(x, y, '▁'+rune(min(eighths, 8)-1), hue)
+		}
+	}
+}
+
+// spark draws a graph where there is height for one, else bars. It takes one value more than it is wide.
+func (a area) spark(values []timeline.Range, top float64, hue ink) {
+	if a.h >= 4 {
+		a.graph(values, top, hue)
+	} else {
+		a.bars(values[1:], top, hue)
+	}
+}

@@ -1,0 +1,153 @@
+package ui
+
+import (
+	"iter"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
+)
+
+// span is text in one ink.
+type span struct {
+	ink  ink
+	text string
+}
+
+// line is a row of text.
+type line []span
+
+func say(i ink, text string) line { return line{{i, text}} }
+
+func (l line) add(i ink, text string) line { return append(l, span{i, text}) }
+
+func (l line) width() (w int) {
+	for _, s := range l {
+		w += width(s.text)
+	}
+	return w
+}
+
+// glyphs splits text into what fills cells, with the width of each. Controls are
+// left out, and a cluster whose width terminals disagree on gives its first letter.
+func glyphs(s string) iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		for s := s; s != ""; {
+			r, size := utf8.DecodeRuneInString(s)
+			glyph, w := s[:size], 1
+			if next, _ := utf8.DecodeRuneInString(s[size:]); r < ' ' || r > '~' || size < len(s) && next > '~' {
+				glyph, w = cluster(s, r, size)
+			}
+			if s = s[max(size, len(glyph)):]; w > 0 && !yield(glyph, w) {
+				return
+			}
+		}
+	}
+}
+
+func cluster(s string, first rune, size int) (string, int) {
+	switch {
+	case first == utf8.RuneError:
+		return "?", 1
+	case !unicode.In(first, unicode.L, unicode.N, unicode.P, unicode.S, unicode.Zs):
+		return "", 0
+	}
+	w := ansi.StringWidth(s[:size])
+	if w != ansi.StringWidthWc(s[:size]) || joinsNeighbours(s[:size]) {
+		return "?", 1
+	}
+	end := size
+	for _, r := range s[size:] {
+		if !unicode.Is(unicode.Mn, r) || unicode.Is(unicode.Variation_Selector, r) || end > 16 {
+			break
+		}
+		end += utf8.RuneLen(r)
+	}
+	if end > size && (ansi.StringWidth(s[:end]) != w || ansi.StringWidthWc(s[:end]) != w) {
+		end = size
+	}
+	return s[:end], w
+}
+
+// joinsNeighbours is true of flags' letters, skin tones and the like, which change the cell beside them.
+func joinsNeighbours(glyph string) bool {
+	if glyph[0] <= '~' {
+		return false
+	}
+	for _, pair := range [...]string{glyph + glyph, "a" + glyph} {
+		if first, _ := ansi.FirstGraphemeCluster(pair, ansi.GraphemeWidth); first == pair {
+			return true
+		}
+	}
+	return false
+}
+
+func width(s string) (w int) {
+	for _, n := range glyphs(s) {
+		w += n
+	}
+	return w
+}
+
+func padRight(s string, w int) string { return s + strings.Repeat(" ", max(0, w-width(s))) }
+func padLeft(s string, w int) string  { return strings.Repeat(" ", max(0, w-width(s))) + s }
+
+// fit joins the parts that there is room for, the first ones first. The very
+// first is always kept.
+func fit(w int, gap string, parts ...line) (joined line) {
+	used := 0
+	for _, p := range parts {
+		switch n := p.width(); {
+		case n == 0:
+		case used == 0:
+			joined, used = append(joined, p...), n
+		case used+width(gap)+n <= w:
+			joined, used = append(joined.add(faint, gap), p...), used+width(gap)+n
+		}
+	}
+	return joined
+}
+
+// wrap breaks text into lines of at most w cells, behind a lead that the later lines are indented by.
+func wrap(w int, lead line, i ink, text string) (lines []line) {
+	indent := lead.width()
+	room := max(w-indent, 8)
+	var row strings.Builder
+	used := 0
+	flush := func() {
+		lines = append(lines, append(lead[:len(lead):len(lead)], span{i, row.String()}))
+		lead, used = say(plain, strings.Repeat(" ", indent)), 0
+		row.Reset()
+	}
+	for word := range strings.FieldsSeq(text) {
+		if n := width(word); used > 0 && used+1+n > room {
+			flush()
+		} else if used > 0 {
+			word = " " + word
+		}
+		for glyph, n := range glyphs(word) {
+			if used+n > room {
+				flush()
+			}
+			row.WriteString(glyph)
+			used += n
+		}
+	}
+	flush()
+	return lines
+}
+
+// flow joins parts into as many lines of at most w cells as they need.
+func flow(w int, gap string, parts []line) (lines []line) {
+	for _, p := range parts {
+		switch last := len(lines) - 1; {
+		case p.width() == 0:
+		case last >= 0 && lines[last].width()+width(gap)+p.width() <= w:
+			lines[last] = append(lines[last].add(faint, gap), p...)
+		default:
+			lines = append(lines, p[:len(p):len(p)])
+		}
+	}
+	return lines
+}

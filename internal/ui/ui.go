@@ -1,0 +1,110 @@
+// Package ui is the live screen: snapshots and keys in, frames out. It does no
+// I/O but the terminal's; what it can ask for is declared in Options.
+package ui
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/colorprofile"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+)
+
+// Options are what the screen shows and what it can do. All but Snapshots and
+// Interval may be nil: a key whose action is absent is not offered.
+type Options struct {
+	// Snapshots is read promptly. The screen ends when it is closed.
+	Snapshots <-chan monitor.Snapshot
+	Interval  time.Duration
+	// Past fills the charts and the events, at any time.
+	Past <-chan Past
+	// Detail reads a stretch of at most a few hours from the recordings.
+	Detail func(ctx context.Context, from, to time.Time) (*timeline.Timeline, error)
+	// Measure measures the bandwidth of some of a host's GPUs, or with none of its RAM.
+	Measure func(ctx context.Context, host string, gpus []int) (summary string, err error)
+	// Player is set when the snapshots come from a recording, and Label says so on screen.
+	Player Player
+	Label  string
+}
+
+// Past is what happened before the snapshots that the screen has seen.
+type Past struct {
+	Timeline *timeline.Timeline
+	Events   []monitor.Event
+	// Replace forgets all else first, as after a seek.
+	Replace bool
+}
+
+// Player steers a recording. No method may block.
+type Player interface {
+	Seek(time.Time)
+	SetSpeed(float64)
+	SetPaused(bool)
+	Span() (first, last time.Time)
+}
+
+// ErrInterrupted is what Run returns after Ctrl-C.
+var ErrInterrupted = errors.New("interrupted")
+
+// framesPerSecond bounds the wait for the first frame and for a key's effect.
+// Between rounds the renderer sleeps.
+const framesPerSecond = 30
+
+// Run shows the screen until the user quits, ctx ends or the terminal hangs up.
+// It returns with the terminal as it was, once the actions that it began have ended.
+func Run(ctx context.Context, options Options) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
+	defer stop()
+	dark, ascii := terminalOf(os.Getenv)
+	profile := colorprofile.Detect(os.Stdout, os.Environ())
+	if os.Getenv("NO_COLOR") != "" {
+		profile = min(profile, colorprofile.ASCII)
+	}
+	m := newModel(ctx, options, look{profile, dark, ascii})
+	program := tea.NewProgram(m, tea.WithFPS(framesPerSecond), tea.WithColorProfile(profile))
+	m.send = program.Send
+	go feed(ctx, options, program)
+
+	_, err := program.Run()
+	hungUp := ctx.Err() != nil
+	stop()
+	m.jobs.Wait()
+	switch {
+	case errors.Is(err, tea.ErrInterrupted):
+		return ErrInterrupted
+	case errors.Is(err, tea.ErrProgramPanic):
+		return err
+	case hungUp || errors.Is(err, syscall.EIO):
+		return nil
+	}
+	return err
+}
+
+// feed sends one message a round.
+func feed(ctx context.Context, options Options, program *tea.Program) {
+	defer program.Send(tea.QuitMsg{})
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case s, open := <-options.Snapshots:
+			if !open {
+				return
+			}
+			program.Send(&s)
+		case past, open := <-options.Past:
+			if !open {
+				options.Past = nil
+				continue
+			}
+			program.Send(past)
+		}
+	}
+}
