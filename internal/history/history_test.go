@@ -162,7 +162,7 @@ func TestDamageLosesOnlyItsBlock(t *testing.T) {
 		case "zero":
 			clear(hurt[min(at, len(hurt)-4):])
 		case "insert":
-			hurt = slices.Insert(hurt, min(max(at, 1), len(hurt)-4), magic...)
+			hurt = slices.Insert(hurt, min(max(at, atSize), len(hurt)-4), magic...)
 		}
 		blocks[i] = hurt
 		span := block(whole[i]).span()

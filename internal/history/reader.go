@@ -57,6 +57,9 @@ func (r *Reader) Read(src io.Reader, emit func(sample.Sample) bool) error {
 	return err
 }
 
+// Standing returns the standing samples of what was read so far.
+func (r *Reader) Standing() []sample.Sample { return r.standing.Samples() }
+
 func (r *Reader) unpack(b block, emit func(sample.Sample) bool) bool {
 	r.text.Reset()
 	err := r.zip.Reset(bytes.NewReader(b))
@@ -73,6 +76,9 @@ func (r *Reader) unpack(b block, emit func(sample.Sample) bool) bool {
 		if opening && len(line) == 1 {
 			opening = false
 			for _, s := range r.standing.CatchUp(standing) {
+				if s.Found != nil && s.Time.Before(b.span().First.Add(-2*blockTime)) {
+					s.Mono = 0 // it was there all along: finding it late would be news
+				}
 				if !emit(s) {
 					return false
 				}

@@ -23,6 +23,7 @@ type Limits struct {
 var DefaultLimits = Limits{Age: 14 * 24 * time.Hour, Bytes: 500e6}
 
 const (
+	nameTime  = "20060102T150405Z"
 	extension = ".jsonl.gz"
 	// The open file has no cache, so these bound the work of reading the store.
 	fileTime  = time.Hour
@@ -35,8 +36,8 @@ const (
 type File struct {
 	Path string
 	Size int64
-	// Written is when its last block was.
-	Written time.Time
+	// Began is when its first block did, and Written when its last was.
+	Began, Written time.Time
 	// number orders the files, as the clock may have jumped between them.
 	number int
 }
@@ -53,13 +54,14 @@ func List(dir string) ([]File, error) {
 	}
 	var files []File
 	for _, entry := range entries {
-		digits, _, _ := strings.Cut(entry.Name(), "-")
+		digits, rest, _ := strings.Cut(entry.Name(), "-")
 		number, err := strconv.Atoi(digits)
-		if err != nil || !strings.HasSuffix(entry.Name(), extension) {
+		began, timeErr := time.Parse(nameTime+extension, rest)
+		if err != nil || timeErr != nil {
 			continue
 		}
 		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
-			files = append(files, File{filepath.Join(dir, entry.Name()), info.Size(), info.ModTime(), number})
+			files = append(files, File{filepath.Join(dir, entry.Name()), info.Size(), began, info.ModTime(), number})
 		}
 	}
 	slices.SortStableFunc(files, func(a, b File) int { return cmp.Compare(a.number, b.number) })
@@ -130,7 +132,7 @@ func (s *store) rotate(t time.Time) error {
 		number = files[len(files)-1].number + 1
 		s.prune(files)
 	}
-	name := fmt.Sprintf("%06d-%s%s", number, t.UTC().Format("20060102T150405Z"), extension)
+	name := fmt.Sprintf("%06d-%s%s", number, t.UTC().Format(nameTime), extension)
 	f, err := os.OpenFile(filepath.Join(s.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
 	if err != nil {
 		return err

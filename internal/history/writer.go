@@ -40,8 +40,12 @@ type Writer struct {
 
 // Add records s.
 func (w *Writer) Add(s sample.Sample) {
+	// A jump of the clock falls between blocks, so that a store can put it between files.
+	if s.Time.Round(0).Sub(w.span.Last).Abs() > time.Minute {
+		w.Flush()
+	}
 	if !w.open {
-		w.begin(s.Time)
+		w.begin(s.Time.Round(0))
 	}
 	if s.Stands() {
 		w.standing.Apply(s)

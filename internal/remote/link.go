@@ -107,27 +107,26 @@ func (l *Link) dial(ctx context.Context, ask, install bool) (*session, error) {
 func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 	settle := sync.OnceFunc(func() { close(l.settled) })
 	defer settle()
-	told := "not yet"
-	tell := func(problem string) {
-		if problem != told {
-			told = problem
-			emit(sample.Sample{Host: l.Name, Time: time.Now(), Link: &sample.Link{Problem: problem}})
-		}
-		settle()
-	}
+	down := outage{host: l.Name, interval: l.options.Interval, emit: emit}
+	defer down.end()
 	s, err := l.first, l.problem
 	for pause := time.Second; ; pause = min(2*pause, 8*time.Second) {
 		if err == nil {
 			began := time.Now()
-			if err = l.converse(ctx, s, func() { tell("") }, emit); time.Since(began) > clientTimeout {
+			err = l.converse(ctx, s, settle, func(sm sample.Sample) {
+				down.end()
+				down.mono = sm.Mono
+				emit(sm)
+			})
+			if time.Since(began) > clientTimeout {
 				pause = time.Second
 			}
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		tell(sample.Clean("ssh: " + err.Error()))
-		if denied.MatchString(err.Error()) {
+		down.tell(sample.Clean("ssh: " + err.Error()))
+		if settle(); denied.MatchString(err.Error()) {
 			pause = 3 * time.Minute
 		}
 		select {
@@ -136,6 +135,45 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 		case <-time.After(pause):
 		}
 		s, err = l.dial(ctx, false, false)
+	}
+}
+
+// outage stands in for a machine that is out of reach: it says why, and ticks
+// so that snapshots go on. The machine's next Start ends it for the monitor.
+type outage struct {
+	host     string
+	interval time.Duration
+	emit     func(sample.Sample)
+	// mono is that of the machine's last sample.
+	mono    time.Duration
+	problem string
+	stop    chan struct{}
+}
+
+func (o *outage) tell(problem string) {
+	if problem == o.problem {
+		return
+	}
+	o.end()
+	o.problem, o.stop = problem, make(chan struct{})
+	o.emit(sample.Sample{Host: o.host, Time: time.Now(), Mono: o.mono, Link: &sample.Link{Problem: problem}})
+	go func() {
+		for {
+			select {
+			case <-o.stop:
+				return
+			case now := <-time.After(o.interval):
+				o.mono += o.interval
+				o.emit(sample.Sample{Host: o.host, Time: now, Mono: o.mono, Tick: &sample.Tick{}})
+			}
+		}
+	}()
+}
+
+func (o *outage) end() {
+	if o.problem != "" {
+		o.stop <- struct{}{}
+		o.problem = ""
 	}
 }
 

@@ -167,10 +167,8 @@ func TestDropFailsCallsThenReconnects(t *testing.T) {
 	if _, err := Call[int, int, int](t.Context(), l, "exit", 0, nil); err == nil || !strings.Contains(err.Error(), "dropped") {
 		t.Errorf("the call gave %v", err)
 	}
-	isLink := func(s sample.Sample) bool { return s.Link != nil }
-	if down, up := next(isLink), next(isLink); down.Link.Problem == "" || up.Link.Problem != "" {
-		t.Errorf("told %+v, then %+v", down.Link, up.Link)
-	}
+	next(func(s sample.Sample) bool { return s.Link != nil && s.Link.Problem != "" })
+	next(func(s sample.Sample) bool { return s.Tick != nil && s.Host == "far" })
 	next(isStart)
 }
 

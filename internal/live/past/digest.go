@@ -1,0 +1,154 @@
+package past
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"llmtop/internal/history"
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/sample"
+	"llmtop/internal/state"
+)
+
+// digestVersion is raised whenever a file would give another digest than it did.
+const digestVersion = 1
+
+// digest is what the monitor makes of one file. It is cached beside the file,
+// and made again when that copy is missing, damaged or out of date.
+type digest struct {
+	Version int `json:"version"`
+	// Size is the file's.
+	Size      int64           `json:"size"`
+	Stretches []stretch       `json:"stretches"`
+	Boots     []Boot          `json:"boots"`
+	Events    []monitor.Event `json:"events"`
+	Timeline  []byte          `json:"timeline"`
+}
+
+// stretch is a time in which no snapshot was missed.
+type stretch struct {
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+	// Slack is the longest silence after it that is no gap.
+	Slack time.Duration `json:"slack"`
+	Host  string        `json:"host"`
+}
+
+// digesting keeps the screen's start and the recorder from doing the same work twice.
+var digesting sync.Mutex
+
+func (r *Recording) digest(ctx context.Context, i int) digest {
+	digesting.Lock()
+	defer digesting.Unlock()
+	f := r.files[i]
+	if d, ok := readDigest(f.Cache()); ok && d.Size == f.Size {
+		return d
+	}
+	d, err := r.summarise(ctx, i)
+	// The last file may still grow. A cache that cannot be written costs only time.
+	if (err == nil || errors.Is(err, history.ErrNotRecording)) && ctx.Err() == nil && i < len(r.files)-1 {
+		var packed bytes.Buffer
+		zip, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+		if json.NewEncoder(zip).Encode(d) == nil && zip.Close() == nil {
+			_ = state.WriteFile(f.Cache(), packed.Bytes())
+		}
+	}
+	return d
+}
+
+func readDigest(path string) (d digest, ok bool) {
+	f, err := os.Open(path)
+	if err != nil {
+		return d, false
+	}
+	defer f.Close()
+	zip, err := gzip.NewReader(f)
+	if err != nil {
+		return d, false
+	}
+	text, err := io.ReadAll(io.LimitReader(zip, 64<<20))
+	ok = err == nil && json.Unmarshal(text, &d) == nil && d.Version == digestVersion
+	return d, ok
+}
+
+func (r *Recording) summarise(ctx context.Context, i int) (digest, error) {
+	d := digest{Version: digestVersion, Size: r.files[i].Size}
+	var p playback
+	if i > 0 {
+		p.reader.From = r.files[i].Began.Add(-warmUp)
+		_, _ = p.play(ctx, r, i-1, func(*monitor.Snapshot) bool { return true })
+		p.reader.From = time.Time{}
+	}
+	// A file that goes on from the one before repeats its Start, which the reader then leaves out.
+	for _, s := range p.reader.Standing() {
+		if s.Start != nil {
+			d.Boots = append(d.Boots, BootOf(s))
+		}
+	}
+	p.started = func(s sample.Sample) { d.Boots = append(d.Boots, BootOf(s)) }
+	var t timeline.Timeline
+	_, err := p.play(ctx, r, i, func(s *monitor.Snapshot) bool {
+		t.Add(s, p.interval)
+		d.Events = append(d.Events, s.Events...)
+		if n := len(d.Stretches); n > 0 && s.Time.Sub(d.Stretches[n-1].Last).Abs() <= d.Stretches[n-1].Slack {
+			d.Stretches[n-1].Last = s.Time
+		} else if len(s.Hosts) > 0 {
+			d.Stretches = append(d.Stretches, stretch{s.Time, s.Time, 3 * max(p.interval, time.Second), s.Hosts[0].Name})
+		}
+		return true
+	})
+	d.Timeline, _ = t.MarshalBinary()
+	return d, err
+}
+
+// Digest makes the caches that the store in dir lacks, so that no reader has to.
+func Digest(ctx context.Context, dir string) {
+	r, _ := OpenStore(dir)
+	for i := len(r.files) - 2; i >= 0 && ctx.Err() == nil; i-- {
+		if _, err := os.Stat(r.files[i].Cache()); err != nil {
+			r.digest(ctx, i)
+		}
+	}
+}
+
+// Summary is the charts and events of a time gone by.
+type Summary struct {
+	Timeline *timeline.Timeline
+	Events   []monitor.Event
+}
+
+// reach is as far back as a timeline goes.
+const reach = 7 * 24 * time.Hour
+
+// Summary covers the week up to now.
+func (r *Recording) Summary(ctx context.Context, now time.Time) Summary {
+	return r.summary(ctx, len(r.files), now)
+}
+
+// summary covers the first n files.
+func (r *Recording) summary(ctx context.Context, n int, now time.Time) Summary {
+	all := Summary{Timeline: &timeline.Timeline{}}
+	var boots []Boot
+	for i := 0; i < n && ctx.Err() == nil; i++ {
+		// What a clock that was ahead recorded would push the present out of the charts.
+		if began := r.files[i].Began; began.After(now) || began.Before(now.Add(-reach-time.Hour)) {
+			continue
+		}
+		d := r.digest(ctx, i)
+		var t timeline.Timeline
+		if t.UnmarshalBinary(d.Timeline) == nil {
+			all.Timeline.Merge(&t)
+		}
+		all.Events, boots = Join(all.Events, d.Events), append(boots, d.Boots...)
+	}
+	all.Events = Join(all.Events, reboots(boots))
+	return all
+}

@@ -1,0 +1,138 @@
+package past
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"llmtop/internal/history"
+	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
+)
+
+// Boot is one run of a host's kernel.
+type Boot struct {
+	Host string    `json:"host"`
+	ID   string    `json:"id"`
+	At   time.Time `json:"at"`
+}
+
+// BootOf is the boot that a Start sample tells of.
+func BootOf(s sample.Sample) Boot { return Boot{s.Host, s.Start.BootID, s.Start.Booted} }
+
+// Events returns what the store in dir holds from since until now, oldest first,
+// with reboots up to the current boot and the spans when nothing was recorded.
+// recorded is false where the store is empty.
+func Events(ctx context.Context, dir string, since, now time.Time, current Boot) (events []monitor.Event, recorded bool, err error) {
+	r, err := OpenStore(dir)
+	if err != nil {
+		return nil, false, err
+	}
+	var stretches []stretch
+	var boots []Boot
+	for i, f := range r.files {
+		// The last file before since tells which boot that was.
+		if i+1 < len(r.files) && f.Written.Before(since) && r.files[i+1].Began.Before(since) {
+			continue
+		}
+		d := r.digest(ctx, i)
+		events, stretches, boots = Join(events, d.Events), append(stretches, d.Stretches...), append(boots, d.Boots...)
+	}
+	if len(stretches) == 0 {
+		return nil, false, ctx.Err()
+	}
+	if _, recording := history.Holder(dir); recording {
+		stretches[len(stretches)-1].Slack += 15 * time.Second // its open block is not on disk yet
+	}
+	events = slices.Concat(events, reboots(append(boots, current)), gaps(stretches, since, now))
+	events = slices.DeleteFunc(events, func(e monitor.Event) bool { return e.Time.Before(since.Truncate(time.Millisecond)) })
+	slices.SortStableFunc(events, byTime)
+	return events, true, ctx.Err()
+}
+
+func byTime(a, b monitor.Event) int { return a.Time.Compare(b.Time) }
+
+func event(kind monitor.Kind, at time.Time, host, message string, evidence ...string) monitor.Event {
+	return monitor.Event{Time: at.UTC().Truncate(time.Millisecond), Kind: kind, Host: host, Confidence: monitor.Certain, Message: message, Evidence: evidence}
+}
+
+func reboots(boots []Boot) (events []monitor.Event) {
+	last := map[string]Boot{}
+	seen := map[Boot]bool{}
+	for _, b := range boots {
+		was, known := last[b.Host]
+		if b.At.IsZero() || b.ID != "" && seen[Boot{Host: b.Host, ID: b.ID}] {
+			continue
+		}
+		last[b.Host], seen[Boot{Host: b.Host, ID: b.ID}] = b, true
+		switch {
+		case known && was.ID != "" && b.ID != "":
+			events = append(events, event(monitor.Reboot, b.At, b.Host, b.Host+" rebooted", "the kernel's boot id changed"))
+		case known && b.At.Sub(was.At) > time.Minute:
+			// Setting the clock moves the time of boot too.
+			e := event(monitor.Reboot, b.At, b.Host, b.Host+" rebooted", "the time of boot changed")
+			e.Confidence = monitor.Likely
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+func gaps(stretches []stretch, since, now time.Time) (events []monitor.Event) {
+	slices.SortFunc(stretches, func(a, b stretch) int { return a.First.Compare(b.First) })
+	covered := stretch{Last: since, Slack: stretches[0].Slack, Host: stretches[0].Host}
+	if since.IsZero() {
+		covered = stretches[0]
+	}
+	for _, s := range append(stretches, stretch{First: now}) {
+		if s.First.After(now) {
+			continue
+		}
+		if length := s.First.Sub(covered.Last); length > covered.Slack {
+			until := "now"
+			if !s.Last.IsZero() {
+				until = s.First.Local().Format("Jan 2 15:04:05")
+			}
+			events = append(events, event(monitor.Gap, covered.Last, covered.Host,
+				"nothing was recorded for "+roughly(length)+", until "+until, "no sample until "+s.First.UTC().Format(time.RFC3339)))
+		}
+		if s.Last.After(covered.Last) {
+			covered = s
+		}
+	}
+	return events
+}
+
+func roughly(d time.Duration) string {
+	if d < 10*time.Minute {
+		return d.Round(time.Second).String()
+	}
+	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+}
+
+// sameMoment is how far apart two witnesses can place one event.
+const sameMoment = 2 * time.Second
+
+// Join adds to a, which is oldest first and stays so, the events of b that it
+// lacks. Each llmtop that starts tells again of the kills that it can still find.
+func Join(a, b []monitor.Event) []monitor.Event {
+	n := len(a)
+	for _, e := range b {
+		i, _ := slices.BinarySearchFunc(a[:n], monitor.Event{Time: e.Time.Add(-sameMoment)}, byTime)
+		for i < n && a[i].Time.Sub(e.Time) <= sameMoment && !same(a[i], e) {
+			i++
+		}
+		if i == n || a[i].Time.Sub(e.Time) > sameMoment {
+			a = append(a, e)
+		}
+	}
+	slices.SortStableFunc(a, byTime)
+	return a
+}
+
+// same lets a witness that came late not know the server or the model.
+func same(a, b monitor.Event) bool {
+	agree := func(x, y *string) bool { return x == nil || y == nil || *x == *y }
+	return a.Kind == b.Kind && a.Host == b.Host && agree(a.ServerID, b.ServerID) && agree(a.Model, b.Model)
+}

@@ -1,0 +1,202 @@
+package past
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"llmtop/internal/history"
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/sample"
+)
+
+var epoch = time.Date(2026, 12, 25, 0, 0, 0, 0, time.UTC)
+
+func at(seconds int) time.Time { return epoch.Add(time.Duration(seconds) * time.Second) }
+
+var entry = timeline.Key{Server: "box/8080", Model: "m"}
+
+// watched is one run of llmtop, with a round each second from..to. The server
+// makes 10 tokens a second but 500 in the second of the spike, and is down in that of the outage.
+type watched struct {
+	from, to      int
+	booted        int
+	spike, outage int
+}
+
+func (w watched) record(dir string) {
+	store := history.OpenStore(dir, history.DefaultLimits, nil)
+	defer store.Close()
+	tokens := 0.0
+	for second := w.from; second <= w.to; second++ {
+		add := func(server string, s sample.Sample) {
+			s.Host, s.Server, s.Time, s.Mono = "box", server, at(second), time.Duration(second-w.from)*time.Second
+			store.Add(s)
+		}
+		if second == w.from {
+			add("", sample.Sample{Start: &sample.Start{Interval: time.Second, Booted: at(w.booted), BootID: at(w.booted).String()}})
+			add("8080", sample.Sample{Found: &sample.Found{Name: "server", Instance: "1"}})
+		}
+		if tokens += 10; second == w.spike {
+			tokens += 490
+		}
+		if second == w.from || w.outage > 0 && second == w.outage+1 {
+			add("8080", sample.Sample{Status: &sample.Status{Health: sample.Ready, Models: []sample.Model{{Name: "m", Health: sample.Ready, Metered: true}}}})
+		}
+		if w.outage > 0 && second == w.outage {
+			add("8080", sample.Sample{Status: &sample.Status{Health: sample.Down, Problem: "refused"}})
+		} else {
+			add("8080", sample.Sample{Activity: &sample.Activity{Generated: new(tokens), Running: new(int64(1))}})
+		}
+		add("", sample.Sample{Tick: &sample.Tick{}})
+	}
+}
+
+func open(t *testing.T, runs ...watched) (*Recording, string) {
+	dir := t.TempDir()
+	for _, w := range runs {
+		w.record(dir)
+	}
+	r, err := OpenStore(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r, dir
+}
+
+func told(events []monitor.Event) (list []string) {
+	for _, e := range events {
+		list = append(list, e.Time.Sub(epoch).String()+" "+string(e.Kind))
+	}
+	return list
+}
+
+func TestChartsKeepASpikeWithOrWithoutTheCache(t *testing.T) {
+	r, dir := open(t, watched{from: 0, to: 7300, spike: 1000, outage: 3700})
+	check := func(when string) {
+		s := r.Summary(t.Context(), at(7300))
+		hours := s.Timeline.Read(entry, timeline.Decode, at(7200), time.Hour, 2)
+		if want := []timeline.Range{{Min: 10, Max: 500, Known: true}, {Min: 10, Max: 10, Known: true}}; !slices.Equal(hours, want) {
+			t.Errorf("%s: hours are %v, want %v", when, hours, want)
+		}
+		if got := told(s.Events); !slices.Equal(got, []string{"1h1m40s down", "1h1m41s up"}) {
+			t.Errorf("%s: events are %v", when, got)
+		}
+	}
+	check("at first")
+	caches, _ := filepath.Glob(dir + "/*.cache")
+	if len(caches) != 2 {
+		t.Fatalf("caches: %v", caches)
+	}
+	good, _ := os.ReadFile(caches[0])
+	_ = os.WriteFile(caches[0], good[:len(good)-3], 0o600)
+	check("with a damaged cache")
+	if again, _ := os.ReadFile(caches[0]); !slices.Equal(again, good) {
+		t.Error("the cache was not rebuilt")
+	}
+	_ = os.WriteFile(r.files[0].Path, make([]byte, r.files[0].Size), 0o600)
+	check("from the cache alone")
+}
+
+func TestNoRoundIsLostBetweenFiles(t *testing.T) {
+	r, _ := open(t, watched{from: 0, to: 3800})
+	s := r.Summary(t.Context(), at(3800))
+	if i := slices.IndexFunc(s.Timeline.Read(entry, timeline.Decode, at(3800), time.Second, 400), func(r timeline.Range) bool { return r.Max != 10 }); i >= 0 || len(r.files) != 2 {
+		t.Errorf("second %d is wrong, in %d files", 3400+i, len(r.files))
+	}
+}
+
+func TestDetailIsSharpLongAgo(t *testing.T) {
+	r, _ := open(t, watched{from: 0, to: 7300, spike: 3650})
+	seconds := r.Detail(t.Context(), at(3600), at(3700)).Read(entry, timeline.Decode, at(3700), time.Second, 100)
+	spikes := len(seconds) - len(slices.DeleteFunc(slices.Clone(seconds), func(r timeline.Range) bool { return r.Max == 500 }))
+	if spikes != 1 || slices.ContainsFunc(seconds, func(r timeline.Range) bool { return !r.Known }) {
+		t.Errorf("got %v", seconds)
+	}
+}
+
+func TestEventsTellOfRebootsAndGaps(t *testing.T) {
+	_, dir := open(t,
+		watched{from: 0, to: 100, booted: -50, outage: 20},
+		watched{from: 101, to: 200, booted: -50, outage: 150},
+		watched{from: 500, to: 600, booted: 450})
+	current := Boot{"box", "another", at(700)}
+	for since, want := range map[int][]string{
+		-60: {"-1m0s gap", "20s down", "21s up", "2m30s down", "2m31s up", "3m20s gap", "7m30s reboot", "10m0s gap", "11m40s reboot"},
+		300: {"5m0s gap", "7m30s reboot", "10m0s gap", "11m40s reboot"},
+		800: {"13m20s gap"},
+	} {
+		events, recorded, err := Events(t.Context(), dir, at(since), at(900), current)
+		if got := told(events); !slices.Equal(got, want) || !recorded || err != nil {
+			t.Errorf("since %d: %v, %v, want %v", since, got, err, want)
+		}
+		if last := events[len(events)-1]; since == 800 && !strings.Contains(last.Message, "1m40s, until now") {
+			t.Errorf("the gap reads %q", last.Message)
+		}
+	}
+	if events, recorded, err := Events(t.Context(), dir+"/none", epoch, at(900), current); events != nil || recorded || err != nil {
+		t.Errorf("no history gave %v, %v, %v", events, recorded, err)
+	}
+}
+
+func TestClockThatWasAheadHidesNothing(t *testing.T) {
+	const year = 365 * 24 * 3600
+	r, _ := open(t, watched{from: 0, to: 60}, watched{from: year, to: year + 60}, watched{from: 100, to: 160})
+	minute := r.Summary(t.Context(), at(160)).Timeline.Read(entry, timeline.Decode, at(50), 10*time.Second, 1)
+	n := 0
+	r.Each(t.Context(), time.Time{}, func(*monitor.Snapshot, time.Duration) bool { n++; return true })
+	if minute[0].Max != 10 || n != 3*61 {
+		t.Errorf("the first minute reads %v; %d snapshots", minute, n)
+	}
+}
+
+func TestJoinTellsAKillOnce(t *testing.T) {
+	kill := func(second int, server *string) monitor.Event {
+		return monitor.Event{Time: at(second), Kind: monitor.OOMKill, Host: "box", ServerID: server}
+	}
+	a, b := new("box/a"), new("box/b")
+	got := Join([]monitor.Event{kill(10, a), kill(50, a)}, []monitor.Event{kill(11, a), kill(10, b), kill(49, nil), kill(30, a), kill(31, a)})
+	if want := []monitor.Event{kill(10, a), kill(10, b), kill(30, a), kill(31, a), kill(50, a)}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v", told(got))
+	}
+}
+
+func TestPackedPastTakesTheLinksNameAndClock(t *testing.T) {
+	r, _ := open(t, watched{from: 0, to: 100, spike: 50, outage: 80})
+	s := r.Summary(t.Context(), at(100)).Pack("box", "far", time.Hour).Unpack()
+	got := s.Timeline.Read(timeline.Key{Server: "far/8080"}, timeline.Decode, at(3660), 20*time.Second, 1)
+	if got[0].Max != 500 || s.Events[0].Host != "far" || *s.Events[0].ServerID != "far/8080" {
+		t.Errorf("got %v and %+v", got, s.Events)
+	}
+}
+
+func TestPlayerSeeksBothWaysWhilePaused(t *testing.T) {
+	r, _ := open(t, watched{from: 0, to: 4000, outage: 500})
+	p := NewPlayer(r)
+	p.SetPaused(true)
+	pasts, shown := make(chan Summary, 1), make(chan monitor.Snapshot, 10_000)
+	go p.Run(t.Context(), func(s Summary) { pasts <- s }, func(s monitor.Snapshot) { shown <- s })
+	if _, s := <-pasts, <-shown; !s.Time.Equal(epoch) {
+		t.Fatalf("it began at %v", s.Time)
+	}
+	for _, c := range []struct{ to, want, events int }{{3900, 3900, 2}, {300, 300, 0}, {9000, 4000, 2}, {3990, 3990, 2}} {
+		p.Seek(at(c.to))
+		before, s := <-pasts, <-shown
+		chart := before.Timeline.Read(entry, timeline.Decode, at(200), 2*time.Minute, 1)
+		if !s.Time.Equal(at(c.want)) || *s.Servers[0].DecodeTokS != 10 || len(before.Events) != c.events || chart[0].Max != 10 {
+			t.Errorf("seek to %d showed %v after %v and %v", c.to, s.Time, told(before.Events), chart)
+		}
+	}
+	p.SetSpeed(1000)
+	p.SetPaused(false)
+	for second := 3991; second <= 4000; second++ {
+		if s := <-shown; !s.Time.Equal(at(second)) {
+			t.Fatalf("played %v for second %d", s.Time, second)
+		}
+	}
+}
