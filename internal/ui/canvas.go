@@ -85,6 +85,13 @@ func (a area) part(r rect) area {
 func (a area) row(y int) area   { return a.part(rect{0, y, a.w, 1}) }
 func (a area) inset(x int) area { return a.part(rect{x, 0, a.w - 2*x, a.h}) }
 
+func (a area) at(x, y int) rune {
+	if x < 0 || y < 0 || x >= a.w || y >= a.h {
+		return ' '
+	}
+	return a.c.cells[(a.y+y)*a.c.w+a.x+x].r
+}
+
 func (a area) put(x, y int, r rune, i ink) {
 	if x < 0 || y < 0 || x >= a.w || y >= a.h {
 		return

@@ -55,7 +55,7 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 	m.drawMarks(plot, x, s)
 	plot.graph(values, top, hue)
 	if limited {
-		labelCeiling(plot, ceiling, values, top)
+		labelCeiling(plot, ceiling, top)
 	}
 	m.labelMarks(plot, x, s)
 	m.drawTimes(panel.part(rect{1 + axisWidth, panel.h - 1, x.columns + 1, 1}), x)
@@ -121,21 +121,29 @@ func tick(v float64) string {
 	return strconv.FormatFloat(v, 'g', 4, 64)
 }
 
-// labelCeiling names the ceiling's line at its right end, or says that it is off the chart.
-func labelCeiling(plot area, ceiling, values []timeline.Range, top float64) {
-	last := len(ceiling) - 1
-	for last > 0 && ceiling[last].Max == 0 {
-		last--
+// labelCeiling names the ceiling on the newest stretch of its line that is level and clear, or
+// says that it is off the chart.
+func labelCeiling(plot area, ceiling []timeline.Range, top float64) {
+	if v := ceiling[len(ceiling)-1]; v.Max > top {
+		plot.writeRight(0, say(ceilingHue, " ↑ ceiling "+rate(v.Max)))
+		return
 	}
-	v := ceiling[last]
-	label, y := say(ceilingHue, " ↑ ceiling "+rate(v.Max)+" "), 0
-	if v.Known {
-		label, y = say(ceilingHue, " ceiling "+rate(v.Max)+" "), plot.h-1-int(plot.level(v.Max, top))
-		if under, _ := peak(values[max(0, last-label.width()-2):]); y > 0 && plot.level(under, top) >= plot.level(v.Max, top) {
-			y--
+	for _, figured := range [...]bool{true, false} {
+		free := 0
+		for x := plot.w - 1; x >= 0; x-- {
+			v := ceiling[x+1]
+			y, label := plot.h-1-int(plot.level(v.Max, top)), " ceiling "
+			if figured {
+				label += rate(v.Max) + " "
+			}
+			if free++; !v.Known || plot.at(x, y) != '╌' {
+				free = 0
+			} else if free >= len(label)+2 {
+				plot.write(x+1, y, say(ceilingHue, label))
+				return
+			}
 		}
 	}
-	plot.write(last-label.width()-1, y, label)
 }
 
 // deaths are the columns in which the server, or one of its processes, died.
@@ -226,8 +234,8 @@ func drawSweeps(a area, sweeping []timeline.Range) {
 
 // mend restores the border over the label at x and on in one direction.
 func (a area) mend(x, direction int) {
-	for ; x >= 0 && x < a.w && a.h > 0; x += direction {
-		if r := a.c.cells[a.y*a.c.w+a.x+x].r; r == '─' || r == '━' {
+	for ; x >= 0 && x < a.w; x += direction {
+		if r := a.at(x, 0); r == '─' || r == '━' {
 			return
 		}
 		a.put(x, 0, '─', border)

@@ -150,7 +150,8 @@ func (m *model) columns(w int) []column {
 		room -= grow
 	}
 	for i := range columns {
-		columns[i].width += max(room, 0) / len(columns)
+		more := max(room, 0) / (len(columns) - i)
+		columns[i].width, room = columns[i].width+more, room-more
 	}
 	return columns
 }

@@ -21,6 +21,9 @@ func (m *model) draw(screen area) {
 		m.adviceRows = max(m.adviceRows, len(advice))
 		n.advice = m.adviceRows
 	}
+	if m.sweep != nil {
+		n.sweep = m.sweep.rows(w - 4)
+	}
 	p := layout(w, h, n)
 	m.window.columns = chartColumns(p.chart)
 	m.drawHeader(screen.part(p.header), header)
@@ -31,6 +34,10 @@ func (m *model) draw(screen area) {
 		m.page.draw(body)
 	case m.view == eventsView:
 		m.drawEventList(body)
+	case m.view == runsView:
+		m.drawRuns(body)
+	case s == nil && m.sweep != nil:
+		m.sweep.draw(body)
 	case s == nil:
 		m.drawEmpty(body)
 	default:
@@ -41,6 +48,9 @@ func (m *model) draw(screen area) {
 		}
 		if p.facts.h > 0 {
 			drawFacts(screen.part(p.facts), facts)
+		}
+		if p.sweep.h > 0 {
+			m.sweep.draw(screen.part(p.sweep))
 		}
 		for i, r := range p.gauges {
 			m.drawGauge(screen.part(r), gauges[i])
@@ -53,5 +63,7 @@ func (m *model) draw(screen area) {
 	m.drawFooter(screen.part(p.footer).inset(1), p.table.h-1)
 	if m.dialog != nil {
 		m.dialog.draw(screen)
+	} else if m.form.open {
+		m.form.draw(screen)
 	}
 }

@@ -111,7 +111,7 @@ func (m *model) drawEvents(panel area) {
 }
 
 func (m *model) drawEventList(panel area) {
-	m.list.draw(panel, "events", "Nothing has happened yet.", len(m.events), m.eventLines)
+	m.list.draw(panel, "events", "Nothing has happened yet.", len(m.events), nil, m.eventLines)
 }
 
 // bannerLines tell of the newest death that was not dismissed.

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"context"
+	"errors"
 	"math"
 	"regexp"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"pgregory.net/rapid"
 
+	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
@@ -32,7 +34,15 @@ func TestEveryLineFitsAtAnySizeWithAnyText(t *testing.T) {
 		name, text := anyText().Draw(t, "name"), anyText().Draw(t, "text")
 		figure := rapid.OneOf(rapid.Float64(), rapid.SampledFrom([]float64{0, math.NaN(), math.Inf(1)})).Draw(t, "figure")
 		count := rapid.Int64().Draw(t, "count")
-		s := newScreen(80, 24, Options{Measure: func(context.Context, string, []int) (string, error) { return text, nil }})
+		s := newScreen(80, 24, Options{
+			Measure: func(context.Context, string, []int) (string, error) { return text, nil },
+			Sweeper: new(sweeper),
+			Runs: func() ([]record.Run, []error) {
+				run := savedRun()
+				run.Setups[0].Model, run.Steps[0].Name, run.Steps[1].Summary.ThroughputTokS = name, text, &figure
+				return []record.Run{run, {}}, []error{errors.New(text)}
+			},
+		})
 		s.setLook(look{s.look.profile, true, rapid.Bool().Draw(t, "ascii")})
 		s.play(func(round int) *monitor.Snapshot {
 			snapshot := full(round)
@@ -96,7 +106,7 @@ func TestLayoutCoversTheScreenOnce(t *testing.T) {
 			}
 		}
 		for i, n := range used {
-			if air := i/w == p.table.y-1; n != 1 && (n > 1 || !air) {
+			if air := i/w == p.table.y-1 || i/w == p.chart.y-1; n != 1 && (n > 1 || !air) {
 				t.Fatalf("cell %d,%d is used %d times", i%w, i/w, n)
 			}
 		}

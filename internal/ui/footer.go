@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"slices"
 	"time"
 )
 
@@ -35,7 +36,8 @@ func (m *model) drawFooter(a area, rowsInView int) {
 	}
 	var hints []line
 	for _, c := range m.commands {
-		if c.short != "" && c.views&m.view != 0 && c.applies(m) {
+		taken := slices.ContainsFunc(hints, func(l line) bool { return l[0].text == c.Help().Key })
+		if c.short != "" && c.views&m.view != 0 && c.applies(m) && !taken {
 			hints = append(hints, keyHint(c.Help().Key, c.short))
 		}
 	}

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"llmtop/internal/monitor"
@@ -191,11 +192,18 @@ func (m *model) drawSpark(a area, g gauge) {
 	values := m.read(g.metric, x)
 	most, _ := peak(values)
 	top := max(most, g.limit)
-	if g.limit == 0 {
-		top = roundUp(most * 1.1)
-	}
-	if g.metric == timeline.CPU {
-		top = max(100, roundUp(most*0.95))
+	switch {
+	case g.limit > 0:
+	case g.metric == timeline.CPU:
+		top = 100 * math.Floor(most/100+1.1)
+	case g.metric == timeline.Memory || g.metric == timeline.GPUMemory:
+		unit := float64(mib)
+		if most > 600*mib {
+			unit = gib
+		}
+		top = unit * roundUp(1.25*most/unit)
+	default:
+		top = roundUp(most)
 	}
 	if g.metric == timeline.Prompt || g.metric == timeline.TTFT {
 		// These come now and then: between them, a server that was being read rests at the baseline.
@@ -204,7 +212,10 @@ func (m *model) drawSpark(a area, g gauge) {
 		}
 		a.bars(values[1:], top, g.hue)
 	} else {
-		a.spark(values, top, g.hue)
+		a.spark(values, top, top == g.limit, g.hue)
+	}
+	if most > 0 {
+		a.scale(g.format(top))
 	}
 	if m.window.scrolled() {
 		a.part(rect{x.column(m.window.cursor), 0, 1, a.h}).tint(selected)

@@ -4,7 +4,7 @@ package ui
 const minWidth, minHeight = 60, 16
 
 // minGaugeWidth leaves room for a title and its figure.
-const minGaugeWidth = 26
+const minGaugeWidth = 25
 
 // eventsHeight is the least height at which events get a panel.
 const eventsHeight = 34
@@ -42,10 +42,8 @@ func layout(w, h int, n needs) (p places) {
 	banner := take(n.banner, 0)
 	table := take(1+min(n.servers, max(3, h*3/10)), minChart)
 	advice := take(n.advice, minChart)
-	air := 0
-	if h >= 30 {
-		air = take(1, 0)
-	}
+	// A tall screen has a blank row over the table, and a taller one under it too.
+	above, below := take(min(h/30, 1), minChart), take(min(h/38, 1), minChart)
 	boxed := func(rows, least, keep int) int {
 		if left-keep < least {
 			return 0
@@ -69,12 +67,14 @@ func layout(w, h int, n needs) (p places) {
 		return rect{0, y - rows, w, rows}
 	}
 	p.header, p.banner = next(header), next(banner)
-	y += air
-	p.table, p.chart = next(table), next(left)
+	y += above
+	p.table = next(table)
+	y += below
+	p.chart = next(left)
 	p.beside(n)
 	p.sweep = next(sweep)
 	if row := next(gauges); gauges > 0 {
-		p.gauges = columns(row, min(n.gauges, w/minGaugeWidth))
+		p.gauges = gaugeRow(row, p.chart.w, n.gauges)
 	}
 	p.events, p.advice, p.footer = next(events), next(advice), next(1)
 	return p
@@ -85,10 +85,7 @@ func (p *places) beside(n needs) {
 	if p.chart.w < 76 || n.slots+n.facts == 0 {
 		return
 	}
-	w := min(max(p.chart.w/3, 29), 56)
-	if n.gauges >= 3 && p.chart.w/3 <= 56 {
-		w = max(w, p.chart.w-p.chart.w*2/3) // in line with the last of three gauges
-	}
+	w := min(max(p.chart.w/3, 29), 62)
 	p.chart.w -= w
 	side := rect{p.chart.w, p.chart.y, w, p.chart.h}
 	switch slots := n.slots + 2; {
@@ -101,6 +98,16 @@ func (p *places) beside(n needs) {
 		p.slots = rect{side.x, side.y, w, slots}
 		p.facts = rect{side.x, side.y + slots, w, side.h - slots}
 	}
+}
+
+// gaugeRow shares a row among up to n gauges, with one edge under the chart's.
+func gaugeRow(r rect, chartWidth, n int) []rect {
+	if n == 1 || chartWidth == r.w {
+		return columns(r, min(n, r.w/minGaugeWidth))
+	}
+	left, right := rect{0, r.y, chartWidth, r.h}, rect{chartWidth, r.y, r.w - chartWidth, r.h}
+	under := min(n-1, left.w/minGaugeWidth)
+	return append(columns(left, under), columns(right, min(n-under, right.w/minGaugeWidth))...)
 }
 
 func columns(r rect, n int) []rect {

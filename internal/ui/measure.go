@@ -9,7 +9,9 @@ import (
 	"llmtop/internal/monitor"
 )
 
-func canMeasure(m *model) bool { return m.options.Measure != nil && len(m.shown.Hosts) > 0 }
+func canMeasure(m *model) bool {
+	return m.options.Measure != nil && len(m.shown.Hosts) > 0 && !sweeping(m)
+}
 
 // measure measures the memory that holds the selected model, after asking if a server is at work there.
 func (m *model) measure(int) tea.Cmd {

@@ -54,16 +54,20 @@ type model struct {
 	alarms []monitor.Event
 	kept   map[timeline.Key]kept
 
-	view    view
-	table   table
-	window  window
-	list    list
-	page    page
-	paused  bool
-	speed   float64
-	notice  notice
-	dialog  *dialog
-	filter  *textinput.Model
+	view   view
+	table  table
+	window window
+	list   list
+	page   page
+	paused bool
+	speed  float64
+	notice notice
+	dialog *dialog
+	filter *textinput.Model
+	form   form
+	sweep  *sweep
+	runs   runs
+	// loading is set while a detail is being read.
 	loading bool
 	// measuring names what is being measured.
 	measuring string

@@ -102,10 +102,30 @@ func (a area) bars(values []timeline.Range, top float64, hue ink) {
 }
 
 // spark draws a graph where there is height for one, else bars. It takes one value more than it is wide.
-func (a area) spark(values []timeline.Range, top float64, hue ink) {
-	if a.h >= 4 {
-		a.graph(values, top, hue)
-	} else {
+// A top that is a limit is ruled, and only a value that has all but reached it touches it.
+func (a area) spark(values []timeline.Range, top float64, limit bool, hue ink) {
+	if a.h < 4 {
 		a.bars(values[1:], top, hue)
+		return
 	}
+	if limit {
+		a.row(0).fill('╌', border)
+		under := top * float64(a.h-2) / float64(a.h-1)
+		for i, v := range values {
+			if v.Max < 0.97*top {
+				values[i].Min, values[i].Max = min(v.Min, under), min(v.Max, under)
+			}
+		}
+	}
+	a.graph(values, top, hue)
+}
+
+// scale writes what the top row stands for at its left, if the line leaves room there.
+func (a area) scale(top string) {
+	for x := range width(top) + 1 {
+		if r := a.at(x, 0); a.h < 4 || r != ' ' && r != '╌' {
+			return
+		}
+	}
+	a.write(0, 0, say(faint, top+" "))
 }

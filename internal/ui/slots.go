@@ -73,7 +73,7 @@ func slotLine(slot monitor.Slot, idWidth, w int) line {
 		if room < 13 {
 			unit = " tok"
 		}
-		return l.add(plain, padLeft(figure(slot.GeneratedTokens, count), room-len(unit))).add(dim, unit)
+		return l.add(plain, padLeft(figure(slot.GeneratedTokens, count), min(8, room-len(unit)))).add(dim, unit)
 	}
 	fill, of := share(slot.HeldTokens, slot.ContextTokens), "/"+figure(slot.ContextTokens, contextSize)
 	if bar := room - len(of) - 8; bar >= 4 {

@@ -13,6 +13,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
 
+	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -29,6 +30,9 @@ type Options struct {
 	Detail func(ctx context.Context, from, to time.Time) (*timeline.Timeline, error)
 	// Measure measures the bandwidth of some of a host's GPUs, or with none of its RAM.
 	Measure func(ctx context.Context, host string, gpus []int) (summary string, err error)
+	Sweeper Sweeper
+	// Runs lists the outlines of saved runs, newest first, and the files that do not open.
+	Runs func() ([]record.Run, []error)
 	// Player is set when the snapshots come from a recording, and Label says so on screen.
 	Player Player
 	Label  string

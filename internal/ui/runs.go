@@ -1,0 +1,91 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
+
+	"llmtop/internal/bench/record"
+)
+
+// runs are the saved ones, as last listed.
+type runs struct {
+	all     []record.Run
+	damaged []error
+	listed  bool
+}
+
+func canList(m *model) bool { return m.options.Runs != nil }
+func hasRuns(m *model) bool { return len(m.runs.all) > 0 }
+
+func (m *model) listRuns(int) tea.Cmd {
+	m.view, m.list, m.runs = runsView, list{}, runs{}
+	return m.job(func() result {
+		all, damaged := m.options.Runs()
+		return func(m *model) tea.Cmd {
+			m.runs = runs{all, damaged, true}
+			return nil
+		}
+	})
+}
+
+func (m *model) openListedRun(int) { m.openRun(m.runs.all[min(m.list.at, len(m.runs.all)-1)]) }
+
+func (m *model) drawRuns(body area) {
+	g := grid{text: 5, titles: []string{"STARTED", "PRESET", "STATUS", "MODEL", "ENGINE", "ONE USER", "PEAK TOK/S", "HARDWARE", "FLAGS"}}
+	for i := range m.runs.all {
+		g.rows = append(g.rows, m.runCells(&m.runs.all[i], body.w))
+	}
+	// The speeds come before the engine where there is no room for both.
+	if body.w < 110 {
+		for _, row := range g.rows {
+			row[4].text = ""
+		}
+	}
+	empty := "Reading the runs…"
+	if m.runs.listed {
+		empty = "No sweep has been run yet: b starts one."
+	}
+	var damaged []line
+	for _, err := range m.runs.damaged[:min(len(m.runs.damaged), 3)] {
+		damaged = append(damaged, say(bad, " × ").add(plain, err.Error()))
+	}
+	if more := len(m.runs.damaged) - len(damaged); more > 0 {
+		damaged = append(damaged, say(dim, fmt.Sprintf("   llmtop runs names %d more.", more)))
+	}
+	lines := g.lines(body.w - 6)
+	body.part(rect{0, body.h - len(damaged), body.w, len(damaged)}).writeLines(damaged)
+	m.list.draw(body.part(rect{0, 0, body.w, body.h - len(damaged)}), "runs", empty, len(g.rows), lines[0], func(skip, _ int) []line { return lines[1+skip:] })
+}
+
+func (m *model) runCells(run *record.Run, w int) []span {
+	var setup record.Setup
+	if len(run.Setups) > 0 {
+		setup = run.Setups[0]
+	}
+	name := shorten(subjectName(setup.Subject), w/5)
+	if len(run.Setups) > 1 {
+		name += fmt.Sprintf(" +%d", len(run.Setups)-1)
+	}
+	var one, most *float64
+	for _, step := range run.Steps {
+		if one == nil && step.Concurrency == 1 {
+			one = step.Summary.DecodeTokS.Mean
+		}
+		if or(step.Summary.ThroughputTokS, 0) > or(most, 0) {
+			most = step.Summary.ThroughputTokS
+		}
+	}
+	hardware := ""
+	if h := setup.Hardware; h != nil {
+		if hardware = or(h.CPU, ""); len(h.GPUs) > 0 {
+			hardware = shortGPUName(h.GPUs[0])
+		}
+	}
+	return []span{
+		{dim, run.Started.Local().Format("Jan _2 15:04")}, {plain, run.Preset}, statusCell(run)[0], {plain, name},
+		{dim, shorten(setup.Engine+" "+or(setup.Version, ""), 24)}, {strong, figure(one, rate)}, {strong, figure(most, rate)},
+		{dim, shorten(hardware, 24)}, {dim, shorten(strings.Join(setup.Flags, " "), 60)},
+	}
+}

@@ -1,0 +1,150 @@
+package ui
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	tea "charm.land/bubbletea/v2"
+
+	"llmtop/internal/bench"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
+)
+
+// Sweeper puts load on servers. Both methods block.
+type Sweeper interface {
+	// CheckSweep gives what the user must agree to first.
+	CheckSweep(context.Context, bench.Plan) ([]sample.Note, error)
+	// Sweep returns once it has put back what it changed, also when ctx ends.
+	Sweep(context.Context, bench.Plan, func(bench.Progress)) (record.Run, error)
+}
+
+// sweep is the one on screen, from its key until its results are closed.
+type sweep struct {
+	bench.Progress
+	// cancel is nil once it has ended.
+	cancel    context.CancelFunc
+	cancelled bool
+	err       error
+}
+
+func sweeping(m *model) bool   { return m.sweep != nil && m.sweep.cancel != nil }
+func hasResults(m *model) bool { return m.sweep != nil && m.sweep.cancel == nil }
+func canSweep(m *model) bool {
+	return m.options.Sweeper != nil && watching(m) && !sweeping(m) && m.measuring == ""
+}
+
+func planFor(s *monitor.Server) bench.Plan {
+	plan := bench.Plan{Servers: []string{s.ID}}
+	if s.Model != nil {
+		plan.Models = []string{*s.Model}
+	}
+	return plan
+}
+
+func (m *model) quickSweep(int) tea.Cmd { return m.checkSweep(planFor(m.selectedServer())) }
+
+// checkSweep starts a sweep, after asking about whatever it would disturb.
+func (m *model) checkSweep(plan bench.Plan) tea.Cmd {
+	ctx, cancel := context.WithCancel(m.ctx)
+	checking := &sweep{cancel: cancel}
+	checking.Doing, m.sweep = "looking at the server", checking
+	return m.job(func() result {
+		defer cancel()
+		questions, err := m.options.Sweeper.CheckSweep(ctx, plan)
+		return func(m *model) tea.Cmd {
+			switch m.sweep = nil; {
+			case checking.cancelled:
+			case err != nil:
+				m.fail("no sweep", err)
+			case len(questions) == 0:
+				return m.startSweep(plan)
+			default:
+				m.dialog = &dialog{hue: warn, title: "sweep now?", verb: "sweep anyway", yes: func() tea.Cmd { return m.startSweep(plan) }}
+				for _, q := range questions {
+					m.dialog.paragraphs = append(m.dialog.paragraphs, q.Message)
+				}
+			}
+			return nil
+		}
+	})
+}
+
+func (m *model) startSweep(plan bench.Plan) tea.Cmd {
+	ctx, cancel := context.WithCancel(m.ctx)
+	s := &sweep{cancel: cancel}
+	s.Doing, m.sweep, m.paused = "starting", s, false
+	m.window.follow()
+	return m.job(func() result {
+		defer cancel()
+		run, err := m.options.Sweeper.Sweep(ctx, plan, func(p bench.Progress) {
+			m.send(result(func(*model) tea.Cmd {
+				if s.cancel != nil {
+					s.Progress = p
+				}
+				return nil
+			}))
+		})
+		return func(m *model) tea.Cmd {
+			s.Run, s.cancel = run.Outline(), nil
+			if !s.cancelled || !errors.Is(err, context.Canceled) {
+				s.err = err
+			}
+			if run.ID == "" {
+				if m.sweep = nil; s.err != nil {
+					m.fail("no sweep", err)
+				}
+			}
+			return nil
+		}
+	})
+}
+
+func (m *model) cancelSweep(int) {
+	m.sweep.cancelled = true
+	m.sweep.cancel()
+}
+
+// lines gives the steps, and what stands under them: the progress, or at the end the verdict.
+func (s *sweep) lines(w int) (steps, foot []line) {
+	steps = stepLines(&s.Run, w)
+	if s.cancel == nil {
+		foot = outcome(&s.Run, w)
+		if s.err != nil && s.Run.Error == nil {
+			foot = append(foot, wrap(w, say(bad, "× "), plain, s.err.Error())...)
+		}
+		return steps, foot
+	}
+	doing := s.Doing
+	if s.cancelled {
+		doing = "cancelling, and putting back what was changed"
+	}
+	return steps, []line{meter(min(w/3, 40), s.Fraction, promptHue).add(plain, padLeft(fraction(s.Fraction), 5)+"  ").add(dim, doing)}
+}
+
+// rows is the height that it asks for. While it runs, there is room for the steps to come.
+func (s *sweep) rows(w int) int {
+	steps, foot := s.lines(w)
+	if s.cancel != nil {
+		return max(len(steps), 5) + len(foot)
+	}
+	return max(1, len(steps)+len(foot))
+}
+
+func (s *sweep) draw(panel area) {
+	facts := []line{say(plain, s.Run.Preset)}
+	if s.cancel == nil {
+		facts = append(facts, statusCell(&s.Run), say(faint, s.Run.ID))
+	}
+	a := panel.panel(promptHue, "sweep", facts...)
+	steps, foot := s.lines(a.w)
+	foot = foot[:min(len(foot), max(1, a.h-2))]
+	// The heading stays, over the newest steps.
+	if room := a.h - len(foot); len(steps) > room {
+		steps = slices.Delete(steps, min(1, max(room, 0)), len(steps)-max(room-1, 0))
+	}
+	a.writeLines(steps)
+	a.part(rect{0, a.h - len(foot), a.w, len(foot)}).writeLines(foot)
+}

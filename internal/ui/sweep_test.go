@@ -1,0 +1,116 @@
+package ui
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"testing"
+
+	tea "charm.land/bubbletea/v2"
+
+	"llmtop/internal/bench"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
+)
+
+func savedRun() record.Run {
+	subject := record.Subject{ServerID: "box/8080", Model: "qwen3-32b"}
+	run := record.Run{
+		ID: "20260304-120000-7f3a", Status: record.Done, Started: noon, Preset: "quick",
+		Limitations: []sample.Note{{Message: "There was no time for 16 users."}},
+		Setups: []record.Setup{{
+			Subject: subject, Engine: "llama-server", Version: new("b9222"), Flags: []string{"-np", "4"},
+			Hardware: &record.Hardware{CPU: new("Ryzen 9"), Cores: 16, GPUs: []string{"RTX 4090"}},
+			Verdict:  &sample.Note{Message: "One user gets 37.5 tok/s. Peak throughput is 120 tok/s, with 4 users. Past 4 users, more stop helping."},
+		}},
+	}
+	for i, all := range []float64{37.5, 70, 120, 119} {
+		users := int64(1) << i
+		run.Steps = append(run.Steps, record.Step{Subject: subject, Concurrency: users, PromptTokens: new(int64(128)), Summary: record.Summary{
+			ThroughputTokS: &all, DecodeTokS: record.Stats{Mean: new(all / float64(min(users, 4)))},
+			TTFTMs: record.Stats{P50: new(80.0 * float64(users)), P90: new(200.0 * float64(users))}, PromptTokS: record.Stats{Mean: new(2140.0)},
+		}})
+	}
+	return run
+}
+
+// sweeper reports two steps, and then ends, or waits to be cancelled.
+type sweeper struct {
+	questions []sample.Note
+	wait      bool
+	plans     []bench.Plan
+}
+
+func (s *sweeper) CheckSweep(context.Context, bench.Plan) ([]sample.Note, error) {
+	return s.questions, nil
+}
+
+func (s *sweeper) Sweep(ctx context.Context, plan bench.Plan, progress func(bench.Progress)) (record.Run, error) {
+	s.plans = append(s.plans, plan)
+	run := savedRun()
+	if !s.wait {
+		return run, nil
+	}
+	run.Steps, run.Setups[0].Verdict = run.Steps[:2], nil
+	progress(bench.Progress{Run: run, Doing: "4 users", Fraction: 0.4})
+	<-ctx.Done()
+	run.Status = record.Cancelled
+	return run, ctx.Err()
+}
+
+func TestSweepAsksFirstAndEndsWithItsVerdict(t *testing.T) {
+	for _, size := range sizes {
+		sweeper := &sweeper{questions: []sample.Note{{Message: "Others are using it."}}}
+		s := newScreen(size[0], size[1], Options{Sweeper: sweeper}).play(bare, 0, 10)
+		s.keys("b").shows(t, `Others are using it`).keys("esc b y").shows(t, `4 +128 +30.0 +120 +320 ms`, `One user gets 37.5`, `decode`)
+		if want := []bench.Plan{{Servers: []string{"box/8080"}, Models: []string{"qwen3-32b"}}}; !reflect.DeepEqual(sweeper.plans, want) {
+			t.Errorf("ran %+v, want %+v", sweeper.plans, want)
+		}
+		s.keys("enter").shows(t, `no time for 16 users`).keys("esc esc").hides(t, `One user`)
+	}
+}
+
+func TestEscCancelsASweepAndKeepsItsSteps(t *testing.T) {
+	s := newScreen(80, 24, Options{Sweeper: &sweeper{wait: true}}).play(bare, 0, 10)
+	progress := make(chan tea.Msg)
+	s.send = func(msg tea.Msg) { progress <- msg }
+	running := s.startSweep(bench.Plan{})
+	s.give(<-progress)
+	s.shows(t, `40%  4 users`, `2 +128 +35.0 +70.0`, `esc cancel`).hides(t, `b sweep`)
+	s.keys("esc").run(running)
+	s.shows(t, `cancelled`, `35.0 +70.0`, `b sweep`).hides(t, `context canceled`)
+}
+
+func TestFormRefusesBadTextAndKeepsIt(t *testing.T) {
+	sweeper := new(sweeper)
+	s := newScreen(80, 24, Options{Sweeper: sweeper}).play(bare, 0, 10)
+	s.keys("B down down 1 , q tab 2 k enter").shows(t, `"q" is not a count`, `▸ concurrency +1,q`)
+	s.keys("backspace 4 enter").shows(t, `One user gets`)
+	want := []bench.Plan{{
+		Preset: "grid", Servers: []string{"box/8080"}, Models: []string{"qwen3-32b"}, Concurrency: []int64{1, 4}, PromptTokens: []int64{2048},
+	}}
+	if !reflect.DeepEqual(sweeper.plans, want) {
+		t.Errorf("ran %+v, want %+v", sweeper.plans, want)
+	}
+	s.keys("B").shows(t, `1,4`).keys("left").shows(t, `\[models\]`).hides(t, `concurrency`).keys("enter")
+	if got, want := sweeper.plans[1], (bench.Plan{Preset: "models", Servers: []string{"box/8080"}}); !reflect.DeepEqual(got, want) {
+		t.Errorf("ran %+v, want %+v", got, want)
+	}
+}
+
+func TestFormHasAFieldForEachFlagOfEachPreset(t *testing.T) {
+	for _, preset := range bench.PresetNames() {
+		f := form{preset: preset, fields: fields()}
+		if got, flags := len(f.shown())-1, bench.PresetFlags(preset); got != len(flags) || purposes[preset] == "" {
+			t.Errorf("%s takes %q; the form has %d of them, and says %q", preset, flags, got, purposes[preset])
+		}
+	}
+}
+
+func TestRunsAreListedBesideADamagedOne(t *testing.T) {
+	s := newScreen(80, 24, Options{Runs: func() ([]record.Run, []error) {
+		return []record.Run{savedRun()}, []error{errors.New("cut.json ends early")}
+	}}).play(bare, 0, 2)
+	s.keys("r").shows(t, `▸ Mar  4 12:00 +quick +done +qwen3-32b +37.5 +120`, `cut.json ends early`)
+	s.keys("enter end").shows(t, `llama-server b9222`, `-np 4`, `RTX 4090`).keys("esc").shows(t, `cut.json`)
+}
