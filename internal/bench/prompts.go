@@ -32,7 +32,7 @@ type prompts struct {
 type count struct{ bytes, tokens int64 }
 
 func newPrompts(seed uint64) *prompts {
-	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // not a secret
+	random := rand.New(rand.NewPCG(seed, 0))
 	return &prompts{random: random, words: strings.Fields(vocabulary), serial: random.IntN(26 * 26 * 26)}
 }
 

@@ -31,7 +31,7 @@ type asked struct {
 // tokens counts as a tokenizer would that adds a template and splits long words.
 func (a asked) tokens() int64 {
 	n := int64(7)
-	for _, word := range strings.Fields(a.Messages[0].Content) {
+	for word := range strings.FieldsSeq(a.Messages[0].Content) {
 		n += int64(len(word)+3) / 4
 	}
 	return n

@@ -187,7 +187,7 @@ func (s *server) sweep(ctx context.Context) {
 		}
 		one := &subject{
 			server: s, model: model, name: record.Subject{ServerID: s.target.ID, Model: sample.Clean(model), Variant: s.target.Variant},
-			prompts: newPrompts(rand.Uint64()), crowded: crowded, //nolint:gosec // not a secret
+			prompts: newPrompts(rand.Uint64()), crowded: crowded,
 		}
 		one.counter, _ = s.driver.(engines.TokenCounter)
 		s.run.Setups = append(s.run.Setups, record.Setup{Subject: one.name, Engine: s.target.Engine.Name()})

@@ -149,11 +149,11 @@ func TestWhatDoesNotFitIsSkipped(t *testing.T) {
 				s.whole()
 			}
 		}}))
-		got := ""
+		var got []byte
 		for _, step := range run.Steps {
-			got += map[bool]string{true: "s", false: "r"}[step.Skipped != nil && len(step.Requests) == 0]
+			got = append(got, map[bool]byte{true: 's', false: 'r'}[step.Skipped != nil && len(step.Requests) == 0])
 		}
-		if got != c.want || run.Status != record.Done {
+		if string(got) != c.want || run.Status != record.Done {
 			t.Errorf("%s: steps run and skipped are %s, want %s; %s", c.models, got, c.want, run.Status)
 		}
 	}
@@ -193,7 +193,7 @@ func TestModelsAreAskedAlikeAndRanked(t *testing.T) {
 			return
 		}
 		s.token()
-		time.Sleep(map[string]time.Duration{"slow": 60, "fast": 1}[s.Model] * time.Millisecond)
+		time.Sleep(map[string]time.Duration{"slow": 60 * time.Millisecond, "fast": time.Millisecond}[s.Model])
 		s.whole()
 	}
 	run := sweep(t, Plan{Preset: "models"}, serve(t, server))

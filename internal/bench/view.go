@@ -100,7 +100,9 @@ func (v *view) await(ctx context.Context, model string) {
 		return
 	}
 	// The first snapshot can be of a round that began too early.
-	_ = v.tick(ctx) && v.tick(ctx)
+	if v.tick(ctx) {
+		v.tick(ctx)
+	}
 }
 
 func entryOf(entries []monitor.Server, model string) monitor.Server {

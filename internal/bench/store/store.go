@@ -158,6 +158,11 @@ func Decode(r io.Reader) (record.Run, error) {
 		return run, errors.New("not a run: it has no schema or no id")
 	}
 	sample.CleanAll(&run)
+	labels := map[string]string{}
+	for key, value := range run.Labels {
+		labels[sample.Clean(key)] = sample.Clean(value)
+	}
+	run.Labels = labels
 	return run, nil
 }
 

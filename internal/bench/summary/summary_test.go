@@ -2,6 +2,7 @@ package summary
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"testing"
 
@@ -46,5 +47,66 @@ func TestRatioIsNeverInfinite(t *testing.T) {
 		if got := Ratio(c[0], c[1]); got != nil {
 			t.Errorf("%v ÷ %v = %v, want unknown", c[0], c[1], *got)
 		}
+	}
+}
+
+func step(model string, users, prompt int64, stream, throughput float64) record.Step {
+	return record.Step{
+		Subject: record.Subject{ServerID: "a", Model: model}, Concurrency: users, PromptTokens: &prompt, WallMs: new(1.0),
+		Summary: record.Summary{
+			Requests: 1, PromptTokens: &prompt, GenTokens: new(int64(100)), ThroughputTokS: &throughput,
+			DecodeTokS: record.Stats{Mean: &stream, P50: &stream},
+		},
+	}
+}
+
+func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
+	steps := []record.Step{step("m", 1, 128, 36.21, 35), step("m", 2, 128, 34, 66), step("m", 4, 128, 30, 115), step("m", 8, 128, 30, 118)}
+	for n, want := range map[int]string{
+		1: "One user gets 36.2 tok/s.",
+		3: "One user gets 36.2 tok/s. Peak throughput is 115 tok/s, with 4 users, the most tried: more may still help.",
+		4: "One user gets 36.2 tok/s. Peak throughput is 118 tok/s, with 8 users. Past 4 users, more stop helping.",
+	} {
+		if got := Scaling(steps[:n]).Message; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	if got := Scaling([]record.Step{{}}); got != nil {
+		t.Errorf("a verdict with no figures: %v", got)
+	}
+}
+
+func TestModelsAreScoredWithinTheirServer(t *testing.T) {
+	var run record.Run
+	add := func(server, model string, speed, wait float64) {
+		who := record.Subject{ServerID: server, Model: model}
+		run.Setups = append(run.Setups, record.Setup{Subject: who})
+		run.Steps = append(run.Steps,
+			record.Step{Subject: who, Name: Cold, Requests: []record.Request{{DecodeTokS: new(1.0), TTFTMs: new(9e3), LoadMs: new(8e3)}}},
+			record.Step{Subject: who, Requests: []record.Request{{DecodeTokS: &speed, TTFTMs: &wait}}})
+	}
+	add("a", "prompt", 50, 100)
+	add("a", "fast", 100, 200)
+	add("b", "alone", 5, 900)
+	var got []byte
+	for _, r := range RankModels(run) {
+		got = fmt.Appendf(got, "%d %s %.0f %.0f; ", *r.Rank, r.Model, *r.Score, *r.LoadMs)
+	}
+	if want := "1 fast 85 8000; 2 prompt 65 8000; 1 alone 100 8000; "; string(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestBaselineIsTheBestComparableStep(t *testing.T) {
+	setups := []record.Setup{{Subject: record.Subject{ServerID: "a", Model: "m"}, Slots: new(int64(2))}}
+	var got []byte
+	for _, p := range Baseline([]record.Run{
+		{ID: "old", Setups: setups, Steps: []record.Step{step("m", 1, 128, 40, 1), step("m", 2, 128, 30, 1), step("m", 4, 128, 30, 1)}},
+		{ID: "new", Setups: setups, Steps: []record.Step{step("m", 1, 150, 45, 1), step("m", 2, 128, 20, 1), step("m", 1, 4000, 9, 1), step("x", 1, 128, 99, 1)}},
+	}, "a", "m").Points {
+		got = fmt.Appendf(got, "%s %d×%d %.0f; ", p.Run, p.Concurrency, p.Depth, p.StreamTokS)
+	}
+	if want := "new 1×200 45; old 2×178 30; new 1×4050 9; "; string(got) != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -1,0 +1,55 @@
+package summary
+
+import (
+	"math/bits"
+	"slices"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
+)
+
+// leastReply is the fewest tokens that a reply needs for its speed to be a measure.
+const leastReply = 16
+
+// Baseline is the best that a server's model did in these runs, at each
+// concurrency and each doubling of depth. Outlines are enough.
+func Baseline(runs []record.Run, serverID, model string) sample.Baseline {
+	var best []sample.BaselinePoint
+	for _, run := range runs {
+		for _, step := range run.Steps {
+			if step.ServerID != serverID || step.Model != model {
+				continue
+			}
+			point, ok := baselinePoint(run, step)
+			i := slices.IndexFunc(best, func(p sample.BaselinePoint) bool {
+				return p.Concurrency == point.Concurrency && bits.Len64(uint64(p.Depth)) == bits.Len64(uint64(point.Depth))
+			})
+			switch {
+			case !ok:
+			case i < 0:
+				best = append(best, point)
+			case point.StreamTokS > best[i].StreamTokS:
+				best[i] = point
+			}
+		}
+	}
+	return sample.Baseline{Points: best}
+}
+
+func baselinePoint(run record.Run, step record.Step) (sample.BaselinePoint, bool) {
+	sum, setup := step.Summary, run.Setup(step.Subject)
+	good := sum.Requests - sum.Failed
+	if setup == nil || step.WallMs == nil || good < 1 || sum.DecodeTokS.P50 == nil || sum.PromptTokens == nil || sum.GenTokens == nil {
+		return sample.BaselinePoint{}, false
+	}
+	// Past the slots, requests wait in turn and each runs faster than so many streams would.
+	together := step.Concurrency == 1 || step.Concurrency > 1 && setup.Slots != nil && step.Concurrency <= *setup.Slots
+	point := sample.BaselinePoint{
+		Run: run.ID, Concurrency: step.Concurrency, Depth: (*sum.PromptTokens + *sum.GenTokens/2) / good, StreamTokS: *sum.DecodeTokS.P50,
+		Context: setup.ContextTokens, GPUShare: setup.GPUShare, Flags: setup.Flags,
+	}
+	if setup.Version != nil {
+		point.Version = *setup.Version
+	}
+	return point, together && *sum.GenTokens/good >= leastReply
+}
