@@ -82,8 +82,8 @@ func (a area) part(r rect) area {
 	return area{a.c, rect{a.x + x, a.y + y, max(0, min(r.x+r.w, a.w)-x), max(0, min(r.y+r.h, a.h)-y)}}
 }
 
-func (a area) row(y int) area   { return a.part(rect{0, y, a.w, 1}) }
-func (a area) inset(x int) area { return a.part(rect{x, 0, a.w - 2*x, a.h}) }
+func (a area) row(y int) area { return a.part(rect{0, y, a.w, 1}) }
+func (a area) inset() area    { return a.part(rect{1, 0, a.w - 2, a.h}) }
 
 func (a area) at(x, y int) rune {
 	if x < 0 || y < 0 || x >= a.w || y >= a.h {
@@ -181,7 +181,7 @@ func (a area) framed(edge, hue ink, title string, facts ...line) area {
 	a.put(a.w-1, 0, '╮', edge)
 	a.put(0, a.h-1, '╰', edge)
 	a.put(a.w-1, a.h-1, '╯', edge)
-	top := a.row(0).inset(1)
+	top := a.row(0).inset()
 	x := top.write(0, 0, say(hue, " "+title+" "))
 	top = top.part(rect{x - 1, 0, top.w, 1})
 	if l := fit(top.w-4, " · ", facts...); len(l) > 0 {

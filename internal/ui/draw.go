@@ -58,9 +58,9 @@ func (m *model) draw(screen area) {
 		if p.events.h > 0 {
 			m.drawEvents(screen.part(p.events))
 		}
-		screen.part(p.advice).inset(1).writeLines(advice)
+		screen.part(p.advice).inset().writeLines(advice)
 	}
-	m.drawFooter(screen.part(p.footer).inset(1), p.table.h-1)
+	m.drawFooter(screen.part(p.footer).inset(), p.table.h-1)
 	if m.dialog != nil {
 		m.dialog.draw(screen)
 	} else if m.form.open {

@@ -131,7 +131,7 @@ func (m *model) bannerLines(w int) []line {
 }
 
 func drawBanner(a area, lines []line) {
-	a.inset(1).writeLines(lines)
+	a.inset().writeLines(lines)
 	a.tint(alarm)
 }
 

@@ -100,6 +100,7 @@ func (m *model) serverPage(w int) (lines []line) {
 		entry{"swap", figure(s.SwapBytes, size)},
 		entry{"VRAM", estimate(s, "gpu_memory_bytes", s.GPUMemoryBytes, size)},
 		entry{"room for", unit(figure(s.ContextRoom, func(v float64) string { return "~" + count(v) }), " more tokens of context")},
+		entry{"a step reads", figure(s.StepBytes, size)},
 		entry{"KV cache", unit(figure(s.KVUsed, fraction), " used")},
 		entry{"preempted", figure(s.Preemptions, count)},
 		entry{"first token", figure(m.kept[m.table.selected].ttft, millis)},

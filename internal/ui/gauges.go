@@ -210,7 +210,7 @@ func (m *model) drawSpark(a area, g gauge) {
 		for i, v := range m.read(timeline.Decode, x) {
 			values[i].Known = values[i].Known || v.Known
 		}
-		a.bars(values[1:], top, g.hue)
+		a.bars(values[1:], top, g.hue, g.hue)
 	} else {
 		a.spark(values, top, top == g.limit, g.hue)
 	}

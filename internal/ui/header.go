@@ -157,7 +157,7 @@ func (m *model) status() (l line) {
 }
 
 func (m *model) drawHeader(a area, lines []line) {
-	a = a.inset(1)
+	a = a.inset()
 	status := m.status()
 	a.part(rect{0, 0, a.w - status.width() - 1, 1}).write(0, 0, lines[0])
 	a.writeRight(0, status)

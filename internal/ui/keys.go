@@ -85,7 +85,7 @@ func (m *model) press(k tea.KeyPressMsg) tea.Cmd {
 	switch name := k.String(); {
 	case name == "ctrl+c":
 		return tea.Interrupt
-	case name == "ctrl+z":
+	case name == "ctrl+z" && m.suspendable:
 		return tea.Suspend
 	case name == "ctrl+l":
 		return tea.ClearScreen

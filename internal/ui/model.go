@@ -72,6 +72,7 @@ type model struct {
 	// measuring names what is being measured.
 	measuring string
 
+	suspendable   bool
 	look          look
 	theme         *theme
 	width, height int

@@ -85,7 +85,7 @@ func (a area) graph(values []timeline.Range, top float64, hue ink) {
 }
 
 // bars draws the maxima as columns in eighths of a row. Zero is a dim line and a gap is empty.
-func (a area) bars(values []timeline.Range, top float64, hue ink) {
+func (a area) bars(values []timeline.Range, top float64, past, newest ink) {
 	for x, v := range values {
 		if !v.Known {
 			continue
@@ -94,9 +94,13 @@ func (a area) bars(values []timeline.Range, top float64, hue ink) {
 			a.put(x, a.h-1, '▁', border)
 			continue
 		}
+		i := past
+		if x == len(values)-1 {
+			i = newest
+		}
 		eighths := max(1, int(math.Round(min(v.Max/top, 1)*float64(8*a.h-1))))
 		for y := a.h - 1; eighths > 0; y, eighths = y-1, eighths-8 {
-			a.put(x, y, '▁'+rune(min(eighths, 8)-1), hue)
+			a.put(x, y, '▁'+rune(min(eighths, 8)-1), i)
 		}
 	}
 }
@@ -105,7 +109,7 @@ func (a area) bars(values []timeline.Range, top float64, hue ink) {
 // A top that is a limit is ruled, and only a value that has all but reached it touches it.
 func (a area) spark(values []timeline.Range, top float64, limit bool, hue ink) {
 	if a.h < 4 {
-		a.bars(values[1:], top, hue)
+		a.bars(values[1:], top, hue.shade(), hue) // a steady figure in its hue would be a slab
 		return
 	}
 	if limit {

@@ -123,7 +123,7 @@ func (m *model) drawTable(a area) {
 	for i, s := range inView {
 		row := a.row(i + 1)
 		if s.Problem != nil {
-			row.inset(1).write(figures-1, 0, say(dim, *s.Problem))
+			row.inset().write(figures-1, 0, say(dim, *s.Problem))
 		}
 		if t.top+i == t.at && len(t.rows) > 1 {
 			row.put(1, 0, '▸', accent)
@@ -141,7 +141,7 @@ func (m *model) drawTable(a area) {
 func (m *model) drawHistory(a area, s *monitor.Server) {
 	values := m.readOf(timeline.KeyOf(s), timeline.Decode, m.window.axis(a.w, m.shown.Time))[1:]
 	most, _ := peak(values)
-	a.bars(values, roundUp(most), decodeHue)
+	a.bars(values, roundUp(most), decodeHue, decodeHue)
 }
 
 // tableNote says how the table is narrowed, and where in it the selection is when not all rows are in view.

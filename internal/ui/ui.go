@@ -7,11 +7,13 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
+	"golang.org/x/sys/unix"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
@@ -73,8 +75,8 @@ func Run(ctx context.Context, options Options) error {
 	}
 	m := newModel(ctx, options, look{profile, dark, ascii})
 	program := tea.NewProgram(m, tea.WithFPS(framesPerSecond), tea.WithColorProfile(profile))
-	m.send = program.Send
-	go feed(ctx, options, program)
+	m.send, m.suspendable = program.Send, underJobControl()
+	go feed(ctx, options, program.Send)
 
 	_, err := program.Run()
 	hungUp := ctx.Err() != nil
@@ -91,9 +93,25 @@ func Run(ctx context.Context, options Options) error {
 	return err
 }
 
-// feed sends one message a round.
-func feed(ctx context.Context, options Options, program *tea.Program) {
-	defer program.Send(tea.QuitMsg{})
+// underJobControl is false where no shell could wake us from Ctrl-Z, as under
+// `ssh -t HOST llmtop`. There the kernel drops the signal, and bubbletea would wait for ever.
+func underJobControl() bool {
+	session, err := unix.Getsid(0)
+	return err == nil && session != unix.Getpgrp()
+}
+
+// feed sends one message a round. A terminal that takes no output holds up
+// nothing: rounds are then dropped, and their events go with a later one.
+func feed(ctx context.Context, options Options, send func(tea.Msg)) {
+	queue := make(chan tea.Msg, 32)
+	defer close(queue)
+	go func() {
+		for msg := range queue {
+			send(msg)
+		}
+		send(tea.QuitMsg{})
+	}()
+	var missed []monitor.Event
 	for {
 		select {
 		case <-ctx.Done():
@@ -102,13 +120,18 @@ func feed(ctx context.Context, options Options, program *tea.Program) {
 			if !open {
 				return
 			}
-			program.Send(&s)
-		case past, open := <-options.Past:
-			if !open {
-				options.Past = nil
-				continue
+			s.Events = slices.Concat(missed, s.Events)
+			if missed = nil; len(queue) < cap(queue) || options.Player != nil {
+				queue <- &s
+			} else {
+				missed = s.Events[max(0, len(s.Events)-maxEvents):]
 			}
-			program.Send(past)
+		case past, open := <-options.Past:
+			if open {
+				queue <- past
+			} else {
+				options.Past = nil
+			}
 		}
 	}
 }

@@ -2,15 +2,18 @@
 package terminal
 
 import (
+	"fmt"
 	"image/color"
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/charmbracelet/x/vt"
 	"github.com/creack/pty"
+	"golang.org/x/term"
 )
 
 // Terminal is a pty and what it shows.
@@ -21,6 +24,8 @@ type Terminal struct {
 	mu       sync.Mutex
 	emulator *vt.Emulator
 	output   []byte
+	// modes are the tty's before any program ran.
+	modes *term.State
 }
 
 // Open makes a terminal that answers queries as one with this background would.
@@ -30,6 +35,9 @@ func Open(w, h int, background color.Color) (*Terminal, error) {
 		return nil, err
 	}
 	t := &Terminal{TTY: tty, emulator: vt.NewEmulator(w, h)}
+	if t.modes, err = term.GetState(int(tty.Fd())); err != nil {
+		return nil, err
+	}
 	t.emulator.SetDefaultBackgroundColor(background)
 	t.emulator.SetBackgroundColor(background)
 	// Only a non-blocking file can be closed under a reader, which is how a hang-up is made.
@@ -95,6 +103,24 @@ func (t *Terminal) Text() (text string) {
 func (t *Terminal) Output() (output string) {
 	t.Look(func(*vt.Emulator) { output = string(t.output) })
 	return output
+}
+
+// Sound says what a program has left changed, if anything.
+func (t *Terminal) Sound() error {
+	modes, err := term.GetState(int(t.TTY.Fd()))
+	if err != nil {
+		return err
+	}
+	if *modes != *t.modes {
+		return fmt.Errorf("the tty's modes are %v, and were %v", modes, t.modes)
+	}
+	output := t.Output()
+	for change, undo := range map[string]string{"?1049h": "?1049l", "?25l": "?25h", "?2004h": "?2004l", ">4;2m": ">4m", ">1u": "<1u"} {
+		if strings.LastIndex(output, "\x1b["+change) > strings.LastIndex(output, "\x1b["+undo) {
+			return fmt.Errorf("ESC [%s was not undone", change)
+		}
+	}
+	return nil
 }
 
 // Close hangs up.

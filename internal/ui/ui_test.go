@@ -1,0 +1,62 @@
+package ui
+
+import (
+	"context"
+	"fmt"
+	"image/color"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	tea "charm.land/bubbletea/v2"
+
+	"llmtop/internal/monitor"
+	"llmtop/test/lab"
+	"llmtop/test/screen/terminal"
+)
+
+func TestStuckTerminalHoldsUpNothingAndLosesNoEvent(t *testing.T) {
+	snapshots, stuck := make(chan monitor.Snapshot), make(chan tea.Msg)
+	go feed(t.Context(), Options{Snapshots: snapshots}, func(msg tea.Msg) { stuck <- msg })
+	for round := range 500 {
+		snapshots <- *full(round)
+	}
+	events := 0
+	for last := false; !last; {
+		select {
+		case msg := <-stuck:
+			s := msg.(*monitor.Snapshot)
+			events, last = events+len(s.Events), s.Time.Equal(at(500))
+		case snapshots <- *full(500):
+		}
+	}
+	if events != 2 {
+		t.Errorf("%d events came through, want 2", events)
+	}
+}
+
+func TestPanicLeavesTheTerminalSound(t *testing.T) {
+	if os.Getenv("PANIC_ON_M") != "" {
+		snapshots := make(chan monitor.Snapshot, 1)
+		snapshots <- *bare(60)
+		fmt.Println("Run:", Run(context.Background(), Options{Snapshots: snapshots, Interval: interval,
+			Measure: func(context.Context, string, []int) (string, error) { panic("out of cheese") }}))
+		return
+	}
+	term, err := terminal.Open(80, 24, color.Black)
+	lab.Check(t, err)
+	defer term.Close()
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name())
+	cmd.Env = []string{"PANIC_ON_M=1"}
+	lab.Check(t, term.Start(cmd))
+	lab.Until(t, "the screen", func() bool { return strings.Contains(term.Text(), "m measure") })
+	_, err = term.Master.WriteString("m")
+	lab.Check(t, err)
+	lab.Check(t, cmd.Wait())
+	lab.Until(t, "Run's error", func() bool { return strings.Contains(term.Output(), "Run: program was killed") })
+	if _, after, _ := strings.Cut(term.Output(), "\x1b[?1049l"); !strings.Contains(after, "out of cheese") {
+		t.Errorf("the panic is not told on the main screen: %q", term.Output())
+	}
+	lab.Check(t, term.Sound())
+}
