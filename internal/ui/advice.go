@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
 )
 
@@ -16,7 +17,7 @@ func (m *model) notesOf(s *monitor.Server) []sample.Note {
 // the newest event where there is no panel for events.
 func (m *model) adviceLines(s *monitor.Server, w int, withEvent bool) []line {
 	var parts [][]line
-	if s.Problem != nil {
+	if s.Problem != nil && m.has(timeline.Decode) { // else it stands in the chart's place
 		parts = append(parts, wrap(w, say(bad, "× "), plain, *s.Problem))
 	} else if s.Verdict != nil {
 		parts = append(parts, wrap(w, say(ceilingHue, "▸ "), plain, s.Verdict.Message))

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -27,7 +28,7 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 		metric, hue, title, facts = g.metric, g.hue, g.title, []line{m.headline(g)}
 	}
 	if m.window.scrolled() {
-		facts = append(facts, say(warn, "at "+clock(m.window.cursor, m.shown.Time)))
+		facts = slices.Insert(facts, 1, say(warn, "at "+clock(m.window.cursor, m.shown.Time)))
 	}
 	inside := panel.panel(hue, title, facts...)
 	if !m.has(metric) {
@@ -75,7 +76,7 @@ func (m *model) decodeFacts(s *monitor.Server) []line {
 	if or(s.SlotsBusy, 0) > 1 {
 		facts = append(facts, fact("", estimate(s, "stream_tok_s", s.StreamTokS, rate), " a stream"))
 	}
-	if s.CeilingTokS == nil && m.options.Measure != nil && m.bandwidthOf(s) == nil && s.MemoryBytes != nil {
+	if s.CeilingTokS == nil && m.options.Measure != nil && m.bandwidthOf(s) == nil && s.MemoryBytes != nil && s.Model != nil {
 		facts = append(facts, say(faint, "m measures the ceiling"))
 	}
 	return facts

@@ -12,11 +12,17 @@ func (m *model) draw(screen area) {
 	n := needs{header: len(header), banner: len(banner), servers: len(m.table.rows)}
 	s := m.selectedServer()
 	var gauges []gauge
+	var side *gauge
 	var facts []entry
 	var advice []line
 	if s != nil {
 		gauges, facts = m.gauges(s), serverFacts(s, m.shown.Time)
-		n.gauges, n.facts, n.slots, n.events = len(gauges), len(facts), m.slotRows(s), len(m.events)
+		n.facts, n.slots, n.events = len(facts), m.slotRows(s), len(m.events)
+		if n.slots == 0 && len(gauges) > 0 && w >= sideWidth {
+			// With no slots to show, the first gauge has their place.
+			side, gauges, n.slots = &gauges[0], gauges[1:], 4
+		}
+		n.gauges = len(gauges)
 		advice = m.adviceLines(s, w-2, h < eventsHeight)
 		m.adviceRows = max(m.adviceRows, len(advice))
 		n.advice = m.adviceRows
@@ -43,7 +49,9 @@ func (m *model) draw(screen area) {
 	default:
 		m.drawTable(screen.part(p.table))
 		m.drawChart(screen.part(p.chart), s)
-		if p.slots.h > 0 {
+		if side != nil {
+			m.drawGauge(screen.part(p.slots), *side)
+		} else if p.slots.h > 0 {
 			m.drawSlots(screen.part(p.slots), s)
 		}
 		if p.facts.h > 0 {

@@ -17,19 +17,25 @@ func isDeath(e *monitor.Event) bool {
 	return e.Kind == monitor.OOMKill || e.Kind == monitor.GPUOOM || e.Kind == monitor.Crash
 }
 
-func sameEvent(a, b *monitor.Event) bool {
-	return a.Kind == b.Kind && a.Time.Sub(b.Time).Abs() <= time.Millisecond &&
-		a.Host == b.Host && or(a.ServerID, "") == or(b.ServerID, "") && or(a.Model, "") == or(b.Model, "")
+// eventsFrom is the place of the first event that is not before t.
+func (m *model) eventsFrom(t time.Time) int {
+	at, _ := slices.BinarySearchFunc(m.events, t, func(e monitor.Event, t time.Time) int { return e.Time.Compare(t) })
+	return at
 }
 
-// addEvent keeps the list in order of time, and without the doubles that history and the monitor can both give.
+// listed finds an event that history and the monitor both tell of. Their
+// witnesses can be seconds apart, and a late one may not know the server or the model.
+func (m *model) listed(e monitor.Event) bool {
+	const apart = 2 * time.Second
+	agree := func(a, b *string) bool { return a == nil || b == nil || *a == *b }
+	return slices.ContainsFunc(m.events[m.eventsFrom(e.Time.Add(-apart)):m.eventsFrom(e.Time.Add(apart))], func(o monitor.Event) bool {
+		return o.Kind == e.Kind && o.Host == e.Host && agree(o.ServerID, e.ServerID) && agree(o.Model, e.Model)
+	})
+}
+
+// addEvent keeps the list in order of time.
 func (m *model) addEvent(e monitor.Event) {
-	at, _ := slices.BinarySearchFunc(m.events, e.Time.Add(-time.Millisecond), func(e monitor.Event, t time.Time) int { return e.Time.Compare(t) })
-	for ; at < len(m.events) && !m.events[at].Time.After(e.Time.Add(time.Millisecond)); at++ {
-		if sameEvent(&m.events[at], &e) {
-			return
-		}
-	}
+	at := m.eventsFrom(e.Time.Add(1))
 	if m.list.at > 0 && at > len(m.events)-1-m.list.at && m.view == eventsView {
 		m.list.at++ // the selection stays on its event
 	}

@@ -182,7 +182,7 @@ func (m *model) drawGauge(panel area, g gauge) {
 	if m.window.scrolled() {
 		words = nil // they tell of the present
 	}
-	rows := max(1, len(words))
+	rows := len(words)
 	a.part(rect{0, a.h - rows, a.w, rows}).writeLines(words)
 	m.drawSpark(a.part(rect{0, 0, a.w, a.h - rows}), g)
 }

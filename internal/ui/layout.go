@@ -6,6 +6,9 @@ const minWidth, minHeight = 60, 16
 // minGaugeWidth leaves room for a title and its figure.
 const minGaugeWidth = 25
 
+// sideWidth is the least width at which the chart has panels beside it.
+const sideWidth = 76
+
 // eventsHeight is the least height at which events get a panel.
 const eventsHeight = 34
 
@@ -82,7 +85,7 @@ func layout(w, h int, n needs) (p places) {
 
 // beside gives the right of the chart's room to the slots, and under them the facts.
 func (p *places) beside(n needs) {
-	if p.chart.w < 76 || n.slots+n.facts == 0 {
+	if p.chart.w < sideWidth || n.slots+n.facts == 0 {
 		return
 	}
 	w := min(max(p.chart.w/3, 29), 62)

@@ -139,10 +139,13 @@ func (m *model) take(s *monitor.Snapshot) (bell tea.Cmd) {
 	m.latest = s
 	m.past.Add(s, m.options.Interval)
 	for _, e := range s.Events {
-		m.addEvent(e)
-		// A death found from days ago is in the events, but is no news.
+		// What has only just happened is no double, even if its like happened a second before.
 		age := s.Time.Sub(e.Time)
-		if !isDeath(&e) || age > 24*time.Hour || slices.ContainsFunc(m.alarms, func(a monitor.Event) bool { return sameEvent(&a, &e) }) {
+		if age < 2*time.Second || !m.listed(e) {
+			m.addEvent(e)
+		}
+		// A death found from days ago is in the events, but is no news.
+		if !isDeath(&e) || age > 24*time.Hour {
 			continue
 		}
 		m.alarms = append(m.alarms[max(0, len(m.alarms)-98):], e)
@@ -192,7 +195,7 @@ func (m *model) takePast(p Past) {
 	if p.Timeline != nil {
 		m.past.Merge(p.Timeline)
 	}
-	for _, e := range p.Events {
+	for _, e := range slices.DeleteFunc(slices.Clone(p.Events), m.listed) {
 		m.addEvent(e)
 	}
 }

@@ -95,9 +95,9 @@ func TestKillIsMarkedOnItsServersChartOnly(t *testing.T) {
 func TestOldKillIsListedWithoutABell(t *testing.T) {
 	s, first := newScreen(120, 40, Options{}), bare(0)
 	first.Events = []monitor.Event{kill(noon.Add(-72 * time.Hour))}
-	s.give(Past{Events: first.Events})
+	s.give(Past{Events: []monitor.Event{kill(noon.Add(-72*time.Hour + time.Second))}})
 	s.give(first)
-	if s.shows(t, `Mar 1 12:00:00  OOM KILL`).hides(t, `dismiss`); len(s.out) > 0 || len(s.events) != 1 {
+	if s.shows(t, `Mar 1 12:00:01  OOM KILL`).hides(t, `dismiss`); len(s.out) > 0 || len(s.events) != 1 {
 		t.Errorf("sent %q and kept %d events, want nothing and 1", s.out, len(s.events))
 	}
 }

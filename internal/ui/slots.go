@@ -30,6 +30,9 @@ func (m *model) drawSlots(panel area, s *monitor.Server) {
 	a := panel.panel(slotsHue, "slots", m.headline(g), queued)
 
 	slots, rows := s.Slots, min(len(s.Slots), max(a.h-1, 0), 16)
+	if m.window.scrolled() {
+		rows = 0 // they tell of the present
+	}
 	if rows < len(slots) && rows > 0 {
 		// The busy ones are shown, and the last row counts the rest.
 		slots = slices.Clone(slots)

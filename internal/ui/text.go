@@ -48,6 +48,8 @@ func glyphs(s string) iter.Seq2[string, int] {
 
 func cluster(s string, first rune, size int) (string, int) {
 	switch {
+	case first >= '─' && first <= '▟' || first == '·' || first == '–': // the screen's own, and most of what is not ASCII
+		return s[:size], 1
 	case first == utf8.RuneError:
 		return "?", 1
 	case !unicode.In(first, unicode.L, unicode.N, unicode.P, unicode.S, unicode.Zs):

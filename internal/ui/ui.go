@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -100,18 +99,9 @@ func underJobControl() bool {
 	return err == nil && session != unix.Getpgrp()
 }
 
-// feed sends one message a round. A terminal that takes no output holds up
-// nothing: rounds are then dropped, and their events go with a later one.
+// feed sends one message a round.
 func feed(ctx context.Context, options Options, send func(tea.Msg)) {
-	queue := make(chan tea.Msg, 32)
-	defer close(queue)
-	go func() {
-		for msg := range queue {
-			send(msg)
-		}
-		send(tea.QuitMsg{})
-	}()
-	var missed []monitor.Event
+	defer send(tea.QuitMsg{})
 	for {
 		select {
 		case <-ctx.Done():
@@ -120,15 +110,10 @@ func feed(ctx context.Context, options Options, send func(tea.Msg)) {
 			if !open {
 				return
 			}
-			s.Events = slices.Concat(missed, s.Events)
-			if missed = nil; len(queue) < cap(queue) || options.Player != nil {
-				queue <- &s
-			} else {
-				missed = s.Events[max(0, len(s.Events)-maxEvents):]
-			}
+			send(&s)
 		case past, open := <-options.Past:
 			if open {
-				queue <- past
+				send(past)
 			} else {
 				options.Past = nil
 			}

@@ -9,32 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	tea "charm.land/bubbletea/v2"
-
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
 	"llmtop/test/screen/terminal"
 )
-
-func TestStuckTerminalHoldsUpNothingAndLosesNoEvent(t *testing.T) {
-	snapshots, stuck := make(chan monitor.Snapshot), make(chan tea.Msg)
-	go feed(t.Context(), Options{Snapshots: snapshots}, func(msg tea.Msg) { stuck <- msg })
-	for round := range 500 {
-		snapshots <- *full(round)
-	}
-	events := 0
-	for last := false; !last; {
-		select {
-		case msg := <-stuck:
-			s := msg.(*monitor.Snapshot)
-			events, last = events+len(s.Events), s.Time.Equal(at(500))
-		case snapshots <- *full(500):
-		}
-	}
-	if events != 2 {
-		t.Errorf("%d events came through, want 2", events)
-	}
-}
 
 func TestPanicLeavesTheTerminalSound(t *testing.T) {
 	if os.Getenv("PANIC_ON_M") != "" {
