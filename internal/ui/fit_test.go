@@ -3,6 +3,7 @@ package ui
 import (
 	"context"
 	"errors"
+	"flag"
 	"math"
 	"regexp"
 	"strings"
@@ -114,4 +115,10 @@ func TestLayoutCoversTheScreenOnce(t *testing.T) {
 			t.Fatalf("the chart has %d rows and the table %d", p.chart.h, p.table.h)
 		}
 	})
+}
+
+// TestMain seeds the property tests; -rapid.seed tries others.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
 }

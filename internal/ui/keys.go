@@ -162,7 +162,13 @@ func (m *model) seek(key int) {
 
 func (m *model) changeSpeed(key int) {
 	speeds := []float64{0.25, 0.5, 1, 2, 4, 8, 16, 60, 240}
-	m.speed = speeds[min(max(slices.Index(speeds, m.speed)+direction(key), 0), len(speeds)-1)]
+	at, listed := slices.BinarySearch(speeds, m.speed)
+	if listed || direction(key) < 0 {
+		at += direction(key)
+	}
+	if at >= 0 && at < len(speeds) {
+		m.speed = speeds[at]
+	}
 	m.options.Player.SetSpeed(m.speed)
 }
 

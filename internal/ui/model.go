@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
@@ -86,7 +87,7 @@ type model struct {
 
 func newModel(ctx context.Context, options Options, l look) *model {
 	m := &model{
-		ctx: ctx, options: options, commands: commands(), latest: &monitor.Snapshot{}, view: mainView, speed: 1,
+		ctx: ctx, options: options, commands: commands(), latest: &monitor.Snapshot{}, view: mainView, speed: cmp.Or(options.Speed, 1),
 		kept: map[timeline.Key]kept{}, columnSeen: map[string]bool{},
 	}
 	m.shown = m.latest
@@ -158,7 +159,9 @@ func (m *model) take(s *monitor.Snapshot) (bell tea.Cmd) {
 	if !m.paused || m.options.Player != nil {
 		m.show()
 	}
-	if !m.notice.since.IsZero() && s.Time.Sub(m.notice.since).Abs() > 20*time.Second {
+	if m.notice.since.IsZero() {
+		m.notice.since = s.Time
+	} else if s.Time.Sub(m.notice.since).Abs() > 20*time.Second {
 		m.notice = notice{}
 	}
 	return bell

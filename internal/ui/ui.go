@@ -37,6 +37,10 @@ type Options struct {
 	// Player is set when the snapshots come from a recording, and Label says so on screen.
 	Player Player
 	Label  string
+	// Speed is the one that Player was set to; zero means 1.
+	Speed float64
+	// Notices are warnings for the footer.
+	Notices <-chan string
 }
 
 // Past is what happened before the snapshots that the screen has seen.
@@ -111,6 +115,12 @@ func feed(ctx context.Context, options Options, send func(tea.Msg)) {
 				return
 			}
 			send(&s)
+		case text, open := <-options.Notices:
+			if open {
+				send(result(func(m *model) tea.Cmd { m.tell(warn, text); return nil }))
+			} else {
+				options.Notices = nil
+			}
 		case past, open := <-options.Past:
 			if open {
 				send(past)

@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"bytes"
+	"flag"
 	"math"
 	"os"
 	"slices"
@@ -152,4 +153,10 @@ func TestMovedHostKeepsItsShape(t *testing.T) {
 	if got[0].Max != 10 || got[1].Max != 900 || moved.Has(key, Decode) {
 		t.Errorf("got %v, want the spike an hour later and under the new name only", got)
 	}
+}
+
+// TestMain seeds the property tests; -rapid.seed tries others.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
 }
