@@ -16,6 +16,7 @@ func (s *server) entries() []Server {
 	switch s.status.Health {
 	case "":
 		out = append(out, s.entry(Down, "has not answered yet"))
+		out[0].Pending = true
 	case sample.Down, sample.Unauthorized:
 		out = append(out, s.entry(State(s.status.Health), s.status.Problem))
 	default:

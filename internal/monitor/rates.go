@@ -19,7 +19,7 @@ type rates struct {
 	decode, stream, prompt, ttft *float64
 	slots                        []*float64
 	guessed, promptGuessed       bool
-	worked                       bool
+	measured, worked             bool
 	// blocked is set while an answer is overdue.
 	blocked, stalled bool
 }
@@ -53,7 +53,7 @@ func showsPrompts(a *sample.Activity) bool {
 }
 
 func (w work) rates() rates {
-	r := rates{guessed: w.guessed, promptGuessed: w.promptGuessed, worked: w.tokens > 0 || w.prompt > 0}
+	r := rates{measured: true, guessed: w.guessed, promptGuessed: w.promptGuessed, worked: w.tokens > 0 || w.prompt > 0}
 	if !w.blind {
 		r.decode = ratio(w.tokens, w.span.Seconds())
 	}
@@ -77,6 +77,7 @@ func (w work) rates() rates {
 
 func (m *meter) describe(e *Server) {
 	r, a := m.shown, m.last
+	e.Pending = m.problem == "" && !r.blocked && !r.measured
 	switch {
 	case m.problem != "":
 		e.Notes = append(e.Notes, sample.Note{Code: "no_activity", Message: "Its activity cannot be read: " + m.problem})

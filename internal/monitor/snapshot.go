@@ -87,6 +87,8 @@ type Server struct {
 	State     State   `json:"state"`
 	// Problem names the cause of Down and Unauthorized.
 	Problem *string `json:"problem"`
+	// Pending is set until its first answer, and its first rate, can have come.
+	Pending bool `json:"-"`
 	// Sweeping is set while llmtop's own load runs on it.
 	Sweeping bool `json:"sweeping"`
 

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"llmtop/internal/collect"
+	"llmtop/internal/sample"
+)
+
+const (
+	configVersion = 1
+	maxConfig     = 1 << 20
+)
+
+// config is the config file, checked.
+type config struct {
+	// path is empty if there is no file.
+	path     string
+	interval time.Duration
+	servers  []collect.Target
+}
+
+type configFile struct {
+	Version  int    `toml:"version"`
+	Interval string `toml:"interval"`
+	Servers  []struct {
+		Name     string `toml:"name"`
+		URL      string `toml:"url"`
+		Key      string `toml:"api_key"`
+		Insecure bool   `toml:"insecure"`
+	} `toml:"server"`
+}
+
+func configPath() string {
+	dir := os.Getenv("XDG_CONFIG_HOME")
+	if !filepath.IsAbs(dir) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return ""
+		}
+		dir = filepath.Join(home, ".config")
+	}
+	return filepath.Join(dir, "llmtop", "config.toml")
+}
+
+func loadConfig(path string) (config, error) {
+	// A home that is closed to us, as after su, holds no config of ours.
+	if _, err := os.Lstat(path); err != nil {
+		return config{}, nil //nolint:nilerr // no file is no fault
+	}
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return config{}, fmt.Errorf("%s is a link to nothing", path)
+	} else if err != nil {
+		return config{}, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxConfig+1))
+	if err != nil {
+		return config{}, err
+	}
+	c, err := parseConfig(text)
+	if c.path = path; err != nil {
+		return config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+func parseConfig(text []byte) (c config, err error) {
+	if len(text) > maxConfig {
+		return c, errors.New("is larger than 1 MiB")
+	}
+	var file configFile
+	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&file)
+	if file.Version > configVersion || file.Version < 0 {
+		return c, fmt.Errorf("is of version %d, and this llmtop reads version %d: upgrade it", file.Version, configVersion)
+	}
+	if err != nil {
+		return c, explainTOML(err)
+	}
+	if file.Interval != "" {
+		if c.interval, err = time.ParseDuration(file.Interval); err != nil {
+			return c, errors.New(`interval is no duration: write it as "2s"`)
+		}
+		if err := checkInterval(c.interval); err != nil {
+			return c, fmt.Errorf("interval %w", err)
+		}
+	}
+	for i, s := range file.Servers {
+		t := collect.Target{Name: sample.Clean(s.Name), Insecure: s.Insecure}
+		if s.URL == "" {
+			return c, fmt.Errorf(`server %d has no url: add url = "host:8080"`, i+1)
+		}
+		if t.URL, err = collect.ParseTarget(s.URL); err != nil {
+			return c, fmt.Errorf("server %d: %w", i+1, err)
+		}
+		if t.Key, err = checkKey(s.Key); err != nil {
+			return c, fmt.Errorf("server %d: %w", i+1, err)
+		}
+		if slices.ContainsFunc(c.servers, func(o collect.Target) bool { return o.URL == t.URL || (o.Name == t.Name && t.Name != "") }) {
+			return c, fmt.Errorf("server %d has the name or url of an earlier one", i+1)
+		}
+		c.servers = append(c.servers, t)
+	}
+	return c, nil
+}
+
+// explainTOML names the line but never quotes it, as it may hold a key.
+func explainTOML(err error) error {
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return fmt.Errorf("line %d: unknown setting %q: there are version, interval, and [[server]] with name, url, api_key and insecure", line, strings.Join(unknown.Errors[0].Key(), "."))
+	}
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, column := bad.Position()
+		return fmt.Errorf(`line %d, column %d is not valid here: write each setting as name = "value", and each server under [[server]]`, line, column)
+	}
+	return fmt.Errorf("is not valid TOML: %s", strings.TrimPrefix(err.Error(), "toml: "))
+}
+
+func checkKey(key string) (string, error) {
+	key = strings.TrimSpace(key)
+	if strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r == 0x7f }) {
+		return "", errors.New("the API key holds a line break or another control character")
+	}
+	return key, nil
+}

@@ -1,0 +1,71 @@
+// Command llmtop is top for local LLM servers.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"llmtop/internal/sample"
+)
+
+// Exit codes.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitThreshold   = 3
+	exitInterrupted = 130
+)
+
+// exitError ends the program with a code of its own. With no error in it, it prints nothing.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return ""
+	}
+	return e.err.Error()
+}
+
+func (e exitError) Unwrap() error { return e.err }
+
+// usage marks an error as the fault of the command line or the config file.
+func usage(err error) error { return exitError{exitUsage, err} }
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// A second signal ends a clean-up that hangs.
+	context.AfterFunc(ctx, stop)
+	a := &app{}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	code := exitFailed
+	exit, coded := errors.AsType[exitError](err)
+	switch {
+	case coded && exit.code == exitUsage, !a.running:
+		code = exitUsage
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		return exitInterrupted
+	case ctx.Err() != nil:
+		code = exitInterrupted
+	case coded:
+		code = exit.code
+	}
+	if message := err.Error(); message != "" {
+		fmt.Fprintln(os.Stderr, "llmtop:", sample.Clean(message))
+	}
+	return code
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by a release build.
+var version = "dev"
+
+const (
+	defaultInterval = 1250 * time.Millisecond
+	leastInterval   = 100 * time.Millisecond
+	mostInterval    = time.Hour
+)
+
+// app is what the flags and the config file say, for every command.
+type app struct {
+	interval time.Duration
+	apiKey   string
+	insecure bool
+	config   config
+	// running is set once the command line has been accepted.
+	running bool
+
+	devices deviceOptions
+	kills   killOptions
+	history historyOptions
+	hooks   hookOptions
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "llmtop [TARGET...]",
+		Short: "top for local LLM servers",
+		Long: `llmtop shows how fast your LLM servers generate, how fast the hardware could go,
+what fills their memory, and why they died. With no target, it finds the servers
+on this machine. Without a terminal, it prints one table.
+
+A TARGET is 8080, host:8080, a URL, unix:///path, docker://NAME,
+ssh://[user@]host[:port], or a server's name from the config file.`,
+		Example: `  llmtop                      watch the servers on this machine
+  llmtop 8080 gpu-box:11434   watch only these two
+  llmtop watch --json         one line of JSON each round`,
+		Version:           buildVersion(),
+		Args:              cobra.ArbitraryArgs,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.prepare,
+		RunE:              a.runScreen,
+
+		SuggestionsMinimumDistance: 2,
+	}
+	flags := root.PersistentFlags()
+	flags.DurationVar(&a.interval, "interval", defaultInterval, "time between rounds")
+	flags.StringVar(&a.apiKey, "api-key", "", "key for the targets named on the command line (or LLMTOP_API_KEY)")
+	flags.BoolVar(&a.insecure, "insecure", false, "do not check the TLS certificates of those targets")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(a.watchCommand(), a.doctorCommand())
+	a.addSweeps(root)
+	a.addReports(root)
+	a.addBandwidth(root)
+	a.addEvents(root)
+	a.addServe(root)
+	a.addHistory(root)
+	return root
+}
+
+// prepare applies the config file beneath the flags.
+func (a *app) prepare(cmd *cobra.Command, _ []string) (err error) {
+	if slices.Contains([]string{"help", cobra.ShellCompRequestCmd}, cmd.Name()) || (cmd.HasParent() && cmd.Parent().Name() == "completion") {
+		return nil
+	}
+	if err := cmd.ValidateFlagGroups(); err != nil {
+		return err
+	}
+	if a.config, err = loadConfig(configPath()); err != nil {
+		return err
+	}
+	if !cmd.Flags().Changed("interval") && a.config.interval != 0 {
+		a.interval = a.config.interval
+	}
+	if err := checkInterval(a.interval); err != nil {
+		return fmt.Errorf("--interval %w", err)
+	}
+	a.running = true
+	return nil
+}
+
+func checkInterval(d time.Duration) error {
+	if d < leastInterval || d > mostInterval {
+		return fmt.Errorf("%s is out of range: use 100ms to 1h", d)
+	}
+	return nil
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "dev" && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return version
+}

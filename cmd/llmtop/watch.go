@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"llmtop/internal/export"
+	"llmtop/internal/live"
+)
+
+func (a *app) watchCommand() *cobra.Command {
+	var asJSON bool
+	var count int
+	cmd := &cobra.Command{
+		Use:   "watch [TARGET...]",
+		Short: "Print a snapshot each round, as a table or a line of JSON",
+		Example: `  llmtop watch
+  llmtop watch --json --count 1 8080 | jq '.servers[0].decode_tok_s'`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("count") && count < 1 {
+				return usage(errors.New("--count must be 1 or more"))
+			}
+			return a.watch(cmd, args, asJSON, count)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print each snapshot as a line of JSON")
+	cmd.Flags().IntVar(&count, "count", 0, "stop after `N` snapshots")
+	return cmd
+}
+
+// watch prints count snapshots, or with zero all until it is interrupted.
+func (a *app) watch(cmd *cobra.Command, args []string, asJSON bool, count int) error {
+	loop, err := a.newLoop(cmd, args)
+	if err != nil {
+		return err
+	}
+	finish, err := a.record(loop, false)
+	if err != nil {
+		return err
+	}
+	defer finish()
+	ctx, out, write := cmd.Context(), cmd.OutOrStdout(), export.Table
+	if asJSON {
+		write = export.JSON
+	}
+	snapshots := loop.Subscribe(ctx)
+	defer start(cmd, loop)()
+	s, ok := live.Settled(ctx, snapshots)
+	for printed := 1; ok; printed++ {
+		if err := write(out, s); err != nil || printed == count {
+			return err
+		}
+		if s, ok = <-snapshots; ok && !asJSON {
+			fmt.Fprintln(out)
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,171 @@
+// Package collect finds servers, ties each to its processes, and decides what to
+// poll and when. What it learns goes out as samples.
+package collect
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/probe"
+	"llmtop/internal/sample"
+)
+
+// Config says what to watch.
+type Config struct {
+	// Host names this machine in samples, and Version is llmtop's.
+	Host, Version string
+	Interval      time.Duration
+	Engines       []engines.Engine
+	Targets       []Target
+	// Discover adds the servers found on this machine to the Targets.
+	Discover bool
+	// OllamaURL is from OLLAMA_HOST, and is watched when discovering.
+	OllamaURL string
+	Devices   DeviceConfig
+}
+
+// A server whose process ended keeps its row this long, in case it comes back.
+const lingerFor = 30 * time.Second
+
+// Collector is the source of this machine's samples.
+type Collector struct {
+	config  Config
+	finder  *finder
+	devices devices
+
+	emitting sync.Mutex
+	emit     func(sample.Sample)
+	began    time.Time
+
+	mu      sync.Mutex
+	servers []*server
+}
+
+// New returns a collector that has read nothing yet.
+func New(config Config) *Collector { return &Collector{config: config, finder: newFinder(config)} }
+
+// Emit stamps a sample with this host's name and clocks, and sends it on. It
+// does nothing unless Run is running.
+func (c *Collector) Emit(s sample.Sample) {
+	c.emitting.Lock()
+	defer c.emitting.Unlock()
+	if c.emit != nil {
+		now := time.Now()
+		s.Host, s.Time, s.Mono = c.config.Host, now.Round(0), now.Sub(c.began)
+		c.emit(s)
+	}
+}
+
+func (c *Collector) setEmit(emit func(sample.Sample)) {
+	c.emitting.Lock()
+	defer c.emitting.Unlock()
+	c.emit, c.began = emit, time.Now()
+}
+
+// Run collects a round every interval, until ctx ends.
+func (c *Collector) Run(ctx context.Context, emit func(sample.Sample)) {
+	c.setEmit(emit)
+	defer c.setEmit(nil)
+	booted, bootID := probe.Boot(ctx)
+	c.Emit(sample.Sample{Start: &sample.Start{Version: c.config.Version, Interval: c.config.Interval, Booted: booted, BootID: bootID}})
+	ticker := time.NewTicker(c.config.Interval)
+	defer ticker.Stop()
+	// The first round waits only briefly, so that the screen fills at once.
+	for patience := 60 * time.Millisecond; ; patience = min(c.config.Interval*2/5, 500*time.Millisecond) {
+		c.round(ctx, patience)
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+// round waits a little for the polls that it starts. A slower one counts in a later round.
+func (c *Collector) round(ctx context.Context, patience time.Duration) {
+	if machine, err := probe.Machine(ctx); err == nil {
+		c.Emit(sample.Sample{Machine: &machine})
+	}
+	servers := c.reconcile(ctx, c.finder.sites())
+	c.readDevices(ctx, servers)
+	var polls sync.WaitGroup
+	for _, s := range servers {
+		c.readUsage(s)
+		s.startPoll(&polls)
+	}
+	done := make(chan struct{})
+	go func() { polls.Wait(); close(done) }()
+	select {
+	case <-done:
+	case <-time.After(patience):
+	case <-ctx.Done():
+		return
+	}
+	c.Emit(sample.Sample{Tick: &sample.Tick{}})
+}
+
+// reconcile gives each site a server, and retires the servers whose sites have gone.
+func (c *Collector) reconcile(ctx context.Context, sites []site) []*server {
+	c.mu.Lock()
+	servers := slices.Clone(c.servers)
+	c.mu.Unlock()
+	now := time.Now()
+	byKey := make(map[string]*server, len(servers))
+	for _, s := range servers {
+		byKey[s.key] = s
+	}
+	for _, at := range sites {
+		s := byKey[at.key]
+		if s == nil {
+			s = newServer(ctx, c, at)
+			servers = append(servers, s)
+		}
+		s.site, s.seen = at, now
+	}
+	servers = slices.DeleteFunc(servers, func(s *server) bool {
+		if !s.seen.Equal(now) {
+			s.site = s.site.ended()
+		}
+		if now.Sub(s.seen) < lingerFor {
+			return false
+		}
+		s.stop()
+		c.Emit(sample.Sample{Server: s.key, Gone: &sample.Gone{}})
+		return true
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.servers = servers
+	return servers
+}
+
+func (c *Collector) readUsage(s *server) {
+	if usage, ok := usageOf(s.site.pids); ok {
+		usage.VRAM = c.vramOf(s)
+		c.Emit(sample.Sample{Server: s.key, Usage: &usage})
+	}
+}
+
+// Server is a watched server that has answered, for those who send it work.
+type Server struct {
+	// ID is its id in snapshots, and Key its name in samples.
+	ID, Key  string
+	Engine   engines.Engine
+	Endpoint engines.Endpoint
+}
+
+// Servers lists the servers whose engine is known.
+func (c *Collector) Servers() []Server {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var list []Server
+	for _, s := range c.servers {
+		if known := s.known.Load(); known != nil {
+			list = append(list, *known)
+		}
+	}
+	return list
+}

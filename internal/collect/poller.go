@@ -1,0 +1,249 @@
+package collect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"syscall"
+	"time"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/sample"
+)
+
+const (
+	firstPatience = 3 * time.Second
+	// A server that has answered before may have all its threads at work.
+	laterPatience = 10 * time.Second
+	busyPatience  = time.Minute
+	// An idle local server is still asked this often, to notice one that hangs.
+	heartbeat = 2 * time.Minute
+	// Where workers show the activity, the server itself is asked less.
+	listEvery = 5 * time.Second
+	// A server that takes this share of a core is at work, even if it does not answer.
+	workingLoad = 0.1
+)
+
+// poller asks one server, no more often than it must.
+type poller struct {
+	collector *Collector
+	server    *server
+	site      site
+	found     sample.Found
+
+	client  *engines.Client
+	engine  engines.Engine
+	watcher engines.Watcher
+	// answered is set once this run of the server has.
+	answered bool
+
+	// listed is the server's own answer, and status what was last sent: the same, with its processes tied in.
+	listed, status sample.Status
+	askedAt        time.Time
+	// due is set when something happened that the last status may not show.
+	due  bool
+	gate gate
+
+	meters map[string]*meter
+	shapes shapes
+}
+
+func (p *poller) emit(s sample.Sample) {
+	s.Server = p.server.key
+	p.collector.Emit(s)
+}
+
+// move takes in the round's site, and starts afresh if the server is a new one.
+func (p *poller) move(at site) {
+	p.due = p.due || !at.sameWorkers(p.site)
+	if p.client == nil || at.instance() != p.site.instance() || at.endpoint.URL != p.site.endpoint.URL {
+		p.client, p.watcher, p.answered, p.due, p.gate = engines.NewClient(at.endpoint), nil, false, true, gate{}
+		p.keepMeters(nil)
+		if at.main != nil {
+			p.engine, p.watcher = at.main.engine, at.main.engine.Watch(p.client)
+			p.status = sample.Status{} // a new run's status is news even if it reads the same
+		}
+	}
+	p.site = at
+	p.announce()
+}
+
+func (p *poller) announce() {
+	at := p.site
+	found := sample.Found{Name: at.label, URL: sample.Clean(at.endpoint.URL), Local: len(at.pids) > 0, Instance: at.instance(), Notes: at.notes}
+	if p.engine != nil {
+		found.Engine = p.engine.Name()
+		found.Name = found.Engine + " " + at.label
+	}
+	found.Name = cmp.Or(at.name, found.Name)
+	if !reflect.DeepEqual(found, p.found) {
+		p.found = found
+		p.emit(sample.Sample{Found: &found})
+	}
+}
+
+func (p *poller) poll(ctx context.Context, next poll) {
+	p.move(next.site)
+	if p.site.problem != "" {
+		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.site.problem})
+		return
+	}
+	gated := p.site.main != nil
+	stirred := !gated || p.gate.stirred(p.site.pids)
+	p.due = p.due || stirred
+	for _, m := range p.meters {
+		m.decide(stirred)
+	}
+	if p.statusWanted() {
+		before := p.status
+		p.readStatus(ctx)
+		if gated && stirred && !p.anyWork() && reflect.DeepEqual(before, p.status) {
+			p.gate.falseAlarm()
+		}
+		p.gate.reset(p.site.pids)
+	}
+	for _, m := range p.meters {
+		m.start(ctx, next.round)
+	}
+}
+
+func (p *poller) statusWanted() bool {
+	since := time.Since(p.askedAt)
+	unsettled := p.status.Health == sample.Loading || p.status.Health == sample.Down || p.status.Health == ""
+	for _, m := range p.status.Models {
+		unsettled = unsettled || m.Health == sample.Loading
+	}
+	viaWorkers := len(p.meters) > 0
+	for _, m := range p.meters {
+		// Only a status that has just said "awake" makes it safe to ask for activity.
+		if m.wanted && m.worker == nil && !m.reading.Load() {
+			return true
+		}
+		viaWorkers = viaWorkers && m.worker != nil && slices.Contains(p.site.workers, m.worker)
+	}
+	switch {
+	case p.site.main == nil || unsettled:
+		return since > time.Second || p.askedAt.IsZero()
+	case viaWorkers && len(p.meters) == len(p.site.workers):
+		return (p.due && since > listEvery) || since > heartbeat
+	}
+	return p.due || since > heartbeat || p.mayHaveSlept()
+}
+
+// mayHaveSlept is true once for each idle spell that is long enough to put a model to sleep.
+func (p *poller) mayHaveSlept() bool {
+	for _, m := range p.meters {
+		at := m.lastRead().Add(p.site.main.launch.SleepAfter + time.Second)
+		if p.site.main.launch.SleepAfter > 0 && time.Now().After(at) && p.askedAt.Before(at) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *poller) anyWork() bool {
+	for _, m := range p.meters {
+		if m.atWork() {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *poller) readStatus(ctx context.Context) {
+	listed, err := p.ask(ctx)
+	if err == nil && p.lostRunner(listed) {
+		// A model being unloaded is listed for a moment after its runner has gone.
+		time.Sleep(300 * time.Millisecond)
+		listed, err = p.ask(ctx)
+	}
+	p.askedAt, p.due = time.Now(), false
+	local := p.site.main != nil
+	switch {
+	case ctx.Err() != nil:
+		return
+	case err == nil:
+		p.answered, p.listed = true, listed
+		p.publish(ctx, p.tie(listed))
+	case engines.Denied(err):
+		p.publish(ctx, sample.Status{Health: sample.Unauthorized, Problem: p.client.Explain(err)})
+	case local && errors.Is(err, context.DeadlineExceeded) && p.gate.stirred(p.site.pids) && p.gate.load > workingLoad:
+		p.due = true
+		p.publish(ctx, p.tie(p.whileBusy()))
+	case local && !p.answered && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT)):
+		p.publish(ctx, sample.Status{Health: sample.Loading})
+	default:
+		if !local { // another kind of server may come up in its place
+			p.watcher, p.answered = nil, false
+		}
+		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.client.Explain(err)})
+	}
+}
+
+// whileBusy is the status of a server that is too hard at work to give one.
+func (p *poller) whileBusy() sample.Status {
+	if p.answered {
+		return p.listed
+	}
+	return sample.Status{Health: sample.Ready}
+}
+
+func (p *poller) ask(ctx context.Context) (sample.Status, error) {
+	patience := firstPatience
+	if p.answered {
+		if patience = laterPatience; p.site.main == nil && p.anyWork() {
+			patience = busyPatience
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if p.watcher == nil {
+		engine, err := recognise(ctx, p.collector.config.Engines, p.client)
+		if err != nil {
+			return sample.Status{}, err
+		}
+		p.engine, p.watcher = engine, engine.Watch(p.client)
+		p.keepMeters(nil)
+		p.announce()
+	}
+	p.server.known.Store(&Server{ID: p.collector.config.Host + "/" + p.server.key, Key: p.server.key, Engine: p.engine, Endpoint: p.site.endpoint})
+	return p.watcher.Status(ctx)
+}
+
+// recognise tries each engine in turn, and stops early if the server gives no answer at all.
+func recognise(ctx context.Context, all []engines.Engine, c *engines.Client) (engines.Engine, error) {
+	var first error
+	for _, engine := range all {
+		ok, err := engine.Recognise(ctx, c)
+		if ok && err == nil {
+			return engine, nil
+		}
+		_, badReply := errors.AsType[*engines.ReplyError](err)
+		if err != nil && !badReply && engines.Code(err) == 0 {
+			return nil, cmp.Or(first, err)
+		}
+		if first == nil || engines.Denied(err) {
+			first = err
+		}
+	}
+	if first == nil {
+		first = &engines.ReplyError{Reason: "answers, but not as an inference server: check the port and the path"}
+	}
+	return nil, first
+}
+
+func (p *poller) publish(ctx context.Context, status sample.Status) {
+	if status.Health != sample.Ready && status.Health != sample.Sleeping {
+		for _, m := range p.meters {
+			m.wanted, m.health = false, status.Health
+		}
+	}
+	if reflect.DeepEqual(status, p.status) {
+		return
+	}
+	p.status = status
+	p.emit(sample.Sample{Status: &status})
+	p.readShapes(ctx)
+}

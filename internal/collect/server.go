@@ -1,0 +1,56 @@
+package collect
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// server is the round's handle on one watched server. Its poller runs apart, so
+// that a server that hangs costs only its own row.
+type server struct {
+	key string
+	// site and seen belong to the round's goroutine.
+	site site
+	seen time.Time
+
+	polls   chan poll
+	polling atomic.Bool
+	known   atomic.Pointer[Server]
+	stop    context.CancelFunc
+}
+
+type poll struct {
+	site  site
+	round *sync.WaitGroup
+}
+
+func newServer(ctx context.Context, c *Collector, at site) *server {
+	ctx, stop := context.WithCancel(ctx)
+	s := &server{key: at.key, polls: make(chan poll, 1), stop: stop}
+	p := &poller{collector: c, server: s}
+	p.move(at)
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case next := <-s.polls:
+				p.poll(ctx, next)
+				s.polling.Store(false)
+				next.round.Done()
+			}
+		}
+	}()
+	return s
+}
+
+// startPoll does nothing while the last poll is unanswered: timing out and
+// asking again would starve a busy server.
+func (s *server) startPoll(round *sync.WaitGroup) {
+	if s.polling.CompareAndSwap(false, true) {
+		round.Add(1)
+		s.polls <- poll{s.site, round}
+	}
+}

@@ -1,0 +1,96 @@
+package collect
+
+import (
+	"context"
+	"errors"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/probe"
+	"llmtop/internal/sample"
+)
+
+// sourceFor is the way to read a worker directly.
+func sourceFor(worker *program) (source, error) {
+	if !probe.SameNetwork(worker.PID) {
+		return nil, errors.New("it is in another network namespace")
+	}
+	if worker.launch.Meter == engines.MeterSegments {
+		connections := func() ([]probe.Socket, error) { return probe.Connections(worker.launch.Port) }
+		if _, err := connections(); errors.Is(err, errors.ErrUnsupported) {
+			return nil, errors.New("before Ollama 0.30, that takes Linux")
+		}
+		return &segments{connections: connections, instance: worker.Instance()}, nil
+	}
+	client := engines.NewClient(engines.Endpoint{URL: worker.flagURL()})
+	return &workerServer{watched: watched{watcher: worker.engine.Watch(client), client: client}, instance: worker.Instance()}, nil
+}
+
+// watched asks an engine's watcher.
+type watched struct {
+	watcher engines.Watcher
+	client  *engines.Client
+	model   string
+}
+
+func (w watched) read(ctx context.Context, _ float64) sample.Activity {
+	a, err := w.watcher.Activity(ctx, w.model)
+	if err != nil {
+		return sample.Activity{Problem: w.client.Explain(err)}
+	}
+	return a
+}
+
+// workerServer is a worker that is a server of one model in its own right.
+type workerServer struct {
+	watched
+	instance string
+}
+
+func (w *workerServer) read(ctx context.Context, load float64) sample.Activity {
+	if w.model == "" {
+		status, err := w.watcher.Status(ctx)
+		if err != nil {
+			return sample.Activity{Problem: w.client.Explain(err)}
+		}
+		if status.Health != sample.Ready || len(status.Models) == 0 {
+			return sample.Activity{Problem: "its runner is " + string(status.Health)}
+		}
+		w.model = status.Models[0].Name
+	}
+	a := w.watched.read(ctx, load)
+	// The queue is in the parent, out of the worker's sight.
+	a.Instance, a.Queued = w.instance, nil
+	return a
+}
+
+// segments counts tokens on a worker's sockets, which carry one TCP segment for
+// each. Every request, a health check too, also gets one segment that is no token.
+type segments struct {
+	connections func() ([]probe.Socket, error)
+	instance    string
+	// tokens holds each open socket's count, and total those of closed ones too.
+	tokens map[uint64]int64
+	total  float64
+}
+
+func (s *segments) read(_ context.Context, load float64) sample.Activity {
+	sockets, err := s.connections()
+	if err != nil {
+		return sample.Activity{Problem: err.Error()}
+	}
+	var streams int64
+	tokens := make(map[uint64]int64, len(sockets))
+	for _, socket := range sockets {
+		before := s.tokens[socket.Cookie]
+		now := max(before, int64(socket.SegmentsSent)-int64(socket.SegmentsReceived))
+		if tokens[socket.Cookie] = now; now > before && s.tokens != nil {
+			streams++
+		}
+		s.total += float64(now - before)
+	}
+	if streams == 0 && load > workingLoad && s.tokens != nil { // at work on a prompt
+		streams = 1
+	}
+	s.tokens = tokens
+	return sample.Activity{Instance: s.instance, Generated: new(s.total), Running: &streams, Estimated: true}
+}

@@ -1,0 +1,143 @@
+package collect
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/probe"
+	"llmtop/internal/sample"
+)
+
+// tie adds to a server's own status what its processes show, and gives each model its meter.
+func (p *poller) tie(status sample.Status) sample.Status {
+	status.Models = slices.Clone(status.Models)
+	main := p.site.main
+	if main != nil && len(status.Models) == 0 && status.Health == sample.Loading && main.launch.Model != "" {
+		status.Models = []sample.Model{{Name: main.launch.Model, Health: sample.Loading, File: main.launch.File}}
+	}
+	meters := map[string]*meter{}
+	var tied []*program
+	for i := range status.Models {
+		m := &status.Models[i]
+		runner := main
+		if status.Several {
+			runner = p.site.workerFor(*m, len(status.Models))
+		}
+		if runner != nil {
+			m.Settings = settingsOf(runner, main)
+			if dir := probe.Dir(runner.PID); m.File != "" && !filepath.IsAbs(m.File) && dir != "" {
+				m.File = filepath.Join(dir, m.File)
+			}
+		}
+		switch {
+		case m.Metered:
+			meters[m.Name] = p.serverMeter(*m, runner)
+		case !status.Several || m.Health != sample.Ready:
+		case runner == nil && p.runnerLost(*m):
+			m.Health = sample.Down
+		case slices.Contains(tied, runner):
+			m.Notes = append(slices.Clip(m.Notes), sample.Note{Code: "shared_runner", Message: "It shares its runner with another model, whose row shows the speed."})
+		default:
+			if meter := p.workerMeter(m, runner); meter != nil {
+				meters[m.Name], tied = meter, append(tied, runner)
+			}
+		}
+	}
+	// Ollama lists a model only some time after its runner has started.
+	if status.Several && len(status.Models) == 0 && len(p.site.workers) > 0 {
+		status.Health = sample.Loading
+	}
+	p.keepMeters(meters)
+	return status
+}
+
+// settingsOf is a runner's settings, with those that only its server's environment holds.
+func settingsOf(runner, main *program) *sample.Settings {
+	s := runner.launch.Settings
+	if runner != main && runner.launch.Worker {
+		s.Parallel = cmp.Or(s.Parallel, main.launch.Settings.Parallel)
+		s.CacheTypeK = cmp.Or(s.CacheTypeK, main.launch.Settings.CacheTypeK)
+		s.CacheTypeV = cmp.Or(s.CacheTypeV, main.launch.Settings.CacheTypeV)
+	}
+	return &s
+}
+
+// runnerLost is true only where every process is in sight, and none can be the model's runner.
+func (p *poller) runnerLost(m sample.Model) bool {
+	if p.site.main == nil || m.Metered || m.Health != sample.Ready || m.File == "" {
+		return false
+	}
+	alive := 0
+	for _, pid := range p.site.pids {
+		if _, ok := probe.ReadUse(pid); ok {
+			alive++
+		}
+	}
+	strangers := alive - 1 - len(p.site.workers)
+	return strangers <= 0 && !slices.ContainsFunc(p.site.workers, func(w *program) bool {
+		return w.launch.File == m.File || !strings.HasPrefix(w.launch.File, "/")
+	})
+}
+
+func (p *poller) lostRunner(status sample.Status) bool {
+	return status.Several && slices.ContainsFunc(status.Models, func(m sample.Model) bool {
+		known := slices.ContainsFunc(p.status.Models, func(old sample.Model) bool { return old.Name == m.Name && old.Health == sample.Down })
+		return !known && p.runnerLost(m)
+	})
+}
+
+// serverMeter asks the server itself, when the model's process has stirred.
+func (p *poller) serverMeter(model sample.Model, runner *program) *meter {
+	m := p.meters[model.Name]
+	if m == nil || m.worker != nil || m.runner != runner {
+		m = newMeter(p, model.Name, watched{p.watcher, p.client, model.Name})
+		m.runner = runner
+	}
+	m.wanted = m.wanted || m.health != model.Health
+	m.health, m.pids = model.Health, nil
+	if runner != nil {
+		m.pids = p.site.pids
+		if runner != p.site.main {
+			m.pids = []int{runner.PID}
+		}
+	}
+	return m
+}
+
+// workerMeter reads a runner directly, for a server that tells nothing of its activity.
+func (p *poller) workerMeter(model *sample.Model, runner *program) *meter {
+	note := func(message string) *meter {
+		model.Notes = append(slices.Clip(model.Notes), sample.Note{Code: "no_runner", Message: message})
+		return nil
+	}
+	switch {
+	case runner == nil:
+		return note("Its speed shows only in its runner process, which is out of reach: run llmtop on its host, or use ssh://HOST.")
+	case runner.launch.Meter == engines.NoMeter || runner.launch.Port == 0:
+		return note("Its runner is of a kind that shows no activity.")
+	}
+	m := p.meters[model.Name]
+	if m == nil || m.worker != runner {
+		source, err := sourceFor(runner)
+		if err != nil {
+			return note("Its runner cannot be read: " + err.Error() + ".")
+		}
+		m = newMeter(p, model.Name, source)
+		m.worker, m.runner, m.pids = runner, runner, []int{runner.PID}
+	}
+	m.health, model.Metered = sample.Ready, true
+	model.Slots = cmp.Or(model.Slots, model.Settings.Parallel)
+	return m
+}
+
+func (p *poller) keepMeters(meters map[string]*meter) {
+	for name, old := range p.meters {
+		if meters[name] != old {
+			old.retire()
+		}
+	}
+	p.meters = meters
+}

@@ -1,0 +1,145 @@
+package export
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"llmtop/internal/monitor"
+)
+
+// The table is ASCII but for names, as it often ends in a file or a pipe.
+const unknown = "-"
+
+// Table writes a snapshot as plain text: hosts, servers, what is wrong, and new events.
+func Table(w io.Writer, s monitor.Snapshot) error {
+	var b strings.Builder
+	for _, h := range s.Hosts {
+		writeHost(&b, h, s.Time)
+	}
+	if len(s.Servers) == 0 {
+		b.WriteString("No server found. Name one, as in: llmtop 8080\n")
+	} else {
+		writeServers(&b, s)
+	}
+	for _, e := range s.Events {
+		fmt.Fprintf(&b, "%s %s: %s\n", e.Time.Local().Format(time.DateTime), e.Kind, e.Message)
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func writeHost(b *strings.Builder, h monitor.Host, at time.Time) {
+	fmt.Fprintf(b, "%s  %s", at.Local().Format(time.TimeOnly), h.Name)
+	if h.Problem != nil {
+		fmt.Fprintf(b, "  down: %s\n", *h.Problem)
+		return
+	}
+	fmt.Fprintf(b, "  CPU %s  RAM %s/%s", percent(h.CPUPercent), size(h.MemoryUsedBytes), size(h.MemoryTotalBytes))
+	if h.SwapTotalBytes != nil && *h.SwapTotalBytes > 0 {
+		fmt.Fprintf(b, "  swap %s/%s", size(h.SwapUsedBytes), size(h.SwapTotalBytes))
+	}
+	for _, g := range h.GPUs {
+		fmt.Fprintf(b, "  GPU%d %s %s %s/%s", g.Index, g.Name, percent(g.BusyPercent), size(g.MemoryUsedBytes), size(g.MemoryTotalBytes))
+	}
+	b.WriteByte('\n')
+}
+
+func writeServers(b *strings.Builder, s monitor.Snapshot) {
+	const textColumns = 3
+	rows := [][]string{{"SERVER", "MODEL", "STATE", "TOK/S", "CEILING", "PROMPT/S", "SLOTS", "QUEUE", "CPU", "RAM", "VRAM"}}
+	var remarks []string
+	for _, e := range s.Servers {
+		name, model := e.Name, unknown
+		if len(s.Hosts) > 1 {
+			name = e.Host + " " + name
+		}
+		if e.Model != nil {
+			model = *e.Model
+		}
+		slots := count(e.SlotsBusy)
+		if e.SlotsTotal != nil {
+			slots += "/" + count(e.SlotsTotal)
+		}
+		rows = append(rows, []string{
+			name, model, string(e.State), rate(e, "decode_tok_s", e.DecodeTokS), rate(e, "ceiling_tok_s", e.CeilingTokS),
+			rate(e, "prompt_tok_s", e.PromptTokS), slots, count(e.Queued), percent(e.CPUPercent), size(e.MemoryBytes), size(e.GPUMemoryBytes),
+		})
+		for _, remark := range remarksOn(e) {
+			if line := name + ": " + remark + "\n"; !slices.Contains(remarks, line) {
+				remarks = append(remarks, line)
+			}
+		}
+	}
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], ansi.StringWidth(cell))
+		}
+	}
+	for _, row := range rows {
+		for i, cell := range row {
+			if pad := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)); i < textColumns {
+				row[i] = cell + pad
+			} else {
+				row[i] = pad + cell
+			}
+		}
+		b.WriteString(strings.Join(row, "  ") + "\n")
+	}
+	b.WriteString(strings.Join(remarks, ""))
+}
+
+func remarksOn(e monitor.Server) (remarks []string) {
+	if e.Problem != nil {
+		remarks = append(remarks, *e.Problem)
+	}
+	if e.Verdict != nil {
+		remarks = append(remarks, e.Verdict.Message)
+	}
+	for _, note := range e.Notes {
+		remarks = append(remarks, note.Message)
+	}
+	return remarks
+}
+
+func rate(e monitor.Server, key string, v *float64) string {
+	switch {
+	case v == nil:
+		return unknown
+	case *v == 0:
+		return "0"
+	case slices.Contains(e.Estimated, key):
+		return fmt.Sprintf("~%.1f", *v)
+	}
+	return fmt.Sprintf("%.1f", *v)
+}
+
+func count(n *int64) string {
+	if n == nil {
+		return unknown
+	}
+	return strconv.FormatInt(*n, 10)
+}
+
+func percent(v *float64) string {
+	if v == nil {
+		return unknown
+	}
+	return fmt.Sprintf("%.0f%%", *v)
+}
+
+func size(bytes *int64) string {
+	switch {
+	case bytes == nil:
+		return unknown
+	case *bytes < 1000<<20:
+		return fmt.Sprintf("%dM", (*bytes+1<<19)>>20)
+	}
+	return fmt.Sprintf("%.1fG", float64(*bytes)/(1<<30))
+}

@@ -1,0 +1,115 @@
+// Package live is the loop: samples from sources go through the monitor, and
+// snapshots go to subscribers. It also starts sweeps and measurements.
+package live
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"llmtop/internal/collect"
+	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
+)
+
+// Source sends samples until its context ends.
+type Source interface {
+	Run(ctx context.Context, emit func(sample.Sample))
+}
+
+// Loop joins sources to subscribers.
+type Loop struct {
+	// Local is this machine's collector; nil when only other sources are watched.
+	Local   *collect.Collector
+	sources []Source
+
+	// feeding keeps samples, and so snapshots, in one order for everyone.
+	feeding   sync.Mutex
+	monitor   monitor.Monitor
+	onSample  []func(sample.Sample)
+	mu        sync.Mutex
+	latest    monitor.Snapshot
+	listeners []*listener
+}
+
+// New returns a loop over the local collector, which may be nil, and other sources.
+func New(local *collect.Collector, others ...Source) *Loop {
+	l := &Loop{Local: local, sources: others}
+	if local != nil {
+		l.sources = append([]Source{local}, others...)
+	}
+	return l
+}
+
+// Run returns when every source has.
+func (l *Loop) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, source := range l.sources {
+		running.Go(func() { source.Run(ctx, l.feed) })
+	}
+	running.Wait()
+}
+
+// OnSample has each sample passed to f, which must not block. Call it before Run.
+func (l *Loop) OnSample(f func(sample.Sample)) { l.onSample = append(l.onSample, f) }
+
+func (l *Loop) feed(s sample.Sample) {
+	l.feeding.Lock()
+	defer l.feeding.Unlock()
+	for _, f := range l.onSample {
+		f(s)
+	}
+	snapshot, due := l.monitor.Feed(s)
+	if !due {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.latest = snapshot
+	for _, to := range l.listeners {
+		to.send(snapshot)
+	}
+}
+
+// Latest is the last snapshot; the zero one before the first.
+func (l *Loop) Latest() monitor.Snapshot {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.latest
+}
+
+// Subscribe returns the snapshots from now on, and is closed when ctx ends. A
+// reader that falls behind misses snapshots, but none of their events.
+func (l *Loop) Subscribe(ctx context.Context) <-chan monitor.Snapshot {
+	to := &listener{snapshots: make(chan monitor.Snapshot, 8)}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.listeners = append(l.listeners, to)
+	context.AfterFunc(ctx, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.listeners = slices.DeleteFunc(l.listeners, func(other *listener) bool { return other == to })
+		close(to.snapshots)
+	})
+	return to.snapshots
+}
+
+// A reader that has stopped, as on Ctrl-Z, is owed this many events at most.
+const maxMissed = 1000
+
+type listener struct {
+	snapshots chan monitor.Snapshot
+	missed    []monitor.Event
+}
+
+func (to *listener) send(s monitor.Snapshot) {
+	if len(to.missed) > 0 {
+		s.Events = slices.Concat(to.missed, s.Events)
+	}
+	select {
+	case to.snapshots <- s:
+		to.missed = nil
+	default:
+		to.missed = s.Events[max(len(s.Events)-maxMissed, 0):]
+	}
+}
