@@ -31,10 +31,10 @@ type Target struct {
 	Client *engines.Client
 	// Variant names the settings that it runs with, where a run varies them.
 	Variant string
-	// Hardware is nil for a server on another machine. Memory and GPUs are added from snapshots.
+	// Hardware is this machine's. It is recorded, with memory and GPUs from snapshots, if the server runs here.
 	Hardware *record.Hardware
-	// Watch sends the latest snapshot and then each new one, until ctx ends. It may be nil.
-	Watch func(ctx context.Context) <-chan monitor.Snapshot
+	// Watch gives the latest snapshot, and each new one until ctx ends. It may be nil.
+	Watch func(ctx context.Context) (monitor.Snapshot, <-chan monitor.Snapshot)
 	// Mark is told when the load begins and ends. It may be nil.
 	Mark func(running bool)
 }

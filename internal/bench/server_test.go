@@ -18,7 +18,7 @@ import (
 
 // watched gives a target a monitor that is quick to tick.
 func watched(target Target, snapshot func() monitor.Snapshot) Target {
-	target.Watch = func(ctx context.Context) <-chan monitor.Snapshot {
+	target.Watch = func(ctx context.Context) (monitor.Snapshot, <-chan monitor.Snapshot) {
 		out := make(chan monitor.Snapshot)
 		go func() {
 			for ; ; time.Sleep(5 * time.Millisecond) {
@@ -29,7 +29,7 @@ func watched(target Target, snapshot func() monitor.Snapshot) Target {
 				}
 			}
 		}()
-		return out
+		return snapshot(), out
 	}
 	return target
 }

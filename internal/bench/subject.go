@@ -122,6 +122,9 @@ func (s *subject) describe(ctx context.Context) {
 	if value(facts.Slots) <= 0 {
 		facts.Slots = nil
 	}
+	if launch, ok := s.target.Engine.Launch(append([]string{s.target.Engine.Name()}, seen.Flags...), nil); ok && !launch.Settings.SharedPool {
+		facts.OwnContext = true
+	}
 	s.facts = facts
 	s.context = cmp.Or(s.context, value(facts.Context))
 	for _, limitation := range facts.Limitations {
@@ -134,7 +137,7 @@ func (s *subject) describe(ctx context.Context) {
 	if len(seen.Flags) > 0 {
 		setup.Flags = seen.Flags
 	}
-	setup.Hardware = s.view.hardware(s.target.Hardware)
+	setup.Hardware = cmp.Or(s.view.hardware(s.target.Hardware), setup.Hardware)
 }
 
 func text(s string) *string {

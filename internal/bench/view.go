@@ -37,15 +37,10 @@ func watch(ctx context.Context, target Target) *view {
 	if target.Watch == nil {
 		return v
 	}
-	snapshots := target.Watch(ctx)
-	select {
-	case first := <-snapshots:
-		first.Events = nil // they are from before the sweep
-		v.next = make(chan struct{})
-		v.add(target.ID, first)
-	case <-ctx.Done():
-		return v
-	}
+	first, snapshots := target.Watch(ctx)
+	first.Events = nil // they are from before the sweep
+	v.next = make(chan struct{})
+	v.add(target.ID, first)
 	go func() {
 		for {
 			select {
@@ -184,7 +179,7 @@ func (v *view) death(ctx context.Context, since time.Time, down bool) *monitor.E
 		v.mu.Lock()
 		events := v.events
 		// Only the processes of this machine can be seen to die.
-		visible := down || slices.ContainsFunc(v.latest.Servers, func(s monitor.Server) bool { return s.MemoryBytes != nil })
+		visible := down || v.local()
 		v.mu.Unlock()
 		for _, event := range events {
 			fatal := event.Kind == monitor.OOMKill || event.Kind == monitor.GPUOOM || event.Kind == monitor.Crash
@@ -198,16 +193,21 @@ func (v *view) death(ctx context.Context, since time.Time, down bool) *monitor.E
 	}
 }
 
-// hardware adds what snapshots tell of the machine.
+// local reports whether the server's processes are in sight. The lock is held.
+func (v *view) local() bool {
+	return len(v.latest.Servers) > 0 && v.latest.Servers[0].MemoryBytes != nil
+}
+
+// hardware adds what snapshots tell of the machine; nil unless the server is seen to run on it.
 func (v *view) hardware(known *record.Hardware) *record.Hardware {
-	if known == nil {
-		return nil
-	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if known == nil || !v.local() {
+		return nil
+	}
 	whole := *known
 	for _, host := range v.latest.Hosts {
-		if len(v.latest.Servers) > 0 && host.Name == v.latest.Servers[0].Host {
+		if host.Name == v.latest.Servers[0].Host {
 			whole.MemoryBytes, whole.GPUs = host.MemoryTotalBytes, nil
 			for _, gpu := range host.GPUs {
 				whole.GPUs = append(whole.GPUs, gpu.Name)

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -35,6 +36,15 @@ func At(stateDir string) Store { return Store{filepath.Join(stateDir, "runs")} }
 
 // Path is the file of the run with this id.
 func (s Store) Path(id string) string { return filepath.Join(s.dir, id+extension) }
+
+// Changed is when a run was last saved or removed; zero if none ever was.
+func (s Store) Changed() time.Time {
+	info, err := os.Stat(s.dir)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
 
 func (s Store) ids() ([]string, error) {
 	entries, err := os.ReadDir(s.dir)

@@ -1,0 +1,122 @@
+package live
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/store"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/sample"
+)
+
+// Another llmtop's run becomes a baseline within this time.
+const lookForRunsEvery = 5 * time.Second
+
+// baselines tells the monitor of each loaded model's best saved speed.
+type baselines struct {
+	loop *Loop
+	runs store.Store
+	wake chan struct{}
+
+	mu sync.Mutex
+	// loaded has each server's models by its id. A model that the monitor
+	// has yet to be told of has no entry in told.
+	loaded map[string][]string
+	told   map[record.Subject][]sample.BaselinePoint
+}
+
+// SendBaselines keeps the baselines of this machine's servers current until ctx
+// ends. Call it before Run.
+func (l *Loop) SendBaselines(ctx context.Context, runs store.Store) {
+	if l.Local == nil {
+		return
+	}
+	b := &baselines{loop: l, runs: runs, wake: make(chan struct{}, 1), loaded: map[string][]string{}, told: map[record.Subject][]sample.BaselinePoint{}}
+	l.OnSample(b.observe)
+	go b.run(ctx)
+}
+
+// observe follows which models are loaded, as the monitor forgets a baseline with its model.
+func (b *baselines) observe(s sample.Sample) {
+	if s.Status == nil && s.Found == nil && s.Gone == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	id := s.Host + "/" + s.Server
+	var names []string
+	switch {
+	case s.Status != nil:
+		for _, m := range s.Status.Models {
+			names = append(names, m.Name)
+		}
+	case s.Found != nil:
+		names = b.loaded[id]
+	}
+	for _, name := range b.loaded[id] {
+		if s.Status == nil || !slices.Contains(names, name) {
+			delete(b.told, record.Subject{ServerID: id, Model: name})
+		}
+	}
+	if b.loaded[id] = names; names == nil {
+		delete(b.loaded, id)
+	}
+	if s.Status != nil {
+		select {
+		case b.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (b *baselines) run(ctx context.Context) {
+	var read time.Time
+	for tick := time.Tick(lookForRunsEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-b.wake:
+		case <-tick:
+		}
+		changed := b.runs.Changed()
+		if due := b.due(!changed.Equal(read)); len(due) > 0 {
+			runs, _ := b.runs.List() // `llmtop runs` names the damaged ones
+			for _, who := range due {
+				b.tell(who, summary.Baseline(runs, who.ServerID, who.Model))
+			}
+		}
+		read = changed
+	}
+}
+
+// due lists the models that were never told, or all of them, and counts them as told.
+func (b *baselines) due(all bool) (due []record.Subject) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for id, names := range b.loaded {
+		for _, name := range names {
+			who := record.Subject{ServerID: id, Model: name}
+			if points, told := b.told[who]; all || !told {
+				due, b.told[who] = append(due, who), points
+			}
+		}
+	}
+	return due
+}
+
+// tell sends a baseline that differs from the one sent before.
+func (b *baselines) tell(who record.Subject, baseline sample.Baseline) {
+	b.mu.Lock()
+	before, wanted := b.told[who]
+	if wanted {
+		b.told[who] = baseline.Points
+	}
+	b.mu.Unlock()
+	same := slices.EqualFunc(before, baseline.Points, func(x, y sample.BaselinePoint) bool { return x.Run == y.Run && x.StreamTokS == y.StreamTokS })
+	if server, ok := b.loop.server(who.ServerID); ok && wanted && !same {
+		b.loop.Local.Emit(sample.Sample{Server: server.Key, Model: who.Model, Baseline: &baseline})
+	}
+}
