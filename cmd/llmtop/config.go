@@ -31,12 +31,17 @@ type config struct {
 	path     string
 	interval time.Duration
 	servers  []collect.Target
+	// historyDays and historyMB are nil where not set.
+	historyDays *float64
+	historyMB   *int64
 }
 
 type configFile struct {
-	Version  int    `toml:"version"`
-	Interval string `toml:"interval"`
-	Servers  []struct {
+	Version     int      `toml:"version"`
+	Interval    string   `toml:"interval"`
+	HistoryDays *float64 `toml:"history_days"`
+	HistoryMB   *int64   `toml:"history_mb"`
+	Servers     []struct {
 		Name     string `toml:"name"`
 		URL      string `toml:"url"`
 		Key      string `toml:"api_key"`
@@ -99,6 +104,10 @@ func parseConfig(text []byte) (c config, err error) {
 			return c, fmt.Errorf("interval %w", err)
 		}
 	}
+	c.historyDays, c.historyMB = file.HistoryDays, file.HistoryMB
+	if err := c.checkLimits(); err != nil {
+		return c, err
+	}
 	for i, s := range file.Servers {
 		t := collect.Target{Name: sample.Clean(s.Name), Insecure: s.Insecure}
 		if s.URL == "" {
@@ -122,7 +131,7 @@ func parseConfig(text []byte) (c config, err error) {
 func explainTOML(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: unknown setting %q: there are version, interval, and [[server]] with name, url, api_key and insecure", line, strings.Join(unknown.Errors[0].Key(), "."))
+		return fmt.Errorf("line %d: unknown setting %q: there are version, interval, history_days, history_mb, and [[server]] with name, url, api_key and insecure", line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := bad.Position()

@@ -1,19 +1,197 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
 	"github.com/spf13/cobra"
 
-	"llmtop/internal/collect"
+	"llmtop/internal/history"
 	"llmtop/internal/live"
+	"llmtop/internal/live/past"
+	"llmtop/internal/remote"
+	"llmtop/internal/sample"
+	"llmtop/internal/state"
 )
 
-type historyOptions struct{}
+type historyOptions struct {
+	off  bool
+	file string
+	// notices is set where there is a screen.
+	notices chan string
 
-func (a *app) addHistory(*cobra.Command) {}
+	ssh, from string
+	install   bool
+	links     []*remote.Link
+}
+
+func (a *app) addHistory(root *cobra.Command) {
+	for _, cmd := range append(root.Commands(), root) {
+		among := func(names ...string) bool { return cmd == root || slices.Contains(names, cmd.Name()) }
+		if among("serve", "watch") {
+			cmd.Flags().BoolVar(&a.history.off, "no-record", false, "add nothing to the history")
+			cmd.Flags().StringVar(&a.history.file, "record", "", "also write a recording to `FILE`, for replay or a bug report")
+		}
+		if among("serve", "watch", "doctor", "events", "bench") {
+			cmd.Flags().StringVar(&a.history.ssh, "ssh", "", "the `COMMAND` that reaches ssh:// targets (or LLMTOP_SSH; default ssh)")
+			cmd.Flags().BoolVar(&a.history.install, "install", false, "first copy this llmtop to ~/.local/bin on the ssh:// targets")
+			cmd.Flags().StringVar(&a.history.from, "from", "", "with --install, copy `FILE` instead: a build for their platform")
+		}
+		if cmd.Name() == "watch" {
+			cmd.Flag("no-record").Hidden = true // it keeps no history anyway
+		}
+	}
+	root.AddCommand(a.agentCommand())
+}
+
+// The bounds are in the config file alone, as every llmtop that records must agree on them.
+func (c config) limits() history.Limits {
+	limits := history.DefaultLimits
+	if c.historyDays != nil {
+		limits.Age = time.Duration(*c.historyDays * float64(24*time.Hour))
+	}
+	if c.historyMB != nil {
+		limits.Bytes = *c.historyMB * 1e6
+	}
+	return limits
+}
+
+func (c config) checkLimits() error {
+	if days := c.historyDays; days != nil && !(*days >= 0 && *days <= 36500) {
+		return errors.New("history_days must be from 0, which keeps none, to 36500")
+	}
+	if mb := c.historyMB; mb != nil && (*mb < 1 || *mb > 1e6) {
+		return errors.New("history_mb must be from 1 to 1000000")
+	}
+	return nil
+}
+
+// warn tells of trouble that stops nothing, on the screen while that is open.
+func (a *app) warn(message string) {
+	select {
+	case a.history.notices <- sample.Clean(message):
+	default:
+		if a.history.notices == nil {
+			fmt.Fprintln(os.Stderr, "llmtop:", sample.Clean(message))
+		}
+	}
+}
+
+func historyDir() (string, error) {
+	dir, err := state.Dir()
+	return filepath.Join(dir, "history"), err
+}
 
 // record attaches --record, and the history too if asked. Call finish once the loop has stopped.
-func (a *app) record(*live.Loop, bool) (finish func(), err error) { return func() {}, nil }
+func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
+	var ends []func()
+	attach := func(w *history.Writer, what string) {
+		recorder := history.NewRecorder(w, func(err error) {
+			if err != nil && !errors.Is(err, history.ErrTaken) {
+				a.warn(fmt.Sprintf("%s cannot be written: %v", what, err))
+			}
+		})
+		loop.OnSample(recorder.Add)
+		ends = append(ends, func() {
+			if err := recorder.Close(); err != nil && !errors.Is(err, history.ErrTaken) {
+				fmt.Fprintf(os.Stderr, "llmtop: the end of %s was lost: %s\n", what, sample.Clean(err.Error()))
+			}
+		})
+	}
+	if a.history.file != "" {
+		w, err := history.Create(a.history.file)
+		if err != nil {
+			return nil, fmt.Errorf("--record: %w", err)
+		}
+		attach(w, "the recording")
+	}
+	if keep && !a.history.off && a.config.limits().Age > 0 {
+		if dir, err := historyDir(); err != nil {
+			a.warn("no history is kept: " + err.Error())
+		} else {
+			ctx, cancel := context.WithCancel(context.Background())
+			var digests sync.WaitGroup
+			attach(history.OpenStore(dir, a.config.limits(), func() { digests.Go(func() { past.Digest(ctx, dir) }) }), "the history")
+			ends = append(ends, cancel, digests.Wait)
+		}
+	}
+	return func() {
+		for _, end := range ends {
+			end()
+		}
+	}, nil
+}
 
-func (a *app) remoteSources(*cobra.Command, []collect.Target) ([]live.Source, error) { return nil, nil }
+func (a *app) checkHistory() []finding {
+	dir, err := historyDir()
+	var files []history.File
+	if err == nil {
+		files, err = history.List(dir)
+	}
+	if err != nil {
+		return []finding{{lacks, "history", "cannot be read: " + err.Error(), nil}}
+	}
+	limits := a.config.limits()
+	if limits.Age == 0 {
+		return []finding{{works, "history", "is turned off by history_days = 0", nil}}
+	}
+	kept := "it is empty"
+	var written time.Time
+	if len(files) > 0 {
+		size := int64(0)
+		for _, f := range files {
+			size += f.Size
+		}
+		written = files[len(files)-1].Written
+		kept = fmt.Sprintf("%.1f of %d MB, from %s to %s", float64(size)/1e6, limits.Bytes/1e6, files[0].Began.Local().Format(time.DateTime), written.Format(time.DateTime))
+	}
+	kept += " (" + dir + ")"
+	switch pid, recording := history.Holder(dir); {
+	case !recording:
+		return []finding{{lacks, "history", "nothing is recording; " + kept, serviceSteps()}}
+	case time.Since(written) > time.Minute+2*a.interval:
+		return []finding{{lacks, "history", fmt.Sprintf("pid %d should be recording, but writes nothing; %s", pid, kept), []string{
+			"It may be suspended, or the disk may be full.",
+		}}}
+	default:
+		return []finding{{works, "history", fmt.Sprintf("pid %d is recording; %s", pid, kept), nil}}
+	}
+}
 
-func (a *app) checkHistory() []finding { return nil }
+// serviceSteps are commands that keep `llmtop serve` running, none of which needs root.
+func serviceSteps() []string {
+	const intro = "The screen records while it is open. To record all the time, "
+	self, err := os.Executable()
+	if err != nil || sample.Clean(self) != self {
+		self = "llmtop"
+	}
+	if runtime.GOOS == "darwin" {
+		plist := "~/Library/LaunchAgents/llmtop.plist"
+		return []string{
+			intro + "run llmtop serve as a launchd agent:",
+			"  defaults write " + plist + " Label llmtop",
+			"  defaults write " + plist + " ProgramArguments -array " + shellWord(self) + " serve",
+			"  defaults write " + plist + " KeepAlive -bool true",
+			"  launchctl bootstrap gui/$(id -u) " + plist,
+		}
+	}
+	start := "ExecStart=" + strings.ReplaceAll(strconv.Quote(self), "%", "%%") + " serve"
+	return []string{
+		intro + "run llmtop serve as a user service:",
+		"  mkdir -p ~/.config/systemd/user",
+		`  printf '%s\n' '[Service]' ` + shellWord(start) + " Restart=on-failure SuccessExitStatus=130 '[Install]' WantedBy=default.target > ~/.config/systemd/user/llmtop.service",
+		"  systemctl --user enable --now llmtop",
+		"  loginctl enable-linger",
+	}
+}
+
+func shellWord(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

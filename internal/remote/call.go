@@ -10,6 +10,21 @@ import (
 	"llmtop/internal/sample"
 )
 
+// ErrDown is the error of a call that the link could not carry to its end.
+var ErrDown = errors.New("the link is down")
+
+// WaitUp waits until the link is up, and is false if ctx ends first.
+func (l *Link) WaitUp(ctx context.Context) bool {
+	l.mu.Lock()
+	up := l.up
+	l.mu.Unlock()
+	select {
+	case <-up:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
 // Skew is what is added to the far machine's times to put them on this one's clock.
 func (l *Link) Skew(ctx context.Context) time.Duration {
 	n := l.current(ctx)
@@ -42,7 +57,7 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 	}
 	n := l.current(ctx)
 	if n == nil {
-		return result, fmt.Errorf("the link to %s is down", l.Name)
+		return result, fmt.Errorf("%s: %w", l.Name, ErrDown)
 	}
 	done := make(chan reply, 1)
 	n.mu.Lock()
@@ -71,7 +86,7 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 	defer context.AfterFunc(ctx, func() { n.send(request{ID: id, Cancel: true}) })()
 	select {
 	case <-n.dropped:
-		return result, fmt.Errorf("the link to %s dropped", l.Name)
+		return result, fmt.Errorf("%s: %w", l.Name, ErrDown)
 	case r := <-done:
 		if r.Body != nil {
 			if err = json.Unmarshal(r.Body, &result); err != nil {

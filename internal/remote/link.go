@@ -36,6 +36,8 @@ type Link struct {
 
 	mu   sync.Mutex
 	line *line
+	// up is closed while there is a line.
+	up chan struct{}
 	// settled is closed once Run has first had the link up or down.
 	settled chan struct{}
 }
@@ -53,7 +55,7 @@ func Connect(ctx context.Context, targets []Target, options Options) []*Link {
 	links := make([]*Link, len(targets))
 	var quiet sync.WaitGroup
 	for i, t := range targets {
-		l := &Link{Target: t, options: options, settled: make(chan struct{})}
+		l := &Link{Target: t, options: options, up: make(chan struct{}), settled: make(chan struct{})}
 		links[i] = l
 		quiet.Go(func() { l.first, l.problem = l.dial(ctx, false, options.Install) })
 	}
@@ -200,6 +202,11 @@ func (n *line) send(r request) {
 func (l *Link) setLine(n *line) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if n != nil {
+		close(l.up)
+	} else if l.line != nil {
+		l.up = make(chan struct{})
+	}
 	l.line = n
 }
 

@@ -164,7 +164,7 @@ func TestDropFailsCallsThenReconnects(t *testing.T) {
 	l := connect(t, options)
 	next := follow(t, l)
 	next(isStart)
-	if _, err := Call[int, int, int](t.Context(), l, "exit", 0, nil); err == nil || !strings.Contains(err.Error(), "dropped") {
+	if _, err := Call[int, int, int](t.Context(), l, "exit", 0, nil); !errors.Is(err, ErrDown) {
 		t.Errorf("the call gave %v", err)
 	}
 	next(func(s sample.Sample) bool { return s.Link != nil && s.Link.Problem != "" })

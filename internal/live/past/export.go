@@ -18,7 +18,9 @@ type Packed struct {
 // Pack takes the part of s that tells of host, under the name that the other
 // machine knows it by. The timeline is moved by skew here, as it travels as bytes.
 func (s Summary) Pack(host, name string, skew time.Duration) (p Packed) {
-	p.Timeline, _ = s.Timeline.Moved(host, name, skew).MarshalBinary()
+	if s.Timeline != nil {
+		p.Timeline, _ = s.Timeline.Moved(host, name, skew).MarshalBinary()
+	}
 	p.Events = slices.DeleteFunc(slices.Clone(s.Events), func(e monitor.Event) bool { return e.Host != host })
 	for i := range p.Events {
 		e := &p.Events[i]

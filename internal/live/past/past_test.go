@@ -200,3 +200,17 @@ func TestPlayerSeeksBothWaysWhilePaused(t *testing.T) {
 		}
 	}
 }
+
+func TestMoments(t *testing.T) {
+	local := func(day, hour, minute int) time.Time { return time.Date(2026, 12, day, hour, minute, 0, 0, time.Local) }
+	first, last := local(20, 12, 0), local(25, 9, 0)
+	for s, want := range map[string]time.Time{
+		"90m": local(20, 13, 30), "-10m": local(25, 8, 50), "3:00": local(25, 3, 0), "23:15:00": local(24, 23, 15),
+		"2026-12-22 03:00": local(22, 3, 0), "2026-12-22T03:00:00.5Z": time.Date(2026, 12, 22, 3, 0, 0, 5e8, time.UTC),
+		"soon": {}, "2027-01-01": {}, "900h": {}, "25:00": {},
+	} {
+		if got, err := Moment(s, first, last); (err != nil) != want.IsZero() || err == nil && !got.Equal(want) {
+			t.Errorf("%q gave %v, %v", s, got, err)
+		}
+	}
+}

@@ -92,6 +92,15 @@ func (r *Recording) Span() (span history.Span) {
 	return span
 }
 
+// Interval is the time between rounds, as it was at the start.
+func (r *Recording) Interval(ctx context.Context) (interval time.Duration) {
+	r.Each(ctx, time.Time{}, func(_ *monitor.Snapshot, d time.Duration) bool {
+		interval = d
+		return d == 0
+	})
+	return max(interval, time.Second)
+}
+
 // fileAt is the file to begin with for the monitor to be warm at t.
 func (r *Recording) fileAt(t time.Time) int {
 	i := len(r.files) - 1

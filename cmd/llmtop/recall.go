@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"llmtop/internal/live"
+	"llmtop/internal/live/past"
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/probe"
+	"llmtop/internal/remote"
+	"llmtop/internal/ui"
+)
+
+// The calls by which an agent tells of its machine's past.
+const (
+	callPast   = "past"
+	callEvents = "events"
+)
+
+// pastRequest asks for the stretch From..To by the agent's clock, or with neither for the last week.
+type pastRequest struct {
+	From time.Time     `json:"from,omitzero"`
+	To   time.Time     `json:"to,omitzero"`
+	Skew time.Duration `json:"skew,omitempty"`
+}
+
+type nothing struct{}
+
+func openHistory() (*past.Recording, error) {
+	dir, err := historyDir()
+	if err != nil {
+		return nil, err
+	}
+	return past.OpenStore(dir)
+}
+
+// recallHere reads this machine's history.
+func recallHere(ctx context.Context, from, to time.Time) (past.Summary, error) {
+	r, err := openHistory()
+	switch {
+	case err != nil:
+		return past.Summary{}, err
+	case to.IsZero():
+		return r.Summary(ctx, time.Now()), nil
+	}
+	return past.Summary{Timeline: r.Detail(ctx, from, to)}, nil
+}
+
+// recallThere reads a remote machine's.
+func recallThere(ctx context.Context, link *remote.Link, from, to time.Time) (past.Summary, error) {
+	ask := pastRequest{Skew: link.Skew(ctx)}
+	if !to.IsZero() {
+		ask.From, ask.To = from.Add(-ask.Skew), to.Add(-ask.Skew)
+	}
+	packed, err := remote.Call[pastRequest, nothing, past.Packed](ctx, link, callPast, ask, nil)
+	return packed.Unpack(), err
+}
+
+// recall has the screen's charts and events filled from the history of each
+// machine that it watches. Call it before record, whose warnings it shows.
+func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) {
+	pasts := make(chan ui.Past)
+	a.history.notices = make(chan string, 4)
+	options.Past, options.Notices = pasts, a.history.notices
+	give := func(s past.Summary) { offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events}) }
+	go func() {
+		s, err := recallHere(ctx, time.Time{}, time.Time{})
+		if err != nil {
+			a.warn("the history cannot be read: " + err.Error())
+			return
+		}
+		s.Events = slices.DeleteFunc(s.Events, func(e monitor.Event) bool { return !a.watches(loop, e.Host) })
+		give(s)
+	}()
+	for _, link := range a.history.links {
+		go func() {
+			// A machine that is down now tells when it is back.
+			for link.WaitUp(ctx) {
+				if s, err := recallThere(ctx, link, time.Time{}, time.Time{}); !errors.Is(err, remote.ErrDown) {
+					give(s)
+					return
+				}
+			}
+		}()
+	}
+	options.Detail = func(ctx context.Context, from, to time.Time) (*timeline.Timeline, error) {
+		parts := make([]past.Summary, len(a.history.links))
+		var asked sync.WaitGroup
+		for i, link := range a.history.links {
+			asked.Go(func() { parts[i], _ = recallThere(ctx, link, from, to) }) // one that fails leaves its charts coarse
+		}
+		all, err := recallHere(ctx, from, to)
+		if asked.Wait(); err != nil {
+			return nil, err
+		}
+		for _, part := range parts {
+			all.Timeline.Merge(part.Timeline)
+		}
+		return all.Timeline, nil
+	}
+}
+
+// watches says whether the loop has to do with host. This machine may have had another name.
+func (a *app) watches(loop *live.Loop, host string) bool {
+	return loop.Local != nil || slices.ContainsFunc(a.history.links, func(l *remote.Link) bool { return l.Name == host })
+}
+
+// eventsHere is what this machine's history holds since a moment, which may be zero.
+func eventsHere(ctx context.Context, since time.Time) (events []monitor.Event, recorded bool, err error) {
+	dir, err := historyDir()
+	if err != nil {
+		return nil, false, err
+	}
+	booted, id := probe.Boot(ctx)
+	return past.Events(ctx, dir, since, time.Now(), past.Boot{Host: probe.Hostname(), ID: id, At: booted})
+}
+
+// offer sends v unless ctx ends first.
+func offer[T any](ctx context.Context, to chan<- T, v T) bool {
+	select {
+	case to <- v:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
