@@ -24,23 +24,44 @@ const (
 	sleepState     = "engine_sleep_state"
 )
 
-var dialect = scrape.Dialect{
-	Prefix: "vllm",
-	Names: []string{
-		generated, prompt, promptBySource, cacheHits, running, waiting, preemptions,
-		kvUsed, oldKVUsed, firstTokens, firstTokenWait, drafted, accepted, sleepState,
-	},
-	VersionPaths: []string{"/version"},
-	NoMetrics:    "It shows no activity: start it without --disable-log-stats.",
-	Activity:     activity,
-	Asleep: func(page scrape.Page) bool {
-		awake := page[sleepState].Where("sleep_state", "awake").Sum()
-		return awake != nil && *awake == 0
-	},
+func dialect() scrape.Dialect {
+	models := map[string]*prompts{}
+	return scrape.Dialect{
+		Prefix: "vllm",
+		Names: []string{
+			generated, prompt, promptBySource, cacheHits, running, waiting, preemptions,
+			kvUsed, oldKVUsed, firstTokens, firstTokenWait, drafted, accepted, sleepState,
+		},
+		VersionPaths: []string{"/version"},
+		NoMetrics:    "It shows no activity: start it without --disable-log-stats.",
+		Activity: func(model string, page scrape.Page) sample.Activity {
+			if models[model] == nil {
+				models[model] = &prompts{}
+			}
+			return activity(page, models[model])
+		},
+		Asleep: func(page scrape.Page) bool {
+			awake := page[sleepState].Where("sleep_state", "awake").Sum()
+			return awake != nil && *awake == 0
+		},
+	}
+}
+
+// prompts is the last reading of all prompt tokens, and of the computed ones.
+type prompts struct{ all, computed float64 }
+
+// less takes the cache hits off. They are booked before their prompt is, and a
+// difference that fell meanwhile would look like a restart.
+func (p *prompts) less(all, hits float64) *float64 {
+	if all < p.all {
+		p.computed = 0
+	}
+	p.all, p.computed = all, max(p.computed, all-hits)
+	return new(p.computed)
 }
 
 // activity adds up the engines of a data-parallel server.
-func activity(_ string, page scrape.Page) sample.Activity {
+func activity(page scrape.Page, last *prompts) sample.Activity {
 	a := sample.Activity{
 		Generated:         page[generated].Sum(),
 		Running:           page[running].Count(),
@@ -58,7 +79,7 @@ func activity(_ string, page scrape.Page) sample.Activity {
 	case computed != nil:
 		a.Prompt, a.PromptCached = computed, new(*page[promptBySource].Sum()-*computed)
 	case all != nil && hits != nil:
-		a.Prompt, a.PromptCached = new(max(*all-*hits, 0)), hits
+		a.Prompt, a.PromptCached = last.less(*all, *hits), hits
 	case all != nil:
 		// Their gpu_prefix_cache_hits_total counts blocks in some versions and tokens in others.
 		a.Prompt = all

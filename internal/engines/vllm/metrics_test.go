@@ -7,6 +7,25 @@ import (
 	"testing"
 )
 
+func TestComputedPromptTokensFallOnlyAtARestart(t *testing.T) {
+	d := dialect()
+	for _, step := range []struct {
+		all, hits int
+		want      float64
+		why       string
+	}{
+		{1000, 600, 400, "at first"},
+		{1000, 900, 400, "once a prompt of 500 is scheduled, with 300 cached"},
+		{1500, 900, 600, "at its first token"},
+		{50, 0, 50, "after a restart"},
+	} {
+		page, err := d.Parse(bytes.NewReader(fmt.Appendf(nil, "vllm:prompt_tokens_total %d\nvllm:prefix_cache_hits_total %d\n", step.all, step.hits)))
+		if got := *d.Activity("", page).Prompt; err != nil || got != step.want {
+			t.Errorf("%s: %g computed, want %g (%v)", step.why, got, step.want, err)
+		}
+	}
+}
+
 // BenchmarkPage turns a page of 2 MB into a reading. A real engine has some 400 buckets.
 func BenchmarkPage(b *testing.B) {
 	two, err := os.ReadFile("testdata/v1-two-engines.txt")
@@ -20,10 +39,11 @@ func BenchmarkPage(b *testing.B) {
 			fmt.Fprintf(&text, "vllm:e2e_request_latency_seconds_bucket{engine=\"0\",le=\"%d.0\",model_name=\"Qwen/Qwen3-8B\"} 42.0\n", le)
 		}
 	}
+	d := dialect()
 	b.SetBytes(int64(text.Len()))
 	for b.Loop() {
-		page, err := dialect.Parse(bytes.NewReader(text.Bytes()))
-		if err != nil || activity("", page).Generated == nil {
+		page, err := d.Parse(bytes.NewReader(text.Bytes()))
+		if err != nil || d.Activity("", page).Generated == nil {
 			b.Fatal("no reading: ", err)
 		}
 	}

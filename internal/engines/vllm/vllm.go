@@ -62,7 +62,7 @@ func (Engine) Recognise(ctx context.Context, c *engines.Client) (bool, error) {
 	}
 	// Its key guards only /v1. /metrics would wake a llama-server, but that has no /version.
 	if _, closed := engines.Get[struct{}](ctx, c, "/version"); closed == nil {
-		if page, _ := dialect.Read(ctx, c); len(page) > 0 {
+		if page, _ := dialect().Read(ctx, c); len(page) > 0 {
 			return true, nil
 		}
 	}
@@ -70,4 +70,4 @@ func (Engine) Recognise(ctx context.Context, c *engines.Client) (bool, error) {
 }
 
 // Watch returns a reader for one server.
-func (Engine) Watch(c *engines.Client) engines.Watcher { return dialect.Watch(c) }
+func (Engine) Watch(c *engines.Client) engines.Watcher { return dialect().Watch(c) }
