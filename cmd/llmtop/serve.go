@@ -2,14 +2,137 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"llmtop/internal/export"
+	"llmtop/internal/export/notify"
 	"llmtop/internal/live"
 )
 
-type hookOptions struct{}
+const defaultListen = "127.0.0.1:9877"
 
-func (a *app) addServe(*cobra.Command) {}
+type hookOptions struct {
+	// command is nil unless --on-event is given.
+	command  *string
+	onScreen bool
+}
 
-func (a *app) attachHooks(context.Context, *live.Loop) error { return nil }
+func (a *app) addServe(root *cobra.Command) {
+	var address string
+	serve := &cobra.Command{
+		Use:   "serve [TARGET...]",
+		Short: "Record history and serve Prometheus metrics, without a screen",
+		Example: `  llmtop serve
+  llmtop serve --listen :9877 --on-event ./notify.sh`,
+		RunE: func(cmd *cobra.Command, args []string) error { return a.serve(cmd, args, address) },
+	}
+	serve.Flags().StringVar(&address, "listen", defaultListen, "serve /metrics at `HOST:PORT`; a bare port is on loopback, and :PORT on every address")
+	root.AddCommand(serve)
+	for _, cmd := range append(root.Commands(), root) {
+		if cmd == root || cmd == serve || cmd.Name() == "watch" {
+			cmd.Flags().Func("on-event", "run `CMD` for each event, with the event as JSON on its stdin", func(command string) error {
+				a.hooks = hookOptions{&command, cmd == root}
+				return nil
+			})
+		}
+	}
+}
+
+func (a *app) serve(cmd *cobra.Command, args []string, address string) error {
+	metrics := export.NewPrometheus(buildVersion(), time.Now())
+	loop, err := a.newLoop(cmd, args)
+	if err != nil {
+		return err
+	}
+	listener, err := listen(cmd.Context(), address)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	finish, err := a.record(loop, true)
+	if err != nil {
+		return err
+	}
+	defer finish()
+
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", metrics)
+	routes.Handle("GET /{$}", http.RedirectHandler("metrics", http.StatusFound))
+	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 16 << 10}
+	defer server.Close()
+	ctx, fail := context.WithCancelCause(cmd.Context())
+	defer fail(nil)
+	snapshots := loop.Subscribe(ctx)
+	defer start(cmd, loop)()
+	go func() { fail(server.Serve(listener)) }()
+	fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: serving http://%s/metrics\n", listener.Addr())
+	for s := range snapshots {
+		metrics.Add(s)
+	}
+	if err := cmd.Context().Err(); err != nil {
+		return err
+	}
+	return context.Cause(ctx)
+}
+
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	host, port, err := "127.0.0.1", address, error(nil)
+	if strings.Contains(address, ":") {
+		host, port, err = net.SplitHostPort(address)
+	}
+	if _, notPort := strconv.ParseUint(port, 10, 16); err != nil || notPort != nil {
+		return nil, usage(fmt.Errorf("--listen %q is no address: write it as %s", address, defaultListen))
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s is in use, perhaps by another llmtop serve: choose another port with --listen", address)
+	case err != nil:
+		return nil, fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	return listener, nil
+}
+
+// attachHooks runs --on-event's command for the loop's events, until llmtop ends.
+func (a *app) attachHooks(ctx context.Context, loop *live.Loop) error {
+	if a.hooks.command == nil {
+		return nil
+	}
+	tell := func(err error) { fmt.Fprintln(os.Stderr, "llmtop: --on-event:", err) }
+	// Text would garble the screen, so there the last failure is told at the end.
+	var held error
+	report := tell
+	if a.hooks.onScreen {
+		report = func(err error) { held = err }
+	}
+	command, err := notify.Start(*a.hooks.command, time.Now(), report)
+	if err != nil {
+		return usage(fmt.Errorf("--on-event: %w", err))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	snapshots, done := loop.Subscribe(ctx), make(chan struct{})
+	go func() {
+		defer close(done)
+		defer command.Close()
+		for s := range snapshots {
+			command.Add(s)
+		}
+	}()
+	cobra.OnFinalize(func() {
+		cancel()
+		if <-done; held != nil {
+			tell(held)
+		}
+	})
+	return nil
+}

@@ -124,8 +124,11 @@ func (p *Prometheus) page() page {
 		out.addHost(&s.Hosts[i])
 	}
 	for i := range s.Servers {
-		out.addServer(&s.Servers[i])
-		out.addModel(&s.Servers[i])
+		// Until its first answer, a server is not known to be down.
+		if e := &s.Servers[i]; !e.Pending || e.State != monitor.Down {
+			out.addServer(e)
+			out.addModel(e)
+		}
 	}
 	return out
 }

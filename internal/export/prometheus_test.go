@@ -26,8 +26,8 @@ func wantLines(t *testing.T, p *Prometheus, prefix string, want ...string) {
 	t.Helper()
 	var got []string
 	for line := range strings.Lines(scrape(p)) {
-		if strings.HasPrefix(line, prefix) {
-			got = append(got, strings.TrimSpace(strings.TrimPrefix(line, prefix)))
+		if rest, found := strings.CutPrefix(line, prefix); found {
+			got = append(got, strings.TrimSpace(rest))
 		}
 	}
 	if strings.Join(got, "\n") != strings.Join(want, "\n") {
@@ -46,6 +46,7 @@ func TestUnknownIsAbsentAndUnitsAreBase(t *testing.T) {
 		monitor.Server{ID: "b", Model: new("m"), State: monitor.Idle, DecodeTokS: new(0.0), TTFTMs: new(250.0), CPUPercent: new(150.0), MemoryBytes: new(int64(22_870_700_001))},
 		monitor.Server{ID: "b", Model: new("n"), State: monitor.Down},
 		monitor.Server{ID: "c", State: monitor.Unauthorized},
+		monitor.Server{ID: "d", State: monitor.Down, Pending: true},
 	)
 	s.Hosts = []monitor.Host{{Name: "h", CPUPercent: new(34.0), Bandwidth: &monitor.Bandwidth{GBs: 20.5, Source: "measured"}}, {Name: "far", Problem: new("no route")}}
 	p.Add(s)

@@ -1,0 +1,65 @@
+package engines_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"llmtop/internal/monitor"
+	"llmtop/test/lab"
+)
+
+func counts(t *testing.T, w *lab.Watch, model string, tokens int) {
+	t.Helper()
+	w.UntilServer(t, fmt.Sprint(tokens, " tokens of ", model, " are counted"), func(e monitor.Server) bool {
+		return is(e.Engine, "llama-swap") && is(e.Model, model) && e.State == monitor.Idle && is(e.GeneratedTokens, int64(tokens))
+	})
+}
+
+func TestRealBackendIsReadBehindAStandIn(t *testing.T) {
+	backend := lab.StartLlama(t, lab.Options{Args: []string{"--metrics"}})
+	front := http.NewServeMux()
+	front.HandleFunc("/running", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"running":[{"model":"chat","state":"ready","cmd":%q,"proxy":%q}]}`, "llama-server -m "+lab.Tiny.Path(t), backend.URL)
+	})
+	w := lab.NewUser(t).Watch(t, lab.Serve(t, front))
+	counts(t, w, "chat", 0)
+	counts(t, w, "chat", backend.Generate(t, lab.Request{Tokens: 300}).Wait(t))
+}
+
+func TestRealLlamaSwap(t *testing.T) {
+	program := os.Getenv("LLMTOP_LLAMA_SWAP")
+	if program == "" {
+		t.Skip("the lab cannot install llama-swap: set LLMTOP_LLAMA_SWAP to its path")
+	}
+	if !lab.Isolated(t) {
+		return
+	}
+	config := filepath.Join(t.TempDir(), "config.yaml")
+	command := fmt.Sprintf("%s -m %s -t 1 --port ${PORT} --metrics", lab.NewestLlama.Path(t), lab.Tiny.Path(t))
+	lab.Check(t, os.WriteFile(config, fmt.Appendf(nil, "models:\n  first: {cmd: %q}\n  second: {cmd: %[1]q, ttl: 8}\n", command), 0o600))
+	swap := lab.Start(t, lab.Command{Args: []string{program, "-config", config, "-listen", "127.0.0.1:9292"}})
+	client := &lab.Client{URL: "http://127.0.0.1:9292"}
+	w := lab.NewUser(t).Watch(t)
+	if e := w.UntilState(t, monitor.Idle); e.Model != nil || len(swap.Children()) > 0 {
+		t.Fatal("watching loaded a model")
+	}
+	for i, model := range []string{"first", "second"} {
+		status, _ := client.Post(t, "/v1/completions", fmt.Sprintf(`{"model":%q,"prompt":"a","max_tokens":%d}`, model, 200+i))
+		if status != http.StatusOK {
+			t.Fatalf("HTTP %d", status)
+		}
+		counts(t, w, model, 200+i)
+	}
+	w.UntilServer(t, "the watched model expires", func(e monitor.Server) bool { return e.Model == nil })
+	for _, s := range w.Seen {
+		if len(s.Servers) > 1 {
+			t.Fatalf("%d rows at %s", len(s.Servers), s.Time)
+		}
+	}
+	if loaded, unloaded := w.Events(monitor.ModelLoaded), w.Events(monitor.ModelUnloaded); len(loaded) != 2 || len(unloaded) != 2 {
+		t.Errorf("%d loads and %d unloads, want 2 of each", len(loaded), len(unloaded))
+	}
+}
