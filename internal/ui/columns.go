@@ -24,7 +24,7 @@ func (c *column) write(a area, y int, l line) {
 	if c.text && len(l) > 1 && l.width() > a.w {
 		l = l[:1] // a name comes before its quant
 	}
-	if c.text || c.cell == nil {
+	if c.text {
 		a.write(0, y, l)
 	} else {
 		a.writeRight(y, l)
@@ -145,7 +145,7 @@ func (m *model) columns(w int) []column {
 		}
 	}
 	if i := slices.IndexFunc(columns, func(c column) bool { return c.cell == nil }); i >= 0 && room > 0 {
-		grow := min(room, 40)
+		grow := min(room, 24)
 		columns[i].width += grow
 		room -= grow
 	}

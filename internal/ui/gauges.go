@@ -195,7 +195,7 @@ func (m *model) drawSpark(a area, g gauge) {
 	switch {
 	case g.limit > 0:
 	case g.metric == timeline.CPU:
-		top = 100 * math.Floor(most/100+1.1)
+		top = 100 * max(1, math.Ceil(most/100-0.1)) // a busy core reads a little over 100
 	case g.metric == timeline.Memory || g.metric == timeline.GPUMemory:
 		unit := float64(mib)
 		if most > 600*mib {
