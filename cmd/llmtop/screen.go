@@ -1,5 +1,46 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
 
-func (a *app) runScreen(cmd *cobra.Command, args []string) error { return a.watch(cmd, args, false, 1) }
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"llmtop/internal/ui"
+)
+
+// hasScreen is false where output goes to a file, a pipe or a terminal that cannot move its cursor.
+func hasScreen() bool { return term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb" }
+
+func (a *app) runScreen(cmd *cobra.Command, args []string) error {
+	if !hasScreen() {
+		return a.watch(cmd, args, false, 1)
+	}
+	loop, err := a.newLoop(cmd, args)
+	if err != nil {
+		return err
+	}
+	finish, err := a.record(loop, true)
+	if err != nil {
+		return err
+	}
+	defer finish()
+	options := ui.Options{Snapshots: loop.Subscribe(cmd.Context()), Interval: a.interval}
+	defer start(cmd, loop)()
+	return show(cmd.Context(), options)
+}
+
+// show runs the screen. As for every command, a signal or Ctrl-C counts as an interruption.
+func show(ctx context.Context, options ui.Options) error {
+	err := ui.Run(ctx, options)
+	switch {
+	case errors.Is(err, ui.ErrInterrupted) || ctx.Err() != nil:
+		return exitError{code: exitInterrupted}
+	case err != nil:
+		return fmt.Errorf("the screen stopped: %w", err)
+	}
+	return nil
+}
