@@ -33,6 +33,9 @@ func ParseTarget(text string) (string, error) {
 	base, err := parseTarget(strings.TrimSpace(text))
 	if err != nil {
 		shown, _, _ := strings.Cut(text, "?")
+		if at := strings.LastIndexByte(shown, '@'); at >= 0 {
+			shown = "..." + shown[at:]
+		}
 		return "", fmt.Errorf("bad target %q: %w", sample.Scrub(shown), err)
 	}
 	return base, nil

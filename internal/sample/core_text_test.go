@@ -1,0 +1,50 @@
+package sample_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"llmtop/internal/sample"
+)
+
+func TestCleanLeavesOnlyPrintableText(t *testing.T) {
+	for in, want := range map[string]string{
+		"\x1b[31mred\x1b[0m": "red", "\x1b]0;title\aname": "name", "a\r\nb": "a  b", "a\u009b2Jb": "a2Jb",
+		"a\u202eb": "ab", "模型 7B": "模型 7B", "a\xffb": "a\ufffdb",
+		strings.Repeat("x", 5000): strings.Repeat("x", 399) + "…",
+	} {
+		if got := sample.Clean(in); got != want {
+			t.Errorf("Clean(%.20q) = %q, want %q", in, got, want)
+		}
+	}
+}
+
+func TestScrubTakesOutSecretsAndHomes(t *testing.T) {
+	for in, want := range map[string]string{
+		"HF_TOKEN=abc next":             "HF_TOKEN=*** next",
+		`{"api_key": "abc"}`:            `{"api_key": "***"}`,
+		"run --api-key abc --port 1":    "run --api-key *** --port 1",
+		"HTTPS_PROXY:http://me:pw@host": "HTTPS_PROXY:http://***@host",
+		"load /home/someone/m.gguf":     "load ~/m.gguf",
+		"n_tokens = 5, max_tokens=7":    "n_tokens = 5, max_tokens=7",
+	} {
+		if got := sample.Scrub(in); got != want {
+			t.Errorf("Scrub(%q) = %q, want %q", in, got, want)
+		}
+	}
+}
+
+func TestScrubArgsKeepsAllButSecrets(t *testing.T) {
+	for in, want := range map[string]string{
+		"--api-key one two -c 4096":       "--api-key *** *** -c 4096",
+		"--api-key -dashed -t 1":          "--api-key *** -t 1",
+		"--api_key=one -hft two":          "--api_key=*** -hft ***",
+		"-p 512,1024 -p private":          "-p 512,1024 -p ***",
+		"--api-key-file /etc/keys -ctk f": "--api-key-file /etc/keys -ctk f",
+	} {
+		if got := sample.ScrubArgs(strings.Fields(in)); !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%q became %q, want %q", in, got, want)
+		}
+	}
+}
