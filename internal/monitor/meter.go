@@ -24,6 +24,7 @@ type meter struct {
 	askedAt time.Duration
 	// progressAt is when work last moved or none was held; promptFrom, when no prompt was under way.
 	progressAt, promptFrom time.Duration
+	prompts                promptClock
 
 	open  work
 	shown rates
@@ -243,7 +244,7 @@ func (m *meter) countPrompt(before, a *sample.Activity, steps []progress, w *wor
 		w.prompt = growth(before.Prompt, a.Prompt)
 		add(&m.totals.prompt, w.prompt)
 		if w.promptSeconds = growth(before.PromptSeconds, a.PromptSeconds); a.PromptSeconds == nil {
-			w.promptSeconds, w.promptGuessed = w.span.Seconds(), true
+			w.promptSeconds, w.promptGuessed = m.prompts.seconds(a, w), true
 		} else if most := (m.lastAt - m.promptFrom).Seconds(); w.promptSeconds > most && most > 0 {
 			// Older builds book a shared batch's time once for each slot.
 			w.promptSeconds, w.promptGuessed = most, true

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -88,6 +89,7 @@ func TestRowsShowWhatTheServerReports(t *testing.T) {
 				"state":               e.State == monitor.Busy && is(e.SlotsBusy, 2) && is(e.Queued, 0),
 				"decode speed":        e.DecodeTokS != nil && *e.DecodeTokS > 0,
 				"prompt tokens":       is(e.PromptTokens, 400) && is(e.CacheShare, 0.75),
+				"prompt speed":        is(e.PromptTokS, 500) && slices.Contains(e.Estimated, "prompt_tok_s"),
 				"time to first token": is(e.TTFTMs, 200),
 				"KV cache":            is(e.KVUsed, 0.4) && is(e.Preemptions, 4),
 			} {

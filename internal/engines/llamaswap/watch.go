@@ -34,6 +34,9 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 		reply, _ := engines.Get[struct { // old releases do not tell
 			Version string `json:"version"`
 		}](ctx, w.client, "/api/version")
+		if reply.Version == "0" { // built without one
+			reply.Version = ""
+		}
 		w.version = new(sample.Clean(reply.Version))
 	}
 	backends := w.follow(processes)
