@@ -42,7 +42,16 @@ type Case struct {
 }
 
 // Inquest holds one server's cases. Its zero value is ready.
-type Inquest struct{ cases []*Case }
+type Inquest struct {
+	cases []*Case
+	// earlier are the cases that an earlier collector told of.
+	earlier []*Case
+}
+
+// Reopen prepares for a new collector, which will tell of past deaths again.
+func (q *Inquest) Reopen() {
+	q.earlier, q.cases = append(q.earlier[max(0, len(q.earlier)-maxCases):], q.cases...), nil
+}
 
 // Hear takes new accounts, and returns the cases that are new or have a new cause, oldest first.
 func (q *Inquest) Hear(d *sample.Death) []*Case {
@@ -61,14 +70,26 @@ func (q *Inquest) Hear(d *sample.Death) []*Case {
 	var news []*Case
 	for _, c := range q.cases {
 		if cause := c.Cause(); cause > c.told {
-			if c.told = cause; cause != Crash || !d.Past {
-				news = append(news, c)
-			}
+			c.told, news = cause, append(news, c)
 		}
+	}
+	if d.Past {
+		news = slices.DeleteFunc(news, func(c *Case) bool { return c.told == Crash || q.toldBefore(c) })
 	}
 	q.cases = q.cases[max(0, len(q.cases)-maxCases):]
 	slices.SortStableFunc(news, func(a, b *Case) int { return a.At().Compare(b.At()) })
 	return news
+}
+
+// toldBefore pairs a case with one of an earlier collector's, each once.
+func (q *Inquest) toldBefore(c *Case) bool {
+	i := slices.IndexFunc(q.earlier, func(old *Case) bool {
+		return old.told == c.told && (old.pid() != 0 && old.pid() == c.pid() || old.gap(c.best()) < slack)
+	})
+	if i >= 0 {
+		q.earlier = slices.Delete(q.earlier, i, i+1)
+	}
+	return i >= 0
 }
 
 // Explains reports whether a death is known near a time.

@@ -98,6 +98,18 @@ func TestAnyWitnessesGiveOneEventAKill(t *testing.T) {
 	})
 }
 
+func TestNewCollectorTellsOnlyWhatIsNew(t *testing.T) {
+	var q Inquest
+	q.Hear(&sample.Death{Accounts: []sample.Account{said(sample.ContainerOOM, 0)}})
+	count := span(sample.CgroupCount, -60_000, 60_000)
+	for _, want := range []int{1, 0} {
+		q.Reopen()
+		if got := q.Hear(&sample.Death{Past: true, Accounts: []sample.Account{count, count}}); len(got) != want {
+			t.Errorf("%d new cases, want %d", len(got), want)
+		}
+	}
+}
+
 func TestReports(t *testing.T) {
 	container := &sample.Limit{Bytes: 8 << 30, Of: "container"}
 	for _, c := range []struct {
