@@ -27,6 +27,7 @@ const (
 	LogRecovered
 	// LogLoading is the start of a worker or of a model's load.
 	LogLoading
+	LogLoaded
 	// LogWorkerEnded is a worker's end that its server did not ask for.
 	LogWorkerEnded
 	// A request takes its slot with LogBegan and leaves it with LogReleased,

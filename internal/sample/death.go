@@ -68,9 +68,10 @@ type Account struct {
 
 	PID     int    `json:"pid,omitempty"`
 	Process string `json:"process,omitempty"`
-	// Worker is set when the victim was not the server's main process.
-	Worker   bool `json:"worker,omitempty"`
-	ExitCode int  `json:"exit_code,omitempty"`
+	// Worker is set when the victim was the server's child, and Bystander when it only shared its cgroup.
+	Bystander bool `json:"bystander,omitempty"`
+	Worker    bool `json:"worker,omitempty"`
+	ExitCode  int  `json:"exit_code,omitempty"`
 	// HostFull is set when the machine ran out, and LimitBytes when a limit was reached.
 	HostFull       bool  `json:"host_full,omitempty"`
 	LimitBytes     int64 `json:"limit_bytes,omitempty"`

@@ -62,6 +62,8 @@ func (Engine) ReadLog(line string) (engines.LogLine, bool) {
 		read.Kind = engines.LogGPUFull
 	case strings.HasSuffix(text, "main: loading model"):
 		read.Kind = engines.LogLoading
+	case strings.HasSuffix(text, "main: model loaded"):
+		read.Kind = engines.LogLoaded
 	}
 	return read, true
 }

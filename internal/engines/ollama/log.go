@@ -65,6 +65,8 @@ func (Engine) ReadLog(line string) (engines.LogLine, bool) {
 		read.Kind, read.Command = engines.LogLoading, strings.Fields(values["cmd"])
 	case msg == "load" && values["request"] != "" && !strings.Contains(values["request"], "Operation:close"):
 		read.Settings = loadSettings(values["request"])
+	case strings.Contains(msg, " started in "):
+		read.Kind = engines.LogLoaded
 	case strings.Contains(msg, "applying backoff"):
 		read.Kind = engines.LogRecovered
 	}

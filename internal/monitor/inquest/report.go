@@ -3,6 +3,7 @@ package inquest
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"llmtop/internal/sample"
@@ -41,6 +42,9 @@ func (c *Case) Report(d *sample.Death, context *int64) Report {
 			r.Victim += ", " + f.Process
 		}
 	}
+	if f.Bystander {
+		r.Victim = cmp.Or(f.Process, "another process")
+	}
 	if f.PID != 0 {
 		r.Victim += fmt.Sprintf(" (pid %d)", f.PID)
 	}
@@ -65,10 +69,16 @@ func (c *Case) facts(d *sample.Death) facts {
 	for _, a := range c.accounts {
 		f.PID, f.Process, f.ExitCode = cmp.Or(f.PID, a.PID), cmp.Or(f.Process, a.Process), cmp.Or(f.ExitCode, a.ExitCode)
 		f.LimitBytes, f.AnonymousBytes = cmp.Or(f.LimitBytes, a.LimitBytes), cmp.Or(f.AnonymousBytes, a.AnonymousBytes)
-		f.Worker, f.HostFull = f.Worker || a.Worker, f.HostFull || a.HostFull
+		f.Worker, f.Bystander, f.HostFull = f.Worker || a.Worker, f.Bystander || a.Bystander, f.HostFull || a.HostFull
 		if a.By == sample.Oomd || a.By == sample.Earlyoom {
 			f.killer = a.By
 		}
+	}
+	// The killer knows its victim, where the others can only infer.
+	if i := slices.IndexFunc(c.accounts, func(a sample.Account) bool { return a.PID != 0 }); i >= 0 {
+		f.Worker, f.Bystander = c.accounts[i].Worker, c.accounts[i].Bystander
+	} else if _, ended := c.by(sample.ContainerExit); ended && f.cause == Memory {
+		f.Worker, f.Bystander = false, false
 	}
 	of := "cgroup"
 	if d.Container != "" {
@@ -112,6 +122,8 @@ func (f facts) message(certain bool, context *int64) string {
 		text = "runner " + text
 	}
 	switch {
+	case f.Bystander:
+		text = cmp.Or(f.Process, "a process") + " beside the server " + text
 	case f.Loading && context != nil:
 		text += ", loading " + tokens(*context) + " of context"
 	case f.Loading:

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // FS is the cgroup trees under one filesystem root.
@@ -20,6 +21,9 @@ type FS struct {
 
 // mount shows the part of a tree below top. In a container, top is the container's group.
 type mount struct{ dir, top string }
+
+// Machine is this machine's trees.
+var Machine = sync.OnceValue(func() FS { return New("/") })
 
 // New finds the trees mounted under root, which is "/" outside tests.
 func New(root string) FS {

@@ -104,6 +104,15 @@ func (g Group) Kills() (int64, bool) {
 	return field(read(g.tree.locate(g.Path), name, buf[:]), "oom_kill")
 }
 
+// Instance differs for each group that is made at one path; zero for one that has gone.
+func (g Group) Instance() uint64 {
+	var dir syscall.Stat_t
+	if syscall.Stat(g.tree.locate(g.Path), &dir) != nil {
+		return 0
+	}
+	return dir.Ino
+}
+
 // Limit is the tightest memory limit on a group.
 type Limit struct {
 	// Group is the one that sets it, which can be an ancestor.

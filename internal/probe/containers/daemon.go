@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 )
 
@@ -74,8 +73,8 @@ func (d *Daemon) Ping(ctx context.Context) (string, error) {
 	return d.api.ClientVersion(), err
 }
 
-// Missing reports whether an error says that there is no such container.
-func Missing(err error) bool { return errdefs.IsNotFound(err) }
+// ClearsOOMKilled reports whether a container's flag is about its present run. Docker 20.10 keeps the last run's.
+func (d *Daemon) ClearsOOMKilled() bool { return d.api.ClientVersion() > "1.41" }
 
 // Explain names the cause of a daemon's failure, and the way out.
 func (h Host) Explain(err error) string {

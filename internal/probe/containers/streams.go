@@ -32,13 +32,17 @@ type Event struct {
 	ExitCode, Signal int
 }
 
-// Events hands on the events after since, as far as the daemon still has them,
-// and then new ones until the stream breaks or ctx ends.
-func (d *Daemon) Events(ctx context.Context, since time.Time, event func(Event)) error {
+// Events hands on the events after since, as far as the daemon still has them.
+// Unless until is given, it goes on with new ones until the stream breaks or ctx ends.
+func (d *Daemon) Events(ctx context.Context, since, until time.Time, event func(Event)) error {
 	// Podman spells two of them in its own way.
 	filters := client.Filters{}.Add("type", "container").
-		Add("event", Start, Die, OOM, Kill, Destroy, "died", "remove", "rename", "update", "pause", "unpause")
-	stream := d.api.Events(ctx, client.EventsListOptions{Since: stamp(since), Filters: filters})
+		Add("event", Start, Die, OOM, Kill, Destroy, "died", "remove", "create", "rename", "update", "pause", "unpause")
+	options := client.EventsListOptions{Since: stamp(since), Filters: filters}
+	if !until.IsZero() {
+		options.Until = stamp(until)
+	}
+	stream := d.api.Events(ctx, options)
 	for {
 		select {
 		case err := <-stream.Err:

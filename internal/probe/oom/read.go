@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -42,6 +43,12 @@ func (c *Counter) Read() (int64, bool) {
 
 // Close frees the counter.
 func (c *Counter) Close() error { return syscall.Close(c.fd) }
+
+// SamePIDs reports whether the PIDs in the kernel's log are those that we see, which they are not in a container.
+func SamePIDs(root string) bool {
+	namespace, _ := os.Readlink(filepath.Join(root, "proc/self/ns/pid"))
+	return namespace == "pid:[4026531836]" // the first namespace always has this number
+}
 
 // Ring reads the kernel's log, from its oldest line on. That often needs root.
 type Ring struct {

@@ -1,0 +1,351 @@
+package coroner
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"llmtop/internal/collect/fleet"
+	"llmtop/internal/collect/logbook"
+	"llmtop/internal/probe/cgroup"
+	"llmtop/internal/probe/oom"
+	"llmtop/internal/sample"
+)
+
+const (
+	// earlyoom asks a process to end, which can take it this long.
+	killerLead = 30 * time.Second
+	// A rise of the machine's count is this close to the end of its victim.
+	claimTime = 3 * time.Second
+	// So many of one cgroup's kills, and of servers that are long gone, are told at most.
+	maxCounted = 50
+	killedCode = 128 + 9
+)
+
+// dossier is what was gathered on one server.
+type dossier struct {
+	*file
+	container *fleet.Container
+	accounts  []sample.Account
+	// spared is set when its cgroup is known to have had no kill.
+	spared bool
+}
+
+type gathering struct {
+	*Coroner
+	now      time.Time
+	dossiers []*dossier
+}
+
+// gather asks every witness, and emits what they say. Kills are those already read from the journal.
+func (c *Coroner) gather(ctx context.Context, kills []oom.Kill) {
+	g := &gathering{Coroner: c, now: time.Now()}
+	if g.now.Sub(c.risen) > claimTime {
+		c.unclaimed = 0
+	}
+	ended := false
+	for _, key := range slices.Sorted(maps.Keys(c.files)) {
+		g.dossiers, ended = append(g.dossiers, &dossier{file: c.files[key]}), ended || len(c.files[key].gone) > 0
+	}
+	for _, container := range c.fleet.Containers() {
+		g.forContainer(container)
+	}
+	if c.ring != nil {
+		kills = append(kills, g.readRing()...)
+	}
+	if unread := c.ring == nil && c.unclaimed > 0; ended || unread {
+		kills = append(kills, c.journal(ctx, 400*time.Millisecond, g.now.Add(-killerLead), unread)...)
+	}
+	g.hearDaemons(kills)
+	for _, d := range g.dossiers {
+		d.hearCgroup(g)
+		d.hearLog()
+	}
+	for _, kill := range kills[max(0, len(kills)-10*maxCounted):] {
+		g.hearKiller(kill)
+	}
+	g.hearHost()
+	for _, d := range g.dossiers {
+		if len(d.accounts) > 0 {
+			g.emit(ctx, d)
+		}
+		d.dead, d.gone = append(d.dead[max(0, len(d.dead)-16):], d.gone...), nil
+	}
+	c.gathered = g.now
+}
+
+// readRing corrects new kills for the drift of the kernel log's clock.
+func (g *gathering) readRing() []oom.Kill {
+	kills := g.ring.Read()
+	for i, kill := range kills {
+		if !g.gathered.IsZero() && (kill.At.After(time.Now()) || g.now.Sub(kill.At) > 10*claimTime || kill.At.Before(g.gathered.Add(-time.Second))) {
+			kills[i].At = g.now.Add(-settleTime)
+		}
+	}
+	return kills
+}
+
+// forContainer finds the dossier of a container's server, or opens one if any server is of interest.
+func (g *gathering) forContainer(c *fleet.Container) *dossier {
+	var found *dossier
+	for _, d := range g.dossiers {
+		// One that was made anew has its old name, and a new id.
+		if d.ContainerID == c.ID || d.Container == c.Name && (found == nil && d.container == nil) {
+			found = d
+		}
+	}
+	if found != nil && found.ContainerID == c.ID {
+		found.container = c
+		return found
+	}
+	engine := fleet.EngineNamed(g.Engines, c.Image)
+	if c.Engine != nil {
+		engine = c.Engine.Name()
+	}
+	if found == nil && (!g.All || engine == "") {
+		return nil
+	}
+	s := Subject{Key: c.Name, Engine: engine, Container: c.Name, ContainerID: c.ID, Owns: true, Log: c.Log, Several: c.Launch.File == "" && c.Launch.Model == ""}
+	if found != nil {
+		s.Key = found.Key
+	}
+	return g.open(s, c)
+}
+
+func (g *gathering) open(s Subject, c *fleet.Container) *dossier {
+	d := &dossier{file: &file{Subject: s}, container: c}
+	g.dossiers = append(g.dossiers, d)
+	return d
+}
+
+func (g *gathering) hearDaemons(kills []oom.Kill) {
+	for _, r := range g.fleet.Reports() {
+		c := r.Container
+		d := g.forContainer(c)
+		// Of a container that was removed, only the kernel may still say what it ran.
+		for _, kill := range kills {
+			if engine := fleet.EngineNamed(g.Engines, kill.Name); d == nil && g.All && engine != "" && cgroup.ContainerID(kill.Cgroup) == c.ID {
+				d = g.open(Subject{Key: c.Name, Engine: engine, Container: c.Name, ContainerID: c.ID, Owns: true}, c)
+			}
+		}
+		if d != nil {
+			d.accounts = append(d.accounts, r.Account)
+		}
+	}
+}
+
+// victim fills in who died, as far as that shows from who lives.
+func (d *dossier) victim(a *sample.Account) {
+	lives := len(d.Processes) > 0 && slices.ContainsFunc(d.alive, func(p Process) bool { return p.PID == d.Processes[0].PID }) ||
+		len(d.Processes) == 0 && d.container != nil && d.container.Running
+	// A container that runs now may have been restarted since.
+	if lives && (d.container == nil || a.At.After(d.container.Started)) {
+		a.Worker, a.Bystander = d.Several, !d.Several
+	}
+}
+
+func (d *dossier) hearCgroup(g *gathering) {
+	count, ok := d.Group.Kills()
+	if ok = ok && d.instance != 0 && d.Group.Instance() == d.instance; ok {
+		d.readLimit()
+		d.spared = count <= d.kills
+		since := d.read
+		// Had it been earlier, the machine's count would have shown it.
+		if recent := g.now.Add(-2 * longestSleep); since.Before(recent) && since.After(g.began) && g.counter != nil {
+			since = recent
+		}
+		for range min(count-d.kills, maxCounted) {
+			if d.Owns {
+				d.accounts = append(d.accounts, sample.Account{By: sample.CgroupCount, Since: since, At: g.countedAt(since)})
+			}
+		}
+		d.kills, d.read = count, g.now
+	}
+	for i := range d.accounts {
+		a := &d.accounts[i]
+		if a.By != sample.ContainerExit {
+			d.victim(a)
+		}
+		// The count is exact, but only of this run. In a container that holds more than the server, a kill can be anyone's.
+		if a.By == sample.ContainerOOM {
+			a.Hint = ok && d.spared && d.container != nil && d.container.Running && a.At.After(d.container.Started) || !d.Owns && len(d.gone) == 0
+		}
+	}
+}
+
+// countedAt is the latest that a kill can have been which a cgroup has counted since.
+func (g *gathering) countedAt(since time.Time) time.Time {
+	switch {
+	case since.Before(g.began) && g.risen.IsZero() && g.counter != nil:
+		return g.began.Add(-time.Millisecond)
+	case g.risen.After(since):
+		return g.risen
+	}
+	return g.now
+}
+
+func (d *dossier) hearLog() {
+	if d.Log != nil {
+		d.accounts = append(d.accounts, d.Log.Take()...)
+	}
+}
+
+func (g *gathering) hearKiller(k oom.Kill) {
+	a := sample.Account{
+		By: sample.Witness(k.By), At: k.At, PID: k.PID, Process: sample.Clean(k.Name),
+		HostFull: k.By == oom.Kernel && k.LimitCgroup == "", LimitBytes: k.LimitBytes, AnonymousBytes: k.AnonymousBytes,
+	}
+	for _, line := range k.Lines {
+		a.Lines = append(a.Lines, sample.Scrub(line))
+	}
+	if k.By == oom.Kernel && g.now.Sub(k.At) < claimTime {
+		g.unclaimed--
+	}
+	engine := fleet.EngineNamed(g.Engines, k.Name)
+	if k.By == oom.Oomd {
+		engine = fleet.EngineNamed(g.Engines, path.Base(k.Cgroup))
+	}
+	claimed := false
+	for _, d := range g.dossiers {
+		if told, ok := d.claim(g, k, a, engine != ""); ok && (!claimed || k.By == oom.Oomd) {
+			d.accounts, claimed = append(d.accounts, told), true
+		}
+	}
+	if claimed || engine == "" || !g.All || k.LimitCgroup == "?" && slices.ContainsFunc(g.dossiers, func(d *dossier) bool { return len(d.accounts) > 0 }) {
+		return
+	}
+	s := Subject{Engine: engine}
+	if s.Unit, _ = cgroup.Unit(k.Cgroup); cgroup.ContainerID(k.Cgroup) != "" {
+		s.Container = "container " + cgroup.ContainerID(k.Cgroup)[:12]
+	}
+	g.open(s, nil).accounts = []sample.Account{a}
+}
+
+// claim reports whether a killer's victim was this server's, and adds which of its processes it was.
+func (d *dossier) claim(g *gathering, k oom.Kill, a sample.Account, isServer bool) (sample.Account, bool) {
+	if d.Key == "" {
+		return a, false
+	}
+	inside := d.ContainerID != "" && cgroup.ContainerID(k.Cgroup) == d.ContainerID
+	beside := d.Group.Path != "" && cgroup.Within(k.Cgroup, d.Group.Path)
+	if k.By == oom.Oomd {
+		return a, inside || cgroup.Within(d.Group.Path, k.Cgroup) && (len(d.gone) > 0 && k.At.After(d.Since) || d.Owns && d.Group.Path == k.Cgroup)
+	}
+	for _, p := range slices.Concat(d.gone, d.dead, d.alive) {
+		byPID := (g.samePIDs || k.By == oom.Earlyoom) && p.PID == k.PID && k.At.After(g.began)
+		byName := !g.samePIDs && p.Name == k.Name && g.now.Sub(k.At) < claimTime && (cgroup.ContainerID(k.Cgroup) == d.ContainerID || d.Group.Path == "/") &&
+			slices.ContainsFunc(d.gone, func(other Process) bool { return other.PID == p.PID })
+		if byPID || byName {
+			a.Worker = p.Worker
+			return a, true
+		}
+	}
+	// A runner can die before it was ever seen.
+	if !(inside && (d.Owns || isServer) || beside && (d.Owns || isServer && d.Several && k.At.After(d.Since))) {
+		return a, false
+	}
+	if k.At.After(d.Since) {
+		d.victim(&a)
+	}
+	if isServer {
+		a.Bystander = false
+	} else if len(d.alive) > 0 && !d.Several {
+		a.Bystander = true
+	}
+	return a, true
+}
+
+// hearHost ties what is left of the machine's count to the processes that ended, where the kernel's log is closed to us.
+func (g *gathering) hearHost() {
+	has := func(d *dossier, is func(sample.Account) bool) bool { return slices.ContainsFunc(d.accounts, is) }
+	explained := func(a sample.Account) bool {
+		return a.By != sample.ContainerExit && a.By != sample.WorkerLog && !a.Hint && g.now.Sub(a.At) < claimTime
+	}
+	for _, d := range g.dossiers {
+		if has(d, explained) && !has(d, func(a sample.Account) bool { return a.By == sample.KernelLog }) {
+			g.unclaimed--
+		}
+	}
+	for _, d := range g.dossiers {
+		ended := len(d.gone) > 0 && d.container == nil ||
+			has(d, func(a sample.Account) bool {
+				return a.By == sample.WorkerLog || a.ExitCode == killedCode && d.container.Daemon.Machine() == ""
+			})
+		if g.ring == nil && g.unclaimed > 0 && ended && !d.spared && !has(d, explained) {
+			a := sample.Account{By: sample.HostCount, Since: g.risen.Add(-longestSleep), At: g.risen}
+			d.victim(&a)
+			if len(d.gone) == 1 {
+				a.Process = d.gone[0].Name
+			}
+			d.accounts = append(d.accounts, a)
+			g.unclaimed--
+		}
+	}
+	g.unclaimed = max(g.unclaimed, 0)
+}
+
+// emit sends what happened before we began apart from the rest.
+func (g *gathering) emit(ctx context.Context, d *dossier) {
+	base := d.describe(ctx)
+	for _, past := range []bool{true, false} {
+		death := base
+		death.Past = past
+		for _, a := range d.accounts {
+			if (a.At.Before(g.began) || a.By == sample.ContainerState && g.gathered.IsZero()) == past {
+				death.Accounts = append(death.Accounts, a)
+				if a.At.After(death.At) {
+					death.At = a.At
+				}
+			}
+		}
+		if len(death.Accounts) > 0 {
+			g.Emit(d.Key, &death)
+		}
+	}
+}
+
+// describe says what the server was, and what it was doing.
+func (d *dossier) describe(ctx context.Context) sample.Death {
+	death := sample.Death{Engine: d.Engine, Container: d.Container, Unit: d.Unit, Limit: d.limit, Loading: d.Loading && !d.Several}
+	var ran Process
+	if c := d.container; c != nil && !c.Started.IsZero() {
+		// Under a restart policy the count has risen already, if the container is to run again.
+		death.Restarts = new(c.Restarts)
+		if death.Limit == nil && c.MemoryLimit > 0 {
+			death.Limit = &sample.Limit{Bytes: c.MemoryLimit, Of: "container"}
+		}
+		if c.Engine != nil {
+			ran = Process{Model: c.Launch.Model, Settings: &c.Launch.Settings}
+		}
+	}
+	if len(d.Processes) > 0 {
+		ran = d.Processes[0]
+	}
+	if d.Log != nil {
+		var load logbook.Load
+		death.Log, load = d.Log.Last()
+		if !load.Began.IsZero() {
+			death.Loading = load.Done.IsZero()
+		}
+		if load.Worker {
+			ran = Process{File: load.File, Settings: load.Settings}
+		}
+	}
+	for _, p := range d.gone {
+		// An idle runner is ended to make room for a new one, and so can be gone without being the victim.
+		if p.Worker && p.File != "" && p.File != ran.File && !(death.Loading && ran.File != "") {
+			ran = p
+		} else if p.Worker && p.File == ran.File {
+			ran.Model = p.Model
+		}
+	}
+	death.Model, death.Settings = ran.Model, ran.Settings
+	if ran.Model == "" && ran.File != "" && d.ModelIn != nil {
+		ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+		defer cancel()
+		death.Model = d.ModelIn(ctx, ran.File)
+	}
+	return death
+}

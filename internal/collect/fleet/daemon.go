@@ -1,0 +1,285 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"llmtop/internal/collect/logbook"
+	"llmtop/internal/probe/cgroup"
+	"llmtop/internal/probe/containers"
+	"llmtop/internal/sample"
+)
+
+const (
+	lookAgain  = 10 * time.Second
+	retryAfter = 2 * time.Second
+	// A script that starts a server has done so by then.
+	scriptTime = 3 * time.Second
+	// So many stopped containers are read for how they ended, the newest first.
+	maxStopped = 30
+	tailLines  = 400
+)
+
+// daemon follows one daemon. Its own goroutine owns all but problem and synced.
+type daemon struct {
+	fleet *Fleet
+	host  containers.Host
+	api   *containers.Daemon
+	wants chan string
+	tried func()
+
+	problem string
+	synced  bool
+
+	// cursor is the time of the last event heard, on the daemon's clock.
+	cursor time.Time
+	// stopping has the containers that were asked to end, and ended when each was last known to.
+	stopping map[string]bool
+	ended    map[string]time.Time
+	tails    map[string]*tail
+	workers  sync.WaitGroup
+}
+
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (d *daemon) run(ctx context.Context) {
+	defer d.tried()
+	var err error
+	if d.api, err = containers.Open(d.host); err != nil {
+		d.setState(err)
+		return
+	}
+	defer d.api.Close()
+	defer d.workers.Wait()
+	d.stopping, d.ended, d.tails = map[string]bool{}, map[string]time.Time{}, map[string]*tail{}
+	for {
+		err := d.sync(ctx)
+		d.setState(err)
+		if d.tried(); err == nil {
+			d.listen(ctx)
+		}
+		if !pause(ctx, retryAfter) {
+			return
+		}
+	}
+}
+
+func (d *daemon) setState(err error) {
+	problem := ""
+	if err != nil {
+		problem = sample.Scrub(d.host.Explain(err))
+	}
+	d.fleet.mu.Lock()
+	changed := problem != d.problem || err == nil
+	d.problem, d.synced = problem, err == nil
+	d.fleet.mu.Unlock()
+	if changed {
+		d.fleet.Changed()
+	}
+}
+
+// sync reads the containers as they are now, and what happened to them while we did not listen.
+func (d *daemon) sync(ctx context.Context) error {
+	if _, err := d.api.Ping(ctx); err != nil {
+		return err
+	}
+	now := time.Now()
+	list, err := d.api.List(ctx)
+	if err != nil {
+		return err
+	}
+	stopped := 0
+	var others []string
+	for _, s := range list {
+		engine, _ := d.fleet.recognise(strings.Fields(s.Command), nil)
+		switch asked := d.fleet.asked(s.ID, s.Name) || d.fleet.get(s.ID) != nil; {
+		case asked, engine != nil && s.Running:
+			d.read(ctx, s.ID, true)
+		case s.Running:
+			others = append(others, s.ID)
+		case (engine != nil || EngineNamed(d.fleet.Engines, s.Image) != "") && stopped < maxStopped:
+			stopped++
+			d.read(ctx, s.ID, true)
+		}
+	}
+	// A daemon whose clock is behind ours would wait for "now".
+	short, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = d.api.Events(short, d.cursor, now, func(e containers.Event) { d.hear(ctx, e, false) }) // listen takes up from the cursor
+	for _, c := range d.fleet.Containers() {
+		if c.Daemon != d.api {
+			continue
+		}
+		d.reportState(c)
+		if !slices.ContainsFunc(list, func(s containers.Summary) bool { return s.ID == c.ID }) {
+			d.forget(c.ID)
+		} else if t := d.tails[c.ID]; t != nil {
+			t.catchUp(short)
+		}
+	}
+	// Where the first one's processes can be seen, so can all, and the process table finds their servers.
+	if len(others) > 0 && !d.visible(ctx, others[0]) {
+		d.workers.Go(func() { d.search(ctx, 0, others...) })
+	}
+	return nil
+}
+
+func (d *daemon) visible(ctx context.Context, id string) bool {
+	c, err := d.api.Inspect(ctx, id)
+	return err == nil && Visible(c)
+}
+
+// Visible reports whether a running container's processes are among ours, and not in a virtual or another machine.
+func Visible(c containers.Container) bool {
+	return c.Running && cgroup.ContainerID(cgroup.Machine().Of(c.PID).Path) == c.ID
+}
+
+// search asks what runs in containers whose command line does not tell.
+func (d *daemon) search(ctx context.Context, delay time.Duration, ids ...string) {
+	for _, id := range ids {
+		if !pause(ctx, delay) {
+			return
+		}
+		if engine, _ := d.inside(ctx, id, nil); engine != nil {
+			d.fleet.Want(id)
+		}
+	}
+}
+
+func (d *daemon) listen(ctx context.Context) {
+	events, since := make(chan containers.Event), d.cursor
+	d.workers.Go(func() {
+		defer close(events)
+		// A broken stream is a daemon that restarts; the next sync says what is wrong, if anything is.
+		_ = d.api.Events(ctx, since, time.Time{}, func(e containers.Event) { events <- e })
+	})
+	for {
+		select {
+		case id := <-d.wants:
+			if c := d.fleet.get(id); c == nil {
+				d.read(ctx, id, true)
+			}
+		case e, ok := <-events:
+			if !ok {
+				return
+			}
+			d.hear(ctx, e, true)
+		}
+	}
+}
+
+// read brings a container's reading up to date. Unless it is wanted, it is tracked only if it holds a server.
+func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
+	old := d.fleet.get(id)
+	found, err := d.api.Inspect(ctx, id)
+	if err != nil || old != nil && old.Daemon != d.api {
+		return old
+	}
+	c := &Container{Container: found, Daemon: d.api}
+	c.Name = sample.Clean(c.Name)
+	c.Engine, c.Launch = d.fleet.recognise(c.Args, c.Env)
+	switch wanted = wanted || old != nil || d.fleet.asked(id, c.Name); {
+	case c.Engine != nil:
+	case wanted && old != nil && old.Engine != nil:
+		c.Engine, c.Launch = old.Engine, old.Launch
+	case wanted:
+		c.Engine, c.Launch = d.inside(ctx, id, c.Env)
+	default:
+		if c.Running && !Visible(found) {
+			d.workers.Go(func() { d.search(ctx, scriptTime, id) })
+		}
+		return nil
+	}
+	if old != nil {
+		c.Log = old.Log
+	} else {
+		c.Log = logbook.New(d.fleet.Engines, d.fleet.Alarm)
+	}
+	d.follow(ctx, c)
+	d.fleet.put(id, c)
+	return c
+}
+
+func (d *daemon) forget(id string) {
+	if t := d.tails[id]; t != nil {
+		t.stop()
+	}
+	delete(d.tails, id)
+	delete(d.stopping, id)
+	delete(d.ended, id)
+	if d.fleet.get(id) != nil {
+		d.fleet.put(id, nil)
+	}
+}
+
+// hear takes an event. One that is not live has been overtaken by a reading of its container.
+func (d *daemon) hear(ctx context.Context, e containers.Event, live bool) {
+	d.cursor = e.At
+	c := d.fleet.get(e.ID)
+	switch e.Action {
+	case containers.Kill:
+		// Other signals, such as HUP, ask for something else.
+		if slices.Contains([]syscall.Signal{0, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT}, syscall.Signal(e.Signal)) {
+			d.stopping[e.ID] = true
+		}
+	case containers.OOM:
+		d.fleet.report(d.subject(c, e), sample.Account{By: sample.ContainerOOM, At: e.At})
+	case containers.Die:
+		// Ctrl-C and a plain kill end a process with these codes.
+		if !d.stopping[e.ID] && !slices.Contains([]int{0, 128 + 2, 128 + 15}, e.ExitCode) {
+			d.fleet.report(d.subject(c, e), sample.Account{By: sample.ContainerExit, At: e.At, ExitCode: e.ExitCode})
+		}
+		if live && c != nil {
+			if c = d.read(ctx, e.ID, true); !d.stopping[e.ID] {
+				d.reportState(c)
+			}
+		}
+		delete(d.stopping, e.ID)
+	case containers.Destroy:
+		d.forget(e.ID)
+	default:
+		if e.Action == containers.Start {
+			delete(d.stopping, e.ID)
+		}
+		if live {
+			d.read(ctx, e.ID, false)
+		}
+	}
+}
+
+func (d *daemon) subject(c *Container, e containers.Event) *Container {
+	if c != nil {
+		return c
+	}
+	return &Container{Container: containers.Container{ID: e.ID, Name: sample.Clean(e.Name), Image: e.Image}, Daemon: d.api}
+}
+
+// reportState tells of a kill that only the container's state may still show.
+func (d *daemon) reportState(c *Container) {
+	if !c.OOMKilled || !c.Finished.IsZero() && d.ended[c.ID].Equal(c.Finished) {
+		return
+	}
+	d.ended[c.ID] = c.Finished
+	a := sample.Account{By: sample.ContainerState, Since: c.Started, At: c.Finished}
+	switch {
+	// Older daemons keep the flag over a restart, and newer ones raise it for a child's kill.
+	case c.Running && c.Restarts > 0 && !d.api.ClearsOOMKilled():
+		a.Since = time.Time{}
+	case c.Running:
+		a.At, a.Worker = time.Now(), true
+	case c.ExitCode == 128+9 && c.Engine != nil && c.Launch.File != "": // it has no child that could have been the one
+		a.Since = time.Time{}
+	}
+	d.fleet.report(c, a)
+}
