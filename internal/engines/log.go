@@ -82,3 +82,11 @@ func GPUFull(line string) bool {
 	// Without pinned host memory a server only runs slower.
 	return gpuFull().MatchString(line) && !strings.Contains(line, "pinned memory")
 }
+
+// Cataloguer is an Engine whose models' names are kept in files beside their weights.
+type Cataloguer interface {
+	// Catalogue is the folder of those files, or empty if the weights are not in such a store.
+	Catalogue(weights string) string
+	// NameIn is the name that a file, at this path in the catalogue, gives to the weights, or empty.
+	NameIn(path string, content []byte, weights string) string
+}

@@ -86,7 +86,7 @@ func (m *LogMeter) advance(r *logged, at time.Time, tokens int64, seconds float6
 func (m *LogMeter) Read(now time.Time) sample.Activity {
 	var running int64
 	var tokens float64
-	known := !m.read.IsZero() && now.After(m.read)
+	known := true
 	left := m.requests[:0]
 	for _, r := range m.requests {
 		until := r.ended
@@ -101,7 +101,7 @@ func (m *LogMeter) Read(now time.Time) sample.Activity {
 		Pace: &sample.Pace{},
 	}
 	if known {
-		a.Pace.TokS = new(tokens / now.Sub(m.read).Seconds())
+		a.Pace.Tokens = &tokens
 	}
 	m.requests, m.read = left, now
 	return a

@@ -51,7 +51,8 @@ type Activity struct {
 
 // Pace is the decode speed that a server's log tells.
 type Pace struct {
-	TokS *float64 `json:"tok_s,omitempty"`
+	// Tokens were made since the last reading, at that speed; nil while it is unknown.
+	Tokens *float64 `json:"tokens,omitempty"`
 }
 
 // Counter is a count that its server prints with few digits.

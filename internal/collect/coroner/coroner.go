@@ -82,6 +82,7 @@ type Coroner struct {
 
 	mu    sync.Mutex
 	given []Subject
+	loose []*logbook.Book
 
 	// The rest belongs to Run.
 	fleet    *fleet.Fleet
@@ -123,10 +124,10 @@ func signal(c chan struct{}) {
 	}
 }
 
-// Watch replaces the subjects.
-func (c *Coroner) Watch(subjects []Subject) {
+// Watch replaces the subjects, and the logs that are no subject's.
+func (c *Coroner) Watch(subjects []Subject, loose []*logbook.Book) {
 	c.mu.Lock()
-	c.given = subjects
+	c.given, c.loose = subjects, loose
 	c.mu.Unlock()
 	c.Look()
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"llmtop/internal/collect/fleet"
-	"llmtop/internal/collect/logbook"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
@@ -52,6 +51,11 @@ func (c *Coroner) gather(ctx context.Context, kills []oom.Kill) {
 	for _, container := range c.fleet.Containers() {
 		g.forContainer(container)
 	}
+	c.mu.Lock()
+	for _, log := range c.loose {
+		g.open(Subject{Log: log}, nil)
+	}
+	c.mu.Unlock()
 	if c.ring != nil {
 		kills = append(kills, g.readRing()...)
 	}
@@ -324,8 +328,8 @@ func (d *dossier) describe(ctx context.Context) sample.Death {
 		ran = d.Processes[0]
 	}
 	if d.Log != nil {
-		var load logbook.Load
-		death.Log, load = d.Log.Last()
+		load := d.Log.LastLoad()
+		death.Log = d.Log.Tail()
 		if !load.Began.IsZero() {
 			death.Loading = load.Done.IsZero()
 		}

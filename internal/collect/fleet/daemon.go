@@ -35,6 +35,8 @@ type daemon struct {
 	problem string
 	synced  bool
 
+	// sees is set once the processes of one of its containers were found among ours.
+	sees bool
 	// cursor is the time of the last event heard, on the daemon's clock.
 	cursor time.Time
 	// stopping has the containers that were asked to end, and ended when each was last known to.
@@ -129,7 +131,7 @@ func (d *daemon) sync(ctx context.Context) error {
 		}
 	}
 	// Where the first one's processes can be seen, so can all, and the process table finds their servers.
-	if len(others) > 0 && !d.visible(ctx, others[0]) {
+	if len(others) > 0 && !d.sees && !d.visible(ctx, others[0]) {
 		d.workers.Go(func() { d.search(ctx, 0, others...) })
 	}
 	return nil
@@ -137,11 +139,10 @@ func (d *daemon) sync(ctx context.Context) error {
 
 func (d *daemon) visible(ctx context.Context, id string) bool {
 	c, err := d.api.Inspect(ctx, id)
-	return err == nil && Visible(c)
+	return err == nil && visible(c)
 }
 
-// Visible reports whether a running container's processes are among ours, and not in a virtual or another machine.
-func Visible(c containers.Container) bool {
+func visible(c containers.Container) bool {
 	return c.Running && cgroup.ContainerID(cgroup.Machine().Of(c.PID).Path) == c.ID
 }
 
@@ -186,7 +187,10 @@ func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 	if err != nil || old != nil && old.Daemon != d.api {
 		return old
 	}
-	c := &Container{Container: found, Daemon: d.api}
+	c := &Container{Container: found, Daemon: d.api, Visible: visible(found)}
+	if d.sees = d.sees || c.Visible; c.Running {
+		c.Visible = d.sees // it may have ended since the daemon answered
+	}
 	c.Name = sample.Clean(c.Name)
 	c.Engine, c.Launch = d.fleet.recognise(c.Args, c.Env)
 	switch wanted = wanted || old != nil || d.fleet.asked(id, c.Name); {
@@ -196,7 +200,7 @@ func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 	case wanted:
 		c.Engine, c.Launch = d.inside(ctx, id, c.Env)
 	default:
-		if c.Running && !Visible(found) {
+		if c.Running && !c.Visible {
 			d.workers.Go(func() { d.search(ctx, scriptTime, id) })
 		}
 		return nil

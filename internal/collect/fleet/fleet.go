@@ -18,6 +18,8 @@ import (
 type Container struct {
 	containers.Container
 	Daemon *containers.Daemon
+	// Visible is set when it runs, and its processes are among ours: not in a virtual machine, or another.
+	Visible bool
 	// Engine is nil where no command line names a server.
 	Engine engines.Engine
 	Launch engines.Launch

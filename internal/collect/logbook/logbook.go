@@ -37,6 +37,8 @@ type Load struct {
 	Settings *sample.Settings
 	// Worker is set when a child process loads it.
 	Worker bool
+	// Ended is set when that child is known to have died.
+	Ended bool
 	// Began and Done are zero until then.
 	Began, Done time.Time
 }
@@ -70,6 +72,7 @@ func (b *Book) Add(at time.Time, text string) {
 	case engines.LogGPUFull:
 		b.tell(sample.Account{By: sample.GPULog, At: at, Worker: b.last.Worker}, line.Text)
 	case engines.LogWorkerEnded:
+		b.last.Ended = true
 		b.tell(sample.Account{By: sample.WorkerLog, At: at, Worker: true}, line.Text)
 	case engines.LogRecovered:
 		b.accounts = slices.DeleteFunc(b.accounts, func(a sample.Account) bool { return a.By == sample.GPULog && at.Sub(a.At) < retryTime })
@@ -105,15 +108,22 @@ func (b *Book) Take() []sample.Account {
 	return accounts
 }
 
-// Last returns the log's last lines, and its last load.
-func (b *Book) Last() ([]sample.LogLine, Load) {
+// LastLoad is the zero Load if the log has told of none.
+func (b *Book) LastLoad() Load {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.last
+}
+
+// Tail returns the log's last lines.
+func (b *Book) Tail() []sample.LogLine {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	tail := slices.Clone(b.tail)
 	for i := range tail {
 		tail[i].Text = sample.Scrub(tail[i].Text)
 	}
-	return tail, b.last
+	return tail
 }
 
 // TellsTokens reports whether the server's workers log their progress.

@@ -89,10 +89,10 @@ func TestMeterOnARealLog(t *testing.T) {
 				round = at
 			}
 			for ; round.Before(at); round = round.Add(time.Second) {
-				if a := meter.Read(round); a.Pace.TokS == nil {
+				if a := meter.Read(round); a.Pace.Tokens == nil {
 					unknown++
 				} else if *a.Running > 0 {
-					known, sum = known+1, sum+*a.Pace.TokS
+					known, sum = known+1, sum+*a.Pace.Tokens
 				}
 			}
 			if read, ok := engines.ReadLog(Engines(), rest); ok && (!cancelled || !strings.Contains(rest, "eval time")) {
@@ -105,8 +105,8 @@ func TestMeterOnARealLog(t *testing.T) {
 		}
 		meter.Read(round)
 		a := meter.Read(round.Add(time.Second))
-		if *a.Generated != 500 || *a.Running != 0 || *a.Pace.TokS != 0 || (!cancelled && *a.Prompt != 15) {
-			t.Errorf("cancelled %v: generated %v, running %v, pace %v, prompt %v", cancelled, *a.Generated, *a.Running, *a.Pace.TokS, *a.Prompt)
+		if *a.Generated != 500 || *a.Running != 0 || *a.Pace.Tokens != 0 || (!cancelled && *a.Prompt != 15) {
+			t.Errorf("cancelled %v: generated %v, running %v, pace %v, prompt %v", cancelled, *a.Generated, *a.Running, *a.Pace.Tokens, *a.Prompt)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package containers
 
 import (
+	"archive/tar"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,10 +52,8 @@ type Container struct {
 	HostNetwork bool
 	// Published maps inner TCP ports to where the daemon's machine offers them.
 	Published map[int]netip.AddrPort
-	// Address is the container's own, on its first network.
-	Address netip.Addr
-	// MemoryLimit is zero for none. SwapLimit is the swap allowed besides; negative for any amount.
-	MemoryLimit, SwapLimit int64
+	// MemoryLimit is zero for none.
+	MemoryLimit int64
 
 	Running, Paused bool
 	// PID is of the main process, on the daemon's machine.
@@ -88,7 +87,7 @@ func (d *Daemon) Inspect(ctx context.Context, id string) (Container, error) {
 	c.Started, _ = time.Parse(time.RFC3339Nano, r.State.StartedAt) // zero if it never ran
 	c.Finished, _ = time.Parse(time.RFC3339Nano, r.State.FinishedAt)
 	if h := r.HostConfig; h != nil {
-		c.HostNetwork, c.MemoryLimit, c.SwapLimit = h.NetworkMode.IsHost(), h.Memory, h.MemorySwap-h.Memory
+		c.HostNetwork, c.MemoryLimit = h.NetworkMode.IsHost(), h.Memory
 	}
 	if r.NetworkSettings != nil {
 		c.addresses(r.NetworkSettings)
@@ -103,11 +102,6 @@ func (c *Container) addresses(settings *container.NetworkSettings) {
 			if old, ok := c.Published[int(inner.Num())]; err == nil && inner.Proto() == "tcp" && (!ok || old.Addr().Is6()) {
 				c.Published[int(inner.Num())] = netip.AddrPortFrom(b.HostIP, uint16(port))
 			}
-		}
-	}
-	for _, network := range settings.Networks {
-		if network != nil && network.IPAddress.IsValid() && (!c.Address.IsValid() || network.IPAddress.Less(c.Address)) {
-			c.Address = network.IPAddress
 		}
 	}
 }
@@ -155,4 +149,28 @@ func (d *Daemon) Stats(ctx context.Context, id string) (Stats, error) {
 		return int64(n), ok
 	})
 	return Stats{Memory: memory, CPU: time.Duration(s.CPUStats.CPUUsage.TotalUsage)}, nil
+}
+
+// Files hands on the small files under one of a container's folders, with their paths below it.
+func (d *Daemon) Files(ctx context.Context, id, dir string, file func(path string, content []byte)) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	reply, err := d.api.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: dir})
+	if err != nil {
+		return err
+	}
+	defer reply.Content.Close()
+	for archive := tar.NewReader(io.LimitReader(reply.Content, 4<<20)); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if content, err := io.ReadAll(io.LimitReader(archive, 64<<10)); err == nil && header.Typeflag == tar.TypeReg {
+			_, below, _ := strings.Cut(header.Name, "/")
+			file(below, content)
+		}
+	}
 }

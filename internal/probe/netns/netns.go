@@ -2,32 +2,17 @@
 package netns
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// Not /proc/self, whose thread can be away in Do.
-const homeFile = "/proc/thread-self/net/dev"
-
 func netFile(pid int, name string) string { return fmt.Sprintf("/proc/%d/net/%s", pid, name) }
-
-// Foreign reports whether a process has another network than ours. Anyone may ask.
-func Foreign(pid int) bool {
-	// Each namespace has its own inode for this file, whereas /proc/PID/ns is closed to other users.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	ours, err1 := os.Stat(homeFile)
-	theirs, err2 := os.Stat(netFile(pid, "dev"))
-	return err1 == nil && err2 == nil && !os.SameFile(ours, theirs)
-}
 
 // CanEnter reports whether Do will work, which takes root.
 func CanEnter(pid int) bool { return Do(pid, func() error { return nil }) == nil }
@@ -92,14 +77,3 @@ func counter(path, group, name string) (int64, bool) {
 	return 0, false
 }
 
-// InnerClient reports whether something in the namespace is connected to a port on its loopback.
-func InnerClient(pid, port int) bool {
-	// As the remote end, followed by the state "established"; the address ends 127.0.0.1 or ::1.
-	for name, address := range map[string]string{"tcp": "0100007F", "tcp6": "01000000"} {
-		text, _ := os.ReadFile(netFile(pid, name)) // IPv6 can be off
-		if bytes.Contains(text, fmt.Appendf(nil, "%s:%04X 01 ", address, port)) {
-			return true
-		}
-	}
-	return false
-}
