@@ -2,18 +2,157 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/collect"
+	"llmtop/internal/export"
 	"llmtop/internal/live"
 	"llmtop/internal/monitor"
+	"llmtop/internal/probe/cgroup"
+	"llmtop/internal/probe/logs"
+	"llmtop/internal/probe/oom"
+	"llmtop/internal/sample"
 )
 
-type killOptions struct{}
+type killOptions struct{ logs []string }
 
-func (killOptions) configure(*collect.Config) error { return nil }
+func (o killOptions) configure(config *collect.Config) error {
+	for _, path := range o.logs {
+		if err := (&logs.File{Path: path}).Read(func(time.Time, string) {}); err != nil {
+			if cause, ok := errors.AsType[*os.PathError](err); ok {
+				err = cause.Err
+			}
+			return fmt.Errorf("--log %s: %w: name the file that the server's output goes to", sample.Clean(path), err)
+		}
+		config.Logs = append(config.Logs, filepath.Clean(path))
+	}
+	return nil
+}
 
-func (a *app) addEvents(*cobra.Command) {}
+func (a *app) addEvents(root *cobra.Command) {
+	root.PersistentFlags().StringArrayVar(&a.kills.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")
+	var asJSON bool
+	var since time.Duration
+	cmd := &cobra.Command{
+		Use:   "events [TARGET...]",
+		Short: "Print what happened, with post-mortems",
+		Long: `Prints what was recorded, and the kills that a container's state, a cgroup or a log
+still shows, oldest first.`,
+		Example: "  llmtop events --since 12h\n  llmtop events --json | jq 'select(.kind == \"oom_kill\")'",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var from time.Time
+			if cmd.Flags().Changed("since") {
+				if from = time.Now().Add(-since); since <= 0 {
+					return usage(errors.New("--since must be a length of time, such as 30m or 12h"))
+				}
+			}
+			events, err := a.findKills(cmd, args)
+			if err != nil {
+				return err
+			}
+			return printEvents(cmd, slices.DeleteFunc(events, func(e monitor.Event) bool { return e.Time.Before(from) }), asJSON)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as a line of JSON")
+	cmd.Flags().DurationVar(&since, "since", 0, "leave out what is older than this, such as 12h")
+	root.AddCommand(cmd)
+}
 
-func (a *app) checkKills(context.Context, *live.Loop, monitor.Snapshot) []finding { return nil }
+// findKills collects for as long as it takes the witnesses to tell of the past.
+func (a *app) findKills(cmd *cobra.Command, args []string) ([]monitor.Event, error) {
+	loop, err := a.newLoop(cmd, args)
+	if err != nil || loop.Local == nil {
+		return nil, err
+	}
+	var past monitor.Monitor
+	loop.OnSample(func(s sample.Sample) {
+		if s.Death != nil {
+			past.Apply(s)
+		}
+	})
+	ctx := cmd.Context()
+	stop := start(cmd, loop)
+	select {
+	case <-loop.Local.PastTold():
+	case <-ctx.Done():
+	}
+	problems, _ := loop.Local.Daemons(ctx)
+	stop()
+	for _, problem := range problems {
+		fmt.Fprintln(cmd.ErrOrStderr(), "llmtop:", problem)
+	}
+	return past.Tick(time.Now()).Events, ctx.Err()
+}
+
+func printEvents(cmd *cobra.Command, events []monitor.Event, asJSON bool) (err error) {
+	if len(events) == 0 && !asJSON {
+		fmt.Fprintln(cmd.ErrOrStderr(), "No events. `llmtop doctor` says where llmtop can look.")
+	}
+	lines := json.NewEncoder(cmd.OutOrStdout())
+	lines.SetEscapeHTML(false)
+	for _, e := range events {
+		if asJSON {
+			err = lines.Encode(e)
+		} else {
+			_, err = fmt.Fprint(cmd.OutOrStdout(), export.Story(e))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) checkKills(ctx context.Context, loop *live.Loop, _ monitor.Snapshot) (findings []finding) {
+	if loop.Local == nil {
+		return nil
+	}
+	problems, working := loop.Local.Daemons(ctx)
+	for _, problem := range problems {
+		findings = append(findings, finding{lacks, "containers", problem, nil})
+	}
+	if working > 0 {
+		findings = append(findings, finding{works, "containers", "Docker's or Podman's API answers", nil})
+	} else if len(problems) == 0 {
+		findings = append(findings, finding{lacks, "containers", "no Docker or Podman socket was found", []string{
+			"If you use one, set DOCKER_HOST, or for Podman run: systemctl --user start podman.socket",
+		}})
+	}
+	if runtime.GOOS != "linux" {
+		return findings
+	}
+	limits := finding{works, "cgroups", "memory limits and kill counts can be read", nil}
+	if cgroup.Machine().Of(os.Getpid()).Instance() == 0 {
+		limits = finding{lacks, "cgroups", "cannot be read, so only a container's daemon tells of limits", []string{"Mount /sys/fs/cgroup."}}
+	}
+	return append(append(findings, limits), checkKillers(ctx)...)
+}
+
+func checkKillers(ctx context.Context) []finding {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	const join = "Join the group adm or systemd-journal: sudo usermod -aG adm $USER"
+	journal := finding{lacks, "journal", "cannot be read, so kills by systemd-oomd and earlyoom and a unit's log are not seen", []string{join}}
+	kernel := finding{lacks, "kernel log", `cannot be read, so a kill outside a container or unit is only "likely"`, []string{join, "Or run llmtop as root."}}
+	if _, err := os.Stat("/run/systemd/journal"); err != nil {
+		journal, kernel.fixes = finding{works, "journal", "this machine has none", nil}, []string{"Run llmtop as root."}
+	}
+	// An error leaves the findings as they are.
+	_ = logs.Journal(ctx, func(logs.Entry) {
+		journal, kernel = finding{works, "journal", "can be read", nil}, finding{works, "kernel log", "can be read in the journal", nil}
+	}, "--lines=1", "SYSLOG_IDENTIFIER="+oom.Kernel)
+	if ring, err := oom.OpenRing("/"); err == nil {
+		kernel = finding{works, "kernel log", "can be read", nil}
+		ring.Close()
+	}
+	return []finding{kernel, journal}
+}

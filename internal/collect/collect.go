@@ -24,7 +24,9 @@ type Config struct {
 	Discover bool
 	// OllamaURL is from OLLAMA_HOST, and is watched when discovering.
 	OllamaURL string
-	Devices   DeviceConfig
+	// Logs are the paths of servers' logs.
+	Logs    []string
+	Devices DeviceConfig
 }
 
 // A server whose process ended keeps its row this long, in case it comes back.
@@ -32,9 +34,10 @@ const lingerFor = 30 * time.Second
 
 // Collector is the source of this machine's samples.
 type Collector struct {
-	config  Config
-	finder  *finder
-	devices devices
+	config    Config
+	finder    *finder
+	devices   devices
+	witnesses witnesses
 
 	emitting sync.Mutex
 	emit     func(sample.Sample)
@@ -45,7 +48,11 @@ type Collector struct {
 }
 
 // New returns a collector that has read nothing yet.
-func New(config Config) *Collector { return &Collector{config: config, finder: newFinder(config)} }
+func New(config Config) *Collector {
+	c := &Collector{config: config, finder: newFinder(config)}
+	c.callWitnesses()
+	return c
+}
 
 // Emit stamps a sample with this host's name and clocks, and sends it on. It
 // does nothing unless Run is running.
@@ -71,6 +78,7 @@ func (c *Collector) Run(ctx context.Context, emit func(sample.Sample)) {
 	defer c.setEmit(nil)
 	booted, bootID := probe.Boot(ctx)
 	c.Emit(sample.Sample{Start: &sample.Start{Version: c.config.Version, Interval: c.config.Interval, Booted: booted, BootID: bootID}})
+	defer c.witnesses.start(ctx)()
 	ticker := time.NewTicker(c.config.Interval)
 	defer ticker.Stop()
 	// The first round waits only briefly, so that the screen fills at once.
@@ -86,16 +94,18 @@ func (c *Collector) Run(ctx context.Context, emit func(sample.Sample)) {
 
 // round waits a little for the polls that it starts. A slower one counts in a later round.
 func (c *Collector) round(ctx context.Context, patience time.Duration) {
-	if machine, err := probe.Machine(ctx); err == nil {
+	machine, err := probe.Machine(ctx)
+	if err == nil {
 		c.Emit(sample.Sample{Machine: &machine})
 	}
 	servers := c.reconcile(ctx, c.finder.sites())
 	c.readDevices(ctx, servers)
 	var polls sync.WaitGroup
 	for _, s := range servers {
-		c.readUsage(s)
+		c.readUsage(ctx, s, machine)
 		s.startPoll(&polls)
 	}
+	c.witnesses.brief(ctx, servers)
 	done := make(chan struct{})
 	go func() { polls.Wait(); close(done) }()
 	select {
@@ -126,10 +136,12 @@ func (c *Collector) reconcile(ctx context.Context, sites []site) []*server {
 		s.site, s.seen = at, now
 	}
 	servers = slices.DeleteFunc(servers, func(s *server) bool {
+		// A process goes by another key once a daemon names its container.
+		renamed := !s.seen.Equal(now) && s.site.main != nil && slices.ContainsFunc(sites, func(at site) bool { return at.main == s.site.main })
 		if !s.seen.Equal(now) {
 			s.site = s.site.ended()
 		}
-		if now.Sub(s.seen) < lingerFor {
+		if now.Sub(s.seen) < lingerFor && !renamed {
 			return false
 		}
 		s.stop()
@@ -140,13 +152,6 @@ func (c *Collector) reconcile(ctx context.Context, sites []site) []*server {
 	defer c.mu.Unlock()
 	c.servers = servers
 	return servers
-}
-
-func (c *Collector) readUsage(s *server) {
-	if usage, ok := usageOf(s.site.pids); ok {
-		usage.VRAM = c.vramOf(s)
-		c.Emit(sample.Sample{Server: s.key, Usage: &usage})
-	}
 }
 
 // Server is a watched server that has answered, for those who send it work.

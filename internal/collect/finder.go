@@ -1,9 +1,13 @@
 package collect
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+	"strings"
+	"sync/atomic"
 
+	"llmtop/internal/collect/fleet"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
@@ -19,6 +23,9 @@ type finder struct {
 	last     []site
 	// settled is false while a process has yet to show where it listens.
 	settled bool
+	fleet   *fleet.Fleet
+	// stale is set when a container has changed.
+	stale atomic.Bool
 }
 
 func newFinder(config Config) *finder {
@@ -42,10 +49,10 @@ func (f *finder) recognise(args, env []string) (engines.Engine, engines.Launch, 
 }
 
 func (f *finder) sites() []site {
-	if changed := f.table.Scan(); !changed && f.settled {
+	if stale, changed := f.stale.Swap(false), f.table.Scan(); !stale && !changed && f.settled {
 		return f.last
 	}
-	local := f.localSites()
+	local := f.withContainers(f.localSites())
 	var sites []site
 	taken := map[string]bool{}
 	add := func(s site) {
@@ -57,20 +64,21 @@ func (f *finder) sites() []site {
 		sites = append(sites, s)
 	}
 	named := map[*program]bool{}
+	inNamed := map[string]bool{}
 	for _, t := range f.config.Targets {
 		s := f.targetSite(t, local)
-		named[s.main] = true
+		named[s.main], inNamed[s.containerID] = true, true
 		add(s)
 	}
 	if f.config.Discover {
 		for _, s := range local {
 			// Of two processes that want one port, the later is about to fail.
-			if !named[s.main] && !taken[s.key] {
+			if (s.main != nil && !named[s.main] || s.main == nil && !inNamed[s.containerID]) && !taken[s.key] {
 				add(s)
 			}
 		}
 		if url := f.config.OllamaURL; url != "" {
-			if s := f.targetSite(Target{URL: url}, local); s.main == nil && !taken[s.key] {
+			if s := f.targetSite(Target{URL: url}, local); s.main == nil && s.container == nil && !taken[s.key] {
 				add(s)
 			}
 		}
@@ -124,12 +132,22 @@ func (f *finder) localSites() []site {
 
 // targetSite ties a target to the process that serves it, if that is on this machine.
 func (f *finder) targetSite(t Target, local []site) site {
+	if name, ok := strings.CutPrefix(t.URL, "docker://"); ok {
+		s := f.namedContainerSite(name, local)
+		s.key, s.name = cmp.Or(t.Name, name), cmp.Or(t.Name, s.name)
+		s.endpoint.Key, s.endpoint.Insecure = t.Key, s.endpoint.Insecure || t.Insecure
+		f.settled = f.settled && !s.pending
+		return s
+	}
 	at := placeOf(t.URL)
 	s := site{}
-	if i := slices.IndexFunc(local, func(l site) bool { return l.endpoint.URL != "" && serves(l, at) }); i >= 0 {
+	if i := slices.IndexFunc(local, func(l site) bool { return l.endpoint.URL != "" && l.endpoint.Dial == nil && serves(l, at) }); i >= 0 {
 		s = local[i]
 	} else if at.loopback() {
-		s.pids = f.owners.tree(f.table, at.port)
+		if s.pids = f.owners.tree(f.table, at.port); s.pids != nil {
+			owner, _ := f.table.Get(s.pids[0])
+			s.home = f.homeOf(owner, f.fleet.Containers())
+		}
 	}
 	s.key, s.name, s.label = sample.Clean(at.key()), t.Name, sample.Clean(at.label())
 	if t.Name != "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"reflect"
 	"slices"
 	"syscall"
@@ -47,6 +48,7 @@ type poller struct {
 	gate gate
 
 	meters map[string]*meter
+	tally  *tally
 	shapes shapes
 }
 
@@ -61,8 +63,10 @@ func (p *poller) move(at site) {
 	if p.client == nil || at.instance() != p.site.instance() || at.endpoint.URL != p.site.endpoint.URL {
 		p.client, p.watcher, p.answered, p.due, p.gate = engines.NewClient(at.endpoint), nil, false, true, gate{}
 		p.keepMeters(nil)
-		if at.main != nil {
-			p.engine, p.watcher = at.main.engine, at.main.engine.Watch(p.client)
+		p.tally = nil
+		p.server.wasReady.Store(false)
+		if engine := at.engine(); engine != nil {
+			p.engine, p.watcher = engine, engine.Watch(p.client)
 			p.status = sample.Status{} // a new run's status is news even if it reads the same
 		}
 	}
@@ -73,6 +77,9 @@ func (p *poller) move(at site) {
 func (p *poller) announce() {
 	at := p.site
 	found := sample.Found{Name: at.label, URL: sample.Clean(at.endpoint.URL), Local: len(at.pids) > 0, Instance: at.instance(), Notes: at.notes}
+	if found.Container, found.Unit = at.containerName(), at.unit; at.endpoint.Dial != nil {
+		found.URL = "" // out here it would lead to something else
+	}
 	if p.engine != nil {
 		found.Engine = p.engine.Name()
 		found.Name = found.Engine + " " + at.label
@@ -86,6 +93,9 @@ func (p *poller) announce() {
 
 func (p *poller) poll(ctx context.Context, next poll) {
 	p.move(next.site)
+	if p.site.pending {
+		return
+	}
 	if p.site.problem != "" {
 		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.site.problem})
 		return
@@ -172,7 +182,7 @@ func (p *poller) readStatus(ctx context.Context) {
 	case local && errors.Is(err, context.DeadlineExceeded) && p.gate.stirred(p.site.pids) && p.gate.load > workingLoad:
 		p.due = true
 		p.publish(ctx, p.tie(p.whileBusy()))
-	case local && !p.answered && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT)):
+	case p.site.instance() != "" && !p.answered && p.starting(err):
 		p.publish(ctx, sample.Status{Health: sample.Loading})
 	default:
 		if !local { // another kind of server may come up in its place
@@ -180,6 +190,16 @@ func (p *poller) readStatus(ctx context.Context) {
 		}
 		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.client.Explain(err)})
 	}
+}
+
+// starting reports whether an error is that of a server which has yet to listen.
+func (p *poller) starting(err error) bool {
+	// A published port takes the connection, and drops it.
+	dropped := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
+	if c := p.site.container; c != nil && !c.HostNetwork && dropped {
+		return time.Since(c.Started) < 10*time.Minute
+	}
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT)
 }
 
 // whileBusy is the status of a server that is too hard at work to give one.
@@ -191,6 +211,9 @@ func (p *poller) whileBusy() sample.Status {
 }
 
 func (p *poller) ask(ctx context.Context) (sample.Status, error) {
+	if p.site.endpoint.URL == "" {
+		return p.inferStatus(ctx), nil
+	}
 	patience := firstPatience
 	if p.answered {
 		if patience = laterPatience; p.site.main == nil && p.anyWork() {
@@ -244,6 +267,9 @@ func (p *poller) publish(ctx context.Context, status sample.Status) {
 		return
 	}
 	p.status = status
+	if status.Health == sample.Ready {
+		p.server.wasReady.Store(true)
+	}
 	p.emit(sample.Sample{Status: &status})
 	p.readShapes(ctx)
 }

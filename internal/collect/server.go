@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"llmtop/internal/collect/logbook"
 )
 
 // server is the round's handle on one watched server. Its poller runs apart, so
@@ -14,6 +16,13 @@ type server struct {
 	// site and seen belong to the round's goroutine.
 	site site
 	seen time.Time
+	// So do its limit, and its log with the process that it was looked for in.
+	limits limits
+	log    *logbook.Book
+	logged *program
+
+	names    names
+	wasReady atomic.Bool
 
 	polls   chan poll
 	polling atomic.Bool

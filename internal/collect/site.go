@@ -2,6 +2,7 @@ package collect
 
 import (
 	"slices"
+	"time"
 
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
@@ -22,6 +23,11 @@ type site struct {
 	pids    []int
 	workers []*program
 	notes   []sample.Note
+	home
+	// innerPort is where it listens in a container's own network.
+	innerPort int
+	// pending is set until a daemon has said whether the container exists.
+	pending bool
 }
 
 // program is a process of an engine.
@@ -31,18 +37,37 @@ type program struct {
 	launch engines.Launch
 	// url is set once the process is known to listen there.
 	url string
+	// began is when it started, and noticed when it was first seen in a container with no name.
+	began, noticed time.Time
 }
 
 func (s site) instance() string {
-	if s.main == nil {
-		return ""
+	if s.main != nil {
+		return s.main.Instance()
 	}
-	return s.main.Instance()
+	if c := s.container; c != nil && c.Running && !c.Visible {
+		return c.Started.Format(time.RFC3339Nano)
+	}
+	return ""
+}
+
+// engine is known without asking where a command line tells it.
+func (s site) engine() engines.Engine {
+	if s.main != nil {
+		return s.main.engine
+	}
+	if s.container != nil {
+		return s.container.Engine
+	}
+	return nil
 }
 
 // ended is the site after its process has gone.
 func (s site) ended() site {
-	return site{key: s.key, name: s.name, label: s.label, endpoint: s.endpoint, problem: "its process has ended"}
+	return site{
+		key: s.key, name: s.name, label: s.label, endpoint: s.endpoint, problem: "its process has ended",
+		home: home{container: s.container, containerID: s.containerID, unit: s.unit, owns: s.owns},
+	}
 }
 
 func (s site) sameWorkers(other site) bool { return slices.Equal(s.workers, other.workers) }

@@ -10,9 +10,9 @@ import (
 )
 
 // sourceFor is the way to read a worker directly.
-func sourceFor(worker *program) (source, error) {
+func (p *poller) sourceFor(worker *program) (source, error) {
 	if !probe.SameNetwork(worker.PID) {
-		return nil, errors.New("it is in another network namespace")
+		return p.innerSource(worker)
 	}
 	if worker.launch.Meter == engines.MeterSegments {
 		connections := func() ([]probe.Socket, error) { return probe.Connections(worker.launch.Port) }
@@ -21,8 +21,13 @@ func sourceFor(worker *program) (source, error) {
 		}
 		return &segments{connections: connections, instance: worker.Instance()}, nil
 	}
-	client := engines.NewClient(engines.Endpoint{URL: worker.flagURL()})
-	return &workerServer{watched: watched{watcher: worker.engine.Watch(client), client: client}, instance: worker.Instance()}, nil
+	return newWorkerServer(worker, engines.Endpoint{}), nil
+}
+
+func newWorkerServer(worker *program, at engines.Endpoint) source {
+	at.URL = worker.flagURL()
+	client := engines.NewClient(at)
+	return &workerServer{watched: watched{watcher: worker.engine.Watch(client), client: client}, instance: worker.Instance()}
 }
 
 // watched asks an engine's watcher.

@@ -32,7 +32,18 @@ func (p *poller) tie(status sample.Status) sample.Status {
 				m.File = filepath.Join(dir, m.File)
 			}
 		}
+		if c := p.site.container; c != nil && main == nil && c.Engine != nil && !status.Several {
+			m.Settings = &c.Launch.Settings
+		}
+		if m.File != "" && p.site.endpoint.URL != "" {
+			p.server.names.learn(m.File, m.Name)
+		}
+		// A log does not say which model a line is about.
+		logged := p.site.container != nil && len(status.Models) == 1 && m.Health == sample.Ready && !m.Metered &&
+			(status.Several && main == nil || !status.Several && p.site.endpoint.URL == "")
 		switch {
+		case logged && p.site.container.Log.TellsTokens():
+			meters[m.Name] = p.logMeter(m)
 		case m.Metered:
 			meters[m.Name] = p.serverMeter(*m, runner)
 		case !status.Several || m.Health != sample.Ready:
@@ -121,7 +132,7 @@ func (p *poller) workerMeter(model *sample.Model, runner *program) *meter {
 	}
 	m := p.meters[model.Name]
 	if m == nil || m.worker != runner {
-		source, err := sourceFor(runner)
+		source, err := p.sourceFor(runner)
 		if err != nil {
 			return note("Its runner cannot be read: " + err.Error() + ".")
 		}

@@ -6,8 +6,12 @@ import (
 	"llmtop/internal/sample"
 )
 
-// A running request is logged every three seconds, once it has 100 tokens.
-const logOverdue = 5 * time.Second
+const (
+	// A running request is logged every three seconds, once it has 100 tokens.
+	logOverdue = 5 * time.Second
+	// No more than this is put down to a longer context between two lines.
+	mostSlowing = 1.4
+)
 
 // LogMeter derives a server's activity from its log. Its zero value is ready.
 type LogMeter struct {
@@ -15,15 +19,20 @@ type LogMeter struct {
 	current                          int64
 	generated, prompt, promptSeconds float64
 	read                             time.Time
+	// slowing is how many seconds longer a token takes for each one before it.
+	slowing float64
 }
 
 type logged struct {
 	slot, prompt, tokens int64
-	// tokS is its last known pace, which held from "from" on.
-	tokS            float64
+	// first and last are its pace between lines. It has been decoding since "from".
+	first, last     stretch
 	from, at, ended time.Time
 	timed           bool
 }
+
+// stretch is the pace of some tokens, and the number of the one in their middle.
+type stretch struct{ tokS, middle float64 }
 
 // Add takes the log's next line.
 func (m *LogMeter) Add(at time.Time, line LogLine) {
@@ -32,7 +41,7 @@ func (m *LogMeter) Add(at time.Time, line LogLine) {
 	}
 	switch line.Kind {
 	case LogLoading, LogWorkerEnded:
-		m.requests = nil
+		m.requests, m.slowing = nil, 0
 	case LogBegan:
 		if old := m.request(at); old.tokens > 0 {
 			old.ended = at
@@ -73,12 +82,21 @@ func (m *LogMeter) advance(r *logged, at time.Time, tokens int64, seconds float6
 	}
 	switch gap := at.Sub(r.at); {
 	case r.tokens == 0 && seconds > 0:
-		r.tokS, r.from = float64(tokens)/seconds, at.Add(-time.Duration(seconds*float64(time.Second)))
+		r.first, r.from = stretch{float64(tokens) / seconds, float64(tokens) / 2}, at.Add(-time.Duration(seconds*float64(time.Second)))
+		r.last = r.first
 	case r.tokens > 0 && gap > time.Second/2:
-		r.tokS = float64(tokens-r.tokens) / gap.Seconds()
+		if r.last = (stretch{float64(tokens-r.tokens) / gap.Seconds(), float64(tokens+r.tokens) / 2}); r.first.tokS > 0 {
+			m.slowing = max(0, (1/r.last.tokS-1/r.first.tokS)/(r.last.middle-r.first.middle))
+		}
 	}
 	m.generated += float64(tokens - r.tokens)
 	r.tokens, r.at = tokens, at
+}
+
+// pace carries a request's last one forward: each token attends to all before it, and so takes a little longer.
+func (m *LogMeter) pace(r *logged, at time.Time) float64 {
+	further := max(0, float64(r.tokens)+r.last.tokS*at.Sub(r.at).Seconds()-r.last.middle)
+	return r.last.tokS / min(1+m.slowing*further*r.last.tokS, mostSlowing)
 }
 
 // Read returns the activity since the last Read. Its pace is unknown while a
@@ -92,9 +110,10 @@ func (m *LogMeter) Read(now time.Time) sample.Activity {
 		until := r.ended
 		if until.IsZero() {
 			running, until, left = running+1, now, append(left, r)
-			known = known && r.tokS > 0 && now.Sub(r.at).Seconds() < logOverdue.Seconds()+2/r.tokS
+			known = known && r.last.tokS > 0 && now.Sub(r.at).Seconds() < logOverdue.Seconds()+2/r.last.tokS
 		}
-		tokens += r.tokS * max(0, min(until.Sub(m.read), until.Sub(r.from))).Seconds()
+		span := max(0, min(until.Sub(m.read), until.Sub(r.from)))
+		tokens += m.pace(r, until.Add(-span/2)) * span.Seconds()
 	}
 	a := sample.Activity{
 		Estimated: true, Running: &running, Generated: new(m.generated), Prompt: new(m.prompt), PromptSeconds: new(m.promptSeconds),

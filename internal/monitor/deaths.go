@@ -1,19 +1,197 @@
 package monitor
 
-import "llmtop/internal/sample"
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"llmtop/internal/monitor/inquest"
+	"llmtop/internal/sample"
+)
+
+const (
+	// A post-mortem looks back this far, and at this many lines of the log.
+	lookBack  = time.Minute
+	tailLines = 20
+	// The witnesses of a runner's end get this long to come forward.
+	witnessTime = 2 * time.Second
+)
 
 // deaths is what a host remembers of kills, and of memory on its way to one.
-type deaths struct{}
+type deaths struct {
+	// records outlive their servers, since a kill can be told after a row has gone.
+	records map[string]*record
+}
 
-func (h *host) applyDeath(sample.Sample) (urgent bool) { return false }
+type record struct {
+	inquest inquest.Inquest
+	name    string
+	moments []moment
+	// lost are the runners that went without a word.
+	lost []Event
+	risk risk
+}
 
-func (h *host) closeDeaths() {}
+// moment is what a server was doing at the end of a round.
+type moment struct {
+	at     time.Time
+	usage  *sample.Usage
+	state  State
+	models []doing
+}
+
+type doing struct {
+	sample.Model
+	busy *int64
+}
+
+func (h *host) record(key string) *record {
+	if h.deaths.records == nil {
+		h.deaths.records = map[string]*record{}
+	}
+	if h.deaths.records[key] == nil {
+		h.deaths.records[key] = &record{}
+	}
+	return h.deaths.records[key]
+}
+
+// restartDeaths keeps only what a new collector will tell again.
+func (h *host) restartDeaths() {
+	for _, r := range h.deaths.records {
+		r.inquest.Reopen()
+		r.moments, r.lost, r.risk = nil, nil, risk{}
+	}
+}
+
+func (h *host) closeDeaths() {
+	for _, s := range h.servers {
+		r := h.record(s.key)
+		r.name = s.found.Name
+		old := slices.IndexFunc(r.moments, func(m moment) bool { return h.wall.Sub(m.at) < lookBack+witnessTime })
+		if old < 0 {
+			old = len(r.moments)
+		}
+		r.moments = append(slices.Delete(r.moments, 0, old), s.moment())
+		r.lost = slices.DeleteFunc(r.lost, func(e Event) bool {
+			due := h.wall.Sub(e.Time) >= witnessTime
+			if due && !r.inquest.Explains(e.Time) {
+				h.raise(e)
+			}
+			return due
+		})
+		r.risk.closeRound(s)
+	}
+}
+
+func (s *server) moment() moment {
+	now := moment{at: s.host.wall, usage: s.freshUsage(), state: Idle}
+	if s.status.Health != sample.Ready {
+		now.state = State(cmp.Or(s.status.Health, sample.Down))
+		return now
+	}
+	for _, m := range s.models {
+		d := doing{Model: m.Model}
+		if m.Metered && m.meter.last != nil {
+			d.busy = new(running(m.meter.last))
+		}
+		switch {
+		case now.state == Busy, m.Health == sample.Down:
+		case m.Health != sample.Ready:
+			now.state = State(m.Health)
+		case d.busy == nil:
+			now.state = Up
+		case *d.busy > 0 || m.meter.shown.worked || m.meter.shown.blocked:
+			now.state = Busy
+		}
+		now.models = append(now.models, d)
+	}
+	return now
+}
+
+func (h *host) applyDeath(s sample.Sample) (urgent bool) {
+	r := h.record(s.Server)
+	for _, c := range r.inquest.Hear(s.Death) {
+		e := r.tell(c, *s.Death)
+		if s.Server != "" {
+			e.ServerID = new(h.name + "/" + s.Server)
+		}
+		h.raise(e)
+		urgent = !s.Death.Past
+	}
+	return urgent
+}
+
+func (r *record) tell(c *inquest.Case, d sample.Death) Event {
+	p := &PostMortem{Restarts: d.Restarts, Memory: []MemoryPoint{}, Flags: []string{}, LogTail: []string{}}
+	if earliest, vague := c.Earliest(); vague {
+		p.Earliest = new(stamp(earliest))
+	} else {
+		r.recall(c.At(), &d, p)
+	}
+	if d.Loading {
+		p.State = new(Loading)
+	}
+	if d.Settings != nil {
+		p.Flags = append(p.Flags, d.Settings.Flags...)
+		if context := d.Settings.Context; context != nil && *context > 0 {
+			p.ContextTokens = context
+		}
+	}
+	report := c.Report(&d, p.ContextTokens)
+	p.Victim, p.KernelLines = report.Victim, report.KillerLines
+	if report.LimitBytes > 0 {
+		p.LimitBytes = &report.LimitBytes
+	}
+	e := Event{
+		Time: c.At(), Kind: map[inquest.Cause]Kind{inquest.Memory: OOMKill, inquest.GPUMemory: GPUOOM, inquest.Crash: Crash}[c.Cause()],
+		Model: text(d.Model), Evidence: report.Evidence, Advice: text(report.Advice), PostMortem: p,
+		Message: cmp.Or(d.Container, r.name, d.Unit, d.Engine, "a server") + ": " + report.Message,
+	}
+	if !c.Certain() {
+		e.Confidence = Likely
+	}
+	return e
+}
+
+// recall adds what was seen in the minute before a death.
+func (r *record) recall(at time.Time, d *sample.Death, p *PostMortem) {
+	for _, line := range d.Log {
+		if line.At.Sub(at) < time.Second {
+			p.LogTail = append(p.LogTail, line.Text)
+		}
+	}
+	p.LogTail = p.LogTail[max(0, len(p.LogTail)-tailLines):]
+	var last moment
+	for _, m := range r.moments {
+		if m.at.After(at) || at.Sub(m.at) > lookBack {
+			continue
+		}
+		if m.usage != nil {
+			p.Memory = append(p.Memory, MemoryPoint{stamp(m.at), m.usage.Memory, m.usage.Anonymous})
+		}
+		if m.state != Down {
+			last = m
+		}
+	}
+	if last.state == "" || d.Loading {
+		return
+	}
+	p.State = &last.state
+	for _, m := range last.models {
+		if m.Name == d.Model || d.Model == "" && len(last.models) == 1 {
+			d.Model, d.Settings = m.Name, cmp.Or(d.Settings, m.Settings)
+			p.ContextTokens, p.SlotsBusy, p.SlotsTotal = m.Context, m.busy, m.Slots
+		}
+	}
+}
 
 func (s *server) wentDown(problem string) { s.raise(WentDown, "", "is down: "+problem) }
 
+// runnerGone waits to see whether a witness knows better.
 func (s *server) runnerGone(m *model) {
-	s.raise(Crash, m.Name, "lost the runner of "+m.Name+", which it still lists")
+	r := s.host.record(s.key)
+	r.lost = append(r.lost, Event{
+		Time: s.host.wall, Kind: Crash, ServerID: new(s.id()), Model: text(m.Name),
+		Message: s.found.Name + " lost the runner of " + m.Name + ", which it still lists",
+	})
 }
-
-// describeRisk runs last on a server's first entry.
-func (s *server) describeRisk(*Server) {}

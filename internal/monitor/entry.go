@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"cmp"
+	"time"
 
 	"llmtop/internal/sample"
 )
@@ -127,9 +128,17 @@ func poolUsed(slots []Slot, settings *sample.Settings) *float64 {
 // A reading this many rounds old is of processes that have ended.
 const usageRounds = 2
 
+func (s *server) freshUsage() *sample.Usage {
+	// A daemon takes up to a second to answer, however short the rounds are.
+	if s.host.now-s.usageAt > usageRounds*max(s.host.interval, time.Second) {
+		return nil
+	}
+	return s.usage
+}
+
 func (s *server) describeUsage(e *Server) {
-	u := s.usage
-	if u == nil || s.host.now-s.usageAt > usageRounds*s.host.interval {
+	u := s.freshUsage()
+	if u == nil {
 		return
 	}
 	e.CPUPercent, e.MemoryBytes = s.cpuPercent, &u.Memory

@@ -40,10 +40,14 @@ type Event struct {
 	Evidence   []string    `json:"evidence"`
 	Advice     *string     `json:"advice"`
 	PostMortem *PostMortem `json:"post_mortem"`
+	// SecondsLeft is a memory warning's estimate of the time until a kill.
+	SecondsLeft *float64 `json:"seconds_left"`
 }
 
 // PostMortem is what is known of a death.
 type PostMortem struct {
+	// Earliest is set where only a count or a flag tells of it: it happened between then and the event's time.
+	Earliest *time.Time `json:"earliest"`
 	// Victim names the process that died.
 	Victim     string `json:"victim"`
 	LimitBytes *int64 `json:"limit_bytes"`

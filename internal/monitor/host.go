@@ -81,6 +81,7 @@ func (h *host) start(s sample.Sample) {
 		return
 	}
 	h.started, h.servers, h.machine, h.cpuPercent = s.Time, nil, nil, nil
+	h.restartDeaths()
 	if s.Start.Interval > 0 {
 		h.interval = s.Start.Interval
 	}

@@ -89,7 +89,7 @@ func (m *meter) read(a *sample.Activity, at time.Duration) (restarted bool) {
 		m.progressAt, m.promptFrom = at, at
 	}
 	w := m.between(before, a, span)
-	if w.tokens > 0 || w.prompt > 0 || growth(before.SlotSteps, a.SlotSteps) > 0 || running(a) == 0 || running(before) == 0 {
+	if w.tokens > 0 || w.prompt > 0 || a.Pace != nil || growth(before.SlotSteps, a.SlotSteps) > 0 || running(a) == 0 || running(before) == 0 {
 		m.progressAt = at
 	}
 	if !m.prompting(a) {
@@ -198,6 +198,10 @@ func (m *meter) countGenerated(before, a *sample.Activity, steps []progress, w *
 		finished = growth(&before.Finished.Value, &a.Finished.Value)
 	}
 	switch {
+	case a.Pace != nil:
+		add(&m.totals.generated, growth(before.Generated, a.Generated))
+		w.tokens, w.guessed, w.blind = growth(new(0.0), a.Pace.Tokens), true, a.Pace.Tokens == nil
+		return
 	case a.Generated != nil:
 		w.tokens, w.guessed = growth(before.Generated, a.Generated), a.Estimated
 		m.totals.estimated = m.totals.estimated || a.Estimated

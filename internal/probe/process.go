@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
 )
 
 // Process is a running program.
@@ -141,4 +143,16 @@ func (t *Table) list(want func(Process) bool) []Process {
 		return a.PID - b.PID
 	})
 	return found
+}
+
+// Alive is false from the moment that a process begins to give up its memory, which can take seconds.
+func Alive(pid int) bool { return holdsMemory(pid) }
+
+// Began is when a process started, or the zero time.
+func Began(pid int) time.Time {
+	ms, err := (&process.Process{Pid: int32(pid)}).CreateTime()
+	if err != nil {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).Add(-time.Second) // the time of boot is known only to a second
 }

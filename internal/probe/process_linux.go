@@ -166,3 +166,8 @@ func kibField(status []byte, key string) *int64 {
 	value, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
 	return new(number(value) << 10)
 }
+
+func holdsMemory(pid int) bool {
+	s, ok := readStat(pid)
+	return ok && !s.dead && s.rss > 0
+}

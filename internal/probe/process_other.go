@@ -66,3 +66,8 @@ func ReadUse(pid int) (Use, bool) {
 	cpu, _ := CPUTime(pid)
 	return Use{CPU: cpu, Resident: int64(memory.RSS)}, true
 }
+
+func holdsMemory(pid int) bool {
+	_, ok := readProcess(pid)
+	return ok
+}

@@ -162,6 +162,6 @@ func cgroupID(pid int) uint64 {
 // closed to other users, but each namespace has its own inodes under net/.
 func SameNetwork(pid int) bool {
 	theirs, err := os.Stat(procPath(pid, "net/dev"))
-	ours, errOurs := os.Stat("/proc/self/net/dev")
+	ours, errOurs := os.Stat("/proc/thread-self/net/dev") // the main thread can be in a container's
 	return err != nil || errOurs != nil || os.SameFile(theirs, ours)
 }

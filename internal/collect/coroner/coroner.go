@@ -107,6 +107,8 @@ type file struct {
 	instance uint64
 	kills    int64
 	read     time.Time
+	// rose is when it was last seen to rise.
+	rose time.Time
 }
 
 // New returns a coroner that is yet to Run.
@@ -168,9 +170,12 @@ func (c *Coroner) Run(ctx context.Context, containers *fleet.Fleet) {
 			journal = nil
 		case <-daemons:
 			daemons = nil
-			wait(ctx, settleTime/4) // for the containers to become subjects
 		case <-patience.Done():
 		}
+	}
+	select {
+	case <-c.looks: // the first subjects
+	case <-ctx.Done():
 	}
 	c.look()
 	c.gather(ctx, kills)

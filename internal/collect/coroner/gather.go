@@ -154,7 +154,10 @@ func (d *dossier) hearCgroup(g *gathering) {
 	count, ok := d.Group.Kills()
 	if ok = ok && d.instance != 0 && d.Group.Instance() == d.instance; ok {
 		d.readLimit()
-		d.spared = count <= d.kills
+		if count > d.kills {
+			d.rose = g.now
+		}
+		d.spared = g.now.Sub(d.rose) > claimTime
 		since := d.read
 		// Had it been earlier, the machine's count would have shown it.
 		if recent := g.now.Add(-2 * longestSleep); since.Before(recent) && since.After(g.began) && g.counter != nil {

@@ -39,7 +39,7 @@ type file struct {
 	dated time.Time
 }
 
-// NewShelf follows the files at these paths, also before they exist.
+// NewShelf follows the files at these paths.
 func NewShelf(all []engines.Engine, alarm func(), paths []string) *Shelf {
 	s := &Shelf{engines: all, alarm: alarm, began: time.Now(), units: map[string]*Book{}}
 	for _, path := range paths {
@@ -95,7 +95,7 @@ func (s *Shelf) Read() {
 	files := slices.Clone(s.files)
 	s.mu.Unlock()
 	for _, f := range files {
-		// A file that is missing may come, and doctor tells of one that cannot be read.
+		// A file that is missing is being rotated.
 		_ = f.Read(func(changed time.Time, text string) { f.book.Add(s.timeOf(f, changed, text), text) })
 		f.read = true
 	}

@@ -100,7 +100,7 @@ func TestMeterOnARealLog(t *testing.T) {
 			}
 		}
 		// After its first 100 tokens it made 400 in 22.9 s.
-		if mean := sum / known; math.Abs(mean/(400/22.9)-1) > 0.2 || unknown > 5 {
+		if mean := sum / known; math.Abs(mean/(400/22.9)-1) > 0.1 || unknown > 5 {
 			t.Errorf("a mean of %.1f tok/s, and %v rounds unknown", mean, unknown)
 		}
 		meter.Read(round)

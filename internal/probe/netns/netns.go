@@ -76,4 +76,3 @@ func counter(path, group, name string) (int64, bool) {
 	}
 	return 0, false
 }
-

@@ -1,0 +1,212 @@
+package collect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"sync"
+
+	"llmtop/internal/collect/logbook"
+	"llmtop/internal/engines"
+	"llmtop/internal/probe"
+	"llmtop/internal/probe/netns"
+	"llmtop/internal/sample"
+)
+
+// This file reads a server, or a runner, whose port lies in a container's own network.
+
+// innerSource picks the best way in that our rights allow.
+func (p *poller) innerSource(worker *program) (source, error) {
+	switch {
+	case netns.CanEnter(worker.PID) && worker.launch.Meter == engines.MeterSegments:
+		return &segments{instance: worker.Instance(), connections: func() (sockets []probe.Socket, err error) {
+			err = netns.Do(worker.PID, func() error {
+				sockets, err = probe.Connections(worker.launch.Port)
+				return err
+			})
+			return sockets, err
+		}}, nil
+	case netns.CanEnter(worker.PID):
+		return newWorkerServer(worker, engines.Endpoint{Dial: netns.Dialer(worker.PID)}), nil
+	case worker.launch.Meter == engines.MeterSegments:
+		if p.tally == nil {
+			p.tally = &tally{read: (&traffic{pid: p.site.main.PID, port: p.site.innerPort}).read}
+		}
+	case p.site.container != nil:
+		if p.tally == nil {
+			p.tally = &tally{read: p.site.container.Log.Activity}
+		}
+	default:
+		return nil, errors.New("it is in a container's own network: run llmtop as root, or with access to the container's daemon")
+	}
+	return &portion{tally: p.tally, gated: true}, nil
+}
+
+// tally counts the work of all of a container's runners together.
+type tally struct {
+	mu   sync.Mutex
+	read func() sample.Activity
+	last *sample.Activity
+}
+
+// portion is one runner's part of a tally: what was counted while it was at work.
+type portion struct {
+	*tally
+	// gated is set where the runner's load is known.
+	gated                            bool
+	generated, prompt, promptSeconds float64
+	running                          int64
+}
+
+// A runner that takes less of a core has not been generating.
+const restingLoad = 0.005
+
+func (p *portion) read(_ context.Context, load float64) sample.Activity {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a := sample.Activity{Estimated: true, Running: new(int64(0))}
+	if !p.gated || load > restingLoad || p.running > 0 || p.last == nil {
+		if a = p.tally.read(); a.Problem != "" {
+			return a
+		}
+		if before := p.last; before != nil {
+			p.generated += *a.Generated - *before.Generated
+			if a.Prompt != nil {
+				p.prompt, p.promptSeconds = p.prompt+*a.Prompt-*before.Prompt, p.promptSeconds+*a.PromptSeconds-*before.PromptSeconds
+			}
+		}
+		p.last = new(a)
+	}
+	if p.running = *a.Running; p.gated && load <= restingLoad {
+		p.running = 0
+	}
+	a.Generated, a.Running = new(p.generated), new(p.running)
+	if p.last.Prompt != nil {
+		a.Prompt, a.PromptSeconds = new(p.prompt), new(p.promptSeconds)
+	}
+	return a
+}
+
+// traffic counts tokens in a whole network namespace, which needs no rights. Each
+// is one segment from the runner, and one packet more if it is streamed to a client outside.
+type traffic struct {
+	pid, port int
+	last      netns.Traffic
+	total     float64
+}
+
+func (t *traffic) read() sample.Activity {
+	now, ok := netns.ReadTraffic(t.pid)
+	before := t.last
+	if t.last = now; !ok {
+		return sample.Activity{Problem: "its container's traffic is not counted"}
+	}
+	inner := now.Loopback - before.Loopback
+	// Each connection from outside also draws two packets with no data.
+	tokens := min(inner, max(0, now.DataSegments-before.DataSegments-(now.Outward-before.Outward)+2*(now.Accepted-before.Accepted)))
+	switch {
+	case before == (netns.Traffic{}):
+		tokens = 0
+	case inner > 0 && netns.InnerClient(t.pid, t.port), inner > 3*tokens+50:
+		return sample.Activity{Problem: "other traffic in its container hides it: run llmtop as root, or update to Ollama 0.30"}
+	}
+	t.total += float64(tokens)
+	return sample.Activity{Estimated: true, Generated: new(t.total), Running: new(min(tokens, 1))}
+}
+
+// logMeter reads a model's speed from its container's log, where no process can be read for it.
+func (p *poller) logMeter(model *sample.Model) *meter {
+	m := p.meters[model.Name]
+	if m == nil {
+		m = newMeter(p, model.Name, &portion{tally: &tally{read: p.site.container.Log.Activity}})
+	}
+	m.health, model.Metered = sample.Ready, true
+	return m
+}
+
+// inferStatus stands in for the answer of a server that cannot be asked.
+func (p *poller) inferStatus(ctx context.Context) sample.Status {
+	at := p.site
+	var launch engines.Launch
+	var load logbook.Load
+	if at.container != nil {
+		launch = at.container.Launch
+		load = at.container.Log.LastLoad()
+	}
+	if at.main != nil {
+		launch = at.main.launch
+	}
+	loading := !load.Began.IsZero() && load.Done.IsZero()
+	status := sample.Status{Health: sample.Ready, Several: launch.Model == ""}
+	var files []string
+	for _, w := range at.workers {
+		files = append(files, w.launch.File)
+	}
+	if at.main == nil && load.Worker && !load.Ended {
+		files = []string{load.File}
+	}
+	for _, file := range files {
+		base := path.Base(file)
+		m := sample.Model{Name: cmp.Or(p.server.names.of(ctx, at, file), sample.Clean(base[:min(len(base), 19)])), File: file, Health: sample.Ready}
+		if loading && file == load.File {
+			m.Health = sample.Loading
+		}
+		status.Models = append(status.Models, m)
+	}
+	if !status.Several {
+		if loading {
+			status.Health = sample.Loading
+		}
+		status.Models = []sample.Model{{Name: launch.Model, Health: status.Health}}
+	}
+	return status
+}
+
+// names remembers which model each of a server's files holds.
+type names struct {
+	mu    sync.Mutex
+	known map[string]string
+}
+
+func (n *names) learn(file, name string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.known == nil || len(n.known) > 4*engines.MaxModels {
+		n.known = map[string]string{}
+	}
+	n.known[file] = name
+}
+
+// of looks a file up in the engine's catalogue, once, unless the server has named it.
+func (n *names) of(ctx context.Context, at site, file string) string {
+	n.mu.Lock()
+	name, ok := n.known[file]
+	n.mu.Unlock()
+	engine, can := at.engine().(engines.Cataloguer)
+	if ok || !can || engine.Catalogue(file) == "" {
+		return name
+	}
+	dir := engine.Catalogue(file)
+	try := func(path string, content []byte) { name = cmp.Or(name, engine.NameIn(path, content, file)) }
+	if at.main != nil {
+		files := os.DirFS("/proc/" + strconv.Itoa(at.main.PID) + "/root" + dir)
+		paths, _ := fs.Glob(files, "*/*/*/*") // another user's are closed to us
+		for _, path := range paths {
+			if info, err := fs.Stat(files, path); err == nil && info.Mode().IsRegular() && info.Size() < 64<<10 {
+				content, _ := fs.ReadFile(files, path)
+				try(path, content)
+			}
+		}
+	}
+	if c := at.container; name == "" && c != nil {
+		_ = c.Daemon.Files(ctx, c.ID, dir, try) // the name then stays unknown
+	}
+	if ctx.Err() == nil {
+		n.learn(file, name)
+	}
+	return name
+}

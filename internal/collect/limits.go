@@ -1,0 +1,106 @@
+package collect
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"llmtop/internal/collect/fleet"
+	"llmtop/internal/probe/cgroup"
+	"llmtop/internal/sample"
+)
+
+// A unit's limit can change with no sign of it.
+const limitEvery = 15 * time.Second
+
+// limits remembers a server's memory limit.
+type limits struct {
+	limit cgroup.Limit
+	has   bool
+	// of and read say for which home it was read, and when.
+	of   home
+	read time.Time
+	// asking is set while a daemon is asked for figures.
+	asking atomic.Bool
+}
+
+// readUsage sends what a server takes: as docker stats has it in a container, and else the sum of its processes.
+func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Machine) {
+	at := s.site
+	usage, ok := groupUsage(at)
+	if !ok && at.container != nil && at.container.Running && at.alone {
+		c.askUsage(ctx, s, at.container)
+		return
+	}
+	if !ok {
+		if usage, ok = usageOf(at.pids); !ok {
+			return
+		}
+	}
+	l := &s.limits
+	if l.of != at.home || time.Since(l.read) > limitEvery {
+		l.limit, l.has = at.group.Limit()
+		l.of, l.read = at.home, time.Now()
+	}
+	if l.has && (l.limit.Bytes < machine.MemoryTotal || l.limit.Group == at.group && at.owns) {
+		all := sample.Usage{Anonymous: usage.Anonymous, Swap: usage.Swap}
+		if !at.alone || l.limit.Group != at.group {
+			if m, ok := l.limit.Group.Memory(); ok {
+				all = fromMemory(m)
+			}
+		}
+		usage.Limit = limitOn(all, l.limit.Bytes, l.limit.Group.Owner())
+		swap := l.limit.Swap
+		if all.Swap != nil {
+			swap -= *all.Swap
+		}
+		usage.Limit.SwapFree = max(0, min(swap, machine.SwapTotal-machine.SwapUsed))
+	}
+	c.Emit(sample.Sample{Server: s.key, Usage: &usage})
+}
+
+func groupUsage(at site) (sample.Usage, bool) {
+	if !at.alone {
+		return sample.Usage{}, false
+	}
+	m, ok := at.group.Memory()
+	usage := fromMemory(m)
+	var timed bool
+	usage.CPU, timed = at.group.CPU()
+	return usage, ok && timed
+}
+
+func fromMemory(m cgroup.Memory) sample.Usage {
+	usage := sample.Usage{Memory: m.Used, Swap: m.Swap, MajorFaults: m.MajorFaults, Reread: m.Reread}
+	if m.Split {
+		usage.Anonymous, usage.Mapped = &m.Anonymous, &m.Mapped
+	}
+	return usage
+}
+
+func limitOn(all sample.Usage, bytes int64, of string) *sample.Limit {
+	limit := &sample.Limit{Bytes: bytes, Of: of}
+	if all.Anonymous != nil {
+		limit.Anonymous = *all.Anonymous
+	}
+	return limit
+}
+
+// askUsage does not hold up the round, since a daemon takes up to a second over it.
+func (c *Collector) askUsage(ctx context.Context, s *server, container *fleet.Container) {
+	if !s.limits.asking.CompareAndSwap(false, true) {
+		return
+	}
+	go func() {
+		defer s.limits.asking.Store(false)
+		stats, err := container.Daemon.Stats(ctx, container.ID)
+		if err != nil {
+			return
+		}
+		usage := fromMemory(stats.Memory)
+		if usage.CPU = stats.CPU; container.MemoryLimit > 0 {
+			usage.Limit = limitOn(usage, container.MemoryLimit, "container")
+		}
+		c.Emit(sample.Sample{Server: s.key, Usage: &usage})
+	}()
+}

@@ -1,0 +1,159 @@
+package monitor
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"llmtop/internal/monitor/inquest"
+	"llmtop/internal/monitor/pressure"
+	"llmtop/internal/sample"
+)
+
+const (
+	// Growth that begins again after this long a pause is warned of again.
+	rewarnAfter = time.Minute
+	// A load grows until it is done, so it is a danger only this close to the end of its room.
+	loadingShare = 0.85
+)
+
+// risk is how near a server is to running out of memory.
+type risk struct {
+	instance string
+	// limit follows all that counts toward the limit, and ram and vram what the server holds.
+	limit, ram, vram pressure.Trend
+	thrash           pressure.Thrash
+	last             *sample.Usage
+	lastAt           time.Duration
+	// growing is the last warning, which holds while grew is set.
+	growing string
+	grew    bool
+	grewAt  time.Duration
+}
+
+// threat is memory that is running out.
+type threat struct {
+	pressure.Forecast
+	what, bound string
+	room, total int64
+	cause       inquest.Cause
+}
+
+func (r *risk) closeRound(s *server) {
+	u := s.freshUsage()
+	if s.found.Instance != r.instance || u == nil {
+		*r = risk{instance: s.found.Instance}
+	}
+	if u == nil || u == r.last {
+		return
+	}
+	r.thrash.Add(r.last, u, s.usageAt-r.lastAt)
+	r.last, r.lastAt = u, s.usageAt
+
+	t, ok := r.nearest(s, u)
+	if r.grew = ok; !ok {
+		return
+	}
+	news := r.growing == "" || s.host.now-r.grewAt > rewarnAfter
+	r.grewAt = s.host.now
+	r.growing = fmt.Sprintf("%s grows by %s a minute, and will reach %s in about %s", t.what, inquest.Size(int64(60*t.BytesPerSecond)), t.bound, roughly(t.Left))
+	if news {
+		s.warn(t, r.growing)
+	}
+}
+
+// nearest is the bound that will be reached first, if any will be soon.
+func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) {
+	loading := s.moment().state == Loading
+	consider := func(trend *pressure.Trend, bytes int64, t threat) {
+		trend.Add(s.usageAt, bytes)
+		var soon bool
+		t.Forecast, soon = trend.Forecast(t.room, t.total)
+		if soon && (!found || t.Left < nearest.Left) && (!loading || float64(t.room) < (1-loadingShare)*float64(t.total)) {
+			nearest, found = t, true
+		}
+	}
+	var swapped int64
+	if u.Swap != nil {
+		swapped = *u.Swap
+	}
+	if l := u.Limit; l != nil && u.Anonymous != nil {
+		consider(&r.limit, l.Anonymous+swapped, threat{
+			what: "memory", bound: "the " + l.Of + "'s " + inquest.Size(l.Bytes) + " limit",
+			room: l.Bytes - l.Anonymous + l.SwapFree, total: l.Bytes, cause: inquest.Memory,
+		})
+	}
+	if m := s.host.machine; m != nil && u.Anonymous != nil && s.found.Local {
+		consider(&r.ram, *u.Anonymous+swapped, threat{
+			what: "memory", bound: "the end of the machine's " + inquest.Size(m.MemoryTotal),
+			room: m.MemoryTotal - m.MemoryUsed + m.SwapTotal - m.SwapUsed, total: m.MemoryTotal, cause: inquest.Memory,
+		})
+	}
+	// Servers fill a GPU on purpose as they load.
+	if gpu, held := s.fullestGPU(); held > 0 && !loading {
+		consider(&r.vram, held, threat{
+			what: "GPU memory", bound: fmt.Sprintf("the end of GPU%d's %s", gpu.Index, inquest.Size(*gpu.MemoryTotal)),
+			room: *gpu.MemoryTotal - *gpu.MemoryUsed, total: *gpu.MemoryTotal, cause: inquest.GPUMemory,
+		})
+	} else {
+		r.vram = pressure.Trend{}
+	}
+	return nearest, found
+}
+
+// fullestGPU is the one with the least room of those that the server uses, and what it holds there.
+func (s *server) fullestGPU() (fullest sample.GPU, held int64) {
+	for _, gpu := range s.host.gpus() {
+		var bytes int64
+		for _, p := range gpu.Processes {
+			if p.Server == s.key && p.Bytes != nil {
+				bytes += *p.Bytes
+			}
+		}
+		if bytes > 0 && gpu.MemoryTotal != nil && gpu.MemoryUsed != nil &&
+			(held == 0 || *gpu.MemoryTotal-*gpu.MemoryUsed < *fullest.MemoryTotal-*fullest.MemoryUsed) {
+			fullest, held = gpu, bytes
+		}
+	}
+	return fullest, held
+}
+
+func (s *server) warn(t threat, message string) {
+	setup := sample.Death{Engine: s.found.Engine, Container: s.found.Container, Unit: s.found.Unit}
+	if l := s.usage.Limit; l != nil && l.Bytes == t.total {
+		setup.Limit = l
+	}
+	var context *int64
+	if len(s.models) == 1 {
+		setup.Model, setup.Settings, context = s.models[0].Name, s.models[0].Settings, s.models[0].Context
+	}
+	s.host.raise(Event{
+		Kind: MemoryWarning, ServerID: new(s.id()), Model: text(setup.Model), Confidence: Likely,
+		Message: s.found.Name + ": " + message, SecondsLeft: new(math.Round(t.Left.Seconds())),
+		Evidence: []string{inquest.Size(max(t.room, 0)) + " are left"}, Advice: text(inquest.Advise(&setup, t.cause, context)),
+	})
+}
+
+func roughly(d time.Duration) string {
+	if d < 90*time.Second {
+		return fmt.Sprintf("%.0f s", math.Ceil(d.Seconds()))
+	}
+	return fmt.Sprintf("%.0f min", d.Minutes())
+}
+
+// describeRisk runs last on a server's first entry.
+func (s *server) describeRisk(e *Server) {
+	r := &s.host.record(s.key).risk
+	if r.grew {
+		e.Notes = append(e.Notes, sample.Note{Code: "memory_growing", Message: "Its " + r.growing + "."})
+	}
+	if r.thrash.Thrashing() && e.State != Loading {
+		how := "again and again"
+		if rate := int64(r.thrash.BytesPerSecond); rate > 0 {
+			how = "again, at " + inquest.Size(rate) + "/s"
+		}
+		e.Notes = append(e.Notes, sample.Note{
+			Code: "thrashing", Message: "Thrashing: its weights do not fit in memory and are read from disk " + how + ". Give it more, or use a smaller quant.",
+		})
+	}
+}

@@ -1,0 +1,150 @@
+package containers
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"os"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/probe"
+	"llmtop/test/lab"
+)
+
+func TestDoctorNamesTheFix(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	server := lab.StartLlama(t, lab.Options{})
+	dir := lab.TempDir(t, 0)
+	for name, mode := range map[string]os.FileMode{"closed": 0o600, "silent": 0o666} {
+		socket, err := new(net.ListenConfig).Listen(t.Context(), "unix", dir+"/"+name)
+		lab.Check(t, err)
+		defer socket.Close()
+		lab.Check(t, os.Chmod(dir+"/"+name, mode))
+	}
+	running := map[string][2]*lab.Llmtop{}
+	for host, fix := range map[string]string{
+		"unix://" + dir + "/missing": "systemctl start docker", "unix://" + dir + "/closed": "usermod -aG docker",
+		"unix://" + dir + "/silent": "systemctl restart docker", "nonsense": "unix:///path",
+	} {
+		u := lab.NewUserAs(t, stranger)
+		u.Env = append(u.Env, "DOCKER_HOST="+host)
+		running[fix] = [2]*lab.Llmtop{u.Start(t, "doctor"), u.Start(t, "watch", "--json", "--count", "1")}
+	}
+	for fix, both := range running {
+		if r := both[0].Wait(t); r.Code != 0 || !strings.Contains(r.Stdout, fix) {
+			t.Errorf("doctor does not say %q: %+v", fix, r)
+		}
+		if r := both[1].Wait(t); r.Code != 0 || !strings.Contains(r.Stdout, server.URL) {
+			t.Errorf("where the fix is %q, watch gives %+v", fix, r)
+		}
+	}
+}
+
+// llmtop reaches the daemon through a relay, which checks each request and can be cut.
+func TestOnlyReadsAndCatchesUp(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	proxy := &httputil.ReverseProxy{
+		FlushInterval: -1,
+		Rewrite:       func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" },
+		Transport:     &http.Transport{Dial: func(string, string) (net.Conn, error) { return new(net.Dialer).Dial("unix", d.Socket) }},
+		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+	}
+	var cut atomic.Bool
+	relay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			t.Errorf("llmtop sent %s %s", r.Method, r.URL)
+		}
+		if cut.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(relay.Close)
+	u := distant.user(t, d)
+	u.Env = append(u.Env, "DOCKER_HOST=tcp://"+relay.Listener.Addr().String())
+	steady := runLlama(t, d, "steady", 9001, nil, lab.Tiny)
+	w := u.Watch(t)
+	w.UntilServer(t, "the steady one", in("steady", monitor.Idle))
+	killed := func(name string, options ...string) {
+		d.Run(t, name, append(lab.Limit(60), options...), llama(t, lab.Small, "--no-mmap")...)
+		d.Do(t, "wait", name)
+	}
+	told := func(name string) {
+		w.Until(t, "the kill of "+name, func(monitor.Snapshot) bool { return len(about(name, w.Events(monitor.OOMKill))) > 0 })
+	}
+
+	d.Signal(syscall.SIGSTOP)
+	steady.Generate(t, lab.Request{Tokens: 300}).Wait(t)
+	w.UntilServer(t, "tokens while the daemon hangs", func(s monitor.Server) bool { return s.GeneratedTokens != nil && *s.GeneratedTokens > 0 })
+	d.Signal(syscall.SIGCONT)
+
+	for _, name := range []string{"missed", "forgotten"} {
+		cut.Store(true)
+		relay.CloseClientConnections()
+		if killed(name); name == "forgotten" {
+			d.Restart(t)
+		}
+		cut.Store(false)
+		told(name)
+	}
+	killed("later")
+	told("later")
+	settle(t, w, time.Now())
+	if events := w.Events(monitor.OOMKill); len(events) != 3 {
+		t.Errorf("3 kills gave %+v", events)
+	}
+}
+
+func TestHugeBinaryLog(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	d.Run(t, "loud", []string{"--network", "host", "--log-opt", "max-size=20m"}, "/bin/busybox", "sh", "-c",
+		"/bin/busybox head -c 10000000 /dev/urandom; /bin/busybox head -c 10000000 /dev/zero; echo; "+strings.Join(llama(t, lab.Tiny), " ")+
+			" & until [ -e /go ]; do /bin/busybox sleep 0.1; done; echo 'CUDA error: out of memory'; wait")
+	w := root.user(t, d).Watch(t)
+	w.UntilServer(t, "its row", in("loud", monitor.Idle))
+	d.Do(t, "exec", "loud", "/bin/busybox", "touch", "/go")
+	e := w.UntilEvent(t, monitor.GPUOOM)
+	for _, line := range e.PostMortem.LogTail {
+		if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
+			t.Errorf("the tail holds %q", line)
+		}
+	}
+}
+
+// BenchmarkUnrelatedContainers compares two llmtops at once: one with a daemon of 50 other containers, and one with no daemon.
+func BenchmarkUnrelatedContainers(b *testing.B) {
+	d := lab.StartDocker(b)
+	server := lab.StartLlama(b, lab.Options{})
+	for i := range 50 {
+		d.Run(b, fmt.Sprint("other", i), []string{"--network", "none"}, "/bin/busybox", "sleep", "3600")
+	}
+	with, without := root.user(b, d).Watch(b), lab.NewUser(b).Watch(b)
+	for _, w := range []*lab.Watch{with, without} {
+		w.UntilServer(b, "the server", func(s monitor.Server) bool { return *s.URL == server.URL })
+	}
+	cpu := func(w *lab.Watch) float64 { used, _ := probe.CPUTime(w.PID); return used.Seconds() }
+	resident := func(w *lab.Watch) float64 { use, _ := probe.ReadUse(w.PID); return float64(use.Resident) / mib }
+	a, c := cpu(with), cpu(without)
+	for b.Loop() {
+		with.Next(b)
+	}
+	b.ReportMetric((cpu(with)-a)/(cpu(without)-c), "cpu-ratio")
+	b.ReportMetric(100*(cpu(with)-a)/b.Elapsed().Seconds(), "cpu-%")
+	b.ReportMetric(resident(with), "MiB")
+	b.ReportMetric(resident(without), "MiB-without")
+}

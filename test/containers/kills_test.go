@@ -1,0 +1,211 @@
+package containers
+
+import (
+	"encoding/json"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/test/lab"
+)
+
+func pastEvents(t *testing.T, u *lab.User, kind monitor.Kind, args ...string) (events []monitor.Event) {
+	t.Helper()
+	result := u.Run(t, append([]string{"events", "--json"}, args...)...)
+	if result.Code != 0 {
+		t.Fatalf("%+v", result)
+	}
+	for line := range strings.Lines(result.Stdout) {
+		var e monitor.Event
+		if lab.Check(t, json.Unmarshal([]byte(line), &e)); e.Kind == kind {
+			events = append(events, e)
+		}
+	}
+	return events
+}
+
+func TestMainProcessKilledWhileLoading(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	watches := watchAs(t, d, root, member, distant)
+	kills := map[string]int{"plain": 1, "removed": 1, "restarted": 3}
+	for name, options := range map[string][]string{"plain": nil, "removed": {"--rm"}, "restarted": {"--restart", "on-failure:2"}} {
+		d.Run(t, name, append(lab.Limit(60), options...), llama(t, lab.Small, "--no-mmap", "--api-key", "hunter2")...)
+		lab.Until(t, name+" to end", func() bool { return d.Do(t, "ps", "--quiet") == "" })
+	}
+	now := time.Now()
+	for v, w := range watches {
+		settle(t, w, now)
+		for name, want := range kills {
+			events := about(name, w.Events(monitor.OOMKill))
+			if len(events) != want || len(about(name, w.Events(monitor.Crash))) > 0 {
+				t.Fatalf("%s, %s: %d kills gave %+v, and the crashes %+v", v, name, want, events, w.Events(monitor.Crash))
+			}
+			e := events[want-1]
+			if p := e.PostMortem; e.Confidence != monitor.Certain || !strings.Contains(e.Message, "60 MiB limit") || *p.LimitBytes != 60*mib ||
+				!strings.Contains(*e.Advice, "--no-mmap") || len(p.LogTail) == 0 || *p.Restarts != int64(want-1) || *e.Model != lab.Small.Name() {
+				t.Errorf("%s, %s: %+v\n%+v", v, name, e, p)
+			}
+			if rounds(t, w, e) > 2 {
+				t.Errorf("%s, %s: the event was late", v, name)
+			}
+		}
+		if strings.Contains(w.Stdout(), "hunter2") {
+			t.Errorf("%s shows the key", v)
+		}
+	}
+
+	// An llmtop that starts later, and has no recording.
+	delete(kills, "removed")
+	for _, v := range []viewer{root, distant} {
+		listed, first := pastEvents(t, v.user(t, d), monitor.OOMKill), v.user(t, d).Watch(t)
+		first.Next(t)
+		for name, want := range kills {
+			if a, b := len(about(name, slices.Clone(listed))), len(about(name, first.Events(monitor.OOMKill))); a != want || b != want {
+				t.Errorf("%s, %s: of %d kills, events lists %d and the first snapshot %d", v, name, want, a, b)
+			}
+		}
+	}
+	d.Restart(t) // which forgets its events
+	if text := distant.user(t, d).Run(t, "events").Stdout; strings.Count(text, "60 MiB limit") != 2 || !strings.Contains(text, "OOMKilled") {
+		t.Errorf("from the containers' states alone:\n%s", text)
+	}
+}
+
+func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
+	lab.EachOllama(t, func(t *testing.T, r lab.Release) {
+		if !lab.Isolated(t) {
+			return
+		}
+		d := lab.StartDocker(t)
+		client := d.RunOllama(t, "ollama", r, lab.Limit(280), lab.Small)
+		watches := watchAs(t, d, root, member, distant, outsider)
+		for range 2 {
+			status, body := client.Post(t, "/api/generate", `{"model":"`+client.Model+`","prompt":"PRIVATE","stream":false,"options":{"num_ctx":32768,"use_mmap":false}}`)
+			if status != 500 {
+				t.Fatalf("the runner lived: %d %s", status, body)
+			}
+			settle(t, watches[root], time.Now().Add(-2*time.Second))
+		}
+		now := time.Now()
+		for v, w := range watches {
+			settle(t, w, now)
+			events := about(strings.SplitN(w.Seen[len(w.Seen)-1].Servers[0].ID, "/", 2)[1], w.Events(monitor.OOMKill))
+			if len(events) != 2 || len(w.Events(monitor.Crash)) > 0 {
+				t.Fatalf("%s: 2 kills gave %+v, and the crashes %+v", v, events, w.Events(monitor.Crash))
+			}
+			e := events[1]
+			if !strings.Contains(e.Message, "runner killed at the container's 280 MiB limit") || len(e.PostMortem.Memory) == 0 || rounds(t, w, e) > 2 {
+				t.Errorf("%s: %+v\n%+v", v, e, e.PostMortem)
+			}
+			tail := strings.Join(e.PostMortem.LogTail, "\n")
+			if v != outsider && (!strings.Contains(*e.Advice, "32768") || tail == "" || strings.Contains(tail, "/api/ps")) || strings.Contains(w.Stdout(), "PRIVATE") {
+				t.Errorf("%s: %s\n%s", v, *e.Advice, tail)
+			}
+		}
+		for _, v := range []viewer{root, member, distant} {
+			if events := about("ollama", pastEvents(t, v.user(t, d), monitor.OOMKill)); len(events) != 2 {
+				t.Errorf("%s, later: 2 kills gave %+v", v, events)
+			}
+		}
+
+		// Docker's OOMKilled stays up from the runner's kill, and the exit code is 137 too.
+		d.Do(t, "kill", "ollama")
+		now = time.Now()
+		for v, w := range watches {
+			before := len(w.Events(monitor.OOMKill))
+			if settle(t, w, now); len(w.Events(monitor.OOMKill)) != before {
+				t.Errorf("%s takes docker kill for a kill by the kernel", v)
+			}
+		}
+	})
+}
+
+// Its cgroup goes with the container, so only the machine's count is left.
+func TestKillSeenWithNoRightsIsLikely(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	runLlama(t, d, "llm", 9001, append(lab.Limit(200), "--shm-size", "1g"), lab.Small, "--no-mmap", "-c", "256")
+	w := outsider.user(t, d).Watch(t)
+	id := w.UntilState(t, monitor.Idle).ID
+	d.Do(t, "exec", "--detach", "llm", "/bin/busybox", "dd", "if=/dev/zero", "of=/dev/shm/hoard", "bs=64k")
+	d.Do(t, "wait", "llm")
+	settle(t, w, time.Now())
+	events := about(strings.SplitN(id, "/", 2)[1], w.Events(monitor.OOMKill))
+	if len(events) != 1 || !strings.Contains(events[0].Message, "200 MiB limit") || (events[0].Confidence == monitor.Likely) != strings.Contains(events[0].Message, "probably") {
+		t.Fatalf("got %+v", events)
+	}
+	t.Log(events[0].Message, events[0].Evidence)
+}
+
+func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	runLlama(t, d, "signalled", 9001, lab.Limit(300), lab.Tiny)
+	watches := watchAs(t, d, root, member, distant)
+	lab.Check(t, syscall.Kill(d.MainPID(t, "signalled"), syscall.SIGKILL))
+	d.Run(t, "failed", lab.Limit(300), lab.NewestLlama.Path(t), "-m", "/missing.gguf")
+	d.Do(t, "wait", "failed")
+	now := time.Now()
+	for v, w := range watches {
+		settle(t, w, now)
+		for name, words := range map[string]string{"signalled": "SIGKILL", "failed": "code 1"} {
+			crashes := about(name, w.Events(monitor.Crash))
+			if len(about(name, w.Events(monitor.OOMKill))) > 0 || len(crashes) != 1 || !strings.Contains(crashes[0].Message, words) {
+				t.Errorf("%s, %s: kills %+v, crashes %+v", v, name, w.Events(monitor.OOMKill), crashes)
+			}
+		}
+	}
+}
+
+func TestWarningComesBeforeTheKill(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	runLlama(t, d, "llm", 9001, append(lab.Limit(250), "--shm-size", "1g"), lab.Small, "--no-mmap", "-c", "256")
+	w := root.user(t, d).Watch(t)
+	w.UntilServer(t, "it to be idle", in("llm", monitor.Idle))
+	d.Do(t, "exec", "--detach", "llm", "/bin/busybox", "sh", "-c", "while /bin/busybox head -c 2000000 /dev/zero >>/dev/shm/hoard; do /bin/busybox sleep 0.25; done")
+	w.Until(t, "the kill", func(monitor.Snapshot) bool { return len(about("llm", w.Events(monitor.OOMKill))) > 0 })
+	kill, warnings := about("llm", w.Events(monitor.OOMKill))[0], w.Events(monitor.MemoryWarning)
+	if len(warnings) != 1 || !warnings[0].Time.Before(kill.Time) || warnings[0].SecondsLeft == nil {
+		t.Fatalf("warnings: %+v", warnings)
+	}
+	t.Logf("%s; it took %v", warnings[0].Message, kill.Time.Sub(warnings[0].Time))
+	p := kill.PostMortem
+	if len(p.Memory) < 4 || *p.Memory[len(p.Memory)-1].AnonymousBytes <= *p.Memory[0].AnonymousBytes || *p.State != monitor.Idle || *p.SlotsBusy != 0 {
+		t.Errorf("post-mortem: %+v", p)
+	}
+}
+
+func TestMappedWeightsThrashAndAreNotWarnedOf(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	// A copy of its own, which no other cgroup holds in the page cache.
+	model := lab.TempDir(t, 0) + "/small.gguf"
+	lab.Check(t, exec.CommandContext(t.Context(), "dd", "if="+lab.Small.Path(t), "of="+model, "bs=1M", "conv=fsync").Run())
+	lab.Check(t, exec.CommandContext(t.Context(), "dd", "if="+model, "iflag=nocache", "count=0").Run())
+	client := runLlama(t, d, "llm", 9001, append(lab.Limit(100), "--volume", model+":/small.gguf"), lab.Small, "-m", "/small.gguf", "-c", "256", "--no-warmup")
+	w := root.user(t, d).Watch(t)
+	stream := client.Generate(t, lab.Request{Tokens: 200})
+	s := w.UntilServer(t, "thrashing", func(s monitor.Server) bool { return noted(s, "thrashing") })
+	settle(t, w, time.Now())
+	stream.Cancel()
+	if *s.MappedBytes == 0 || len(w.Events(monitor.MemoryWarning)) > 0 {
+		t.Errorf("%d bytes mapped, warnings %+v", *s.MappedBytes, w.Events(monitor.MemoryWarning))
+	}
+	w.UntilServer(t, "rest", func(s monitor.Server) bool { return s.State == monitor.Idle && !noted(s, "thrashing") })
+}
