@@ -73,7 +73,25 @@ func (s site) ended() site {
 func (s site) sameWorkers(other site) bool { return slices.Equal(s.workers, other.workers) }
 
 // workerFor finds the process that runs a model, on a server with several.
-func (s site) workerFor(m sample.Model, models int) *program {
+func (s site) workerFor(m sample.Model, models []sample.Model) *program {
+	if w := s.namedWorker(m); w != nil || m.File != "" {
+		return w
+	}
+	// The last model and the last worker belong together.
+	free, untied := slices.Clone(s.workers), 0
+	for _, other := range models {
+		w := s.namedWorker(other)
+		if free = slices.DeleteFunc(free, func(p *program) bool { return p == w }); w == nil {
+			untied++
+		}
+	}
+	if untied == 1 && len(free) == 1 {
+		return free[0]
+	}
+	return nil
+}
+
+func (s site) namedWorker(m sample.Model) *program {
 	for _, w := range slices.Backward(s.workers) {
 		if w.launch.Model == m.Name {
 			return w
@@ -83,9 +101,6 @@ func (s site) workerFor(m sample.Model, models int) *program {
 		if m.File != "" && w.launch.File == m.File {
 			return w
 		}
-	}
-	if m.File == "" && models == 1 && len(s.workers) == 1 {
-		return s.workers[0]
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func (p *poller) tie(status sample.Status) sample.Status {
 		m := &status.Models[i]
 		runner := main
 		if status.Several {
-			runner = p.site.workerFor(*m, len(status.Models))
+			runner = p.site.workerFor(*m, status.Models)
 		}
 		if runner != nil {
 			m.Settings = settingsOf(runner, main)

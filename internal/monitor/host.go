@@ -76,6 +76,9 @@ func (h *host) apply(s sample.Sample) (urgent bool) {
 
 // start forgets the last collector's readings, whose clock no longer holds.
 func (h *host) start(s sample.Sample) {
+	if h.link != "" {
+		h.raise(Event{Kind: WentUp, Message: h.name + " is back"})
+	}
 	h.link = ""
 	if s.Time.Equal(h.started) { // a recording repeats it in each file
 		return

@@ -56,7 +56,7 @@ func (r *risk) closeRound(s *server) {
 	}
 	news := r.growing == "" || s.host.now-r.grewAt > rewarnAfter
 	r.grewAt = s.host.now
-	r.growing = fmt.Sprintf("%s grows by %s a minute, and will reach %s in about %s", t.what, inquest.Size(int64(60*t.BytesPerSecond)), t.bound, roughly(t.Left))
+	r.growing = fmt.Sprintf("%s grows by %s a minute, and will reach %s in about %s", t.what, inquest.Size(int64(60*t.BytesPerSecond)), t.bound, timeLeft(t.Left))
 	if news {
 		s.warn(t, r.growing)
 	}
@@ -134,7 +134,7 @@ func (s *server) warn(t threat, message string) {
 	})
 }
 
-func roughly(d time.Duration) string {
+func timeLeft(d time.Duration) string {
 	if d < 90*time.Second {
 		return fmt.Sprintf("%.0f s", math.Ceil(d.Seconds()))
 	}

@@ -103,8 +103,6 @@ type Usage struct {
 	// Reread is cumulative: bytes of page cache that were dropped and then needed again.
 	Reread *int64 `json:"reread,omitempty"`
 	Limit  *Limit `json:"limit,omitempty"`
-	// VRAM is the memory held on each GPU.
-	VRAM []VRAM `json:"vram,omitempty"`
 }
 
 // Limit is the memory limit that a server runs under.
@@ -116,12 +114,4 @@ type Limit struct {
 	Anonymous int64 `json:"anonymous"`
 	// SwapFree is how much more could go to swap before a kill.
 	SwapFree int64 `json:"swap_free,omitempty"`
-}
-
-// VRAM is what one of a server's models holds on one GPU.
-type VRAM struct {
-	GPU int `json:"gpu"`
-	// Model is empty where the memory cannot be tied to one of several models.
-	Model string `json:"model,omitempty"`
-	Bytes int64  `json:"bytes"`
 }
