@@ -2,8 +2,6 @@ package collect
 
 import (
 	"context"
-
-	"llmtop/internal/sample"
 )
 
 // DeviceConfig says how to read GPUs and bandwidths.
@@ -17,8 +15,6 @@ type shapes struct{}
 
 // readDevices runs once a round, on the round's goroutine, where each server's site may be read.
 func (c *Collector) readDevices(context.Context, []*server) {}
-
-func (c *Collector) vramOf(*server) []sample.VRAM { return nil }
 
 // readShapes runs on the poller's goroutine, after each status that changed was sent.
 func (p *poller) readShapes(context.Context) {}
