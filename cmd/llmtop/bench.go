@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/cpu"
@@ -142,6 +145,10 @@ Exits 1 if a request failed.`, bench.MaxSteps, bench.MaxRequests),
 // sweep runs a plan on the servers that args name, or on the only one that is found.
 func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.Run, error) {
 	ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
+	// A pipe that closes on the progress must not end us before models are put back.
+	closed := make(chan os.Signal, 1)
+	signal.Notify(closed, syscall.SIGPIPE)
+	defer signal.Stop(closed)
 	loop, err := a.newLoop(cmd, args)
 	if err != nil {
 		return record.Run{}, err

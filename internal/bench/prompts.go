@@ -110,6 +110,7 @@ func (s *subject) calibrate(ctx context.Context, tokens int64) error {
 		if slices.ContainsFunc(s.prompts.counted, func(c count) bool { return c.bytes == size }) {
 			break
 		}
+		s.say("sizing a prompt of %d tokens", tokens)
 		probe, _ := s.send(ctx, engines.Request{Prompt: s.prompts.text(size), MaxTokens: 1, NoCache: true})
 		if probe.Error != nil {
 			break

@@ -255,7 +255,10 @@ func (s *server) restore(ctx context.Context) {
 	s.say("putting " + s.target.ID + " back as it was")
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), DefaultTimeout)
 	defer cancel()
-	err := s.comeback(ctx)
+	var err error
+	if len(s.lease.before) > 0 {
+		err = s.comeback(ctx)
+	}
 	if err == nil {
 		err = s.lease.restore(ctx)
 	}

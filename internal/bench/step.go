@@ -44,7 +44,6 @@ func (s *subject) sized(ctx context.Context, size shape) (record.Step, error) {
 		step.Skipped = &reason
 		return s.keep(step), nil
 	}
-	s.say("sizing a prompt of %d tokens", size.prompt)
 	if err := s.calibrate(ctx, size.prompt); err != nil {
 		return step, err
 	}

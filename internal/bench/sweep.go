@@ -128,8 +128,8 @@ func (s *Sweep) finish(ctx context.Context) (record.Run, error) {
 	} else if failure != nil {
 		s.run.Status, s.run.Error = record.Failed, text(failure.Error())
 	}
-	s.update(func() { s.shown.Doing = string(s.run.Status) })
 	s.save()
+	s.say(string(s.run.Status))
 	return s.run, s.unsaved
 }
 

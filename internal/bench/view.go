@@ -54,6 +54,12 @@ func watch(ctx context.Context, target Target) *view {
 			}
 		}
 	}()
+	// A sweep that has just ended shows as work for a round or two more.
+	for range 2 {
+		if !v.any(func(s monitor.Server) bool { return s.Sweeping || working(s) && s.SlotsBusy != nil && *s.SlotsBusy == 0 }) || !v.tick(ctx) {
+			break
+		}
+	}
 	return v
 }
 
@@ -114,11 +120,13 @@ func (v *view) entry(model string) monitor.Server {
 	return entryOf(v.latest.Servers, model)
 }
 
-func (v *view) busy() bool {
+func (v *view) any(holds func(monitor.Server) bool) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return slices.ContainsFunc(v.latest.Servers, working)
+	return slices.ContainsFunc(v.latest.Servers, holds)
 }
+
+func (v *view) busy() bool { return v.any(working) }
 
 func working(s monitor.Server) bool { return s.State == monitor.Busy || s.State == monitor.Stalled }
 

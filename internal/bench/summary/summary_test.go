@@ -64,8 +64,8 @@ func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
 	steps := []record.Step{step("m", 1, 128, 36.21, 35), step("m", 2, 128, 34, 66), step("m", 4, 128, 30, 115), step("m", 8, 128, 30, 118)}
 	for n, want := range map[int]string{
 		1: "One user gets 36.2 tok/s.",
-		3: "One user gets 36.2 tok/s. Peak throughput is 115 tok/s, with 4 users, the most tried: more may still help.",
-		4: "One user gets 36.2 tok/s. Peak throughput is 118 tok/s, with 8 users. Past 4 users, more stop helping.",
+		3: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 115 tok/s, with 4 users, the most tried: more may still help.",
+		4: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 118 tok/s, with 8 users. Past 4 users, more stop helping.",
 	} {
 		if got := Scaling(steps[:n]).Message; got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -37,7 +37,7 @@ func Scaling(steps []record.Step) *sample.Note {
 		return &sample.Note{Code: "one_level", Message: message + "."}
 	}
 	peak := slices.MaxFunc(steps, func(a, b record.Step) int { return cmp.Compare(*a.Summary.ThroughputTokS, *b.Summary.ThroughputTokS) })
-	message += fmt.Sprintf(". Peak throughput is %s tok/s, with %s", speed(*peak.Summary.ThroughputTokS), users(peak.Concurrency))
+	message += fmt.Sprintf(". Peak throughput, prompts included, is %s tok/s, with %s", speed(*peak.Summary.ThroughputTokS), users(peak.Concurrency))
 	knee := slices.IndexFunc(steps, func(s record.Step) bool { return *s.Summary.ThroughputTokS*Gain >= *peak.Summary.ThroughputTokS })
 	if knee == len(steps)-1 {
 		return &sample.Note{Code: "still_rising", Message: message + ", the most tried: more may still help."}
