@@ -69,6 +69,7 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 	a.addEvents(root)
 	a.addServe(root)
 	a.addHistory(root)
+	addManual(root)
 	return root
 }
 
