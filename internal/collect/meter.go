@@ -79,11 +79,14 @@ func (m *meter) decide(serverStirred bool) {
 	if m.pids != nil {
 		stirred = m.gate.stirred(m.pids)
 	}
-	m.wanted = m.health == sample.Ready && (stirred || holdsWork(m.last) || m.last.Problem != "" || m.readAt.IsZero())
+	m.wanted = m.health == sample.Ready && (stirred || holdsWork(m.last) || m.last.Problem != "" || m.readAt.IsZero() || undecided(m.last))
 	if m.wanted { // from now on, silence means that the server is busy
 		m.emit(sample.Sample{Asking: &sample.Asking{}})
 	}
 }
+
+// undecided is a first count of segments: only a second tells whether it moves.
+func undecided(a sample.Activity) bool { return a.Estimated && a.Running == nil }
 
 func holdsWork(a sample.Activity) bool {
 	for _, slot := range a.Slots {

@@ -96,6 +96,10 @@ func (s *segments) read(_ context.Context, load float64) sample.Activity {
 	if streams == 0 && load > workingLoad && s.tokens != nil { // at work on a prompt
 		streams = 1
 	}
+	a := sample.Activity{Instance: s.instance, Generated: new(s.total), Estimated: true}
+	if s.tokens != nil { // one count cannot tell a running reply from an old one
+		a.Running = &streams
+	}
 	s.tokens = tokens
-	return sample.Activity{Instance: s.instance, Generated: new(s.total), Running: &streams, Estimated: true}
+	return a
 }

@@ -19,6 +19,8 @@ type meter struct {
 	// slept says that the counters may have begun again without a restart.
 	slept   bool
 	problem string
+	// onlyPrompts says, where no slots tell, that no running request has had its first token.
+	onlyPrompts bool
 
 	asking  bool
 	askedAt time.Duration
@@ -50,11 +52,8 @@ type slotWork struct {
 	span   time.Duration
 }
 
-func (m *meter) ask(at time.Duration) {
-	if !m.asking {
-		m.asking, m.askedAt = true, at
-	}
-}
+// ask times the wait from the latest question: the pause before it is ours, not the server's.
+func (m *meter) ask(at time.Duration) { m.asking, m.askedAt = true, at }
 
 func (m *meter) interrupt() {
 	m.broken, m.asking, m.open, m.shown = true, false, work{}, rates{}
@@ -219,7 +218,11 @@ func (m *meter) countGenerated(before, a *sample.Activity, steps []progress, w *
 		}
 	case a.Finished != nil:
 		add(&m.totals.generated, finished)
-		w.fromSteps(before, a, finished)
+		// A prompt is booked at its first token; past six digits a short one may not show.
+		unbooked := a.Prompt != nil && *a.Prompt < 1e6 && growth(before.Prompt, a.Prompt) == 0 && finished == 0
+		if m.onlyPrompts = unbooked && (m.onlyPrompts || running(before) == 0); !m.onlyPrompts {
+			w.fromSteps(before, a, finished)
+		}
 		return
 	default:
 		w.blind = true

@@ -90,7 +90,7 @@ func (m *meter) describe(e *Server) {
 		return
 	case r.worked || running(a) > 0:
 		e.State = Busy
-	case a.Running != nil || a.Generated != nil || len(a.Slots) > 0:
+	case a.Running != nil || len(a.Slots) > 0 || (a.Generated != nil && r.measured):
 		e.State = Idle
 	}
 	if r.blocked {
