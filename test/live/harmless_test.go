@@ -1,0 +1,168 @@
+package live
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/test/lab"
+)
+
+func wakings(server *lab.Server) int { return strings.Count(server.Log(), "exiting sleeping state") }
+
+func TestLocalServerFallsAsleepAndStaysAsleep(t *testing.T) {
+	eachInParallel(t, recentLlama, func(t *testing.T, r lab.Release) {
+		server := lab.StartLlama(t, lab.Options{Release: r, Model: lab.Small, Args: []string{"--metrics", "--sleep-idle-seconds", "3"}})
+		stream := server.Generate(t, lab.Request{Tokens: endless})
+		w := lab.NewUser(t).Watch(t, server.URL)
+		w.UntilServer(t, "tokens", generating)
+		before := wakings(server)
+		stream.Cancel()
+		w.UntilState(t, monitor.Sleeping)
+		checkStaysAsleep(t, w)
+		if wakings(server) != before {
+			t.Error("it was woken")
+		}
+
+		server.Generate(t, lab.Request{Tokens: endless})
+		w.UntilServer(t, "tokens after it woke", generating)
+		if wakings(server) == before {
+			t.Error("this build's log does not tell when it wakes, so the test proves nothing")
+		}
+		checkTotalsNeverFall(t, w)
+	})
+}
+
+func checkStaysAsleep(t *testing.T, w *lab.Watch) {
+	t.Helper()
+	for range 4 {
+		if s := only(t, w.Next(t)); s.State != monitor.Sleeping {
+			t.Errorf("a sleeping server is %s", s.State)
+		}
+	}
+}
+
+func TestSleepingServerIsNotWokenByANewWatcher(t *testing.T) {
+	eachInParallel(t, recentLlama, func(t *testing.T, r lab.Release) {
+		server := lab.StartLlama(t, lab.Options{Release: r, Args: []string{"--metrics", "--sleep-idle-seconds", "1"}})
+		lab.Until(t, "sleep", func() bool { return strings.Contains(server.Log(), "entering sleeping state") })
+		for _, target := range []string{server.URL, distant(t, server).URL} {
+			user := lab.NewUser(t)
+			w := user.Watch(t, target)
+			user.Run(t, "doctor", target)
+			w.UntilState(t, monitor.Sleeping)
+			checkStaysAsleep(t, w)
+		}
+		if wakings(server) != 0 {
+			t.Error("it was woken")
+		}
+	})
+}
+
+// One llmtop watches every release through the same minute.
+func TestIdleServersLogTwoLinesAMinuteYetWorkShowsInTwoRounds(t *testing.T) {
+	t.Parallel()
+	var servers []*lab.Server
+	var targets []string
+	for _, r := range lab.Installed(t) {
+		server := startLoaded(t, r, lab.Small, 0)
+		servers, targets = append(servers, server), append(targets, server.URL)
+	}
+	w := lab.NewUser(t).Watch(t, targets...)
+	for _, server := range servers {
+		w.Until(t, "an idle "+string(server.Release), func(s monitor.Snapshot) bool { return at(s, server.URL).State == monitor.Idle })
+	}
+	for range 4 {
+		w.Next(t)
+	}
+
+	began := w.Fresh(t).Time
+	before := make([]int, len(servers))
+	for i, server := range servers {
+		before[i] = len(server.Log())
+	}
+	w.Until(t, "a minute to pass", func(s monitor.Snapshot) bool { return s.Time.Sub(began) > 58*time.Second })
+	for i, server := range servers {
+		if added := server.Log()[before[i]:]; strings.Count(added, "\n") > 2 {
+			t.Errorf("%s logged %d lines in a minute:\n%.600s", server.Release, strings.Count(added, "\n"), added)
+		}
+	}
+
+	for _, server := range servers {
+		stream := server.Generate(t, lab.Request{Tokens: endless})
+		stream.WaitFor(t, 1)
+		w.Until(t, "the next round", func(s monitor.Snapshot) bool { return s.Time.After(stream.Arrivals()[0]) })
+		if state := at(w.Next(t), server.URL).State; state != monitor.Busy {
+			t.Errorf("%s is %s in the second round of a reply", server.Release, state)
+		}
+		stream.Cancel()
+	}
+}
+
+func TestAbandonedRequestIsStillCancelled(t *testing.T) {
+	eachInParallel(t, llamaEnds, func(t *testing.T, r lab.Release) {
+		server := startLoaded(t, r, lab.Small, 0)
+		w := lab.NewUser(t).Watch(t, server.URL)
+		stream := server.Generate(t, lab.Request{Tokens: endless, Whole: true})
+		w.UntilServer(t, "tokens", generating)
+		stream.Cancel()
+		first := len(w.Seen)
+		w.UntilState(t, monitor.Idle)
+		if rounds := len(w.Seen) - first; rounds > 10 || !strings.Contains(server.Log(), "cancel task") {
+			t.Errorf("the server went on for %d rounds, or never cancelled the task", rounds)
+		}
+	})
+}
+
+func TestPromptThatBlocksTheEndpointsIsBusy(t *testing.T) {
+	eachInParallel(t, llamaEnds, func(t *testing.T, r lab.Release) {
+		// One batch, which takes minutes.
+		server := lab.StartLlama(t, lab.Options{Release: r, Model: lab.Small, Args: append([]string{"-np", "1", "-c", "32768", "-b", "32768", "--threads-http", "8"}, bothSources...)})
+		far := distant(t, server)
+		w := lab.NewUser(t).Watch(t, server.URL, far.URL)
+		both := func(state monitor.State) func(monitor.Snapshot) bool {
+			return func(s monitor.Snapshot) bool {
+				return at(s, server.URL).State == state && at(s, far.URL).State == state
+			}
+		}
+		w.Until(t, "idle", both(monitor.Idle))
+		server.Generate(t, lab.Request{Tokens: 1, Prompt: lab.Prompt(30000, 1)})
+		w.Until(t, "busy", both(monitor.Busy))
+		late := lab.NewUser(t).Watch(t, server.URL)
+		polls := far.asked("/metrics", "/slots")
+		for range 6 {
+			snapshot := w.Next(t)
+			if !both(monitor.Busy)(snapshot) || value(at(snapshot, far.URL).DecodeTokS) != 0 {
+				t.Fatal("a server that works on a prompt is not shown busy, or has a decode speed")
+			}
+		}
+		// Asking again and again starves old builds.
+		if more := far.asked("/metrics", "/slots") - polls; more > 2 {
+			t.Errorf("%d more polls were sent to a server that had not answered the last", more)
+		}
+		late.UntilState(t, monitor.Busy)
+		if len(w.Events(monitor.WentDown))+len(late.Events(monitor.WentUp)) > 0 {
+			t.Error("it was reported down")
+		}
+	})
+}
+
+func TestWatchingOllamaLoadsNothingAndKeepsItsExpiry(t *testing.T) {
+	eachInParallel(t, lab.Release.IsOllama, func(t *testing.T, r lab.Release) {
+		server := startLoaded(t, r, lab.Tiny, 0)
+		server.Create(t, "unused", lab.Model{Width: 256, Layers: 1})
+		_, before := server.Get(t, "/api/ps")
+		far := distant(t, server)
+		user := lab.NewUser(t)
+		user.Run(t, "doctor", server.URL, far.URL)
+		user.Run(t, "watch", "--count", "3", server.URL, far.URL)
+		if _, after := server.Get(t, "/api/ps"); after != before {
+			t.Errorf("its models were\n%s\nand are\n%s", before, after)
+		}
+		if n := far.count(func(r *http.Request) bool { return r.Method != http.MethodGet && r.URL.Path != "/api/show" }); n > 0 || far.asked("/api/ps") == 0 {
+			t.Errorf("%d requests did more than read, and %d read /api/ps", n, far.asked("/api/ps"))
+		}
+	})
+}
