@@ -2,7 +2,7 @@
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 PACKAGES ?= ./...
 
-.PHONY: build static test lint cross lab lab-all bench bench-ram ptx gpu-check
+.PHONY: build static test lint cross lab lab-all recordings bench bench-footprint bench-ram ptx gpu-check
 
 build:
 	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
@@ -30,8 +30,15 @@ lab:
 lab-all:
 	go run ./test/lab/install -all
 
+# Needs `make lab-all`.
+recordings:
+	go test ./test/live -count 1 -run TestRecordedReplies -record
+
 bench:
 	go test -p 1 -run '^$$' -bench . -timeout 60m $(PACKAGES)
+
+bench-footprint:
+	go test ./test/footprint -run '^$$' -bench . -benchtime 1x
 
 bench-ram:
 	go test ./internal/probe/ram -run '^$$' -bench AgainstOpenMP -benchtime 1x

@@ -2,6 +2,8 @@ package lab
 
 import (
 	"errors"
+	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -16,14 +18,14 @@ const (
 	asRoot, asUser   = "root", "user"
 )
 
-// Isolated runs the calling test again with processes and a loopback of its own,
-// where it sees no other server and every port is free. It reports whether this
-// is that run. Call it before anything that must not happen twice:
+// Isolated runs the calling test or benchmark again with processes and a loopback
+// of its own, where it sees no other server and every port is free. It reports
+// whether this is that run. Call it before anything that must not happen twice:
 //
 //	if !lab.Isolated(t) {
 //		return
 //	}
-func Isolated(t *testing.T) bool {
+func Isolated(t testing.TB) bool {
 	t.Helper()
 	if os.Getenv(isolatedVariable) != "" {
 		Check(t, furnish())
@@ -33,10 +35,40 @@ func Isolated(t *testing.T) bool {
 	for i, part := range pattern {
 		pattern[i] = "^" + regexp.QuoteMeta(part) + "$"
 	}
+	if _, benchmark := t.(*testing.B); benchmark {
+		PlainBinary(t) // a build may need the network
+		out, err := rerun(t, "-test.run=^$", "-test.benchtime=1x", "-test.bench="+strings.Join(pattern, "/"))
+		if err != nil {
+			t.Fatalf("in its namespaces: %v\n%s", err, out)
+		}
+		fmt.Print(regexp.MustCompile(`(?m)^Benchmark.*\n`).FindString(out))
+		t.SkipNow() // this run has no figures of its own
+	}
+	Binary(t)
+	out, err := rerun(t, "-test.v", "-test.run="+strings.Join(pattern, "/"))
+	// Indented, so that its verdicts are not taken for this run's.
+	said := "  | " + strings.ReplaceAll(strings.TrimSpace(out), "\n", "\n  | ")
+	switch {
+	case err == nil && strings.Contains(said, "--- SKIP: "+t.Name()+" "):
+		t.Skip(said)
+	case err != nil || !strings.Contains(said, "--- PASS: "+t.Name()+" "):
+		t.Fatalf("in its namespaces: %v\n%s", err, said)
+	}
+	t.Log("in its namespaces:\n" + said)
+	return false
+}
+
+func rerun(t testing.TB, args ...string) (string, error) {
+	t.Helper()
 	self, err := os.Executable()
 	Check(t, err)
+	flag.Visit(func(f *flag.Flag) {
+		if !strings.HasPrefix(f.Name, "test.") {
+			args = append(args, "-"+f.Name+"="+f.Value.String())
+		}
+	})
 	// The shell is process 1, and reaps orphans.
-	cmd := child.Command(t.Context(), "sh", "-c", `"$@"; exit`, "sh", self, "-test.v", "-test.run="+strings.Join(pattern, "/"))
+	cmd := child.Command(t.Context(), "sh", append([]string{"-c", `"$@"; exit`, "sh", self}, args...)...)
 	who := asRoot
 	if os.Getuid() != 0 {
 		who = asUser
@@ -46,17 +78,8 @@ func Isolated(t *testing.T) bool {
 	if err = unshare(cmd.SysProcAttr); err == nil {
 		out, err = cmd.CombinedOutput()
 	}
-	// Indented, so that its verdicts are not taken for this run's.
-	said := "  | " + strings.ReplaceAll(strings.TrimSpace(string(out)), "\n", "\n  | ")
-	_, ran := errors.AsType[*exec.ExitError](err)
-	switch {
-	case err != nil && !ran:
+	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran {
 		Skip(t, "no namespaces can be made here: %v", err)
-	case err == nil && strings.Contains(said, "--- SKIP: "+t.Name()+" "):
-		t.Skip(said)
-	case err != nil || !strings.Contains(said, "--- PASS: "+t.Name()+" "):
-		t.Fatalf("in its namespaces: %v\n%s", err, said)
 	}
-	t.Log("in its namespaces:\n" + said)
-	return false
+	return string(out), err
 }
