@@ -29,6 +29,9 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	}
 	defer finish()
 	options := ui.Options{Snapshots: loop.Subscribe(cmd.Context()), Interval: a.interval}
+	if sweeper, err := sweeps(loop); err == nil {
+		options.Sweeper, options.Runs = sweeper, sweeper.Runs.List
+	}
 	defer start(cmd, loop)()
 	return show(cmd.Context(), options)
 }
