@@ -1,18 +1,185 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/signal"
+	"slices"
+	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/collect"
+	"llmtop/internal/engines/all"
+	"llmtop/internal/live"
 	"llmtop/internal/monitor"
+	"llmtop/internal/probe"
+	"llmtop/internal/probe/bandwidth"
+	"llmtop/internal/sample"
 )
 
-type deviceOptions struct{}
+const maxIters = 10000
 
-func (deviceOptions) configure(*collect.Config) error { return nil }
+type deviceOptions struct {
+	// gbs is --bandwidth; zero if not given.
+	gbs float64
+}
 
-func (a *app) addBandwidth(*cobra.Command) {}
+func (o deviceOptions) configure(config *collect.Config) error {
+	config.Devices.GBs = o.gbs
+	return nil
+}
 
-func (a *app) checkDevices(context.Context, monitor.Snapshot) []finding { return nil }
+func (o *deviceOptions) setBandwidth(text string) (err error) {
+	if o.gbs, err = strconv.ParseFloat(text, 64); err != nil || !(o.gbs >= 0.001 && o.gbs <= bandwidth.MaxGBs) {
+		return errors.New("give it in GB/s, such as 960")
+	}
+	return nil
+}
+
+func (a *app) addBandwidth(root *cobra.Command) {
+	root.PersistentFlags().Func("bandwidth", "take the memory bandwidth to be `GBS`, in GB/s, in place of a measurement", a.devices.setBandwidth)
+	root.AddCommand(a.bandwidthCommand(), &cobra.Command{
+		Use: bandwidth.ChildCommand, Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			signal.Reset() // a driver call cannot be cancelled, so a signal must end the process
+			return bandwidth.Child(args[0], cmd.OutOrStdout())
+		},
+	})
+}
+
+func (a *app) bandwidthCommand() *cobra.Command {
+	var asJSON bool
+	var device string
+	var request bandwidth.Request
+	cmd := &cobra.Command{
+		Use:   "bandwidth",
+		Short: "Measure memory bandwidth, which sets a model's ceiling",
+		Long: `Measures how fast each NVIDIA GPU reads its memory, or the CPU its RAM if there is
+none, and saves the figure for the ceiling. It takes some seconds, and at most half
+of the memory that is free.`,
+		Example: "  llmtop bandwidth\n  llmtop bandwidth --device cpu --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := completeRequest(&request, device); err != nil {
+				return usage(err)
+			}
+			if err := a.warnOfBusyServers(cmd); err != nil {
+				return err
+			}
+			return runMeasurement(cmd, request, asJSON)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&asJSON, "json", false, "print each result as a line of JSON")
+	flags.StringVar(&device, "device", "", "cpu, or a GPU's index in nvidia-smi")
+	flags.Int64SliceVar(&request.SizesMiB, "sizes-mib", nil, "`sizes` to read and copy (default 8,32,128,512,1024; for RAM, one well past its caches)")
+	flags.Int64SliceVar(&request.GraphMiB, "graph-mib", nil, "`sizes` that each launch of a graph reads (default 1,4,16)")
+	flags.IntVar(&request.Iters, "iters", bandwidth.DefaultIters, "timed runs for each figure")
+	flags.DurationVar(&request.Timeout, "timeout", bandwidth.DefaultTimeout, "how long a driver may be silent")
+	return cmd
+}
+
+func completeRequest(r *bandwidth.Request, device string) error {
+	if r.Any = device == ""; !r.Any && device != sample.CPUDevice {
+		index, err := strconv.ParseUint(device, 10, 16)
+		if err != nil {
+			return fmt.Errorf("--device %q is neither cpu nor a GPU's index, such as 0", device)
+		}
+		r.GPUs = []int{int(index)}
+	}
+	outOfRange := func(size int64) bool { return size < 1 || size > bandwidth.MaxMiB }
+	switch {
+	case slices.ContainsFunc(r.SizesMiB, outOfRange):
+		return fmt.Errorf("--sizes-mib must be from 1 to %d", bandwidth.MaxMiB)
+	case slices.ContainsFunc(r.GraphMiB, outOfRange):
+		return fmt.Errorf("--graph-mib must be from 1 to %d", bandwidth.MaxMiB)
+	case r.Iters < 1 || r.Iters > maxIters:
+		return fmt.Errorf("--iters must be from 1 to %d", maxIters)
+	case r.Timeout < time.Second:
+		return errors.New("--timeout must be 1s or more")
+	}
+	return nil
+}
+
+func runMeasurement(cmd *cobra.Command, request bandwidth.Request, asJSON bool) error {
+	out := cmd.OutOrStdout()
+	var unprinted error
+	result, err := bandwidth.Measure(cmd.Context(), request, func(p bandwidth.Progress) {
+		var err error
+		switch {
+		case p.Note != "":
+			fmt.Fprintln(cmd.ErrOrStderr(), "llmtop:", p.Note)
+		case asJSON:
+			err = json.NewEncoder(out).Encode(p.Line())
+		default:
+			_, err = fmt.Fprintln(out, p.Line())
+		}
+		unprinted = cmp.Or(unprinted, err)
+	})
+	if !asJSON && result.Summary != "" {
+		fmt.Fprintln(out, result.Summary+".")
+	}
+	return cmp.Or(err, unprinted)
+}
+
+// warnOfBusyServers takes a short look at this machine's servers.
+func (a *app) warnOfBusyServers(cmd *cobra.Command) error {
+	const lookEvery, workingPercent = 300 * time.Millisecond, 50
+	loop := live.New(collect.New(collect.Config{Host: probe.Hostname(), Interval: lookEvery, Engines: all.Engines(), Discover: true}))
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	snapshots := loop.Subscribe(ctx)
+	defer start(cmd, loop)()
+	s, ok := live.Settled(ctx, snapshots)
+	if !ok {
+		return ctx.Err()
+	}
+	for _, e := range s.Servers {
+		if e.State == monitor.Busy || e.State == monitor.Loading || (e.CPUPercent != nil && *e.CPUPercent > workingPercent) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: warning: %s is busy: it will be slowed, and the figure may come out low\n", e.Name)
+		}
+	}
+	return nil
+}
+
+func (a *app) checkDevices(_ context.Context, s monitor.Snapshot) (findings []finding) {
+	for _, h := range s.Hosts {
+		if h.Problem != nil {
+			continue
+		}
+		on := ""
+		if len(s.Hosts) > 1 {
+			on = " on " + h.Name
+		}
+		if i := slices.IndexFunc(h.Notes, func(n sample.Note) bool { return n.Code == "no_gpu_reading" }); i >= 0 {
+			findings = append(findings, finding{lacks, "GPUs" + on, h.Notes[i].Message, nil})
+		} else if len(h.GPUs) == 0 {
+			findings = append(findings, finding{works, "GPUs" + on, "none from NVIDIA or AMD", nil}, checkBandwidth("RAM"+on, h.Bandwidth))
+		}
+		for _, g := range h.GPUs {
+			findings = append(findings, checkBandwidth(fmt.Sprintf("GPU %d%s, %s", g.Index, on, g.Name), g.Bandwidth))
+		}
+	}
+	if _, err := bandwidth.Saved(); err != nil {
+		findings = append(findings, finding{lacks, "saved bandwidth", err.Error(), nil})
+	}
+	return findings
+}
+
+func checkBandwidth(device string, b *monitor.Bandwidth) finding {
+	fixes := []string{"Run llmtop bandwidth for RAM or an NVIDIA GPU, or pass --bandwidth GBS."}
+	switch {
+	case b == nil:
+		return finding{lacks, device, "its bandwidth is not known, so there is no ceiling", fixes}
+	case b.MeasuredAt != nil:
+		return finding{works, device, fmt.Sprintf("%.1f GB/s, measured on %s", b.GBs, b.MeasuredAt.Local().Format(time.DateOnly)), nil}
+	case b.Source == sample.Datasheet:
+		return finding{lacks, device, fmt.Sprintf("%.1f GB/s by its data sheet, which no kernel reaches", b.GBs), fixes}
+	}
+	return finding{works, device, fmt.Sprintf("%.1f GB/s, from --bandwidth", b.GBs), nil}
+}

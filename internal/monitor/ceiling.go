@@ -33,7 +33,7 @@ func (s *server) describeCeiling(m *model, e *Server) {
 	case m.shape.Problem != "" || m.shape.DenseBytes <= 0:
 		e.note("no_ceiling", "No ceiling: "+cmp.Or(m.shape.Problem, "the model's size is not known")+".")
 	default:
-		p = placement{problem: "it runs on another machine, so watch it with ssh:// or pass --bandwidth"}
+		p = placement{problem: "its process is not on this machine, so use ssh://HOST or pass --bandwidth"}
 		if s.found.Local {
 			p = s.place(m, held)
 		}

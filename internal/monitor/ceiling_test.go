@@ -158,7 +158,7 @@ func TestNoCeilingHasAReason(t *testing.T) {
 		"cut off":             func(r *rig) { r.shape = sample.Shape{Problem: "cut off"} },
 		"row split":           func(r *rig) { r.gpu(6 * gb); r.gpu(6 * gb); r.model.Settings.SplitMode = "row" },
 		"memory on each GPU":  func(r *rig) { r.gpu(6 * gb); r.gpu(6 * gb).Processes[0].Bytes = nil },
-		"another machine":     func(r *rig) { r.remote = true },
+		"not on this machine": func(r *rig) { r.remote = true },
 		"cannot be measured":  func(r *rig) { r.gpu(11 * gb).Partitioned = true },
 		"does not answer":     func(r *rig) { r.gpus.Problem = "the driver does not answer" },
 		"holds it is not kno": func(r *rig) { r.model.LoadedBytes, r.model.VRAMBytes = new(int64(gb)), new(int64(gb)) },

@@ -10,7 +10,7 @@ import (
 
 // Tensors gives a model's metadata and tensors, also to a user who cannot read
 // its files. It loads nothing.
-func Tensors(ctx context.Context, c *engines.Client, model string) (map[string]json.RawMessage, []sample.Tensor, error) {
+func (Engine) Tensors(ctx context.Context, c *engines.Client, model string) (map[string]json.RawMessage, []sample.Tensor, error) {
 	reply, err := engines.Post[struct {
 		Metadata map[string]json.RawMessage `json:"model_info"`
 		Tensors  []sample.Tensor            `json:"tensors"`

@@ -2,7 +2,6 @@ package bandwidth
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -101,41 +100,36 @@ func known[T comparable](v T) *T {
 	return &v
 }
 
-// JSON is the line for `llmtop bandwidth --json`; nil for a note.
-func (p Progress) JSON() ([]byte, error) {
+// Line is the result that p holds, to be printed as text or JSON; nil for a note.
+func (p Progress) Line() fmt.Stringer {
 	switch {
 	case p.Device != nil:
-		return json.Marshal(p.Device)
+		return p.Device
 	case p.Pass != nil:
-		return json.Marshal(p.Pass)
+		return p.Pass
 	case p.Graph != nil:
-		return json.Marshal(p.Graph)
+		return p.Graph
 	}
-	return nil, nil
+	return nil
 }
 
-// String is the line for a person.
-func (p Progress) String() string {
-	switch {
-	case p.Device != nil:
-		return p.Device.describe()
-	case p.Pass != nil:
-		how := ""
-		if n := p.Pass.BlocksPerSM; n != nil {
-			how = fmt.Sprintf("%d blocks per SM", *n)
-		}
-		return fmt.Sprintf("  %-5s %5d MiB  %-18s %8.1f GB/s %9.3f ms", p.Pass.Test, p.Pass.Bytes/mib, how, p.Pass.GBs, p.Pass.MsMedian)
-	case p.Graph != nil:
-		how := fmt.Sprintf("%d launches", p.Graph.Launches)
-		if p.Graph.PDL {
-			how += ", PDL"
-		}
-		return fmt.Sprintf("  graph %5d MiB  %-18s %8.1f GB/s %9.3f µs each", p.Graph.BytesPerLaunch/mib, how, p.Graph.GBs, p.Graph.UsPerLaunch)
+func (l *PassLine) String() string {
+	how := ""
+	if l.BlocksPerSM != nil {
+		how = fmt.Sprintf("%d blocks per SM", *l.BlocksPerSM)
 	}
-	return p.Note
+	return fmt.Sprintf("  %-5s %5d MiB  %-16s %8.1f GB/s %9.3f ms", l.Test, l.Bytes/mib, how, l.GBs, l.MsMedian)
 }
 
-func (d *DeviceLine) describe() string {
+func (l *GraphLine) String() string {
+	how := fmt.Sprintf("%d launches", l.Launches)
+	if l.PDL {
+		how += ", PDL"
+	}
+	return fmt.Sprintf("  graph %5d MiB  %-16s %8.1f GB/s %9.3f µs each", l.BytesPerLaunch/mib, how, l.GBs, l.UsPerLaunch)
+}
+
+func (d *DeviceLine) String() string {
 	name := *cmp.Or(d.Name, new("unnamed"))
 	if d.Threads != nil && d.Kernel != nil {
 		return fmt.Sprintf("RAM: %s, threads %d, %s", name, *d.Threads, *d.Kernel)

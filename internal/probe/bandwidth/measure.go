@@ -17,8 +17,6 @@ import (
 // Request says what to measure.
 type Request struct {
 	Options
-	// Host is the machine to measure on, for those who forward requests.
-	Host string `json:"host,omitempty"`
 	// GPUs are by nvidia-smi's index. With none, RAM is measured.
 	GPUs []int `json:"gpus,omitempty"`
 	// Any leaves the choice: every NVIDIA GPU, or RAM on a machine with none.

@@ -123,7 +123,12 @@ func (r *Reader) readNVIDIA(ctx context.Context) ([]sample.GPU, error) {
 		if n := loadNVML(r.library); n != nil {
 			r.nvidia = func(context.Context) ([]sample.GPU, error) { return n.read() }
 		} else if path, err := exec.LookPath("nvidia-smi"); err == nil {
-			r.nvidia = func(ctx context.Context) ([]sample.GPU, error) { return readSMI(ctx, path) }
+			r.nvidia = func(ctx context.Context) ([]sample.GPU, error) {
+				// It may take longer than one Read waits, as it can have to wake the driver.
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), smiPatience)
+				defer cancel()
+				return readSMI(ctx, path)
+			}
 		}
 	}
 	return r.nvidia(ctx)

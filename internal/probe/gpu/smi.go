@@ -8,10 +8,13 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"time"
 
 	"llmtop/internal/child"
 	"llmtop/internal/sample"
 )
+
+const smiPatience = 20 * time.Second
 
 // The name comes last, as it may hold a comma.
 const smiFields = "index,uuid,utilization.gpu,utilization.memory,memory.used,memory.free,memory.total," +

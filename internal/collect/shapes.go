@@ -1,0 +1,95 @@
+package collect
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/gguf"
+	"llmtop/internal/sample"
+)
+
+// shapes remembers which of a server's models have had their shapes read.
+type shapes map[shapeKey]bool
+
+type shapeKey struct{ instance, model, file string }
+
+// tensorLister is an engine whose servers can list a model's tensors.
+type tensorLister interface {
+	Tensors(ctx context.Context, c *engines.Client, model string) (map[string]json.RawMessage, []sample.Tensor, error)
+}
+
+// readShapes runs on the poller's goroutine, after each status that changed was
+// sent. It reads each model once for each time that it is loaded, and holds up no poll.
+func (p *poller) readShapes(ctx context.Context) {
+	p.collector.devices.remember(p.server.key, p.status.Models)
+	read := shapes{}
+	for _, m := range p.status.Models {
+		if m.Health != sample.Ready {
+			continue
+		}
+		key := shapeKey{p.site.instance(), m.Name, m.File}
+		if read[key] = true; !p.shapes[key] {
+			at, engine, client := p.site, p.engine, p.client
+			go func() { p.emit(sample.Sample{Model: m.Name, Shape: new(shapeOf(ctx, m, at, engine, client))}) }()
+		}
+	}
+	p.shapes = read
+}
+
+func shapeOf(ctx context.Context, m sample.Model, at site, engine engines.Engine, client *engines.Client) sample.Shape {
+	if path, certain := modelPath(m, at); path != "" {
+		shape := gguf.Read(path)
+		// A file of another size is not the one that was loaded.
+		other := m.WeightBytes != nil && math.Abs(float64(shape.WeightBytes-*m.WeightBytes)) > 0.3*float64(*m.WeightBytes)
+		if (shape.Problem != "" && certain) || (shape.Problem == "" && !other) {
+			return shape
+		}
+	}
+	if lister, ok := engine.(tensorLister); ok {
+		ctx, cancel := context.WithTimeout(ctx, busyPatience)
+		defer cancel()
+		if metadata, tensors, err := lister.Tensors(ctx, client, m.Name); err == nil {
+			if shape := gguf.FromList(metadata, tensors); shape.Problem == "" {
+				return shape
+			}
+		}
+	}
+	if size := cmp.Or(m.WeightBytes, m.LoadedBytes); size != nil && *size > 0 {
+		return sample.Shape{Estimated: true, WeightBytes: *size, DenseBytes: *size}
+	}
+	return sample.Shape{Problem: "the server tells neither the model's tensors nor its size"}
+}
+
+// modelPath is where we can read the file that the server has. Where the server's
+// root is closed to us, a file at the same path is only likely to be that one.
+func modelPath(m sample.Model, at site) (path string, certain bool) {
+	if len(at.pids) == 0 || !filepath.IsAbs(m.File) {
+		return "", false
+	}
+	root := fmt.Sprintf("/proc/%d/root", at.pids[0])
+	if _, err := os.Stat(root); err != nil {
+		return readable(m.File), runtime.GOOS != "linux"
+	}
+	path = root + filepath.Clean(m.File)
+	// The kernel follows an absolute link from our root, not from a container's.
+	if target, err := os.Readlink(path); err == nil && filepath.IsAbs(target) && readable(path) == "" {
+		path = root + filepath.Clean(target)
+	}
+	return readable(path), true
+}
+
+func readable(path string) string {
+	if unix.Access(path, unix.R_OK) != nil {
+		return ""
+	}
+	return path
+}
