@@ -28,7 +28,7 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer finish()
-	options := ui.Options{Snapshots: loop.Subscribe(cmd.Context()), Interval: a.interval}
+	options := ui.Options{Snapshots: loop.Subscribe(cmd.Context()), Interval: a.interval, Measure: loop.Measure}
 	if sweeper, err := sweeps(loop); err == nil {
 		options.Sweeper, options.Runs = sweeper, sweeper.Runs.List
 	}

@@ -28,6 +28,9 @@ func (s *server) describeCeiling(m *model, e *Server) {
 	if s.found.Local && (m != nil || len(s.models) == 0) {
 		held = s.holdings(m)
 	}
+	if m != nil && m.Settings != nil {
+		e.SharedPool = &m.Settings.SharedPool
+	}
 	switch {
 	case m == nil || m.Health != sample.Ready || m.shape == nil:
 	case m.shape.Problem != "" || m.shape.DenseBytes <= 0:
@@ -99,9 +102,11 @@ func (s *server) lanes(m *model, p placement, e *Server) []lane {
 	var lanes []lane
 	for _, part := range p.parts {
 		b := s.host.bandwidth(part.gpu, part.gpu != nil || p.onlyRAM())
-		measurable := part.gpu == nil || (part.gpu.Maker == sample.NVIDIA && !part.gpu.Partitioned)
 		switch {
-		case b == nil && measurable:
+		case b == nil && part.gpu == nil:
+			e.note("no_bandwidth", "Press m, or run llmtop bandwidth --device cpu, to measure its ceiling.")
+			return nil
+		case b == nil && part.gpu.Maker == sample.NVIDIA && !part.gpu.Partitioned:
 			e.note("no_bandwidth", "Press m, or run llmtop bandwidth, to measure its ceiling.")
 			return nil
 		case b == nil:

@@ -118,6 +118,8 @@ type Server struct {
 	Slots      []Slot `json:"slots"`
 	// ContextTokens is the most that one request can hold.
 	ContextTokens *int64 `json:"context_tokens"`
+	// SharedPool says whether all slots draw on one context, where the flags are known.
+	SharedPool *bool `json:"shared_kv_pool"`
 	// KVUsed is the fraction of the KV cache that running requests hold.
 	KVUsed *float64 `json:"kv_cache_used"`
 
