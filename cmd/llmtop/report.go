@@ -1,5 +1,145 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
 
-func (a *app) addReports(*cobra.Command) {}
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"llmtop/internal/bench/compare"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/report"
+	"llmtop/internal/bench/store"
+	"llmtop/internal/state"
+)
+
+func (a *app) addReports(root *cobra.Command) { root.AddCommand(reportCommand(), compareCommand()) }
+
+// formatFlags adds --format and --json, and returns the way to read them.
+func formatFlags(cmd *cobra.Command) func() (report.Format, error) {
+	name := cmd.Flags().String("format", "text", strings.Join(report.Formats(), ", "))
+	asJSON := cmd.Flags().Bool("json", false, "the same as --format json")
+	cmd.MarkFlagsMutuallyExclusive("format", "json")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats(), cobra.ShellCompDirectiveNoFileComp))
+	return func() (report.Format, error) {
+		if *asJSON {
+			return "json", nil
+		}
+		return report.ParseFormat(*name)
+	}
+}
+
+func reportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "report [RUN]",
+		Short: "Print a saved run as text, Markdown, HTML, CSV, JSON or one line",
+		Long:  "RUN is an id, a unique prefix of one, a file, - for standard input, or last, the default.",
+		Example: `  llmtop report last
+  llmtop report 20261225-1402 --format html > run.html
+  llmtop report run.json --format markdown >> "$GITHUB_STEP_SUMMARY"`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	chosen := formatFlags(cmd)
+	requests := cmd.Flags().Bool("requests", false, "with --format csv, a row for each request instead of each step")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		format, err := chosen()
+		if err != nil {
+			return usage(err)
+		}
+		if *requests && format != "csv" {
+			return usage(errors.New("--requests needs --format csv"))
+		}
+		runs, err := openRuns(cmd, append(args, "last")[:1])
+		switch {
+		case err != nil:
+			return err
+		case *requests:
+			return report.RequestsCSV(cmd.OutOrStdout(), runs[0])
+		}
+		return report.Run(cmd.OutOrStdout(), runs[0], format, reportWidth(cmd.OutOrStdout()))
+	}
+	return cmd
+}
+
+func compareCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "compare RUN RUN...",
+		Short: "Show what differed between runs, and what changed",
+		Long:  "Each later run is compared with the first. RUN is an id, a unique prefix of one, a file, - or last.",
+		Example: `  llmtop compare 20261225-1402 last
+  llmtop compare main.json branch.json --max-drop 5 --format markdown`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return errors.New("compare needs two runs or more, the baseline first: `llmtop runs` lists the saved ones")
+			}
+			return nil
+		},
+	}
+	chosen := formatFlags(cmd)
+	drop := cmd.Flags().String("max-drop", "", "exit 3 when a speed fell by more than `PERCENT`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		format, err := chosen()
+		if err != nil {
+			return usage(err)
+		}
+		var maxDrop *float64
+		if cmd.Flags().Changed("max-drop") {
+			percent, err := strconv.ParseFloat(strings.TrimSuffix(*drop, "%"), 64)
+			if inRange := percent >= 0 && percent <= 100; err != nil || !inRange {
+				return usage(fmt.Errorf("--max-drop %q is not a percentage from 0 to 100", *drop))
+			}
+			maxDrop = &percent
+		}
+		runs, err := openRuns(cmd, args)
+		if err != nil {
+			return err
+		}
+		c := compare.Runs(runs, maxDrop)
+		if err := report.Comparison(cmd.OutOrStdout(), c, format, reportWidth(cmd.OutOrStdout())); err != nil || maxDrop == nil {
+			return err
+		}
+		for _, later := range c.Runs {
+			if !later.Comparable() {
+				return fmt.Errorf("%s has no measured step of the baseline's size, so --max-drop checked nothing: run both with the same --concurrency, --prompt-tokens and --gen-tokens", later.ID)
+			}
+		}
+		if c.Regressions > 0 {
+			return exitError{exitThreshold, fmt.Errorf("a speed fell by more than %g%%", *maxDrop)}
+		}
+		return nil
+	}
+	return cmd
+}
+
+func openRuns(cmd *cobra.Command, refs []string) ([]record.Run, error) {
+	// A file opens even where there is no state folder.
+	dir, _ := state.Dir()
+	runs := make([]record.Run, len(refs))
+	for i, ref := range refs {
+		var err error
+		if ref != "-" {
+			runs[i], err = store.At(dir).Open(ref)
+		} else if runs[i], err = store.Decode(cmd.InOrStdin()); err != nil {
+			err = fmt.Errorf("standard input: %w", err)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return runs, nil
+}
+
+// reportWidth is the terminal's, or enough for a table in a file.
+func reportWidth(out io.Writer) int {
+	if file, ok := out.(*os.File); ok {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			return width
+		}
+	}
+	return 140
+}

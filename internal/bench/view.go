@@ -56,7 +56,9 @@ func watch(ctx context.Context, target Target) *view {
 	}()
 	// A sweep that has just ended shows as work for a round or two more.
 	for range 2 {
-		if !v.any(func(s monitor.Server) bool { return s.Sweeping || working(s) && s.SlotsBusy != nil && *s.SlotsBusy == 0 }) || !v.tick(ctx) {
+		if !v.any(func(s monitor.Server) bool {
+			return s.Sweeping || working(s) && s.SlotsBusy != nil && *s.SlotsBusy == 0
+		}) || !v.tick(ctx) {
 			break
 		}
 	}

@@ -54,6 +54,10 @@ type Run struct {
 	Ranking     List[Rank]          `json:"ranking"`
 	Events      List[monitor.Event] `json:"events"`
 	Limitations List[sample.Note]   `json:"limitations"`
+	// Dataset is set where a load test's prompts came from a file.
+	Dataset *Dataset `json:"dataset"`
+	// Objectives has each of --slo for each load step.
+	Objectives List[Objective] `json:"slo"`
 }
 
 // Subject names what is measured. It ties steps and ranks to their Setup.
@@ -82,6 +86,12 @@ type Setup struct {
 	Verdict *sample.Note `json:"verdict"`
 	// Error says why it could not be measured, or not to the end.
 	Error *string `json:"error"`
+	// Command is the line that llmtop started, less secrets and the home folder.
+	Command string `json:"command,omitempty"`
+	// LogTail is the last that it printed before it failed.
+	LogTail []string `json:"log_tail,omitempty"`
+	// OutputHash stands for the tokens that a command says it generated.
+	OutputHash string `json:"output_hash,omitempty"`
 }
 
 // Hardware is the machine that a server ran on.
@@ -104,6 +114,8 @@ type Step struct {
 	Concurrency  int64  `json:"concurrency"`
 	PromptTokens *int64 `json:"prompt_tokens"`
 	GenTokens    int64  `json:"gen_tokens"`
+	// Rate is set for a step whose requests arrive by the clock. Its Concurrency is 0.
+	Rate float64 `json:"rate_per_s,omitempty"`
 	// Skipped says why nothing was sent.
 	Skipped  *string       `json:"skipped"`
 	WallMs   *float64      `json:"wall_ms"`
@@ -209,6 +221,8 @@ type Rank struct {
 	ModelBytes      *int64   `json:"model_bytes"`
 	PeakMemoryBytes *int64   `json:"peak_memory_bytes"`
 	GPUShare        *float64 `json:"gpu_share"`
+	// ThroughputTokS is the peak, in a ranking of settings.
+	ThroughputTokS *float64 `json:"throughput_tok_s,omitempty"`
 }
 
 // Setup returns a subject's set-up, or nil.
@@ -223,6 +237,7 @@ func (r *Run) Setup(s Subject) *Setup {
 func (r Run) Outline() Run {
 	r.Setups, r.Steps, r.Ranking = slices.Clone(r.Setups), slices.Clone(r.Steps), slices.Clone(r.Ranking)
 	r.Events, r.Limitations = slices.Clone(r.Events), slices.Clone(r.Limitations)
+	r.Objectives = slices.Clone(r.Objectives)
 	for i := range r.Steps {
 		r.Steps[i].Requests, r.Steps[i].Series = nil, nil
 	}

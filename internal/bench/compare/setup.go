@@ -1,0 +1,116 @@
+package compare
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"llmtop/internal/bench/record"
+)
+
+// Difference is one thing in which two set-ups differed. A side that lacks it, or does not tell, is nil.
+type Difference struct {
+	// Of is the later run's subject; nil for what belongs to the whole run.
+	Of     *record.Subject `json:"of"`
+	What   string          `json:"what"`
+	Before *string         `json:"before"`
+	After  *string         `json:"after"`
+}
+
+// Fact is one named part of a set-up.
+type Fact struct{ Name, Value string }
+
+func runFacts(run record.Run) []Fact {
+	facts := []Fact{{"preset", run.Preset}, {"status", string(run.Status)}}
+	if d := run.Dataset; d != nil {
+		facts = append(facts, Fact{"prompts", fmt.Sprintf("%d, hash %s", d.Used, d.Hash)})
+	}
+	for _, key := range slices.Sorted(maps.Keys(run.Labels)) {
+		facts = append(facts, Fact{"label " + key, run.Labels[key]})
+	}
+	return facts
+}
+
+// Facts lists what is known of a set-up, but for its flags.
+func Facts(s record.Setup) []Fact {
+	facts := []Fact{
+		{"server", s.ServerID}, {"engine", s.Engine}, {"version", shown(s.Version, func(v string) string { return v })},
+		{"model", s.Model}, {"quant", shown(s.Quant, func(v string) string { return v })}, {"size", shown(s.ModelBytes, Bytes)},
+		{"context", shown(s.ContextTokens, count)}, {"slots", shown(s.Slots, count)},
+		{"on GPU", shown(s.GPUShare, func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) })},
+		{"output hash", s.OutputHash},
+	}
+	if h := s.Hardware; h != nil {
+		facts = append(facts, Fact{"system", h.OS + "/" + h.Arch}, Fact{"CPU", shown(h.CPU, func(v string) string { return v })},
+			Fact{"cores", strconv.Itoa(h.Cores)}, Fact{"RAM", shown(h.MemoryBytes, Bytes)}, Fact{"GPUs", strings.Join(h.GPUs, ", ")})
+	}
+	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Value == "" })
+}
+
+// Bytes writes a size in binary units.
+func Bytes(n int64) string {
+	if n < 1<<30 {
+		return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
+	}
+	return fmt.Sprintf("%.1f GiB", float64(n)/(1<<30))
+}
+
+func count(n int64) string { return strconv.FormatInt(n, 10) }
+
+func shown[T any](v *T, show func(T) string) string {
+	if v == nil {
+		return ""
+	}
+	return show(*v)
+}
+
+func differSetups(a, b record.Setup) []Difference {
+	before, after := Facts(a), Facts(b)
+	if a.Flags != nil && b.Flags != nil {
+		before, after = append(before, flagFacts(a.Flags)...), append(after, flagFacts(b.Flags)...)
+	} else {
+		before, after = append(before, Fact{"flags", strings.Join(a.Flags, " ")}), append(after, Fact{"flags", strings.Join(b.Flags, " ")})
+	}
+	return differ(before, after, &b.Subject)
+}
+
+// flagFacts gives each flag its values, so that their order does not matter. The port says nothing of speed.
+func flagFacts(args []string) []Fact {
+	facts, at := []Fact{{Name: "command"}}, 0
+	for _, arg := range args {
+		if _, err := strconv.ParseFloat(arg, 64); err != nil && strings.HasPrefix(arg, "-") {
+			var name string
+			name, arg, _ = strings.Cut(arg, "=")
+			if at = slices.IndexFunc(facts, func(f Fact) bool { return f.Name == "flag "+name }); at < 0 {
+				at, facts = len(facts), append(facts, Fact{Name: "flag " + name})
+			}
+		}
+		facts[at].Value = strings.TrimSpace(facts[at].Value + " " + arg)
+	}
+	for i := range facts[1:] {
+		if facts[i+1].Value == "" {
+			facts[i+1].Value = "set"
+		}
+	}
+	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Name == "flag --port" })
+}
+
+func differ(before, after []Fact, of *record.Subject) []Difference {
+	lookup := func(facts []Fact, name string) *string {
+		if i := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == name && f.Value != "" }); i >= 0 {
+			return &facts[i].Value
+		}
+		return nil
+	}
+	var found []Difference
+	for _, fact := range slices.Concat(before, after) {
+		a, b := lookup(before, fact.Name), lookup(after, fact.Name)
+		same := a == b || a != nil && b != nil && *a == *b
+		if !same && !slices.ContainsFunc(found, func(d Difference) bool { return d.What == fact.Name }) {
+			found = append(found, Difference{of, fact.Name, a, b})
+		}
+	}
+	return found
+}

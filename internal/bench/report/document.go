@@ -1,0 +1,214 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// document holds only plain text. Each format escapes it in its own way.
+type document struct {
+	title    string
+	lead     []string
+	sections []section
+}
+
+// section shows those of its parts that it has, in this order.
+type section struct {
+	title string
+	// detail is folded away where a format can do that.
+	detail bool
+	text   []string
+	table  table
+	list   []string
+	code   []string
+	charts []chart
+}
+
+type table struct {
+	heads []string
+	// keys is how many of the first columns name the row.
+	keys int
+	// prose aligns the other columns left too.
+	prose bool
+	rows  [][]string
+}
+
+// chart has a value for each label in each series; NaN where it is unknown.
+type chart struct {
+	title, axis string
+	labels      []string
+	series      []series
+	shape       shape
+}
+
+type shape int
+
+const (
+	// bars are for labels in no order, a curve for a growing load, and a trace for time.
+	bars shape = iota
+	curve
+	trace
+)
+
+type series struct {
+	name   string
+	values []float64
+}
+
+func (d *document) add(s section) {
+	s.table = s.table.known()
+	s.charts = slices.DeleteFunc(s.charts, func(c chart) bool { return len(c.points()) < 2 || c.most() <= 0 })
+	if len(s.text)+len(s.table.rows)+len(s.list)+len(s.code)+len(s.charts) > 0 {
+		d.sections = append(d.sections, s)
+	}
+}
+
+func (d document) write(w io.Writer, format Format, width int) error {
+	var out strings.Builder
+	switch format {
+	case "markdown":
+		d.markdown(&out)
+	case "html":
+		d.html(&out)
+	default:
+		d.plain(&out, max(40, width))
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+func (t *table) row(cells ...string) { t.rows = append(t.rows, cells) }
+
+func (t table) left(column int) bool { return t.prose || column < t.keys }
+
+// known leaves out the columns in which nothing is.
+func (t table) known() table {
+	var columns []int
+	keys := 0
+	for i := range t.heads {
+		if slices.ContainsFunc(t.rows, func(row []string) bool { return row[i] != "" && (row[i] != unknown || t.prose) }) {
+			if columns = append(columns, i); i < t.keys {
+				keys++
+			}
+		}
+	}
+	t.keys = keys
+	return t.only(columns)
+}
+
+func (t table) only(columns []int) table {
+	pick := func(row []string) (cells []string) {
+		for _, i := range columns {
+			cells = append(cells, row[i])
+		}
+		return cells
+	}
+	part := table{heads: pick(t.heads), keys: t.keys, prose: t.prose}
+	for _, row := range t.rows {
+		part.row(pick(row)...)
+	}
+	return part
+}
+
+// point is one known value of a chart, for formats that show one series.
+type point struct {
+	label string
+	value float64
+}
+
+func (c chart) points() (all []point) {
+	for _, s := range c.series {
+		for i, v := range s.values {
+			if !math.IsNaN(v) {
+				all = append(all, point{join(", ", s.name, c.labels[i]), v})
+			}
+		}
+	}
+	return all
+}
+
+func (c chart) most() (most float64) {
+	for _, p := range c.points() {
+		most = max(most, p.value)
+	}
+	return most
+}
+
+// thinned has at most n values in a series, each the highest of those that it stands for.
+func (c chart) thinned(n int) chart {
+	size := (len(c.labels) + n - 1) / n
+	thin := chart{title: c.title, axis: c.axis, shape: c.shape}
+	for chunk := range slices.Chunk(c.labels, size) {
+		thin.labels = append(thin.labels, chunk[0])
+	}
+	for _, s := range c.series {
+		var values []float64
+		for chunk := range slices.Chunk(s.values, size) {
+			peak := math.NaN()
+			if known := slices.DeleteFunc(slices.Clone(chunk), math.IsNaN); len(known) > 0 {
+				peak = slices.Max(known)
+			}
+			values = append(values, peak)
+		}
+		thin.series = append(thin.series, series{s.name, values})
+	}
+	return thin
+}
+
+const unknown = "–"
+
+func show[T any](v *T, format func(T) string) string {
+	if v == nil {
+		return unknown
+	}
+	return format(*v)
+}
+
+// plotted is NaN for what cannot be drawn.
+func plotted[N int64 | float64](v *N) float64 {
+	if v == nil || *v < 0 || float64(*v) > 1e15 {
+		return math.NaN()
+	}
+	return float64(*v)
+}
+
+func number(v float64) string {
+	switch size := math.Abs(v); {
+	case size >= 1e9:
+		return fmt.Sprintf("%.3g", v)
+	case size >= 99.95 || v == 0:
+		return fmt.Sprintf("%.0f", v)
+	case size >= 9.995:
+		return fmt.Sprintf("%.1f", v)
+	}
+	return fmt.Sprintf("%.2f", v)
+}
+
+func whole(n int64) string { return strconv.FormatInt(n, 10) }
+
+func millis(ms float64) string {
+	if ms >= 999.5 {
+		return number(ms/1000) + " s"
+	}
+	return number(ms) + " ms"
+}
+
+func share(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
+
+func verbatim(s string) string { return s }
+
+func plural[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// join leaves out what is empty.
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), separator)
+}

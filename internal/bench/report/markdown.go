@@ -1,0 +1,123 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"html"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// active is what Markdown, or a forge that links mentions and addresses, would act on.
+var active = strings.NewReplacer(
+	"&", "&amp;", "<", "&lt;", ">", "&gt;", `\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`,
+	"~", `\~`, "$", `\$`, "#", `\#`, "@", "@&#8203;", "://", ":&#8203;//", "www.", "www&#8203;.",
+)
+
+var listMark = regexp.MustCompile(`^(\d*)([-+=.)])( |$|[-=])`)
+
+func inert(text string) string { return active.Replace(text) }
+
+// paragraph is inert also at the start of a line.
+func paragraph(text string) string { return listMark.ReplaceAllString(inert(text), `$1\$2$3`) }
+
+// conclusionsFirst suits a page, which is read from the top. A terminal shows the end.
+func (d document) conclusionsFirst() []section {
+	place := func(s section) int {
+		if s.detail {
+			return 1
+		}
+		return -1 - slices.Index([]string{"Ranking", "Service levels", "Best", "Verdict"}, s.title)
+	}
+	return slices.SortedStableFunc(slices.Values(d.sections), func(a, b section) int { return cmp.Compare(place(a), place(b)) })
+}
+
+func (d document) markdown(out *strings.Builder) {
+	fmt.Fprintf(out, "## %s\n\n", inert(d.title))
+	for _, line := range d.lead {
+		fmt.Fprintf(out, "%s\n\n", paragraph(line))
+	}
+	for _, s := range d.conclusionsFirst() {
+		if s.detail {
+			fmt.Fprintf(out, "<details><summary>%s</summary>\n\n", html.EscapeString(s.title))
+		} else {
+			fmt.Fprintf(out, "### %s\n\n", inert(s.title))
+		}
+		for _, line := range s.text {
+			fmt.Fprintf(out, "%s\n\n", paragraph(line))
+		}
+		s.table.markdown(out)
+		for _, item := range s.list {
+			fmt.Fprintf(out, "- %s\n", paragraph(item))
+		}
+		out.WriteString(when(len(s.list) > 0, "\n"))
+		if code := strings.Join(s.code, "\n"); code != "" {
+			fence := "```"
+			for strings.Contains(code, fence) {
+				fence += "`"
+			}
+			fmt.Fprintf(out, "%stext\n%s\n%s\n\n", fence, code, fence)
+		}
+		for _, c := range s.charts {
+			c.mermaid(out)
+		}
+		out.WriteString(when(s.detail, "</details>\n\n"))
+	}
+}
+
+func (t table) markdown(out *strings.Builder) {
+	if len(t.rows) == 0 {
+		return
+	}
+	row := func(cells []string) {
+		for _, text := range cells {
+			out.WriteString("| " + inert(text) + " ")
+		}
+		out.WriteString("|\n")
+	}
+	row(t.heads)
+	for i := range t.heads {
+		out.WriteString("|---" + when(!t.left(i), ":"))
+	}
+	out.WriteString("|\n")
+	for _, cells := range t.rows {
+		row(cells)
+	}
+	out.WriteString("\n")
+}
+
+// Mermaid has no escape for a quote, and reads comments and directives within one.
+var unsafeLabel = regexp.MustCompile(`[^\pL\pN ,.:=+/()_-]`)
+
+func quoted(label string) string {
+	return `"` + unsafeLabel.ReplaceAllString(strings.ReplaceAll(label, "%", "percent"), " ") + `"`
+}
+
+const mostBars = 32
+
+// mermaid has no legend and no gaps, so it gets the known values as one series.
+func (c chart) mermaid(out *strings.Builder) {
+	mark, turn, axis := "bar", "", ""
+	if c.shape == trace {
+		c, mark, axis = c.thinned(24), "line", quoted(c.axis)+" "
+	}
+	points := c.points()
+	if len(points) > mostBars {
+		c.title, points = fmt.Sprintf("%s (the first %d)", c.title, mostBars), points[:mostBars]
+	}
+	var labels, values []string
+	for _, p := range points {
+		label := quoted(clip(p.label, 48))
+		// Equal labels would share one place on the axis.
+		for n := 2; slices.Contains(labels, label); n++ {
+			label = quoted(fmt.Sprintf("%s (%d)", clip(p.label, 48), n))
+		}
+		labels, values = append(labels, label), append(values, fmt.Sprintf("%.2f", p.value))
+	}
+	if c.shape != trace && len(strings.Join(labels, "")) > 72 {
+		turn = " horizontal"
+	}
+	fmt.Fprintf(out, "```mermaid\nxychart-beta%s\n  title %s\n  x-axis %s[%s]\n  y-axis 0 --> %.2f\n  %s [%s]\n```\n\n",
+		turn, quoted(c.title), axis, strings.Join(labels, ", "), max(0.01, c.most()*1.1), mark, strings.Join(values, ", "))
+}

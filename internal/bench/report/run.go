@@ -1,0 +1,255 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"llmtop/internal/bench/compare"
+	"llmtop/internal/bench/record"
+)
+
+// names tells a run's subjects apart by no more than it takes.
+type names struct{ servers, models bool }
+
+func namesOf(subjects []record.Subject) (n names) {
+	for _, s := range subjects {
+		n.servers = n.servers || s.ServerID != subjects[0].ServerID
+		n.models = n.models || s.Model != subjects[0].Model && s.Variant == subjects[0].Variant
+	}
+	return n
+}
+
+func (n names) of(s record.Subject) string {
+	if !n.servers {
+		s.ServerID = ""
+	}
+	if !n.models {
+		s.Model = ""
+	}
+	return join(" ", s.ServerID, s.Model, s.Variant)
+}
+
+// sheet is a run being set as a document.
+type sheet struct {
+	document
+	run   record.Run
+	names names
+}
+
+func ofRun(run record.Run) document {
+	var subjects []record.Subject
+	for _, setup := range run.Setups {
+		subjects = append(subjects, setup.Subject)
+	}
+	for _, step := range run.Steps {
+		subjects = append(subjects, step.Subject)
+	}
+	s := &sheet{run: run, names: namesOf(subjects)}
+	s.heading()
+	s.results()
+	s.load()
+	s.curves()
+	s.troubles()
+	s.spread()
+	s.setups()
+	s.objectives()
+	s.ranking()
+	s.verdicts()
+	return s.document
+}
+
+func (s *sheet) heading() {
+	run := s.run
+	s.title = "llmtop run " + run.ID
+	facts := []string{run.Preset, string(run.Status), run.Started.UTC().Format("2006-01-02 15:04 UTC")}
+	if run.Ended != nil {
+		facts = append(facts, millis(float64(run.Ended.Sub(run.Started).Milliseconds())))
+	}
+	for _, key := range slices.Sorted(maps.Keys(run.Labels)) {
+		facts = append(facts, key+"="+run.Labels[key])
+	}
+	s.lead = []string{join(" · ", facts...)}
+	if len(run.Setups) == 1 {
+		one := run.Setups[0]
+		s.lead = append(s.lead, join(" ", one.Model, *cmp.Or(one.Quant, new("")), "on", one.Engine, *cmp.Or(one.Version, new(""))))
+	}
+	if run.Error != nil {
+		s.lead = append(s.lead, "Failed: "+*run.Error)
+	}
+}
+
+func loadName(l compare.Load) string {
+	users := plural(l.Concurrency, "user")
+	switch {
+	case l.Rate > 0:
+		users = fmt.Sprintf("%g a second", l.Rate)
+	case l.PromptTokens != nil:
+		users += fmt.Sprintf(", %d+%d", *l.PromptTokens, l.GenTokens)
+	case l.Concurrency == 1 && l.Name != "" && l.Name != loadStep:
+		users = ""
+	}
+	return join(", ", l.Name, users)
+}
+
+func stepName(step record.Step) string { return loadName(compare.LoadOf(step)) }
+
+func (s *sheet) about(step record.Step) string {
+	return join(", ", s.names.of(step.Subject), stepName(step))
+}
+
+func (s *sheet) results() {
+	t := table{keys: 2, heads: []string{"Subject", "Step", "tok/s each", "tok/s all", "prompt tok/s", "first token", "p90", "requests", "failed", "of ceiling", "RAM", "VRAM"}}
+	for _, step := range s.run.Steps {
+		sum, failed, sent := step.Summary, unknown, whole(step.Summary.Requests)
+		if sum.Failed > 0 {
+			failed = whole(sum.Failed)
+		}
+		if step.Skipped != nil {
+			sent = "skipped"
+		}
+		t.row(s.names.of(step.Subject), stepName(step), show(sum.DecodeTokS.Mean, number), show(sum.ThroughputTokS, number),
+			show(sum.PromptTokS.Mean, number), show(sum.TTFTMs.P50, millis), show(sum.TTFTMs.P90, millis), sent, failed,
+			show(sum.CeilingUsed, share), show(sum.PeakMemoryBytes, compare.Bytes), show(sum.PeakGPUMemoryBytes, compare.Bytes))
+	}
+	results := section{title: "Results", table: t}
+	if len(t.rows) == 0 {
+		results.text = []string{"No step was finished."}
+	}
+	s.add(results)
+}
+
+func (s *sheet) spreadOf(steps []record.Step) table {
+	t := table{keys: 2, heads: []string{"Step", "Figure", "mean", "p50", "p90", "p99"}}
+	for _, step := range steps {
+		name := s.about(step)
+		if len(s.run.Steps) == 1 {
+			name = ""
+		}
+		add := func(figure string, v record.Stats, format func(float64) string) {
+			if v.Mean != nil {
+				t.row(name, figure, show(v.Mean, format), show(v.P50, format), show(v.P90, format), show(v.P99, format))
+				name = ""
+			}
+		}
+		add("request time", step.Summary.TotalMs, millis)
+		add("time to first token", step.Summary.TTFTMs, millis)
+		add("time between tokens", step.Summary.TPOTMs, millis)
+		add("prompt tok/s", step.Summary.PromptTokS, number)
+		add("generation tok/s", step.Summary.DecodeTokS, number)
+	}
+	return t
+}
+
+func (s *sheet) spread() {
+	if !s.loneLoad() {
+		s.add(section{title: "Percentiles", detail: true, table: s.spreadOf(s.run.Steps)})
+	}
+	replies := table{keys: 1, prose: true, heads: []string{"Step", "Start of the reply"}}
+	for _, step := range s.run.Steps {
+		if i := slices.IndexFunc(step.Requests, func(r record.Request) bool { return r.Reply != "" }); i >= 0 {
+			replies.row(s.about(step), step.Requests[i].Reply)
+		}
+	}
+	s.add(section{title: "Replies", detail: true, table: replies})
+}
+
+func (s *sheet) troubles() {
+	var failures, notes, limits []string
+	for _, step := range s.run.Steps {
+		counts := map[string]int{}
+		for _, r := range step.Requests {
+			if r.Error != nil {
+				counts[*r.Error]++
+			}
+		}
+		messages := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+		for _, message := range messages[:min(3, len(messages))] {
+			failures = append(failures, fmt.Sprintf("%s: %d × %s", s.about(step), counts[message], message))
+		}
+		if len(messages) > 3 {
+			failures = append(failures, s.about(step)+": "+plural(len(messages)-3, "more message")+", in the JSON")
+		}
+		for _, note := range step.Notes {
+			if note.Code != "skipped" { // it is a limitation too
+				notes = append(notes, s.about(step)+": "+note.Message)
+			}
+		}
+	}
+	s.add(section{title: "Failed requests", list: failures})
+	for _, setup := range s.run.Setups {
+		if setup.Error != nil {
+			s.add(section{title: "Failed: " + cmp.Or(s.names.of(setup.Subject), setup.Model), text: []string{*setup.Error}, code: setup.LogTail})
+		}
+	}
+	for _, e := range s.run.Events {
+		event := section{title: e.Time.UTC().Format("15:04:05 ") + strings.ReplaceAll(string(e.Kind), "_", " "), text: []string{e.Message}, list: e.Evidence}
+		if e.Advice != nil {
+			event.text = append(event.text, *e.Advice)
+		}
+		if e.PostMortem != nil {
+			event.code = slices.Concat(e.PostMortem.KernelLines, e.PostMortem.LogTail)
+		}
+		s.add(event)
+	}
+	for _, note := range s.run.Limitations {
+		limits = append(limits, note.Message)
+	}
+	s.add(section{title: "Notes", list: notes})
+	s.add(section{title: "Limitations", list: limits})
+}
+
+// setups says once what all subjects share.
+func (s *sheet) setups() {
+	var all [][]compare.Fact
+	for _, setup := range s.run.Setups {
+		facts := compare.Facts(setup)
+		if flags := cmp.Or(setup.Command, strings.Join(setup.Flags, " ")); flags != "" {
+			facts = append(facts, compare.Fact{Name: "flags", Value: flags})
+		}
+		all = append(all, facts)
+	}
+	t, own := table{keys: 2, prose: true, heads: []string{"Subject", "What", "Value"}}, table{}
+	for i, facts := range all {
+		for _, fact := range facts {
+			if slices.ContainsFunc(all, func(other []compare.Fact) bool { return !slices.Contains(other, fact) }) {
+				own.row(s.names.of(s.run.Setups[i].Subject), fact.Name, fact.Value)
+			} else if i == 0 {
+				t.row("", fact.Name, fact.Value)
+			}
+		}
+	}
+	t.rows = append(t.rows, own.rows...)
+	s.add(section{title: "Set-up", detail: true, table: t})
+}
+
+func (s *sheet) ranking() {
+	t := table{keys: 2, heads: []string{"#", "Subject", "score", "tok/s each", "peak tok/s", "prompt tok/s", "first token", "load", "size", "peak RAM", "on GPU"}}
+	scores := chart{title: "Score", series: make([]series, 1)}
+	for _, r := range s.run.Ranking {
+		name := cmp.Or(s.names.of(r.Subject), r.Model)
+		t.row(show(r.Rank, whole), name, show(r.Score, number), show(r.DecodeTokS, number), show(r.ThroughputTokS, number), show(r.PromptTokS, number),
+			show(r.TTFTMs, millis), show(r.LoadMs, millis), show(r.ModelBytes, compare.Bytes), show(r.PeakMemoryBytes, compare.Bytes), show(r.GPUShare, share))
+		scores.labels, scores.series[0].values = append(scores.labels, name), append(scores.series[0].values, plotted(r.Score))
+	}
+	s.add(section{title: "Ranking", table: t, charts: []chart{scores}})
+	if best := s.run.Best(); best != nil {
+		winner := section{title: "Best", text: []string{best.Variant}}
+		if best.Command != "" {
+			winner.code = []string{best.Command}
+		}
+		s.add(winner)
+	}
+}
+
+func (s *sheet) verdicts() {
+	var lines []string
+	for _, setup := range s.run.Setups {
+		if best := s.run.Best(); setup.Verdict != nil && (best == nil || best.Subject == setup.Subject) {
+			lines = append(lines, join(": ", s.names.of(setup.Subject), setup.Verdict.Message))
+		}
+	}
+	s.add(section{title: "Verdict", text: lines})
+}

@@ -1,0 +1,96 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"llmtop/internal/bench/compare"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/sample"
+)
+
+// statusLength is the most that a commit status on GitHub may hold.
+const statusLength = 140
+
+func status(w io.Writer, line string) error {
+	_, err := fmt.Fprintln(w, clip(sample.Clean(line), statusLength))
+	return err
+}
+
+func clip(s string, most int) string {
+	if text := []rune(s); len(text) > most {
+		return string(text[:most-3]) + "..."
+	}
+	return s
+}
+
+// runStatus puts what matters most first, as the end may be cut.
+func runStatus(run record.Run) string {
+	var parts []string
+	if missed := run.Missed(); len(missed) > 0 {
+		limit, value := objective(missed[0])
+		parts = append(parts, fmt.Sprintf("SLO missed: %s %s (%s)", missed[0].Name, value, limit))
+	} else if len(run.Objectives) > 0 {
+		parts = append(parts, "SLO met")
+	}
+	var failed, requests int64
+	for _, step := range run.Steps {
+		failed, requests = failed+step.Summary.Failed, requests+step.Summary.Requests
+	}
+	parts = append(parts, when(failed > 0, fmt.Sprintf("%d of %d requests failed", failed, requests)))
+	steps := slices.DeleteFunc(slices.Clone(run.Steps), func(s record.Step) bool { return s.Summary.DecodeTokS.Mean == nil || s.Name == summary.Cold })
+	if len(run.Ranking) > 0 && run.Ranking[0].Rank != nil {
+		steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != run.Ranking[0].Subject })
+	}
+	if len(steps) > 0 {
+		first := steps[0]
+		name := when(len(run.Ranking) > 1, "best ") + clip(join(" ", first.Variant, first.Model), 40)
+		parts = append(parts, name+" "+number(*first.Summary.DecodeTokS.Mean)+" tok/s")
+		steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != first.Subject })
+		if all := summary.Values(steps, func(s record.Step) *float64 { return s.Summary.ThroughputTokS }); len(all) > 0 {
+			parts = append(parts, "peak "+number(slices.Max(all))+" tok/s")
+		}
+		parts = append(parts, when(first.Summary.TTFTMs.P50 != nil, "first token "+show(first.Summary.TTFTMs.P50, millis)))
+	}
+	if run.Error != nil && failed == 0 {
+		parts = append(parts, *run.Error)
+	}
+	return join(": ", string(run.Status), join(", ", parts...))
+}
+
+func comparisonStatus(c compare.Comparison) string {
+	var worst *compare.Change
+	var where compare.Load
+	better, worse, figures := 0, 0, 0
+	for _, later := range c.Runs {
+		for _, pair := range later.Steps {
+			for _, change := range pair.Changes {
+				figures++
+				switch beyond := change.After == nil || change.ExceedsNoise != nil && *change.ExceedsNoise; {
+				case beyond && change.Worse:
+					worse++
+				case beyond:
+					better++
+				}
+				if change.Regression && (worst == nil || change.Percent < worst.Percent) {
+					worst, where = &change, pair.Load
+				}
+			}
+		}
+	}
+	tally := fmt.Sprintf("Of %s, %d better and %d worse beyond the noise.", plural(figures, "figure"), better, worse)
+	switch {
+	case figures == 0:
+		return "The runs have no measured step in common."
+	case worst != nil:
+		return fmt.Sprintf("%s past %g%%; the worst is %s %+.1f%% at %s.", plural(c.Regressions, "regression"), *c.MaxDropPercent,
+			figureName(worst.Figure), worst.Percent, join(", ", loadName(where), where.Variant, where.Model))
+	case c.MaxDropPercent == nil:
+		return tally
+	case slices.ContainsFunc(c.Runs, func(l compare.Later) bool { return !l.Comparable() }):
+		return "Not checked: a run has no step of the baseline's size. " + tally
+	}
+	return fmt.Sprintf("No regression past %g%%. %s", *c.MaxDropPercent, tally)
+}
