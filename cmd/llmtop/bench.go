@@ -19,6 +19,7 @@ import (
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/report"
 	"llmtop/internal/bench/store"
 	"llmtop/internal/live"
 	"llmtop/internal/monitor"
@@ -250,7 +251,7 @@ func finishBench(cmd *cobra.Command, run record.Run, err error, asJSON bool) err
 		}
 		err = errors.Join(err, failed)
 	} else {
-		printRun(cmd.OutOrStdout(), run)
+		err = errors.Join(err, report.Text(cmd.OutOrStdout(), run, reportWidth(cmd.OutOrStdout())))
 	}
 	switch {
 	case err != nil:

@@ -15,7 +15,6 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/report"
 	"llmtop/internal/bench/store"
-	"llmtop/internal/state"
 )
 
 func (a *app) addReports(root *cobra.Command) { root.AddCommand(reportCommand(), compareCommand()) }
@@ -118,12 +117,12 @@ func compareCommand() *cobra.Command {
 
 func openRuns(cmd *cobra.Command, refs []string) ([]record.Run, error) {
 	// A file opens even where there is no state folder.
-	dir, _ := state.Dir()
+	saved, _ := savedRuns()
 	runs := make([]record.Run, len(refs))
 	for i, ref := range refs {
 		var err error
 		if ref != "-" {
-			runs[i], err = store.At(dir).Open(ref)
+			runs[i], err = saved.Open(ref)
 		} else if runs[i], err = store.Decode(cmd.InOrStdin()); err != nil {
 			err = fmt.Errorf("standard input: %w", err)
 		}

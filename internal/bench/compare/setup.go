@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/monitor"
 )
 
 // Difference is one thing in which two set-ups differed. A side that lacks it, or does not tell, is nil.
@@ -69,32 +71,28 @@ func shown[T any](v *T, show func(T) string) string {
 func differSetups(a, b record.Setup) []Difference {
 	before, after := Facts(a), Facts(b)
 	if a.Flags != nil && b.Flags != nil {
-		before, after = append(before, flagFacts(a.Flags)...), append(after, flagFacts(b.Flags)...)
+		gone, added := monitor.FlagChanges(a.Flags, b.Flags)
+		before, after = append(before, flagFacts(gone)...), append(after, flagFacts(added)...)
 	} else {
 		before, after = append(before, Fact{"flags", strings.Join(a.Flags, " ")}), append(after, Fact{"flags", strings.Join(b.Flags, " ")})
 	}
 	return differ(before, after, &b.Subject)
 }
 
-// flagFacts gives each flag its values, so that their order does not matter. The port says nothing of speed.
-func flagFacts(args []string) []Fact {
-	facts, at := []Fact{{Name: "command"}}, 0
-	for _, arg := range args {
-		if _, err := strconv.ParseFloat(arg, 64); err != nil && strings.HasPrefix(arg, "-") {
-			var name string
-			name, arg, _ = strings.Cut(arg, "=")
-			if at = slices.IndexFunc(facts, func(f Fact) bool { return f.Name == "flag "+name }); at < 0 {
-				at, facts = len(facts), append(facts, Fact{Name: "flag " + name})
-			}
+// flagFacts names each flag of a list in which it stands with its values.
+func flagFacts(flags []string) (facts []Fact) {
+	for _, flag := range flags {
+		fact := Fact{"command", flag}
+		if at := strings.IndexAny(flag+" ", " ="); strings.HasPrefix(flag, "-") {
+			fact = Fact{"flag " + flag[:at], cmp.Or(strings.TrimLeft(flag[at:], " ="), "set")}
 		}
-		facts[at].Value = strings.TrimSpace(facts[at].Value + " " + arg)
-	}
-	for i := range facts[1:] {
-		if facts[i+1].Value == "" {
-			facts[i+1].Value = "set"
+		if i := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == fact.Name }); i >= 0 {
+			facts[i].Value += ", " + fact.Value
+		} else {
+			facts = append(facts, fact)
 		}
 	}
-	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Name == "flag --port" })
+	return facts
 }
 
 func differ(before, after []Fact, of *record.Subject) []Difference {

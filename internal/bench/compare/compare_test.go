@@ -1,0 +1,97 @@
+package compare
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+)
+
+var subject = record.Subject{ServerID: "a/1", Model: "m"}
+
+// step has a request at each speed. One at zero failed.
+func step(users int64, speeds ...float64) record.Step {
+	s := record.Step{Subject: subject, Concurrency: users, PromptTokens: new(int64(128)), GenTokens: 64}
+	for _, speed := range speeds {
+		r := record.Request{DecodeTokS: &speed}
+		if speed == 0 {
+			r = record.Request{Error: new("HTTP 500")}
+		}
+		s.Requests = append(s.Requests, r)
+	}
+	s.Summary = summary.Of(s)
+	return s
+}
+
+func runOf(steps ...record.Step) record.Run {
+	return record.Run{ID: "r", Setups: []record.Setup{{Subject: subject}}, Steps: steps}
+}
+
+func TestALossPastTheLimitIsARegression(t *testing.T) {
+	for after, want := range map[float64]int{200: 0, 100: 0, 95: 0, 94.9: 1, 50: 1, 0: 1} {
+		if got := Runs([]record.Run{runOf(step(1, 100)), runOf(step(1, after))}, new(5.0)); got.Regressions != want {
+			t.Errorf("100 to %g: %d regressions, want %d", after, got.Regressions, want)
+		}
+	}
+	if got := Runs([]record.Run{runOf(step(1, 100)), runOf(step(1, 1))}, nil); got.Regressions != 0 {
+		t.Error("a regression with no limit")
+	}
+}
+
+// Both samples have a deviation of 10 and n = 3: t(4) = 2.776, and 2.776 × √(200/3) = 22.67.
+func TestNoiseIsWelchsInterval(t *testing.T) {
+	for shift, beyond := range map[float64]bool{-22: false, -23: true} {
+		c := Runs([]record.Run{runOf(step(1, 90, 100, 110)), runOf(step(1, 90+shift, 100+shift, 110+shift))}, nil).Runs[0].Steps[0].Changes[0]
+		if math.Abs(*c.NoisePercent-22.67) > 0.01 || *c.ExceedsNoise != beyond || c.Percent != shift || !c.Worse {
+			t.Errorf("shift %g: noise %g, %+v", shift, *c.NoisePercent, c)
+		}
+	}
+	if c := Runs([]record.Run{runOf(step(1, 100)), runOf(step(1, 50, 51))}, nil).Runs[0].Steps[0].Changes[0]; c.NoisePercent != nil || c.ExceedsNoise != nil {
+		t.Errorf("one request has a spread: %+v", c)
+	}
+	for freedom, want := range map[float64]float64{11: 2.201, 30: 2.042, 120: 1.980} {
+		if got := studentT(freedom); math.Abs(got-want) > 0.003 {
+			t.Errorf("t(%g) = %g, the tables have %g", freedom, got, want)
+		}
+	}
+}
+
+func TestStepsPairByTheirLoadOnAnyServer(t *testing.T) {
+	later := runOf(step(8, 1), step(2, 20), step(1, 40))
+	later.Setups[0].ServerID = "b/2"
+	for i := range later.Steps {
+		later.Steps[i].ServerID = "b/2"
+	}
+	later.Steps[1].GenTokens = 16
+	c := Runs([]record.Run{runOf(step(1, 40), step(2, 80), step(4, 9)), later}, new(5.0))
+	got := c.Runs[0]
+	if len(got.Steps) != 2 || !got.Steps[0].SameSize || got.Steps[1].SameSize || c.Regressions != 0 ||
+		len(got.Missing) != 1 || got.Missing[0].Concurrency != 4 || len(got.Added) != 1 || got.Added[0].Concurrency != 8 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestAServerThatDiedLosesItsSteps(t *testing.T) {
+	died := runOf(step(1, 40))
+	died.Setups[0].Error = new("out of memory")
+	if c := Runs([]record.Run{runOf(step(1, 40), step(2, 30)), died}, new(5.0)); c.Regressions != 1 {
+		t.Errorf("%+v", c)
+	}
+}
+
+func TestDifferencesNameEachFlagButNotThePort(t *testing.T) {
+	a, b := runOf(), runOf()
+	a.Setups[0].Flags, b.Setups[0].Flags = []string{"-t", "1", "--port", "1", "-c", "8", "--mlock"}, []string{"-c", "8", "--port", "2", "-t", "2"}
+	a.Setups[0].Version, b.Labels = new("b1"), map[string]string{"branch": "x"}
+	var got []string
+	for _, d := range Runs([]record.Run{a, b}, nil).Runs[0].Differences {
+		same := func(s string) string { return s }
+		got = append(got, fmt.Sprintf("%s: %s > %s", d.What, shown(d.Before, same), shown(d.After, same)))
+	}
+	if want := []string{"label branch:  > x", "version: b1 > ", "flag -t: 1 > 2", "flag --mlock: set > "}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
