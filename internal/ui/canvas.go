@@ -18,7 +18,6 @@ type canvas struct {
 	w, h     int
 	cells    []cell
 	clusters []string
-	out      []byte
 }
 
 // rect is a place on the screen.
@@ -39,41 +38,6 @@ func (c *canvas) reset(w, h int) area {
 		c.cells[i] = cell{r: ' '}
 	}
 	return area{c, rect{0, 0, w, h}}
-}
-
-func (c *canvas) encode(t *theme) string {
-	const reset = "\x1b[m"
-	out := c.out[:0]
-	for y := range c.h {
-		pen := ""
-		for _, cell := range c.cells[y*c.w : (y+1)*c.w] {
-			if cell.r == ' ' {
-				cell.ink = plain
-			}
-			if start := t.start[cell.paper][cell.ink]; start != pen {
-				if pen != "" {
-					out = append(out, reset...)
-				}
-				out, pen = append(out, start...), start
-			}
-			switch {
-			case t.ascii && (cell.r <= 0 || cell.r > '~'):
-				out = append(out, asciiFor(cell.r))
-			case cell.r < 0:
-				out = append(out, c.clusters[-cell.r-1]...)
-			case cell.r > 0:
-				out = utf8.AppendRune(out, cell.r)
-			}
-		}
-		if pen != "" {
-			out = append(out, reset...)
-		}
-		if y < c.h-1 {
-			out = append(out, '\n')
-		}
-	}
-	c.out = out
-	return string(out)
 }
 
 // part is the part of r, in a's coordinates, that lies within a.

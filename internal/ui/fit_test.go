@@ -4,23 +4,22 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"math"
-	"regexp"
 	"strings"
 	"testing"
 	"unicode"
-	"unicode/utf8"
 
-	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/colorprofile"
+	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
+	"github.com/charmbracelet/x/vt"
 	"pgregory.net/rapid"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
-
-var styles = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
 func anyText() *rapid.Generator[string] {
 	pieces := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{
@@ -44,7 +43,6 @@ func TestEveryLineFitsAtAnySizeWithAnyText(t *testing.T) {
 				return []record.Run{run, {}}, []error{errors.New(text)}
 			},
 		})
-		s.setLook(look{s.look.profile, true, rapid.Bool().Draw(t, "ascii")})
 		s.play(func(round int) *monitor.Snapshot {
 			snapshot := full(round)
 			server := &snapshot.Servers[0]
@@ -63,18 +61,68 @@ func TestEveryLineFitsAtAnySizeWithAnyText(t *testing.T) {
 			if rapid.IntRange(0, 9).Draw(t, "small") < 9 {
 				w, h = minWidth+w%200, minHeight+h%60
 			}
-			s.give(tea.WindowSizeMsg{Width: w, Height: h})
-			lines := strings.Split(styles.ReplaceAllString(s.keys(key).View().Content, ""), "\n")
-			if len(lines) != h {
-				t.Fatalf("%d lines on %d rows", len(lines), h)
-			}
-			for _, l := range lines {
-				if ansi.StringWidth(l) != w || ansi.StringWidthWc(l) != w || !utf8.ValidString(l) || strings.ContainsFunc(l, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+			s.give(resized{w, h})
+			s.keys(key)
+			for y := range h {
+				if l := s.row(y); ansi.StringWidth(l) != w || ansi.StringWidthWc(l) != w || strings.ContainsFunc(l, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 					t.Fatalf("on %d columns: %+q", w, l)
 				}
 			}
 		}
 	})
+}
+
+// row is the text in a row of the canvas.
+func (s *screen) row(y int) string {
+	var text strings.Builder
+	for _, c := range s.canvas.cells[y*s.width:][:s.width] {
+		if c.r < 0 {
+			text.WriteString(s.canvas.clusters[-c.r-1])
+		} else if c.r > 0 {
+			text.WriteRune(c.r)
+		}
+	}
+	return text.String()
+}
+
+// A terminal that is sent only the changes must end up with each cell of the canvas, in its own pen.
+func TestPaintingChangesGivesTheWholeFrame(t *testing.T) {
+	names := []string{"qwen", "通义千问", "a通义b", "🦙-70b", "ü"}
+	for _, l := range []look{{colorprofile.ANSI256, true, false}, {colorprofile.ANSI, true, false}, {colorprofile.ASCII, true, true}} {
+		s, term := newScreen(100, 36, Options{Sweeper: new(sweeper)}).play(full, 0, 160), vt.NewEmulator(100, 36)
+		s.setLook(l)
+		_, _ = term.WriteString(ansi.ResetModeAutoWrap)
+		var p painter
+		for i, key := range strings.Fields("z z down z up left left esc B 界 down 界 esc b enter esc e z z z z z esc ? ? / 界 esc x z") {
+			s.play(changed(full, func(_ int, s *monitor.Server) { s.Model = &names[i%len(names)] }), 160+i, 161+i).keys(key)
+			_, _ = term.Write(p.paint(s.frame(), s.theme))
+			want := vt.NewEmulator(100, 36)
+			_, _ = want.WriteString(s.cellByCell())
+			for at := range 100 * 36 {
+				got, want := term.CellAt(at%100, at/100), want.CellAt(at%100, at/100)
+				if got.Content == " " {
+					got.Style.Fg, want.Style.Fg, got.Style.Attrs, want.Style.Attrs = nil, nil, got.Style.Attrs&uv.AttrReverse, want.Style.Attrs&uv.AttrReverse
+				}
+				if !got.Equal(want) {
+					t.Fatalf("%+v, key %d: cell %d,%d is %+v, want %+v\n%s", l, i, at%100, at/100, got, want, term.String())
+				}
+			}
+		}
+	}
+}
+
+// cellByCell paints the canvas with no thrift.
+func (s *screen) cellByCell() string {
+	out := []byte(ansi.ResetModeAutoWrap)
+	for i, c := range s.canvas.cells {
+		if s.theme.ascii && (c.r == 0 || c.r > '~') {
+			c.r = rune(asciiFor(c.r))
+		}
+		if c.r != 0 {
+			out = fmt.Appendf(out, "\x1b[%d;%dH\x1b[m%s%c", i/s.width+1, i%s.width+1, s.theme.pens[c.paper][c.ink].start, c.r)
+		}
+	}
+	return string(out)
 }
 
 func TestWideCharactersKeepColumnsAligned(t *testing.T) {

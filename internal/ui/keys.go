@@ -85,10 +85,10 @@ func (m *model) press(k tea.KeyPressMsg) tea.Cmd {
 	switch name := k.String(); {
 	case name == "ctrl+c":
 		return tea.Interrupt
-	case name == "ctrl+z" && m.suspendable:
-		return tea.Suspend
+	case name == "ctrl+z":
+		return ask(suspend{})
 	case name == "ctrl+l":
-		return tea.ClearScreen
+		return ask(repaint{})
 	case m.dialog != nil:
 		return m.answer(name)
 	case m.form.open:

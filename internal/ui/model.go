@@ -11,7 +11,6 @@ import (
 
 	"charm.land/bubbles/v2/textinput"
 	tea "charm.land/bubbletea/v2"
-	"github.com/charmbracelet/colorprofile"
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
@@ -27,14 +26,11 @@ const (
 	runsView
 )
 
-// look is what the terminal can show.
-type look struct {
-	profile     colorprofile.Profile
-	dark, ascii bool
-}
-
 // kept are the figures that come now and then, and stay on screen in between.
 type kept struct{ prompt, ttft *float64 }
+
+// resized is the terminal's new size.
+type resized struct{ w, h int }
 
 // result is how an action, run off the loop, changes the model.
 type result func(*model) tea.Cmd
@@ -73,13 +69,11 @@ type model struct {
 	// measuring names what is being measured.
 	measuring string
 
-	suspendable   bool
 	look          look
 	theme         *theme
 	width, height int
 	canvas        canvas
-	// frame is empty when it must be drawn again.
-	frame string
+	drawn         bool
 	// Columns and rows of advice stay once they have been needed, so that the screen holds still.
 	columnSeen map[string]bool
 	adviceRows int
@@ -95,17 +89,10 @@ func newModel(ctx context.Context, options Options, l look) *model {
 	return m
 }
 
-func (m *model) setLook(l look) { m.look, m.theme = l, newTheme(l.profile, l.dark, l.ascii) }
+func (m *model) setLook(l look) { m.look, m.theme = l, newTheme(l) }
 
-func (m *model) Init() tea.Cmd {
-	if m.look.profile < colorprofile.ANSI256 {
-		return nil // the terminal's own colours suit its background
-	}
-	return tea.RequestBackgroundColor
-}
-
-func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
-	var cmd tea.Cmd
+// update does no I/O: what takes time is a job.
+func (m *model) update(msg tea.Msg) (cmd tea.Cmd) {
 	switch msg := msg.(type) {
 	case *monitor.Snapshot:
 		cmd = m.take(msg)
@@ -117,26 +104,29 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		cmd = tea.Batch(m.press(msg), m.fetchDetail())
 	case tea.PasteMsg:
 		m.edit(msg)
-	case tea.WindowSizeMsg:
-		m.width, m.height, m.adviceRows = msg.Width, msg.Height, 0
+	case resized:
+		m.width, m.height, m.adviceRows = msg.w, msg.h, 0
 	case tea.BackgroundColorMsg:
 		m.setLook(look{m.look.profile, msg.IsDark(), m.look.ascii})
 	default:
-		return m, nil
+		return nil
 	}
-	m.frame = ""
-	return m, cmd
+	m.drawn = false
+	return cmd
 }
 
-func (m *model) View() tea.View {
-	if m.frame == "" && m.width > 0 && m.height > 0 {
+// frame draws the screen, if anything has changed.
+func (m *model) frame() *canvas {
+	if !m.drawn {
 		m.draw(m.canvas.reset(m.width, m.height))
-		m.frame = m.canvas.encode(m.theme)
+		m.drawn = true
 	}
-	return tea.View{Content: m.frame, AltScreen: true}
+	return &m.canvas
 }
 
-func (m *model) take(s *monitor.Snapshot) (bell tea.Cmd) {
+func ask(msg tea.Msg) tea.Cmd { return func() tea.Msg { return msg } }
+
+func (m *model) take(s *monitor.Snapshot) (ring tea.Cmd) {
 	m.latest = s
 	m.past.Add(s, m.options.Interval)
 	for _, e := range s.Events {
@@ -152,7 +142,7 @@ func (m *model) take(s *monitor.Snapshot) (bell tea.Cmd) {
 		m.alarms = append(m.alarms[max(0, len(m.alarms)-98):], e)
 		slices.SortStableFunc(m.alarms, func(a, b monitor.Event) int { return a.Time.Compare(b.Time) })
 		if age < time.Minute {
-			bell = tea.Raw("\a")
+			ring = ask(bell{})
 		}
 	}
 	// A recording that is paused sends a snapshot only after a seek.
@@ -164,7 +154,7 @@ func (m *model) take(s *monitor.Snapshot) (bell tea.Cmd) {
 	} else if s.Time.Sub(m.notice.since).Abs() > 20*time.Second {
 		m.notice = notice{}
 	}
-	return bell
+	return ring
 }
 
 func (m *model) show() {
@@ -207,17 +197,16 @@ func (m *model) has(metric timeline.Metric) bool { return m.past.Has(m.table.sel
 
 // job runs an action off the loop. Run waits for it, as it may have something to put back.
 func (m *model) job(action func() result) tea.Cmd {
-	done := make(chan func() result, 1)
+	done := make(chan result, 1)
 	m.jobs.Go(func() {
 		defer func() {
-			// The panic is raised again where bubbletea restores the terminal.
+			// The panic is raised again on the loop, which restores the terminal first.
 			if r := recover(); r != nil {
 				stack := debug.Stack()
-				done <- func() result { panic(fmt.Sprintf("%v\n\n%s", r, stack)) }
+				done <- func(*model) tea.Cmd { panic(fmt.Sprintf("%v\n\n%s", r, stack)) }
 			}
 		}()
-		r := action()
-		done <- func() result { return r }
+		done <- action()
 	})
-	return func() tea.Msg { return (<-done)() }
+	return func() tea.Msg { return <-done }
 }

@@ -8,6 +8,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
+	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 
 	"llmtop/internal/monitor"
@@ -119,7 +120,7 @@ func kill(t time.Time) monitor.Event {
 // screen drives a model as bubbletea would, and runs what it starts to the end.
 type screen struct {
 	*model
-	// out has the messages for bubbletea itself.
+	// out has the messages for the terminal.
 	out []tea.Msg
 }
 
@@ -127,13 +128,13 @@ func newScreen(w, h int, options Options) *screen {
 	options.Interval = interval
 	s := &screen{model: newModel(context.Background(), options, look{profile: colorprofile.ANSI256, dark: true})}
 	s.send = func(tea.Msg) {}
-	s.give(tea.WindowSizeMsg{Width: w, Height: h})
+	s.give(resized{w, h})
 	return s
 }
 
 func (s *screen) give(msg tea.Msg) {
-	_, cmd := s.Update(msg)
-	s.View()
+	cmd := s.update(msg)
+	s.frame()
 	s.run(cmd)
 }
 
@@ -155,8 +156,7 @@ func (s *screen) run(cmd tea.Cmd) {
 
 func (s *screen) play(scene func(int) *monitor.Snapshot, from, to int) *screen {
 	for round := from; round < to-1; round++ {
-		_, cmd := s.Update(scene(round))
-		s.run(cmd)
+		s.run(s.update(scene(round)))
 	}
 	s.give(scene(to - 1))
 	return s
@@ -184,10 +184,13 @@ func (s *screen) keys(names string) *screen {
 	return s
 }
 
+// painted is the whole frame, as it is sent.
+func (s *screen) painted() string { return string(new(painter).paint(s.frame(), s.theme)) }
+
 // terminal is an emulator that was sent the frame.
 func (s *screen) terminal() *vt.Emulator {
 	term := vt.NewEmulator(s.width, s.height)
-	_, _ = term.WriteString(strings.ReplaceAll(s.View().Content, "\n", "\r\n"))
+	_, _ = term.WriteString(ansi.ResetModeAutoWrap + s.painted())
 	return term
 }
 

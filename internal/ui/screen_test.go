@@ -12,7 +12,6 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
-	"github.com/charmbracelet/x/ansi"
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
@@ -81,8 +80,8 @@ func TestKVCacheAndFirstTokenGetPanels(t *testing.T) {
 
 func TestKillRingsOnceAndStaysUntilDismissed(t *testing.T) {
 	s := newScreen(100, 30, Options{}).play(full, 0, 2000).shows(t, `(?m)^ OOM KILL  12:03:32  ollama \(docker\): runner killed`)
-	if !slices.Equal(s.out, []tea.Msg{tea.RawMsg{Msg: "\a"}}) {
-		t.Errorf("sent %q, want one bell", s.out)
+	if !slices.Equal(s.out, []tea.Msg{bell{}}) {
+		t.Errorf("sent %v, want one bell", s.out)
 	}
 	s.keys("x").hides(t, `(?m)^ OOM KILL`).shows(t, `12:03:32  OOM KILL`)
 }
@@ -98,7 +97,7 @@ func TestOldKillIsListedWithoutABell(t *testing.T) {
 	s.give(Past{Events: []monitor.Event{kill(noon.Add(-72*time.Hour + time.Second))}})
 	s.give(first)
 	if s.shows(t, `Mar 1 12:00:01  OOM KILL`).hides(t, `dismiss`); len(s.out) > 0 || len(s.events) != 1 {
-		t.Errorf("sent %q and kept %d events, want nothing and 1", s.out, len(s.events))
+		t.Errorf("sent %v and kept %d events, want nothing and 1", s.out, len(s.events))
 	}
 }
 
@@ -232,16 +231,16 @@ func TestPoorTerminalsGetWhatTheyCanShow(t *testing.T) {
 		look      look
 		forbidden string
 	}{
-		{look{colorprofile.ANSI, true, false}, `[34]8;`},
-		{look{colorprofile.ASCII, true, false}, `\x1b\[[\d;]*\d\d`},
+		{look{colorprofile.ANSI, true, false}, `[34]8;[25];`},
+		{look{colorprofile.ASCII, true, false}, `\x1b\[[\d;]*\d\d[\d;]*m`},
 		{look{colorprofile.ANSI256, false, true}, `[^\x00-\x7f]|\?[^ ]|[^ ]\?`},
 	} {
 		for _, keys := range []string{"", "enter", "e", "left", "?"} {
 			s := newScreen(120, 40, Options{})
 			s.setLook(c.look)
-			frame := s.play(full, 0, 180).keys(keys).View().Content
+			frame := s.play(full, 0, 180).keys(keys).painted()
 			if c.look.ascii {
-				frame = ansi.Strip(frame)
+				frame = s.text()
 			}
 			if found := regexp.MustCompile(c.forbidden).FindString(frame); found != "" {
 				t.Errorf("%+v after %q has %q:\n%s", c.look, keys, found, frame)
@@ -274,7 +273,11 @@ func TestLocaleAndBackgroundComeFromTheEnvironment(t *testing.T) {
 
 func BenchmarkRound(b *testing.B) {
 	s := newScreen(120, 40, Options{}).play(full, 0, 200)
+	var p painter
+	sent := 0
 	for round := 200; b.Loop(); round++ {
 		s.give(full(round))
+		sent += len(p.paint(s.frame(), s.theme))
 	}
+	b.ReportMetric(float64(sent)/float64(b.N), "sent-B/op")
 }

@@ -46,9 +46,12 @@ func glyphs(s string) iter.Seq2[string, int] {
 	}
 }
 
+// ownSymbol is true of the screen's lines, blocks and dots: most of what is not ASCII, and all one cell wide.
+func ownSymbol(r rune) bool { return r >= '─' && r <= '▟' || r == '·' || r == '–' }
+
 func cluster(s string, first rune, size int) (string, int) {
 	switch {
-	case first >= '─' && first <= '▟' || first == '·' || first == '–': // the screen's own, and most of what is not ASCII
+	case ownSymbol(first):
 		return s[:size], 1
 	case first == utf8.RuneError:
 		return "?", 1

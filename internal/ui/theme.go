@@ -77,22 +77,36 @@ var swatches = [inks]swatch{
 	cpuHue: {dark: 114, light: 28, basic: 2}, cpuHue + 1: {dark: 65, light: 151, basic: 2, faint: true},
 }
 
+// pen is an ink on a paper.
+type pen struct {
+	// start is the sequence that begins it.
+	start string
+	// A coloured pen sets the text's colour, and a heavy one something else: it needs a reset after it.
+	coloured, heavy bool
+}
+
+// look is what the terminal can show.
+type look struct {
+	profile     colorprofile.Profile
+	dark, ascii bool
+}
+
+func (l look) rich() bool { return l.profile >= colorprofile.ANSI256 }
+
 // theme turns roles into what one terminal can show.
 type theme struct {
-	// start holds the sequence that begins text in each ink on each paper.
-	start [papers][inks]string
+	pens  [papers][inks]pen
 	ascii bool
 }
 
-func newTheme(profile colorprofile.Profile, dark, ascii bool) *theme {
-	t := &theme{ascii: ascii}
-	rich := profile >= colorprofile.ANSI256
+func newTheme(l look) *theme {
+	t, rich := &theme{ascii: l.ascii}, l.rich()
 	pick := func(s swatch) color.Color {
 		n := s.basic
 		switch {
-		case profile < colorprofile.ANSI:
+		case l.profile < colorprofile.ANSI:
 			n = -1
-		case rich && dark:
+		case rich && l.dark:
 			n = s.dark
 		case rich:
 			n = s.light
@@ -117,7 +131,8 @@ func newTheme(profile colorprofile.Profile, dark, ascii bool) *theme {
 			on[alarm] = on[alarm].Reverse(false).Foreground(lipgloss.ANSIColor(231)).Background(lipgloss.ANSIColor(124))
 		}
 		for p, style := range on {
-			t.start[p][i], _, _ = strings.Cut(style.Render("x"), "x")
+			start, _, _ := strings.Cut(style.Render("x"), "x")
+			t.pens[p][i] = pen{start, style.GetForeground() != lipgloss.NoColor{}, paper(p) != blank || style.GetBold() || style.GetFaint()}
 		}
 	}
 	return t

@@ -3,16 +3,17 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
-	"os/signal"
 	"syscall"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
-	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
@@ -59,48 +60,47 @@ type Player interface {
 	Span() (first, last time.Time)
 }
 
-// ErrInterrupted is what Run returns after Ctrl-C.
+// ErrInterrupted is what Run returns after Ctrl-C or a hang-up.
 var ErrInterrupted = errors.New("interrupted")
 
-// framesPerSecond bounds the wait for the first frame and for a key's effect.
-// Between rounds the renderer sleeps.
-const framesPerSecond = 30
-
-// Run shows the screen until the user quits, ctx ends or the terminal hangs up.
+// Run shows the screen until the user quits, ctx ends or the terminal goes away.
 // It returns with the terminal as it was, once the actions that it began have ended.
-func Run(ctx context.Context, options Options) error {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
-	defer stop()
+func Run(ctx context.Context, options Options) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	dark, ascii := terminalOf(os.Getenv)
-	profile := colorprofile.Detect(os.Stdout, os.Environ())
+	profile := colorprofile.Env(os.Environ())
 	if os.Getenv("NO_COLOR") != "" {
-		profile = min(profile, colorprofile.ASCII)
+		profile = colorprofile.ASCII
 	}
-	m := newModel(ctx, options, look{profile, dark, ascii})
-	program := tea.NewProgram(m, tea.WithFPS(framesPerSecond), tea.WithColorProfile(profile))
-	m.send, m.suspendable = program.Send, underJobControl()
-	go feed(ctx, options, program.Send)
-
-	_, err := program.Run()
-	hungUp := ctx.Err() != nil
-	stop()
-	m.jobs.Wait()
-	switch {
-	case errors.Is(err, tea.ErrInterrupted):
-		return ErrInterrupted
-	case errors.Is(err, tea.ErrProgramPanic):
+	t := &tty{model: newModel(ctx, options, look{profile, dark, ascii}), in: os.Stdin, out: os.Stdout}
+	if !term.IsTerminal(int(t.in.Fd())) {
+		if t.in, err = os.Open("/dev/tty"); err != nil {
+			return fmt.Errorf("no keyboard to read: %w", err)
+		}
+		defer t.in.Close()
+	}
+	program := tea.NewProgram(t, tea.WithInput(t.in), tea.WithoutRenderer(), tea.WithFPS(1), tea.WithColorProfile(profile),
+		tea.WithoutSignalHandler(), tea.WithoutCatchPanics())
+	t.send = program.Send
+	defer t.listen()()
+	if err := t.enter(); err != nil {
 		return err
-	case hungUp || errors.Is(err, syscall.EIO):
-		return nil
+	}
+	defer t.leave() // before a panic is printed, too
+	go feed(ctx, options, t.send)
+
+	_, err = program.Run()
+	t.leave()
+	if sweeping(t.model) {
+		fmt.Fprintln(os.Stderr, "llmtop: cancelling the sweep, and putting back what it changed")
+	}
+	cancel()
+	t.jobs.Wait()
+	if err = cmp.Or(err, t.err); errors.Is(err, tea.ErrInterrupted) || errors.Is(err, syscall.EIO) {
+		return ErrInterrupted
 	}
 	return err
-}
-
-// underJobControl is false where no shell could wake us from Ctrl-Z, as under
-// `ssh -t HOST llmtop`. There the kernel drops the signal, and bubbletea would wait for ever.
-func underJobControl() bool {
-	session, err := unix.Getsid(0)
-	return err == nil && session != unix.Getpgrp()
 }
 
 // feed sends one message a round.

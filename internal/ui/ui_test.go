@@ -31,8 +31,8 @@ func TestPanicLeavesTheTerminalSound(t *testing.T) {
 	lab.Until(t, "the screen", func() bool { return strings.Contains(term.Text(), "m measure") })
 	_, err = term.Master.WriteString("m")
 	lab.Check(t, err)
-	lab.Check(t, cmd.Wait())
-	lab.Until(t, "Run's error", func() bool { return strings.Contains(term.Output(), "Run: program was killed") })
+	_ = cmd.Wait()
+	lab.Until(t, "the panic", func() bool { return strings.Contains(term.Output(), "out of cheese") })
 	if _, after, _ := strings.Cut(term.Output(), "\x1b[?1049l"); !strings.Contains(after, "out of cheese") {
 		t.Errorf("the panic is not told on the main screen: %q", term.Output())
 	}
