@@ -46,6 +46,14 @@ func (m *model) addEvent(e monitor.Event) {
 	}
 }
 
+// moment is an event's time, marked where it is only the latest that it can have been.
+func (m *model) moment(e *monitor.Event) string {
+	if e.PostMortem != nil && e.PostMortem.Earliest != nil {
+		return "by " + clock(e.Time, m.shown.Time)
+	}
+	return clock(e.Time, m.shown.Time)
+}
+
 func kindLabel(e *monitor.Event) string {
 	label := strings.ReplaceAll(strings.TrimPrefix(string(e.Kind), "model_"), "_", " ")
 	switch {
@@ -92,7 +100,7 @@ func (m *model) eventLines(skip, n int) []line {
 	var widths [3]int
 	for i := len(m.events) - 1 - skip; i >= 0 && len(lines) < n; i-- {
 		e := &m.events[i]
-		l := line{{faint, clock(e.Time, m.shown.Time)}, {kindInk(e), kindLabel(e)}, {dim, m.subject(e)}, {plain, e.Message}}
+		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, m.subject(e)}, {plain, e.Message}}
 		for j := range widths {
 			widths[j] = min(max(widths[j], width(l[j].text)), 28)
 		}
@@ -126,7 +134,7 @@ func (m *model) bannerLines(w int) []line {
 		return nil
 	}
 	e := &m.alarms[len(m.alarms)-1]
-	who := line{{strong, kindLabel(e)}, {plain, "  " + clock(e.Time, m.shown.Time) + "  " + m.subject(e)}}
+	who := line{{strong, kindLabel(e)}, {plain, "  " + m.moment(e) + "  " + m.subject(e)}}
 	if len(m.alarms) > 1 {
 		who = who.add(strong, fmt.Sprintf(" (and %d before)", len(m.alarms)-1))
 	}

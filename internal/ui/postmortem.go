@@ -22,6 +22,11 @@ func (m *model) eventPage(e *monitor.Event, w int) []line {
 		lines = append(lines, section(w, "What to do", "", plain, []string{*e.Advice})...)
 	}
 	p := or(e.PostMortem, monitor.PostMortem{})
+	const layout = "Mon Jan 2 15:04:05"
+	when := e.Time.Local().Format(layout) + ", " + ago(e.Time, m.shown.Time)
+	if p.Earliest != nil {
+		when = "between " + p.Earliest.Local().Format(layout) + " and " + e.Time.Local().Format(layout)
+	}
 	var doing []string
 	if p.State != nil {
 		doing = append(doing, string(*p.State))
@@ -33,7 +38,7 @@ func (m *model) eventPage(e *monitor.Event, w int) []line {
 		doing = append(doing, figure(p.ContextTokens, contextSize)+" of context")
 	}
 	lines = append(append(lines, nil), listEntries(w, entries(
-		entry{"when", e.Time.Local().Format("Mon Jan 2 15:04:05") + ", " + ago(e.Time, m.shown.Time)},
+		entry{"when", when},
 		entry{"host", e.Host},
 		entry{"process", p.Victim},
 		entry{"model", or(e.Model, "")},

@@ -139,8 +139,8 @@ func TestOutputSuitsTheTerminal(t *testing.T) {
 		background color.Color
 		has, lacks string
 	}{
-		"dark":       {"A=", color.Black, `38;5;80\b`, `38;5;30\b`},
-		"light":      {"A=", color.White, `38;5;30\b`, `38;2;`},
+		"dark":       {"A=", color.Black, `38;5;80[;m]`, `38;5;30[;m]`},
+		"light":      {"A=", color.White, `38;5;30[;m]`, `38;2;`},
 		"16 colours": {"TERM=xterm", color.Black, `[\[;]36[;m]`, `38;[25];`},
 		"NO_COLOR":   {"NO_COLOR=yes", color.Black, `╭`, `[\[;][349]\d[\d;]*m`},
 		"ASCII":      {"LC_ALL=C", color.Black, `\+`, `[^\x00-\x7f]`},
