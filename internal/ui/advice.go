@@ -3,14 +3,24 @@ package ui
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
 )
 
+func asksToMeasure(n sample.Note) bool {
+	return n.Code == "no_bandwidth" && strings.HasPrefix(n.Message, "Press m")
+}
+
+// notesOf leaves the call to press m for last, as the chart has it too, and out where m does nothing.
 func (m *model) notesOf(s *monitor.Server) []sample.Note {
-	return slices.Concat(s.Notes, m.hostOf(s).Notes)
+	notes := slices.DeleteFunc(slices.Concat(s.Notes, m.hostOf(s).Notes), asksToMeasure)
+	if i := slices.IndexFunc(s.Notes, asksToMeasure); i >= 0 && m.options.Measure != nil {
+		notes = append(notes, s.Notes[i])
+	}
+	return notes
 }
 
 // adviceLines are what is wrong with the server or what limits it, one hint, and

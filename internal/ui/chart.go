@@ -76,7 +76,7 @@ func (m *model) decodeFacts(s *monitor.Server) []line {
 	if or(s.SlotsBusy, 0) > 1 {
 		facts = append(facts, fact("", estimate(s, "stream_tok_s", s.StreamTokS, rate), " a stream"))
 	}
-	if s.CeilingTokS == nil && m.options.Measure != nil && m.bandwidthOf(s) == nil && s.MemoryBytes != nil && s.Model != nil {
+	if m.options.Measure != nil && slices.ContainsFunc(s.Notes, asksToMeasure) {
 		facts = append(facts, say(faint, "m measures the ceiling"))
 	}
 	return facts

@@ -79,19 +79,27 @@ func kindInk(e *monitor.Event) ink {
 	return dim
 }
 
-// subject names whom an event is about, as the table does.
-func (m *model) subject(e *monitor.Event) string {
+// about names whom an event is about, as the table does, and gives its message without that name.
+func (m *model) about(e *monitor.Event) (who, what string) {
 	if e.ServerID == nil {
-		return e.Host
+		return e.Host, strings.TrimPrefix(e.Message, e.Host+" ")
 	}
-	name := strings.TrimPrefix(*e.ServerID, e.Host+"/")
+	who, what = strings.TrimPrefix(*e.ServerID, e.Host+"/"), e.Message
+	names := []string{who}
 	if i := slices.IndexFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == *e.ServerID }); i >= 0 {
-		name = m.shown.Servers[i].Name
+		who = m.shown.Servers[i].Name
+		names = []string{who, or(m.shown.Servers[i].Container, who)}
+	}
+	for _, lead := range [...]string{names[0] + ": ", names[0] + " ", names[len(names)-1] + ": "} {
+		if rest, ok := strings.CutPrefix(e.Message, lead); ok && !strings.HasPrefix(rest, "(") {
+			what = rest
+			break
+		}
 	}
 	if len(m.shown.Hosts) > 1 {
-		return e.Host + " " + name
+		who = e.Host + " " + who
 	}
-	return name
+	return who, what
 }
 
 // eventLines gives up to n events in columns, newest first, after skipping some.
@@ -100,7 +108,8 @@ func (m *model) eventLines(skip, n int) []line {
 	var widths [3]int
 	for i := len(m.events) - 1 - skip; i >= 0 && len(lines) < n; i-- {
 		e := &m.events[i]
-		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, m.subject(e)}, {plain, e.Message}}
+		who, what := m.about(e)
+		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, who}, {plain, what}}
 		for j := range widths {
 			widths[j] = min(max(widths[j], width(l[j].text)), 28)
 		}
@@ -134,14 +143,15 @@ func (m *model) bannerLines(w int) []line {
 		return nil
 	}
 	e := &m.alarms[len(m.alarms)-1]
-	who := line{{strong, kindLabel(e)}, {plain, "  " + m.moment(e) + "  " + m.subject(e)}}
+	name, what := m.about(e)
+	who := line{{strong, kindLabel(e)}, {plain, "  " + m.moment(e) + "  " + name}}
 	if len(m.alarms) > 1 {
 		who = who.add(strong, fmt.Sprintf(" (and %d before)", len(m.alarms)-1))
 	}
-	if one := slices.Concat(who, say(plain, ": "+e.Message)); one.width() <= w {
+	if one := slices.Concat(who, say(plain, ": "+what)); one.width() <= w {
 		return []line{one}
 	}
-	return []line{who, say(plain, e.Message)}
+	return []line{who, say(plain, what)}
 }
 
 func drawBanner(a area, lines []line) {
@@ -176,7 +186,7 @@ func (m *model) goToEvent(int) {
 		m.table.selected, m.table.chosen = timeline.Key{Server: *e.ServerID, Model: or(e.Model, "")}, true
 		m.setFilter("")
 		if m.table.selected.Server != *e.ServerID {
-			m.tell(warn, m.subject(e)+" is no longer watched.")
+			m.tell(warn, *e.ServerID+" is no longer watched.")
 		}
 	}
 	if m.options.Player != nil {

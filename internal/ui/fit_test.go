@@ -72,6 +72,19 @@ func TestEveryLineFitsAtAnySizeWithAnyText(t *testing.T) {
 	})
 }
 
+func FuzzTextStaysInItsCells(f *testing.F) {
+	for _, seed := range []string{"plain", "通义e\u0301👩‍💻🇩🇪", "\x1b]0;x\a\xff\u202e"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		s := newScreen(20, 1, Options{})
+		s.canvas.reset(20, 1).write(1, 0, say(plain, text))
+		if l := s.row(0); ansi.StringWidth(l) != 20 || strings.ContainsFunc(l, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+			t.Fatalf("%+q is drawn as %+q", text, l)
+		}
+	})
+}
+
 // row is the text in a row of the canvas.
 func (s *screen) row(y int) string {
 	var text strings.Builder

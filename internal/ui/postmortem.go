@@ -17,7 +17,8 @@ func (m *model) openEvent(e monitor.Event) {
 }
 
 func (m *model) eventPage(e *monitor.Event, w int) []line {
-	lines := wrap(w, say(kindInk(e), kindLabel(e)+"  "), strong, m.subject(e)+": "+e.Message)
+	who, what := m.about(e)
+	lines := wrap(w, say(kindInk(e), kindLabel(e)+"  "), strong, who+": "+what)
 	if e.Advice != nil {
 		lines = append(lines, section(w, "What to do", "", plain, []string{*e.Advice})...)
 	}

@@ -95,7 +95,7 @@ func full(round int) *monitor.Snapshot {
 	snapshot := &monitor.Snapshot{Time: at(round), Hosts: []monitor.Host{host}, Servers: []monitor.Server{s, ollama, down}}
 	switch round {
 	case 20:
-		snapshot.Events = []monitor.Event{{Time: at(round), Kind: monitor.ModelLoaded, Host: "box", ServerID: &ollama.ID, Message: "loaded gemma3:12b"}}
+		snapshot.Events = []monitor.Event{{Time: at(round), Kind: monitor.ModelLoaded, Host: "box", ServerID: &ollama.ID, Message: "ollama (docker) loaded gemma3:12b"}}
 	case 170:
 		snapshot.Events = []monitor.Event{kill(at(round))}
 	}
@@ -112,7 +112,7 @@ func kill(t time.Time) monitor.Event {
 	}
 	return monitor.Event{
 		Time: t, Kind: monitor.OOMKill, Host: "box", ServerID: new("box/ollama"), Model: new("gemma3:12b"), Confidence: monitor.Certain,
-		Message: "runner killed at the container's 8.0 GiB limit", Evidence: []string{"the cgroup's oom_kill count rose"},
+		Message: "ollama: runner killed at the container's 8.0 GiB limit", Evidence: []string{"the cgroup's oom_kill count rose"},
 		Advice: new("Lower num_ctx from 32768, or raise the container's limit."), PostMortem: p,
 	}
 }

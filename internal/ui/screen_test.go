@@ -88,7 +88,7 @@ func TestKillRingsOnceAndStaysUntilDismissed(t *testing.T) {
 
 func TestKillIsMarkedOnItsServersChartOnly(t *testing.T) {
 	s := newScreen(120, 40, Options{}).play(full, 0, 190).hides(t, `OOM KILL ×`)
-	s.keys("down").shows(t, `OOM KILL ×`, `100/8.0|0.1/8.0 GiB`)
+	s.keys("down").shows(t, `OOM KILL ×`, `0.1/8.0 GiB`, `loaded +ollama \(docker\)  loaded gemma3`)
 }
 
 func TestOldKillIsListedWithoutABell(t *testing.T) {

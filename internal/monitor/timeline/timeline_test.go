@@ -2,7 +2,9 @@ package timeline
 
 import (
 	"bytes"
+	"encoding/binary"
 	"flag"
+	"hash/crc32"
 	"math"
 	"os"
 	"slices"
@@ -130,6 +132,26 @@ func TestMergedPartsEqualTheWhole(t *testing.T) {
 		got, _ := merged.MarshalBinary()
 		if want, _ := whole.MarshalBinary(); !bytes.Equal(got, want) {
 			t.Fatal("the merged parts differ from the whole")
+		}
+	})
+}
+
+func FuzzUnmarshal(f *testing.F) {
+	data, err := os.ReadFile("testdata/day.v1")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(data[:len(data)-crc32.Size])
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var line, merged Timeline
+		if line.UnmarshalBinary(binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.ChecksumIEEE(body))) != nil {
+			return
+		}
+		merged.Merge(&line)
+		for _, r := range merged.Read(key, Decode, midnight.Add(24*time.Hour), time.Hour, 24) {
+			if r.Min > r.Max {
+				t.Fatalf("read %v", r)
+			}
 		}
 	})
 }
