@@ -1,8 +1,8 @@
-# The race detector needs cgo, which Go turns off where there is no C compiler.
-RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# The race detector needs cgo and a C compiler.
+RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 PACKAGES ?= ./...
 
-.PHONY: build static test lint cross lab lab-all recordings bench bench-footprint bench-ram ptx gpu-check
+.PHONY: build static test lint cross lab lab-all recordings bench bench-footprint bench-ram ptx gpu-check release release-check soak
 
 build:
 	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
@@ -23,6 +23,7 @@ cross:
 	for os in linux darwin; do for arch in amd64 arm64; do \
 		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build ./... || exit; \
 	done; done
+	for arch in amd64 arm64; do CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -tags static ./... || exit; done
 
 lab:
 	go run ./test/lab/install
@@ -48,3 +49,12 @@ ptx:
 
 gpu-check:
 	LLMTOP_REAL_GPU=1 go test -count 1 -v ./test/ceiling -run TestRealGPU
+
+release:
+	goreleaser release --snapshot --clean
+
+release-check: release
+	go test -tags release -count 1 -v ./test/release -skip Soak
+
+soak:
+	go test -tags release -count 1 -v -timeout 2h ./test/release -run Soak
