@@ -22,6 +22,9 @@ type arrivals struct {
 	first, last time.Duration
 }
 
+// runaway is the slack for a server that does not count thinking toward a reply's cap.
+const runaway = 16384
+
 func (s *subject) timeout() time.Duration { return cmp.Or(s.plan.Timeout, DefaultTimeout) }
 
 // send streams one request, and returns its record with the error that the record holds.
@@ -49,6 +52,9 @@ func (s *subject) send(ctx context.Context, r engines.Request) (record.Request, 
 		seen.last = time.Since(started)
 		if seen.pieces++; seen.pieces == 1 {
 			seen.first = seen.last
+		}
+		if int64(seen.pieces) == 4*r.MaxTokens+runaway {
+			cancel(fmt.Errorf("the reply ran far past the %d tokens asked for", r.MaxTokens))
 		}
 		heard.Store(int64(seen.last))
 		s.tokens.Add(1)
@@ -111,7 +117,13 @@ func account(started time.Time, total time.Duration, seen arrivals, reply engine
 
 func milliseconds(d time.Duration) *float64 { return positive(new(float64(d.Microseconds()) / 1000)) }
 
-func positive(n *float64) *float64 { return summary.Ratio(value(n), 1) }
+// positive drops a duration or a rate that is zero, or that no clock could give.
+func positive(n *float64) *float64 {
+	if n == nil || *n < 1e-3 || *n > 1e12 {
+		return nil
+	}
+	return n
+}
 
 // counted drops a count that no server could mean.
 func counted(n *int64) *int64 {

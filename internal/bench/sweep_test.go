@@ -72,7 +72,12 @@ func TestFailuresAreResults(t *testing.T) {
 		"closed the connection":         func(stream) { panic(http.ErrAbortHandler) },
 		"broken JSON":                   func(s stream) { s.event(`{"choices":[`) },
 		"gave the request up":           func(s stream) { s.event(`{"choices":[{"finish_reason":"abort"}]}`) },
-		"stalled: no token for 1s":      func(s stream) { s.token(); <-s.ctx.Done() },
+		"ran far past": func(s stream) {
+			for s.ctx.Err() == nil {
+				s.token()
+			}
+		},
+		"stalled: no token for 1s": func(s stream) { s.token(); <-s.ctx.Done() },
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()

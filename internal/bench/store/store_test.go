@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
 )
 
 func save(t *testing.T, s Store, started time.Time, status record.Status) *Writer {
@@ -89,4 +90,24 @@ func TestTextInAFileCannotDriveTheTerminal(t *testing.T) {
 	if err != nil || run.ID != "ab" || run.Steps[0].Model != "m" || run.Labels["k"] != "v" {
 		t.Errorf("%v: %+v", err, run)
 	}
+}
+
+// A run that opens must save again, and give a baseline and a ranking without a panic.
+func FuzzDecode(f *testing.F) {
+	f.Add(`{"schema":1,"id":"a","setups":[{"slots":2}],"steps":[{"concurrency":1,"wall_ms":1,"prompt_tokens":1,"requests":[{"ttft_ms":0,"decode_tok_s":0}],` +
+		`"summary":{"requests":1,"prompt_tokens":9,"gen_tokens":99,"throughput_tok_s":1,"decode_tok_s":{"mean":1,"p50":1}}}]}`)
+	f.Add("\xff\xfe{\x00}\x00")
+	f.Fuzz(func(t *testing.T, text string) {
+		run, err := Decode(strings.NewReader(text))
+		if err != nil {
+			return
+		}
+		summary.Baseline([]record.Run{run}, "", "")
+		summary.RankModels(run)
+		summary.Scaling(run.Steps)
+		summary.Depth(run.Steps)
+		if _, err := Encode(run); err != nil {
+			t.Error(err)
+		}
+	})
 }
