@@ -26,12 +26,12 @@ func FuzzStream(f *testing.F) {
 	f.Add(`{"response":"a"}` + "\n" + `{"done":true,"eval_count":9223372036854775807,"eval_duration":1e-300}`)
 	f.Add(": ping\nerror: {\"message\":\"\\n\"}")
 	var body atomic.Value
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		_, _ = io.WriteString(w, body.Load().(string))
 	}))
-	f.Cleanup(server.Close)
-	target := targetAt(server.URL)
+	f.Cleanup(source.Close)
+	target := targetAt(source.URL)
 	f.Fuzz(func(t *testing.T, text string) {
 		body.Store(text)
 		for _, engine := range []engines.Generator{openai.Engine{}, llama.Engine{}, ollama.Engine{}} {

@@ -39,6 +39,11 @@ type Target struct {
 	Mark func(running bool)
 }
 
+// NewTarget returns a target that no monitor watches yet.
+func NewTarget(id string, engine engines.Engine, at engines.Endpoint) Target {
+	return Target{ID: id, Engine: engine, Client: engines.NewClient(at)}
+}
+
 // server is a target during a sweep.
 type server struct {
 	*Sweep

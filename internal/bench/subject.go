@@ -122,9 +122,7 @@ func (s *subject) describe(ctx context.Context) {
 	if value(facts.Slots) <= 0 {
 		facts.Slots = nil
 	}
-	if launch, ok := s.target.Engine.Launch(append([]string{s.target.Engine.Name()}, seen.Flags...), nil); ok && !launch.Settings.SharedPool {
-		facts.OwnContext = true
-	}
+	facts.OwnContext = facts.OwnContext || seen.SharedPool != nil && !*seen.SharedPool
 	s.facts = facts
 	s.context = cmp.Or(s.context, value(facts.Context))
 	for _, limitation := range facts.Limitations {

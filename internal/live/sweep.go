@@ -9,7 +9,6 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
 	"llmtop/internal/collect"
-	"llmtop/internal/engines"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
@@ -48,12 +47,12 @@ func (s Sweeps) Targets(ids []string) ([]bench.Target, error) {
 		if !ok {
 			return nil, s.Loop.unreachable(id)
 		}
-		targets = append(targets, bench.Target{
-			ID: id, Engine: server.Engine, Client: engines.NewClient(server.Endpoint), Hardware: s.Hardware(), Watch: s.Loop.fromLatest,
-			Mark: func(running bool) {
-				s.Loop.Local.Emit(sample.Sample{Server: server.Key, Mark: &sample.Mark{Running: running}})
-			},
-		})
+		target := bench.NewTarget(id, server.Engine, server.Endpoint)
+		target.Hardware, target.Watch = s.Hardware(), s.Loop.fromLatest
+		target.Mark = func(running bool) {
+			s.Loop.Local.Emit(sample.Sample{Server: server.Key, Mark: &sample.Mark{Running: running}})
+		}
+		targets = append(targets, target)
 	}
 	return targets, nil
 }

@@ -33,11 +33,7 @@ type offered struct {
 }
 
 func (d *driver) offered(ctx context.Context) ([]offered, error) {
-	list, err := engines.Get[struct{ Data []offered }](ctx, d.client, "/v1/models")
-	if engines.Absent(err) {
-		return nil, nil
-	}
-	return list.Data, err
+	return openai.List[offered](ctx, d.client)
 }
 
 func (d *driver) Models(ctx context.Context) ([]engines.Offer, error) {

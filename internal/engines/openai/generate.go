@@ -32,8 +32,9 @@ type offered struct {
 	} `json:"meta"`
 }
 
-func (d *driver) offered(ctx context.Context) ([]offered, error) {
-	list, err := engines.Get[struct{ Data []offered }](ctx, d.client, "/v1/models")
+// List reads /v1/models, which is empty on a server that lacks it.
+func List[Model any](ctx context.Context, c *engines.Client) ([]Model, error) {
+	list, err := engines.Get[struct{ Data []Model }](ctx, c, "/v1/models")
 	if engines.Absent(err) {
 		return nil, nil
 	}
@@ -41,7 +42,7 @@ func (d *driver) offered(ctx context.Context) ([]offered, error) {
 }
 
 func (d *driver) Models(ctx context.Context) ([]engines.Offer, error) {
-	list, err := d.offered(ctx)
+	list, err := List[offered](ctx, d.client)
 	var offers []engines.Offer
 	for _, model := range list {
 		// The API does not say what a model is for, so its name has to.
@@ -53,7 +54,7 @@ func (d *driver) Models(ctx context.Context) ([]engines.Offer, error) {
 
 func (d *driver) Describe(ctx context.Context, model string) (engines.Facts, error) {
 	var facts engines.Facts
-	list, err := d.offered(ctx)
+	list, err := List[offered](ctx, d.client)
 	if i := slices.IndexFunc(list, func(m offered) bool { return m.ID == model }); i >= 0 {
 		m := list[i]
 		facts.Context, facts.OwnContext = cmp.Or(m.MaxModelLen, m.Meta.Context, m.ContextLength), m.MaxModelLen != nil
