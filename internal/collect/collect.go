@@ -133,7 +133,7 @@ func (c *Collector) reconcile(ctx context.Context, sites []site) []*server {
 			s = newServer(ctx, c, at)
 			servers = append(servers, s)
 		}
-		s.site, s.seen = at, now
+		s.site, s.seen = s.trusted(at), now
 	}
 	servers = slices.DeleteFunc(servers, func(s *server) bool {
 		// A process goes by another key once a daemon names its container.

@@ -147,6 +147,7 @@ func (f *finder) targetSite(t Target, local []site) site {
 		if s.pids = f.owners.tree(f.table, at.port); s.pids != nil {
 			owner, _ := f.table.Get(s.pids[0])
 			s.home = f.homeOf(owner, f.fleet.Containers())
+			s.mayForward = !strings.Contains(owner.Name, "llama") && owner.Name != "server"
 		}
 	}
 	s.key, s.name, s.label = sample.Clean(at.key()), t.Name, sample.Clean(at.label())

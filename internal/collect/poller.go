@@ -207,6 +207,9 @@ func (p *poller) whileBusy() sample.Status {
 	if p.answered {
 		return p.listed
 	}
+	if l := p.site.main.launch; l.Model != "" && l.Meter == engines.MeterHTTP {
+		return sample.Status{Health: sample.Ready, Models: []sample.Model{{Name: l.Model, Health: sample.Ready, File: l.File, Metered: true}}}
+	}
 	return sample.Status{Health: sample.Ready}
 }
 

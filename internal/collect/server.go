@@ -39,7 +39,7 @@ func newServer(ctx context.Context, c *Collector, at site) *server {
 	ctx, stop := context.WithCancel(ctx)
 	s := &server{key: at.key, polls: make(chan poll, 1), stop: stop}
 	p := &poller{collector: c, server: s}
-	p.move(at)
+	p.move(s.trusted(at))
 	go func() {
 		for {
 			select {
@@ -53,6 +53,14 @@ func newServer(ctx context.Context, c *Collector, at site) *server {
 		}
 	}()
 	return s
+}
+
+// trusted leaves out the processes of a proxy: the command line of a llama-server or an Ollama would have been recognised.
+func (s *server) trusted(at site) site {
+	if known := s.known.Load(); at.mayForward && (known == nil || known.Engine.Name() == "llama-server" || known.Engine.Name() == "ollama") {
+		at.pids, at.home = nil, home{}
+	}
+	return at
 }
 
 // startPoll does nothing while the last poll is unanswered: timing out and

@@ -26,6 +26,8 @@ type site struct {
 	home
 	// innerPort is where it listens in a container's own network.
 	innerPort int
+	// mayForward is set where pids only hold the port, and can be a proxy's.
+	mayForward bool
 	// pending is set until a daemon has said whether the container exists.
 	pending bool
 }

@@ -16,7 +16,7 @@ func Story(e monitor.Event) string {
 	field := func(name string, lines ...string) {
 		for _, line := range lines {
 			if line != "" {
-				fmt.Fprintf(&b, "    %-10s%s\n", name, line)
+				fmt.Fprintf(&b, "    %-10s%s\n", name, strings.TrimSpace(line))
 				name = ""
 			}
 		}

@@ -3,6 +3,7 @@ package monitor
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"llmtop/internal/monitor/inquest"
@@ -64,6 +65,11 @@ func (h *host) restartDeaths() {
 }
 
 func (h *host) closeDeaths() {
+	for _, r := range h.deaths.records {
+		if n := len(r.moments); n > 0 && h.wall.Sub(r.moments[n-1].at) > 2*lookBack {
+			r.moments, r.risk = nil, risk{}
+		}
+	}
 	for _, s := range h.servers {
 		r := h.record(s.key)
 		r.name = s.found.Name
@@ -110,6 +116,9 @@ func (s *server) moment() moment {
 
 func (h *host) applyDeath(s sample.Sample) (urgent bool) {
 	r := h.record(s.Server)
+	if srv := h.server(s.Server); srv != nil {
+		r.name = srv.found.Name
+	}
 	for _, c := range r.inquest.Hear(s.Death) {
 		e := r.tell(c, *s.Death)
 		if s.Server != "" {
@@ -121,11 +130,23 @@ func (h *host) applyDeath(s sample.Sample) (urgent bool) {
 	return urgent
 }
 
+// nameIn is shorter than a row's name where a container's says it all.
+func (r *record) nameIn(d sample.Death) string {
+	if d.Container != "" && strings.HasPrefix(r.name, d.Container+" (") {
+		return d.Container
+	}
+	if r.name == "" && d.Container != "" && d.Engine != "" && !strings.Contains(d.Container, d.Engine) {
+		return d.Engine + " in container " + d.Container
+	}
+	return cmp.Or(r.name, d.Container, d.Unit, d.Engine, "a server")
+}
+
 func (r *record) tell(c *inquest.Case, d sample.Death) Event {
 	p := &PostMortem{Restarts: d.Restarts, Memory: []MemoryPoint{}, Flags: []string{}, LogTail: []string{}}
 	if earliest, vague := c.Earliest(); vague {
-		p.Earliest = new(stamp(earliest))
+		p.Earliest, d.Loading = new(stamp(earliest)), false
 	} else {
+		pickLoad(c.At(), &d)
 		r.recall(c.At(), &d, p)
 	}
 	if d.Loading {
@@ -145,12 +166,35 @@ func (r *record) tell(c *inquest.Case, d sample.Death) Event {
 	e := Event{
 		Time: c.At(), Kind: map[inquest.Cause]Kind{inquest.Memory: OOMKill, inquest.GPUMemory: GPUOOM, inquest.Crash: Crash}[c.Cause()],
 		Model: text(d.Model), Evidence: report.Evidence, Advice: text(report.Advice), PostMortem: p,
-		Message: cmp.Or(d.Container, r.name, d.Unit, d.Engine, "a server") + ": " + report.Message,
+		Message: r.nameIn(d) + ": " + report.Message,
 	}
 	if !c.Certain() {
 		e.Confidence = Likely
 	}
 	return e
+}
+
+// pickLoad takes from the log which model a death was about.
+func pickLoad(at time.Time, d *sample.Death) {
+	loads := slices.DeleteFunc(slices.Clone(d.Loads), func(l sample.Load) bool { return l.Began.After(at) })
+	if len(loads) == 0 {
+		return
+	}
+	last := loads[len(loads)-1]
+	// An idle worker is ended to make room for a new one, so it is the new one that counts.
+	if d.Loading = last.Done.IsZero() || last.Done.After(at); d.Loading && last.Worker {
+		d.Model, d.Settings = last.Model, last.Settings
+		return
+	}
+	alone := !slices.ContainsFunc(loads, func(l sample.Load) bool { return l.Model != last.Model })
+	for _, l := range loads {
+		if l.Worker && (l.Model == d.Model && l.Model != "" || d.Model == "" && alone) {
+			d.Settings = l.Settings
+		}
+	}
+	if alone && d.Model == "" {
+		d.Model = last.Model
+	}
 }
 
 // recall adds what was seen in the minute before a death.

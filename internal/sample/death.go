@@ -19,12 +19,25 @@ type Death struct {
 	// Limit is the one that the server ran under; its Bytes and Of are set.
 	Limit    *Limit `json:"limit,omitempty"`
 	Restarts *int64 `json:"restarts,omitempty"`
-	// Model and Settings are those of the process that died or, where that is not known, of the last one started.
+	// Model and Settings are those of a worker that was seen to end, or else the server's own.
 	Model    string    `json:"model,omitempty"`
 	Settings *Settings `json:"settings,omitempty"`
-	// Loading is set when that process had not finished loading.
-	Loading bool      `json:"loading,omitempty"`
-	Log     []LogLine `json:"log,omitempty"`
+	// Loading is set when the server had never been ready.
+	Loading bool `json:"loading,omitempty"`
+	// Loads and Log are the last that its log tells of, oldest first.
+	Loads []Load    `json:"loads,omitempty"`
+	Log   []LogLine `json:"log,omitempty"`
+}
+
+// Load is the loading of a model.
+type Load struct {
+	Began time.Time `json:"began"`
+	// Done is zero for one that never was.
+	Done time.Time `json:"done,omitzero"`
+	// Worker is set when a child process did it. Model and Settings are then the child's.
+	Worker   bool      `json:"worker,omitempty"`
+	Model    string    `json:"model,omitempty"`
+	Settings *Settings `json:"settings,omitempty"`
 }
 
 // LogLine is a line of a server's log that holds no prompt and no secret.

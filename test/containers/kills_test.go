@@ -105,7 +105,7 @@ func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
 				t.Errorf("%s: %+v\n%+v", v, e, e.PostMortem)
 			}
 			tail := strings.Join(e.PostMortem.LogTail, "\n")
-			if v != outsider && (!strings.Contains(*e.Advice, "32768") || tail == "" || strings.Contains(tail, "/api/ps")) || strings.Contains(w.Stdout(), "PRIVATE") {
+			if v != outsider && (e.Model == nil || *e.Model != client.Model+":latest" || !strings.Contains(*e.Advice, "32768") || tail == "" || strings.Contains(tail, "/api/ps")) || strings.Contains(w.Stdout(), "PRIVATE") {
 				t.Errorf("%s: %s\n%s", v, *e.Advice, tail)
 			}
 		}

@@ -47,7 +47,7 @@ type Subject struct {
 	// Loading is set until it has been ready.
 	Loading bool
 	Log     *logbook.Book
-	// ModelIn names the model whose weights are in a file. It may ask the server.
+	// ModelIn names the model whose weights are in a file. It may ask a daemon.
 	ModelIn func(ctx context.Context, file string) string
 }
 
@@ -94,6 +94,8 @@ type Coroner struct {
 	// counted is the machine's count of kills. Unclaimed of them have no known victim; the last was at risen.
 	counted, unclaimed int64
 	risen, gathered    time.Time
+	// calm is when the count was last seen not to have risen since the last gathering.
+	calm time.Time
 }
 
 // file is what is remembered of a subject.
@@ -255,6 +257,9 @@ func (c *Coroner) look() (suspect bool) {
 	if count, ok := c.counter.Read(); ok && count > c.counted {
 		c.counted, c.unclaimed, c.risen = count, c.unclaimed+count-c.counted, now
 		return true
+	}
+	if !c.risen.After(c.gathered) {
+		c.calm = now
 	}
 	return suspect
 }

@@ -80,11 +80,14 @@ func (c *Coroner) gather(ctx context.Context, kills []oom.Kill) {
 	c.gathered = g.now
 }
 
-// readRing corrects new kills for the drift of the kernel log's clock.
+// readRing holds each kill to what the machine's count says of its time, since the log's clock drifts.
 func (g *gathering) readRing() []oom.Kill {
 	kills := g.ring.Read()
 	for i, kill := range kills {
-		if !g.gathered.IsZero() && (kill.At.After(time.Now()) || g.now.Sub(kill.At) > 10*claimTime || kill.At.Before(g.gathered.Add(-time.Second))) {
+		switch first := g.gathered.IsZero(); {
+		case first && g.risen.IsZero() && kill.At.After(g.began):
+			kills[i].At = g.began.Add(-time.Millisecond)
+		case !first && (kill.At.After(time.Now()) || kill.At.Before(g.calm.Add(-settleTime))):
 			kills[i].At = g.now.Add(-settleTime)
 		}
 	}
@@ -160,8 +163,8 @@ func (d *dossier) hearCgroup(g *gathering) {
 		d.spared = g.now.Sub(d.rose) > claimTime
 		since := d.read
 		// Had it been earlier, the machine's count would have shown it.
-		if recent := g.now.Add(-2 * longestSleep); since.Before(recent) && since.After(g.began) && g.counter != nil {
-			since = recent
+		if since.Before(g.calm) && !g.gathered.IsZero() && g.risen.After(g.gathered) {
+			since = g.calm
 		}
 		for range min(count-d.kills, maxCounted) {
 			if d.Owns {
@@ -225,7 +228,7 @@ func (g *gathering) hearKiller(k oom.Kill) {
 	}
 	s := Subject{Engine: engine}
 	if s.Unit, _ = cgroup.Unit(k.Cgroup); cgroup.ContainerID(k.Cgroup) != "" {
-		s.Container = "container " + cgroup.ContainerID(k.Cgroup)[:12]
+		s.Container = cgroup.ContainerID(k.Cgroup)[:12]
 	}
 	g.open(s, nil).accounts = []sample.Account{a}
 }
@@ -291,68 +294,4 @@ func (g *gathering) hearHost() {
 		}
 	}
 	g.unclaimed = max(g.unclaimed, 0)
-}
-
-// emit sends what happened before we began apart from the rest.
-func (g *gathering) emit(ctx context.Context, d *dossier) {
-	base := d.describe(ctx)
-	for _, past := range []bool{true, false} {
-		death := base
-		death.Past = past
-		for _, a := range d.accounts {
-			if (a.At.Before(g.began) || a.By == sample.ContainerState && g.gathered.IsZero()) == past {
-				death.Accounts = append(death.Accounts, a)
-				if a.At.After(death.At) {
-					death.At = a.At
-				}
-			}
-		}
-		if len(death.Accounts) > 0 {
-			g.Emit(d.Key, &death)
-		}
-	}
-}
-
-// describe says what the server was, and what it was doing.
-func (d *dossier) describe(ctx context.Context) sample.Death {
-	death := sample.Death{Engine: d.Engine, Container: d.Container, Unit: d.Unit, Limit: d.limit, Loading: d.Loading && !d.Several}
-	var ran Process
-	if c := d.container; c != nil && !c.Started.IsZero() {
-		// Under a restart policy the count has risen already, if the container is to run again.
-		death.Restarts = new(c.Restarts)
-		if death.Limit == nil && c.MemoryLimit > 0 {
-			death.Limit = &sample.Limit{Bytes: c.MemoryLimit, Of: "container"}
-		}
-		if c.Engine != nil {
-			ran = Process{Model: c.Launch.Model, Settings: &c.Launch.Settings}
-		}
-	}
-	if len(d.Processes) > 0 {
-		ran = d.Processes[0]
-	}
-	if d.Log != nil {
-		load := d.Log.LastLoad()
-		death.Log = d.Log.Tail()
-		if !load.Began.IsZero() {
-			death.Loading = load.Done.IsZero()
-		}
-		if load.Worker {
-			ran = Process{File: load.File, Settings: load.Settings}
-		}
-	}
-	for _, p := range d.gone {
-		// An idle runner is ended to make room for a new one, and so can be gone without being the victim.
-		if p.Worker && p.File != "" && p.File != ran.File && !(death.Loading && ran.File != "") {
-			ran = p
-		} else if p.Worker && p.File == ran.File {
-			ran.Model = p.Model
-		}
-	}
-	death.Model, death.Settings = ran.Model, ran.Settings
-	if ran.Model == "" && ran.File != "" && d.ModelIn != nil {
-		ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-		defer cancel()
-		death.Model = d.ModelIn(ctx, ran.File)
-	}
-	return death
 }

@@ -65,13 +65,17 @@ func (d *daemon) run(ctx context.Context) {
 	defer d.api.Close()
 	defer d.workers.Wait()
 	d.stopping, d.ended, d.tails = map[string]bool{}, map[string]time.Time{}, map[string]*tail{}
-	for {
+	for delay := retryAfter; ; {
 		err := d.sync(ctx)
 		d.setState(err)
 		if d.tried(); err == nil {
 			d.listen(ctx)
 		}
-		if !pause(ctx, retryAfter) {
+		// One that is restarting is soon back, and one that is absent mostly stays so.
+		if delay = min(2*delay, lookAgain/2); err == nil {
+			delay = retryAfter / 4
+		}
+		if !pause(ctx, delay) {
 			return
 		}
 	}

@@ -2,6 +2,7 @@
 package logbook
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 const (
 	tailLines   = 40
 	maxAccounts = 64
+	maxLoads    = 8
 	// A retry that needs less memory follows its failure within this.
 	retryTime = 2 * time.Second
 )
@@ -28,19 +30,16 @@ type Book struct {
 	meter    engines.LogMeter
 	accounts []sample.Account
 	last     Load
+	earlier  []Load
 	slots    bool
 }
 
-// Load is the last model that a log saw being loaded.
+// Load is a load that a log told of. Its Model is not known, only the File of its weights.
 type Load struct {
-	File     string
-	Settings *sample.Settings
-	// Worker is set when a child process loads it.
-	Worker bool
-	// Ended is set when that child is known to have died.
+	sample.Load
+	File string
+	// Ended is set when its worker is known to have died.
 	Ended bool
-	// Began and Done are zero until then.
-	Began, Done time.Time
 }
 
 // New returns an empty book.
@@ -68,7 +67,7 @@ func (b *Book) Add(at time.Time, text string) {
 	case engines.LogLoaded:
 		b.last.Done = at
 	case engines.LogBegan:
-		b.slots = true
+		b.slots, b.last.Done = true, cmp.Or(b.last.Done, at)
 	case engines.LogGPUFull:
 		b.tell(sample.Account{By: sample.GPULog, At: at, Worker: b.last.Worker}, line.Text)
 	case engines.LogWorkerEnded:
@@ -83,7 +82,10 @@ func (b *Book) loading(at time.Time, command []string) {
 	if command == nil && b.last.Worker && b.last.Done.IsZero() { // the worker's own word for the same load
 		return
 	}
-	b.last = Load{Began: at, Worker: command != nil}
+	if !b.last.Began.IsZero() {
+		b.earlier = append(b.earlier[max(0, len(b.earlier)+1-maxLoads):], b.last)
+	}
+	b.last = Load{Load: sample.Load{Began: at, Worker: command != nil}}
 	for _, engine := range b.engines {
 		if l, ok := engine.Launch(command, nil); ok {
 			b.last.File, b.last.Settings = l.File, &l.Settings
@@ -113,6 +115,16 @@ func (b *Book) LastLoad() Load {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.last
+}
+
+// Loads returns the last few, oldest first.
+func (b *Book) Loads() []Load {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.last.Began.IsZero() {
+		return nil
+	}
+	return append(slices.Clone(b.earlier), b.last)
 }
 
 // Tail returns the log's last lines.

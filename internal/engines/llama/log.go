@@ -20,7 +20,7 @@ var (
 	// Loading, allocating and failing to.
 	loadLine = engines.Pattern(`^(?:(?:ggml_\w+|alloc_tensor_range|graph_reserve|sched_reserve|load_tensors|llama_kv_cache\w*|` +
 		`llama_model_load(?:_from_file\w*)?|llama_init_from_model|llama_decode|common_init_\w+|common_params_fit\w*|main|` +
-		`srv +(?:main|load_model|prompt_save|alloc)|(?:CUDA|ROCm|MUSA|SYCL) error): |llama_context: .*(?:buffer|n_ctx |n_seq_max|failed)|` +
+		`srv +(?:main|llama_server|load_model|prompt_save|alloc)|(?:CUDA|ROCm|MUSA|SYCL) error): |llama_context: .*(?:buffer|n_ctx |n_seq_max|failed)|` +
 		`srv +update: +- cache state|\S+\.(?:c|cpp|cu|cuh|h|m):\d+: (?:GGML_ASSERT|fatal error|\w+ error$)|` +
 		`terminate called after throwing an instance of '[\w:]+'$|  what\(\): +(?:vk::|std::bad_alloc)|error: Insufficient Memory \()`)
 	requestLine = engines.Pattern(`^srv +log_server_r: (?:done )?request: POST /[\w/]* [\w.:]+ \d+$`)
@@ -60,9 +60,9 @@ func (Engine) ReadLog(line string) (engines.LogLine, bool) {
 		read.Kind = engines.LogRecovered
 	case engines.GPUFull(text):
 		read.Kind = engines.LogGPUFull
-	case strings.HasSuffix(text, "main: loading model"):
+	case strings.HasSuffix(text, ": loading model"):
 		read.Kind = engines.LogLoading
-	case strings.HasSuffix(text, "main: model loaded"):
+	case strings.HasSuffix(text, ": model loaded"):
 		read.Kind = engines.LogLoaded
 	}
 	return read, true

@@ -16,7 +16,7 @@ func knobsOf(engine string) knobs {
 	case "ollama":
 		return knobs{
 			context: "num_ctx or OLLAMA_CONTEXT_LENGTH", parallel: "OLLAMA_NUM_PARALLEL", layers: "num_gpu",
-			kvType: "OLLAMA_KV_CACHE_TYPE=q8_0 with OLLAMA_FLASH_ATTENTION=1", mmap: "Set use_mmap to true", cacheRAM: "LLAMA_ARG_CACHE_RAM",
+			kvType: "OLLAMA_KV_CACHE_TYPE=q8_0 and OLLAMA_FLASH_ATTENTION=1", mmap: "Set use_mmap to true", cacheRAM: "LLAMA_ARG_CACHE_RAM",
 		}
 	case "vllm":
 		return knobs{context: "--max-model-len", parallel: "--max-num-seqs", kvType: "--kv-cache-dtype fp8"}
