@@ -68,7 +68,8 @@ of the memory that is free.`,
 			if err := completeRequest(&request, device); err != nil {
 				return usage(err)
 			}
-			if err := a.warnOfBusyServers(cmd); err != nil {
+			var err error
+			if request.Disturbed, err = warnOfBusyServers(cmd); err != nil {
 				return err
 			}
 			return runMeasurement(cmd, request, asJSON)
@@ -79,6 +80,7 @@ of the memory that is free.`,
 	flags.StringVar(&device, "device", "", "cpu, or a GPU's index in nvidia-smi")
 	flags.Int64SliceVar(&request.SizesMiB, "sizes-mib", nil, "`sizes` to read and copy (default 8,32,128,512,1024; for RAM, one well past its caches)")
 	flags.Int64SliceVar(&request.GraphMiB, "graph-mib", nil, "`sizes` that each launch of a graph reads (default 1,4,16)")
+	flags.Lookup("sizes-mib").DefValue, flags.Lookup("graph-mib").DefValue = "", "" // or help adds "(default [])"
 	flags.IntVar(&request.Iters, "iters", bandwidth.DefaultIters, "timed runs for each figure")
 	flags.DurationVar(&request.Timeout, "timeout", bandwidth.DefaultTimeout, "how long a driver may be silent")
 	return cmd
@@ -128,7 +130,7 @@ func runMeasurement(cmd *cobra.Command, request bandwidth.Request, asJSON bool) 
 }
 
 // warnOfBusyServers takes a short look at this machine's servers.
-func (a *app) warnOfBusyServers(cmd *cobra.Command) error {
+func warnOfBusyServers(cmd *cobra.Command) (busy bool, err error) {
 	const lookEvery, workingPercent = 300 * time.Millisecond, 50
 	loop := live.New(collect.New(collect.Config{Host: probe.Hostname(), Interval: lookEvery, Engines: all.Engines(), Discover: true}))
 	ctx, cancel := context.WithCancel(cmd.Context())
@@ -137,14 +139,15 @@ func (a *app) warnOfBusyServers(cmd *cobra.Command) error {
 	defer start(cmd, loop)()
 	s, ok := live.Settled(ctx, snapshots)
 	if !ok {
-		return ctx.Err()
+		return false, ctx.Err()
 	}
 	for _, e := range s.Servers {
 		if e.State == monitor.Busy || e.State == monitor.Loading || (e.CPUPercent != nil && *e.CPUPercent > workingPercent) {
 			fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: warning: %s is busy: it will be slowed, and the figure may come out low\n", e.Name)
+			busy = true
 		}
 	}
-	return nil
+	return busy, nil
 }
 
 func (a *app) checkDevices(_ context.Context, s monitor.Snapshot) (findings []finding) {

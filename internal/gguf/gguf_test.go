@@ -32,7 +32,7 @@ func blocks(from, to int, parts ...string) (tensors []string) {
 	return tensors
 }
 
-func (m model) parsed(t *testing.T) (metadata map[string]json.RawMessage, tensors []sample.Tensor) {
+func (m model) parsed(t testing.TB) (metadata map[string]json.RawMessage, tensors []sample.Tensor) {
 	lab.Check(t, json.Unmarshal([]byte(m.metadata), &metadata))
 	for _, text := range m.tensors {
 		words := strings.Fields(text)
@@ -44,7 +44,7 @@ func (m model) parsed(t *testing.T) (metadata map[string]json.RawMessage, tensor
 }
 
 // write makes a sparse file of F16 tensors.
-func (m model) write(t *testing.T, path string) {
+func (m model) write(t testing.TB, path string) {
 	metadata, tensors := m.parsed(t)
 	le := binary.LittleEndian
 	text := func(b []byte, s string) []byte { return append(le.AppendUint64(b, uint64(len(s))), s...) }
@@ -202,4 +202,19 @@ func TestCutOffAndDamagedFiles(t *testing.T) {
 			t.Fatalf("with byte %d as %d, it took %d bytes and gave %+v", at, header[at], took, got)
 		}
 	}
+}
+
+func FuzzRead(f *testing.F) {
+	path := filepath.Join(f.TempDir(), "m.gguf")
+	model{`{"general.architecture": "gemma3", "gemma3.block_count": 1, "gemma3.attention.sliding_window": 8}`, blocks(0, 1, "attn_k.weight F16 4 4")}.write(f, path)
+	seed, err := os.ReadFile(path)
+	lab.Check(f, err)
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, file []byte) {
+		lab.Check(t, os.WriteFile(path, file, 0o600))
+		s := Read(path)
+		if min(s.DenseBytes, s.ExpertBytes, s.KeyValues, s.WindowKeyValues) < 0 || s.DenseBytes+s.ExpertBytes > int64(len(file)) || s.Problem != sample.Clean(s.Problem) {
+			t.Errorf("%+v", s)
+		}
+	})
 }

@@ -194,18 +194,21 @@ func TestFailureGivesAReasonAndNoFigure(t *testing.T) {
 		cases[call+"=1"] = strings.TrimSuffix(call, "_v2") + ": CUDA_ERROR_INVALID_VALUE"
 	}
 	for setting, reason := range cases {
-		u, args := withGPU(t, both, setting), append([]string{"bandwidth", "--json"}, quick...)
-		if strings.HasSuffix(setting, "hang") {
-			args = append(args, "--timeout", "1s")
-		}
-		result := u.Run(t, args...)
-		late := strings.Contains(setting, "Graph") || strings.Contains(setting, "Capture")
-		if result.Code != 1 || !strings.Contains(result.Stderr, reason) || len(savedFiles(u)) > 0 || (!late && strings.Contains(result.Stdout, `"gbs"`)) {
-			t.Errorf("%s: want %q, got %+v", setting, reason, result)
-		}
-		if setting == "FREE_MIB=600" && driverLog(u) != "" {
-			t.Error("it made a context on a full GPU")
-		}
+		t.Run(setting, func(t *testing.T) {
+			t.Parallel()
+			u, args := withGPU(t, both, setting), append([]string{"bandwidth", "--json"}, quick...)
+			if strings.HasSuffix(setting, "hang") {
+				args = append(args, "--timeout", "1s")
+			}
+			result := u.Run(t, args...)
+			late := strings.Contains(setting, "Graph") || strings.Contains(setting, "Capture")
+			if result.Code != 1 || !strings.Contains(result.Stderr, reason) || len(savedFiles(u)) > 0 || (!late && strings.Contains(result.Stdout, `"gbs"`)) {
+				t.Errorf("want %q, got %+v", reason, result)
+			}
+			if setting == "FREE_MIB=600" && driverLog(u) != "" {
+				t.Error("it made a context on a full GPU")
+			}
+		})
 	}
 }
 

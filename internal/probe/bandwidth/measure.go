@@ -21,6 +21,8 @@ type Request struct {
 	GPUs []int `json:"gpus,omitempty"`
 	// Any leaves the choice: every NVIDIA GPU, or RAM on a machine with none.
 	Any bool `json:"any,omitempty"`
+	// Disturbed says that a server is at work, so that a higher figure from before is kept.
+	Disturbed bool `json:"disturbed,omitempty"`
 	// Timeout is how long a driver may be silent; DefaultTimeout if zero.
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
@@ -67,22 +69,25 @@ func Measure(ctx context.Context, r Request, progress func(Progress)) (Result, e
 	}
 	var result Result
 	var summaries []string
-	var failures []error
+	var failures error
 	for _, j := range jobs {
-		figure, err := measure(ctx, j, gpus, r.Timeout, progress)
+		figure, err := measure(ctx, j, gpus, r, progress)
 		if figure.GBs > 0 {
 			result.Figures = append(result.Figures, figure)
 			summaries = append(summaries, fmt.Sprintf("%s reads at %.1f GB/s", j, figure.GBs))
 		}
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", j, err))
+			if err = fmt.Errorf("%s: %w", j, err); failures != nil {
+				err = fmt.Errorf("%w; %w", failures, err)
+			}
+			failures = err
 		}
 		if ctx.Err() != nil {
 			break
 		}
 	}
 	result.Summary = strings.Join(summaries, "; ")
-	return result, errors.Join(failures...)
+	return result, failures
 }
 
 func choose(r Request, gpus sample.GPUs) []int {
@@ -125,7 +130,7 @@ func admit(index int, gpus sample.GPUs) (string, error) {
 	}
 }
 
-func measure(ctx context.Context, j job, gpus sample.GPUs, timeout time.Duration, progress func(Progress)) (sample.Bandwidth, error) {
+func measure(ctx context.Context, j job, gpus sample.GPUs, r Request, progress func(Progress)) (sample.Bandwidth, error) {
 	s := saved{Device: sample.CPUDevice}
 	if j.GPU != nil {
 		var err error
@@ -136,7 +141,7 @@ func measure(ctx context.Context, j job, gpus sample.GPUs, timeout time.Duration
 			j.UUID = s.Device
 		}
 	}
-	err := supervise(ctx, j, timeout, func(m message) {
+	err := supervise(ctx, j, r.Timeout, func(m message) {
 		s.Device = cmp.Or(s.Device, m.UUID)
 		if m.Device != nil && m.Device.Name != nil {
 			s.Name = *m.Device.Name
@@ -154,6 +159,13 @@ func measure(ctx context.Context, j job, gpus sample.GPUs, timeout time.Duration
 	}
 	if j.GPU != nil && s.Bytes < shortMiB*mib {
 		progress(Progress{Note: fmt.Sprintf("a read of only %d MiB comes out low: for the full figure, measure with the default sizes on an empty GPU", s.Bytes/mib)})
+	}
+	if r.Disturbed {
+		earlier, _ := Saved() // what cannot be read is replaced
+		if i := slices.IndexFunc(earlier, func(b sample.Bandwidth) bool { return b.Device == s.Device && b.GBs > s.GBs }); i >= 0 {
+			progress(Progress{Note: fmt.Sprintf("%.1f GB/s beside a busy server is less than the saved figure, which stays", s.GBs)})
+			return earlier[i], nil
+		}
 	}
 	s.At = time.Now().UTC().Truncate(time.Second)
 	if err := s.write(); err != nil {
