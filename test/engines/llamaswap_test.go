@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"llmtop/internal/monitor"
@@ -29,18 +30,48 @@ func TestRealBackendIsReadBehindAStandIn(t *testing.T) {
 	counts(t, w, "chat", backend.Generate(t, lab.Request{Tokens: 300}).Wait(t))
 }
 
-func TestRealLlamaSwap(t *testing.T) {
+// realSwap runs llama-swap on port 9292. Its config has the command of a llama-server for %s.
+func realSwap(t *testing.T, config string) *lab.Process {
 	program := os.Getenv("LLMTOP_LLAMA_SWAP")
 	if program == "" {
 		t.Skip("the lab cannot install llama-swap: set LLMTOP_LLAMA_SWAP to its path")
 	}
 	if !lab.Isolated(t) {
+		return nil
+	}
+	file := filepath.Join(t.TempDir(), "config.yaml")
+	command := fmt.Sprintf("%s -m %s -t 1 --port ${PORT} --metrics", lab.NewestLlama.Path(t), lab.Tiny.Path(t))
+	lab.Check(t, os.WriteFile(file, []byte(strings.ReplaceAll(config, "%s", command)), 0o600))
+	return lab.Start(t, lab.Command{Args: []string{program, "-config", file, "-listen", "127.0.0.1:9292"}})
+}
+
+func TestRealLlamaSwapBackendFallsAsleep(t *testing.T) {
+	swap := realSwap(t, "logToStdout: upstream\nmodels:\n  dozy: {cmd: '%s --sleep-idle-seconds 3'}\n")
+	if swap == nil {
 		return
 	}
-	config := filepath.Join(t.TempDir(), "config.yaml")
-	command := fmt.Sprintf("%s -m %s -t 1 --port ${PORT} --metrics", lab.NewestLlama.Path(t), lab.Tiny.Path(t))
-	lab.Check(t, os.WriteFile(config, fmt.Appendf(nil, "models:\n  first: {cmd: %q}\n  second: {cmd: %[1]q, ttl: 8}\n", command), 0o600))
-	swap := lab.Start(t, lab.Command{Args: []string{program, "-config", config, "-listen", "127.0.0.1:9292"}})
+	client := &lab.Client{URL: "http://127.0.0.1:9292"}
+	w := lab.NewUser(t).Watch(t)
+	w.UntilState(t, monitor.Idle)
+	for round := 1; round <= 2; round++ {
+		client.Post(t, "/v1/completions", `{"model":"dozy","prompt":"a","max_tokens":50}`)
+		counts(t, w, "dozy", 50*round)
+		lab.Until(t, "it sleeps", func() bool { return strings.Count(swap.Log(), "server is entering sleeping state") >= round })
+		w.Fresh(t)
+		for range 3 {
+			w.Next(t)
+		}
+		if woken := strings.Count(swap.Log(), "server is exiting sleeping state"); woken != round-1 {
+			t.Fatalf("woken %d times by %d requests", woken, round-1)
+		}
+	}
+}
+
+func TestRealLlamaSwap(t *testing.T) {
+	swap := realSwap(t, "models:\n  first: {cmd: '%s'}\n  second: {cmd: '%s', ttl: 8}\n")
+	if swap == nil {
+		return
+	}
 	client := &lab.Client{URL: "http://127.0.0.1:9292"}
 	w := lab.NewUser(t).Watch(t)
 	if e := w.UntilState(t, monitor.Idle); e.Model != nil || len(swap.Children()) > 0 {
