@@ -27,7 +27,7 @@ func (p *poller) sourceFor(worker *program) (source, error) {
 func newWorkerServer(worker *program, at engines.Endpoint) source {
 	at.URL = worker.flagURL()
 	client := engines.NewClient(at)
-	return &workerServer{watched: watched{watcher: worker.engine.Watch(client), client: client}, instance: worker.Instance()}
+	return &workerServer{watched: watched{watcher: worker.engine.Watch(client), client: client}, instance: worker.Instance(), sleeps: worker.launch.SleepAfter > 0}
 }
 
 // watched asks an engine's watcher.
@@ -49,13 +49,18 @@ func (w watched) read(ctx context.Context, _ float64) sample.Activity {
 type workerServer struct {
 	watched
 	instance string
+	// sleeps is set for one that stirs as it falls asleep, and that a reading would wake.
+	sleeps bool
 }
 
 func (w *workerServer) read(ctx context.Context, load float64) sample.Activity {
-	if w.model == "" {
+	if w.model == "" || w.sleeps {
 		status, err := w.watcher.Status(ctx)
 		if err != nil {
 			return sample.Activity{Problem: w.client.Explain(err)}
+		}
+		if status.Health == sample.Sleeping {
+			return sample.Activity{Quiet: true}
 		}
 		if status.Health != sample.Ready || len(status.Models) == 0 {
 			return sample.Activity{Problem: "its runner is " + string(status.Health)}

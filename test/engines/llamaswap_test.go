@@ -45,8 +45,9 @@ func realSwap(t *testing.T, config string) *lab.Process {
 	return lab.Start(t, lab.Command{Args: []string{program, "-config", file, "-listen", "127.0.0.1:9292"}})
 }
 
+// Freeing a model of some size takes CPU time, which looks like work.
 func TestRealLlamaSwapBackendFallsAsleep(t *testing.T) {
-	swap := realSwap(t, "logToStdout: upstream\nmodels:\n  dozy: {cmd: '%s --sleep-idle-seconds 3'}\n")
+	swap := realSwap(t, "logToStdout: upstream\nmodels:\n  dozy: {cmd: '%s --sleep-idle-seconds 3 -m "+lab.Small.Path(t)+"'}\n")
 	if swap == nil {
 		return
 	}
@@ -54,8 +55,8 @@ func TestRealLlamaSwapBackendFallsAsleep(t *testing.T) {
 	w := lab.NewUser(t).Watch(t)
 	w.UntilState(t, monitor.Idle)
 	for round := 1; round <= 2; round++ {
-		client.Post(t, "/v1/completions", `{"model":"dozy","prompt":"a","max_tokens":50}`)
-		counts(t, w, "dozy", 50*round)
+		client.Post(t, "/v1/completions", `{"model":"dozy","prompt":"a","max_tokens":5}`)
+		counts(t, w, "dozy", 5*round)
 		lab.Until(t, "it sleeps", func() bool { return strings.Count(swap.Log(), "server is entering sleeping state") >= round })
 		w.Fresh(t)
 		for range 3 {
