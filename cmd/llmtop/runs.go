@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -13,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
 	"llmtop/internal/sample"
 )
 
@@ -59,8 +59,10 @@ func printRuns(w io.Writer, runs []record.Run) error {
 		for _, s := range run.Setups {
 			engine := strings.TrimSpace(s.Engine + " " + *cmp.Or(s.Version, new("")))
 			var speed *float64
-			if i := slices.IndexFunc(run.Steps, func(step record.Step) bool { return step.Subject == s.Subject && step.Summary.DecodeTokS.Mean != nil }); i >= 0 {
-				speed = run.Steps[i].Summary.DecodeTokS.Mean
+			for _, step := range run.Steps {
+				if step.Subject == s.Subject && step.Name != summary.Cold {
+					speed = cmp.Or(speed, step.Summary.DecodeTokS.Mean)
+				}
 			}
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", head, s.ServerID, engine, strings.TrimSpace(s.Model+" "+s.Variant),
 				figure(speed, 1, 1), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), unknown))

@@ -51,7 +51,7 @@ func grid(ctx context.Context, s *subject) error {
 			return err
 		}
 	}
-	s.conclude(summary.Scaling(s.steps()))
+	s.conclude(summary.Scaling(s.steps(), s.facts.Slots))
 	return nil
 }
 

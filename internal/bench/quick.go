@@ -76,7 +76,7 @@ func quick(ctx context.Context, s *subject) error {
 	if err := s.calibrate(ctx, size.prompt); err != nil {
 		return err
 	}
-	defer func() { s.conclude(summary.Scaling(s.steps())) }()
+	defer func() { s.conclude(summary.Scaling(s.steps(), s.facts.Slots)) }()
 	deadline := time.Now().Add(quickTime)
 	size.users = 1
 	round := s.pace.round(size, nil)

@@ -104,7 +104,7 @@ func FuzzDecode(f *testing.F) {
 		}
 		summary.Baseline([]record.Run{run}, "", "")
 		summary.RankModels(run)
-		summary.Scaling(run.Steps)
+		summary.Scaling(run.Steps, nil)
 		summary.Depth(run.Steps)
 		if _, err := Encode(run); err != nil {
 			t.Error(err)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"llmtop/internal/bench/record"
@@ -67,11 +68,14 @@ func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
 		3: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 115 tok/s, with 4 users, the most tried: more may still help.",
 		4: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 118 tok/s, with 8 users. Past 4 users, more stop helping.",
 	} {
-		if got := Scaling(steps[:n]).Message; got != want {
+		if got := Scaling(steps[:n], nil).Message; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
-	if got := Scaling([]record.Step{{}}); got != nil {
+	if got := Scaling(steps[:3], new(int64(2))).Message; !strings.HasSuffix(got, "Past 2 users the slots are full, and more only wait.") {
+		t.Errorf("with 2 slots: %q", got)
+	}
+	if got := Scaling([]record.Step{{}}, nil); got != nil {
 		t.Errorf("a verdict with no figures: %v", got)
 	}
 }

@@ -20,7 +20,7 @@ func measured(steps []record.Step) []record.Step {
 
 // Scaling is the verdict on one subject's steps over concurrency, at their
 // first prompt length. It is nil if they have no speeds.
-func Scaling(steps []record.Step) *sample.Note {
+func Scaling(steps []record.Step, slots *int64) *sample.Note {
 	steps = measured(steps)
 	if len(steps) == 0 {
 		return nil
@@ -39,6 +39,10 @@ func Scaling(steps []record.Step) *sample.Note {
 	peak := slices.MaxFunc(steps, func(a, b record.Step) int { return cmp.Compare(*a.Summary.ThroughputTokS, *b.Summary.ThroughputTokS) })
 	message += fmt.Sprintf(". Peak throughput, prompts included, is %s tok/s, with %s", speed(*peak.Summary.ThroughputTokS), users(peak.Concurrency))
 	knee := slices.IndexFunc(steps, func(s record.Step) bool { return *s.Summary.ThroughputTokS*Gain >= *peak.Summary.ThroughputTokS })
+	if slots != nil && steps[knee].Concurrency > *slots {
+		// Any gain there is noise, or a queue that hides the gaps between requests.
+		return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, users(*slots))}
+	}
 	if knee == len(steps)-1 {
 		return &sample.Note{Code: "still_rising", Message: message + ", the most tried: more may still help."}
 	}
@@ -53,7 +57,7 @@ func Depth(steps []record.Step) *sample.Note {
 	first, last := steps[0], steps[len(steps)-1]
 	message := fmt.Sprintf("From a prompt of %d tokens to one of %d, generation goes from %s to %s tok/s",
 		*first.PromptTokens, *last.PromptTokens, speed(*first.Summary.DecodeTokS.Mean), speed(*last.Summary.DecodeTokS.Mean))
-	if a, b := first.Summary.TTFTMs.Mean, last.Summary.TTFTMs.Mean; a != nil && b != nil {
+	if a, b := first.Summary.TTFTMs.P50, last.Summary.TTFTMs.P50; a != nil && b != nil {
 		message += fmt.Sprintf(", and the wait for the first token from %.2f to %.2f s", *a/1000, *b/1000)
 	}
 	return &sample.Note{Code: "depth", Message: message + "."}
