@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"llmtop/internal/bench/report"
+	"llmtop/internal/bench/store"
 	"llmtop/internal/ui"
 )
 
@@ -31,9 +34,20 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	options := ui.Options{Snapshots: loop.Subscribe(cmd.Context()), Interval: a.interval, Measure: loop.Measure}
 	if sweeper, err := sweeps(loop); err == nil {
 		options.Sweeper, options.Runs = sweeper, sweeper.Runs.List
+		options.Report = func(id string, width int) (string, error) { return reportText(sweeper.Runs, id, width) }
 	}
 	defer start(cmd, loop)()
 	return show(cmd.Context(), options)
+}
+
+func reportText(runs store.Store, id string, width int) (string, error) {
+	run, err := runs.Open(id)
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	err = report.Text(&text, run, width)
+	return text.String(), err
 }
 
 // show runs the screen. As for every command, a signal or Ctrl-C counts as an interruption.

@@ -145,6 +145,11 @@ func labelCeiling(plot area, ceiling []timeline.Range, top float64) {
 			}
 		}
 	}
+	// A line that has only just begun is named before its start.
+	if first := slices.IndexFunc(ceiling, func(v timeline.Range) bool { return v.Known }); first > 16 {
+		y := plot.h - 1 - int(plot.level(ceiling[first].Max, top))
+		plot.part(rect{0, y, first - 1, 1}).writeRight(0, say(ceilingHue, " ceiling "+rate(ceiling[first].Max)+" "))
+	}
 }
 
 // deaths are the columns in which the server, or one of its processes, died.

@@ -66,7 +66,7 @@ func (m *model) draw(screen area) {
 		if p.events.h > 0 {
 			m.drawEvents(screen.part(p.events))
 		}
-		screen.part(p.advice).inset().writeLines(advice)
+		screen.part(p.advice).inset().part(rect{0, max(0, p.advice.h-len(advice)), w, h}).writeLines(advice)
 	}
 	m.drawFooter(screen.part(p.footer).inset(), p.table.h-1)
 	if m.dialog != nil {

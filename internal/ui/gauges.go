@@ -184,10 +184,11 @@ func (m *model) drawGauge(panel area, g gauge) {
 	}
 	rows := len(words)
 	a.part(rect{0, a.h - rows, a.w, rows}).writeLines(words)
-	m.drawSpark(a.part(rect{0, 0, a.w, a.h - rows}), g)
+	m.drawSpark(a.part(rect{0, 0, a.w, a.h - rows}), g, a.h >= 5)
 }
 
-func (m *model) drawSpark(a area, g gauge) {
+// drawSpark draws a line in a tall panel, and bars in a low one.
+func (m *model) drawSpark(a area, g gauge, tall bool) {
 	x := m.window.axis(a.w, m.shown.Time)
 	values := m.read(g.metric, x)
 	most, _ := peak(values)
@@ -205,16 +206,19 @@ func (m *model) drawSpark(a area, g gauge) {
 	default:
 		top = roundUp(most)
 	}
-	if g.metric == timeline.Prompt || g.metric == timeline.TTFT {
+	switch {
+	case g.metric == timeline.Prompt || g.metric == timeline.TTFT:
 		// These come now and then: between them, a server that was being read rests at the baseline.
 		for i, v := range m.read(timeline.Decode, x) {
 			values[i].Known = values[i].Known || v.Known
 		}
 		a.bars(values[1:], top, g.hue, g.hue)
-	} else {
+	case tall:
 		a.spark(values, top, top == g.limit, g.hue)
+	default:
+		a.bars(values[1:], top, g.hue.shade(), g.hue) // a steady figure in its hue would be a slab
 	}
-	if most > 0 {
+	if most > 0 && tall {
 		a.scale(g.format(top))
 	}
 	if m.window.scrolled() {

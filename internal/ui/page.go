@@ -24,8 +24,10 @@ func (m *model) open(p page) {
 	m.page, m.view = p, pageView
 }
 
+func pageWidth(screen int) int { return min(screen-4, 140) }
+
 func (p *page) draw(panel area) {
-	lines := p.lines(min(panel.w-4, 140))
+	lines := p.lines(pageWidth(panel.w))
 	inView := max(panel.h-2, 0)
 	p.top = max(0, min(p.top, len(lines)-inView))
 	var place line

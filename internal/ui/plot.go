@@ -105,13 +105,8 @@ func (a area) bars(values []timeline.Range, top float64, past, newest ink) {
 	}
 }
 
-// spark draws a graph where there is height for one, else bars. It takes one value more than it is wide.
-// A top that is a limit is ruled, and only a value that has all but reached it touches it.
+// spark draws a small graph. A top that is a limit is ruled, and only a value that has all but reached it touches it.
 func (a area) spark(values []timeline.Range, top float64, limit bool, hue ink) {
-	if a.h < 4 {
-		a.bars(values[1:], top, hue.shade(), hue) // a steady figure in its hue would be a slab
-		return
-	}
 	if limit {
 		a.row(0).fill('╌', border)
 		under := top * float64(a.h-2) / float64(a.h-1)
@@ -127,7 +122,7 @@ func (a area) spark(values []timeline.Range, top float64, limit bool, hue ink) {
 // scale writes what the top row stands for at its left, if the line leaves room there.
 func (a area) scale(top string) {
 	for x := range width(top) + 1 {
-		if r := a.at(x, 0); a.h < 4 || r != ' ' && r != '╌' {
+		if r := a.at(x, 0); r != ' ' && r != '╌' {
 			return
 		}
 	}

@@ -2,7 +2,6 @@ package ui
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -64,9 +63,13 @@ func stepLines(run *record.Run, w int) []line {
 		if len(run.Setups) > 1 {
 			name = subjectName(step.Subject)
 		}
+		users := unknown
+		if step.Concurrency > 0 {
+			users = whole(float64(step.Concurrency))
+		}
 		most = max(most, or(s.ThroughputTokS, 0))
 		g.rows = append(g.rows, []span{
-			{plain, name}, {plain, step.Name}, {plain, whole(float64(step.Concurrency))}, {dim, figure(step.PromptTokens, whole)},
+			{plain, name}, {plain, step.Name}, {plain, users}, {dim, figure(step.PromptTokens, whole)},
 			{strong, figure(s.DecodeTokS.Mean, rate)}, {strong, figure(s.ThroughputTokS, rate)},
 			{plain, figure(s.TTFTMs.P50, millis)}, {dim, figure(s.TTFTMs.P90, millis)},
 			{plain, figure(s.PromptTokS.Mean, rate)}, {plain, figure(s.CeilingUsed, fraction)},
@@ -121,70 +124,4 @@ func statusCell(run *record.Run) line {
 		return say(bad, string(run.Status))
 	}
 	return say(warn, string(run.Status))
-}
-
-func rankLines(ranking []record.Rank, w int) []line {
-	if len(ranking) == 0 {
-		return nil
-	}
-	g := grid{text: 2, titles: []string{"RANK", "MODEL", "SCORE", "TOK/S", "FIRST TOKEN", "LOAD", "SIZE", "PEAK MEMORY", "ON GPU"}}
-	for _, r := range ranking {
-		g.rows = append(g.rows, []span{
-			{plain, figure(r.Rank, whole)}, {plain, subjectName(r.Subject)}, {strong, figure(r.Score, whole)}, {plain, figure(r.DecodeTokS, rate)},
-			{plain, figure(r.TTFTMs, millis)}, {plain, figure(r.LoadMs, millis)}, {plain, figure(r.ModelBytes, size)},
-			{plain, figure(r.PeakMemoryBytes, size)}, {plain, figure(r.GPUShare, fraction)},
-		})
-	}
-	return append([]line{nil, say(accent, "Ranking")}, g.lines(w)...)
-}
-
-func setupLines(s *record.Setup, w int) []line {
-	var hardware []string
-	if h := s.Hardware; h != nil {
-		hardware = append(present(or(h.CPU, ""), fmt.Sprintf("%d cores", h.Cores), figure(h.MemoryBytes, size)), h.GPUs...)
-	}
-	return append([]line{nil, say(accent, subjectName(s.Subject)).add(dim, " on "+s.ServerID)}, listEntries(w, entries(
-		entry{"engine", s.Engine + " " + or(s.Version, "")},
-		entry{"weights", strings.Join(present(figure(s.ModelBytes, size), or(s.Quant, "")), " ")},
-		entry{"context", figure(s.ContextTokens, contextSize)},
-		entry{"slots", figure(s.Slots, whole)},
-		entry{"on GPU", figure(s.GPUShare, fraction)},
-		entry{"flags", strings.Join(s.Flags, " ")},
-		entry{"hardware", strings.Join(hardware, ", ")},
-	))...)
-}
-
-// present leaves out what is unknown.
-func present(all ...string) []string {
-	return slices.DeleteFunc(all, func(s string) bool { return s == "" || s == unknown })
-}
-
-func (m *model) openRun(run record.Run) {
-	m.open(page{title: "run " + run.ID, lines: func(w int) []line {
-		lines := []line{fit(w, " · ", say(strong, run.Preset), statusCell(&run), say(dim, clock(run.Started, m.shown.Time))), nil}
-		lines = slices.Concat(lines, stepLines(&run, w), []line{nil}, outcome(&run, w), rankLines(run.Ranking, w))
-		var notes, limitations []string
-		for _, step := range run.Steps {
-			for _, n := range step.Notes {
-				notes = append(notes, n.Message)
-			}
-			if step.Skipped != nil {
-				limitations = append(limitations, *step.Skipped)
-			}
-		}
-		for _, n := range run.Limitations {
-			limitations = append(limitations, n.Message)
-		}
-		lines = append(lines, section(w, "Notes on the marked steps", "* ", plain, slices.Compact(notes))...)
-		lines = append(lines, section(w, "Limitations", "· ", plain, slices.Compact(limitations))...)
-		for i := range run.Setups {
-			lines = append(lines, setupLines(&run.Setups[i], w)...)
-		}
-		for i := range run.Events {
-			if isDeath(&run.Events[i]) {
-				lines = append(append(lines, nil), m.eventPage(&run.Events[i], w)...)
-			}
-		}
-		return append(lines, nil, say(faint, "llmtop report "+run.ID+" prints it in full."))
-	}})
 }

@@ -47,7 +47,7 @@ func (m *model) drawSlots(panel area, s *monitor.Server) {
 	if rows > 0 && a.h-rows > 2 {
 		rows++
 	}
-	m.drawSpark(a.part(rect{0, rows, a.w, a.h - rows}), g)
+	m.drawSpark(a.part(rect{0, rows, a.w, a.h - rows}), g, a.h-rows >= 4)
 }
 
 func idleness(s monitor.Slot) int {

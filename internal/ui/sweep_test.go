@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"strings"
 	"testing"
 
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/report"
 	"llmtop/internal/sample"
 )
 
@@ -32,6 +34,16 @@ func savedRun() record.Run {
 		}})
 	}
 	return run
+}
+
+func reportOf(id string, width int) (string, error) {
+	run := savedRun()
+	if id != run.ID {
+		return "", errors.New("no such run")
+	}
+	var text strings.Builder
+	err := report.Text(&text, run, width)
+	return text.String(), err
 }
 
 // sweeper reports two steps, and then ends, or waits to be cancelled.
@@ -61,12 +73,12 @@ func (s *sweeper) Sweep(ctx context.Context, plan bench.Plan, progress func(benc
 func TestSweepAsksFirstAndEndsWithItsVerdict(t *testing.T) {
 	for _, size := range sizes {
 		sweeper := &sweeper{questions: []sample.Note{{Message: "Others are using it."}}}
-		s := newScreen(size[0], size[1], Options{Sweeper: sweeper}).play(bare, 0, 10)
+		s := newScreen(size[0], size[1], Options{Sweeper: sweeper, Report: reportOf}).play(bare, 0, 10)
 		s.keys("b").shows(t, `Others are using it`).keys("esc b y").shows(t, `4 +128 +30.0 +120 +320 ms`, `One user gets 37.5`, `decode`)
 		if want := []bench.Plan{{Servers: []string{"box/8080"}, Models: []string{"qwen3-32b"}}}; !reflect.DeepEqual(sweeper.plans, want) {
 			t.Errorf("ran %+v, want %+v", sweeper.plans, want)
 		}
-		s.keys("enter").shows(t, `no time for 16 users`).keys("esc esc").hides(t, `One user`)
+		s.keys("enter").shows(t, `20260304-120000-7f3a`).keys("end").shows(t, `no time for 16 users`).keys("esc esc").hides(t, `One user`)
 	}
 }
 
@@ -108,9 +120,9 @@ func TestFormHasAFieldForEachFlagOfEachPreset(t *testing.T) {
 }
 
 func TestRunsAreListedBesideADamagedOne(t *testing.T) {
-	s := newScreen(80, 24, Options{Runs: func() ([]record.Run, []error) {
+	s := newScreen(80, 24, Options{Report: reportOf, Runs: func() ([]record.Run, []error) {
 		return []record.Run{savedRun()}, []error{errors.New("cut.json ends early")}
 	}}).play(bare, 0, 2)
 	s.keys("r").shows(t, `▸ Mar  4 12:00 +quick +done +qwen3-32b +37.5 +120`, `cut.json ends early`)
-	s.keys("enter end").shows(t, `llama-server b9222`, `-np 4`, `RTX 4090`).keys("esc").shows(t, `cut.json`)
+	s.keys("enter").shows(t, `run 20260304-120000-7f3a`, `4 users.* 30.0 +120`).keys("esc").shows(t, `cut.json`)
 }

@@ -35,6 +35,8 @@ type Options struct {
 	Sweeper Sweeper
 	// Runs lists the outlines of saved runs, newest first, and the files that do not open.
 	Runs func() ([]record.Run, []error)
+	// Report gives a saved run as plain text of some width. It goes with Sweeper and Runs.
+	Report func(id string, width int) (string, error)
 	// Player is set when the snapshots come from a recording, and Label says so on screen.
 	Player Player
 	Label  string
