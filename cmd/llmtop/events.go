@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"llmtop/internal/collect"
 	"llmtop/internal/export"
 	"llmtop/internal/live"
+	"llmtop/internal/live/past"
 	"llmtop/internal/monitor"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/logs"
@@ -46,20 +48,20 @@ func (a *app) addEvents(root *cobra.Command) {
 		Use:   "events [TARGET...]",
 		Short: "Print what happened, with post-mortems",
 		Long: `Prints what was recorded, and the kills that a container's state, a cgroup or a log
-still shows, oldest first.`,
+still shows, oldest first, with reboots and the spans when nothing recorded.`,
 		Example: "  llmtop events --since 12h\n  llmtop events --json | jq 'select(.kind == \"oom_kill\")'",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var from time.Time
 			if cmd.Flags().Changed("since") {
-				if from = time.Now().Add(-since); since <= 0 {
+				if from = time.Now().Add(-since).Truncate(time.Millisecond); since <= 0 {
 					return usage(errors.New("--since must be a length of time, such as 30m or 12h"))
 				}
 			}
-			events, err := a.findKills(cmd, args)
-			if err != nil {
+			events, err := a.findEvents(cmd, args, from)
+			if err != nil && len(events) == 0 {
 				return err
 			}
-			return printEvents(cmd, slices.DeleteFunc(events, func(e monitor.Event) bool { return e.Time.Before(from) }), asJSON)
+			return cmp.Or(printEvents(cmd, slices.DeleteFunc(events, func(e monitor.Event) bool { return e.Time.Before(from) }), asJSON), err)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as a line of JSON")
@@ -67,30 +69,48 @@ still shows, oldest first.`,
 	root.AddCommand(cmd)
 }
 
-// findKills collects for as long as it takes the witnesses to tell of the past.
-func (a *app) findKills(cmd *cobra.Command, args []string) ([]monitor.Event, error) {
+// findEvents joins what was recorded, here and on the ssh hosts, with what the
+// witnesses can still tell of the past.
+func (a *app) findEvents(cmd *cobra.Command, args []string, since time.Time) ([]monitor.Event, error) {
 	loop, err := a.newLoop(cmd, args)
-	if err != nil || loop.Local == nil {
+	if err != nil {
 		return nil, err
 	}
-	var past monitor.Monitor
+	var kills monitor.Monitor
+	named := map[string]bool{}
 	loop.OnSample(func(s sample.Sample) {
-		if s.Death != nil {
-			past.Apply(s)
+		if named[s.Host+"/"+s.Server] = true; s.Death != nil {
+			kills.Apply(s)
 		}
 	})
 	ctx := cmd.Context()
+	firstRound := loop.Subscribe(ctx)
 	stop := start(cmd, loop)
-	select {
-	case <-loop.Local.PastTold():
-	case <-ctx.Done():
+	if <-firstRound; loop.Local != nil {
+		select {
+		case <-loop.Local.PastTold():
+		case <-ctx.Done():
+		}
+		problems, _ := loop.Local.Daemons(ctx)
+		for _, problem := range problems {
+			a.warn(problem)
+		}
 	}
-	problems, _ := loop.Local.Daemons(ctx)
+	there, err := a.eventsThere(ctx, since)
 	stop()
-	for _, problem := range problems {
-		fmt.Fprintln(cmd.ErrOrStderr(), "llmtop:", problem)
+	here, recorded, failed := eventsHere(ctx, since)
+	if failed != nil {
+		a.warn("the history cannot be read: " + failed.Error())
+	} else if !recorded && loop.Local != nil {
+		a.warn("nothing was ever recorded here: `llmtop doctor` says how to keep a history")
 	}
-	return past.Tick(time.Now()).Events, ctx.Err()
+	here = slices.DeleteFunc(here, func(e monitor.Event) bool {
+		if len(args) == 0 || loop.Link(e.Host) != nil {
+			return false
+		}
+		return loop.Local == nil || e.ServerID != nil && !named[*e.ServerID]
+	})
+	return past.Join(past.Join(there, here), kills.Tick(time.Now()).Events), cmp.Or(ctx.Err(), err)
 }
 
 func printEvents(cmd *cobra.Command, events []monitor.Event, asJSON bool) (err error) {

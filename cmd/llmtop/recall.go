@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -128,4 +129,26 @@ func offer[T any](ctx context.Context, to chan<- T, v T) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// eventsThere asks each ssh host for what its history holds. One that fails leaves the others' answers.
+func (a *app) eventsThere(ctx context.Context, since time.Time) (events []monitor.Event, failed error) {
+	for _, link := range a.history.links {
+		var ask pastRequest
+		if !since.IsZero() {
+			ask.From = since.Add(-link.Skew(ctx))
+		}
+		packed, err := remote.Call[pastRequest, nothing, past.Packed](ctx, link, callEvents, ask, nil)
+		if _, cause := link.Opened(); cause != nil {
+			err = fmt.Errorf("%s: %w", link.Name, cause)
+		}
+		for i, e := range packed.Events {
+			// The first gap begins at since, give or take the clocks' difference.
+			if e.Kind == monitor.Gap && e.Time.Before(since) {
+				packed.Events[i].Time = since.UTC()
+			}
+		}
+		events, failed = past.Join(events, packed.Events), errors.Join(failed, err)
+	}
+	return events, failed
 }

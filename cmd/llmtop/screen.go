@@ -26,12 +26,13 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	options := ui.Options{Snapshots: loop.Subscribe(cmd.Context()), Interval: a.interval, Measure: loop.Measure}
+	a.recall(cmd.Context(), loop, &options)
 	finish, err := a.record(loop, true)
 	if err != nil {
 		return err
 	}
 	defer finish()
-	options := ui.Options{Snapshots: loop.Subscribe(cmd.Context()), Interval: a.interval, Measure: loop.Measure}
 	if sweeper, err := sweeps(loop); err == nil {
 		options.Sweeper, options.Runs = sweeper, sweeper.Runs.List
 		options.Report = func(id string, width int) (string, error) { return reportText(sweeper.Runs, id, width) }

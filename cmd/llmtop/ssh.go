@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -47,7 +48,7 @@ func (a *app) remoteSources(cmd *cobra.Command, named []collect.Target) ([]live.
 
 func (a *app) sshPlan(named []collect.Target) (targets []remote.Target, options remote.Options, err error) {
 	o := a.history
-	options = remote.Options{Interval: a.interval, Install: o.install, From: o.from}
+	options = remote.Options{Interval: a.interval, BandwidthGBs: a.devices.gbs, Install: o.install, From: o.from}
 	switch info, err := os.Stat(o.from); {
 	case o.from != "" && !o.install:
 		return nil, options, errors.New("--from names the file for --install: add --install")
@@ -91,6 +92,7 @@ func (a *app) agentCommand() *cobra.Command {
 				if checkInterval(hello.Interval) == nil {
 					a.interval = hello.Interval
 				}
+				a.devices.gbs = hello.BandwidthGBs
 				loop, err := a.newLoop(cmd, nil)
 				if err != nil {
 					return nil, nil, err
@@ -105,14 +107,23 @@ func (a *app) agentCommand() *cobra.Command {
 
 // agentCalls are what the machine that knows this one as name can ask of it.
 func (a *app) agentCalls(loop *live.Loop, name string) map[string]remote.Handler {
-	return map[string]remote.Handler{
+	calls := map[string]remote.Handler{
 		callPast: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (past.Packed, error) {
 			s, err := recallHere(ctx, ask.From, ask.To)
 			return s.Pack(probe.Hostname(), name, ask.Skew), err
 		}),
 		callEvents: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (past.Packed, error) {
+			// The kills that can still be found go ahead of the answer, as samples.
+			select {
+			case <-loop.Local.PastTold():
+			case <-ctx.Done():
+			}
 			events, _, err := eventsHere(ctx, ask.From)
 			return past.Summary{Events: events}.Pack(probe.Hostname(), name, 0), err
 		}),
 	}
+	if sweeper, err := sweeps(loop); err == nil {
+		maps.Copy(calls, sweeper.Calls())
+	}
+	return calls
 }

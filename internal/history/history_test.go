@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"flag"
 	"hash/crc32"
 	"io"
 	"os"
@@ -20,6 +21,12 @@ import (
 
 	"llmtop/internal/sample"
 )
+
+// TestMain seeds the property tests; -rapid.seed tries others.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
+}
 
 var epoch = time.Date(2026, 12, 25, 3, 0, 0, 0, time.UTC)
 

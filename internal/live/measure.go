@@ -6,11 +6,15 @@ import (
 	"slices"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/remote"
 )
 
 // Measure measures the bandwidth of some of a host's GPUs, or with none of its RAM.
 // A model that has spilled from those GPUs needs the figure for RAM too.
 func (l *Loop) Measure(ctx context.Context, host string, gpus []int) (summary string, err error) {
+	if link := l.Link(host); link != nil {
+		return remote.Call[[]int, struct{}, string](ctx, link, callMeasure, gpus, nil)
+	}
 	if l.Local == nil || l.Local.Host() != host {
 		return "", fmt.Errorf("%s cannot be measured from here: run llmtop bandwidth on it", host)
 	}

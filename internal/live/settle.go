@@ -16,15 +16,17 @@ const settleWithin = 5 * time.Second
 func Settled(ctx context.Context, snapshots <-chan monitor.Snapshot) (monitor.Snapshot, bool) {
 	events := []monitor.Event{}
 	var began time.Time
+	var last monitor.Snapshot
 	for {
 		select {
 		case <-ctx.Done():
 			return monitor.Snapshot{}, false
 		case s, ok := <-snapshots:
-			if !ok {
-				return s, false
+			if !ok { // a recording can end first
+				last.Events = events
+				return last, ctx.Err() == nil && !began.IsZero()
 			}
-			events = append(events, s.Events...)
+			last, events = s, append(events, s.Events...)
 			if began.IsZero() {
 				began = time.Now()
 			} else if time.Since(began) > settleWithin || !slices.ContainsFunc(s.Servers, func(e monitor.Server) bool { return e.Pending }) {

@@ -13,7 +13,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// Sweeps runs plans on the servers that a running loop watches from this machine.
+// Sweeps runs plans on the servers that a running loop watches: from this machine, or on their ssh host.
 type Sweeps struct {
 	Loop *Loop
 	Runs store.Store
@@ -23,6 +23,12 @@ type Sweeps struct {
 
 // CheckSweep returns what a person should agree to before the plan is run.
 func (s Sweeps) CheckSweep(ctx context.Context, plan bench.Plan) ([]sample.Note, error) {
+	if link, err := s.Loop.linkOf(plan.Servers); err != nil {
+		return nil, err
+	} else if link != nil {
+		a, err := ask(ctx, link, callCheck, plan, nil)
+		return a.Notes, err
+	}
 	targets, err := s.Targets(plan.Servers)
 	if err != nil {
 		return nil, err
@@ -32,6 +38,11 @@ func (s Sweeps) CheckSweep(ctx context.Context, plan bench.Plan) ([]sample.Note,
 
 // Sweep runs a plan until it is done or ctx ends, as bench.Run does.
 func (s Sweeps) Sweep(ctx context.Context, plan bench.Plan, progress func(bench.Progress)) (record.Run, error) {
+	if link, err := s.Loop.linkOf(plan.Servers); err != nil {
+		return record.Run{}, err
+	} else if link != nil {
+		return s.sweepThere(ctx, link, plan, progress)
+	}
 	targets, err := s.Targets(plan.Servers)
 	if err != nil {
 		return record.Run{}, err

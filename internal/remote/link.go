@@ -17,8 +17,9 @@ import (
 // Options are common to all links.
 type Options struct {
 	// SSH is the program and any arguments of the user's.
-	SSH      []string
-	Interval time.Duration
+	SSH          []string
+	Interval     time.Duration
+	BandwidthGBs float64
 	// Install copies From there first, or this program where From is empty.
 	Install bool
 	From    string
@@ -87,10 +88,11 @@ func (l *Link) dial(ctx context.Context, ask, install bool) (*session, error) {
 	if install {
 		script = installScript
 	}
-	s, err := l.start(ctx, script, ask)
+	s, err := l.start(script, ask)
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, s.kill)()
 	if install {
 		err = s.install(l.options.From)
 	}
@@ -199,6 +201,18 @@ func (n *line) send(r request) {
 	_ = n.encoder.Encode(r) // the reader notices a drop
 }
 
+// awaitCalls gives cancelled calls the time to put things back and send their results.
+func (n *line) awaitCalls() {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		n.mu.Lock()
+		open := len(n.calls)
+		n.mu.Unlock()
+		if open == 0 {
+			return
+		}
+	}
+}
+
 func (l *Link) setLine(n *line) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -211,12 +225,15 @@ func (l *Link) setLine(n *line) {
 }
 
 func (l *Link) converse(ctx context.Context, s *session, up func(), emit func(sample.Sample)) error {
-	defer context.AfterFunc(ctx, s.kill)()
 	n := &line{dropped: make(chan struct{}), encoder: json.NewEncoder(s.stdin), calls: map[int64]func(reply){}}
+	defer context.AfterFunc(ctx, func() {
+		n.awaitCalls()
+		s.kill()
+	})()
 	defer close(n.dropped)
 	defer l.setLine(nil)
 	began := time.Now().Add(-1) // so that no ping is zero
-	n.send(request{Hello: &Hello{Host: l.Name, Interval: l.options.Interval}, Ping: time.Since(began)})
+	n.send(request{Hello: &Hello{Host: l.Name, Interval: l.options.Interval, BandwidthGBs: l.options.BandwidthGBs}, Ping: time.Since(began)})
 	go func() {
 		for {
 			select {

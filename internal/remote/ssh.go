@@ -59,8 +59,8 @@ func (l *Link) arguments(script string, ask bool) []string {
 }
 
 // start runs ssh. Only with ask can it, or a jump host's ssh, prompt for anything.
-func (l *Link) start(ctx context.Context, script string, ask bool) (*session, error) {
-	ctx, kill := context.WithCancel(ctx)
+func (l *Link) start(script string, ask bool) (*session, error) {
+	ctx, kill := context.WithCancel(context.Background())
 	s := &session{stderr: &tail{}, kill: kill, ended: make(chan struct{})}
 	cmd := child.Command(ctx, l.options.SSH[0], l.arguments(script, ask)...)
 	// To read the terminal it must be in our process group; in a session of its own it has none.

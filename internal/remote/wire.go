@@ -31,6 +31,8 @@ type Hello struct {
 	// Host is the name that the machine goes by on the asking side.
 	Host     string        `json:"host"`
 	Interval time.Duration `json:"interval"`
+	// BandwidthGBs is the user's own figure, if one was given.
+	BandwidthGBs float64 `json:"bandwidth_gbs,omitempty"`
 }
 
 type request struct {

@@ -8,9 +8,19 @@ import (
 // CleanAll applies Clean to all text under p, a pointer to data that came from
 // a file or another machine.
 func CleanAll(p any) {
+	MapText(p, func(s string) string {
+		if plain(s) {
+			return s
+		}
+		return Clean(s)
+	})
+}
+
+// MapText replaces each text under p, a pointer, with what f makes of it.
+func MapText(p any, f func(string) string) {
 	walk(reflect.ValueOf(p), func(v reflect.Value) {
-		if v.Kind() == reflect.String && !plain(v.String()) {
-			v.SetString(Clean(v.String()))
+		if v.Kind() == reflect.String {
+			v.SetString(f(v.String()))
 		}
 	})
 }

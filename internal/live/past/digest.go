@@ -39,7 +39,6 @@ type stretch struct {
 	Last  time.Time `json:"last"`
 	// Slack is the longest silence after it that is no gap.
 	Slack time.Duration `json:"slack"`
-	Host  string        `json:"host"`
 }
 
 // digesting keeps the screen's start and the recorder from doing the same work twice.
@@ -100,8 +99,8 @@ func (r *Recording) summarise(ctx context.Context, i int) (digest, error) {
 		d.Events = append(d.Events, s.Events...)
 		if n := len(d.Stretches); n > 0 && s.Time.Sub(d.Stretches[n-1].Last).Abs() <= d.Stretches[n-1].Slack {
 			d.Stretches[n-1].Last = s.Time
-		} else if len(s.Hosts) > 0 {
-			d.Stretches = append(d.Stretches, stretch{s.Time, s.Time, 3 * max(p.interval, time.Second), s.Hosts[0].Name})
+		} else {
+			d.Stretches = append(d.Stretches, stretch{s.Time, s.Time, 3 * max(p.interval, time.Second)})
 		}
 		return true
 	})

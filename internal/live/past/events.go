@@ -45,7 +45,7 @@ func Events(ctx context.Context, dir string, since, now time.Time, current Boot)
 	if _, recording := history.Holder(dir); recording {
 		stretches[len(stretches)-1].Slack += 15 * time.Second // its open block is not on disk yet
 	}
-	events = slices.Concat(events, reboots(append(boots, current)), gaps(stretches, since, now))
+	events = slices.Concat(events, reboots(append(boots, current)), gaps(stretches, current.Host, since, now))
 	events = slices.DeleteFunc(events, func(e monitor.Event) bool { return e.Time.Before(since.Truncate(time.Millisecond)) })
 	slices.SortStableFunc(events, byTime)
 	return events, true, ctx.Err()
@@ -79,9 +79,9 @@ func reboots(boots []Boot) (events []monitor.Event) {
 	return events
 }
 
-func gaps(stretches []stretch, since, now time.Time) (events []monitor.Event) {
+func gaps(stretches []stretch, host string, since, now time.Time) (events []monitor.Event) {
 	slices.SortFunc(stretches, func(a, b stretch) int { return a.First.Compare(b.First) })
-	covered := stretch{Last: since, Slack: stretches[0].Slack, Host: stretches[0].Host}
+	covered := stretch{Last: since, Slack: stretches[0].Slack}
 	if since.IsZero() {
 		covered = stretches[0]
 	}
@@ -94,7 +94,7 @@ func gaps(stretches []stretch, since, now time.Time) (events []monitor.Event) {
 			if !s.Last.IsZero() {
 				until = s.First.Local().Format("Jan 2 15:04:05")
 			}
-			events = append(events, event(monitor.Gap, covered.Last, covered.Host,
+			events = append(events, event(monitor.Gap, covered.Last, host,
 				"nothing was recorded for "+roughly(length)+", until "+until, "no sample until "+s.First.UTC().Format(time.RFC3339)))
 		}
 		if s.Last.After(covered.Last) {
@@ -111,19 +111,28 @@ func roughly(d time.Duration) string {
 	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 }
 
-// sameMoment is how far apart two witnesses can place one event.
-const sameMoment = 2 * time.Second
+const (
+	// sameMoment is how far apart two witnesses can place one event.
+	sameMoment = 2 * time.Second
+	// The kernel log has a clock of its own, which drifts by seconds an hour.
+	kernelDrift = time.Hour
+)
 
 // Join adds to a, which is oldest first and stays so, the events of b that it
 // lacks. Each llmtop that starts tells again of the kills that it can still find.
 func Join(a, b []monitor.Event) []monitor.Event {
-	n := len(a)
+	known := a
+	// The kills of a restart loop are closer than sameMoment, so each stands for one other only.
+	paired := map[int]bool{}
 	for _, e := range b {
-		i, _ := slices.BinarySearchFunc(a[:n], monitor.Event{Time: e.Time.Add(-sameMoment)}, byTime)
-		for i < n && a[i].Time.Sub(e.Time) <= sameMoment && !same(a[i], e) {
-			i++
+		match := -1
+		from, _ := slices.BinarySearchFunc(known, monitor.Event{Time: earliest(e).Add(-kernelDrift)}, byTime)
+		for i := from; i < len(known); i++ {
+			if !paired[i] && same(known[i], e) && (match < 0 || known[i].Time.Sub(e.Time).Abs() < known[match].Time.Sub(e.Time).Abs()) {
+				match = i
+			}
 		}
-		if i == n || a[i].Time.Sub(e.Time) > sameMoment {
+		if paired[match] = true; match < 0 {
 			a = append(a, e)
 		}
 	}
@@ -131,8 +140,31 @@ func Join(a, b []monitor.Event) []monitor.Event {
 	return a
 }
 
-// same lets a witness that came late not know the server or the model.
+// earliest is before an event's time where only a counter told of it.
+func earliest(e monitor.Event) time.Time {
+	if p := e.PostMortem; p != nil && p.Earliest != nil {
+		return *p.Earliest
+	}
+	return e.Time
+}
+
+// same lets a witness that came late not know the server, the model or the moment.
 func same(a, b monitor.Event) bool {
 	agree := func(x, y *string) bool { return x == nil || y == nil || *x == *y }
-	return a.Kind == b.Kind && a.Host == b.Host && agree(a.ServerID, b.ServerID) && agree(a.Model, b.Model)
+	if a.Kind != b.Kind || a.Host != b.Host {
+		return false
+	}
+	if x, y := pidOf(a), pidOf(b); x != "" && y != "" {
+		return x == y && a.Time.Sub(b.Time).Abs() <= kernelDrift
+	}
+	return agree(a.ServerID, b.ServerID) && agree(a.Model, b.Model) &&
+		earliest(a).Sub(b.Time) <= sameMoment && earliest(b).Sub(a.Time) <= sameMoment
+}
+
+// pidOf is the end of a victim's name where that is "(pid N)".
+func pidOf(e monitor.Event) (pid string) {
+	if e.PostMortem != nil {
+		_, pid, _ = strings.Cut(e.PostMortem.Victim, "(pid ")
+	}
+	return pid
 }

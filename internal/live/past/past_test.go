@@ -164,6 +164,21 @@ func TestJoinTellsAKillOnce(t *testing.T) {
 	if want := []monitor.Event{kill(10, a), kill(10, b), kill(30, a), kill(31, a), kill(50, a)}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", told(got))
 	}
+	counted := kill(900, a)
+	counted.PostMortem = &monitor.PostMortem{Earliest: new(at(20))}
+	first, drifted, other := kill(10, a), kill(40, nil), kill(10, a)
+	first.PostMortem, drifted.PostMortem, other.PostMortem = &monitor.PostMortem{Victim: "runner (pid 7)"}, &monitor.PostMortem{Victim: "ollama (pid 7)"}, &monitor.PostMortem{Victim: "runner (pid 8)"}
+	if got := Join([]monitor.Event{first}, []monitor.Event{other, drifted}); !reflect.DeepEqual(got, []monitor.Event{first, other}) {
+		t.Errorf("by pid: %v", told(got))
+	}
+	for _, c := range []struct {
+		more []monitor.Event
+		want int
+	}{{[]monitor.Event{counted}, 2}, {[]monitor.Event{counted, counted}, 3}, {[]monitor.Event{kill(10, a), kill(11, a)}, 3}} {
+		if got := Join([]monitor.Event{kill(10, a), kill(50, a)}, c.more); len(got) != c.want {
+			t.Errorf("adding %v gave %v", told(c.more), told(got))
+		}
+	}
 }
 
 func TestPackedPastTakesTheLinksNameAndClock(t *testing.T) {

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"llmtop/internal/export"
+	"llmtop/internal/live"
+	"llmtop/internal/live/past"
+	"llmtop/internal/monitor"
+	"llmtop/internal/ui"
+)
+
+// playing is how to play a recording.
+type playing struct {
+	asJSON bool
+	speed  float64
+	seek   string
+}
+
+func (p *playing) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&p.asJSON, "json", false, "print each snapshot as a line of JSON, without waiting")
+	cmd.Flags().Float64Var(&p.speed, "speed", 1, "play `N` times as fast as it happened")
+	cmd.Flags().StringVar(&p.seek, "seek", "", "begin at `WHEN`: 03:00, \"2026-12-25 03:00\", 90s after the start, or -10m before the end")
+}
+
+func (a *app) replayCommand() *cobra.Command {
+	var p playing
+	cmd := &cobra.Command{
+		Use:     "replay [FILE]",
+		Short:   "Play the history, or a file that --record wrote",
+		Example: "  llmtop replay --seek 02:55 --speed 4\n  llmtop replay --json bug.gz | jq '.servers[0].decode_tok_s'",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				r, err := past.OpenFile(args[0])
+				if err != nil {
+					return err
+				}
+				return p.play(cmd, r, "recording")
+			}
+			r, err := openHistory()
+			if err != nil {
+				return err
+			}
+			return p.play(cmd, r, "recording")
+		},
+	}
+	p.addFlags(cmd)
+	return cmd
+}
+
+func (p *playing) play(cmd *cobra.Command, r *past.Recording, label string) error {
+	if !(p.speed >= 1.0/64 && p.speed <= 10_000) {
+		return usage(errors.New("--speed must be from 0.02 to 10000"))
+	}
+	player := past.NewPlayer(r)
+	first, last := player.Span()
+	var from time.Time
+	if p.seek != "" {
+		var err error
+		if from, err = past.Moment(p.seek, first, last); err != nil {
+			return usage(fmt.Errorf("--seek %w", err))
+		}
+		player.Seek(from)
+	}
+	if p.asJSON || !hasScreen() {
+		return p.print(cmd, r, from, label)
+	}
+	if first.IsZero() {
+		return errNothingRecorded
+	}
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	// Neither channel has a buffer, so that the screen gets a seek's past before its snapshots.
+	snapshots, pasts := make(chan monitor.Snapshot), make(chan ui.Past)
+	player.SetSpeed(p.speed)
+	go player.Run(ctx,
+		func(s past.Summary) {
+			offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events, Replace: true})
+		},
+		func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
+	return show(ctx, ui.Options{Snapshots: snapshots, Past: pasts, Interval: r.Interval(ctx), Player: player, Label: label, Speed: p.speed})
+}
+
+var errNothingRecorded = errors.New("nothing was recorded yet: the screen and `llmtop serve` record, and `llmtop demo` plays an example")
+
+// print writes what `llmtop watch` wrote, or would have.
+func (p *playing) print(cmd *cobra.Command, r *past.Recording, from time.Time, label string) error {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	snapshots := make(chan monitor.Snapshot, 16)
+	var lost past.Losses
+	go func() {
+		defer close(snapshots)
+		lost = r.Each(ctx, from, func(s *monitor.Snapshot, _ time.Duration) bool { return offer(ctx, snapshots, *s) })
+	}()
+	var s monitor.Snapshot
+	var ok bool
+	if from.IsZero() {
+		s, ok = live.Settled(ctx, snapshots)
+	} else {
+		s, ok = <-snapshots
+	}
+	out, write, some := cmd.OutOrStdout(), export.JSON, ok
+	if !p.asJSON {
+		write = export.Table
+		fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: this is a %s, not the present\n", label)
+	}
+	for ; ok; s, ok = <-snapshots {
+		if err := write(out, s); err != nil {
+			return err
+		}
+		if !p.asJSON {
+			fmt.Fprintln(out)
+		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if lost.DamagedBytes > 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: %d damaged bytes were passed over\n", lost.DamagedBytes)
+	}
+	if lost.Unread == nil && !some {
+		return errNothingRecorded
+	}
+	return lost.Unread
+}

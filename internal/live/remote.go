@@ -1,0 +1,121 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"llmtop/internal/bench"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/remote"
+	"llmtop/internal/sample"
+)
+
+// The calls by which an action runs on an ssh host.
+const (
+	callMeasure = "measure"
+	callCheck   = "check"
+	callSweep   = "sweep"
+)
+
+// Link returns the link to a host, or nil where that is this machine.
+func (l *Loop) Link(host string) *remote.Link {
+	for _, source := range l.sources {
+		if link, ok := source.(*remote.Link); ok && link.Name == host {
+			return link
+		}
+	}
+	return nil
+}
+
+// linkOf returns the link to the host that the servers are on; nil for this one.
+func (l *Loop) linkOf(ids []string) (link *remote.Link, err error) {
+	for i, id := range ids {
+		host, _, _ := strings.Cut(id, "/")
+		if i > 0 && l.Link(host) != link {
+			return nil, &bench.UsageError{Reason: "a sweep runs on one machine: sweep each, then use `llmtop compare`"}
+		}
+		link = l.Link(host)
+	}
+	return link, nil
+}
+
+// answer is what a sweep's calls give, in the terms of the machine that it runs on.
+type answer struct {
+	Host     string          `json:"host"`
+	Progress *bench.Progress `json:"progress,omitempty"`
+	Notes    []sample.Note   `json:"notes,omitempty"`
+	Run      *record.Run     `json:"run,omitempty"`
+	// Usage says that the call's error is the plan's fault.
+	Usage bool `json:"usage,omitempty"`
+}
+
+// Calls are the far ends of remote sweeps and measurements.
+func (s Sweeps) Calls() map[string]remote.Handler {
+	host := s.Loop.Local.Host()
+	handle := func(do func(context.Context, bench.Plan, func(answer)) (answer, error)) remote.Handler {
+		return remote.Handle(func(ctx context.Context, plan bench.Plan, progress func(answer)) (answer, error) {
+			for i, id := range plan.Servers {
+				_, key, _ := strings.Cut(id, "/")
+				plan.Servers[i] = host + "/" + key
+			}
+			a, err := do(ctx, plan, progress)
+			a.Host, a.Usage = host, errors.As(err, new(*bench.UsageError))
+			return a, err
+		})
+	}
+	return map[string]remote.Handler{
+		callMeasure: remote.Handle(func(ctx context.Context, gpus []int, _ func(struct{})) (string, error) {
+			return s.Loop.Measure(ctx, host, gpus)
+		}),
+		callCheck: handle(func(ctx context.Context, plan bench.Plan, _ func(answer)) (answer, error) {
+			notes, err := s.CheckSweep(ctx, plan)
+			return answer{Notes: notes}, err
+		}),
+		callSweep: handle(func(ctx context.Context, plan bench.Plan, progress func(answer)) (answer, error) {
+			run, err := s.Sweep(ctx, plan, func(p bench.Progress) { progress(answer{Host: host, Progress: &p}) })
+			return answer{Run: &run}, err
+		}),
+	}
+}
+
+func ask(ctx context.Context, link *remote.Link, call string, plan bench.Plan, progress func(bench.Progress)) (answer, error) {
+	a, err := remote.Call[bench.Plan, answer, answer](ctx, link, call, plan, func(a answer) {
+		if a.Progress != nil && progress != nil {
+			rename(&a.Progress.Run, plan.Servers, a.Host, link.Name)
+			progress(*a.Progress)
+		}
+	})
+	if a.Usage && err != nil {
+		err = &bench.UsageError{Reason: err.Error()}
+	}
+	return a, err
+}
+
+// sweepThere leaves the run saved on both machines.
+func (s Sweeps) sweepThere(ctx context.Context, link *remote.Link, plan bench.Plan, progress func(bench.Progress)) (record.Run, error) {
+	a, err := ask(ctx, link, callSweep, plan, progress)
+	if errors.Is(err, remote.ErrDown) {
+		return record.Run{}, fmt.Errorf("%w: the steps that were done are in `llmtop runs` there", err)
+	}
+	if a.Run == nil || a.Run.ID == "" {
+		return record.Run{}, err
+	}
+	rename(a.Run, plan.Servers, a.Host, link.Name)
+	return *a.Run, errors.Join(err, s.Runs.Keep(*a.Run))
+}
+
+// rename gives a run the ids that its servers have here.
+func rename(run *record.Run, ids []string, host, name string) {
+	sample.MapText(run, func(text string) string {
+		if key, ok := strings.CutPrefix(text, host+"/"); ok && slices.Contains(ids, name+"/"+key) {
+			return name + "/" + key
+		}
+		return text
+	})
+	for i := range run.Events {
+		run.Events[i].Host = name
+	}
+}

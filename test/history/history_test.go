@@ -1,0 +1,167 @@
+// Package history tests recording, replay and the demo through the binary.
+package history
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/test/lab"
+)
+
+func lines[T any](t testing.TB, r lab.Result) (list []T) {
+	t.Helper()
+	if r.Code != 0 {
+		t.Fatalf("%+v", r)
+	}
+	for line := range strings.Lines(r.Stdout) {
+		var v T
+		lab.Check(t, json.Unmarshal([]byte(line), &v))
+		list = append(list, v)
+	}
+	return list
+}
+
+func replay(t testing.TB, u *lab.User, args ...string) []monitor.Snapshot {
+	t.Helper()
+	return lines[monitor.Snapshot](t, u.Run(t, append([]string{"replay", "--json"}, args...)...))
+}
+
+func recordings(u *lab.User) []string {
+	files, _ := filepath.Glob(u.StateDir + "/history/*.jsonl.gz")
+	return files
+}
+
+const round = 200 * time.Millisecond
+
+// serve starts `llmtop serve`, and returns once it has made some rounds.
+func serve(t testing.TB, u *lab.User, args ...string) (l *lab.Llmtop, metrics func() string) {
+	t.Helper()
+	address := fmt.Sprint("127.0.0.1:", lab.FreePort(t))
+	l = u.Start(t, append([]string{"serve", "--listen", address, "--interval", round.String()}, args...)...)
+	metrics = func() string {
+		_, body := (&lab.Client{URL: "http://" + address}).Get(t, "/metrics")
+		return body
+	}
+	lab.Until(t, "serve to have a rate", func() bool { return strings.Contains(metrics(), "\nllmtop_generated_tokens_total") })
+	return l, metrics
+}
+
+// moves waits for a few more rounds of a busy server.
+func moves(t testing.TB, metrics func() string) {
+	t.Helper()
+	tokens := regexp.MustCompile(`\nllmtop_generated_tokens_total.*`)
+	for range 3 {
+		before := tokens.FindString(metrics())
+		lab.Until(t, "another round", func() bool { return tokens.FindString(metrics()) != before })
+	}
+}
+
+func TestReplayPrintsWhatWatchDidAndHoldsNoSecret(t *testing.T) {
+	u := lab.NewUser(t)
+	server := lab.StartLlama(t, lab.Options{Release: lab.OldestLlama, Args: []string{"--metrics", "--slots", "--api-key", "hunter2"}})
+	file := u.Home + "/bug report.gz"
+	w := u.Watch(t, "--record", file, "--api-key", "hunter2", server.URL)
+	w.Next(t)
+	tokens := server.Generate(t, lab.Request{Tokens: 400, Prompt: "PRIVATE words"}).Wait(t)
+	w.UntilServer(t, "the tokens", func(s monitor.Server) bool { return s.GeneratedTokens != nil && *s.GeneratedTokens == int64(tokens) })
+	server.Kill()
+	w.UntilState(t, monitor.Down)
+	watched := w.Stop(t, syscall.SIGINT).Stdout
+	if replayed := u.Run(t, "replay", "--json", file); !strings.HasPrefix(replayed.Stdout, watched) || replayed.Code != 0 {
+		t.Errorf("watch printed\n%s\nreplay printed\n%+v", watched, replayed)
+	}
+
+	packed, _ := os.ReadFile(file)
+	zip, err := gzip.NewReader(bytes.NewReader(packed))
+	lab.Check(t, err)
+	text, err := io.ReadAll(zip)
+	lab.Check(t, err)
+	for _, secret := range []string{"hunter2", "PRIVATE", u.Home} {
+		if bytes.Contains(text, []byte(secret)) {
+			t.Errorf("the recording holds %q", secret)
+		}
+	}
+	if r := u.Run(t, "watch", "--record", file, server.URL); r.Code != 1 || !strings.Contains(r.Stderr, "exists") || len(recordings(u)) > 0 {
+		t.Errorf("recording over it gave %+v; the history has %v", r, recordings(u))
+	}
+}
+
+func TestTwoAtOnceRecordOnceAndKillLosesOneBlock(t *testing.T) {
+	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
+	first, metrics := serve(t, u, target)
+	moves(t, metrics)
+	second, metrics := serve(t, u, target)
+	if r := u.Run(t, "doctor", target); !strings.Contains(r.Stdout, fmt.Sprintf("pid %d is recording", first.PID)) {
+		t.Errorf("doctor: %+v", r)
+	}
+	lab.Until(t, "a block", func() bool {
+		info, err := os.Stat(recordings(u)[0])
+		return err == nil && info.Size() > 0
+	})
+	moves(t, metrics)
+	killed := time.Now()
+	first.Stop(t, syscall.SIGKILL)
+	lab.Until(t, "the second to take over", func() bool { return len(recordings(u)) == 2 })
+	moves(t, metrics)
+	second.Stop(t, syscall.SIGTERM)
+
+	all := replay(t, u)
+	span := all[len(all)-1].Time.Sub(all[0].Time)
+	if !slices.IsSortedFunc(all, func(a, b monitor.Snapshot) int { return a.Time.Compare(b.Time) }) || len(all) > int(span/round)+3 {
+		t.Errorf("%d snapshots in %v, or out of order", len(all), span)
+	}
+	if tokens := *all[len(all)-1].Servers[0].GeneratedTokens; float64(tokens) > 1.1*lab.MockRate*span.Seconds() {
+		t.Errorf("%d tokens in %v", tokens, span)
+	}
+	if after := slices.IndexFunc(all, func(s monitor.Snapshot) bool { return s.Time.After(killed) }); after < 1 || killed.Sub(all[after-1].Time) > 13*time.Second {
+		t.Errorf("more than a block was lost before snapshot %d of %d", after, len(all))
+	}
+	if r := u.Run(t, "doctor", target); !strings.Contains(r.Stdout, "nothing is recording") || !strings.Contains(r.Stdout, " serve") {
+		t.Errorf("doctor: %+v", r)
+	}
+}
+
+func TestEventsAnswerFromHistory(t *testing.T) {
+	u, server := lab.NewUser(t), lab.StartLlama(t, lab.Options{Args: []string{"--metrics"}})
+	l, metrics := serve(t, u, server.URL)
+	server.Kill()
+	died := time.Now()
+	lab.Until(t, "it to be down", func() bool { return strings.Contains(metrics(), `state="down"} 1`) })
+	l.Stop(t, syscall.SIGTERM)
+	var events []monitor.Event
+	lab.Until(t, "a gap after the end", func() bool {
+		events = lines[monitor.Event](t, u.Run(t, "events", "--json", "--since", "12h", server.URL))
+		return len(events) > 2 && events[len(events)-1].Kind == monitor.Gap
+	})
+	if first, death := events[0], events[1]; first.Kind != monitor.Gap || !strings.Contains(first.Message, "12h0m") ||
+		death.Kind != monitor.WentDown && death.Kind != monitor.Crash || death.Time.Sub(died).Abs() > 10*time.Second {
+		t.Errorf("got %+v", events)
+	}
+}
+
+func TestRecordingCanBeTurnedOff(t *testing.T) {
+	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
+	l, _ := serve(t, u, "--no-record", target)
+	l.Stop(t, syscall.SIGTERM)
+	u.WriteConfig(t, "history_days = 0\n")
+	l, _ = serve(t, u, target)
+	l.Stop(t, syscall.SIGTERM)
+	if _, err := os.Stat(u.StateDir + "/history"); err == nil {
+		t.Error("there is a history")
+	}
+	if r := u.Run(t, "replay", "--json"); r.Code != 1 || !strings.Contains(r.Stderr, "nothing was recorded") {
+		t.Errorf("replay: %+v", r)
+	}
+}
