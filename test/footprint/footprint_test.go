@@ -163,7 +163,8 @@ func compare(b *testing.B, llmtop *terminal) {
 
 // crowd gives the benchmark a process table that is the same on every machine.
 func crowd(b *testing.B) {
-	lab.Start(b, lab.Command{Args: []string{"sh", "-c", fmt.Sprintf("for i in $(seq %d); do sleep 3600 & done; wait", bystanders)}})
+	// As orphans they are in no server's tree, and end with the namespace.
+	lab.Check(b, exec.CommandContext(b.Context(), "sh", "-c", fmt.Sprintf("for i in $(seq %d); do sleep 3600 & done", bystanders)).Run())
 }
 
 // BenchmarkBusyServer runs llmtop with no arguments: it finds the server, and records.
