@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/shirou/gopsutil/v4/mem"
@@ -73,6 +74,18 @@ func TestSlotsAndQueue(t *testing.T) {
 			t.Errorf("a stream makes %.1f of two streams' %.1f tok/s", value(s.StreamTokS), value(s.DecodeTokS))
 		}
 	})
+}
+
+func TestSpeculativeTokensAreAllCounted(t *testing.T) {
+	t.Parallel()
+	server := lab.StartLlama(t, lab.Options{Model: brisk, Args: []string{"--metrics", "-c", "4096", "--temp", "0", "--spec-type", "ngram-mod"}})
+	w := lab.NewUser(t).Watch(t, server.URL)
+	w.UntilState(t, monitor.Idle)
+	// The second reply repeats the first, so its drafts are accepted.
+	total := server.Generate(t, lab.Request{Tokens: 200}).Wait(t) + server.Generate(t, lab.Request{Tokens: 400}).Wait(t)
+	if got := value(settled(t, w).GeneratedTokens); !lab.Within(got, total, 0.01) || !strings.Contains(server.Log(), "draft acceptance") {
+		t.Errorf("generated_tokens is %d, the clients received %d; or nothing was drafted", got, total)
+	}
 }
 
 func TestEmbeddingsGenerateNothing(t *testing.T) {

@@ -149,6 +149,17 @@ func TestPromptThatBlocksTheEndpointsIsBusy(t *testing.T) {
 	})
 }
 
+func TestServerWithEveryThreadTakenIsBusy(t *testing.T) {
+	t.Parallel()
+	server := lab.StartLlama(t, lab.Options{Release: lab.OldestLlama, Model: lab.Small, Args: []string{"--slots", "-np", "2", "-c", "16384", "--threads-http", "2"}})
+	for range 2 {
+		server.Generate(t, lab.Request{Tokens: endless}).WaitFor(t, 1)
+	}
+	if s := lab.NewUser(t).Watch(t, server.URL).UntilState(t, monitor.Busy); value(s.Model) != lab.Small.Name() || s.DecodeTokS != nil {
+		t.Errorf("its model is %q, and its speed %v though it cannot answer", value(s.Model), value(s.DecodeTokS))
+	}
+}
+
 func TestWatchingOllamaLoadsNothingAndKeepsItsExpiry(t *testing.T) {
 	eachInParallel(t, lab.Release.IsOllama, func(t *testing.T, r lab.Release) {
 		server := startLoaded(t, r, lab.Tiny, 0)

@@ -124,7 +124,7 @@ func TestOllamaOnAnotherHostHasAnUnknownSpeedAndSaysWhy(t *testing.T) {
 		server.Generate(t, lab.Request{Tokens: endless}).WaitFor(t, 1)
 		w := lab.NewUser(t).Watch(t, distant(t, server).URL)
 		s := w.UntilServer(t, "the model", func(s monitor.Server) bool { return s.Model != nil })
-		if s.State != monitor.Up || s.DecodeTokS != nil || s.GeneratedTokens != nil || len(s.Notes) == 0 {
+		if s.State != monitor.Up || s.DecodeTokS != nil || s.GeneratedTokens != nil || s.MemoryBytes != nil || len(s.Notes) == 0 {
 			t.Errorf("it is %s, with figures or with no note: %v", s.State, s.Notes)
 		}
 	})
