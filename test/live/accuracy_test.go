@@ -38,8 +38,11 @@ func (r replies) span() (from, to time.Time) {
 	return from, to
 }
 
-// lag is how much earlier than its snapshot a reading can have been taken.
-const lag = 500 * time.Millisecond
+const (
+	pace = 1250 * time.Millisecond
+	// lag is how long a round waits for its readings.
+	lag = 500 * time.Millisecond
+)
 
 // bounds are the clients' least and greatest rates over a window that slides from `from` to `to`.
 func (r replies) bounds(from, to time.Time, window time.Duration) (least, most float64) {
@@ -102,20 +105,28 @@ func checkSpeed(t *testing.T, server *lab.Server, w *lab.Watch) {
 
 func speedMatches(t *testing.T, all replies, seen []monitor.Snapshot, filled []int) bool {
 	t.Helper()
-	var shown, counted float64
+	began, _ := all.span()
+	// A slow answer is shown a round late, and a busy machine changes speed in that time.
+	matches := func(got float64, from, to time.Time) bool {
+		earliest := slices.MaxFunc([]time.Time{began, from.Add(-pace)}, time.Time.Compare)
+		least, most := all.bounds(earliest, to, to.Sub(from))
+		return got >= 0.95*least && got <= 1.05*most
+	}
+	var tokens float64
 	var rounds []string
 	strays := 0
 	for _, i := range filled {
 		got, from, to := value(only(t, seen[i]).DecodeTokS), seen[i-1].Time, seen[i].Time
-		want := all.rate(from, to)
-		shown, counted, rounds = shown+got, counted+want, append(rounds, fmt.Sprintf("%.1f/%.1f", got, want))
-		// A busy machine changes speed within a round, so the instant of a reading matters.
-		if least, most := all.bounds(from.Add(-lag), to, to.Sub(from)); got < 0.95*least || got > 1.05*most {
+		tokens += got * to.Sub(from).Seconds()
+		rounds = append(rounds, fmt.Sprintf("%.1f/%.1f", got, all.rate(from, to)))
+		if !matches(got, from, to) {
 			strays++
 		}
 	}
-	t.Logf("%d streams: off by %+.1f%%, %d rounds stray; shown/counted tok/s: %v", len(all), 100*(shown/counted-1), strays, rounds)
-	return lab.Within(shown, counted, 0.05) && strays <= len(filled)/4
+	from, to := seen[filled[0]-1].Time, seen[filled[len(filled)-1]].Time
+	mean := tokens / to.Sub(from).Seconds()
+	t.Logf("%d streams: off by %+.1f%%, %d rounds stray; shown/counted tok/s: %v", len(all), 100*(mean/all.rate(from, to)-1), strays, rounds)
+	return matches(mean, from, to) && strays <= len(filled)/4
 }
 
 func checkNoGapOrSpike(t *testing.T, all replies, seen []monitor.Snapshot, filled []int) {

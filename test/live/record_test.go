@@ -70,7 +70,7 @@ func (r *recorder) scene(name string, play func()) {
 				last = true
 			default:
 			}
-			time.Sleep(1250 * time.Millisecond)
+			time.Sleep(pace)
 			r.poll(name)
 		}
 	}()
