@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"path"
 	"slices"
 
 	"llmtop/internal/monitor"
@@ -23,6 +24,9 @@ type column struct {
 func (c *column) write(a area, y int, l line) {
 	if c.text && len(l) > 1 && l.width() > a.w {
 		l = l[:1] // a name comes before its quant
+	}
+	if c.title == "MODEL" && l.width() > a.w {
+		l = say(l[0].ink, path.Base(l[0].text)) // and before its publisher
 	}
 	if c.text {
 		a.write(0, y, l)
@@ -74,13 +78,13 @@ func slotsCell(s *monitor.Server) line {
 	return l
 }
 
-func (m *model) allColumns() []column {
+func (m *model) allColumns(w int) []column {
 	type server = *monitor.Server
 	kept := func(s server) kept { return m.kept[timeline.KeyOf(s)] }
 	return []column{
 		{"HOST", 8, true, 1, func(s server) line { return say(dim, s.Host) }},
 		{"SERVER", 18, true, 0, func(s server) line { return say(plain, s.Name) }},
-		{"MODEL", 12, true, 0, modelCell},
+		{"MODEL", max(12, w/6), true, 0, modelCell},
 		{"STATE", 7, true, 0, stateCell},
 		{"TOK/S", 6, false, 0, func(s server) line { return numeric(strong, estimate(s, "decode_tok_s", s.DecodeTokS, rate)) }},
 		{"HISTORY", 8, false, 4, nil},
@@ -101,7 +105,7 @@ func (m *model) allColumns() []column {
 // columns are those that some server has had a figure for, as far as they fit in w.
 func (m *model) columns(w int) []column {
 	rows := m.table.rows
-	columns := slices.DeleteFunc(m.allColumns(), func(c column) bool {
+	columns := slices.DeleteFunc(m.allColumns(w), func(c column) bool {
 		if c.title == "HOST" {
 			return len(m.shown.Hosts) < 2
 		}

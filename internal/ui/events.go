@@ -143,15 +143,21 @@ func (m *model) bannerLines(w int) []line {
 		return nil
 	}
 	e := &m.alarms[len(m.alarms)-1]
-	name, what := m.about(e)
-	who := line{{strong, kindLabel(e)}, {plain, "  " + m.moment(e) + "  " + name}}
-	if len(m.alarms) > 1 {
-		who = who.add(strong, fmt.Sprintf(" (and %d before)", len(m.alarms)-1))
+	who, what := m.about(e)
+	if e.ServerID != nil || len(m.shown.Hosts) > 1 {
+		what = who + ": " + what
 	}
-	if one := slices.Concat(who, say(plain, ": "+what)); one.width() <= w {
+	when := line{{strong, kindLabel(e)}, {plain, "  " + m.moment(e)}}
+	if e.Time.Before(m.began) {
+		when = when.add(plain, ", "+ago(e.Time, m.shown.Time)+", before llmtop started")
+	}
+	if len(m.alarms) > 1 {
+		when = when.add(strong, fmt.Sprintf(" (and %d earlier)", len(m.alarms)-1))
+	}
+	if one := slices.Concat(when, say(plain, "  "+what)); one.width() <= w {
 		return []line{one}
 	}
-	return []line{who, say(plain, what)}
+	return []line{when, say(plain, what)}
 }
 
 func drawBanner(a area, lines []line) {
@@ -183,11 +189,14 @@ func (m *model) goToEvent(int) {
 	e := m.eventInView()
 	m.view = mainView
 	if e.ServerID != nil {
-		m.table.selected, m.table.chosen = timeline.Key{Server: *e.ServerID, Model: or(e.Model, "")}, true
-		m.setFilter("")
-		if m.table.selected.Server != *e.ServerID {
-			m.tell(warn, *e.ServerID+" is no longer watched.")
+		m.table.selected, m.table.chosen, m.table.gone = timeline.Key{Server: *e.ServerID, Model: or(e.Model, "")}, true, nil
+		if live(m) && !slices.ContainsFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == *e.ServerID }) {
+			m.table.gone = &monitor.Server{
+				ID: *e.ServerID, Name: strings.TrimPrefix(*e.ServerID, e.Host+"/"), Host: e.Host, Model: e.Model,
+				State: monitor.Down, Problem: new("no longer watched"),
+			}
 		}
+		m.setFilter("")
 	}
 	if m.options.Player != nil {
 		m.options.Player.Seek(e.Time.Add(-5 * time.Second))

@@ -24,9 +24,12 @@ func (m *model) headerLines(w, room int) (lines []line) {
 	w -= lead.width()
 	right := m.status().width() + 2
 	each := make([][]line, len(hosts))
-	total := 0
+	total, bars := 0, []int{16, 8, 0}
+	if len(hosts) > 1 {
+		bars = []int{0} // so that they line up
+	}
 	for i := range hosts {
-		each[i] = hostLines(&hosts[i], nameWidth, w, right)
+		each[i] = hostLines(&hosts[i], nameWidth, w, right, room, bars)
 		total += len(each[i])
 	}
 	if s := m.selectedServer(); s != nil && total > room {
@@ -44,7 +47,7 @@ func (m *model) headerLines(w, room int) (lines []line) {
 }
 
 // hostLines leaves the right of its first line free for the clock.
-func hostLines(h *monitor.Host, nameWidth, w, right int) []line {
+func hostLines(h *monitor.Host, nameWidth, w, right, room int, bars []int) []line {
 	name := say(strong, padRight(h.Name, nameWidth))
 	if h.Problem != nil {
 		return []line{name.add(bad, headerGap+"down  ").add(plain, *h.Problem)}
@@ -57,25 +60,35 @@ func hostLines(h *monitor.Host, nameWidth, w, right int) []line {
 		return flow(w-right, headerGap, parts)
 	}
 	// The figures are padded to their widest, so that the choice of a form does not flicker with them.
-	for _, bar := range [...]int{16, 8, 0} {
+	for _, bar := range bars {
 		if lines := first(bar, h.GPUs); len(lines) <= 1 {
 			return lines
 		}
 	}
-	lines := first(8, nil)
+	lines := first(min(bars[0], 8), nil)
 	if len(lines) > 1 {
 		lines = first(0, nil)
 	}
-	return append(lines[:min(len(lines), 1)], gpuLines(h, w)...)
+	return append(lines[:min(len(lines), 1)], gpuLines(h, w, room-1)...)
 }
 
-// gpuLines gives GPUs lines of their own, with meters if that takes no more lines.
-func gpuLines(h *monitor.Host, w int) []line {
+// gpuLines gives GPUs lines of their own, with meters if that takes no more lines,
+// and with only load and memory if they would need more lines than there are.
+func gpuLines(h *monitor.Host, w, room int) []line {
 	var with, without []line
 	for i := range h.GPUs {
 		with, without = append(with, gpuLine(&h.GPUs[i], 8)), append(without, gpuLine(&h.GPUs[i], 0))
 	}
 	with, without = flow(w, headerGap, with), flow(w, headerGap, without)
+	if len(without) > room {
+		var brief []line
+		for _, g := range h.GPUs {
+			used := share(g.MemoryUsedBytes, g.MemoryTotalBytes)
+			brief = append(brief, say(dim, "GPU"+strconv.Itoa(g.Index)).add(plain, padLeft(figure(g.BusyPercent, percent), 5)).
+				add(pressure(used, plain), padLeft(figure(g.MemoryUsedBytes, func(v float64) string { return whole(v/gib) + " GiB" }), 7)))
+		}
+		return flow(w, "  ", brief)
+	}
 	if len(with) > len(without) || slices.ContainsFunc(with, func(l line) bool { return l.width() > w }) {
 		return without
 	}

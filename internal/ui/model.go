@@ -44,9 +44,11 @@ type model struct {
 
 	// latest is the newest snapshot, and shown the one on screen: they differ in a pause.
 	latest, shown *monitor.Snapshot
-	past          timeline.Timeline
-	detail        detail
-	events        []monitor.Event
+	// began is the time of the first live snapshot.
+	began  time.Time
+	past   timeline.Timeline
+	detail detail
+	events []monitor.Event
 	// alarms are the deaths that the user has not dismissed.
 	alarms []monitor.Event
 	kept   map[timeline.Key]kept
@@ -102,6 +104,10 @@ func (m *model) update(msg tea.Msg) (cmd tea.Cmd) {
 		cmd = msg(m)
 	case tea.KeyPressMsg:
 		cmd = tea.Batch(m.press(msg), m.fetchDetail())
+		if m.table.gone != nil && !m.window.scrolled() {
+			m.table.gone = nil
+			m.table.fill(m.shown.Servers)
+		}
 	case tea.PasteMsg:
 		m.edit(msg)
 	case resized:
@@ -127,7 +133,9 @@ func (m *model) frame() *canvas {
 func ask(msg tea.Msg) tea.Cmd { return func() tea.Msg { return msg } }
 
 func (m *model) take(s *monitor.Snapshot) (ring tea.Cmd) {
-	m.latest = s
+	if m.latest = s; m.began.IsZero() && live(m) {
+		m.began = s.Time
+	}
 	m.past.Add(s, m.options.Interval)
 	for _, e := range s.Events {
 		// What has only just happened is no double, even if its like happened a second before.

@@ -101,6 +101,13 @@ func TestOldKillIsListedWithoutABell(t *testing.T) {
 	}
 }
 
+func TestKillFromBeforeTheStartSaysSo(t *testing.T) {
+	s, first := newScreen(80, 24, Options{}), bare(0)
+	first.Events = []monitor.Event{kill(noon.Add(-7 * time.Minute))}
+	s.give(first)
+	s.shows(t, `OOM KILL  11:53:00, 7m ago, before llmtop started *\n ollama: runner killed`)
+}
+
 func TestEnterOpensThePostMortem(t *testing.T) {
 	s := newScreen(80, 24, Options{}).play(full, 0, 180).keys("enter")
 	s.shows(t, `post-mortem`, `Lower num_ctx`, `pid 4121`, `loading, 32k of context`, `limit +8.0 GiB`)
@@ -142,6 +149,19 @@ func TestManyServersScroll(t *testing.T) {
 	s.keys("end").shows(t, `llmtop  host9`, `▸ host9 +server99`, `100 of 100`, `decode`)
 }
 
+func TestEachOfEightGPUsShowsOnASmallScreen(t *testing.T) {
+	snapshot := full(0)
+	host := &snapshot.Hosts[0]
+	for i := 1; i < 8; i++ {
+		host.GPUs = append(host.GPUs, host.GPUs[0])
+		host.GPUs[i].Index = i
+	}
+	snapshot.Servers[0].Model = new("meta-llama/Llama-3.3-70B-Instruct")
+	s := newScreen(80, 24, Options{})
+	s.give(snapshot)
+	s.shows(t, `GPU0 +97% +22 GiB`, `GPU7 +97% +22 GiB`, `Llama-3.3`)
+}
+
 func TestADayOfHistoryKeepsItsSpike(t *testing.T) {
 	var past timeline.Timeline
 	const spike = -9 * 2880 // nine hours ago
@@ -157,6 +177,13 @@ func TestADayOfHistoryKeepsItsSpike(t *testing.T) {
 	s.hides(t, `[89]00┤|1000┤`).keys("- - - - - - - - - -").shows(t, `[89]00┤|1000┤`, ` 00:00 `)
 	s.keys("e g").shows(t, `(20.0–)?900 tok/s`, `at 03:00:00`).keys("left left").shows(t, ` 20.0 tok/s`)
 	s.keys("esc").shows(t, ` now `).hides(t, ` at \d`)
+}
+
+func TestEventLeadsToTheChartOfAServerThatIsGone(t *testing.T) {
+	s := newScreen(100, 30, Options{}).play(full, 0, 180)
+	s.give(&monitor.Snapshot{Time: at(200), Hosts: []monitor.Host{machine()}})
+	s.keys("enter g left left").shows(t, `ollama +gemma3:12b +× down +no longer watched`, `12.5 tok/s · at 12:03:30`, `OOM KILL ×`)
+	s.keys("esc").shows(t, `No LLM server`)
 }
 
 func TestScrollingFarBackReadsTheRecordingsAgain(t *testing.T) {

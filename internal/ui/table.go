@@ -39,6 +39,8 @@ type table struct {
 	at, top int
 	// chosen is set once the user has picked a row, or work has.
 	chosen bool
+	// gone stands for a server that is no longer watched, while its past is looked at.
+	gone *monitor.Server
 }
 
 func (t *table) fill(servers []monitor.Server) {
@@ -47,6 +49,9 @@ func (t *table) fill(servers []monitor.Server) {
 		if s := &servers[i]; t.matches(s) {
 			t.rows = append(t.rows, s)
 		}
+	}
+	if t.gone != nil {
+		t.rows = append(t.rows, t.gone)
 	}
 	slices.SortStableFunc(t.rows, orders[t.order].compare)
 	// The selection stays with its server when the model comes or goes.

@@ -71,7 +71,7 @@ var swatches = [inks]swatch{
 
 	decodeHue: {dark: 80, light: 30, basic: 6}, decodeHue + 1: {dark: 23, light: 116, basic: 6, faint: true},
 	promptHue: {dark: 177, light: 91, basic: 5}, promptHue + 1: {dark: 96, light: 183, basic: 5, faint: true},
-	memoryHue: {dark: 75, light: 26, basic: 4}, memoryHue + 1: {dark: 24, light: 153, basic: 4, faint: true},
+	memoryHue: {dark: 75, light: 26, basic: 12}, memoryHue + 1: {dark: 24, light: 153, basic: 12, faint: true},
 	ceilingHue: {dark: 215, light: 166, basic: 3}, ceilingHue + 1: {dark: 94, light: 223, basic: 3, faint: true},
 	slotsHue: {dark: 147, light: 61, basic: 5}, slotsHue + 1: {dark: 60, light: 189, basic: 5, faint: true},
 	cpuHue: {dark: 114, light: 28, basic: 2}, cpuHue + 1: {dark: 65, light: 151, basic: 2, faint: true},
@@ -126,6 +126,9 @@ func newTheme(l look) *theme {
 			caret:    lipgloss.NewStyle().Reverse(true),
 			selected: style.Background(pick(swatch{dark: 236, light: 254, basic: -1})),
 			alarm:    lipgloss.NewStyle().Bold(s.bold).Foreground(pick(swatch{basic: 1})).Reverse(true),
+		}
+		if rich && s.dark < 0 { // the terminal's own colour may not show on this paper, if its background was guessed wrong
+			on[selected] = on[selected].Foreground(pick(swatch{dark: 255, light: 234}))
 		}
 		if rich {
 			on[alarm] = on[alarm].Reverse(false).Foreground(lipgloss.ANSIColor(231)).Background(lipgloss.ANSIColor(124))
