@@ -29,10 +29,7 @@ type deviceOptions struct {
 	gbs float64
 }
 
-func (o deviceOptions) configure(config *collect.Config) error {
-	config.Devices.GBs = o.gbs
-	return nil
-}
+func (o deviceOptions) configure(config *collect.Config) { config.Devices.GBs = o.gbs }
 
 func (o *deviceOptions) setBandwidth(text string) (err error) {
 	if o.gbs, err = strconv.ParseFloat(text, 64); err != nil || !(o.gbs >= 0.001 && o.gbs <= bandwidth.MaxGBs) {

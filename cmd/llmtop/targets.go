@@ -73,7 +73,8 @@ func (a *app) newLoop(cmd *cobra.Command, args []string) (*live.Loop, error) {
 			return nil, usage(fmt.Errorf("OLLAMA_HOST: %w", err))
 		}
 	}
-	if err := cmp.Or(a.devices.configure(&config), a.kills.configure(&config)); err != nil {
+	a.devices.configure(&config)
+	if err := a.kills.configure(&config); err != nil {
 		return nil, usage(err)
 	}
 	sources, err := a.remoteSources(cmd, remotes)

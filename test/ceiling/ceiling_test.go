@@ -111,10 +111,10 @@ func TestOllamaTellsItsTensorsToAnotherUser(t *testing.T) {
 }
 
 // copyModel gives a server its own file, which it has read whole once it is ready.
-func copyModel(t *testing.T, uid int) string {
+func copyModel(t *testing.T) string {
 	whole, err := os.ReadFile(lab.Tiny.Path(t))
 	lab.Check(t, err)
-	path := filepath.Join(lab.TempDir(t, uid), "m.gguf")
+	path := filepath.Join(lab.TempDir(t, 0), "m.gguf")
 	lab.Check(t, os.WriteFile(path, whole, 0o600))
 	return path
 }
@@ -135,13 +135,13 @@ func TestModelInAnotherMountNamespace(t *testing.T) {
 	lab.Check(t, os.WriteFile(filepath.Join(inner, "m.gguf"), []byte("the host has another file at this path"), 0o600))
 	lab.Start(t, lab.Command{Args: []string{
 		lab.Program(t, "unshare"), "-m", "sh", "-c", `mount --bind "$1" "$2" && cd "$2" && exec "$3" -m m.gguf -t 1 --port "$4"`,
-		"sh", filepath.Dir(copyModel(t, 0)), inner, lab.NewestLlama.Path(t), port,
+		"sh", filepath.Dir(copyModel(t)), inner, lab.NewestLlama.Path(t), port,
 	}})
 	wantStep(t, lab.NewUser(t).Watch(t, "--bandwidth", "10", port).UntilServer(t, "a ceiling", hasCeiling), lab.Tiny)
 }
 
 func TestCutOffModelGivesAReasonAndNoFigure(t *testing.T) {
-	path := copyModel(t, 0)
+	path := copyModel(t)
 	server := lab.StartLlama(t, lab.Options{NoModel: true, Args: []string{"-m", path, "--no-mmap"}})
 	lab.Check(t, os.Truncate(path, 1<<20))
 	if s := lab.NewUser(t).Watch(t, "--bandwidth", "10", server.URL).UntilServer(t, "the reason", hasNote("cut off")); s.CeilingTokS != nil {
@@ -151,7 +151,7 @@ func TestCutOffModelGivesAReasonAndNoFigure(t *testing.T) {
 
 func TestUnreadableModelIsEstimated(t *testing.T) {
 	lab.NeedRoot(t)
-	server := lab.StartLlama(t, lab.Options{NoModel: true, Args: []string{"-m", copyModel(t, 0)}})
+	server := lab.StartLlama(t, lab.Options{NoModel: true, Args: []string{"-m", copyModel(t)}})
 	s := lab.NewUserAs(t, 61002).Watch(t, "--bandwidth", "10", server.URL).UntilServer(t, "a ceiling", hasCeiling)
 	if want := stepBytes(lab.Tiny) + 1664*256*34/32; float64(*s.StepBytes) != want || !slices.Contains(s.Estimated, "ceiling_tok_s") {
 		t.Errorf("a step of %d bytes, want %.0f; estimated %v", *s.StepBytes, want, s.Estimated)
