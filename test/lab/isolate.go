@@ -28,7 +28,9 @@ const (
 func Isolated(t testing.TB) bool {
 	t.Helper()
 	if os.Getenv(isolatedVariable) != "" {
-		Check(t, furnish())
+		if err := furnish(); err != nil { // as in a container that masks parts of /proc
+			Skip(t, "namespaces cannot be used here: %v", err)
+		}
 		return true
 	}
 	pattern := strings.Split(t.Name(), "/")
