@@ -2,7 +2,7 @@
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 PACKAGES ?= ./...
 
-.PHONY: build static test lint cross lab lab-all recordings bench bench-footprint bench-ram ptx gpu-check release release-check soak
+.PHONY: demo build static test lint cross lab lab-all recordings bench bench-footprint bench-ram ptx gpu-check release release-check soak
 
 build:
 	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
@@ -32,6 +32,9 @@ lab-all:
 	go run ./test/lab/install -all
 
 # Needs `make lab-all`.
+demo:
+	LLMTOP_RECORD_DEMO=1 go test ./test/history -count 1 -run TestRecordDemo
+
 recordings:
 	go test ./test/live -count 1 -run TestRecordedReplies -record
 

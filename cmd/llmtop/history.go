@@ -50,7 +50,7 @@ func (a *app) addHistory(root *cobra.Command) {
 			cmd.Flag("no-record").Hidden = true // it keeps no history anyway
 		}
 	}
-	root.AddCommand(a.replayCommand(), a.agentCommand())
+	root.AddCommand(a.replayCommand(), a.demoCommand(), a.agentCommand())
 }
 
 // The bounds are in the config file alone, as every llmtop that records must agree on them.

@@ -270,3 +270,23 @@ func TestCreateKeepsAnExistingFile(t *testing.T) {
 		t.Errorf("second Create: %v, size %d then %d, mode %v", err, before.Size(), after.Size(), after.Mode())
 	}
 }
+
+// Lines are packed with a true checksum, or the fuzzer would never get past it.
+func FuzzRead(f *testing.F) {
+	f.Add(slices.Concat(pack(run(epoch, 12))...), []byte(`{"start":{}}`+"\n\n"+`{"found":{"name":"\u001b[2J"}}`+"\n"+`{"gone":{}}`))
+	f.Fuzz(func(t *testing.T, raw, lines []byte) {
+		var p packer
+		p.begin()
+		_, _ = p.Write(lines)
+		got, _ := read(&Reader{}, raw, p.end(Span{}, true), slices.Concat(pack(run(epoch, 1))...))
+		if len(got) == 0 || got[len(got)-1].Tick == nil {
+			t.Fatal("the good block at the end was lost")
+		}
+		sample.MapText(&got, func(text string) string {
+			if strings.ContainsAny(text, "\x1b\n\a") {
+				t.Errorf("text %q", text)
+			}
+			return text
+		})
+	})
+}

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"llmtop/internal/history/demo"
+	"llmtop/internal/live/past"
+)
+
+func (a *app) demoCommand() *cobra.Command {
+	var p playing
+	cmd := &cobra.Command{
+		Use:     "demo",
+		Short:   "Play a recording of real servers: traffic, a sweep and an OOM kill",
+		Example: "  llmtop demo --speed 4\n  llmtop demo --json | jq -c '.events[]'",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return p.play(cmd, past.FromBytes(demo.Recording), "demo recording")
+		},
+	}
+	p.addFlags(cmd)
+	return cmd
+}
