@@ -53,6 +53,8 @@ linters:
   settings:
     gocognit:
       min-complexity: 30
+    gocritic:
+      disabled-checks: [mapKey] # tables of bad input have such keys
     gosec:
       excludes:
         - G101 # takes the names of flags for secrets
