@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -90,22 +89,24 @@ func (f countFlag) Set(text string) error {
 // durationFlag is a time above zero, in seconds if it has no unit.
 type durationFlag struct{ to *time.Duration }
 
-func (f durationFlag) String() string { return f.to.String() }
-func (durationFlag) Type() string     { return "duration" }
+func (durationFlag) Type() string { return "duration" }
+
+func (f durationFlag) String() string {
+	if *f.to == 0 {
+		return "0" // which help shows as no default
+	}
+	return f.to.String()
+}
 
 func (f durationFlag) Set(text string) (err error) {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	if *f.to, err = time.ParseDuration(text); err != nil || *f.to <= 0 {
-		return errors.New("give a time above zero, as in 90s or 5m")
-	}
-	return nil
+	*f.to, err = bench.ParseDuration(text)
+	return err
 }
 
 func (a *app) benchCommand() *cobra.Command {
 	plan := bench.Plan{Timeout: bench.DefaultTimeout}
 	var asJSON bool
+	var tuning tuningOptions
 	cmd := &cobra.Command{
 		Use:   "bench [TARGET...]",
 		Short: "Measure a server's speed with a sweep, and save the run",
@@ -114,17 +115,24 @@ func (a *app) benchCommand() *cobra.Command {
   quick   speed for one user and for many, in 30 seconds
   depth   speed as the prompt grows to the context limit
   models  each model from cold, on three tasks, ranked
+  load    steady users, or arrivals at a rate, with your prompts or built-in ones
+
+--launch starts a server for each combination of --vary, and ranks them.
+--tool and --command measure with no server.
 
 Giving a size runs a grid, of %d steps and %d requests at most.
-Exits 1 if a request failed.`, bench.MaxSteps, bench.MaxRequests),
+Exits 1 if a request failed, and 3 if --slo was missed.`, bench.MaxSteps, bench.MaxRequests),
 		Example: `  llmtop bench
   llmtop bench --preset models 11434
-  llmtop bench --concurrency 1,2,4 --prompt-tokens 128,2k --json 8080`,
+  llmtop bench --concurrency 1,2,4 --prompt-tokens 128,2k --json 8080
+  llmtop bench --preset load --users 8 --duration 1m --slo ttft_p90=2s,decode_p50=20
+  llmtop bench --launch 'llama-server -m m.gguf --port {port} -t {t}' --vary t=4,8
+  llmtop bench --tool llama-bench --model m.gguf -- -p 512 -n 128`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := plan.Validate(); err != nil {
+			if err := tuning.complete(cmd, args, &plan); err != nil {
 				return usage(err)
 			}
-			run, err := a.sweep(cmd, args, plan)
+			run, err := a.measure(cmd, args, plan, tuning)
 			return finishBench(cmd, run, err, asJSON)
 		},
 	}
@@ -139,6 +147,7 @@ Exits 1 if a request failed.`, bench.MaxSteps, bench.MaxRequests),
 	flags.Var(durationFlag{&plan.Timeout}, "timeout", "how long a request may go without a token")
 	flags.Var(countFlag{&plan.Context}, "context", "context length for Ollama to load the model with")
 	flags.BoolVar(&plan.Exclusive, "exclusive", false, "nobody else uses the server, so steps may fill a shared KV pool")
+	tuning.addFlags(cmd, &plan)
 	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(bench.PresetNames(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
@@ -260,6 +269,8 @@ func finishBench(cmd *cobra.Command, run record.Run, err error, asJSON bool) err
 		return exitError{code: exitInterrupted}
 	case run.Error != nil:
 		return errors.New(*run.Error)
+	case len(run.Missed()) > 0:
+		return exitError{exitThreshold, errors.New(report.Missed(run))}
 	}
 	return nil
 }

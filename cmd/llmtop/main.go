@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"llmtop/internal/child"
 	"llmtop/internal/sample"
 )
 
@@ -38,7 +39,10 @@ func (e exitError) Unwrap() error { return e.err }
 // usage marks an error as the fault of the command line or the config file.
 func usage(err error) error { return exitError{exitUsage, err} }
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() {
+	child.KeepIfAsked()
+	os.Exit(run(os.Args[1:]))
+}
 
 func run(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

@@ -28,7 +28,7 @@ const DefaultTimeout = 5 * time.Minute
 
 // Plan is what to measure. What is left zero takes the preset's default.
 type Plan struct {
-	// Preset defaults to "grid" if a size is given, and else to "quick".
+	// Preset defaults to "load" if any of Load is given, to "grid" if a size is, and else to "quick".
 	Preset string `json:"preset,omitempty"`
 	// Servers are the ids of the servers to sweep, as in snapshots.
 	Servers      []string `json:"servers,omitempty"`
@@ -44,6 +44,11 @@ type Plan struct {
 	// Exclusive lets steps fill a KV pool that slots may share.
 	Exclusive bool              `json:"exclusive,omitempty"`
 	Labels    map[string]string `json:"labels,omitempty"`
+	// Contexts are values of Context to try in turn, and rank.
+	Contexts []int64 `json:"contexts,omitempty"`
+	Load     Load    `json:"load,omitzero"`
+	// SLO is a list such as "ttft_p90=2s,decode_p50=20".
+	SLO string `json:"slo,omitempty"`
 }
 
 // preset is one way to measure a model.
@@ -62,6 +67,7 @@ func presets() []preset {
 		{name: "depth", takes: []string{"--gen-tokens", "--repeat"}, run: depth},
 		{name: "models", takes: []string{"--gen-tokens", "--repeat"}, cold: true, run: compareModels},
 		{name: "grid", takes: []string{"--concurrency", "--prompt-tokens", "--gen-tokens", "--repeat"}, run: grid},
+		{name: "load", takes: loadFlags, run: load},
 	}
 }
 
@@ -103,6 +109,9 @@ func (p Plan) preset() (preset, error) {
 	if p.Preset == "" && len(p.sizes()) > 0 {
 		name = "grid"
 	}
+	if p.Preset == "" && p.Load != (Load{}) {
+		name = "load"
+	}
 	all := presets()
 	if i := slices.IndexFunc(all, func(have preset) bool { return have.name == name }); i >= 0 {
 		return all[i], nil
@@ -114,6 +123,9 @@ func (p Plan) preset() (preset, error) {
 func (p Plan) Validate() error {
 	chosen, err := p.preset()
 	if err != nil {
+		return err
+	}
+	if err := p.validateLoad(chosen.name); err != nil {
 		return err
 	}
 	for _, s := range p.sizes() {
@@ -129,8 +141,8 @@ func (p Plan) Validate() error {
 	switch {
 	case p.Timeout < 0:
 		return usage("--timeout must be above zero")
-	case p.Context < 0 || p.Context > MaxTokens:
-		return usage("--context %d is out of range: the limit is 1 to %d", p.Context, MaxTokens)
+	case p.Context < 0 || slices.Max(append([]int64{p.Context}, p.Contexts...)) > MaxTokens:
+		return usage("the context is out of range: the limit is 1 to %d", MaxTokens)
 	case slices.Contains(p.Models, ""):
 		return usage("--model needs a name")
 	case chosen.name == "grid":

@@ -72,7 +72,7 @@ func quick(ctx context.Context, s *subject) error {
 		return err
 	}
 	levels := quickLevels(s.facts.Slots)
-	size := s.quickSize(levels)
+	size := s.sameSize(s.quickSize(levels))
 	if err := s.calibrate(ctx, size.prompt); err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"llmtop/internal/bench/record"
@@ -34,7 +33,7 @@ type subject struct {
 func (s *subject) setup() *record.Setup { return s.run.Setup(s.name) }
 
 func (s *subject) steps() []record.Step {
-	return slices.DeleteFunc(slices.Clone(s.run.Steps), func(step record.Step) bool { return step.Subject != s.name })
+	return s.run.StepsOf(s.name)
 }
 
 func (s *subject) conclude(verdict *sample.Note) { s.setup().Verdict = verdict }

@@ -32,6 +32,8 @@ type Sweep struct {
 	writer *store.Writer
 	// unsaved is the error of the last save.
 	unsaved error
+	// firstSize is the quick preset's for the first variant.
+	firstSize *shape
 
 	// tokens counts the pieces received in the current step.
 	tokens atomic.Int64
@@ -89,16 +91,16 @@ func Run(ctx context.Context, plan Plan, targets []Target, runs store.Store, rep
 	for _, one := range servers {
 		subjects += len(one.models)
 	}
-	s.begin(runs, report, subjects)
+	s.begin(runs, report, subjects*max(1, len(plan.Contexts)))
 	for _, one := range servers {
-		one.sweep(ctx)
+		one.sweepContexts(ctx)
 	}
 	return s.finish(ctx)
 }
 
 // begin opens the run, which will measure so many subjects.
 func (s *Sweep) begin(runs store.Store, report func(Progress), subjects int) {
-	started := time.Now().UTC().Truncate(time.Millisecond)
+	started := now()
 	s.writer, s.report, s.subjects = runs.Begin(started), report, subjects
 	s.run.Schema, s.run.ID, s.run.Status, s.run.Started = record.Schema, s.writer.ID, record.Running, started
 	s.run.Preset, s.run.Labels = s.preset.name, s.plan.Labels
@@ -122,7 +124,9 @@ func (s *Sweep) begin(runs store.Store, report func(Progress), subjects int) {
 func (s *Sweep) finish(ctx context.Context) (record.Run, error) {
 	s.stop()
 	defer s.writer.Close()
-	s.run.Status, s.run.Ended = record.Done, new(time.Now().UTC().Truncate(time.Millisecond))
+	s.rankVariants()
+	s.judge()
+	s.run.Status, s.run.Ended = record.Done, new(now())
 	if failure := s.failure(); ctx.Err() != nil {
 		s.run.Status = record.Cancelled
 	} else if failure != nil {
@@ -144,7 +148,7 @@ func (s *Sweep) failure() error {
 	}
 	for _, setup := range s.run.Setups {
 		if setup.Error != nil && *setup.Error != errAllFailed.Error() {
-			return errors.New(setup.Model + ": " + *setup.Error)
+			return errors.New(cmp.Or(setup.Variant, setup.Model, setup.Engine) + ": " + *setup.Error)
 		}
 	}
 	if failed > 0 {
@@ -195,3 +199,5 @@ func (s *Sweep) expect(tokens int64) {
 func (s *Sweep) nextSubject() {
 	s.update(func() { s.subject, s.step, s.expected = s.subject+1, 0, 0 })
 }
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }

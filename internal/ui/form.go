@@ -51,6 +51,16 @@ func fields() []field {
 		{flag: "--prompt-tokens", example: "as in 128,2k", set: counts(func(p *bench.Plan) *[]int64 { return &p.PromptTokens })},
 		{flag: "--gen-tokens", example: "as in 128", set: oneCount(func(p *bench.Plan) *int64 { return &p.GenTokens })},
 		{flag: "--repeat", example: "as in 3", set: oneCount(func(p *bench.Plan) *int64 { return &p.Repeat })},
+		{flag: "--users", example: "as in 4", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Users })},
+		{flag: "--rate", example: "requests a second, in place of users", set: func(p *bench.Plan, text string) (err error) {
+			p.Load.Rate, err = bench.ParseRate(text)
+			return err
+		}},
+		{flag: "--duration", example: "as in 30s", set: func(p *bench.Plan, text string) (err error) {
+			p.Load.Duration, err = bench.ParseDuration(text)
+			return err
+		}},
+		{flag: "--requests", example: "as in 100", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Requests })},
 	}
 }
 

@@ -2,6 +2,15 @@ package record
 
 import "slices"
 
+// LoadStep names the step of a load test.
+const LoadStep = "load"
+
+// WarmUp counts the tokens that a server computed before the first step.
+type WarmUp struct {
+	PromptTokens int64 `json:"prompt_tokens"`
+	GenTokens    int64 `json:"gen_tokens"`
+}
+
 // Dataset says where a load test's prompts came from. It holds none of them.
 type Dataset struct {
 	File   string `json:"file"`

@@ -56,7 +56,7 @@ type Run struct {
 	Limitations List[sample.Note]   `json:"limitations"`
 	// Dataset is set where a load test's prompts came from a file.
 	Dataset *Dataset `json:"dataset"`
-	// Objectives has each of --slo for each load step.
+	// Objectives has each of --slo for each subject.
 	Objectives List[Objective] `json:"slo"`
 }
 
@@ -90,6 +90,8 @@ type Setup struct {
 	Command string `json:"command,omitempty"`
 	// LogTail is the last that it printed before it failed.
 	LogTail []string `json:"log_tail,omitempty"`
+	// WarmUp is set by a load test, so that its totals can be held against the server's counters.
+	WarmUp *WarmUp `json:"warm_up,omitempty"`
 	// OutputHash stands for the tokens that a command says it generated.
 	OutputHash string `json:"output_hash,omitempty"`
 }

@@ -106,10 +106,9 @@ func traces(step record.Step) (charts []chart) {
 	return charts
 }
 
-// loadStep names the step of a load test.
-const loadStep = "load"
-
-func (s *sheet) loneLoad() bool { return len(s.run.Steps) == 1 && s.run.Steps[0].Name == loadStep }
+func (s *sheet) loneLoad() bool {
+	return len(s.run.Steps) == 1 && s.run.Steps[0].Name == record.LoadStep
+}
 
 func (s *sheet) load() {
 	if d := s.run.Dataset; d != nil {
@@ -120,7 +119,7 @@ func (s *sheet) load() {
 		s.add(prompts)
 	}
 	for _, step := range s.run.Steps {
-		if step.Name != loadStep || step.Skipped != nil {
+		if step.Name != record.LoadStep || step.Skipped != nil {
 			continue
 		}
 		sum, name := step.Summary, s.names.of(step.Subject)

@@ -15,9 +15,11 @@ import (
 type names struct{ servers, models bool }
 
 func namesOf(subjects []record.Subject) (n names) {
+	// One that never started has no model.
+	subjects = slices.DeleteFunc(slices.Clone(subjects), func(s record.Subject) bool { return s.Model == "" })
 	for _, s := range subjects {
 		n.servers = n.servers || s.ServerID != subjects[0].ServerID
-		n.models = n.models || s.Model != subjects[0].Model && s.Variant == subjects[0].Variant
+		n.models = n.models || slices.ContainsFunc(subjects, func(o record.Subject) bool { return o.Model != s.Model && o.Variant == s.Variant })
 	}
 	return n
 }
@@ -43,9 +45,6 @@ func ofRun(run record.Run) document {
 	var subjects []record.Subject
 	for _, setup := range run.Setups {
 		subjects = append(subjects, setup.Subject)
-	}
-	for _, step := range run.Steps {
-		subjects = append(subjects, step.Subject)
 	}
 	s := &sheet{run: run, names: namesOf(subjects)}
 	s.heading()
@@ -74,7 +73,7 @@ func (s *sheet) heading() {
 	s.lead = []string{join(" · ", facts...)}
 	if len(run.Setups) == 1 {
 		one := run.Setups[0]
-		s.lead = append(s.lead, join(" ", one.Model, *cmp.Or(one.Quant, new("")), "on", one.Engine, *cmp.Or(one.Version, new(""))))
+		s.lead = append(s.lead, join(" on ", join(" ", when(one.Model != one.Engine, one.Model), blank(one.Quant, verbatim)), join(" ", one.Engine, blank(one.Version, verbatim))))
 	}
 	if run.Error != nil {
 		s.lead = append(s.lead, "Failed: "+*run.Error)
@@ -88,7 +87,7 @@ func loadName(l compare.Load) string {
 		users = fmt.Sprintf("%g a second", l.Rate)
 	case l.PromptTokens != nil:
 		users += fmt.Sprintf(", %d+%d", *l.PromptTokens, l.GenTokens)
-	case l.Concurrency == 1 && l.Name != "" && l.Name != loadStep:
+	case l.Concurrency == 1 && l.Name != "" && l.Name != record.LoadStep:
 		users = ""
 	}
 	return join(", ", l.Name, users)
@@ -214,9 +213,10 @@ func (s *sheet) setups() {
 	t, own := table{keys: 2, prose: true, heads: []string{"Subject", "What", "Value"}}, table{}
 	for i, facts := range all {
 		for _, fact := range facts {
-			if slices.ContainsFunc(all, func(other []compare.Fact) bool { return !slices.Contains(other, fact) }) {
+			rival := func(f compare.Fact) bool { return f.Name == fact.Name && f != fact }
+			if slices.ContainsFunc(all, func(other []compare.Fact) bool { return slices.ContainsFunc(other, rival) }) {
 				own.row(s.names.of(s.run.Setups[i].Subject), fact.Name, fact.Value)
-			} else if i == 0 {
+			} else if !slices.ContainsFunc(t.rows, func(row []string) bool { return row[1] == fact.Name }) {
 				t.row("", fact.Name, fact.Value)
 			}
 		}
@@ -234,7 +234,9 @@ func (s *sheet) ranking() {
 			show(r.TTFTMs, millis), show(r.LoadMs, millis), show(r.ModelBytes, compare.Bytes), show(r.PeakMemoryBytes, compare.Bytes), show(r.GPUShare, share))
 		scores.labels, scores.series[0].values = append(scores.labels, name), append(scores.series[0].values, plotted(r.Score))
 	}
-	s.add(section{title: "Ranking", table: t, charts: []chart{scores}})
+	if len(t.rows) > 0 {
+		s.add(section{title: "Ranking", text: []string{"Medians, over all of a subject's warm requests."}, table: t, charts: []chart{scores}})
+	}
 	if best := s.run.Best(); best != nil {
 		winner := section{title: "Best", text: []string{best.Variant}}
 		if best.Command != "" {

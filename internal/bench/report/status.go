@@ -26,12 +26,21 @@ func clip(s string, most int) string {
 	return s
 }
 
+// Missed names the objectives that a run did not meet.
+func Missed(run record.Run) string {
+	var all []string
+	for _, o := range run.Missed() {
+		limit, value := objective(o)
+		all = append(all, fmt.Sprintf("%s %s (%s)", o.Name, value, limit))
+	}
+	return "SLO missed: " + join(", ", all...)
+}
+
 // runStatus puts what matters most first, as the end may be cut.
 func runStatus(run record.Run) string {
 	var parts []string
-	if missed := run.Missed(); len(missed) > 0 {
-		limit, value := objective(missed[0])
-		parts = append(parts, fmt.Sprintf("SLO missed: %s %s (%s)", missed[0].Name, value, limit))
+	if len(run.Missed()) > 0 {
+		parts = append(parts, Missed(run))
 	} else if len(run.Objectives) > 0 {
 		parts = append(parts, "SLO met")
 	}

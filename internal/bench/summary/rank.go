@@ -31,7 +31,7 @@ func RankModels(run record.Run) []record.Rank {
 // Figures gives a subject's medians over its warm requests, and its peak memory. It has no rank yet.
 func Figures(run record.Run, setup record.Setup) record.Rank {
 	rank := record.Rank{Subject: setup.Subject, ModelBytes: setup.ModelBytes, GPUShare: setup.GPUShare}
-	steps := slices.DeleteFunc(slices.Clone(run.Steps), func(s record.Step) bool { return s.Subject != setup.Subject })
+	steps := run.StepsOf(setup.Subject)
 	var warm record.Step
 	for _, step := range steps {
 		if step.Name != Cold {

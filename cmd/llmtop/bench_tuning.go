@@ -1,0 +1,149 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"llmtop/internal/bench"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/collect"
+	"llmtop/internal/live"
+	"llmtop/internal/monitor"
+	"llmtop/internal/probe"
+	"llmtop/internal/sample"
+)
+
+const maxLabels = 64
+
+// tuningOptions are the flags of `bench` that are not fields of its plan as they stand.
+type tuningOptions struct {
+	launch, command, tool, dataset string
+	vary, labels, slo              []string
+	seed                           uint64
+	axes                           []bench.Axis
+}
+
+func (o *tuningOptions) addFlags(cmd *cobra.Command, plan *bench.Plan) {
+	flags, load := cmd.Flags(), &plan.Load
+	flags.SortFlags = false
+	flags.StringArrayVar(&o.labels, "label", nil, "record `KEY=VALUE` in the run, such as a branch or a commit")
+	flags.StringArrayVar(&o.slo, "slo", nil, "exit 3 unless these `LIMITS` hold, as in ttft_p90=2s,decode_p50=20")
+	flags.Var(countFlag{&load.Users}, "users", "load: users, each of whom asks again when answered (default 4)")
+	flags.Func("rate", "load: `R` requests a second at random times, in place of users", func(text string) (err error) {
+		load.Rate, err = bench.ParseRate(text)
+		return err
+	})
+	flags.Var(durationFlag{&load.Duration}, "duration", "load: how long to start requests for (default 30s)")
+	flags.Var(countFlag{&load.Requests}, "requests", "load: how many requests to send")
+	flags.StringVar(&o.dataset, "dataset", "", "load: prompts from `FILE`: ShareGPT JSON, JSON lines, CSV or text")
+	flags.Var(countFlag{&load.MaxPromptTokens}, "max-prompt-tokens", "load: leave out longer prompts")
+	flags.Var(countFlag{&load.MaxContext}, "max-context", "load: leave out prompts that are longer with their reply")
+	flags.Uint64Var(&o.seed, "seed", bench.DefaultSeed, "load: `N` decides the sample of prompts and the arrival times")
+	flags.StringVar(&o.launch, "launch", "", "start a server with `COMMAND`, which has {port} and each {NAME} of --vary")
+	flags.StringArrayVar(&o.vary, "vary", nil, "try each of `NAME=A,B`; on a running Ollama, NAME is ctx")
+	flags.StringVar(&o.tool, "tool", "", "run `llama-bench` on --model FILE, with any arguments after --")
+	flags.StringVar(&o.command, "command", "", "run `COMMAND` once a repeat, and read its last JSON line with decode_tok_s")
+}
+
+// complete checks the command line, and puts the rest of it in the plan.
+func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.Plan) (err error) {
+	given := slices.DeleteFunc([]string{"launch", "command", "tool"}, func(name string) bool { return !cmd.Flags().Changed(name) })
+	switch {
+	case len(given) > 1:
+		return fmt.Errorf("give --%s or --%s, not both", given[0], given[1])
+	case len(given) == 1 && len(args) > 0 && (given[0] != "tool" || cmd.ArgsLenAtDash() != 0):
+		return fmt.Errorf("--%s takes no target, but got %q: quote a command whole, and put a tool's arguments after --", given[0], sample.Scrub(args[0]))
+	case len(given) == 1 && o.launch+o.command+o.tool == "":
+		return fmt.Errorf("--%s is empty", given[0])
+	case len(o.labels) > maxLabels:
+		return fmt.Errorf("there are over %d labels, the limit", maxLabels)
+	}
+	plan.Labels, plan.SLO = map[string]string{}, strings.Join(o.slo, ",")
+	for _, label := range o.labels {
+		key, value, ok := strings.Cut(label, "=")
+		if key = sample.Clean(key); !ok || key == "" {
+			return fmt.Errorf("--label %q needs a key and a value, as in --label branch=main", sample.Scrub(label))
+		}
+		if plan.Labels[key] = sample.Scrub(value); strings.HasSuffix(sample.Scrub(key+"=x"), "***") {
+			plan.Labels[key] = "***"
+		}
+	}
+	if cmd.Flags().Changed("seed") {
+		plan.Load.Seed = &o.seed
+	}
+	if o.axes, err = bench.ParseAxes(o.vary); err != nil {
+		return err
+	}
+	if len(given) == 0 && len(o.axes) > 0 {
+		if len(o.axes) > 1 || o.axes[0].Name != "ctx" || plan.Context != 0 {
+			return errors.New("--vary needs --launch or --command; on a running Ollama, ctx alone can be varied, in place of --context")
+		}
+		if plan.Contexts, err = bench.ParseCounts(strings.Join(o.axes[0].Values, ",")); err != nil {
+			return fmt.Errorf("--vary ctx: %w", err)
+		}
+		plan.Context = plan.Contexts[0]
+	}
+	if cmd.Flags().Changed("dataset") {
+		return plan.ReadDataset(cmd.Context(), o.dataset)
+	}
+	return plan.Validate()
+}
+
+// measure runs the plan in the way that the flags choose.
+func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuningOptions) (record.Run, error) {
+	if o.launch+o.command+o.tool == "" {
+		return a.sweep(cmd, args, plan)
+	}
+	runs, err := savedRuns()
+	if err != nil {
+		return record.Run{}, err
+	}
+	ctx := cmd.Context()
+	local := bench.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: hardware(), Runs: runs, Report: showProgress(cmd.ErrOrStderr())}
+	switch {
+	case o.tool != "":
+		return local.Tool(ctx, o.tool, args)
+	case o.command != "":
+		return local.Command(ctx, o.command)
+	}
+	return local.Launch(ctx, o.launch, a.attach)
+}
+
+// attach watches a launched server until ctx ends, and returns once it takes requests.
+func (a *app) attach(ctx context.Context, url, key string) (bench.Target, error) {
+	// As a server of the config file, it keeps its name whatever its port.
+	own, cmd := *a, &cobra.Command{}
+	own.config.servers, own.apiKey = []collect.Target{{Name: bench.LaunchName, URL: url}}, cmp.Or(key, a.apiKey)
+	cmd.SetContext(ctx)
+	loop, err := own.newLoop(cmd, []string{bench.LaunchName})
+	if err != nil {
+		return bench.Target{}, err
+	}
+	sweeper, err := sweeps(loop)
+	if err != nil {
+		return bench.Target{}, err
+	}
+	waiting, done := context.WithCancel(ctx)
+	defer done()
+	snapshots := loop.Subscribe(waiting)
+	go loop.Run(ctx)
+	for s, ok := live.Settled(waiting, snapshots); ok; s, ok = <-snapshots {
+		for _, e := range s.Servers {
+			switch {
+			case e.State == monitor.Unauthorized:
+				return bench.Target{}, errors.New("the server wants an API key: set LLMTOP_API_KEY or pass --api-key")
+			case e.State != monitor.Loading && e.State != monitor.Down:
+				if targets, err := sweeper.Targets([]string{e.ID}); err == nil {
+					return targets[0], nil
+				}
+			}
+		}
+	}
+	return bench.Target{}, ctx.Err()
+}

@@ -1,0 +1,211 @@
+package bench
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/sample"
+)
+
+// begin opens the run of a program that measures for itself, and takes only these flags.
+func (l Local) begin(name string, subjects int, takes ...string) (*Sweep, error) {
+	if l.Plan.Preset != "" || l.Plan.Load != (Load{}) || l.Plan.Context != 0 {
+		return nil, usage("--%s measures in its own way: leave out --preset, --context and the flags of a load test", name)
+	}
+	for _, size := range l.Plan.sizes() {
+		if !slices.Contains(takes, size.flag) {
+			return nil, usage("--%s does not take %s", name, size.flag)
+		}
+	}
+	s, err := newSweep(l.Plan)
+	if err == nil {
+		s.preset.name = name
+		s.begin(l.Runs, l.Report, subjects)
+	}
+	return s, err
+}
+
+// round runs a program once. It may add to the set-up what the program says of itself.
+type round func(setup *record.Setup) (r record.Request, tail []string, err error)
+
+// rounds keeps each as a request of one step, saved as it ends. The first that fails is the last.
+func (s *Sweep) rounds(ctx context.Context, setup record.Setup, once round) {
+	s.run.Setups = append(s.run.Setups, setup)
+	own, step, earlier := &s.run.Setups[len(s.run.Setups)-1], record.Step{Concurrency: 1}, len(s.run.Steps)
+	defer s.nextSubject()
+	for i, n := 0, int(cmp.Or(s.plan.Repeat, 3)); i < n && own.Error == nil; i++ {
+		s.span(i, n)
+		s.say(strings.TrimSpace(fmt.Sprintf("%s round %d of %d", own.Variant, i+1, n)))
+		started := now()
+		r, tail, err := once(own)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			r = record.Request{Error: text(err.Error())}
+			own.Error, own.LogTail = text(fmt.Sprintf("round %d: %v", i+1, err)), tail
+		}
+		r.Started = started
+		step.Subject, step.Requests = own.Subject, append(step.Requests, r)
+		step.PromptTokens, step.GenTokens = step.Requests[0].PromptTokens, value(step.Requests[0].GenTokens)
+		step.Summary = summary.Of(step)
+		s.run.Steps = append(s.run.Steps[:earlier], step)
+		s.save()
+	}
+}
+
+// Command runs a program of the user's once for each repeat, and takes its word for the result.
+func (l Local) Command(ctx context.Context, command string) (record.Run, error) {
+	all, err := variants("--command", command, l.Axes)
+	if err != nil {
+		return record.Run{}, err
+	}
+	if len(l.Plan.Models) > 1 {
+		return record.Run{}, usage("with --command, --model only names the run's model: give one")
+	}
+	s, err := l.begin("command", len(all), "--repeat")
+	if err != nil {
+		return record.Run{}, err
+	}
+	s.limit("self_reported", "the figures are the command's own, by its own clock and definitions: no server, queue or HTTP is in them, and memory is not measured")
+	for _, v := range all {
+		if ctx.Err() != nil {
+			break
+		}
+		name := filepath.Base(v.args[0])
+		s.rounds(ctx, record.Setup{
+			Subject: record.Subject{ServerID: l.Host + "/command", Model: sample.Scrub(append(l.Plan.Models, name)[0]), Variant: v.name},
+			Engine:  sample.Clean(name), Flags: sample.ScrubArgs(v.args[1:]), Command: v.args.String(), Hardware: l.Hardware,
+		}, func(setup *record.Setup) (record.Request, []string, error) { return s.commandRound(ctx, v.args, setup) })
+	}
+	return s.finish(ctx)
+}
+
+// result is the line that a command prints.
+type result struct {
+	DecodeTokS   *float64 `json:"decode_tok_s"`
+	PromptTokS   *float64 `json:"prompt_tok_s"`
+	TTFTMs       *float64 `json:"ttft_ms"`
+	TPOTMs       *float64 `json:"tpot_ms"`
+	PromptTokens *float64 `json:"prompt_tokens"`
+	GenTokens    *float64 `json:"gen_tokens"`
+	// Tokens is the list of those generated, or their number.
+	Tokens json.RawMessage `json:"tokens"`
+	// Flags is a line, a list, or an object of settings.
+	Flags  json.RawMessage `json:"flags"`
+	Engine struct {
+		Name, Version, Commit json.RawMessage
+	} `json:"engine"`
+}
+
+func (s *Sweep) commandRound(ctx context.Context, args commandLine, setup *record.Setup) (record.Request, []string, error) {
+	var last []byte
+	tail, err := runProgram(ctx, args, cmp.Or(s.plan.Timeout, DefaultTimeout), false, func(line []byte, stdout bool) {
+		if line = bytes.TrimPrefix(line, []byte("\ufeff")); stdout && isResult(line) {
+			last = bytes.Clone(line)
+		}
+	})
+	if err != nil {
+		return record.Request{}, tail, err
+	}
+	said, err := parseResult(last)
+	if err != nil {
+		return record.Request{}, tail, err
+	}
+	count := func(n *float64) *int64 {
+		if n == nil {
+			return nil
+		}
+		return counted(new(int64(min(*n, 1<<40))))
+	}
+	r := record.Request{
+		DecodeTokS: said.DecodeTokS, PromptTokS: positive(said.PromptTokS), TTFTMs: positive(said.TTFTMs), TPOTMs: positive(said.TPOTMs),
+		PromptTokens: count(said.PromptTokens), GenTokens: count(said.GenTokens),
+	}
+	var tokens []json.RawMessage
+	var number *float64
+	if json.Unmarshal(said.Tokens, &tokens) == nil && tokens != nil {
+		compact, _ := json.Marshal(tokens)
+		hash := fmt.Sprintf("%x", sha256.Sum256(compact))[:12]
+		if setup.OutputHash = cmp.Or(setup.OutputHash, hash); setup.OutputHash != hash {
+			s.limit("output_varies", "the command generated other tokens from one round to the next")
+		}
+		number = new(float64(len(tokens)))
+	} else if json.Unmarshal(said.Tokens, &number) != nil {
+		number = nil
+	}
+	r.GenTokens = cmp.Or(r.GenTokens, count(number))
+	setup.Engine = cmp.Or(args.scrub(word(said.Engine.Name)), setup.Engine)
+	setup.Version = cmp.Or(text(args.scrub(word(said.Engine.Version)+" "+word(said.Engine.Commit))), setup.Version)
+	if flags := flagWords(said.Flags); flags != nil {
+		setup.Flags = sample.ScrubArgs(flags[:min(len(flags), 256)])
+	}
+	return r, nil, nil
+}
+
+// isResult also takes a line that is meant as one and is broken, so that an earlier one does not stand in for it.
+func isResult(line []byte) bool {
+	if !bytes.HasPrefix(line, []byte("{")) || !bytes.Contains(line, []byte(`"decode_tok_s"`)) {
+		return false
+	}
+	var keys struct {
+		Speed json.RawMessage `json:"decode_tok_s"`
+	}
+	return json.Unmarshal(line, &keys) != nil || keys.Speed != nil
+}
+
+func parseResult(line []byte) (said result, err error) {
+	if line == nil {
+		return said, errors.New(`the command printed no result: its standard output needs a line such as {"decode_tok_s": 42.5}`)
+	}
+	err = json.Unmarshal(line, &said)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return said, fmt.Errorf("%s in the command's result cannot be a JSON %s", wrong.Field, wrong.Value)
+	}
+	switch {
+	case err != nil:
+		return said, fmt.Errorf("the command's result is not valid JSON: %w", err)
+	case value(said.DecodeTokS) <= 0:
+		return said, errors.New("decode_tok_s in the command's result must be a number above zero")
+	case max(*said.DecodeTokS, value(said.PromptTokS), value(said.TTFTMs), value(said.TPOTMs)) > 1e12:
+		return said, errors.New("a figure in the command's result is over 1e12, the limit")
+	}
+	return said, nil
+}
+
+// word is a JSON string's text, or any other value as it was written.
+func word(raw json.RawMessage) (text string) {
+	if json.Unmarshal(raw, &text) != nil {
+		return string(raw)
+	}
+	return text
+}
+
+func flagWords(raw json.RawMessage) (words []string) {
+	var list []json.RawMessage
+	var settings map[string]json.RawMessage
+	switch {
+	case json.Unmarshal(raw, &list) == nil:
+		for _, item := range list {
+			words = append(words, word(item))
+		}
+	case json.Unmarshal(raw, &settings) == nil:
+		for _, name := range slices.Sorted(maps.Keys(settings)) {
+			words = append(words, "--"+strings.TrimLeft(name, "-")+"="+word(settings[name]))
+		}
+	default:
+		words = append(words, strings.Fields(word(raw))...)
+	}
+	return words
+}

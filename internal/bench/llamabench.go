@@ -1,0 +1,243 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/sample"
+)
+
+// Tool runs llama-bench, given by name or path, on the plan's models, which are
+// files. Where it is missing, llama.cpp's command-line program stands in.
+func (l Local) Tool(ctx context.Context, tool string, extra []string) (record.Run, error) {
+	dir, name := filepath.Split(tool)
+	choices := []string{"llama-bench", "llama-completion", "llama-cli"}
+	switch {
+	case !slices.Contains(choices, name):
+		return record.Run{}, usage("--tool takes llama-bench, or its path: for another program, use --command")
+	case len(l.Plan.Models) == 0:
+		return record.Run{}, usage("--tool needs --model FILE")
+	case len(l.Axes) > 0:
+		return record.Run{}, usage("llama-bench varies its own flags: in place of --vary, end the command with, say, -- -t 1,2")
+	}
+	for _, model := range l.Plan.Models {
+		if _, err := os.Stat(model); err != nil {
+			return record.Run{}, usage("--model must be a GGUF file: %v", err)
+		}
+	}
+	for _, choice := range choices[slices.Index(choices, name):] {
+		if path, err := exec.LookPath(dir + choice); err == nil && choice == "llama-bench" {
+			return l.llamaBench(ctx, path, extra)
+		} else if err == nil {
+			return l.llamaCLI(ctx, path, extra)
+		}
+	}
+	return record.Run{}, errors.New("found neither llama-bench nor llama-cli: install llama.cpp, or give --tool the path")
+}
+
+func modelName(file string) string {
+	return sample.Clean(strings.TrimSuffix(filepath.Base(file), ".gguf"))
+}
+
+func (l Local) llamaBench(ctx context.Context, path string, extra []string) (record.Run, error) {
+	s, err := l.begin("tool", len(l.Plan.Models), "--prompt-tokens", "--gen-tokens", "--repeat")
+	if err != nil {
+		return record.Run{}, err
+	}
+	s.limit("llama_bench", "llama-bench times the model alone, with no tokenizer, sampling, server or queue. Its prompt and generation tests are run apart, "+
+		"so generation does not follow the prompt, and there is no time to first token")
+	var flags commandLine
+	for _, size := range l.Plan.sizes() {
+		flags = append(flags, map[string]string{"--prompt-tokens": "-p", "--gen-tokens": "-n", "--repeat": "-r"}[size.flag], strings.ReplaceAll(joinCounts(size.values), " ", ""))
+	}
+	flags = append(flags, extra...)
+	var tests []benchTest
+	var failed []record.Setup
+	base := record.Setup{Subject: record.Subject{ServerID: l.Host + "/llama-bench"}, Engine: "llama-bench", Flags: sample.ScrubArgs(flags), Hardware: l.Hardware}
+	for _, model := range l.Plan.Models {
+		if ctx.Err() != nil {
+			break
+		}
+		s.say(modelName(model) + ": llama-bench")
+		before := len(tests)
+		// With --progress, a slow test is not taken for one that hangs.
+		args := slices.Concat(commandLine{path, "-m", model}, flags, commandLine{"-o", "jsonl", "--progress"})
+		tail, err := runProgram(ctx, args, cmp.Or(l.Plan.Timeout, DefaultTimeout), true, func(line []byte, stdout bool) {
+			if test, ok := parseBenchTest(line); ok && stdout && len(tests) < 4*MaxSteps {
+				tests = append(tests, test)
+				s.run.Setups, s.run.Steps = joinTests(tests, base)
+				s.save()
+				s.say(fmt.Sprintf("%s: %d + %d tokens at %.1f tok/s", modelName(test.File), test.Prompt, test.Gen, test.Mean))
+			}
+		})
+		if err == nil && len(tests) == before {
+			err = errors.New("llama-bench printed no result")
+		}
+		if setup := base; err != nil && ctx.Err() == nil {
+			setup.Model, setup.Error, setup.LogTail = modelName(model), text(err.Error()), tail
+			failed = append(failed, setup)
+		}
+		s.nextSubject()
+	}
+	for _, setup := range failed {
+		if have := s.run.Setup(setup.Subject); have != nil {
+			have.Error, have.LogTail = setup.Error, setup.LogTail
+		} else {
+			s.run.Setups = append(s.run.Setups, setup)
+		}
+	}
+	return s.finish(ctx)
+}
+
+// benchTest is a line of llama-bench's output.
+type benchTest struct {
+	Commit  string    `json:"build_commit"`
+	Build   int64     `json:"build_number"`
+	GPUs    string    `json:"gpu_info"`
+	File    string    `json:"model_filename"`
+	Type    string    `json:"model_type"`
+	Bytes   *int64    `json:"model_size"`
+	Prompt  int64     `json:"n_prompt"`
+	Gen     int64     `json:"n_gen"`
+	Depth   int64     `json:"n_depth"`
+	Time    time.Time `json:"test_time"`
+	Mean    float64   `json:"avg_ts"`
+	Speeds  []float64 `json:"samples_ts"`
+	Lengths []float64 `json:"samples_ns"`
+	// settings are all its other keys, which differ from build to build.
+	settings map[string]json.RawMessage
+}
+
+func parseBenchTest(line []byte) (t benchTest, ok bool) {
+	if json.Unmarshal(line, &t) != nil || json.Unmarshal(line, &t.settings) != nil || t.Mean <= 0 || t.Prompt+t.Gen <= 0 {
+		return t, false
+	}
+	maps.DeleteFunc(t.settings, func(key string, _ json.RawMessage) bool {
+		kind, _, _ := strings.Cut(key, "_")
+		return slices.Contains([]string{"avg", "stddev", "samples", "test"}, kind) || slices.Contains([]string{"n_prompt", "n_gen", "n_depth"}, key) ||
+			kind == "model" && key != "model_filename"
+	})
+	if len(t.Speeds) == 0 {
+		t.Speeds = []float64{t.Mean}
+	}
+	return t, true
+}
+
+// variant names the settings in which it differs from any other test. Files are told apart by their models' names, where they can be.
+func (t benchTest) variant(all []benchTest) string {
+	var words []string
+	for _, key := range slices.Sorted(maps.Keys(t.settings)) {
+		if slices.ContainsFunc(all, func(o benchTest) bool {
+			return string(o.settings[key]) != string(t.settings[key]) && (key != "model_filename" || modelName(o.File) == modelName(t.File))
+		}) {
+			words = append(words, key+"="+word(t.settings[key]))
+		}
+	}
+	return sample.Scrub(strings.Join(words, " "))
+}
+
+// joinTests makes one step of a prompt test and a generation test with the same settings and depth.
+func joinTests(tests []benchTest, base record.Setup) (setups []record.Setup, steps []record.Step) {
+	type group struct {
+		record.Subject
+		depth int64
+	}
+	var order []group
+	prompts, replies := map[group][]benchTest{}, map[group][]benchTest{}
+	for _, t := range tests {
+		setup := base
+		setup.Model, setup.Variant, setup.ModelBytes = modelName(t.File), t.variant(tests), t.Bytes
+		setup.Version = text(fmt.Sprintf("b%d-%s", t.Build, t.Commit))
+		if at := strings.Index(t.Type, "B "); at >= 0 { // as in "llama 8B Q4_K - Medium"
+			setup.Quant = text(t.Type[at+2:])
+		}
+		if base.Hardware != nil && t.GPUs != "" {
+			setup.Hardware = new(*base.Hardware)
+			setup.Hardware.GPUs = strings.Split(sample.Clean(t.GPUs), ", ")
+		}
+		if !slices.ContainsFunc(setups, func(have record.Setup) bool { return have.Subject == setup.Subject }) {
+			setups = append(setups, setup)
+		}
+		g := group{setup.Subject, t.Depth}
+		if !slices.Contains(order, g) {
+			order = append(order, g)
+		}
+		switch {
+		case t.Gen == 0:
+			prompts[g] = append(prompts[g], t)
+		case t.Prompt == 0:
+			replies[g] = append(replies[g], t)
+		default:
+			steps = append(steps, mixedStep(g.Subject, t))
+		}
+	}
+	for _, g := range order {
+		pick := func(tests []benchTest, i int) benchTest {
+			if len(tests) == 0 {
+				return benchTest{}
+			}
+			return tests[min(i, len(tests)-1)]
+		}
+		for i := range max(len(prompts[g]), len(replies[g])) {
+			steps = append(steps, joinedStep(g.Subject, pick(prompts[g], i), pick(replies[g], i)))
+		}
+	}
+	return setups, steps
+}
+
+func (t benchTest) sample(i int) (speed, ms *float64) {
+	if i < len(t.Speeds) {
+		speed = positive(&t.Speeds[i])
+	}
+	if i < len(t.Lengths) {
+		ms = summary.Ratio(t.Lengths[i], 1e6)
+	}
+	return speed, ms
+}
+
+func depthName(depth int64) string {
+	if depth == 0 {
+		return ""
+	}
+	return "depth " + strconv.FormatInt(depth, 10)
+}
+
+func joinedStep(who record.Subject, prompt, reply benchTest) record.Step {
+	step := record.Step{Subject: who, Name: depthName(max(prompt.Depth, reply.Depth)), Concurrency: 1, PromptTokens: &prompt.Prompt, GenTokens: reply.Gen}
+	for i := range max(len(prompt.Speeds), len(reply.Speeds)) {
+		r := record.Request{Started: cmp.Or(prompt.Time, reply.Time), PromptTokens: &prompt.Prompt, GenTokens: &reply.Gen}
+		r.PromptTokS, r.Server.PromptMs = prompt.sample(i)
+		r.DecodeTokS, r.Server.DecodeMs = reply.sample(i)
+		r.Server.DecodeTokS, r.TPOTMs = r.DecodeTokS, summary.Ratio(1000, value(r.DecodeTokS))
+		step.Requests = append(step.Requests, r)
+	}
+	step.Summary = summary.Of(step)
+	// Its samples are rounded to six digits, and its means are not.
+	step.Summary.PromptTokS.Mean, step.Summary.DecodeTokS.Mean = positive(&prompt.Mean), positive(&reply.Mean)
+	return step
+}
+
+// mixedStep is a -pg test, whose one speed is neither the prompt's nor the reply's.
+func mixedStep(who record.Subject, t benchTest) record.Step {
+	step := record.Step{Subject: who, Name: strings.TrimSpace("pg " + depthName(t.Depth)), Concurrency: 1, PromptTokens: &t.Prompt, GenTokens: t.Gen}
+	for i := range t.Speeds {
+		_, ms := t.sample(i)
+		step.Requests = append(step.Requests, record.Request{Started: t.Time, PromptTokens: &t.Prompt, GenTokens: &t.Gen, TotalMs: ms})
+	}
+	step.Summary = summary.Of(step)
+	step.Notes = append(step.Notes, note("mixed_speed", "llama-bench gives %.2f tok/s over the prompt and the reply together", t.Mean))
+	return step
+}

@@ -1,0 +1,236 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"llmtop/internal/bench/dataset"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/engines"
+)
+
+// The limits and defaults of a load test.
+const (
+	MaxRate         = 10_000
+	MaxDuration     = 24 * time.Hour
+	DefaultSeed     = 42
+	defaultUsers    = 4
+	defaultDuration = 30 * time.Second
+	// hopeless is how many failures in a row end a test that runs by the clock.
+	hopeless = 100
+)
+
+// Load is the part of a plan for the load preset.
+type Load struct {
+	// Users each send a request as their last ends. Rate is arrivals a second, in their place.
+	Users int64   `json:"users,omitempty"`
+	Rate  float64 `json:"rate,omitempty"`
+	// No request is started after Duration, or after so many Requests.
+	Duration time.Duration `json:"duration,omitempty"`
+	Requests int64         `json:"requests,omitempty"`
+	// MaxPromptTokens and MaxContext leave out longer prompts; the second counts the reply too.
+	MaxPromptTokens int64   `json:"max_prompt_tokens,omitempty"`
+	MaxContext      int64   `json:"max_context,omitempty"`
+	Seed            *uint64 `json:"seed,omitempty"`
+	// Dataset is nil for the built-in prompts.
+	Dataset *dataset.Sample `json:"dataset,omitempty"`
+}
+
+var loadFlags = []string{"--users", "--rate", "--duration", "--requests", "--gen-tokens"}
+
+func (p Plan) replyCap() int64 { return cmp.Or(p.GenTokens, 128) }
+
+func (l Load) seed() uint64 { return *cmp.Or(l.Seed, new(uint64(DefaultSeed))) }
+
+// promptCap is the longest prompt that the flags allow; 0 for any.
+func (p Plan) promptCap() int64 {
+	if most := p.Load.MaxContext - p.replyCap(); p.Load.MaxContext > 0 {
+		return min(most, cmp.Or(p.Load.MaxPromptTokens, most))
+	}
+	return p.Load.MaxPromptTokens
+}
+
+// ReadDataset gives a load test its prompts from a file.
+func (p *Plan) ReadDataset(ctx context.Context, path string) error {
+	p.Load.Dataset = &dataset.Sample{}
+	if err := p.Validate(); err != nil {
+		return err
+	}
+	sample, err := dataset.Open(ctx, path, p.Load.seed(), p.promptCap())
+	p.Load.Dataset = &sample
+	return err
+}
+
+func (p Plan) validateLoad(preset string) error {
+	if _, err := parseObjectives(p.SLO); err != nil {
+		return err
+	}
+	switch l := p.Load; {
+	case l == Load{}:
+	case preset != "load":
+		return usage("--users, --rate, --duration, --requests, --dataset, --seed and the prompt filters belong to --preset load, not %s", preset)
+	case l.Users != 0 && l.Rate != 0:
+		return usage("give --users or --rate, not both: users wait for their replies, and arrivals do not")
+	case l.Users < 0 || l.Users > MaxConcurrency:
+		return usage("--users %d is out of range: the limit is 1 to %d", l.Users, MaxConcurrency)
+	case l.Rate != 0 && (l.Rate < 0.001 || l.Rate > MaxRate || math.IsNaN(l.Rate)):
+		return usage("--rate %g is out of range: the limit is 0.001 to %d a second", l.Rate, MaxRate)
+	case l.Duration < 0 || l.Duration > MaxDuration:
+		return usage("--duration %s is out of range: the limit is 24h", l.Duration)
+	case l.Requests < 0 || l.Requests > MaxRequests || l.Requests == 0 && l.Rate*l.Duration.Seconds() > MaxRequests:
+		return usage("a load test sends %d requests at most: lower --requests, --rate or --duration", MaxRequests)
+	case l.MaxContext != 0 && l.MaxContext <= p.replyCap():
+		return usage("--max-context %d leaves no room for a prompt beside a reply of %d: lower --gen-tokens", l.MaxContext, p.replyCap())
+	}
+	return nil
+}
+
+func load(ctx context.Context, s *subject) error {
+	l := s.plan.Load
+	if l.Rate == 0 {
+		l.Users = cmp.Or(l.Users, defaultUsers)
+	}
+	if l.Requests == 0 {
+		l.Duration = cmp.Or(l.Duration, defaultDuration)
+	}
+	step := record.Step{Name: record.LoadStep, Concurrency: l.Users, Rate: l.Rate, GenTokens: s.plan.replyCap()}
+	next, err := s.loadPrompts(ctx, l)
+	if misfit, ok := errors.AsType[noPrompts](err); ok {
+		step.Skipped = new(misfit.Error())
+		s.keep(step)
+	}
+	if err != nil {
+		return err
+	}
+	run := loadRun{Load: l, next: next}
+	expected := l.Requests
+	if l.Duration > 0 {
+		expected = -1
+	}
+	step, err = s.measure(ctx, step, func(ctx context.Context, send sender) {
+		run.send = send
+		run.drive(ctx, func(elapsed time.Duration) {
+			s.span(int(min(elapsed, l.Duration)/time.Millisecond), int(l.Duration/time.Millisecond))
+		})
+	}, expected)
+	s.noteUnseen(step.Series)
+	switch {
+	case err != nil:
+	case step.Summary.Requests == 0:
+		err = errors.New("no request was due in that time: raise --rate or --duration")
+	case l.Duration > 0 && run.failures.Load() >= hopeless:
+		s.limit("ended_early", "%s: the load was ended after %d failures in a row", s.name.Model, hopeless)
+	case l.Requests == 0 && step.Summary.Requests == MaxRequests:
+		s.limit("ended_early", "%s: the load was ended at the limit of %d requests", s.name.Model, MaxRequests)
+	}
+	return err
+}
+
+// noteUnseen names the series that a server did not give.
+func (s *subject) noteUnseen(series []record.Point) {
+	var unseen []string
+	if len(summary.Values(series, func(p record.Point) *float64 { return p.KVUsed })) == 0 {
+		unseen = append(unseen, "KV cache use")
+	}
+	if len(summary.Values(series, func(p record.Point) *int64 { return p.SlotsBusy })) == 0 {
+		unseen = append(unseen, "requests in progress")
+	}
+	if len(summary.Values(series, func(p record.Point) *int64 { return p.Queued })) == 0 {
+		unseen = append(unseen, "queue")
+	}
+	// A shorter load can fall between two readings.
+	if len(series) > 2 && len(unseen) > 0 {
+		s.limit("no_series", "%s did not show its %s: `llmtop doctor` says what it can show", s.name.ServerID, strings.Join(unseen, " or "))
+	}
+}
+
+// loadRun is a load test under way.
+type loadRun struct {
+	Load
+	next func() engines.Request
+	send sender
+	// failures counts those in a row.
+	failures atomic.Int64
+}
+
+// drive lets the requests in flight finish, so that every token is in a record.
+func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration)) {
+	began := time.Now()
+	starting, stop := context.WithCancel(ctx)
+	var clock sync.WaitGroup
+	defer clock.Wait()
+	defer stop()
+	if r.Duration > 0 {
+		defer time.AfterFunc(r.Duration, stop).Stop()
+		clock.Go(func() {
+			for pause(starting, 250*time.Millisecond) {
+				progress(time.Since(began))
+			}
+		})
+	}
+	one := func() *record.Request {
+		request := r.send(ctx, r.next())
+		if request.Error == nil {
+			r.failures.Store(0)
+		} else if r.failures.Add(1) >= hopeless && r.Duration > 0 {
+			stop()
+		}
+		return request
+	}
+	count := int(cmp.Or(r.Requests, MaxRequests))
+	if r.Rate == 0 {
+		inTurn(starting, r.Users, count, func(int) {
+			if one().Error != nil {
+				pause(starting, 100*time.Millisecond) // a refusal takes no time, and would be asked for again at once
+			}
+		})
+		return
+	}
+	var flying sync.WaitGroup
+	defer flying.Wait()
+	seats, random, due := make(chan struct{}, MaxConcurrency), rand.New(rand.NewPCG(r.seed(), 1)), began
+	for range count {
+		due = due.Add(time.Duration(random.ExpFloat64() / r.Rate * float64(time.Second)))
+		if !pause(starting, time.Until(due)) {
+			return
+		}
+		select {
+		case seats <- struct{}{}:
+		case <-starting.Done():
+			return
+		}
+		due := due
+		flying.Go(func() {
+			defer func() { <-seats }()
+			late := time.Since(due)
+			backdate(one(), late)
+		})
+	}
+}
+
+// backdate times a request from when it was due. Else a server that holds up the sender would look the better for it.
+func backdate(r *record.Request, late time.Duration) {
+	r.Started = r.Started.Add(-late).Truncate(time.Millisecond)
+	for _, ms := range []**float64{&r.TTFTMs, &r.TotalMs} {
+		if *ms != nil {
+			*ms = new(**ms + value(milliseconds(late)))
+		}
+	}
+}
+
+// pause reports whether ctx outlasted it.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,77 @@
+package bench
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+)
+
+// objective is one of --slo, with the way to read its figure.
+type objective struct {
+	record.Objective
+	of func(record.Summary) *float64
+}
+
+func parseObjectives(list string) (all []objective, err error) {
+	for item := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' }) {
+		name, limit, _ := strings.Cut(strings.ReplaceAll(item, " ", ""), "=")
+		o, ok := objectiveNamed(name)
+		if !ok {
+			return nil, usage("--slo has no %q: use ttft, tpot, total, decode or prompt with _mean, _p50, _p90 or _p99, or throughput, as in ttft_p90=2s,decode_p50=20", name)
+		}
+		example := "20, in tokens a second"
+		if o.Limit, err = strconv.ParseFloat(strings.TrimSuffix(limit, "tok/s"), 64); o.AtMost {
+			var d time.Duration
+			d, err = time.ParseDuration(limit)
+			o.Limit, example = float64(d)/float64(time.Millisecond), "2s or 500ms"
+		}
+		if err != nil || o.Limit <= 0 || math.IsNaN(o.Limit) || math.IsInf(o.Limit, 0) {
+			return nil, usage("--slo %s needs a limit above zero, as in %s=%s", name, name, example)
+		}
+		all = append(all, o)
+	}
+	return all, nil
+}
+
+func objectiveNamed(name string) (objective, bool) {
+	o := objective{Objective: record.Objective{Name: name, Unit: "tok/s"}}
+	if name == "throughput" {
+		o.of = func(s record.Summary) *float64 { return s.ThroughputTokS }
+		return o, true
+	}
+	figure, statistic, _ := strings.Cut(name, "_")
+	i := slices.Index([]string{"ttft", "tpot", "total", "decode", "prompt"}, figure)
+	j := slices.Index([]string{"mean", "p50", "p90", "p99"}, statistic)
+	if o.AtMost = i < 3; o.AtMost {
+		o.Unit = "ms"
+	}
+	o.of = func(s record.Summary) *float64 {
+		stats := []record.Stats{s.TTFTMs, s.TPOTMs, s.TotalMs, s.DecodeTokS, s.PromptTokS}[i]
+		return []*float64{stats.Mean, stats.P50, stats.P90, stats.P99}[j]
+	}
+	return o, i >= 0 && j >= 0
+}
+
+// judge holds each subject's worst warm step against the objectives.
+func (s *Sweep) judge() {
+	objectives, _ := parseObjectives(s.plan.SLO)
+	for _, setup := range s.run.Setups {
+		steps := slices.DeleteFunc(s.run.StepsOf(setup.Subject), func(step record.Step) bool { return step.Name == summary.Cold })
+		for _, o := range objectives {
+			o.Subject = setup.Subject
+			switch values := summary.Values(steps, func(step record.Step) *float64 { return o.of(step.Summary) }); {
+			case len(values) == 0:
+			case o.AtMost:
+				o.Value, o.Met = new(slices.Max(values)), slices.Max(values) <= o.Limit
+			default:
+				o.Value, o.Met = new(slices.Min(values)), slices.Min(values) >= o.Limit
+			}
+			s.run.Objectives = append(s.run.Objectives, o.Objective)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mattn/go-shellwords"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/sample"
+)
+
+// MaxCombinations is the most that one run tries.
+const MaxCombinations = 256
+
+// Axis is one --vary: a name, and the values to try for it.
+type Axis struct {
+	Name   string
+	Values []string
+}
+
+// placeholder leaves alone a shell's ${NAME}, and JSON.
+var placeholder = regexp.MustCompile(`\$?\{[A-Za-z_][\w-]*\}`)
+
+// ParseAxes reads flags such as "t=1,2".
+func ParseAxes(flags []string) (axes []Axis, err error) {
+	count := 1
+	for _, flag := range flags {
+		name, list, _ := strings.Cut(flag, "=")
+		axis := Axis{Name: strings.TrimSpace(name)}
+		for v := range strings.SplitSeq(list, ",") {
+			if v = strings.TrimSpace(v); !slices.Contains(axis.Values, v) {
+				axis.Values = append(axis.Values, v)
+			}
+		}
+		switch count *= len(axis.Values); {
+		case strings.Trim(list, ", ") == "" || placeholder.FindString("{"+axis.Name+"}") != "{"+axis.Name+"}":
+			return nil, usage("--vary %q needs a name and values, as in --vary t=1,2", sample.Scrub(flag))
+		case axis.Name == "port":
+			return nil, usage("{port} is chosen by llmtop, and cannot be varied")
+		case slices.ContainsFunc(axes, func(a Axis) bool { return a.Name == axis.Name }):
+			return nil, usage("--vary %s is given twice: list all its values in one", axis.Name)
+		case count > MaxCombinations:
+			return nil, usage("--vary gives over %d combinations, the limit: give fewer values", MaxCombinations)
+		}
+		axes = append(axes, axis)
+	}
+	return axes, nil
+}
+
+// variant is a command with one value of each axis filled in.
+type variant struct {
+	name string
+	args commandLine
+}
+
+// variants splits a command before it fills it in, so that a value is never more than part of one word.
+func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, error) {
+	parser := shellwords.NewParser()
+	words, err := parser.Parse(command)
+	switch {
+	case err != nil || len(words) == 0:
+		return nil, usage("%s needs a command, with its quotes closed and any brackets within quotes", flag)
+	case parser.Position >= 0:
+		return nil, usage("%s runs no shell, so it has no pipes, redirections or lists: wrap the command in sh -c '...'", flag)
+	}
+	holes := slices.DeleteFunc(placeholder.FindAllString(command, -1), func(hole string) bool { return hole[0] == '$' })
+	for _, axis := range axes {
+		if builtIn = append(builtIn, "{"+axis.Name+"}"); !slices.Contains(holes, "{"+axis.Name+"}") {
+			return nil, usage("--vary %s changes nothing: put {%[1]s} in %s", axis.Name, flag)
+		}
+	}
+	// With nothing varied, a command's braces are its own.
+	if i := slices.IndexFunc(holes, func(hole string) bool { return !slices.Contains(builtIn, hole) }); i >= 0 && len(builtIn) > 0 {
+		return nil, usage("%s has %s, which gets no value: add --vary %s=A,B", flag, holes[i], strings.Trim(holes[i], "{}"))
+	}
+	settings := [][]string{nil}
+	for _, axis := range axes {
+		var grown [][]string
+		for _, setting := range settings {
+			for _, v := range axis.Values {
+				grown = append(grown, append(slices.Clone(setting), v))
+			}
+		}
+		settings = grown
+	}
+	var all []variant
+	for n, setting := range settings {
+		v := variant{args: fill(words, axes, setting)}
+		if len(v.args) == 0 {
+			return nil, usage("%s is empty for one of the values of --vary", flag)
+		}
+		for i, axis := range axes {
+			v.name += " " + axis.Name + "=" + v.args.scrub(setting[i])
+		}
+		if v.name = sample.Scrub(v.name); slices.ContainsFunc(all, func(have variant) bool { return have.name == v.name }) {
+			v.name = fmt.Sprintf("#%d %s", n+1, v.name)
+		}
+		all = append(all, v)
+	}
+	return all, nil
+}
+
+var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+
+// fill drops a word that an empty value leaves empty, and does the two things of a shell that commands lean on: ~/ and NAME=value.
+func fill(words []string, axes []Axis, setting []string) (args commandLine) {
+	for _, word := range words {
+		filled := placeholder.ReplaceAllStringFunc(word, func(hole string) string {
+			if i := slices.IndexFunc(axes, func(a Axis) bool { return "{"+a.Name+"}" == hole }); i >= 0 {
+				return setting[i]
+			}
+			return hole
+		})
+		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(filled, "~/") {
+			filled = home + filled[1:]
+		}
+		if filled != "" || word == "" {
+			args = append(args, filled)
+		}
+	}
+	if len(args) > 0 && assignment.MatchString(args[0]) {
+		args = append(commandLine{"env"}, args...)
+	}
+	return args
+}
+
+// rankVariants replaces any ranking that a preset made.
+func (s *Sweep) rankVariants() {
+	if slices.ContainsFunc(s.run.Setups, func(setup record.Setup) bool { return setup.Variant != "" }) {
+		s.run.Ranking = summary.RankVariants(s.run)
+	}
+}
+
+// sameSize keeps the quick preset to its first size for every variant that has room for it, so that they compare.
+func (s *subject) sameSize(size shape) shape {
+	if s.name.Variant == "" {
+		return size
+	}
+	if s.firstSize == nil {
+		s.firstSize = &size
+	}
+	if first := *s.firstSize; s.misfit(shape{users: size.users, prompt: first.prompt, gen: first.gen}) == "" {
+		return first
+	}
+	return size
+}
+
+// sweepContexts is sweep, once for each of the plan's Contexts if it has any.
+func (s *server) sweepContexts(ctx context.Context) {
+	if len(s.plan.Contexts) == 0 {
+		s.sweep(ctx)
+	}
+	for _, asked := range s.plan.Contexts {
+		s.plan.Context, s.target.Variant = asked, fmt.Sprintf("ctx=%d", asked)
+		if s.sweep(ctx); ctx.Err() != nil {
+			return
+		}
+		if got := s.run.Setups[len(s.run.Setups)-1].ContextTokens; got != nil && *got != asked {
+			s.limit("context_changed", "%s: Ollama loaded the model with a context of %d", s.target.Variant, *got)
+		}
+	}
+}
