@@ -96,14 +96,16 @@ func whyNoChart(s *monitor.Server) string {
 	return "No reading yet."
 }
 
-// drawScale labels the rows with round values that reach most, and returns the top row's.
+// drawScale labels rows in steps of 1, 2 or 5, spaced so that the top is as little over most as can be. It returns the top.
 func drawScale(a area, most float64) (top float64) {
-	every := 2
-	if a.h > 14 {
-		every = 4
+	rows := max(a.h-1, 1)
+	every, label := 0, 0.0
+	for n := min(2+rows/16, rows); n <= min(rows, 5+rows/8); n++ {
+		step := roundUpTo(most*float64(n)/float64(rows), 1, 2, 5)
+		if reach := step * float64(rows) / float64(n); every == 0 || reach < top {
+			every, label, top = n, step, reach
+		}
 	}
-	rows := float64(max(a.h-1, 1))
-	label := roundUp(most * float64(every) / rows)
 	for i := range a.h {
 		y := a.h - 1 - i
 		a.put(a.w-1, y, '│', border)
@@ -112,7 +114,7 @@ func drawScale(a area, most float64) (top float64) {
 			a.part(rect{0, y, a.w - 1, 1}).writeRight(0, say(faint, tick(label*float64(i/every))))
 		}
 	}
-	return label * rows / float64(every)
+	return top
 }
 
 func tick(v float64) string {

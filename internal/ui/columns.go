@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -27,6 +29,9 @@ func (c *column) write(a area, y int, l line) {
 	}
 	if c.title == "MODEL" && l.width() > a.w {
 		l = say(l[0].ink, path.Base(l[0].text)) // and before its publisher
+	}
+	if c.title == "SERVER" && l.width() > a.w { // names differ at their ends
+		l = say(l[0].ink, ansi.Truncate(l[0].text, a.w/3, "…")+ansi.TruncateLeft(l[0].text, l.width()-(a.w-a.w/3), ""))
 	}
 	if c.text {
 		a.write(0, y, l)
@@ -83,7 +88,7 @@ func (m *model) allColumns(w int) []column {
 	kept := func(s server) kept { return m.kept[timeline.KeyOf(s)] }
 	return []column{
 		{"HOST", 8, true, 1, func(s server) line { return say(dim, s.Host) }},
-		{"SERVER", 18, true, 0, func(s server) line { return say(plain, s.Name) }},
+		{"SERVER", max(18, w/5), true, 0, func(s server) line { return say(plain, s.Name) }},
 		{"MODEL", max(12, w/6), true, 0, modelCell},
 		{"STATE", 7, true, 0, stateCell},
 		{"TOK/S", 6, false, 0, func(s server) line { return numeric(strong, estimate(s, "decode_tok_s", s.DecodeTokS, rate)) }},

@@ -79,27 +79,29 @@ func kindInk(e *monitor.Event) ink {
 	return dim
 }
 
-// about names whom an event is about, as the table does, and gives its message without that name.
+// about splits off whom an event is about, as the table names it. A message
+// begins with its server's name, so it stays whole where that server has no row.
 func (m *model) about(e *monitor.Event) (who, what string) {
-	if e.ServerID == nil {
-		return e.Host, strings.TrimPrefix(e.Message, e.Host+" ")
-	}
-	who, what = strings.TrimPrefix(*e.ServerID, e.Host+"/"), e.Message
-	names := []string{who}
-	if i := slices.IndexFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == *e.ServerID }); i >= 0 {
-		who = m.shown.Servers[i].Name
-		names = []string{who, or(m.shown.Servers[i].Container, who)}
-	}
-	for _, lead := range [...]string{names[0] + ": ", names[0] + " ", names[len(names)-1] + ": "} {
-		if rest, ok := strings.CutPrefix(e.Message, lead); ok && !strings.HasPrefix(rest, "(") {
-			what = rest
-			break
+	what = e.Message
+	if i := slices.IndexFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == or(e.ServerID, "") }); i >= 0 {
+		s := &m.shown.Servers[i]
+		who = s.Name
+		for _, lead := range [...]string{who + ": ", who + " ", or(s.Container, who) + ": "} {
+			if rest, ok := strings.CutPrefix(e.Message, lead); ok {
+				what = rest
+				break
+			}
 		}
 	}
 	if len(m.shown.Hosts) > 1 {
-		who = e.Host + " " + who
+		who = strings.TrimSpace(e.Host + " " + who)
 	}
 	return who, what
+}
+
+func (m *model) sentence(e *monitor.Event) string {
+	who, what := m.about(e)
+	return strings.TrimPrefix(who+": "+what, ": ")
 }
 
 // eventLines gives up to n events in columns, newest first, after skipping some.
@@ -109,6 +111,9 @@ func (m *model) eventLines(skip, n int) []line {
 	for i := len(m.events) - 1 - skip; i >= 0 && len(lines) < n; i-- {
 		e := &m.events[i]
 		who, what := m.about(e)
+		if who != "" { // the label has said this much
+			what = strings.TrimPrefix(strings.TrimPrefix(what, "is "+kindLabel(e)+": "), kindLabel(e)+" ")
+		}
 		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, who}, {plain, what}}
 		for j := range widths {
 			widths[j] = min(max(widths[j], width(l[j].text)), 28)
@@ -118,7 +123,9 @@ func (m *model) eventLines(skip, n int) []line {
 	for _, l := range lines {
 		l[0].text = padLeft(l[0].text, widths[0])
 		for j, w := range widths {
-			l[j].text = padRight(l[j].text, w) + "  "
+			if l[j].text != "" {
+				l[j].text = padRight(l[j].text, w) + "  "
+			}
 		}
 	}
 	return lines
@@ -139,14 +146,11 @@ func (m *model) drawEventList(panel area) {
 
 // bannerLines tell of the newest death that was not dismissed.
 func (m *model) bannerLines(w int) []line {
-	if len(m.alarms) == 0 {
+	if len(m.alarms) == 0 || m.view == pageView && m.page.event != nil { // over another's page it would read as part of it
 		return nil
 	}
 	e := &m.alarms[len(m.alarms)-1]
-	who, what := m.about(e)
-	if e.ServerID != nil || len(m.shown.Hosts) > 1 {
-		what = who + ": " + what
-	}
+	what := m.sentence(e)
 	when := line{{strong, kindLabel(e)}, {plain, "  " + m.moment(e)}}
 	if e.Time.Before(m.began) {
 		when = when.add(plain, ", "+ago(e.Time, m.shown.Time)+", before llmtop started")

@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -160,11 +159,10 @@ func (m *model) waitGauge(s *monitor.Server) gauge {
 }
 
 func (m *model) cpuGauge(s *monitor.Server) gauge {
-	g := gauge{title: "CPU", hue: cpuHue, metric: timeline.CPU, format: percent, now: headline(figure(s.CPUPercent, percent), "")}
-	if s.CPUPercent != nil {
-		g.words = []line{fact("", fmt.Sprintf("%.1f", *s.CPUPercent/100), " cores in use")}
+	return gauge{
+		title: "CPU", hue: cpuHue, metric: timeline.CPU, format: percent,
+		now: headline(figure(s.CPUPercent, percent), ""), words: []line{say(faint, "100% is one core")},
 	}
-	return g
 }
 
 func (m *model) headline(g gauge) line {

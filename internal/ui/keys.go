@@ -44,7 +44,7 @@ func commands() []command {
 	sideways := []string{"left", "right", "h", "l", "shift+left", "shift+right", "H", "L"}
 	return []command{
 		{bind("enter", "open the post-mortem of the death in the banner", "enter"), "post-mortem", mainView, alarmed, just((*model).openAlarm)},
-		{bind("x", "dismiss the banner", "x"), "dismiss", anyView, alarmed, just(func(m *model, _ int) { m.alarms = nil })},
+		{bind("x", "dismiss the banner", "x"), "dismiss", anyView &^ pageView, alarmed, just(func(m *model, _ int) { m.alarms = nil })},
 		{bind("esc", "", "esc"), "cancel the sweep", mainView, sweeping, just((*model).cancelSweep)},
 		{bind("enter", "", "enter"), "report", mainView, hasResults, (*model).openSweptRun},
 		{bind("esc", "", "esc"), "close", mainView, hasResults, just(func(m *model, _ int) { m.sweep = nil })},

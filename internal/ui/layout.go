@@ -6,6 +6,9 @@ const minWidth, minHeight = 60, 16
 // minGaugeWidth leaves room for a title and its figure.
 const minGaugeWidth = 25
 
+// sparkRows is how many of needs.slots are for a sparkline.
+const sparkRows = 2
+
 // sideWidth is the least width at which the chart has panels beside it.
 const sideWidth = 76
 
@@ -94,10 +97,11 @@ func (p *places) beside(n needs) {
 	switch slots := n.slots + 2; {
 	case n.slots == 0:
 		p.facts = side
-	case n.facts == 0 || side.h-slots < 5:
+	case n.facts == 0 || side.h-slots+sparkRows < 4:
 		p.slots = side
 	default:
-		slots = max(slots, side.h-n.facts-2)
+		// The slots' sparkline gives way before the facts do.
+		slots = max(min(slots, max(side.h-5, slots-sparkRows)), side.h-n.facts-2)
 		p.slots = rect{side.x, side.y, w, slots}
 		p.facts = rect{side.x, side.y + slots, w, side.h - slots}
 	}

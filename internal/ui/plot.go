@@ -17,12 +17,14 @@ func peak(values []timeline.Range) (most float64, known bool) {
 }
 
 // roundUp gives the next number that reads well on an axis.
-func roundUp(v float64) float64 {
+func roundUp(v float64) float64 { return roundUpTo(v, 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8) }
+
+func roundUpTo(v float64, digits ...float64) float64 {
 	if !(v > 0) || math.IsInf(v, 0) {
 		return 1
 	}
 	unit := math.Pow(10, math.Floor(math.Log10(v)))
-	for _, m := range [...]float64{1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8} {
+	for _, m := range digits {
 		if m*unit >= v {
 			return m * unit
 		}

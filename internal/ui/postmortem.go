@@ -17,8 +17,7 @@ func (m *model) openEvent(e monitor.Event) {
 }
 
 func (m *model) eventPage(e *monitor.Event, w int) []line {
-	who, what := m.about(e)
-	lines := wrap(w, say(kindInk(e), kindLabel(e)+"  "), strong, who+": "+what)
+	lines := wrap(w, say(kindInk(e), kindLabel(e)+"  "), strong, m.sentence(e))
 	if e.Advice != nil {
 		lines = append(lines, section(w, "What to do", "", plain, []string{*e.Advice})...)
 	}

@@ -88,7 +88,7 @@ func TestKillRingsOnceAndStaysUntilDismissed(t *testing.T) {
 
 func TestKillIsMarkedOnItsServersChartOnly(t *testing.T) {
 	s := newScreen(120, 40, Options{}).play(full, 0, 190).hides(t, `OOM KILL ×`)
-	s.keys("down").shows(t, `OOM KILL ×`, `0.1/8.0 GiB`, `loaded +ollama \(docker\)  loaded gemma3`)
+	s.keys("down").shows(t, `OOM KILL ×`, `0.1/8.0 GiB`, `loaded +ollama \(docker\)  gemma3`)
 }
 
 func TestOldKillIsListedWithoutABell(t *testing.T) {
@@ -160,6 +160,22 @@ func TestEachOfEightGPUsShowsOnASmallScreen(t *testing.T) {
 	s := newScreen(80, 24, Options{})
 	s.give(snapshot)
 	s.shows(t, `GPU0 +97% +22 GiB`, `GPU7 +97% +22 GiB`, `Llama-3.3`)
+}
+
+func TestLongNamesKeepWhatTellsThemApart(t *testing.T) {
+	snapshot := full(0)
+	snapshot.Servers[0].Name, snapshot.Servers[1].Name = "llama-server (docker f1706f01)", "llama-server (docker 0a886be8)"
+	s := newScreen(80, 24, Options{})
+	s.give(snapshot)
+	s.shows(t, `llama….*f1706f01\)`, `llama….*0a886be8\)`)
+}
+
+func TestPostMortemStandsWithoutTheNextBanner(t *testing.T) {
+	s, next := newScreen(80, 24, Options{}).play(full, 0, 180), full(180)
+	next.Events = []monitor.Event{kill(at(180))}
+	next.Events[0].Message = "the second kill"
+	s.give(next)
+	s.keys("enter").shows(t, `the second kill`).hides(t, `runner killed`).keys("esc").shows(t, `runner killed`)
 }
 
 func TestADayOfHistoryKeepsItsSpike(t *testing.T) {

@@ -14,7 +14,7 @@ func (m *model) slotRows(s *monitor.Server) int {
 	if len(s.Slots) == 0 && !m.has(timeline.SlotsBusy) {
 		return 0
 	}
-	return min(len(s.Slots), 16) + 2
+	return min(max(len(s.Slots), 1), 16) + sparkRows
 }
 
 func (m *model) drawSlots(panel area, s *monitor.Server) {
@@ -29,7 +29,7 @@ func (m *model) drawSlots(panel area, s *monitor.Server) {
 	}
 	a := panel.panel(slotsHue, "slots", m.headline(g), queued)
 
-	slots, rows := s.Slots, min(len(s.Slots), max(a.h-1, 0), 16)
+	slots, rows := s.Slots, min(len(s.Slots), a.h, 16)
 	if m.window.scrolled() {
 		rows = 0 // they tell of the present
 	}
