@@ -37,10 +37,12 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 	}
 	values, ceiling := m.read(metric, x), m.read(timeline.Ceiling, x)
 	most, _ := peak(values)
-	limit, limited := peak(ceiling)
-	// A ceiling far overhead would press the line flat.
-	if limited = limited && metric == timeline.Decode; limited && (most == 0 || limit < 6*most) {
-		most = max(most, limit)
+	_, limited := peak(ceiling)
+	limited = limited && metric == timeline.Decode
+	for fastest, i := most, 0; limited && i < len(ceiling); i++ {
+		if v := ceiling[i].Max; fastest == 0 || v < 5*fastest { // one far overhead would press the line flat
+			most = max(most, v)
+		}
 	}
 	if most == 0 {
 		most = 10
@@ -70,6 +72,9 @@ func (m *model) decodeFacts(s *monitor.Server) []line {
 		}
 	}
 	facts := []line{{{strong, estimate(s, "decode_tok_s", s.DecodeTokS, rate)}, {dim, " tok/s"}}}
+	if s.Model == nil && s.State == monitor.Idle {
+		facts = append(facts, say(dim, "no model loaded"))
+	}
 	if or(s.DecodeTokS, 0) > 0 {
 		facts = append(facts, fact("", estimate(s, "ceiling_used", s.CeilingUsed, fraction), " of ceiling"))
 	}

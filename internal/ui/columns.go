@@ -4,8 +4,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -30,8 +28,8 @@ func (c *column) write(a area, y int, l line) {
 	if c.title == "MODEL" && l.width() > a.w {
 		l = say(l[0].ink, path.Base(l[0].text)) // and before its publisher
 	}
-	if c.title == "SERVER" && l.width() > a.w { // names differ at their ends
-		l = say(l[0].ink, ansi.Truncate(l[0].text, a.w/3, "…")+ansi.TruncateLeft(l[0].text, l.width()-(a.w-a.w/3), ""))
+	if c.title == "SERVER" {
+		l = say(l[0].ink, middleCut(l[0].text, a.w))
 	}
 	if c.text {
 		a.write(0, y, l)
@@ -93,7 +91,7 @@ func (m *model) allColumns(w int) []column {
 		{"STATE", 7, true, 0, stateCell},
 		{"TOK/S", 6, false, 0, func(s server) line { return numeric(strong, estimate(s, "decode_tok_s", s.DecodeTokS, rate)) }},
 		{"HISTORY", 8, false, 4, nil},
-		{"CEILING", 7, false, 9, func(s server) line { return numeric(plain, estimate(s, "ceiling_tok_s", s.CeilingTokS, rate)) }},
+		{"CEILING", 7, false, 9, func(s server) line { return numeric(plain, estimate(s, "ceiling_tok_s", timeline.CeilingOf(s), rate)) }},
 		{"PROMPT/S", 8, false, 6, func(s server) line { return numeric(plain, estimate(s, "prompt_tok_s", kept(s).prompt, rate)) }},
 		{"TTFT", 6, false, 11, func(s server) line { return numeric(plain, figure(kept(s).ttft, millis)) }},
 		{"SLOTS", 5, false, 2, slotsCell},

@@ -114,9 +114,9 @@ func (m *model) eventLines(skip, n int) []line {
 		if who != "" { // the label has said this much
 			what = strings.TrimPrefix(strings.TrimPrefix(what, "is "+kindLabel(e)+": "), kindLabel(e)+" ")
 		}
-		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, who}, {plain, what}}
+		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, middleCut(who, m.width/5)}, {plain, what}}
 		for j := range widths {
-			widths[j] = min(max(widths[j], width(l[j].text)), 28)
+			widths[j] = max(widths[j], width(l[j].text))
 		}
 		lines = append(lines, l)
 	}
@@ -141,6 +141,12 @@ func (m *model) drawEvents(panel area) {
 }
 
 func (m *model) drawEventList(panel area) {
+	// The selected event is also told in full, under the list.
+	if e := m.eventInView(); e != nil {
+		whole := wrap(panel.w-2, nil, plain, m.sentence(e))
+		panel.part(rect{1, panel.h - 2, panel.w - 2, 2}).writeLines(whole)
+		panel.h -= 2
+	}
 	m.list.draw(panel, "events", "Nothing has happened yet.", len(m.events), nil, m.eventLines)
 }
 
@@ -151,9 +157,12 @@ func (m *model) bannerLines(w int) []line {
 	}
 	e := &m.alarms[len(m.alarms)-1]
 	what := m.sentence(e)
-	when := line{{strong, kindLabel(e)}, {plain, "  " + m.moment(e)}}
+	when := line{{strong, kindLabel(e)}, {plain, "  " + clock(e.Time, m.shown.Time)}}
+	if p := e.PostMortem; p != nil && p.Earliest != nil {
+		when[1].text = "  between " + clock(*p.Earliest, m.shown.Time) + " and " + clock(e.Time, m.shown.Time)
+	}
 	if e.Time.Before(m.began) {
-		when = when.add(plain, ", "+ago(e.Time, m.shown.Time)+", before llmtop started")
+		when = when.add(plain, ", before llmtop started")
 	}
 	if len(m.alarms) > 1 {
 		when = when.add(strong, fmt.Sprintf(" (and %d earlier)", len(m.alarms)-1))

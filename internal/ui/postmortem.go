@@ -19,7 +19,7 @@ func (m *model) openEvent(e monitor.Event) {
 func (m *model) eventPage(e *monitor.Event, w int) []line {
 	lines := wrap(w, say(kindInk(e), kindLabel(e)+"  "), strong, m.sentence(e))
 	if e.Advice != nil {
-		lines = append(lines, section(w, "What to do", "", plain, []string{*e.Advice})...)
+		lines = append(lines, section(w, "What to do", "· ", plain, strings.SplitAfter(*e.Advice, ". "))...)
 	}
 	p := or(e.PostMortem, monitor.PostMortem{})
 	const layout = "Mon Jan 2 15:04:05"

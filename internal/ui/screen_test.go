@@ -64,6 +64,10 @@ func TestOneGlanceAnswersTheQuestions(t *testing.T) {
 	}
 }
 
+func TestCeilingColumnIsOfAllStreamsLikeTheSpeed(t *testing.T) {
+	newScreen(160, 50, Options{}).play(full, 0, 210).shows(t, `● busy +72.1 .* 89.4 `, `44.7 tok/s a stream`)
+}
+
 func TestEstimatesAreMarkedAndUnknownIsNotZero(t *testing.T) {
 	s := newScreen(120, 40, Options{}).play(full, 0, 10).shows(t, `gemma3:12b .* ~12.5 .* – +– +–`)
 	s.play(changed(full, func(_ int, s *monitor.Server) { s.DecodeTokS = nil }), 10, 30).shows(t, `decode .* – tok/s`, `0┤.*[^ ] {22,}│`)
@@ -105,7 +109,7 @@ func TestKillFromBeforeTheStartSaysSo(t *testing.T) {
 	s, first := newScreen(80, 24, Options{}), bare(0)
 	first.Events = []monitor.Event{kill(noon.Add(-7 * time.Minute))}
 	s.give(first)
-	s.shows(t, `OOM KILL  11:53:00, 7m ago, before llmtop started *\n ollama: runner killed`)
+	s.shows(t, `OOM KILL  11:53:00, before llmtop started *\n ollama: runner killed`)
 }
 
 func TestEnterOpensThePostMortem(t *testing.T) {

@@ -98,6 +98,14 @@ func width(s string) (w int) {
 func padRight(s string, w int) string { return s + strings.Repeat(" ", max(0, w-width(s))) }
 func padLeft(s string, w int) string  { return strings.Repeat(" ", max(0, w-width(s))) + s }
 
+// middleCut shortens a server's name to w cells. Such names differ at their ends.
+func middleCut(name string, w int) string {
+	if n := ansi.StringWidth(name); n > w {
+		return ansi.Truncate(name, w/3, "…") + ansi.TruncateLeft(name, n-(w-w/3), "")
+	}
+	return name
+}
+
 // fit joins the parts that there is room for, the first ones first. The very
 // first is always kept.
 func fit(w int, gap string, parts ...line) (joined line) {

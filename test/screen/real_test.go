@@ -9,41 +9,41 @@ import (
 
 func TestBareServerFromWorkToDeath(t *testing.T) {
 	server := lab.StartLlama(t, lab.Options{Model: lab.Small})
-	s := llmtop(t, lab.NewUser(t), server.URL)
-	s.see(`○ idle +0 `)
-	s.see(`--metrics`)
+	s := llmtop(t, server.URL)
+	s.See(`○ idle +0 `)
+	s.See(`--metrics`)
 	stream := server.Generate(t, lab.Request{Tokens: 4000})
-	s.see(`● busy +[1-9].* 1/4 `)
-	s.see(`\d decode +[1-9][\d.]*/s`)
-	s.see(`memory .* \d+ MiB`)
+	s.See(`● busy +[1-9].* 1/4 `)
+	s.See(`\d decode +[1-9][\d.]*/s`)
+	s.See(`memory .* \d+ MiB`)
 	stream.Cancel()
-	s.see(`○ idle +0 `)
+	s.See(`○ idle +0 `)
 	server.Kill()
-	s.see(`× down +\w+`)
+	s.See(`× down +\w+`)
 }
 
 func TestSweepRunsIsCancelledAndIsListed(t *testing.T) {
 	server := lab.StartLlama(t, lab.Options{Model: lab.Small})
-	s := llmtop(t, lab.NewUser(t), server.URL)
-	s.see(`○ idle`)
-	s.press("B").see(`custom sweep`)
-	s.press("\t\t1,2\t16\t16\t1\r").see(`(?s)grid · done.* 1 +16 +\d.* 2 +16 +\d.*One user gets`)
+	s := llmtop(t, server.URL)
+	s.See(`○ idle`)
+	s.Press("B").See(`custom sweep`)
+	s.Press("\t\t1,2\t16\t16\t1\r").See(`(?s)grid · done.* 1 +16 +\d.* 2 +16 +\d.*One user gets`)
 
-	s.see(`○ idle`)
-	s.press("b").see(`● sweep`)
-	s.press("\x1b").see(`quick · cancelled`)
+	s.See(`○ idle`)
+	s.Press("b").See(`● sweep`)
+	s.Press("\x1b").See(`quick · cancelled`)
 	lab.Until(t, "free slots", func() bool {
 		_, slots := server.Get(t, "/slots")
 		return strings.Contains(slots, `"is_processing":false`) && !strings.Contains(slots, `"is_processing":true`)
 	})
-	s.press("r").see(`quick +cancelled.*\n.*grid +done`)
-	s.press("j\r").see(`(?s)grid · done.*Results`)
+	s.Press("r").See(`quick +cancelled.*\n.*grid +done`)
+	s.Press("j\r").See(`(?s)grid · done.*Results`)
 }
 
 func TestMeasuringGivesACeiling(t *testing.T) {
 	server := lab.StartLlama(t, lab.Options{Model: lab.Small})
-	s := llmtop(t, lab.NewUser(t), server.URL)
-	s.see(`m measures the ceiling`)
-	s.press("m").see(`ceiling \d[\d.]* ╌`)
-	s.see(`bandwidth .*/\d[\d.]* GB/s`)
+	s := llmtop(t, server.URL)
+	s.See(`m measures the ceiling`)
+	s.Press("m").See(`ceiling \d[\d.]* ╌`)
+	s.See(`bandwidth .*/\d[\d.]* GB/s`)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"image/color"
 	"net/http"
+	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -16,121 +17,83 @@ import (
 	"llmtop/test/screen/terminal"
 )
 
-type session struct {
-	*terminal.Terminal
-	t   *testing.T
-	cmd *exec.Cmd
-}
-
-func open(t *testing.T, cmd *exec.Cmd, background color.Color) *session {
+func llmtop(t *testing.T, args ...string) *terminal.Session {
 	t.Helper()
-	term, err := terminal.Open(100, 30, background)
-	lab.Check(t, err)
-	lab.Check(t, term.Start(cmd))
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("the screen:\n%s", term.Text())
-		}
-		term.Close()
-		_ = cmd.Wait()
-	})
-	return &session{term, t, cmd}
+	return terminal.Run(t, lab.NewUser(t).Command(t, args...))
 }
 
-func llmtop(t *testing.T, user *lab.User, args ...string) *session {
+func sound(t *testing.T, s *terminal.Session) {
 	t.Helper()
-	return open(t, user.Command(t, args...), color.Black)
-}
-
-// see waits until the screen matches.
-func (s *session) see(pattern string) {
-	s.t.Helper()
-	re := regexp.MustCompile(pattern)
-	lab.Until(s.t, pattern+" on the screen", func() bool { return re.MatchString(s.Text()) })
-}
-
-func (s *session) press(keys string) *session {
-	s.t.Helper()
-	_, err := s.Master.WriteString(keys)
-	lab.Check(s.t, err)
-	return s
-}
-
-func (s *session) sound() {
-	s.t.Helper()
-	lab.Until(s.t, "a sound terminal", func() bool { return s.Sound() == nil })
-}
-
-func (s *session) exits(code int) {
-	s.t.Helper()
-	if _ = s.cmd.Wait(); s.cmd.ProcessState.ExitCode() != code {
-		s.t.Errorf("it ended with %v, want exit status %d", s.cmd.ProcessState, code)
-	}
+	lab.Until(t, "a sound terminal", func() bool { return s.Sound() == nil })
 }
 
 func mock(t *testing.T) string { return lab.Serve(t, lab.MockLlama("mock")) }
 
 func TestEveryWayOutLeavesTheTerminalSound(t *testing.T) {
 	for name, c := range map[string]struct {
-		leave func(*session)
-		code  int
+		keys   string
+		signal os.Signal
+		code   int
 	}{
-		"q":                      {func(s *session) { s.press("q") }, 0},
-		"Ctrl-C":                 {func(s *session) { s.press("\x03") }, 130},
-		"SIGINT":                 {func(s *session) { _ = s.cmd.Process.Signal(syscall.SIGINT) }, 130},
-		"SIGHUP":                 {func(s *session) { _ = s.cmd.Process.Signal(syscall.SIGHUP) }, 130},
-		"no shell to suspend to": {func(s *session) { s.press("\x1aq") }, 0},
+		"q":                      {keys: "q"},
+		"Ctrl-C":                 {keys: "\x03", code: 130},
+		"SIGTERM":                {signal: syscall.SIGTERM, code: 130},
+		"SIGHUP":                 {signal: syscall.SIGHUP, code: 130},
+		"no shell to suspend to": {keys: "\x1aq"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := llmtop(t, lab.NewUser(t), mock(t))
-			if s.see(`mock`); s.Sound() == nil {
+			cmd := lab.NewUser(t).Command(t, mock(t))
+			s := terminal.Run(t, cmd).See(`mock`)
+			if s.Sound() == nil {
 				t.Fatal("the running screen should have changed the terminal")
 			}
-			c.leave(s)
-			s.exits(c.code)
-			s.sound()
+			if s.Press(c.keys); c.signal != nil {
+				lab.Check(t, cmd.Process.Signal(c.signal))
+			}
+			s.Exits(c.code)
+			sound(t, s)
 		})
 	}
 }
 
 func TestDroppedConnectionEndsIt(t *testing.T) {
-	s := llmtop(t, lab.NewUser(t), mock(t))
-	s.see(`mock`)
+	s := llmtop(t, mock(t))
+	s.See(`mock`)
 	s.Close()
-	s.exits(130)
+	s.Exits(130)
 }
 
 func TestCtrlZGivesTheShellBackAndFgTheScreen(t *testing.T) {
 	user := lab.NewUser(t)
 	shell := exec.CommandContext(t.Context(), lab.Program(t, "bash"), "--norc", "--noediting", "-i")
 	shell.Env = slices.Concat(user.Command(t).Env, []string{"PS1=ready> ", "HISTFILE="})
-	s := open(t, shell, color.Black)
-	s.see(`ready>`)
-	s.press(fmt.Sprintf("%s %s\n", user.Binary, mock(t))).see(`mock .*busy`)
-	s.press("\x1a").see(`Stopped`)
-	s.sound()
-	s.press("fg\n").see(`mock .*busy`)
-	s.press("q").sound()
-	s.press("echo status $?\n").see(`status 0`)
+	s := terminal.Run(t, shell)
+	s.See(`ready>`)
+	s.Press(fmt.Sprintf("%s %s\n", user.Binary, mock(t))).See(`mock .*busy`)
+	s.Press("\x1a").See(`Stopped`)
+	sound(t, s)
+	s.Press("fg\n").See(`mock .*busy`)
+	sound(t, s.Press("q"))
+	s.Press("echo status $?\n").See(`status 0`)
 }
 
 func TestScreenComesUpWhileItsTargetHangs(t *testing.T) {
 	hung := lab.Serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
-	s := llmtop(t, lab.NewUser(t), hung)
-	s.see(hung[strings.LastIndex(hung, ":"):])
-	s.press("q").exits(0)
+	s := llmtop(t, hung)
+	s.See(hung[strings.LastIndex(hung, ":"):])
+	s.Press("q").Exits(0)
 }
 
 func TestResizeFillsTheNewSize(t *testing.T) {
-	s := llmtop(t, lab.NewUser(t), mock(t))
-	s.see(`decode .*\d tok/s`)
+	s := llmtop(t, mock(t))
+	s.See(`decode .*\d tok/s`)
 	for _, size := range [][2]int{{250, 70}, {80, 24}, {160, 50}} {
 		lab.Check(t, s.Resize(size[0], size[1]))
-		s.see(fmt.Sprintf(`\A llmtop.*\n(.*\n){%d}.{%d}q quit *\z`, size[1]-2, size[0]-7))
-		s.see(fmt.Sprintf(`(?m)^╭ decode .{%d}╮$`, size[0]-10))
+		s.See(fmt.Sprintf(`\A llmtop.*\n(.*\n){%d}.{%d}q quit *\z`, size[1]-2, size[0]-7))
+		s.See(fmt.Sprintf(`(?m)^╭ decode .{%d}╮$`, size[0]-10))
 	}
 	lab.Check(t, s.Resize(50, 10))
-	s.see(`needs 60×16`)
+	s.See(`needs 60×16`)
 }
 
 func TestOutputSuitsTheTerminal(t *testing.T) {
@@ -148,8 +111,8 @@ func TestOutputSuitsTheTerminal(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cmd := lab.NewUser(t).Command(t, mock(t))
 			cmd.Env = append(cmd.Env, c.env)
-			s := open(t, cmd, c.background)
-			s.see(`mock .*busy`)
+			s := terminal.RunOn(t, cmd, c.background)
+			s.See(`mock .*busy`)
 			lab.Until(t, c.has, func() bool { return regexp.MustCompile(c.has).MatchString(s.Output()) })
 			if found := regexp.MustCompile(c.lacks).FindString(s.Output()); found != "" {
 				t.Errorf("the output has %q", found)
@@ -160,6 +123,6 @@ func TestOutputSuitsTheTerminal(t *testing.T) {
 
 func TestEmptyScreenOffersTheDemo(t *testing.T) {
 	if lab.Isolated(t) {
-		llmtop(t, lab.NewUser(t)).see(`(?s)RAM.*No LLM server.*llmtop demo`)
+		llmtop(t).See(`(?s)RAM.*No LLM server.*llmtop demo`)
 	}
 }

@@ -95,16 +95,21 @@ func codes(s *monitor.Server) [metrics]code {
 		Decode: known(s.DecodeTokS), Prompt: known(s.PromptTokS),
 		SlotsBusy: known(s.SlotsBusy), Queued: known(s.Queued),
 		Memory: known(s.MemoryBytes), GPUMemory: known(s.GPUMemoryBytes),
-		Ceiling: known(s.CeilingTokS), BandwidthUsed: known(s.BandwidthUsedGBs),
+		Ceiling: known(CeilingOf(s)), BandwidthUsed: known(s.BandwidthUsedGBs),
 		KVUsed: known(s.KVUsed), TTFT: known(s.TTFTMs), CPU: known(s.CPUPercent),
-	}
-	if s.DecodeTokS != nil && s.CeilingUsed != nil && *s.DecodeTokS > 0 && *s.CeilingUsed > 0 {
-		c[Ceiling] = encode(*s.DecodeTokS / *s.CeilingUsed)
 	}
 	if s.Sweeping {
 		c[Sweeping] = encode(1)
 	}
 	return c
+}
+
+// CeilingOf is the Ceiling of an entry: that of one stream while there is none.
+func CeilingOf(s *monitor.Server) *float64 {
+	if s.DecodeTokS != nil && s.CeilingUsed != nil && *s.DecodeTokS > 0 && *s.CeilingUsed > 0 {
+		return new(*s.DecodeTokS / *s.CeilingUsed)
+	}
+	return s.CeilingTokS
 }
 
 func known[T int64 | float64](v *T) code {

@@ -1,10 +1,8 @@
 // Picture runs a command in a terminal emulator and saves its screen as SVG.
-//
-//	go run ./test/screen/picture -o docs/screen.svg -until REGEXP -- ./llmtop demo
+// With no arguments, from the project's root, it makes the README's picture.
 package main
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"image/color"
@@ -27,12 +25,12 @@ func main() {
 
 func run() error {
 	var (
-		out     = flag.String("o", "screen.svg", "the file to write")
+		out     = flag.String("o", "docs/screen.svg", "the file to write")
 		w       = flag.Int("width", 120, "columns")
-		h       = flag.Int("height", 36, "rows")
+		h       = flag.Int("height", 40, "rows")
 		light   = flag.Bool("light", false, "a light background")
 		keys    = flag.String("keys", "", "what to type once the screen is up")
-		until   = flag.String("until", "q quit", "a regular expression: the picture is taken when the screen matches it")
+		until   = flag.String("until", "the end", "a regular expression: the picture is taken when the screen matches it")
 		timeout = flag.Duration("timeout", 5*time.Minute, "how long to wait for that")
 	)
 	flag.Parse()
@@ -40,8 +38,9 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if flag.NArg() == 0 {
-		return errors.New("name the command to run")
+	args := flag.Args()
+	if len(args) == 0 {
+		args = []string{"go", "run", "./cmd/llmtop", "demo", "--seek", "45s"}
 	}
 	fore, back := color.RGBA{0xdc, 0xdf, 0xe4, 0xff}, color.RGBA{0x14, 0x16, 0x1b, 0xff}
 	if *light {
@@ -51,7 +50,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(flag.Arg(0), flag.Args()[1:]...)
+	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), "TERM=xterm-256color", "LC_ALL=C.UTF-8", "NO_COLOR=")
 	if err := term.Start(cmd); err != nil {
 		return err

@@ -19,7 +19,13 @@ type Session struct {
 // Run starts cmd on a dark terminal of 120×40, which hangs up when the test ends.
 func Run(t testing.TB, cmd *exec.Cmd) *Session {
 	t.Helper()
-	term, err := Open(120, 40, color.Black)
+	return RunOn(t, cmd, color.Black)
+}
+
+// RunOn is Run with another background.
+func RunOn(t testing.TB, cmd *exec.Cmd, background color.Color) *Session {
+	t.Helper()
+	term, err := Open(120, 40, background)
 	lab.Check(t, err)
 	lab.Check(t, term.Start(cmd))
 	t.Cleanup(func() {
