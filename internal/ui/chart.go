@@ -16,14 +16,14 @@ const axisWidth = 6
 func chartColumns(panel rect) int { return max(1, panel.w-3-axisWidth) }
 
 // chartsCPU is true of a server that shows no tokens: its processor time is the best sign of its work.
-func (m *model) chartsCPU() bool {
-	return !m.has(timeline.Decode) && m.has(timeline.CPU)
+func (m *model) chartsCPU(s *monitor.Server) bool {
+	return s.Problem == nil && !m.has(timeline.Decode) && m.has(timeline.CPU)
 }
 
 func (m *model) drawChart(panel area, s *monitor.Server) {
 	x := m.window.axis(m.window.columns, m.shown.Time)
 	metric, hue, title, facts := timeline.Decode, decodeHue, "decode", m.decodeFacts(s)
-	if m.chartsCPU() {
+	if m.chartsCPU(s) {
 		g := m.cpuGauge(s)
 		metric, hue, title, facts = g.metric, g.hue, g.title, []line{m.headline(g)}
 	}
@@ -44,7 +44,9 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 			most = max(most, v)
 		}
 	}
-	if most == 0 {
+	if metric == timeline.CPU {
+		most = max(most, 100)
+	} else if most == 0 {
 		most = 10
 	}
 	plot := panel.part(rect{1 + axisWidth, 1, x.columns, panel.h - 2})

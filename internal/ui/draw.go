@@ -8,7 +8,8 @@ func (m *model) draw(screen area) {
 		screen.centre(wrap(w, nil, plain, fmt.Sprintf("llmtop needs %d×%d; this terminal is %d×%d.", minWidth, minHeight, w, h))...)
 		return
 	}
-	header, banner := m.headerLines(w-2, headerRoom(h)), m.bannerLines(w-2)
+	header := m.headerLines(w-2, headerRoom(h))
+	banner, urgency := m.banner(w - 2)
 	n := needs{header: len(header), banner: len(banner), servers: len(m.table.rows)}
 	s := m.selectedServer()
 	var gauges []gauge
@@ -33,7 +34,8 @@ func (m *model) draw(screen area) {
 	p := layout(w, h, n)
 	m.window.columns = chartColumns(p.chart)
 	m.drawHeader(screen.part(p.header), header)
-	drawBanner(screen.part(p.banner), banner)
+	screen.part(p.banner).inset().writeLines(banner)
+	screen.part(p.banner).tint(urgency)
 	top := p.banner.y + p.banner.h
 	switch body := screen.part(rect{0, top, w, p.footer.y - top}); {
 	case m.view == pageView:

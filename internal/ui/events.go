@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/sample"
 )
 
 // maxEvents bounds the list; deaths are the last to go.
@@ -152,7 +153,7 @@ func (m *model) drawEventList(panel area) {
 
 // bannerLines tell of the newest death that was not dismissed.
 func (m *model) bannerLines(w int) []line {
-	if len(m.alarms) == 0 || m.view == pageView && m.page.event != nil { // over another's page it would read as part of it
+	if m.view == pageView && m.page.event != nil { // over another's page it would read as part of it
 		return nil
 	}
 	e := &m.alarms[len(m.alarms)-1]
@@ -173,9 +174,18 @@ func (m *model) bannerLines(w int) []line {
 	return []line{when, say(plain, what)}
 }
 
-func drawBanner(a area, lines []line) {
-	a.inset().writeLines(lines)
-	a.tint(alarm)
+// banner is of a death, or else of memory that is growing toward one, for as long as it does.
+func (m *model) banner(w int) ([]line, paper) {
+	if len(m.alarms) > 0 {
+		return m.bannerLines(w), alarm
+	}
+	for _, s := range m.shown.Servers {
+		if i := slices.IndexFunc(s.Notes, func(n sample.Note) bool { return n.Code == "memory_growing" }); i >= 0 {
+			lines := wrap(w, say(strong, "MEMORY  "), plain, s.Name+": "+s.Notes[i].Message)
+			return lines[:min(len(lines), 2)], caution
+		}
+	}
+	return nil, blank
 }
 
 // eventInView is the event that is selected in the list, or that the page tells of.

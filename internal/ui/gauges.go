@@ -39,7 +39,7 @@ func (m *model) gauges(s *monitor.Server) (all []gauge) {
 		{m.has(timeline.KVUsed), m.cacheGauge},
 		{m.has(timeline.TTFT), m.waitGauge},
 		{m.has(timeline.Memory) && ramIsIdle(s), m.memoryGauge},
-		{m.has(timeline.CPU) && !m.chartsCPU(), m.cpuGauge},
+		{m.has(timeline.CPU) && !m.chartsCPU(s), m.cpuGauge},
 	} {
 		if g.shown {
 			all = append(all, g.make(s))

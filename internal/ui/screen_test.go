@@ -15,6 +15,7 @@ import (
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/sample"
 )
 
 var sizes = [][2]int{{80, 24}, {100, 30}, {120, 40}, {160, 50}, {250, 70}}
@@ -182,6 +183,20 @@ func TestPostMortemStandsWithoutTheNextBanner(t *testing.T) {
 	s.keys("enter").shows(t, `the second kill`).hides(t, `runner killed`).keys("esc").shows(t, `runner killed`)
 }
 
+func TestGrowingMemoryIsBanneredWhileItGrows(t *testing.T) {
+	s, growing := newScreen(80, 24, Options{}).play(full, 0, 5), full(5)
+	growing.Servers[1].Notes = []sample.Note{{Code: "memory_growing", Message: "Its memory reaches the limit in 14 s."}}
+	s.give(growing)
+	s.shows(t, `(?m)^ MEMORY  ollama \(docker\): Its memory reaches the limit in 14 s`).play(full, 6, 7).hides(t, `MEMORY`)
+}
+
+func TestServerThatRefusesShowsItsWholeProblem(t *testing.T) {
+	newScreen(80, 24, Options{}).play(changed(bare, func(_ int, s *monitor.Server) {
+		*s = monitor.Server{ID: s.ID, Name: s.Name, State: monitor.Unauthorized, CPUPercent: new(0.005),
+			Problem: new("wants an API key (HTTP 401): set LLMTOP_API_KEY or pass --api-key")}
+	}), 0, 5).shows(t, `LLMTOP_API_KEY`, `--api-key`)
+}
+
 func TestADayOfHistoryKeepsItsSpike(t *testing.T) {
 	var past timeline.Timeline
 	const spike = -9 * 2880 // nine hours ago
@@ -301,6 +316,7 @@ func TestLocaleAndBackgroundComeFromTheEnvironment(t *testing.T) {
 		"":                           {true, false},
 		"LANG=en_US.UTF-8":           {true, false},
 		"LANG=en_US.UTF-8 LC_ALL=C":  {true, true},
+		"LANG=C.UTF-8 TERM=linux":    {true, true},
 		"LANG=de_DE.ISO-8859-1":      {true, true},
 		"LANG=C.utf8 COLORFGBG=0;15": {false, false},
 	} {

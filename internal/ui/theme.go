@@ -47,6 +47,7 @@ const (
 	blank paper = iota
 	selected
 	alarm
+	caution
 	caret
 	papers
 )
@@ -125,12 +126,14 @@ func newTheme(l look) *theme {
 			blank:    style,
 			caret:    lipgloss.NewStyle().Reverse(true),
 			selected: style.Background(pick(swatch{dark: 236, light: 254, basic: -1})),
+			caution:  lipgloss.NewStyle().Bold(s.bold).Foreground(pick(swatch{basic: 3})).Reverse(true),
 			alarm:    lipgloss.NewStyle().Bold(s.bold).Foreground(pick(swatch{basic: 1})).Reverse(true),
 		}
 		if rich && s.dark < 0 { // the terminal's own colour may not show on this paper, if its background was guessed wrong
 			on[selected] = on[selected].Foreground(pick(swatch{dark: 255, light: 234}))
 		}
 		if rich {
+			on[caution] = on[caution].Reverse(false).Foreground(lipgloss.ANSIColor(16)).Background(lipgloss.ANSIColor(220))
 			on[alarm] = on[alarm].Reverse(false).Foreground(lipgloss.ANSIColor(231)).Background(lipgloss.ANSIColor(124))
 		}
 		for p, style := range on {
@@ -158,6 +161,9 @@ func asciiFor(r rune) byte {
 func terminalOf(getenv func(string) string) (dark, ascii bool) {
 	colours := getenv("COLORFGBG")
 	dark = !strings.HasSuffix(colours, ";15") && !strings.HasSuffix(colours, ";7")
+	if getenv("TERM") == "linux" { // the console's font has no round corners or eighth blocks
+		return dark, true
+	}
 	for _, name := range []string{"LC_ALL", "LC_CTYPE", "LANG"} {
 		if locale := strings.ToLower(getenv(name)); locale != "" {
 			return dark, !strings.Contains(locale, "utf-8") && !strings.Contains(locale, "utf8")
