@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"strings"
 
@@ -53,6 +55,7 @@ func reportText(runs store.Store, id string, width int) (string, error) {
 
 // show runs the screen. As for every command, a signal or Ctrl-C counts as an interruption.
 func show(ctx context.Context, options ui.Options) error {
+	log.SetOutput(io.Discard) // net/http logs odd replies, which would tear the screen
 	err := ui.Run(ctx, options)
 	switch {
 	case errors.Is(err, ui.ErrInterrupted) || ctx.Err() != nil:

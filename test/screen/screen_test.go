@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -118,6 +119,16 @@ func TestOutputSuitsTheTerminal(t *testing.T) {
 				t.Errorf("the output has %q", found)
 			}
 		})
+	}
+}
+
+func TestHistoryThatCannotBeWrittenIsANoticeOnTheScreen(t *testing.T) {
+	user := lab.NewUser(t)
+	lab.Check(t, os.MkdirAll(filepath.Dir(user.StateDir), 0o700))
+	lab.Check(t, os.WriteFile(user.StateDir, nil, 0o600))
+	s := terminal.Run(t, user.Command(t, mock(t))).See(`history cannot be`).See(`mock .*busy`)
+	if strings.Contains(s.Output(), "llmtop: ") {
+		t.Error("a message was printed over the screen")
 	}
 }
 
