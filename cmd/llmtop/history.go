@@ -121,7 +121,7 @@ func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 			ctx, cancel := context.WithCancel(context.Background())
 			var digests sync.WaitGroup
 			attach(history.OpenStore(dir, a.config.limits(), func() { digests.Go(func() { past.Digest(ctx, dir) }) }), "the history")
-			ends = append(ends, cancel, digests.Wait)
+			ends = append(ends, func() { cancel(); digests.Wait() })
 		}
 	}
 	return func() {

@@ -53,7 +53,7 @@ func walk(v reflect.Value, visit func(reflect.Value)) {
 	case kind == reflect.Pointer && !v.IsNil():
 		walk(v.Elem(), visit)
 	case kind == reflect.Struct:
-		for i := range v.NumField() {
+		for i := range v.NumField() { //nolint:modernize // Value.Fields builds a StructField for each, and this runs on every sample read
 			walk(v.Field(i), visit)
 		}
 	case kind == reflect.Slice:

@@ -50,9 +50,9 @@ func TestRecordDemo(t *testing.T) {
 
 	// Users come one by one, and then all leave.
 	var users []*lab.Stream
-	for i, stay := range []time.Duration{8, 6, 6, 8} {
+	for i, stay := range []int{8, 6, 6, 8} {
 		users = append(users, llama.Generate(t, lab.Request{Tokens: 1800, Prompt: lab.Prompt(40+30*i, uint64(i))}))
-		time.Sleep(stay * time.Second)
+		time.Sleep(time.Duration(stay) * time.Second)
 	}
 	for _, user := range users {
 		user.Cancel()

@@ -2,6 +2,7 @@ package past
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -125,11 +126,11 @@ func Join(a, b []monitor.Event) []monitor.Event {
 	// The kills of a restart loop are closer than sameMoment, so each stands for one other only.
 	paired := map[int]bool{}
 	for _, e := range b {
-		match := -1
+		match, nearest := -1, time.Duration(math.MaxInt64)
 		from, _ := slices.BinarySearchFunc(known, monitor.Event{Time: earliest(e).Add(-kernelDrift)}, byTime)
 		for i := from; i < len(known); i++ {
-			if !paired[i] && same(known[i], e) && (match < 0 || known[i].Time.Sub(e.Time).Abs() < known[match].Time.Sub(e.Time).Abs()) {
-				match = i
+			if apart := known[i].Time.Sub(e.Time).Abs(); apart < nearest && !paired[i] && same(known[i], e) {
+				match, nearest = i, apart
 			}
 		}
 		if paired[match] = true; match < 0 {

@@ -46,9 +46,12 @@ func OpenFile(path string) (*Recording, error) {
 	defer f.Close()
 	// It is read whole, as a pipe cannot seek.
 	const most = 1 << 30
-	data, err := io.ReadAll(io.LimitReader(f, most))
+	data, err := io.ReadAll(io.LimitReader(f, most+1))
 	if err != nil {
 		return nil, err
+	}
+	if len(data) > most {
+		return nil, fmt.Errorf("%s is over 1 GiB: cut it with split, as each part can be played", path)
 	}
 	if _, err := history.Measure(bytes.NewReader(data)); err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
