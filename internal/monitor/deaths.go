@@ -115,7 +115,8 @@ func (s *server) moment() moment {
 }
 
 func (h *host) applyDeath(s sample.Sample) (urgent bool) {
-	r := h.record(s.Server)
+	// Servers that were never watched are told apart by what they ran in. No key has a line break.
+	r := h.record(cmp.Or(s.Server, s.Death.Container+"\n"+s.Death.Unit))
 	if srv := h.server(s.Server); srv != nil {
 		r.name = srv.found.Name
 	}

@@ -128,6 +128,9 @@ func TestHugeBinaryLog(t *testing.T) {
 
 // BenchmarkUnrelatedContainers compares two llmtops at once: one with a daemon of 50 other containers, and one with no daemon.
 func BenchmarkUnrelatedContainers(b *testing.B) {
+	if !lab.Isolated(b) {
+		return
+	}
 	d := lab.StartDocker(b)
 	server := lab.StartLlama(b, lab.Options{})
 	for i := range 50 {

@@ -122,7 +122,7 @@ func (q *Inquest) find(a sample.Account, past bool) *Case {
 	var best *Case
 	var nearest time.Duration
 	for _, c := range q.cases {
-		if c.repeats(a) {
+		if c.repeats(a, past) {
 			return c
 		}
 		if gap := c.gap(a); c.accepts(a, gap, past) && (best == nil || gap <= nearest) {
@@ -133,9 +133,10 @@ func (q *Inquest) find(a sample.Account, past bool) *Case {
 }
 
 // repeats reports whether a witness is saying again what it said.
-func (c *Case) repeats(a sample.Account) bool {
+func (c *Case) repeats(a sample.Account, past bool) bool {
 	if a.By == sample.ContainerState { // the flag stays up from any kill in the run
-		return c.Cause() == Memory && c.gap(a) < slack
+		_, logged := c.by(sample.KernelLog)
+		return c.Cause() == Memory && (c.gap(a) < slack || past && logged && c.gap(a) < pastSlack)
 	}
 	said, ok := c.by(a.By)
 	if !ok {
@@ -163,7 +164,7 @@ func (c *Case) accepts(a sample.Account, gap time.Duration, past bool) bool {
 		return false
 	}
 	exit, ended := c.by(sample.ContainerExit)
-	if _, logged := c.by(sample.KernelLog); past && logged && a.By != sample.GPULog && a.By != sample.CgroupCount && gap < pastSlack {
+	if _, logged := c.by(sample.KernelLog); past && logged && rank(a) == 1 && gap < pastSlack {
 		return a.By != sample.ContainerExit || a.ExitCode == killedCode
 	}
 	switch a.By {

@@ -59,6 +59,8 @@ func TestOneEventForEachDeath(t *testing.T) {
 		{"earlyoom's two signals", false, []batch{{{By: sample.Earlyoom, At: at(0), PID: 9}, {By: sample.Earlyoom, At: at(9000), PID: 9}}}, []Cause{Memory}},
 		{"past: the kernel's clock is off", true, []batch{{kernel(-40_000, 7), said(oom, 0), exit(90, 137), span(sample.ContainerState, -900, 90)}}, []Cause{Memory}},
 		{"past: the count knows of more", true, []batch{{kernel(0, 7), span(sample.CgroupCount, -hour, hour), span(sample.CgroupCount, -hour, hour), span(sample.ContainerState, -hour, hour)}}, []Cause{Memory, Memory}},
+		{"past: the kernel's clock is off, and only a flag is left", true, []batch{{kernel(40_000, 7), said(sample.ContainerState, 0)}}, []Cause{Memory}},
+		{"past: two killers", true, []batch{{kernel(0, 7), said(sample.Oomd, 60_000)}}, []Cause{Memory, Memory}},
 		{"past: crashes are no news", true, []batch{{exit(0, 1)}}, nil},
 		{"a witness of a later release", false, []batch{{said("new", 0)}}, nil},
 	} {

@@ -103,3 +103,20 @@ func TestNames(t *testing.T) {
 		t.Errorf("a user's manager is the unit %q", name)
 	}
 }
+
+func FuzzGroup(f *testing.F) {
+	f.Add("0::/a/libpod-"+id+".scope/b", "active_anon 1\ninactive_file")
+	f.Add("4:memory:docker//"+id, "total_inactive_file 99\n")
+	f.Fuzz(func(t *testing.T, membership, stat string) {
+		root := t.TempDir()
+		if err := txtar.Write(&txtar.Archive{Files: []txtar.File{{Name: "proc/1/cgroup", Data: []byte(membership)}}}, root); err != nil {
+			t.Fatal(err)
+		}
+		if _, ok := New(root).Of(1).Container().Limit(); ok {
+			t.Error("a limit with no cgroup mounted")
+		}
+		if m := Split(50, func(key string) (int64, bool) { return field([]byte(stat), key) }); m.Used < 0 || m.Used > 50 {
+			t.Errorf("%d bytes used of 50", m.Used)
+		}
+	})
+}

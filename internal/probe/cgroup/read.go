@@ -165,7 +165,7 @@ func read(dir, name string, buf []byte) []byte {
 
 func number(text []byte) (int64, bool) {
 	n, err := strconv.ParseInt(string(bytes.TrimSpace(text)), 10, 64)
-	return n, err == nil
+	return n, err == nil && n >= 0
 }
 
 func field(text []byte, key string) (int64, bool) {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"llmtop/internal/probe/logs"
 )
 
 func write(t *testing.T, path, text string) {
@@ -73,4 +75,16 @@ func TestFramesOfTwoStreamsAndOfAnySize(t *testing.T) {
 	if want := []string{"err", "out", "cut"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
+}
+
+func FuzzUnframe(f *testing.F) {
+	f.Add(frame(2, 4, "err\n"), false)
+	f.Add(bytes.Repeat([]byte{0xff}, 5000), true)
+	f.Fuzz(func(t *testing.T, stream []byte, raw bool) {
+		_ = unframe(bytes.NewReader(stream), raw, func(line string) {
+			if len(line) > logs.MaxLine || strings.Contains(line, "\n") {
+				t.Errorf("got %q", line)
+			}
+		})
+	})
 }

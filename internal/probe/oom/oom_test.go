@@ -76,3 +76,18 @@ func TestKillersInUserSpace(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParser(f *testing.F) {
+	f.Add("memory: usage 1kB, limit 99999999999999999999kB\noom-kill:,task_memcg=,task=\nOut of memory: Killed process 1 () anon-rss:1kB")
+	f.Add("Marked / for killing due to \nsending SIGTERM to process 2 \"\": VmRSS 9223372036854775807 MiB")
+	f.Fuzz(func(t *testing.T, log string) {
+		var p Parser
+		for line := range strings.SplitSeq(log, "\n") {
+			for _, from := range []string{Kernel, Oomd, Earlyoom} {
+				if k, _ := p.Line(time.Time{}, from, line); len(k.Lines) > 5 || k.PID < 0 || k.LimitBytes < 0 || k.AnonymousBytes < 0 {
+					t.Errorf("got %+v", k)
+				}
+			}
+		}
+	})
+}

@@ -118,5 +118,5 @@ func (p *Parser) kernel(at time.Time, text string) (Kill, bool) {
 
 func integer(digits string) int64 {
 	n, _ := strconv.ParseInt(digits, 10, 64) // the patterns let only digits through
-	return n
+	return min(n, 1<<42)
 }

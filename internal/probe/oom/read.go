@@ -79,7 +79,8 @@ func (r *Ring) Read() []Kill {
 		if len(fields) < 3 || len(fields[0]) != 1 || fields[0] > "7" {
 			return
 		}
-		at := booted.Add(time.Duration(integer(fields[2])) * time.Microsecond)
+		micros, _ := strconv.ParseInt(fields[2], 10, 64) // the kernel writes a number there
+		at := booted.Add(time.Duration(micros) * time.Microsecond)
 		if kill, ok := r.parser.Line(at, Kernel, text); ok {
 			kills = append(kills, kill)
 		}
