@@ -1,7 +1,6 @@
 package containers
 
 import (
-	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"llmtop/internal/monitor"
-	"llmtop/internal/probe"
 	"llmtop/test/lab"
 )
 
@@ -124,30 +122,4 @@ func TestHugeBinaryLog(t *testing.T) {
 			t.Errorf("the tail holds %q", line)
 		}
 	}
-}
-
-// BenchmarkUnrelatedContainers compares two llmtops at once: one with a daemon of 50 other containers, and one with no daemon.
-func BenchmarkUnrelatedContainers(b *testing.B) {
-	if !lab.Isolated(b) {
-		return
-	}
-	d := lab.StartDocker(b)
-	server := lab.StartLlama(b, lab.Options{})
-	for i := range 50 {
-		d.Run(b, fmt.Sprint("other", i), []string{"--network", "none"}, "/bin/busybox", "sleep", "3600")
-	}
-	with, without := root.user(b, d).Watch(b), lab.NewUser(b).Watch(b)
-	for _, w := range []*lab.Watch{with, without} {
-		w.UntilServer(b, "the server", func(s monitor.Server) bool { return *s.URL == server.URL })
-	}
-	cpu := func(w *lab.Watch) float64 { used, _ := probe.CPUTime(w.PID); return used.Seconds() }
-	resident := func(w *lab.Watch) float64 { use, _ := probe.ReadUse(w.PID); return float64(use.Resident) / mib }
-	a, c := cpu(with), cpu(without)
-	for b.Loop() {
-		with.Next(b)
-	}
-	b.ReportMetric((cpu(with)-a)/(cpu(without)-c), "cpu-ratio")
-	b.ReportMetric(100*(cpu(with)-a)/b.Elapsed().Seconds(), "cpu-%")
-	b.ReportMetric(resident(with), "MiB")
-	b.ReportMetric(resident(without), "MiB-without")
 }
