@@ -3,6 +3,7 @@ package collect
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -209,8 +210,7 @@ func (f *finder) containerSite(c *fleet.Container) site {
 	}
 	port := cmp.Or(c.Launch.Port, c.Launch.DefaultPort)
 	if _, ok := c.Published[port]; !ok && !c.HostNetwork && len(c.Published) == 1 {
-		for port = range c.Published {
-		}
+		port = slices.Collect(maps.Keys(c.Published))[0]
 	}
 	switch s.endpoint.URL = publishedURL(c, &program{launch: c.Launch}, port); {
 	case s.endpoint.URL != "":

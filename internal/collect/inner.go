@@ -118,6 +118,23 @@ func (t *traffic) read() sample.Activity {
 	return sample.Activity{Estimated: true, Generated: new(t.total), Running: new(min(tokens, 1))}
 }
 
+// tieContainer gives a model the flags of its container's command line, and remembers its file's name.
+func (p *poller) tieContainer(m *sample.Model, several bool) {
+	if c := p.site.container; c != nil && c.Engine != nil && !several {
+		m.Settings = &c.Launch.Settings
+	}
+	if m.File != "" && p.site.endpoint.URL != "" {
+		p.server.names.learn(m.File, m.Name)
+	}
+}
+
+// onlyLogTells holds for a lone model only: a log does not say which one a line is about.
+func (p *poller) onlyLogTells(status sample.Status, m sample.Model) bool {
+	at := p.site
+	hidden := status.Several && at.main == nil || !status.Several && at.endpoint.URL == ""
+	return hidden && at.container != nil && len(status.Models) == 1 && m.Health == sample.Ready && !m.Metered && at.container.Log.TellsTokens()
+}
+
 // logMeter reads a model's speed from its container's log, where no process can be read for it.
 func (p *poller) logMeter(model *sample.Model) *meter {
 	m := p.meters[model.Name]

@@ -26,23 +26,15 @@ func (p *poller) tie(status sample.Status) sample.Status {
 		if status.Several {
 			runner = p.site.workerFor(*m, status.Models)
 		}
+		p.tieContainer(m, status.Several)
 		if runner != nil {
 			m.Settings = settingsOf(runner, main)
 			if dir := probe.Dir(runner.PID); m.File != "" && !filepath.IsAbs(m.File) && dir != "" {
 				m.File = filepath.Join(dir, m.File)
 			}
 		}
-		if c := p.site.container; c != nil && main == nil && c.Engine != nil && !status.Several {
-			m.Settings = &c.Launch.Settings
-		}
-		if m.File != "" && p.site.endpoint.URL != "" {
-			p.server.names.learn(m.File, m.Name)
-		}
-		// A log does not say which model a line is about.
-		logged := p.site.container != nil && len(status.Models) == 1 && m.Health == sample.Ready && !m.Metered &&
-			(status.Several && main == nil || !status.Several && p.site.endpoint.URL == "")
 		switch {
-		case logged && p.site.container.Log.TellsTokens():
+		case p.onlyLogTells(status, *m):
 			meters[m.Name] = p.logMeter(m)
 		case m.Metered:
 			meters[m.Name] = p.serverMeter(*m, runner)

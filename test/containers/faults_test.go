@@ -17,7 +17,7 @@ import (
 )
 
 func TestDoctorNamesTheFix(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	server := lab.StartLlama(t, lab.Options{})
@@ -49,7 +49,7 @@ func TestDoctorNamesTheFix(t *testing.T) {
 
 // llmtop reaches the daemon through a relay, which checks each request and can be cut.
 func TestOnlyReadsAndCatchesUp(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -106,7 +106,7 @@ func TestOnlyReadsAndCatchesUp(t *testing.T) {
 }
 
 func TestHugeBinaryLog(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)

@@ -20,7 +20,7 @@ func dockerStats(t *testing.T, d *lab.Docker, name string) int64 {
 }
 
 func TestEachServerIsOneRowWithDockersFigures(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -57,7 +57,7 @@ func TestEachServerIsOneRowWithDockersFigures(t *testing.T) {
 }
 
 func TestFollowedOverStopsAndRecreation(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -155,7 +155,7 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 
 // With no network at all, not even Ollama's own port can be reached.
 func TestOllamaWithNoNetwork(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -188,7 +188,7 @@ func TestOllamaWithNoNetwork(t *testing.T) {
 }
 
 func TestLimitOfTheContainerThatLlmtopIsIn(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -201,7 +201,7 @@ func TestLimitOfTheContainerThatLlmtopIsIn(t *testing.T) {
 }
 
 func TestPodman(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartPodman(t)

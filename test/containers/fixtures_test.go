@@ -32,6 +32,7 @@ func mount(t *testing.T, args ...string) {
 }
 
 func TestBareProcessKilled(t *testing.T) {
+	t.Parallel()
 	journal := func(from, text string) string {
 		message, _ := json.Marshal(text)
 		return fmt.Sprintf(`{"__REALTIME_TIMESTAMP":"%d","SYSLOG_IDENTIFIER":%q,"MESSAGE":%s}`+"\n", time.Now().UnixMicro(), from, message)
@@ -110,8 +111,49 @@ alloc_tensor_range: failed to allocate CUDA0 buffer of size 9663676416
 llama_init_from_model: failed to initialize the context: failed to allocate buffer for kv cache
 `
 
+// The unit's cgroup v2 files and its journal are fixtures.
+func TestUnitsLimitJournalAndEarlierKill(t *testing.T) {
+	if t.Parallel(); !lab.Isolated(t) {
+		return
+	}
+	u := lab.NewUserAs(t, stranger)
+	server := lab.StartLlama(t, lab.Options{})
+	dir := lab.TempDir(t, 0)
+	appendTo(t, dir+"/cgroup", "0::/system.slice/llama-server.service\n")
+	mount(t, "--bind", dir+"/cgroup", fmt.Sprintf("/proc/%d/cgroup", server.PID))
+	mount(t, "-t", "tmpfs", "tmpfs", "/sys/fs/cgroup")
+	for _, tree := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
+		group := tree + "/system.slice/llama-server.service/"
+		lab.Check(t, os.MkdirAll(group, 0o755))
+		for name, text := range map[string]string{"max": "2147483648", "current": "5000", "stat": "active_anon 4000", "events": "oom 3\noom_kill 1"} {
+			appendTo(t, group+"memory."+name, text+"\n")
+		}
+	}
+	entry := func(text string) string {
+		return fmt.Sprintf(`{"__REALTIME_TIMESTAMP":"%d","MESSAGE":%q}`+"\n", time.Now().UnixMicro(), text)
+	}
+	appendTo(t, dir+"/journal", entry("main: model loaded"))
+	lab.Check(t, os.WriteFile(dir+"/journalctl", []byte(`#!/bin/sh
+case "$*" in
+*--unit=llama-server.service*--follow*) exec tail -f `+dir+`/journal ;;
+*--unit=llama-server.service*) cat `+dir+`/journal ;;
+esac`), 0o755))
+	u.Env = append(u.Env, "PATH="+dir+":"+os.Getenv("PATH"))
+	w := u.Watch(t, server.URL)
+	if s := w.UntilState(t, monitor.Idle); s.MemoryLimitBytes == nil || *s.MemoryLimitBytes != 2<<30 {
+		t.Errorf("got %+v", s)
+	}
+	if e := w.UntilEvent(t, monitor.OOMKill); !strings.Contains(*e.Advice, "systemctl set-property llama-server.service") {
+		t.Errorf("got %+v", e)
+	}
+	appendTo(t, dir+"/journal", entry("CUDA error: out of memory"))
+	if e := w.UntilEvent(t, monitor.GPUOOM); e.ServerID == nil {
+		t.Errorf("got %+v", e)
+	}
+}
+
 func TestGPUOutOfMemoryInALog(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	server := lab.StartLlama(t, lab.Options{Args: []string{"-ngl", "99", "-c", "4096", "-np", "2"}})

@@ -253,7 +253,7 @@ func (d *dossier) claim(g *gathering, k oom.Kill, a sample.Account, isServer boo
 		}
 	}
 	// A runner can die before it was ever seen.
-	if !(inside && (d.Owns || isServer) || beside && (d.Owns || isServer && d.Several && k.At.After(d.Since))) {
+	if its := inside && (d.Owns || isServer) || beside && (d.Owns || isServer && d.Several && k.At.After(d.Since)); !its {
 		return a, false
 	}
 	if k.At.After(d.Since) {

@@ -74,6 +74,7 @@ func (t *tail) run(ctx context.Context, c *Container) {
 // catchUp waits until the lines from before we began have come, which nothing marks but a silence.
 func (t *tail) catchUp(ctx context.Context) {
 	const silence = 80 * time.Millisecond
-	for time.Since(time.Unix(0, t.heard.Load())) < silence && pause(ctx, silence/4) {
+	for time.Since(time.Unix(0, t.heard.Load())) < silence && ctx.Err() == nil {
+		pause(ctx, silence/4)
 	}
 }

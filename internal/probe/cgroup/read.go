@@ -158,7 +158,7 @@ func read(dir, name string, buf []byte) []byte {
 	if err != nil {
 		return nil
 	}
-	defer syscall.Close(fd) //nolint:errcheck // nothing was written
+	defer syscall.Close(fd)
 	n, _ := syscall.Read(fd, buf)
 	return buf[:max(n, 0)]
 }

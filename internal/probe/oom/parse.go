@@ -100,7 +100,7 @@ func (p *Parser) kernel(at time.Time, text string) (Kill, bool) {
 			return Kill{}, false
 		}
 		done := *k
-		done.At, done.By, done.Lines = at, Kernel, append(k.Lines, text)
+		done.At, done.By, done.Lines = at, Kernel, append(done.Lines, text)
 		done.PID, done.Name, done.AnonymousBytes = int(integer(m[1])), m[2], integer(m[3])<<10
 		if done.LimitCgroup == "" && strings.HasPrefix(text, "Memory cgroup") {
 			done.LimitCgroup = "?"
