@@ -83,7 +83,7 @@ func (f *finder) withContainers(local []site) []site {
 			sites = append(sites, s)
 			continue
 		}
-		if s.container == nil && f.awaitsName(s.main) {
+		if s.container == nil && (f.awaitsName(s.main) || awaitsPort(s)) {
 			f.settled = false
 			continue
 		}
@@ -128,10 +128,20 @@ func (f *finder) awaitsName(p *program) bool {
 		}
 	default:
 	}
+	return p.known() < namingTime
+}
+
+// awaitsPort holds for a server on our network that is about to listen, and will then go by its port.
+func awaitsPort(s site) bool {
+	return s.endpoint.URL == "" && probe.SameNetwork(s.main.PID) && s.main.known() < 3*namingTime
+}
+
+// known is how long ago this was first asked.
+func (p *program) known() time.Duration {
 	if p.noticed.IsZero() {
 		p.noticed = time.Now()
 	}
-	return time.Since(p.noticed) < namingTime
+	return time.Since(p.noticed)
 }
 
 // reach finds a way to a server in another network: a published port, the bridge, or its namespace.

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
-	"os"
 	"path"
-	"strconv"
 	"sync"
 
 	"llmtop/internal/collect/logbook"
@@ -181,49 +178,4 @@ func (p *poller) inferStatus(ctx context.Context) sample.Status {
 		status.Models = []sample.Model{{Name: launch.Model, Health: status.Health}}
 	}
 	return status
-}
-
-// names remembers which model each of a server's files holds.
-type names struct {
-	mu    sync.Mutex
-	known map[string]string
-}
-
-func (n *names) learn(file, name string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.known == nil || len(n.known) > 4*engines.MaxModels {
-		n.known = map[string]string{}
-	}
-	n.known[file] = name
-}
-
-// of looks a file up in the engine's catalogue, once, unless the server has named it.
-func (n *names) of(ctx context.Context, at site, file string) string {
-	n.mu.Lock()
-	name, ok := n.known[file]
-	n.mu.Unlock()
-	engine, can := at.engine().(engines.Cataloguer)
-	if ok || !can || engine.Catalogue(file) == "" {
-		return name
-	}
-	dir := engine.Catalogue(file)
-	try := func(path string, content []byte) { name = cmp.Or(name, engine.NameIn(path, content, file)) }
-	if at.main != nil {
-		files := os.DirFS("/proc/" + strconv.Itoa(at.main.PID) + "/root" + dir)
-		paths, _ := fs.Glob(files, "*/*/*/*") // another user's are closed to us
-		for _, path := range paths {
-			if info, err := fs.Stat(files, path); err == nil && info.Mode().IsRegular() && info.Size() < 64<<10 {
-				content, _ := fs.ReadFile(files, path)
-				try(path, content)
-			}
-		}
-	}
-	if c := at.container; name == "" && c != nil {
-		_ = c.Daemon.Files(ctx, c.ID, dir, try) // the name then stays unknown
-	}
-	if ctx.Err() == nil {
-		n.learn(file, name)
-	}
-	return name
 }

@@ -71,6 +71,11 @@ func (w *witnesses) brief(ctx context.Context, servers []*server) {
 	for i, s := range servers {
 		subjects[i] = s.subject()
 		subjects[i].Log = w.logOf(ctx, s)
+		if log := subjects[i].Log; log != nil && s.site.container != nil {
+			if load := log.LastLoad(); load.Worker && load.Done.IsZero() {
+				s.names.seek(ctx, s.site, load.File)
+			}
+		}
 		loose = slices.DeleteFunc(loose, func(b *logbook.Book) bool { return b == subjects[i].Log })
 	}
 	// A log that was named, and is no process's output, can only be that of the one server.

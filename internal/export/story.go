@@ -2,6 +2,7 @@ package export
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +17,7 @@ func Story(e monitor.Event) string {
 	field := func(name string, lines ...string) {
 		for _, line := range lines {
 			if line != "" {
-				fmt.Fprintf(&b, "    %-10s%s\n", name, strings.TrimSpace(line))
+				fmt.Fprintf(&b, "    %-12s%s\n", name, strings.TrimSpace(line))
 				name = ""
 			}
 		}
@@ -26,7 +27,7 @@ func Story(e monitor.Event) string {
 		return b.String()
 	}
 	field("victim", p.Victim)
-	field("sure", string(e.Confidence))
+	field("confidence", string(e.Confidence))
 	if p.Earliest != nil {
 		field("when", "after "+p.Earliest.Local().Format(time.DateTime))
 	}
@@ -41,7 +42,10 @@ func Story(e monitor.Event) string {
 		field("restarts", fmt.Sprint(*p.Restarts))
 	}
 	field("flags", strings.Join(p.Flags, " "))
-	field("evidence", e.Evidence...)
+	field("evidence", slices.DeleteFunc(slices.Clone(e.Evidence), func(line string) bool {
+		_, said, _ := strings.Cut(line, ": ")
+		return slices.Contains(p.KernelLines, said)
+	})...)
 	field("kernel", p.KernelLines...)
 	field("log", p.LogTail...)
 	if e.Advice != nil {

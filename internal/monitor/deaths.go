@@ -31,6 +31,9 @@ type record struct {
 	// lost are the runners that went without a word.
 	lost []Event
 	risk risk
+	// ending is why the server last died, at ended; empty once it is back.
+	ending string
+	ended  time.Time
 }
 
 // moment is what a server was doing at the end of a round.
@@ -60,7 +63,7 @@ func (h *host) record(key string) *record {
 func (h *host) restartDeaths() {
 	for _, r := range h.deaths.records {
 		r.inquest.Reopen()
-		r.moments, r.lost, r.risk = nil, nil, risk{}
+		r.moments, r.lost, r.risk, r.ending = nil, nil, risk{}, ""
 	}
 }
 
@@ -78,6 +81,9 @@ func (h *host) closeDeaths() {
 			old = len(r.moments)
 		}
 		r.moments = append(slices.Delete(r.moments, 0, old), s.moment())
+		if s.status.Health != sample.Down && h.wall.Sub(r.ended) > witnessTime {
+			r.ending = ""
+		}
 		r.lost = slices.DeleteFunc(r.lost, func(e Event) bool {
 			due := h.wall.Sub(e.Time) >= witnessTime
 			if due && !r.inquest.Explains(e.Time) {
@@ -160,6 +166,9 @@ func (r *record) tell(c *inquest.Case, d sample.Death) Event {
 		}
 	}
 	report := c.Report(&d, p.ContextTokens)
+	if report.Fatal && !d.Past {
+		r.ending, r.ended = report.Message, d.At
+	}
 	p.Victim, p.KernelLines = report.Victim, report.KillerLines
 	if report.LimitBytes > 0 {
 		p.LimitBytes = &report.LimitBytes
@@ -230,7 +239,10 @@ func (r *record) recall(at time.Time, d *sample.Death, p *PostMortem) {
 	}
 }
 
-func (s *server) wentDown(problem string) { s.raise(WentDown, "", "is down: "+problem) }
+func (s *server) wentDown(problem string) { s.raise(WentDown, "", "is down: "+s.whyDown(problem)) }
+
+// whyDown prefers the cause of death to what a poll could tell.
+func (s *server) whyDown(problem string) string { return cmp.Or(s.host.record(s.key).ending, problem) }
 
 // runnerGone waits to see whether a witness knows better.
 func (s *server) runnerGone(m *model) {

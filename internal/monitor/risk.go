@@ -143,6 +143,9 @@ func timeLeft(d time.Duration) string {
 
 // describeRisk runs last on a server's first entry.
 func (s *server) describeRisk(e *Server) {
+	if s.status.Health == sample.Down {
+		e.Problem = text(s.whyDown(s.status.Problem))
+	}
 	r := &s.host.record(s.key).risk
 	if r.grew {
 		e.Notes = append(e.Notes, sample.Note{Code: "memory_growing", Message: "Its " + r.growing + "."})

@@ -150,6 +150,9 @@ func TestKillSeenWithNoRightsIsLikely(t *testing.T) {
 	if len(events) != 1 || !strings.Contains(events[0].Message, "200 MiB limit") || (events[0].Confidence == monitor.Likely) != strings.Contains(events[0].Message, "probably") {
 		t.Fatalf("got %+v", events)
 	}
+	if s := w.UntilState(t, monitor.Down); !strings.Contains(*s.Problem, "200 MiB limit") {
+		t.Errorf("its row says %q", *s.Problem)
+	}
 	t.Log(events[0].Message, events[0].Evidence)
 }
 

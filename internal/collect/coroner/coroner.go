@@ -234,7 +234,7 @@ func (c *Coroner) look() (suspect bool) {
 	c.mu.Unlock()
 	for _, s := range given {
 		if c.files[s.Key] == nil {
-			c.files[s.Key] = &file{}
+			c.files[s.Key] = c.takeOver(s, given)
 		}
 		suspect = c.files[s.Key].update(s, now) || suspect
 	}
@@ -262,6 +262,18 @@ func (c *Coroner) look() (suspect bool) {
 		c.calm = now
 	}
 	return suspect
+}
+
+// takeOver moves the file of a server that has changed its key, or opens a new one.
+func (c *Coroner) takeOver(s Subject, given []Subject) *file {
+	for key, f := range c.files {
+		same := len(s.Processes) > 0 && len(f.Processes) > 0 && s.Processes[0].PID == f.Processes[0].PID
+		if same && !slices.ContainsFunc(given, func(other Subject) bool { return other.Key == key && len(other.Processes) > 0 }) {
+			delete(c.files, key)
+			return f
+		}
+	}
+	return &file{}
 }
 
 // update reports whether a cgroup that is new to us has had kills.

@@ -36,11 +36,12 @@ type gathering struct {
 	*Coroner
 	now      time.Time
 	dossiers []*dossier
+	heard    map[uint64]bool
 }
 
 // gather asks every witness, and emits what they say. Kills are those already read from the journal.
 func (c *Coroner) gather(ctx context.Context, kills []oom.Kill) {
-	g := &gathering{Coroner: c, now: time.Now()}
+	g := &gathering{Coroner: c, now: time.Now(), heard: map[uint64]bool{}}
 	if g.now.Sub(c.risen) > claimTime {
 		c.unclaimed = 0
 	}
@@ -166,8 +167,11 @@ func (d *dossier) hearCgroup(g *gathering) {
 		if since.Before(g.calm) && !g.gathered.IsZero() && g.risen.After(g.gathered) {
 			since = g.calm
 		}
+		// Servers that share a unit share its count.
+		first := !g.heard[d.instance]
+		g.heard[d.instance] = g.heard[d.instance] || d.Owns
 		for range min(count-d.kills, maxCounted) {
-			if d.Owns {
+			if d.Owns && first {
 				d.accounts = append(d.accounts, sample.Account{By: sample.CgroupCount, Since: since, At: g.countedAt(since)})
 			}
 		}

@@ -50,6 +50,9 @@ func (f facts) advice(context *int64) string {
 		}
 	}
 	ram, known := f.cause == Memory, f.Settings != nil
+	// The kernel kills the largest process, which need not be the one that grew.
+	tip(ram && f.limit != "" && f.AnonymousBytes > 0 && f.AnonymousBytes < f.LimitBytes*2/3,
+		"It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.", Size(f.AnonymousBytes), Size(f.LimitBytes))
 	// Ollama's own runner has no flags, and no prompt cache.
 	if ram && !f.Loading && k.cacheRAM != "" && len(s.Flags) > 0 {
 		switch mib := s.CacheRAMMiB; {
@@ -79,17 +82,24 @@ func (f facts) advice(context *int64) string {
 		tip(true, "A smaller quant needs less, and so does a GPU that nothing else uses.")
 		return strings.Join(tips, " ")
 	}
-	switch limit := Size(f.LimitBytes); {
-	case f.limit != "" && f.Container != "":
-		tip(true, "Raise the container's limit of %s: docker update --memory SIZE --memory-swap SIZE %s.", limit, f.Container)
-	case f.limit != "" && f.Unit != "":
-		tip(true, "Raise the limit of %s: systemctl set-property %s MemoryMax=SIZE.", limit, f.Unit)
-	case f.limit != "":
-		tip(true, "Raise the memory limit of %s that it runs under.", limit)
-	case f.killer == sample.Oomd:
-		tip(true, "Use a smaller quant, or spare its unit with ManagedOOMPreference=omit.")
-	default:
-		tip(true, "Use a smaller quant, or free some RAM.")
+	return strings.Join(append(tips, f.moreRAM()), " ")
+}
+
+// moreRAM proposes twice the limit, since nothing tells how much more was wanted.
+func (f facts) moreRAM() string {
+	size := "SIZE"
+	if f.LimitBytes > 0 {
+		size = fmt.Sprint(2*f.LimitBytes>>20, "M")
 	}
-	return strings.Join(tips, " ")
+	switch {
+	case f.limit != "" && f.Container != "":
+		return fmt.Sprintf("Raise the container's limit, as in `docker update --memory %s --memory-swap %[1]s %s`.", size, f.Container)
+	case f.limit != "" && f.Unit != "":
+		return fmt.Sprintf("Raise the unit's limit, as in `systemctl set-property %s MemoryMax=%s`.", f.Unit, size)
+	case f.limit != "":
+		return "Raise the memory limit that it runs under."
+	case f.killer == sample.Oomd:
+		return "Use a smaller quant, or spare its unit with ManagedOOMPreference=omit."
+	}
+	return "Use a smaller quant, or free some RAM."
 }

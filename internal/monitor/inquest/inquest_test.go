@@ -123,7 +123,7 @@ func TestReports(t *testing.T) {
 			sample.Death{Engine: "ollama", Container: "ai", Limit: container, Loading: true, Settings: &sample.Settings{Context: new(int64(32768)), NoMmap: true},
 				Accounts: []sample.Account{{By: sample.CgroupCount, Worker: true}}},
 			"runner killed at the container's 8.0 GiB limit, loading 32k of context",
-			[]string{"use_mmap", "from 32768 tokens (num_ctx", "OLLAMA_KV_CACHE_TYPE", "docker update --memory SIZE --memory-swap SIZE ai"}, []string{"prompt cache", "at once"},
+			[]string{"use_mmap", "from 32768 tokens (num_ctx", "OLLAMA_KV_CACHE_TYPE", "docker update --memory 16384M --memory-swap 16384M ai`"}, []string{"prompt cache", "at once"},
 		},
 		{
 			sample.Death{Engine: "llama-server", Limit: container, Container: "ai", Settings: &sample.Settings{Flags: []string{"-np", "4"}, Parallel: new(int64(4)), CacheTypeK: "q8_0"},
@@ -140,6 +140,11 @@ func TestReports(t *testing.T) {
 		{
 			sample.Death{Engine: "llama-server", Settings: &sample.Settings{GPULayers: new(int64(99)), NoMmap: true}, Accounts: []sample.Account{{By: sample.GPULog}}},
 			"ran out of GPU memory", []string{"fewer than 99 layers"}, []string{"mmap", "RAM"},
+		},
+		{sample.Death{Container: "ai", Accounts: []sample.Account{kernel(0, 7)}}, "killed at the container's memory limit", []string{"docker update"}, []string{"free some"}},
+		{
+			sample.Death{Accounts: []sample.Account{{By: sample.KernelLog, LimitBytes: 250 << 20, AnonymousBytes: 100 << 20}}},
+			"killed at the cgroup's 250 MiB limit", []string{"only 100 MiB of the 250 MiB"}, nil,
 		},
 		{sample.Death{Accounts: []sample.Account{{By: sample.Oomd}}}, "killed by systemd-oomd as memory ran short", []string{"ManagedOOMPreference"}, []string{"()"}},
 		{sample.Death{Accounts: []sample.Account{exit(0, 139)}}, "crashed (segmentation fault)", nil, []string{"."}},

@@ -19,6 +19,8 @@ type Report struct {
 	// LimitBytes is zero for none.
 	LimitBytes int64
 	Advice     string
+	// Fatal is set when the server itself died.
+	Fatal bool
 }
 
 // facts are what a case's witnesses say together.
@@ -57,9 +59,10 @@ func (c *Case) Report(d *sample.Death, context *int64) Report {
 	if d.Settings != nil && d.Settings.Context != nil && *d.Settings.Context > 0 {
 		context = d.Settings.Context
 	}
+	r.Fatal = !f.Worker && !f.Bystander
 	r.Message, r.Advice = f.message(c.Certain(), context), f.advice(context)
 	if _, vague := c.Earliest(); vague {
-		r.Message += ", at some time before this"
+		r.Message += " (exact time unknown)"
 	}
 	return r
 }
@@ -87,8 +90,12 @@ func (c *Case) facts(d *sample.Death) facts {
 	if d.Limit != nil && (f.LimitBytes == 0 || f.LimitBytes == d.Limit.Bytes) {
 		f.LimitBytes, of = d.Limit.Bytes, d.Limit.Of
 	}
-	if f.LimitBytes > 0 && !f.HostFull && f.killer == "" {
+	switch _, logged := c.by(sample.KernelLog); {
+	case f.HostFull || f.killer != "":
+	case f.LimitBytes > 0:
 		f.limit = "the " + of + "'s " + Size(f.LimitBytes) + " limit"
+	case logged:
+		f.limit = "the " + of + "'s memory limit"
 	}
 	return f
 }

@@ -1,0 +1,95 @@
+package collect
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"os"
+	"strconv"
+	"sync"
+
+	"llmtop/internal/engines"
+)
+
+// names remembers which model each of a server's files holds.
+type names struct {
+	mu    sync.Mutex
+	known map[string]*naming
+}
+
+// naming has its name once done is closed; empty if there is none to be had.
+type naming struct {
+	name string
+	done chan struct{}
+}
+
+func (n *names) put(file string, found *naming) {
+	if n.known == nil || len(n.known) > 4*engines.MaxModels {
+		n.known = map[string]*naming{}
+	}
+	n.known[file] = found
+}
+
+// learn takes the server's own word.
+func (n *names) learn(file, name string) {
+	found := &naming{name, make(chan struct{})}
+	close(found.done)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.put(file, found)
+}
+
+// seek starts to look a file up, once. A daemon can take longer over it than a post-mortem may wait.
+func (n *names) seek(ctx context.Context, at site, file string) *naming {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	found := n.known[file]
+	if found == nil {
+		found = &naming{done: make(chan struct{})}
+		n.put(file, found)
+		go func() {
+			defer close(found.done)
+			found.name = lookUp(context.WithoutCancel(ctx), at, file)
+		}()
+	}
+	return found
+}
+
+// of waits for a file's name until ctx ends.
+func (n *names) of(ctx context.Context, at site, file string) string {
+	found := n.seek(ctx, at, file)
+	select {
+	case <-found.done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-found.done:
+		return found.name
+	default:
+		return ""
+	}
+}
+
+// lookUp reads the engine's catalogue: from the server's files if they are open to us, or else through its daemon.
+func lookUp(ctx context.Context, at site, file string) (name string) {
+	engine, can := at.engine().(engines.Cataloguer)
+	if !can || engine.Catalogue(file) == "" {
+		return ""
+	}
+	dir := engine.Catalogue(file)
+	try := func(path string, content []byte) { name = cmp.Or(name, engine.NameIn(path, content, file)) }
+	if at.main != nil {
+		files := os.DirFS("/proc/" + strconv.Itoa(at.main.PID) + "/root" + dir)
+		paths, _ := fs.Glob(files, "*/*/*/*") // another user's are closed to us
+		for _, path := range paths {
+			if info, err := fs.Stat(files, path); err == nil && info.Mode().IsRegular() && info.Size() < 64<<10 {
+				content, _ := fs.ReadFile(files, path)
+				try(path, content)
+			}
+		}
+	}
+	if c := at.container; name == "" && c != nil {
+		_ = c.Daemon.Files(ctx, c.ID, dir, try) // the name then stays unknown
+	}
+	return name
+}
