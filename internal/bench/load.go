@@ -196,9 +196,9 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 	}
 	var flying sync.WaitGroup
 	defer flying.Wait()
-	seats, random, due := make(chan struct{}, MaxConcurrency), rand.New(rand.NewPCG(r.seed(), 1)), began
+	seats, next := make(chan struct{}, MaxConcurrency), r.schedule()
 	for range count {
-		due = due.Add(time.Duration(random.ExpFloat64() / r.Rate * float64(time.Second)))
+		due := began.Add(next())
 		if !pause(starting, time.Until(due)) {
 			return
 		}
@@ -207,12 +207,20 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 		case <-starting.Done():
 			return
 		}
-		due := due
 		flying.Go(func() {
 			defer func() { <-seats }()
 			late := time.Since(due)
 			backdate(one(), late)
 		})
+	}
+}
+
+// schedule gives the times of Poisson arrivals, from the start.
+func (l Load) schedule() func() time.Duration {
+	random, seconds := rand.New(rand.NewPCG(l.seed(), 1)), 0.0
+	return func() time.Duration {
+		seconds += random.ExpFloat64() / l.Rate
+		return time.Duration(seconds * float64(time.Second))
 	}
 }
 

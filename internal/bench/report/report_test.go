@@ -1,0 +1,138 @@
+package report
+
+import (
+	"bytes"
+	"encoding/csv"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"llmtop/internal/bench/compare"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/store"
+)
+
+var samples = []string{"../store/testdata/schema-1.json", "testdata/load.json", "testdata/launch.json"}
+
+func open(t testing.TB, path string) record.Run {
+	run, err := store.At("").Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return run
+}
+
+func render(t testing.TB, run record.Run, format Format, width int) string {
+	var out strings.Builder
+	if err := Run(&out, run, format, width); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestEveryFormatHasTheRunsFigures(t *testing.T) {
+	run := open(t, samples[0])
+	run.Steps[1].Summary.ThroughputTokS = new(4321.25)
+	for format, want := range map[Format]string{
+		"text": "2 users  4321  ███", "markdown": ", 4321.25]", "html": "<title>2 users: 4321</title>", "csv": ",4321.25,", "json": ":4321.25,", "status": "peak 4321 tok/s",
+	} {
+		if got := render(t, run, format, 100); !strings.Contains(got, want) {
+			t.Errorf("%s lacks %q:\n%s", format, want, got)
+		}
+	}
+}
+
+func TestALoadReportHasItsTotalsSeriesAndObjectives(t *testing.T) {
+	got := render(t, open(t, samples[1]), "text", 100)
+	for _, want := range []string{"0 stopped by themselves, 31 cut at 64 tokens", "2499 in prompts", "1984 generated", "time between tokens", "Requests queued", "MISSED", "branch=main"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in\n%s", want, got)
+		}
+	}
+}
+
+func TestTextFitsItsWidthAndLosesNoColumn(t *testing.T) {
+	for _, path := range samples {
+		run := open(t, path)
+		for i := range run.Setups {
+			run.Setups[i].Command, run.Setups[i].LogTail = "", nil // these are never broken
+		}
+		for _, width := range []int{40, 61, 80, 200} {
+			got := render(t, run, "text", width)
+			for line := range strings.Lines(got) {
+				if ansi.StringWidth(line) > width {
+					t.Errorf("%s at %d: %q", path, width, line)
+				}
+			}
+			if !strings.Contains(got, "requests\n") && !strings.Contains(got, "requests  ") {
+				t.Errorf("%s at %d lost a column:\n%s", path, width, got)
+			}
+		}
+	}
+}
+
+func TestOutsideTextStaysText(t *testing.T) {
+	const name = "=1|<b>[a](x)`\"%%{x}@me"
+	run := open(t, samples[2])
+	for i := range run.Setups {
+		run.Setups[i].Variant += name
+		run.Setups[i].LogTail = []string{"```", "</pre><b>"}
+	}
+	for i := range run.Steps {
+		run.Steps[i].Variant += name
+		run.Steps[i].Model = name
+	}
+	for i := range run.Ranking {
+		run.Ranking[i].Variant += name
+	}
+	run.Labels, run.Error = map[string]string{name: name}, new(strings.Repeat("é", 300))
+	if got := render(t, run, "html", 0); strings.Contains(got, "<b>") || !strings.Contains(got, "&lt;b&gt;") {
+		t.Errorf("HTML:\n%s", got)
+	}
+	markdown := render(t, run, "markdown", 0)
+	prose := regexp.MustCompile("(?s)````text.*?````|```(mermaid|text).*?```").ReplaceAllString(markdown, "")
+	if regexp.MustCompile("<b>|[^\\\\]\\[a|1\\||@me|[^\\\\]`").MatchString(prose) {
+		t.Errorf("Markdown:\n%s", prose)
+	}
+	for _, axis := range regexp.MustCompile(`x-axis .*`).FindAllString(markdown, -1) {
+		if !regexp.MustCompile(`^x-axis \[("[^"%<{\[]*"(, )?)+\]$`).MatchString(axis) {
+			t.Errorf("Mermaid: %s", axis)
+		}
+	}
+	rows, err := csv.NewReader(strings.NewReader(render(t, run, "csv", 0))).ReadAll()
+	if err != nil || rows[1][slices.Index(rows[0], "model")] != "'"+name || rows[1][slices.Index(rows[0], "peak_gpu_memory_bytes")] != "" {
+		t.Errorf("CSV: %q, %v", rows, err)
+	}
+	if line := render(t, run, "status", 0); utf8.RuneCountInString(line) != 141 || strings.Count(line, "\n") != 1 {
+		t.Errorf("status: %q", line)
+	}
+}
+
+func FuzzAnyRunThatOpensCanBeReported(f *testing.F) {
+	for _, path := range samples {
+		data, _ := os.ReadFile(path)
+		f.Add(data, 80)
+	}
+	f.Add([]byte(`{"schema":1,"id":"a","ranking":[{"rank":1,"variant":"x"}],"slo":[{}],"steps":[{},{"name":"load","series":[{"queued":1},{},{"queued":1}]}]}`), 0)
+	base := open(f, samples[0])
+	f.Fuzz(func(t *testing.T, data []byte, width int) {
+		run, err := store.Decode(bytes.NewReader(data))
+		if err != nil {
+			return
+		}
+		for _, format := range Formats() {
+			out := bytes.NewBufferString(render(t, run, Format(format), width%300))
+			if err := Comparison(out, compare.Runs([]record.Run{base, run, run}, new(5.0)), Format(format), width%300); err != nil {
+				t.Error(err)
+			}
+			if bytes.Contains(out.Bytes(), []byte("\x1b")) {
+				t.Errorf("%s has an escape: %q", format, out)
+			}
+		}
+	})
+}

@@ -1,0 +1,91 @@
+package bench
+
+import (
+	"strings"
+	"testing"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+)
+
+func expand(command string, flags ...string) ([]variant, error) {
+	axes, err := ParseAxes(flags)
+	if err != nil {
+		return nil, err
+	}
+	return variants("--launch", command, axes, "{port}")
+}
+
+func TestAValueStaysWithinItsWord(t *testing.T) {
+	t.Setenv("HOME", "/srv/me")
+	all, err := expand(`A=1 serve -m {m} {x} --json '{"a":1}' '${B}' --api-key sesame`, "m=~/my model.gguf,b;$(c)", "x=,--mlock")
+	if err != nil || len(all) != 4 {
+		t.Fatal(all, err)
+	}
+	for i, want := range map[int][2]string{
+		0: {"m=~/my model.gguf x=", `env A=1 serve -m ~/'my model.gguf' --json '{"a":1}' '${B}' --api-key '***'`},
+		3: {"m=b;$(c) x=--mlock", `env A=1 serve -m 'b;$(c)' --mlock --json '{"a":1}' '${B}' --api-key '***'`},
+	} {
+		if got := [2]string{all[i].name, all[i].args.String()}; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	if got := all[0].args; got[4] != "/srv/me/my model.gguf" || got.scrub("wrong key: sesame in /srv/me/x") != "wrong key: *** in ~/x" {
+		t.Errorf("%q", []string(got))
+	}
+}
+
+func TestBadCommandsAndAxesAreRefused(t *testing.T) {
+	for want, c := range map[string][]string{
+		"quotes closed":   {"serve 'a"},
+		"runs no shell":   {"serve | tee log"},
+		"gets no value":   {"serve {t}"},
+		"changes nothing": {"serve", "t=1"},
+		"needs a name":    {"serve {t}", "t"},
+		"given twice":     {"serve {t}", "t=1", "t=2"},
+		"cannot be varie": {"serve {port}", "port=1"},
+		"over 256":        {"s {a}{b}{c}", "a=1,2,3,4,5,6,7", "b=1,2,3,4,5,6,7", "c=1,2,3,4,5,6"},
+	} {
+		if _, err := expand(c[0], c[1:]...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", want, err)
+		}
+	}
+}
+
+func TestVariantsAreRankedOnTheStepsThatAllMeasured(t *testing.T) {
+	var run record.Run
+	add := func(name string, failed int64, throughputs ...float64) {
+		who := record.Subject{Variant: name}
+		run.Setups = append(run.Setups, record.Setup{Subject: who})
+		for i, tokS := range throughputs {
+			run.Steps = append(run.Steps, record.Step{Subject: who, Concurrency: int64(i + 1), Summary: record.Summary{ThroughputTokS: &tokS, Failed: failed}})
+		}
+	}
+	add("fails", 1, 900, 900)
+	add("slow", 0, 50, 200, 999)
+	add("fast", 0, 100, 160)
+	got := summary.RankVariants(run)
+	if got[0].Variant != "fast" || *got[0].Score != 90 || *got[1].Score != 75 || got[2].Variant != "fails" || got[2].Rank != nil {
+		t.Errorf("%s", show(got))
+	}
+}
+
+func FuzzToolOutput(f *testing.F) {
+	f.Add(`{"decode_tok_s": 4, "tokens": [1], "flags": {"a": 1}, "engine": {"version": 2}}`)
+	f.Add(`{"n_prompt": 8, "n_gen": 0, "avg_ts": 2.5, "samples_ts": [2, 3], "samples_ns": [1], "model_type": "llama 8B Q4_0"}`)
+	f.Add("llama_perf_context_print: eval time = 5,00 ms / 7 runs ( 0,71 ms per token, 1400,84 tokens per second)")
+	f.Fuzz(func(t *testing.T, line string) {
+		var run record.Run
+		if said, err := parseResult([]byte(line)); err == nil {
+			run.Setups = append(run.Setups, record.Setup{Flags: flagWords(said.Flags)})
+		}
+		if test, ok := parseBenchTest([]byte(line)); ok {
+			run.Setups, run.Steps = joinTests([]benchTest{test}, record.Setup{})
+		}
+		var r record.Request
+		readCLI(line, &r, new(record.Setup))
+		if show(run) == "" || show(r) == "" {
+			t.Errorf("a run that cannot be saved: %+v %+v", run, r)
+		}
+	})
+}

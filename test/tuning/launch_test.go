@@ -1,0 +1,119 @@
+package tuning
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"llmtop/test/lab"
+)
+
+// pids reads the ids that a script has noted so far.
+func pids(path string) (all []int) {
+	data, _ := os.ReadFile(path)
+	for field := range strings.FieldsSeq(string(data)) {
+		pid, _ := strconv.Atoi(field)
+		all = append(all, pid)
+	}
+	return all
+}
+
+func alive(pid int) bool { return syscall.Kill(pid, 0) == nil }
+
+// server is a script that notes its id and becomes llama-server.
+func server(t *testing.T) (script, noted string) {
+	noted = write(t, "pids", "")
+	return write(t, "serve", fmt.Sprintf("#!/bin/sh\necho $$ >> %s\nexec %s -m %s -c 2048 \"$@\"\n", noted, lab.NewestLlama.Path(t), lab.Tiny.Path(t))), noted
+}
+
+func TestAThreadSweepRanksItsSettingsAndLeavesNothingRunning(t *testing.T) {
+	script, noted := server(t)
+	run := bench(t, lab.NewUser(t), 1, "--vary t=1,many,2 --gen-tokens 8 --prompt-tokens 16 --repeat 2 --launch", script+" --port {port} -t {t} --api-key sesame")
+	if started := pids(noted); len(started) != 3 || slices.ContainsFunc(started, alive) {
+		t.Errorf("of %v, some are left", started)
+	}
+	if len(run.Steps) != 2 || len(run.Ranking) != 3 {
+		t.Fatal(show(run))
+	}
+	fastest := run.Steps[0]
+	if *run.Steps[1].Summary.ThroughputTokS > *fastest.Summary.ThroughputTokS {
+		fastest = run.Steps[1]
+	}
+	if best := run.Best(); best.Subject != fastest.Subject || !strings.HasSuffix(best.Command, "--port 8080 -t "+fastest.Variant[2:]+" --api-key '***'") {
+		t.Errorf("%s is ranked first, and %s was fastest", show(best), fastest.Variant)
+	}
+	if bad := run.Setups[1]; run.Ranking[2].Subject != bad.Subject || run.Ranking[2].Rank != nil || !strings.Contains(show(bad.LogTail), `argument \"-t\"`) {
+		t.Errorf("%s", show(bad))
+	}
+	if strings.Contains(show(run), "sesame") {
+		t.Error("the key is in the run")
+	}
+}
+
+func TestAKilledServerIsAResultAndTheSweepGoesOn(t *testing.T) {
+	script, noted := server(t)
+	u := lab.NewUser(t)
+	running := u.Start(t, "bench", "--launch", script+" --port {port} -t 1 -b {b}", "--vary", "b=64,128", "--users", "1", "--duration", "3s", "--gen-tokens", "8")
+	lab.Until(t, "the first load", func() bool { return strings.Contains(running.Stderr(), ": load") })
+	lab.Check(t, syscall.Kill(pids(noted)[0], syscall.SIGKILL))
+	result := running.Wait(t)
+	for _, want := range []string{"Failed: b=64\n  the server was ended by signal 9", "Best\n  b=128"} {
+		if result.Code != 1 || !strings.Contains(result.Stdout, want) {
+			t.Fatalf("no %q in %+v", want, result)
+		}
+	}
+}
+
+func TestNoDescendantOutlivesLlmtop(t *testing.T) {
+	setsid := lab.Program(t, "setsid")
+	for name, c := range map[string]struct {
+		flags  []string
+		signal os.Signal
+		code   int
+	}{
+		"a launch, killed":       {[]string{"--launch"}, syscall.SIGKILL, 0},
+		"a command, killed":      {[]string{"--command"}, syscall.SIGKILL, 0},
+		"a launch, interrupted":  {[]string{"--launch"}, syscall.SIGINT, 130},
+		"a launch never ready":   {[]string{"--timeout", "3s", "--launch"}, nil, 1},
+		"a command that hangs":   {[]string{"--timeout", "3s", "--command"}, nil, 1},
+		"a command, interrupted": {[]string{"--command"}, syscall.SIGINT, 130},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			noted := write(t, "pids", "")
+			// A child, a daemon in a session of its own, and the script itself: all deaf to SIGTERM.
+			script := write(t, "tree", fmt.Sprintf("trap '' TERM\nsleep 600 &\necho $! >> %s\n(%s sleep 600 & echo $! >> %[1]s)\necho $$ >> %[1]s\nwait\n", noted, setsid))
+			running := lab.NewUser(t).Start(t, slices.Concat([]string{"bench"}, c.flags, []string{"sh " + script + " {port}"})...)
+			lab.Until(t, "three processes", func() bool { return len(pids(noted)) == 3 })
+			var result lab.Result
+			if c.signal == nil {
+				result = running.Wait(t)
+			} else {
+				result = running.Stop(t, c.signal)
+			}
+			if c.code != 0 && (result.Code != c.code || slices.ContainsFunc(pids(noted), alive) || c.signal == nil && !strings.Contains(result.Stderr, "--timeout")) {
+				t.Errorf("%+v, or something is left", result)
+			}
+			lab.Until(t, "the end of all three", func() bool { return !slices.ContainsFunc(pids(noted), alive) })
+		})
+	}
+}
+
+func TestOllamasContextIsVariedAndPutBack(t *testing.T) {
+	lab.EachOllama(t, func(t *testing.T, r lab.Release) {
+		o := lab.StartOllama(t, lab.Options{Release: r})
+		o.Create(t, "tiny", lab.Tiny, "num_thread 1")
+		o.Post(t, "/api/generate", `{"model": "tiny", "keep_alive": "1h", "options": {"num_ctx": 1536}}`)
+		run := bench(t, lab.NewUser(t), 0, o.URL+" --vary ctx=512,1k --users 1 --requests 2 --gen-tokens 8")
+		if len(run.Setups) != 2 || *run.Setups[0].ContextTokens != 512 || *run.Setups[1].ContextTokens != 1024 || run.Ranking[1].Rank == nil {
+			t.Errorf("%s", show(run.Outline()))
+		}
+		if _, loaded := o.Get(t, "/api/ps"); !strings.Contains(loaded, `"context_length":1536`) {
+			t.Errorf("afterwards: %s", loaded)
+		}
+	})
+}
