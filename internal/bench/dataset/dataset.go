@@ -110,7 +110,8 @@ func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error
 	case extension == ".csv", extension == ".tsv", columns.line == 1 && (extension != ".txt" || columns.count > 1):
 		s.Format, err = "CSV", readCSV(src, columns, add)
 	default:
-		s.Format, err = "text", readLines(src, add)
+		s.Format = "text"
+		readLines(src, add)
 	}
 	switch s.Prompts = chosen.prompts(); {
 	case src.err != nil:
@@ -123,14 +124,14 @@ func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error
 	return s, errors.New("it has no prompts")
 }
 
-func readLines(src *source, add func(Prompt)) error {
+func readLines(src *source, add func(Prompt)) {
 	for {
 		line, err := src.text.ReadString('\n')
 		if p := asked(line); p != nil {
 			add(p)
 		}
 		if err != nil {
-			return nil // the source keeps any error but the end
+			return // the source keeps any error but the end
 		}
 	}
 }

@@ -20,7 +20,7 @@ var clean = map[string]string{
 ]
 `,
 	"a.jsonl":      `{"prompt": "Café, \"please\""}` + "\n" + `{"messages": [{"role": "user", "content": [{"type": "text", "text": "Two; three"}]}, {"role": "assistant", "content": "No"}]}` + "\n",
-	"capitals.txt": `{"Prompt": "Café, \"please\""}` + "\n" + `{"MESSAGES": [{"Role": "User", "Content": "Two; three"}]}`,
+	"capitals.txt": `{"Prompt": "Café, \"please\""}` + "\n" + `{"MESSAGES": [{"Role": " User ", "Content": "Two; three"}]}`,
 	"a.csv":        "id,prompt\n1,\"Café, \"\"please\"\"\"\n2,Two; three\n",
 	"excel.CSV":    "sep=;\nMy prompts;\n;\nID; Prompt \n1;\"Café, \"\"please\"\"\"\n;\n2;\"Two; three\";\n",
 	"a.tsv":        "PROMPT\tn\n\"Café, \"\"please\"\"\"\t1\nTwo; three\t2\n",

@@ -132,7 +132,7 @@ func chat(turns []turn, first bool) (Prompt, error) {
 		if err != nil {
 			return nil, err
 		}
-		role := strings.ToLower(cmp.Or(t.Role, t.From))
+		role := strings.ToLower(strings.TrimSpace(cmp.Or(t.Role, t.From)))
 		switch text = strings.TrimSpace(cmp.Or(text, t.Value)); {
 		case role == "":
 			return nil, errors.New(`a turn has no "role" or "from"`)

@@ -95,7 +95,7 @@ func (c chart) svgBars(out *strings.Builder) {
 	for _, p := range points {
 		longest = max(longest, len([]rune(clip(p.label, 36))))
 	}
-	left := 7*longest + 12
+	left := 7*longest + 24
 	tag(out, `<svg role="img" aria-label="%s" viewBox="0 0 %d %d">`, c.title, plotWidth, row*len(points)+8)
 	for i, p := range points {
 		y, length := row*i+8, p.value/most*float64(plotWidth-left-56)
