@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"llmtop/internal/history"
 	"llmtop/internal/live"
@@ -86,6 +87,17 @@ func (a *app) warn(message string) {
 	}
 }
 
+const historyFix = "set XDG_STATE_HOME to a writable folder with room, or pass --no-record"
+
+// writable tries the nearest folder that exists, so as to create nothing.
+func writable(dir string) error {
+	err := unix.Access(dir, unix.W_OK)
+	if errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir) {
+		return writable(filepath.Dir(dir))
+	}
+	return err
+}
+
 func historyDir() (string, error) {
 	dir, err := state.Dir()
 	return filepath.Join(dir, "history"), err
@@ -94,16 +106,16 @@ func historyDir() (string, error) {
 // record attaches --record, and the history too if asked. Call finish once the loop has stopped.
 func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 	var ends []func()
-	attach := func(w *history.Writer, what string) {
+	attach := func(w *history.Writer, what, fix string) {
 		recorder := history.NewRecorder(w, func(err error) {
 			if err != nil && !errors.Is(err, history.ErrTaken) {
-				a.warn(fmt.Sprintf("%s cannot be written: %v", what, err))
+				a.warn(fmt.Sprintf("%s cannot be written: %v: %s", what, err, fix))
 			}
 		})
 		loop.OnSample(recorder.Add)
 		ends = append(ends, func() {
 			if err := recorder.Close(); err != nil && !errors.Is(err, history.ErrTaken) {
-				fmt.Fprintf(os.Stderr, "llmtop: the end of %s was lost: %s\n", what, sample.Clean(err.Error()))
+				fmt.Fprintf(os.Stderr, "llmtop: %s is incomplete: %s: %s\n", what, sample.Clean(err.Error()), fix)
 			}
 		})
 	}
@@ -112,7 +124,7 @@ func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 		if err != nil {
 			return nil, fmt.Errorf("--record: %w", err)
 		}
-		attach(w, "the recording")
+		attach(w, "the recording", "name a file on a disk with room")
 	}
 	if keep && !a.history.off && a.config.limits().Age > 0 {
 		if dir, err := historyDir(); err != nil {
@@ -120,7 +132,7 @@ func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 		} else {
 			ctx, cancel := context.WithCancel(context.Background())
 			var digests sync.WaitGroup
-			attach(history.OpenStore(dir, a.config.limits(), func() { digests.Go(func() { past.Digest(ctx, dir) }) }), "the history")
+			attach(history.OpenStore(dir, a.config.limits(), func() { digests.Go(func() { past.Digest(ctx, dir) }) }), "the history", historyFix)
 			ends = append(ends, func() { cancel(); digests.Wait() })
 		}
 	}
@@ -143,6 +155,9 @@ func (a *app) checkHistory() []finding {
 	limits := a.config.limits()
 	if limits.Age == 0 {
 		return []finding{{works, "history", "is turned off by history_days = 0", nil}}
+	}
+	if err := writable(dir); err != nil {
+		return []finding{{lacks, "history", dir + " cannot be written: " + err.Error(), []string{"To mend it, " + historyFix + "."}}}
 	}
 	kept := "it is empty"
 	var written time.Time

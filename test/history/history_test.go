@@ -165,3 +165,15 @@ func TestRecordingCanBeTurnedOff(t *testing.T) {
 		t.Errorf("replay: %+v", r)
 	}
 }
+
+func TestUnwritableHistoryNamesTheWayOut(t *testing.T) {
+	u, target := lab.NewUserAs(t, 61001), lab.Serve(t, lab.MockLlama("m"))
+	lab.Check(t, os.Chmod(u.Home, 0o555))
+	l, _ := serve(t, u, target)
+	if r := l.Stop(t, syscall.SIGTERM); !strings.Contains(r.Stderr, "permission denied: set XDG_STATE_HOME") {
+		t.Errorf("serve: %+v", r)
+	}
+	if r := u.Run(t, "doctor", target); !strings.Contains(r.Stdout, "cannot be written") {
+		t.Errorf("doctor: %+v", r)
+	}
+}
