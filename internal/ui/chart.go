@@ -40,7 +40,7 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 	_, limited := peak(ceiling)
 	limited = limited && metric == timeline.Decode
 	for fastest, i := most, 0; limited && i < len(ceiling); i++ {
-		if v := ceiling[i].Max; fastest == 0 || v < 5*fastest { // one far overhead would press the line flat
+		if v := ceiling[i].Max; fastest == 0 || v < 4*fastest { // one far overhead would press the line flat
 			most = max(most, v)
 		}
 	}
@@ -52,10 +52,7 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 	plot := panel.part(rect{1 + axisWidth, 1, x.columns, panel.h - 2})
 	top := drawScale(panel.part(rect{1, 1, axisWidth, plot.h}), most)
 	if limited {
-		for i, v := range ceiling {
-			ceiling[i].Known = v.Known && v.Max <= top
-		}
-		plot.trace(ceiling, top, ceilingHue, true)
+		drawCeiling(plot, ceiling, top)
 	}
 	m.drawMarks(plot, x, s)
 	plot.graph(values, top, hue)
@@ -129,6 +126,20 @@ func tick(v float64) string {
 		return count(v)
 	}
 	return strconv.FormatFloat(v, 'g', 4, 64)
+}
+
+// drawCeiling lets the line leave through the top where it is higher than the chart.
+func drawCeiling(plot area, ceiling []timeline.Range, top float64) {
+	plot.trace(ceiling, top, ceilingHue, true)
+	for x := range plot.w {
+		switch from, to := ceiling[x], ceiling[x+1]; {
+		case from.Max <= top && to.Max <= top:
+		case from.Known && to.Known && min(from.Max, to.Max) <= top:
+			plot.put(x, 0, '┊', ceilingHue)
+		default:
+			plot.put(x, 0, ' ', plain)
+		}
+	}
 }
 
 // labelCeiling names the ceiling on the newest stretch of its line that is level and clear, or
