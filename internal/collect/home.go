@@ -21,7 +21,7 @@ import (
 )
 
 // A server in a container waits this long for its daemon to name it, so that its id holds.
-const namingTime = 1500 * time.Millisecond
+const namingTime = time.Second
 
 // home is the container, unit or cgroup that a server runs in.
 type home struct {
@@ -101,7 +101,7 @@ func (f *finder) withContainers(local []site) []site {
 		s.label = "(" + s.runtime() + " " + s.containerName() + ")"
 		if problems, _ := f.fleet.Problems(); s.container == nil {
 			s.notes = append(s.notes, sample.Note{Code: "no_daemon", Message: "Its container's name and log cannot be read: " +
-				append(problems, "no daemon knows of it; for Podman, run systemctl --user start podman.socket")[0] + "."})
+				append(problems, "no daemon has told of it; llmtop doctor says why")[0] + "."})
 		} else if s.alone {
 			s.name = s.container.Name + " (" + s.runtime() + ")"
 		}
@@ -133,7 +133,7 @@ func (f *finder) awaitsName(p *program) bool {
 
 // awaitsPort holds for a server on our network that is about to listen, and will then go by its port.
 func awaitsPort(s site) bool {
-	return s.endpoint.URL == "" && probe.SameNetwork(s.main.PID) && s.main.known() < 3*namingTime
+	return s.endpoint.URL == "" && probe.SameNetwork(s.main.PID) && s.main.known() < 5*namingTime
 }
 
 // known is how long ago this was first asked.
@@ -240,8 +240,17 @@ func (f *finder) namedContainerSite(name string, local []site) site {
 	}); i >= 0 {
 		return local[i]
 	}
-	s := site{label: name, problem: "no such container"}
+	s := site{name: name + " (docker)", problem: "no such container"}
 	tracked := f.fleet.Containers()
+	var running []string
+	for _, c := range tracked {
+		if c.Running && len(running) < 5 {
+			running = append(running, c.Name)
+		}
+	}
+	if running != nil {
+		s.problem += "; servers run in " + strings.Join(running, ", ")
+	}
 	i := slices.IndexFunc(tracked, func(c *fleet.Container) bool { return fleet.Is(name, c.ID, c.Name) })
 	problems, working := f.fleet.Problems()
 	select {

@@ -94,6 +94,7 @@ type traffic struct {
 	pid, port int
 	last      netns.Traffic
 	total     float64
+	hidden    bool
 }
 
 func (t *traffic) read() sample.Activity {
@@ -105,13 +106,15 @@ func (t *traffic) read() sample.Activity {
 	inner := now.Loopback - before.Loopback
 	// Each connection from outside also draws two packets with no data.
 	tokens := min(inner, max(0, now.DataSegments-before.DataSegments-(now.Outward-before.Outward)+2*(now.Accepted-before.Accepted)))
+	hidden := inner > 0 && netns.InnerClient(t.pid, t.port) || inner > 3*tokens+50
 	switch {
 	case before == (netns.Traffic{}):
 		tokens = 0
-	case inner > 0 && netns.InnerClient(t.pid, t.port), inner > 3*tokens+50:
-		return sample.Activity{Problem: "other traffic in its container hides it: run llmtop as root, or update to Ollama 0.30"}
+	case hidden || t.hidden && inner > 0: // the round in which that client left is mixed too
+		t.hidden = hidden
+		return sample.Activity{Missed: inner > 10, Problem: "other traffic in its container hides it: run llmtop as root, or update to Ollama 0.30"}
 	}
-	t.total += float64(tokens)
+	t.total, t.hidden = t.total+float64(tokens), false
 	return sample.Activity{Estimated: true, Generated: new(t.total), Running: new(min(tokens, 1))}
 }
 

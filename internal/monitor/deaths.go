@@ -126,8 +126,12 @@ func (h *host) applyDeath(s sample.Sample) (urgent bool) {
 	if srv := h.server(s.Server); srv != nil {
 		r.name = srv.found.Name
 	}
-	for _, c := range r.inquest.Hear(s.Death) {
+	cases := r.inquest.Hear(s.Death)
+	for i, c := range cases {
 		e := r.tell(c, *s.Death)
+		if i < len(cases)-1 && s.Death.Past { // the count is today's
+			e.PostMortem.Restarts = nil
+		}
 		if s.Server != "" {
 			e.ServerID = new(h.name + "/" + s.Server)
 		}
@@ -166,6 +170,9 @@ func (r *record) tell(c *inquest.Case, d sample.Death) Event {
 		}
 	}
 	report := c.Report(&d, p.ContextTokens)
+	if c.Cause() == inquest.Crash {
+		report.Message += lastError(p.LogTail)
+	}
 	if report.Fatal && !d.Past {
 		r.ending, r.ended = report.Message, d.At
 	}
@@ -182,6 +189,19 @@ func (r *record) tell(c *inquest.Case, d sample.Death) Event {
 		e.Confidence = Likely
 	}
 	return e
+}
+
+// lastError is the first of the errors that a log ends with; those after it only pass it on.
+func lastError(tail []string) string {
+	found := ""
+	for _, line := range slices.Backward(tail[max(0, len(tail)-8):]) {
+		if strings.Contains(line, "error") || strings.Contains(line, "failed") || strings.Contains(line, "GGML_ASSERT") {
+			found = ": " + line
+		} else if found != "" {
+			break
+		}
+	}
+	return found
 }
 
 // pickLoad takes from the log which model a death was about.

@@ -85,7 +85,7 @@ func (s *server) modelEntry(m *model) Server {
 
 	switch {
 	case m.Health == sample.Down:
-		e.State, e.Problem = Down, new("its runner has gone, though the model is still listed")
+		e.State, e.Problem = Down, new("its runner has gone, though the model is still listed: the next request loads it again")
 	case m.Health == sample.Sleeping:
 		e.State, e.DecodeTokS = Sleeping, new(0.0)
 	case m.Health != sample.Ready:

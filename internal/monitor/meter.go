@@ -62,6 +62,7 @@ func (m *meter) interrupt() {
 // read takes a reading, and reports whether it shows that the server restarted.
 func (m *meter) read(a *sample.Activity, at time.Duration) (restarted bool) {
 	if m.problem = a.Problem; a.Problem != "" {
+		m.totals.missed = m.totals.missed || a.Missed
 		m.interrupt()
 		return false
 	}

@@ -9,6 +9,8 @@ type totalsKey struct{ server, model string }
 type totals struct {
 	generated, prompt, cached, drafted, accepted, preemptions *float64
 	estimated                                                 bool
+	// missed is set once generated tokens are known to have gone uncounted.
+	missed bool
 
 	// These two are kept under the server's own key, with no model.
 	sweeping bool
@@ -59,7 +61,9 @@ func (t *totals) describe(e *Server) {
 		return
 	}
 	e.GeneratedTokens, e.PromptTokens, e.Preemptions = whole(t.generated), whole(t.prompt), whole(t.preemptions)
-	if t.estimated && t.generated != nil {
+	if t.missed {
+		e.GeneratedTokens = nil
+	} else if t.estimated && t.generated != nil {
 		e.Estimated = append(e.Estimated, "generated_tokens")
 	}
 	if t.cached != nil && t.prompt != nil {

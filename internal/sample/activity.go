@@ -12,6 +12,8 @@ type Activity struct {
 	Quiet bool `json:"quiet,omitempty"`
 	// Problem names why there is no reading.
 	Problem string `json:"problem,omitempty"`
+	// Missed says that the Problem kept tokens from being counted, for good.
+	Missed bool `json:"missed,omitempty"`
 	// Instance differs for each run of the counters; empty when unknown.
 	Instance string `json:"instance,omitempty"`
 

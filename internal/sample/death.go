@@ -16,6 +16,8 @@ type Death struct {
 	Engine    string `json:"engine,omitempty"`
 	Container string `json:"container,omitempty"`
 	Unit      string `json:"unit,omitempty"`
+	// Removed is set when the container does not outlast its server.
+	Removed bool `json:"removed,omitempty"`
 	// Limit is the one that the server ran under; its Bytes and Of are set.
 	Limit    *Limit `json:"limit,omitempty"`
 	Restarts *int64 `json:"restarts,omitempty"`

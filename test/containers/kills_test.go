@@ -177,7 +177,7 @@ func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
 		if after, _ := counter.Read(); after != before && v != root {
 			continue
 		}
-		for name, words := range map[string]string{"signalled": "SIGKILL", "failed": "code 1"} {
+		for name, words := range map[string]string{"signalled": "SIGKILL", "failed": "missing.gguf"} {
 			crashes := about(name, w.Events(monitor.Crash))
 			if len(about(name, w.Events(monitor.OOMKill))) > 0 || len(crashes) != 1 || !strings.Contains(crashes[0].Message, words) {
 				t.Errorf("%s, %s: kills %+v, crashes %+v", v, name, w.Events(monitor.OOMKill), crashes)

@@ -42,8 +42,9 @@ func (d *dossier) describe(ctx context.Context) sample.Death {
 		return model
 	}
 	death := sample.Death{Engine: d.Engine, Container: d.Container, Unit: d.Unit, Limit: d.limit, Loading: d.Loading && !d.Several}
+	death.Removed = d.Container != "" && len(d.Processes) == 0
 	if c := d.container; c != nil && !c.Started.IsZero() {
-		death.Restarts = new(c.Restarts)
+		death.Restarts, death.Removed = new(c.Restarts), c.AutoRemove
 		if death.Limit == nil && c.MemoryLimit > 0 {
 			death.Limit = &sample.Limit{Bytes: c.MemoryLimit, Of: "container"}
 		}

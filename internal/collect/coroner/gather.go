@@ -264,7 +264,9 @@ func (d *dossier) claim(g *gathering, k oom.Kill, a sample.Account, isServer boo
 		d.victim(&a)
 	}
 	if isServer {
-		a.Bystander = false
+		// A container that has stopped since went on long after this, so it was not its main process.
+		c := d.container
+		a.Bystander, a.Worker = false, a.Worker || d.Several && c != nil && !c.Running && c.Restarts == 0 && k.At.After(c.Started) && c.Finished.Sub(k.At) > killerLead
 	} else if len(d.alive) > 0 && !d.Several {
 		a.Bystander = true
 	}

@@ -19,7 +19,7 @@ var (
 	timing     = engines.Pattern(`^ *(prompt )?eval time = +([\d.]+) ms / +(\d+) tokens \([ \w.,]*\)$`)
 	// Loading, allocating and failing to.
 	loadLine = engines.Pattern(`^(?:(?:ggml_\w+|alloc_tensor_range|graph_reserve|sched_reserve|load_tensors|llama_kv_cache\w*|` +
-		`llama_model_load(?:_from_file\w*)?|llama_init_from_model|llama_decode|common_init_\w+|common_params_fit\w*|main|` +
+		`llama_model_load(?:_from_file\w*)?|gguf_init_from_\w+|llama_init_from_model|llama_decode|common_init_\w+|common_params_fit\w*|main|` +
 		`srv +(?:main|llama_server|load_model|prompt_save|alloc)|(?:CUDA|ROCm|MUSA|SYCL) error): |llama_context: .*(?:buffer|n_ctx |n_seq_max|failed)|` +
 		`srv +update: +- cache state|\S+\.(?:c|cpp|cu|cuh|h|m):\d+: (?:GGML_ASSERT|fatal error|\w+ error$)|` +
 		`terminate called after throwing an instance of '[\w:]+'$|  what\(\): +(?:vk::|std::bad_alloc)|error: Insufficient Memory \()`)

@@ -51,10 +51,10 @@ func (f facts) advice(context *int64) string {
 	}
 	ram, known := f.cause == Memory, f.Settings != nil
 	// The kernel kills the largest process, which need not be the one that grew.
-	tip(ram && f.limit != "" && f.AnonymousBytes > 0 && f.AnonymousBytes < f.LimitBytes*2/3,
-		"It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.", Size(f.AnonymousBytes), Size(f.LimitBytes))
+	crowded := ram && f.limit != "" && f.AnonymousBytes > 0 && f.AnonymousBytes < f.LimitBytes*2/3
+	tip(crowded, "It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.", Size(f.AnonymousBytes), Size(f.LimitBytes))
 	// Ollama's own runner has no flags, and no prompt cache.
-	if ram && !f.Loading && k.cacheRAM != "" && len(s.Flags) > 0 {
+	if ram && !crowded && !f.Loading && k.cacheRAM != "" && len(s.Flags) > 0 {
 		switch mib := s.CacheRAMMiB; {
 		case mib == nil:
 			tip(true, "The prompt cache can grow to 8 GiB: cap it with %s (in MiB; 0 turns it off).", k.cacheRAM)
@@ -92,6 +92,8 @@ func (f facts) moreRAM() string {
 		size = fmt.Sprint(2*f.LimitBytes>>20, "M")
 	}
 	switch {
+	case f.limit != "" && f.Removed:
+		return fmt.Sprintf("Give the container a higher limit, as in `docker run --memory %s`.", size)
 	case f.limit != "" && f.Container != "":
 		return fmt.Sprintf("Raise the container's limit, as in `docker update --memory %s --memory-swap %[1]s %s`.", size, f.Container)
 	case f.limit != "" && f.Unit != "":

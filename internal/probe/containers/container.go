@@ -48,6 +48,8 @@ type Container struct {
 	ID, Name, Image string
 	Args, Env       []string
 	TTY             bool
+	// AutoRemove is set for one that goes when it stops.
+	AutoRemove bool
 	// HostNetwork is set for a container that has no network of its own.
 	HostNetwork bool
 	// Published maps inner TCP ports to where the daemon's machine offers them.
@@ -87,7 +89,7 @@ func (d *Daemon) Inspect(ctx context.Context, id string) (Container, error) {
 	c.Started, _ = time.Parse(time.RFC3339Nano, r.State.StartedAt) // zero if it never ran
 	c.Finished, _ = time.Parse(time.RFC3339Nano, r.State.FinishedAt)
 	if h := r.HostConfig; h != nil {
-		c.HostNetwork, c.MemoryLimit = h.NetworkMode.IsHost(), h.Memory
+		c.HostNetwork, c.MemoryLimit, c.AutoRemove = h.NetworkMode.IsHost(), h.Memory, h.AutoRemove
 	}
 	if r.NetworkSettings != nil {
 		c.addresses(r.NetworkSettings)
