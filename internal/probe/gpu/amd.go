@@ -13,6 +13,9 @@ import (
 	"llmtop/internal/sample"
 )
 
+// sizeBits bounds a size, so that sums of them cannot overflow.
+const sizeBits = 42
+
 // folder is one of sysfs or procfs. A file that cannot be read is empty.
 type folder string
 
@@ -41,11 +44,11 @@ func (f folder) glob(pattern string) []folder {
 func (f folder) sum(names ...string) *int64 {
 	var total int64
 	for _, name := range names {
-		v, err := strconv.ParseInt(f.text(name), 10, 64)
+		v, err := strconv.ParseUint(f.text(name), 10, sizeBits)
 		if err != nil {
 			return nil
 		}
-		total += v
+		total += int64(v)
 	}
 	return &total
 }
@@ -72,7 +75,7 @@ func readAMD(root string, pids []int) []sample.GPU {
 			continue
 		}
 		slot := valueOf(uevent, "PCI_SLOT_NAME=")
-		g := sample.GPU{Maker: sample.AMD, Device: "amd-" + slot}
+		g := sample.GPU{Maker: sample.AMD, Device: sample.Clean("amd-" + slot)}
 		// Reading a sensor would wake a card that sleeps.
 		if dev.text("power/runtime_status") != "suspended" {
 			readSensors(dev, &g)
@@ -152,8 +155,10 @@ func drmMemory(process folder, slot string, unified bool) int64 {
 		counted[client] = true
 		for _, region := range regions {
 			amount, unit, _ := strings.Cut(cmp.Or(valueOf(info, "drm-memory-"+region+":"), valueOf(info, "drm-resident-"+region+":")), " ")
-			n, _ := strconv.ParseInt(amount, 10, 64)
-			total += n << map[string]int{"KiB": 10, "MiB": 20}[unit]
+			shift := map[string]int{"KiB": 10, "MiB": 20}[unit]
+			if n, err := strconv.ParseUint(amount, 10, sizeBits-shift); err == nil {
+				total += int64(n) << shift
+			}
 		}
 	}
 	return total

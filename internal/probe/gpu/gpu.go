@@ -8,6 +8,9 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/mem"
 
 	"llmtop/internal/probe/ram"
 	"llmtop/internal/sample"
@@ -18,12 +21,15 @@ type Reader struct {
 	// root holds /sys and /proc.
 	root    string
 	library string
-	// processor is named on a Mac, whose GPU is part of it.
-	processor string
+	// apple is a Mac's GPU, of which nothing is read again.
+	apple []sample.GPU
 
 	mu sync.Mutex
 	// nvidia is nil until the first call has chosen a way.
 	nvidia func(context.Context) ([]sample.GPU, error)
+	// refusal is the NVIDIA driver's last answer, if that had no GPU. It stands until retryAt.
+	refusal error
+	retryAt time.Time
 	// calls are those to each maker's driver that have yet to return.
 	calls [2]chan answer
 	// listed is the most NVIDIA GPUs seen, so that others keep their index.
@@ -39,7 +45,9 @@ type answer struct {
 func NewReader() *Reader {
 	r := &Reader{root: "/", library: "libnvidia-ml.so.1"}
 	if runtime.GOOS == "darwin" {
-		r.processor = ram.Processor()
+		if memory, err := mem.VirtualMemory(); err == nil {
+			r.apple = appleGPU(ram.Processor(), runtime.NumCPU(), memory.Total)
+		}
 	}
 	return r
 }
@@ -56,7 +64,7 @@ func (r *Reader) Read(ctx context.Context, pids []int) sample.GPUs {
 	}{
 		{"NVIDIA", func() ([]sample.GPU, error) { return r.readNVIDIA(ctx) }},
 		{"AMD", func() ([]sample.GPU, error) {
-			return append(readAMD(r.root, pids), appleGPU(r.processor, runtime.NumCPU())...), nil
+			return append(readAMD(r.root, pids), r.apple...), nil
 		}},
 	}
 	for i, source := range sources {
@@ -88,7 +96,28 @@ func (r *Reader) Read(ctx context.Context, pids []int) sample.GPUs {
 		gpus.Devices = append(gpus.Devices, a.devices...)
 	}
 	r.number(gpus.Devices)
+	for i := range gpus.Devices {
+		dropImpossible(&gpus.Devices[i])
+	}
 	return gpus
+}
+
+// dropImpossible is for drivers that give all ones, or the like, in place of a failure.
+func dropImpossible(g *sample.GPU) {
+	atMost := func(v *float64, limit float64) *float64 {
+		if v == nil || *v > limit {
+			return nil
+		}
+		return v
+	}
+	g.BusyPercent, g.BusPercent = atMost(g.BusyPercent, 100), atMost(g.BusPercent, 100)
+	g.PowerWatts, g.TemperatureC = atMost(g.PowerWatts, 10000), atMost(g.TemperatureC, 200)
+	if total := g.MemoryTotal; total != nil {
+		beyond := func(v *int64) bool { return v != nil && (*v < 0 || *v > *total) }
+		if *total <= 0 || beyond(g.MemoryUsed) || beyond(g.MemoryFree) {
+			g.MemoryUsed, g.MemoryFree, g.MemoryTotal = nil, nil, nil
+		}
+	}
 }
 
 // await takes an answer that is there even if ctx has ended.
@@ -117,7 +146,14 @@ func (r *Reader) number(devices []sample.GPU) {
 	}
 }
 
+// retryAfter spares a driver that refuses: each try can run nvidia-modprobe, and
+// add lines to the kernel's log.
+const retryAfter = 30 * time.Second
+
 func (r *Reader) readNVIDIA(ctx context.Context) ([]sample.GPU, error) {
+	if time.Now().Before(r.retryAt) {
+		return nil, r.refusal
+	}
 	if r.nvidia == nil {
 		r.nvidia = func(context.Context) ([]sample.GPU, error) { return nil, nil }
 		if n := loadNVML(r.library); n != nil {
@@ -131,7 +167,11 @@ func (r *Reader) readNVIDIA(ctx context.Context) ([]sample.GPU, error) {
 			}
 		}
 	}
-	return r.nvidia(ctx)
+	gpus, err := r.nvidia(ctx)
+	if len(gpus) == 0 && err != nil {
+		r.refusal, r.retryAt = err, time.Now().Add(retryAfter)
+	}
+	return gpus, err
 }
 
 // throttled names the gravest of NVIDIA's reasons for holding clocks down. Idling

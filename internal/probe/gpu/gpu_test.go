@@ -103,13 +103,25 @@ func TestSleepingCardIsLeftAsleep(t *testing.T) {
 	}
 }
 
+func TestImpossibleReadingIsNone(t *testing.T) {
+	r := machine(t, radeon(card+"mem_busy_percent", "65535", card+"hwmon/hwmon2/temp1_input", "511000", card+"mem_info_vram_used", "9001")...)
+	if g := r.Read(t.Context(), nil).Devices[0]; g.BusPercent != nil || g.TemperatureC != nil || g.MemoryUsed != nil || *g.BusyPercent != 88 {
+		t.Errorf("%+v", g)
+	}
+}
+
 func TestAppleChips(t *testing.T) {
-	for cores, want := range map[int]float64{14: 410, 16: 546} {
-		if got := *appleGPU("Apple M4 Max", cores)[0].DatasheetGBs; got != want {
-			t.Errorf("with %d cores: %v GB/s, want %v", cores, got, want)
+	for _, c := range []struct {
+		chip  string
+		cores int
+		gib   uint64
+		want  float64
+	}{{"M3 Max", 14, 96, 300}, {"M4 Pro", 14, 24, 273}, {"M4 Max", 14, 36, 410}, {"M4 Max", 16, 48, 546}, {"M5 Max", 18, 36, 460}, {"M5 Max", 18, 48, 614}} {
+		if got := *appleGPU("Apple "+c.chip, c.cores, c.gib<<30)[0].DatasheetGBs; got != c.want {
+			t.Errorf("%+v: %v GB/s", c, got)
 		}
 	}
-	if appleGPU("Apple M99", 8)[0].DatasheetGBs != nil || appleGPU("Intel(R) Core(TM) i9", 8) != nil {
+	if appleGPU("Apple M99", 8, 8<<30)[0].DatasheetGBs != nil || appleGPU("Intel(R) Core(TM) i9", 8, 8<<30) != nil {
 		t.Error("a figure for a chip that is not in the table")
 	}
 }

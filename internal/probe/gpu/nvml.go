@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -18,6 +19,7 @@ import (
 const (
 	success          = 0
 	notSupported     = 3
+	noPermission     = 4
 	insufficientSize = 7
 	driverNotLoaded  = 9
 
@@ -25,7 +27,7 @@ const (
 )
 
 var nvmlProblems = map[status]string{
-	4:               "no permission to use the NVIDIA driver: check the group of /dev/nvidia*",
+	noPermission:    "no permission to use the NVIDIA driver: check the group of /dev/nvidia*",
 	driverNotLoaded: "the NVIDIA driver is installed but not loaded",
 	15:              "an NVIDIA GPU has fallen off the bus: see dmesg",
 	16:              "an NVIDIA GPU needs a reset",
@@ -51,7 +53,7 @@ type memory struct {
 	total, reserved, free, used uint64
 }
 
-// process is nvmlProcessInfo_t.
+// process is nvmlProcessInfo_v2_t.
 type process struct {
 	_     structs.HostLayout
 	pid   uint32
@@ -104,7 +106,8 @@ func loadNVML(library string) *nvml {
 	// Of the two names of each, the later one wins.
 	dynlib.Bind(lib, "nvmlDeviceGetCurrentClocksThrottleReasons", &n.throttleReasons)
 	dynlib.Bind(lib, "nvmlDeviceGetCurrentClocksEventReasons", &n.throttleReasons)
-	for _, version := range []string{"_v2", "_v3"} {
+	// In early 535 drivers, _v3 writes longer entries than its header now says.
+	for _, version := range []string{"_v3", "_v2"} {
 		dynlib.Bind(lib, "nvmlDeviceGetComputeRunningProcesses"+version, &n.computeUsers)
 		dynlib.Bind(lib, "nvmlDeviceGetGraphicsRunningProcesses"+version, &n.graphicsUsers)
 	}
@@ -126,10 +129,15 @@ func (n *nvml) read() (gpus []sample.GPU, err error) {
 	if s := n.count(&count); s != success {
 		return nil, s.err()
 	}
+	var withheld error
 	for i := range count {
 		var d device
 		var g sample.GPU
 		s := n.handle(i, &d)
+		if s == noPermission { // a job or container is often given only some
+			withheld = s.err()
+			continue
+		}
 		if s == success {
 			g, s = n.readDevice(d)
 		}
@@ -139,6 +147,9 @@ func (n *nvml) read() (gpus []sample.GPU, err error) {
 		}
 		g.Index = int(i)
 		gpus = append(gpus, g)
+	}
+	if len(gpus) == 0 {
+		err = cmp.Or(err, withheld)
 	}
 	return gpus, err
 }
@@ -216,9 +227,7 @@ func (n *nvml) readMemory(d device, g *sample.GPU) status {
 		}
 		m.total, m.free, m.used = old[0], old[1], old[2]
 	}
-	if m.total > 0 && m.used <= m.total && m.free <= m.total {
-		g.MemoryTotal, g.MemoryFree, g.MemoryUsed = new(int64(m.total)), new(int64(m.free)), new(int64(m.used))
-	}
+	g.MemoryTotal, g.MemoryFree, g.MemoryUsed = new(int64(m.total)), new(int64(m.free)), new(int64(m.used))
 	return success
 }
 

@@ -65,6 +65,10 @@ func TestDriverThatLoadsLater(t *testing.T) {
 	r := standIn(t, nil, "nvmlInit_v2=9")
 	expect(t, r.Read(t.Context(), nil), `{"problem": "the NVIDIA driver is installed but not loaded"}`)
 	t.Setenv("STANDIN_nvmlInit_v2", "0")
+	if got := r.Read(t.Context(), nil); len(got.Devices) != 0 {
+		t.Error("a driver that refused was asked again at once")
+	}
+	r.retryAt = r.retryAt.Add(-retryAfter)
 	if got := r.Read(t.Context(), nil); len(got.Devices) != 1 {
 		t.Errorf("%+v", got)
 	}
@@ -84,5 +88,23 @@ func TestHungDriverCostsOnlyItsReading(t *testing.T) {
 	lab.Check(t, os.Remove(hang))
 	if got := r.Read(t.Context(), nil); got.Problem != "" || len(got.Devices) != 2 {
 		t.Errorf("after the hang: %+v", got)
+	}
+}
+
+func TestEarly535DriverListsProcessesRightly(t *testing.T) {
+	got := standIn(t, nil, "EARLY_535=1", "COMPUTE=0:7:2 0:8:3").Read(t.Context(), nil).Devices[0].Processes
+	if len(got) != 2 || got[1].PID != 8 || *got[1].Bytes != 3<<20 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestWithheldGPUIsAProblemOnlyIfThereIsNoOther(t *testing.T) {
+	r := standIn(t, nil, "GPUS=2", "WITHHELD_GPU=0")
+	if got := r.Read(t.Context(), nil); len(got.Devices) != 1 || got.Problem != "" {
+		t.Errorf("%+v", got)
+	}
+	t.Setenv("STANDIN_GPUS", "1")
+	if got := r.Read(t.Context(), nil); !strings.Contains(got.Problem, "no permission") {
+		t.Errorf("%+v", got)
 	}
 }

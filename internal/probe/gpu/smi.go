@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,17 +21,55 @@ const smiPatience = 20 * time.Second
 const smiFields = "index,uuid,utilization.gpu,utilization.memory,memory.used,memory.free,memory.total," +
 	"power.draw,temperature.gpu,clocks_throttle_reasons.active,mig.mode.current,name"
 
+const smiProcessFields = "gpu_uuid,pid,used_gpu_memory"
+
 func readSMI(ctx context.Context, path string) ([]sample.GPU, error) {
-	rows, err := query(ctx, path, "--query-gpu=", smiFields)
-	var gpus []sample.GPU
-	for _, row := range rows {
-		index, err := strconv.Atoi(row[0])
+	out, err := query(ctx, path, "--query-gpu="+smiFields)
+	gpus := parseDevices(out)
+	if len(gpus) == 0 {
+		return nil, cmp.Or(err, errors.New("nvidia-smi lists no GPU"))
+	}
+	out, _ = query(ctx, path, "--query-compute-apps="+smiProcessFields) // the devices' figures stand without
+	addProcesses(gpus, out)
+	return gpus, err
+}
+
+// query returns the output also when some GPU made nvidia-smi fail.
+func query(ctx context.Context, path, question string) (string, error) {
+	out, err := child.Output(ctx, 1<<20, path, question, "--format=csv,noheader,nounits")
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		for line := range strings.Lines(string(out)) { // it complains on stdout
+			if line = sample.Clean(line); line != "" && len(rows(line, smiFields)) == 0 {
+				return string(out), fmt.Errorf("nvidia-smi: %s", line)
+			}
+		}
+	}
+	return string(out), err
+}
+
+// rows are the lines that have all the fields.
+func rows(out, fields string) (found [][]string) {
+	want := strings.Count(fields, ",") + 1
+	for line := range strings.Lines(out) {
+		if row := strings.SplitN(line, ",", want); len(row) == want {
+			for i := range row {
+				row[i] = sample.Clean(row[i])
+			}
+			found = append(found, row)
+		}
+	}
+	return found
+}
+
+func parseDevices(out string) (gpus []sample.GPU) {
+	for _, row := range rows(out, smiFields) {
+		index, err := strconv.ParseUint(row[0], 10, 16)
 		if err != nil {
 			continue
 		}
 		reasons, _ := strconv.ParseUint(row[9], 0, 64)
 		g := sample.GPU{
-			Index: index, Maker: sample.NVIDIA, Device: row[1], Name: row[11],
+			Index: int(index), Maker: sample.NVIDIA, Device: row[1], Name: row[11],
 			BusyPercent: figure(row[2]), BusPercent: figure(row[3]),
 			MemoryUsed: mebibytes(row[4]), MemoryFree: mebibytes(row[5]), MemoryTotal: mebibytes(row[6]),
 			PowerWatts: figure(row[7]), TemperatureC: figure(row[8]),
@@ -41,41 +80,18 @@ func readSMI(ctx context.Context, path string) ([]sample.GPU, error) {
 		}
 		gpus = append(gpus, g)
 	}
-	if len(gpus) == 0 {
-		if err == nil {
-			err = errors.New("nvidia-smi lists no GPU")
-		}
-		return nil, err
-	}
-	rows, _ = query(ctx, path, "--query-compute-apps=", "gpu_uuid,pid,used_gpu_memory") // the devices' figures stand without
-	for _, row := range rows {
-		pid, err := strconv.Atoi(row[1])
+	return gpus
+}
+
+func addProcesses(gpus []sample.GPU, out string) {
+	for _, row := range rows(out, smiProcessFields) {
+		pid, err := strconv.ParseUint(row[1], 10, 31)
 		for i := range gpus {
 			if err == nil && gpus[i].Device == row[0] {
-				gpus[i].Processes = append(gpus[i].Processes, sample.GPUProcess{PID: pid, Bytes: mebibytes(row[2])})
+				gpus[i].Processes = append(gpus[i].Processes, sample.GPUProcess{PID: int(pid), Bytes: mebibytes(row[2])})
 			}
 		}
 	}
-	return gpus, err
-}
-
-// query returns the lines that have all the fields, also when some GPU made nvidia-smi fail.
-func query(ctx context.Context, path, flag, fields string) ([][]string, error) {
-	out, err := child.Output(ctx, 1<<20, path, flag+fields, "--format=csv,noheader,nounits")
-	want := strings.Count(fields, ",") + 1
-	var rows [][]string
-	for line := range strings.Lines(string(out)) {
-		row := strings.SplitN(line, ",", want)
-		for i := range row {
-			row[i] = sample.Clean(row[i])
-		}
-		if len(row) == want {
-			rows = append(rows, row)
-		} else if _, exited := errors.AsType[*exec.ExitError](err); exited && row[0] != "" {
-			err = fmt.Errorf("nvidia-smi: %s", sample.Clean(line)) // its first complaint, which it makes on stdout
-		}
-	}
-	return rows, err
 }
 
 // figure is nil for "[N/A]", "[Not Supported]" and the like.

@@ -19,6 +19,7 @@ nvmlReturn_t nvmlDeviceGetCount(unsigned* count) { NEED_INIT; GIVE(count, settin
 nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t* device) {
     NEED_INIT;
     if (index == setting("LOST_GPU", -1)) return NVML_ERROR_GPU_IS_LOST;
+    if (index == setting("WITHHELD_GPU", -1)) return NVML_ERROR_NO_PERMISSION;
     GIVE(device, (nvmlDevice_t)size_t(index + 1));
 }
 
@@ -32,7 +33,7 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned size) {
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t, nvmlUtilization_t* rates) {
     NEED_INIT; UNLESS("MIG");
-    rates->gpu = 97, rates->memory = 81;
+    rates->gpu = setting("BUSY", 97), rates->memory = 81;
     return NVML_SUCCESS;
 }
 
@@ -77,7 +78,7 @@ nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t, unsigned* now, unsigned* pending
 }
 
 // A list holds "gpu:pid:MiB" for each process, with -1 for memory that is not known.
-static nvmlReturn_t processes(const char* list, nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos) {
+template <class Info> static nvmlReturn_t processes(const char* list, nvmlDevice_t device, unsigned* count, Info* infos) {
     unsigned found = 0, pid;
     int gpu, used;
     long mib;
@@ -91,12 +92,17 @@ static nvmlReturn_t processes(const char* list, nvmlDevice_t device, unsigned* c
     return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos) {
-    NEED_INIT;
-    return processes(text("COMPUTE"), device, count, infos);
-}
+// What _v3 writes in early 535 drivers.
+struct LongInfo { unsigned pid; unsigned long long bytes; unsigned gpu, compute; unsigned long long confidential; };
 
-nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos) {
-    NEED_INIT;
-    return processes(text("GRAPHICS"), device, count, infos);
-}
+#define LISTER(kind, list) \
+    extern "C" nvmlReturn_t nvmlDeviceGet##kind##RunningProcesses_v2(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_v2_t* infos) { \
+        NEED_INIT; \
+        return processes(text(list), device, count, infos); \
+    } \
+    nvmlReturn_t nvmlDeviceGet##kind##RunningProcesses_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos) { \
+        NEED_INIT; \
+        return setting("EARLY_535", 0) ? processes(text(list), device, count, (LongInfo*)infos) : processes(text(list), device, count, infos); \
+    }
+LISTER(Compute, "COMPUTE")
+LISTER(Graphics, "GRAPHICS")
