@@ -32,7 +32,7 @@ type deviceOptions struct {
 func (o deviceOptions) configure(config *collect.Config) { config.Devices.GBs = o.gbs }
 
 func (o *deviceOptions) setBandwidth(text string) (err error) {
-	if o.gbs, err = strconv.ParseFloat(text, 64); err != nil || !(o.gbs >= 0.001 && o.gbs <= bandwidth.MaxGBs) {
+	if o.gbs, err = strconv.ParseFloat(text, 64); err != nil || !bandwidth.Plausible(o.gbs) {
 		return errors.New("give it in GB/s, such as 960")
 	}
 	return nil
@@ -176,6 +176,8 @@ func checkBandwidth(device string, b *monitor.Bandwidth) finding {
 	switch {
 	case b == nil:
 		return finding{lacks, device, "its bandwidth is not known, so there is no ceiling", fixes}
+	case b.Busy:
+		return finding{lacks, device, fmt.Sprintf("%.1f GB/s, measured on a busy machine and so too low", b.GBs), []string{"Run llmtop bandwidth again when the machine is quiet."}}
 	case b.MeasuredAt != nil:
 		return finding{works, device, fmt.Sprintf("%.1f GB/s, measured on %s", b.GBs, b.MeasuredAt.Local().Format(time.DateOnly)), nil}
 	case b.Source == sample.Datasheet:

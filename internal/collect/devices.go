@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// A round waits this long for the GPUs; a slower reading counts in the next.
-	gpuGrace    = 20 * time.Millisecond
+	// A round waits this long for an errand; a slower one counts in the next.
+	errandGrace = 20 * time.Millisecond
 	gpuPatience = 3 * time.Second
 	// Where there is no GPU, one is looked for this often.
 	gpuSearchEvery = 30 * time.Second
@@ -30,16 +30,36 @@ type DeviceConfig struct {
 
 // devices reads the GPUs and the saved bandwidths.
 type devices struct {
-	reader  *gpu.Reader
-	askedAt time.Time
-	savedAt time.Time
-	// reading is set while a read is under way, answered once one has ended, and
-	// present while there is something to tell of GPUs.
-	reading, answered, present atomic.Bool
+	reader           *gpu.Reader
+	askedAt          time.Time
+	savedAt          time.Time
+	reading, loading errand
+	// answered is set once a read has ended, and present while there is something to tell of GPUs.
+	answered, present atomic.Bool
 
 	mu sync.Mutex
 	// models has each server's, by its key.
 	models map[string][]sample.Model
+}
+
+// errand is work that can hang: a driver can, and so can a home folder on a network.
+type errand struct{ underWay atomic.Bool }
+
+// run does nothing while the last work is under way, and waits only briefly for this.
+func (e *errand) run(work func()) {
+	if e.underWay.Swap(true) {
+		return
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer e.underWay.Store(false)
+		work()
+	}()
+	select {
+	case <-done:
+	case <-time.After(errandGrace):
+	}
 }
 
 // readDevices runs once a round, on the round's goroutine, where each server's site may be read.
@@ -50,14 +70,16 @@ func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 			c.Emit(sample.Sample{Bandwidth: &sample.Bandwidth{GBs: c.config.Devices.GBs, Source: sample.FromFlag}})
 		}
 	}
-	if changed := bandwidth.Changed(); !changed.Equal(d.savedAt) {
-		d.savedAt = changed
-		figures, _ := bandwidth.Saved() // doctor tells of a file that cannot be read
-		c.emitFigures(figures)
-	}
+	d.loading.run(func() {
+		if changed := bandwidth.Changed(); !changed.Equal(d.savedAt) {
+			d.savedAt = changed
+			figures, _ := bandwidth.Saved() // doctor tells of a file that cannot be read
+			c.emitFigures(figures)
+		}
+	})
 	d.forget(servers)
 	switch since := time.Since(d.askedAt); {
-	case d.reading.Load():
+	case d.reading.underWay.Load():
 		if since > time.Second && !d.answered.Swap(true) {
 			d.present.Store(true)
 			c.Emit(sample.Sample{GPUs: &sample.GPUs{Problem: "the GPU driver does not answer"}})
@@ -70,11 +92,7 @@ func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 func (c *Collector) readGPUs(ctx context.Context, owners map[int]owner) {
 	d := &c.devices
 	d.askedAt = time.Now()
-	d.reading.Store(true)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer d.reading.Store(false)
+	d.reading.run(func() {
 		limited, cancel := context.WithTimeout(ctx, gpuPatience)
 		defer cancel()
 		gpus := d.reader.Read(limited, slices.Collect(maps.Keys(owners)))
@@ -93,11 +111,7 @@ func (c *Collector) readGPUs(ctx context.Context, owners map[int]owner) {
 		if was := d.present.Swap(present); (was || present) && ctx.Err() == nil {
 			c.Emit(sample.Sample{GPUs: &gpus})
 		}
-	}()
-	select {
-	case <-done:
-	case <-time.After(gpuGrace):
-	}
+	})
 }
 
 // owner is the server that a process belongs to, and the model that it runs.
@@ -149,7 +163,7 @@ func (c *Collector) emitFigures(figures []sample.Bandwidth) {
 // Measure measures the bandwidth of these GPUs, or with none of RAM, and puts it to use.
 func (c *Collector) Measure(ctx context.Context, gpus []int) (summary string, err error) {
 	var caveat string
-	result, err := bandwidth.Measure(ctx, bandwidth.Request{GPUs: gpus}, func(p bandwidth.Progress) {
+	result, err := bandwidth.Measure(ctx, bandwidth.Request{GPUs: gpus, Options: bandwidth.Options{Brief: true}}, func(p bandwidth.Progress) {
 		if p.Note != "" {
 			caveat = "; " + p.Note
 		}

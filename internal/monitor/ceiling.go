@@ -3,6 +3,7 @@ package monitor
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"llmtop/internal/sample"
 )
@@ -104,10 +105,10 @@ func (s *server) lanes(m *model, p placement, e *Server) []lane {
 		b := s.host.bandwidth(part.gpu, part.gpu != nil || p.onlyRAM())
 		switch {
 		case b == nil && part.gpu == nil:
-			e.note("no_bandwidth", "Press m, or run llmtop bandwidth --device cpu, to measure its ceiling.")
+			e.note("no_bandwidth", "Run llmtop bandwidth --device cpu to measure its ceiling.")
 			return nil
-		case b == nil && part.gpu.Maker == sample.NVIDIA && !part.gpu.Partitioned:
-			e.note("no_bandwidth", "Press m, or run llmtop bandwidth, to measure its ceiling.")
+		case b == nil && measurable(part.gpu):
+			e.note("no_bandwidth", "Run llmtop bandwidth to measure its ceiling.")
 			return nil
 		case b == nil:
 			e.note("no_bandwidth", "Its GPU cannot be measured: pass --bandwidth GBS for a ceiling.")
@@ -142,7 +143,11 @@ func (s *server) describeSpeed(m *model, p placement, e *Server) {
 		e.BandwidthUsedGBs = ratio(pace*(all.dense+all.experts), yield*1e9)
 	}
 
-	guessed := m.shape.Estimated || p.guessed || drafts
+	busy := slices.ContainsFunc(lanes, func(l lane) bool { return l.Busy })
+	if busy {
+		e.note("measured_busy", "The ceiling is too low, as the machine was busy when it was measured: measure again.")
+	}
+	guessed := m.shape.Estimated || p.guessed || drafts || busy
 	e.estimate("ceiling_tok_s", guessed)
 	guessed = guessed || m.meter.shown.guessed || (streams > 1 && m.shape.ExpertBytes > 0)
 	e.estimate("ceiling_used", guessed && e.CeilingUsed != nil)

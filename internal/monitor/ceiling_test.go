@@ -153,7 +153,7 @@ func TestHandComputedCeilings(t *testing.T) {
 
 func TestNoCeilingHasAReason(t *testing.T) {
 	for reason, setUp := range map[string]func(*rig){
-		"Press m":             func(r *rig) { r.figures = nil },
+		"--device cpu":        func(r *rig) { r.figures = nil },
 		"llmtop bandwidth":    func(r *rig) { r.gpu(8 * gb); r.figures = nil },
 		"cut off":             func(r *rig) { r.shape = sample.Shape{Problem: "cut off"} },
 		"row split":           func(r *rig) { r.gpu(6 * gb); r.gpu(6 * gb); r.model.Settings.SplitMode = "row" },
@@ -228,6 +228,9 @@ func TestVerdicts(t *testing.T) {
 		{"gpu_shared", func(r *rig) { neighbour(r, false) }},
 		{"", func(r *rig) { neighbour(r, true) }},
 		{"bandwidth_bound", func(r *rig) { neighbour(r, false); r.pace = 80 }},
+		// The process is the server itself, under a PID from outside the container.
+		{"", func(r *rig) { p := &r.gpu(11 * gb).Processes[0]; p.Server, p.Hidden = "", true }},
+		{"", func(r *rig) { r.gpu(11 * gb).Throttled = "power"; r.shape = sample.Shape{Problem: "unread"} }},
 		{"queueing", func(r *rig) { r.queued, r.pace = new(int64(3)), 4 }},
 		{"context_full", func(r *rig) { r.depth = new(int64(95000)) }},
 	} {
@@ -238,6 +241,13 @@ func TestVerdicts(t *testing.T) {
 		if got != c.want {
 			t.Errorf("case %d: verdict %q, want %q", i, got, c.want)
 		}
+	}
+}
+
+func TestFigureFromABusyMachineIsMarkedAndProvesNothing(t *testing.T) {
+	e := rigged(func(r *rig) { r.pace, r.figures[0].Busy = 4, true })
+	if e.Verdict != nil || !roughly(e.CeilingUsed, 0.8) || !slices.Contains(e.Estimated, "ceiling_tok_s") || !noted(e, "measure again") {
+		t.Errorf("got %s", jsonOf(e))
 	}
 }
 

@@ -66,13 +66,15 @@ func (h *host) bandwidth(g *sample.GPU, flagged bool) *Bandwidth {
 		return nil
 	}
 	if b, ok := h.devices.bandwidths[device]; ok && device != "" {
-		return &Bandwidth{GBs: b.GBs, Source: b.Source, MeasuredAt: new(stamp(b.At))}
+		return &Bandwidth{GBs: b.GBs, Source: b.Source, MeasuredAt: new(stamp(b.At)), Busy: b.Busy}
 	}
 	if g != nil && g.DatasheetGBs != nil && *g.DatasheetGBs > 0 {
 		return &Bandwidth{GBs: *g.DatasheetGBs, Source: sample.Datasheet}
 	}
 	return nil
 }
+
+func measurable(g *sample.GPU) bool { return g.Maker == sample.NVIDIA && !g.Partitioned }
 
 func (h *host) describeDevices(out *Host) {
 	gpus := h.gpus()
@@ -81,7 +83,7 @@ func (h *host) describeDevices(out *Host) {
 		out.GPUs = append(out.GPUs, GPU{
 			Index: g.Index, Name: g.Name, BusyPercent: g.BusyPercent, BusPercent: g.BusPercent,
 			MemoryUsedBytes: g.MemoryUsed, MemoryTotalBytes: g.MemoryTotal, PowerWatts: g.PowerWatts, TemperatureC: g.TemperatureC,
-			Throttled: text(g.Throttled), Bandwidth: h.bandwidth(&g, true),
+			Throttled: text(g.Throttled), Bandwidth: h.bandwidth(&g, true), Measurable: measurable(&g),
 		})
 	}
 	if problem := h.gpuProblem(); problem != "" {
@@ -164,6 +166,10 @@ func (s *server) describeGPUUse(m *model, held []holding, p placement, e *Server
 // rival is the largest other process that computes on a GPU. A watched server that idles is none.
 func (s *server) rival(g *sample.GPU) *sample.GPUProcess {
 	const leastBytes = 256 << 20 // under this, a process has little more than a context
+	// Where none is known to be ours, as from inside a container, any may be.
+	if !slices.ContainsFunc(g.Processes, func(p sample.GPUProcess) bool { return p.Server == s.key }) {
+		return nil
+	}
 	var largest *sample.GPUProcess
 	for i, p := range g.Processes {
 		other := s.host.server(p.Server)

@@ -49,6 +49,8 @@ type GPU struct {
 	TemperatureC     *float64   `json:"temperature_c"`
 	Throttled        *string    `json:"throttled"`
 	Bandwidth        *Bandwidth `json:"bandwidth"`
+	// Measurable is set where llmtop can measure its bandwidth.
+	Measurable bool `json:"measurable"`
 }
 
 // Bandwidth is how fast a device reads its memory, and how that is known.
@@ -56,6 +58,8 @@ type Bandwidth struct {
 	GBs        float64    `json:"gbs"`
 	Source     string     `json:"source"`
 	MeasuredAt *time.Time `json:"measured_at"`
+	// Busy is set where it was measured beside other work, and is too low.
+	Busy bool `json:"measured_busy"`
 }
 
 // State is what a server is doing.

@@ -48,6 +48,8 @@ func (s *server) verdict(p placement, e *Server) *sample.Note {
 		return nil
 	}
 	working := e.DecodeTokS != nil && *e.DecodeTokS > 0
+	// Drafts, and a figure from a busy machine, make the share of the ceiling too high.
+	doubtful := slices.ContainsFunc(e.Notes, func(n sample.Note) bool { return n.Code == "speculative" || n.Code == "measured_busy" })
 	bound := working && e.CeilingUsed != nil && *e.CeilingUsed >= boundShare
 	// A GPU at full speed often touches its power limit, and can have a quiet neighbour.
 	slow := working && !bound
@@ -56,7 +58,7 @@ func (s *server) verdict(p placement, e *Server) *sample.Note {
 		if !slices.Contains(e.GPUs, g.Index) || p.onlyRAM() {
 			continue
 		}
-		if advice, ok := throttleAdvice[g.Throttled]; ok && (slow || (working && g.Throttled != "power")) {
+		if advice, ok := throttleAdvice[g.Throttled]; ok && working && (g.Throttled != "power" || (slow && e.CeilingUsed != nil)) {
 			throttled = say("throttled", "GPU %d is throttled %s.", g.Index, advice)
 		}
 		if rival := s.rival(&g); rival != nil && slow {
@@ -64,7 +66,7 @@ func (s *server) verdict(p placement, e *Server) *sample.Note {
 		}
 	}
 	var limited *sample.Note
-	if bound && *e.CeilingUsed <= overShare && !slices.ContainsFunc(e.Notes, func(n sample.Note) bool { return n.Code == "speculative" }) {
+	if bound && *e.CeilingUsed <= overShare && !doubtful {
 		limited = say("bandwidth_bound", "Bound by memory bandwidth: a smaller quant would be faster.")
 	}
 	return cmp.Or(s.reloading(e), contextFull(e), throttled, queueing(e), spilled(e), shared, limited)

@@ -73,4 +73,6 @@ type Bandwidth struct {
 	GBs    float64   `json:"gbs"`
 	Source string    `json:"source"`
 	At     time.Time `json:"at,omitzero"`
+	// Busy is set where other work was on the device, so that the figure is too low.
+	Busy bool `json:"busy,omitempty"`
 }

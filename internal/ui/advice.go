@@ -11,14 +11,14 @@ import (
 )
 
 func asksToMeasure(n sample.Note) bool {
-	return n.Code == "no_bandwidth" && strings.HasPrefix(n.Message, "Press m")
+	return n.Code == "no_bandwidth" && strings.HasPrefix(n.Message, "Run llmtop bandwidth")
 }
 
 // notesOf leaves the call to press m for last, as the chart has it too, and out where m does nothing.
 func (m *model) notesOf(s *monitor.Server) []sample.Note {
 	notes := slices.DeleteFunc(slices.Concat(s.Notes, m.hostOf(s).Notes), asksToMeasure)
-	if i := slices.IndexFunc(s.Notes, asksToMeasure); i >= 0 && m.options.Measure != nil {
-		notes = append(notes, s.Notes[i])
+	if slices.ContainsFunc(s.Notes, asksToMeasure) && m.options.Measure != nil {
+		notes = append(notes, sample.Note{Code: "no_bandwidth", Message: "Press m to measure its ceiling."})
 	}
 	return notes
 }

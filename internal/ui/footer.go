@@ -23,8 +23,8 @@ func (m *model) drawFooter(a area, rowsInView int) {
 		drawInput(a.part(rect{1, 0, a.w - keys.width() - 2, 1}), m.filter)
 		a.writeRight(0, keys)
 		return
-	case m.measuring != "":
-		a.write(0, 0, say(ceilingHue, "● ").add(plain, "Measuring the bandwidth of "+m.measuring+"…"))
+	case measuring(m) && m.view == mainView:
+		m.drawMeasurement(a)
 		return
 	case m.notice.line != nil:
 		a.write(0, 0, m.notice.line)

@@ -132,7 +132,7 @@ func (m *model) bandwidthGauge(s *monitor.Server) gauge {
 		g.words = []line{say(dim, words)}
 	case sample.Datasheet:
 		g.words = []line{say(dim, "data sheet")}
-		if m.options.Measure != nil {
+		if gpus := m.gpusOf(s); m.options.Measure != nil && len(gpus) > 0 && gpus[0].Measurable {
 			g.words = append(g.words, say(dim, "m measures"))
 		}
 	case sample.FromFlag:

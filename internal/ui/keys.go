@@ -46,6 +46,7 @@ func commands() []command {
 		{bind("enter", "open the post-mortem of the death in the banner", "enter"), "post-mortem", mainView, alarmed, just((*model).openAlarm)},
 		{bind("x", "dismiss the banner", "x"), "dismiss", anyView &^ pageView, alarmed, just(func(m *model, _ int) { m.alarms = nil })},
 		{bind("esc", "", "esc"), "cancel the sweep", mainView, sweeping, just((*model).cancelSweep)},
+		{bind("esc", "", "esc"), "", mainView, measuring, just(func(m *model, _ int) { m.measurement.cancel() })},
 		{bind("enter", "", "enter"), "report", mainView, hasResults, (*model).openSweptRun},
 		{bind("esc", "", "esc"), "close", mainView, hasResults, just(func(m *model, _ int) { m.sweep = nil })},
 		{bind("esc", "", "esc"), "back to now", mainView, func(m *model) bool { return m.window.scrolled() }, just(func(m *model, _ int) { m.window.follow() })},

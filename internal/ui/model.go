@@ -68,8 +68,8 @@ type model struct {
 	runs   runs
 	// loading is set while a detail is being read.
 	loading bool
-	// measuring names what is being measured.
-	measuring string
+	// measurement is nil unless one is under way.
+	measurement *measurement
 
 	look          look
 	theme         *theme

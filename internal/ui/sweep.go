@@ -33,7 +33,7 @@ type sweep struct {
 func sweeping(m *model) bool   { return m.sweep != nil && m.sweep.cancel != nil }
 func hasResults(m *model) bool { return m.sweep != nil && m.sweep.cancel == nil }
 func canSweep(m *model) bool {
-	return m.options.Sweeper != nil && watching(m) && !sweeping(m) && m.measuring == ""
+	return m.options.Sweeper != nil && watching(m) && !sweeping(m) && !measuring(m)
 }
 
 func planFor(s *monitor.Server) bench.Plan {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,7 +69,7 @@ var (
 
 func withGPU(t *testing.T, libraries []string, settings ...string) *lab.User {
 	u := lab.NewUser(t)
-	u.Env = append(u.Env, standin.Env(t, libraries, append(settings, "LOG="+filepath.Join(u.Home, "log"))...)...)
+	u.Env = append(u.Env, standin.Env(t, libraries, append([]string{"BUSY=0", "LOG=" + filepath.Join(u.Home, "log")}, settings...)...)...)
 	return u
 }
 
@@ -179,6 +180,7 @@ func TestFailureGivesAReasonAndNoFigure(t *testing.T) {
 		"FREE_MIB=600":                   "too full",
 		"FREE_MIB=800":                   "too full",
 		"cuMemAlloc_v2=2":                "memory is full",
+		"GBS=90000":                      "from its cache",
 		"MIG=1":                          "MIG",
 		"LOST_BLOCKS=1":                  "checksum",
 		"cuStreamSynchronize=700":        "CUDA_ERROR_ILLEGAL_ADDRESS",
@@ -201,7 +203,7 @@ func TestFailureGivesAReasonAndNoFigure(t *testing.T) {
 				args = append(args, "--timeout", "1s")
 			}
 			result := u.Run(t, args...)
-			late := strings.Contains(setting, "Graph") || strings.Contains(setting, "Capture")
+			late := strings.Contains(setting, "Graph") || strings.Contains(setting, "Capture") || strings.Contains(setting, "GBS")
 			if result.Code != 1 || !strings.Contains(result.Stderr, reason) || len(savedFiles(u)) > 0 || (!late && strings.Contains(result.Stdout, `"gbs"`)) {
 				t.Errorf("want %q, got %+v", reason, result)
 			}
@@ -209,6 +211,23 @@ func TestFailureGivesAReasonAndNoFigure(t *testing.T) {
 				t.Error("it made a context on a full GPU")
 			}
 		})
+	}
+}
+
+func TestBusyGPUGivesAMarkedFigure(t *testing.T) {
+	u := withGPU(t, both, "BUSY=97")
+	_, stderr := measure(t, u, quick...)
+	if doctor := u.Run(t, "doctor", fmt.Sprint(lab.FreePort(t))).Stdout; !strings.Contains(stderr, "was busy") || !strings.Contains(doctor, "too low") {
+		t.Errorf("%s\n%s", stderr, doctor)
+	}
+}
+
+func TestBriefMeasurementOnlyReads(t *testing.T) {
+	for job, reads := range map[string]int{`"gpu": 0, "sizes_mib": [8, 32]`: 2, `"sizes_mib": [32]`: 1} {
+		out := withGPU(t, both).Run(t, "measure", `{"brief": true, "iters": 1, `+job+`}`).Stdout
+		if strings.Count(out, `"gbs"`) != reads || strings.Count(out, `"bytes":33554432`) != reads || !strings.Contains(out, `"done"`) {
+			t.Errorf("%s: %s", job, out)
+		}
 	}
 }
 
@@ -263,6 +282,18 @@ func TestRAMLines(t *testing.T) {
 	}
 	if fmt.Sprint(got) != "[device0 read8 read64 copy8 copy64]" {
 		t.Error(got)
+	}
+}
+
+func TestRAMMeasuredOnBusyCoresIsMarked(t *testing.T) {
+	u := lab.NewUser(t)
+	lab.Binary(t)
+	for range 2 * runtime.NumCPU() {
+		lab.Start(t, lab.Command{Args: []string{lab.Program(t, "sh"), "-c", "while :; do :; done"}})
+	}
+	_, stderr := measure(t, u, "--device", "cpu", "--sizes-mib", "512", "--iters", "3")
+	if b := u.Watch(t, fmt.Sprint(lab.FreePort(t))).Next(t).Hosts[0].Bandwidth; !strings.Contains(stderr, "was busy") || b == nil || !b.Busy {
+		t.Errorf("%+v\n%s", b, stderr)
 	}
 }
 

@@ -48,7 +48,7 @@ func TestRealServerRunsUnderTheMeasuredCeiling(t *testing.T) {
 	}
 	server, u := lab.StartLlama(t, lab.Options{Model: lab.Large, Args: []string{"-c", "2048"}}), lab.NewUser(t)
 	w := u.Watch(t, server.URL)
-	if s := w.UntilServer(t, "the hint to measure", hasNote("Press m")); s.CeilingTokS != nil || s.CeilingSource != nil {
+	if s := w.UntilServer(t, "the hint to measure", hasNote("Run llmtop bandwidth --device cpu")); s.CeilingTokS != nil || s.CeilingSource != nil {
 		t.Errorf("a ceiling before any measurement: %+v", s)
 	}
 	lines, _ := measure(t, u, "--device", "cpu", "--iters", "9")

@@ -19,9 +19,11 @@ const ChildCommand = "measure"
 // message is a line from the child. An empty one shows that it is alive.
 type message struct {
 	Progress
-	UUID  string `json:"uuid,omitempty"`
-	Error string `json:"error,omitempty"`
-	Done  bool   `json:"done,omitempty"`
+	UUID string `json:"uuid,omitempty"`
+	// Crowded comes with a read during which other work held the cores.
+	Crowded bool   `json:"crowded,omitempty"`
+	Error   string `json:"error,omitempty"`
+	Done    bool   `json:"done,omitempty"`
 }
 
 type reporter struct {
@@ -84,7 +86,10 @@ func measureRAM(j job, r *reporter) error {
 	if shrunk {
 		r.shrunk(machine.SpareBytes, room)
 	}
-	taken := max(least, min(2*slices.Max(reads), room))
+	taken := max(least, slices.Max(reads))
+	if !j.Brief {
+		taken = max(taken, min(2*slices.Max(reads), room))
+	}
 	meter, err := ram.Open(taken*mib, r.alive)
 	if err != nil {
 		return err
@@ -98,7 +103,10 @@ func measureRAM(j job, r *reporter) error {
 		if err != nil {
 			return err
 		}
-		r.tell(j.pass(testRead, size*mib, 0, times))
+		r.send(message{Progress: j.pass(testRead, size*mib, 0, times), Crowded: meter.Crowded()})
+	}
+	if j.Brief {
+		return nil
 	}
 	copies, _ := fit(wanted, taken/2)
 	for _, size := range copies {
@@ -138,13 +146,19 @@ func measureGPU(j job, r *reporter) error {
 		return fmt.Errorf("its memory is too full to measure safely (%d MiB are free beside a CUDA context): %s", free/mib, makeRoom)
 	}
 	sizes, steps := orDefault(j.SizesMiB, DefaultSizesMiB), orDefault(j.GraphMiB, DefaultGraphMiB)
-	reads, _ := fit(sizes, room)
+	reads, shrunk := fit(sizes, room)
 	copies, copiesShrunk := fit(sizes, room/2)
 	steps, stepsShrunk := fit(steps, room/graphLaunches)
-	if copiesShrunk || stepsShrunk {
+	taken := slices.Max(reads)
+	if j.Brief {
+		reads, copies, steps = []int64{taken}, nil, nil
+	} else {
+		taken, shrunk = max(taken, 2*slices.Max(copies), graphLaunches*slices.Max(steps)), copiesShrunk || stepsShrunk
+	}
+	if shrunk {
 		r.shrunk(free, slices.Max(reads))
 	}
-	if err := d.Reserve(max(slices.Max(reads), 2*slices.Max(copies), graphLaunches*slices.Max(steps))*mib, flush*mib); err != nil {
+	if err := d.Reserve(taken*mib, flush*mib); err != nil {
 		return err
 	}
 	r.send(message{UUID: d.UUID})

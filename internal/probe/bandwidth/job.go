@@ -17,6 +17,8 @@ type Options struct {
 	SizesMiB []int64 `json:"sizes_mib,omitempty"`
 	GraphMiB []int64 `json:"graph_mib,omitempty"`
 	Iters    int     `json:"iters,omitempty"`
+	// Brief leaves out all but the read that is saved.
+	Brief bool `json:"brief,omitempty"`
 }
 
 // The defaults. RAM's one size follows from its caches.

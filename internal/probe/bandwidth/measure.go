@@ -42,6 +42,8 @@ const (
 	makeRoom   = "unload a model and measure again, or pass --bandwidth"
 	// shortMiB is the size under which starting and ending take a notable part of a run.
 	shortMiB = 512
+	// From this load on, a GPU is taken to be at work. A desktop alone gives less.
+	busyPercent = 50
 )
 
 // Measure measures each device in turn and saves its figure. A device that fails
@@ -106,49 +108,52 @@ func choose(r Request, gpus sample.GPUs) []int {
 	return indexes
 }
 
-// admit refuses a GPU that cannot or should not be measured, and returns the name to save it under.
-func admit(index int, gpus sample.GPUs) (string, error) {
+// admit refuses a GPU that cannot or should not be measured, and returns its reading, if there is one.
+func admit(index int, gpus sample.GPUs) (g sample.GPU, err error) {
 	at := slices.IndexFunc(gpus.Devices, func(g sample.GPU) bool { return g.Index == index })
 	switch {
 	case at >= 0:
 	case gpus.Problem != "":
-		return "", errors.New(gpus.Problem)
+		return g, errors.New(gpus.Problem + "; --device cpu measures RAM")
 	case len(gpus.Devices) > 0:
-		return "", fmt.Errorf("there is no such GPU: the last is %d", gpus.Devices[len(gpus.Devices)-1].Index)
+		return g, fmt.Errorf("there is no such GPU: the last is %d", gpus.Devices[len(gpus.Devices)-1].Index)
 	default:
-		return "", nil
+		return g, nil
 	}
-	switch g := gpus.Devices[at]; {
+	switch g = gpus.Devices[at]; {
 	case g.Maker != sample.NVIDIA:
-		return "", fmt.Errorf("only NVIDIA GPUs can be measured, not %s: pass its figure with --bandwidth", g.Name)
+		return g, fmt.Errorf("only NVIDIA GPUs can be measured, not %s: pass its figure with --bandwidth", g.Name)
 	case g.Partitioned:
-		return "", errors.New("it is cut into MIG slices, each with a bandwidth of its own: pass your slice's with --bandwidth")
+		return g, errors.New("it is cut into MIG slices, each with a bandwidth of its own: pass your slice's with --bandwidth")
 	case g.MemoryFree != nil && *g.MemoryFree < contextMiB*mib:
-		return "", fmt.Errorf("its memory is too full to measure safely (%d MiB are free, %d are needed): %s", *g.MemoryFree/mib, contextMiB, makeRoom)
+		return g, fmt.Errorf("its memory is too full to measure safely (%d MiB are free, %d are needed): %s", *g.MemoryFree/mib, contextMiB, makeRoom)
 	default:
-		return g.Device, nil
+		return g, nil
 	}
 }
 
 func measure(ctx context.Context, j job, gpus sample.GPUs, r Request, progress func(Progress)) (sample.Bandwidth, error) {
 	s := saved{Device: sample.CPUDevice}
 	if j.GPU != nil {
-		var err error
-		if s.Device, err = admit(*j.GPU, gpus); err != nil {
+		g, err := admit(*j.GPU, gpus)
+		if err != nil {
 			return sample.Bandwidth{}, err
 		}
-		if strings.HasPrefix(s.Device, "GPU-") {
+		if s.Device, s.Busy = g.Device, g.BusyPercent != nil && *g.BusyPercent >= busyPercent; strings.HasPrefix(s.Device, "GPU-") {
 			j.UUID = s.Device
 		}
 	}
+	var device DeviceLine
 	err := supervise(ctx, j, r.Timeout, func(m message) {
 		s.Device = cmp.Or(s.Device, m.UUID)
-		if m.Device != nil && m.Device.Name != nil {
-			s.Name = *m.Device.Name
+		if m.Device != nil {
+			device, s.Name = *m.Device, *cmp.Or(m.Device.Name, new(""))
 		}
 		// The best median read at the largest size.
 		if p := m.Pass; p != nil && p.Test == testRead && cmp.Or(cmp.Compare(p.Bytes, s.Bytes), cmp.Compare(p.GBs, s.GBs)) > 0 {
-			s.Bytes, s.GBs = p.Bytes, p.GBs
+			if s.Bytes, s.GBs = p.Bytes, p.GBs; j.GPU == nil {
+				s.Busy = m.Crowded
+			}
 		}
 		if m.Progress != (Progress{}) {
 			progress(m.Progress)
@@ -157,15 +162,28 @@ func measure(ctx context.Context, j job, gpus sample.GPUs, r Request, progress f
 	if err != nil {
 		return sample.Bandwidth{}, err
 	}
+	// Only a cache beats the data sheet on a short read; overclocked memory does on a long one too.
+	if device.TheoreticalGBs != nil && s.GBs > *device.TheoreticalGBs && s.Bytes < 8**device.L2Bytes {
+		return sample.Bandwidth{}, fmt.Errorf("%.0f GB/s is over its data sheet, so a read of %d MiB came partly from its cache: measure with the default sizes on an empty GPU", s.GBs, s.Bytes/mib)
+	}
 	if j.GPU != nil && s.Bytes < shortMiB*mib {
 		progress(Progress{Note: fmt.Sprintf("a read of only %d MiB comes out low: for the full figure, measure with the default sizes on an empty GPU", s.Bytes/mib)})
 	}
-	if r.Disturbed {
-		earlier, _ := Saved() // what cannot be read is replaced
-		if i := slices.IndexFunc(earlier, func(b sample.Bandwidth) bool { return b.Device == s.Device && b.GBs > s.GBs }); i >= 0 {
-			progress(Progress{Note: fmt.Sprintf("%.1f GB/s beside a busy server is less than the saved figure, which stays", s.GBs)})
+	return keep(s, r.Disturbed, func(note string) { progress(Progress{Note: note}) })
+}
+
+// keep saves a figure, unless other work made it lower than the one before. It returns the one that stands.
+func keep(s saved, disturbed bool, note func(string)) (sample.Bandwidth, error) {
+	earlier, _ := Saved() // what cannot be read is replaced
+	if i := slices.IndexFunc(earlier, func(b sample.Bandwidth) bool { return b.Device == s.Device }); i >= 0 {
+		if (disturbed || s.Busy) && earlier[i].GBs > s.GBs {
+			note(fmt.Sprintf("%.1f GB/s beside other work is less than the saved figure, which stays", s.GBs))
 			return earlier[i], nil
 		}
+		s.Busy = s.Busy && earlier[i].Busy // it is no worse than a quiet one
+	}
+	if s.Busy {
+		note("the machine was busy, so the figure is too low: measure again when it is quiet")
 	}
 	s.At = time.Now().UTC().Truncate(time.Second)
 	if err := s.write(); err != nil {

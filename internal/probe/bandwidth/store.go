@@ -26,10 +26,11 @@ type saved struct {
 	GBs    float64   `json:"gbs"`
 	Bytes  int64     `json:"bytes"`
 	At     time.Time `json:"measured_at"`
+	Busy   bool      `json:"busy,omitempty"`
 }
 
 func (s saved) figure() sample.Bandwidth {
-	return sample.Bandwidth{Device: sample.Clean(s.Device), GBs: s.GBs, Source: sample.Measured, At: s.At}
+	return sample.Bandwidth{Device: s.Device, GBs: s.GBs, Source: sample.Measured, At: s.At, Busy: s.Busy}
 }
 
 func storeDir() (string, error) {
@@ -86,23 +87,27 @@ func Saved() ([]sample.Bandwidth, error) {
 	return figures, errors.Join(failures...)
 }
 
-// MaxGBs is beyond any memory.
-const MaxGBs = 1e6
+// Plausible reports whether any memory could have that bandwidth.
+func Plausible(gbs float64) bool { return gbs >= 0.001 && gbs <= 1e6 }
 
 func load(path string) (saved, error) {
-	var s saved
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<16 {
-		return s, errors.New("is not a measurement")
+		return saved{}, errors.New("is not a measurement")
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return s, errors.New("cannot be read")
+		return saved{}, errors.New("cannot be read")
 	}
+	return parse(text)
+}
+
+func parse(text []byte) (s saved, err error) {
 	err = json.Unmarshal(text, &s)
+	s.Device = sample.Clean(s.Device)
 	switch {
 	case s.Schema > storeSchema:
 		return s, errors.New("is from a later llmtop")
-	case err != nil || s.Device == "" || s.GBs <= 0 || s.GBs > MaxGBs:
+	case err != nil || s.Device == "" || !Plausible(s.GBs) || s.At.Year() < 1970 || s.At.UTC().Year() > 9000:
 		return s, errors.New("is damaged")
 	case s.Device == sample.CPUDevice && s.Name != sample.Clean(ram.Processor()): // machines can share a home folder
 		return s, errors.New("was measured on another processor")

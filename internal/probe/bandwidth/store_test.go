@@ -1,6 +1,7 @@
 package bandwidth
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,20 +27,39 @@ func TestFirstFormatStillOpens(t *testing.T) {
 
 func TestBadFileCostsOnlyItself(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	lab.Check(t, saved{Device: "../odd name", GBs: 7}.write())
+	lab.Check(t, saved{Device: "../odd name", GBs: 7, At: time.Now()}.write())
 	dir, _ := storeDir()
 	for text, want := range map[string]string{
 		``:                                    "damaged",
 		`{"schema": 1, "device": "x", "gbs":`: "damaged",
-		`{"schema": 1, "device": "x", "gbs": -1}`:                 "damaged",
-		`{"schema": 2, "gbs": {"read": 5}}`:                       "later llmtop",
-		`{"schema": 1, "device": "cpu", "name": "Z80", "gbs": 5}`: "another processor",
+		`{"schema": 1, "device": "x", "gbs": -1}`: "damaged",
+		`{"schema": 2, "gbs": {"read": 5}}`:       "later llmtop",
+		`{"schema": 1, "device": "cpu", "name": "Z80", "gbs": 5, "measured_at": "2026-01-01T00:00:00Z"}`: "another processor",
 	} {
 		lab.Check(t, os.WriteFile(filepath.Join(dir, "bad.json"), []byte(text), 0o600))
 		if got, err := Saved(); len(got) != 1 || got[0].GBs != 7 || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("beside %s: %v, %v", text, got, err)
 		}
 	}
+}
+
+func FuzzSavedFigure(f *testing.F) {
+	f.Add(`{"schema": 1, "device": "GPU-a", "name": "H100", "gbs": 2983.329, "bytes": 1073741824, "measured_at": "2026-12-25T12:00:00Z", "busy": true}`)
+	f.Add(`{"device": "\n", "gbs": 5, "measured_at": "2026-12-25T12:00:00Z"}`)
+	f.Add(`{"device": "a", "gbs": 1e-320, "measured_at": "2026-12-25T12:00:00Z"}`)
+	f.Add(`{"device": "a", "gbs": 5, "measured_at": "9999-12-31T23:00:00-05:00"}`)
+	f.Add(`{"device": "a", "gbs": 5}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		s, err := parse([]byte(text))
+		if err != nil {
+			return
+		}
+		// A figure of no device would pass for --bandwidth.
+		b := s.figure()
+		if _, err := json.Marshal(b.At.UTC()); err != nil || b.At.IsZero() || b.Device == "" || strings.ContainsAny(b.Device, "\x1b\n") || b.GBs < 1e-3 || b.GBs > 1e6 {
+			t.Errorf("it accepts %+v", b)
+		}
+	})
 }
 
 func TestBudgetLeavesAWideMargin(t *testing.T) {
@@ -49,4 +69,25 @@ func TestBudgetLeavesAWideMargin(t *testing.T) {
 			t.Fatalf("it takes %d", taken)
 		}
 	})
+}
+
+func TestOtherWorkNeverLowersTheSavedFigure(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	for i, c := range []struct {
+		gbs      float64
+		busy     bool
+		want     float64
+		wantBusy bool
+		note     string
+	}{
+		{5, true, 5, true, "too low"}, {4, true, 5, true, "stays"}, {6, true, 6, true, "too low"},
+		{20, false, 20, false, ""}, {7, true, 20, false, "stays"}, {21, true, 21, false, ""}, {18, false, 18, false, ""},
+	} {
+		var note string
+		got, err := keep(saved{Device: "a", GBs: c.gbs, Busy: c.busy}, false, func(text string) { note = text })
+		stored, _ := Saved()
+		if err != nil || got.GBs != c.want || got.Busy != c.wantBusy || stored[0] != got || !strings.Contains(note, c.note) || (note == "") != (c.note == "") {
+			t.Errorf("step %d: %+v, saved %+v, %q, %v", i, got, stored, note, err)
+		}
+	}
 }

@@ -32,6 +32,8 @@ type Meter struct {
 	// next is the chunk where the next run starts. Runs go round the whole memory,
 	// so that even a short one never finds its data in a cache.
 	next int
+	// ran is the threads' CPU time in the last timed runs, and wanted their time by the clock.
+	ran, wanted time.Duration
 }
 
 // Open takes that much memory, a whole number of MiB. It calls alive after each run.
@@ -56,7 +58,7 @@ func Open(bytes int64, alive func()) (*Meter, error) {
 		}()
 	}
 	// A page lands on the NUMA node of the thread that first writes it.
-	m.pass(m.chunks(), m.fill)
+	m.pass(0, m.chunks(), m.fill)
 	return m, nil
 }
 
@@ -76,7 +78,17 @@ func (m *Meter) Kernel() string { return m.kernel.name }
 
 func (m *Meter) chunks() int { return len(m.words) / chunkWords }
 
-func (m *Meter) chunk(i int) []uint64 { return m.words[i*chunkWords:][:chunkWords] }
+// chunk deals the chunks out in turn from each thread's own stretch of the memory,
+// so that any run of them draws on all NUMA nodes, and each thread on its own.
+func (m *Meter) chunk(i int) []uint64 {
+	threads := m.Threads()
+	owner, each, spare := i%threads, m.chunks()/threads, m.chunks()%threads
+	return m.words[(owner*each+min(owner, spare)+i/threads)*chunkWords:][:chunkWords]
+}
+
+// Crowded reports whether other work took so much of the cores from the last Read
+// or Copy that its speed is not the memory's.
+func (m *Meter) Crowded() bool { return m.ran < m.wanted*8/10 }
 
 // fill makes each page differ, so that none can be shared, and each chunk sum to zero.
 func (m *Meter) fill(i int) {
@@ -111,46 +123,67 @@ func (m *Meter) Copy(bytes int64, iters int) []time.Duration {
 // time repeats work on n chunks, which touches span chunks in all.
 func (m *Meter) time(n, span, iters int, work func(chunk int)) []time.Duration {
 	var times []time.Duration
-	for range warmUps + iters {
+	for i := range warmUps + iters {
+		if i == warmUps {
+			m.ran, m.wanted = 0, 0
+		}
 		if m.next+span > m.chunks() {
 			m.next = 0
 		}
-		times = append(times, m.pass(n, func(i int) { work(m.next + i) }))
+		times = append(times, m.pass(m.next, n, work))
 		m.next += span
 		m.alive()
 	}
 	return times[warmUps:]
 }
 
-// pass shares n chunks out, and times them from the first start to the last end.
-// A thread that is done helps the others, so that slow cores hold nothing up.
-func (m *Meter) pass(n int, work func(chunk int)) time.Duration {
-	threads := len(m.workers)
+// pass times work on n chunks, from the first start to the last end. A thread takes
+// its own chunks and then helps the others, so that slow cores hold nothing up.
+func (m *Meter) pass(first, n int, work func(chunk int)) time.Duration {
+	threads := m.Threads()
 	shares := make([]struct {
 		taken atomic.Int64
 		_     [120]byte // a cache line each
 	}, threads)
-	starts, ends := make([]time.Duration, threads), make([]time.Duration, threads)
+	starts, ends, ran := make([]time.Duration, threads), make([]time.Duration, threads), make([]time.Duration, threads)
 	origin := time.Now()
+	var awake atomic.Int64
 	var done sync.WaitGroup
 	done.Add(threads)
 	for t, worker := range m.workers {
 		worker <- func() {
 			defer done.Done()
+			// Waking a hundred threads takes a good part of a run's time.
+			for waiting := awake.Add(1); waiting < int64(threads); {
+				waiting = awake.Load()
+			}
+			before := threadTime()
 			starts[t] = time.Since(origin)
 			for k := range threads {
-				s := (t + k) % threads
+				owner := (t + k) % threads
+				from := first + (owner+threads-first%threads)%threads
 				for {
-					i := s*n/threads + int(shares[s].taken.Add(1)) - 1
-					if i >= (s+1)*n/threads {
+					i := from + threads*int(shares[owner].taken.Add(1)-1)
+					if i >= first+n {
 						break
 					}
 					work(i)
 					ends[t] = time.Since(origin)
 				}
 			}
+			ran[t] = threadTime() - before
 		}
 	}
 	done.Wait()
-	return slices.Max(ends) - slices.Min(starts)
+	start := slices.Min(starts)
+	for t := range threads {
+		m.ran, m.wanted = m.ran+ran[t], m.wanted+max(starts[t], ends[t])-start
+	}
+	return slices.Max(ends) - start
+}
+
+func threadTime() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t) // Linux and macOS both have this clock
+	return time.Duration(t.Nano())
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"llmtop/test/lab"
 )
@@ -37,7 +38,7 @@ func TestKernelsTouchEveryWordAndNoOther(t *testing.T) {
 			t.Errorf("%s: sum %x, want %x", k.name, got, want)
 		}
 		after := slices.Concat(m.chunk(0), m.chunk(1), m.chunk(0), m.chunk(3))
-		if k.copy(m.chunk(2), m.chunk(0)); !slices.Equal(m.words, after) {
+		if k.copy(m.chunk(2), m.chunk(0)); !slices.Equal(slices.Concat(m.chunk(0), m.chunk(1), m.chunk(2), m.chunk(3)), after) {
 			t.Errorf("%s: the copy differs, or spills", k.name)
 		}
 		t.Log("checked", k.name)
@@ -67,6 +68,30 @@ func TestShortRunsGoRoundTheWholeMemory(t *testing.T) {
 		if n := visits[i].Load(); n != 2 {
 			t.Errorf("ten runs of a fifth read chunk %d %d times", i, n)
 		}
+	}
+}
+
+// A thread's stretch of the memory lies on its NUMA node.
+func TestHalfOfTheChunksDrawOnEveryThreadsStretch(t *testing.T) {
+	m := &Meter{words: make([]uint64, 14*chunkWords), workers: make([]chan func(), 4)}
+	for i := range 14 {
+		m.words[i*chunkWords] = uint64(i)
+	}
+	var order []uint64
+	for i := range 14 {
+		order = append(order, m.chunk(i)[0])
+	}
+	// The stretches begin at 0, 4, 8 and 11.
+	if want := []uint64{0, 4, 8, 11, 1, 5, 9, 12, 2, 6, 10, 13, 3, 7}; !slices.Equal(order, want) {
+		t.Errorf("got %v, want %v", order, want)
+	}
+}
+
+func TestThreadsKeptFromTheirCoresAreNoticed(t *testing.T) {
+	m := open(t, 1<<20)
+	defer m.Close()
+	if m.time(4, 4, 3, func(int) { time.Sleep(20 * time.Millisecond) }); !m.Crowded() {
+		t.Errorf("the threads ran for %v of %v", m.ran, m.wanted)
 	}
 }
 
