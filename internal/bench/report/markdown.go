@@ -96,6 +96,9 @@ func quoted(label string) string {
 
 const mostBars = 32
 
+// palette replaces Mermaid's own, whose first colour hardly shows on white.
+const palette = `%%{init: {"themeVariables": {"xyChart": {"plotColorPalette": "#3b82f6"}}}}%%`
+
 // mermaid has no legend and no gaps, so it gets the known values as one series.
 func (c chart) mermaid(out *strings.Builder) {
 	mark, turn, axis := "bar", "", ""
@@ -118,6 +121,6 @@ func (c chart) mermaid(out *strings.Builder) {
 	if c.shape != trace && len(strings.Join(labels, "")) > 72 {
 		turn = " horizontal"
 	}
-	fmt.Fprintf(out, "```mermaid\nxychart-beta%s\n  title %s\n  x-axis %s[%s]\n  y-axis 0 --> %.2f\n  %s [%s]\n```\n\n",
-		turn, quoted(c.title), axis, strings.Join(labels, ", "), max(0.01, c.most()*1.1), mark, strings.Join(values, ", "))
+	fmt.Fprintf(out, "```mermaid\n%s\nxychart-beta%s\n  title %s\n  x-axis %s[%s]\n  y-axis 0 --> %.2f\n  %s [%s]\n```\n\n",
+		palette, turn, quoted(c.title), axis, strings.Join(labels, ", "), max(0.01, c.most()*1.1), mark, strings.Join(values, ", "))
 }
