@@ -39,9 +39,13 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 	most, _ := peak(values)
 	_, limited := peak(ceiling)
 	limited = limited && metric == timeline.Decode
-	for fastest, i := most, 0; limited && i < len(ceiling); i++ {
-		if v := ceiling[i].Max; fastest == 0 || v < 4*fastest { // one far overhead would press the line flat
-			most = max(most, v)
+	// A ceiling far overhead would press the line flat: then it is only named.
+	fastest := most
+	near := func(v timeline.Range) bool { return fastest == 0 || v.Max < 4*fastest }
+	lined := limited && near(ceiling[len(ceiling)-1])
+	for _, v := range ceiling {
+		if lined && near(v) {
+			most = max(most, 1.05*v.Max)
 		}
 	}
 	if metric == timeline.CPU {
@@ -51,13 +55,13 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 	}
 	plot := panel.part(rect{1 + axisWidth, 1, x.columns, panel.h - 2})
 	top := drawScale(panel.part(rect{1, 1, axisWidth, plot.h}), most)
-	if limited {
+	if lined {
 		drawCeiling(plot, ceiling, top)
 	}
 	m.drawMarks(plot, x, s)
 	plot.graph(values, top, hue)
 	if limited {
-		labelCeiling(plot, ceiling, top)
+		labelCeiling(plot, ceiling, top, lined)
 	}
 	m.labelMarks(plot, x, s)
 	m.drawTimes(panel.part(rect{1 + axisWidth, panel.h - 1, x.columns + 1, 1}), x)
@@ -144,8 +148,8 @@ func drawCeiling(plot area, ceiling []timeline.Range, top float64) {
 
 // labelCeiling names the ceiling on the newest stretch of its line that is level and clear, or
 // says that it is off the chart.
-func labelCeiling(plot area, ceiling []timeline.Range, top float64) {
-	if v := ceiling[len(ceiling)-1]; v.Max > top {
+func labelCeiling(plot area, ceiling []timeline.Range, top float64, lined bool) {
+	if v := ceiling[len(ceiling)-1]; !lined {
 		plot.writeRight(0, say(ceilingHue, " ↑ ceiling "+rate(v.Max)))
 		return
 	}

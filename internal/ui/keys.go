@@ -158,7 +158,11 @@ func (m *model) seek(key int) {
 	if key >= 4 {
 		by = max(by, last.Sub(first)/10)
 	}
-	m.options.Player.Seek(m.shown.Time.Add(by * time.Duration(direction(key))))
+	if m.sought.IsZero() {
+		m.sought = m.shown.Time
+	}
+	m.sought = m.sought.Add(by * time.Duration(direction(key)))
+	m.options.Player.Seek(m.sought)
 }
 
 func (m *model) changeSpeed(key int) {

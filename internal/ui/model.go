@@ -44,6 +44,8 @@ type model struct {
 
 	// latest is the newest snapshot, and shown the one on screen: they differ in a pause.
 	latest, shown *monitor.Snapshot
+	// sought is where a recording was last sent, until it is there: quick presses add up.
+	sought time.Time
 	// began is the time of the first live snapshot.
 	began  time.Time
 	past   timeline.Timeline
@@ -191,6 +193,7 @@ func (m *model) show() {
 func (m *model) takePast(p Past) {
 	if p.Replace {
 		m.past, m.events, m.alarms = timeline.Timeline{}, nil, nil
+		m.sought = time.Time{}
 		clear(m.kept)
 	}
 	if p.Timeline != nil {

@@ -270,7 +270,7 @@ func TestRecordingIsLabelledAndSteered(t *testing.T) {
 	p := new(player)
 	s := newScreen(80, 24, Options{Player: p, Label: "recording", Speed: 1.5}).play(full, 0, 193)
 	s.keys("left shift+right ] ] space").shows(t, `● recording  4×  paused  12:04:00`)
-	if want := []string{"12:03:50", "12:05:00", "2", "4", "true"}; !slices.Equal(p.calls, want) {
+	if want := []string{"12:03:50", "12:04:50", "2", "4", "true"}; !slices.Equal(p.calls, want) {
 		t.Errorf("the player got %q, want %q", p.calls, want)
 	}
 	s.give(Past{Replace: true})
