@@ -2,7 +2,9 @@ package llama
 
 import (
 	"context"
+	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -101,26 +103,28 @@ func (w *watcher) routerStatus(ctx context.Context, router props) (sample.Status
 	status := sample.Status{Health: sample.Ready, Version: version(router.Build), Several: true}
 	sources := map[string]endpoints{}
 	for _, entry := range list.Data {
+		if !slices.Contains([]string{"loading", "loaded", "sleeping"}, entry.Status.Value) {
+			continue
+		}
 		launch, _ := Engine{}.Launch(entry.Status.Args, nil)
 		model := sample.Model{Name: sample.Clean(entry.ID), Health: sample.Loading, File: launch.File}
-		switch entry.Status.Value {
-		case "loading":
-		case "loaded", "sleeping":
+		if entry.Status.Value != "loading" {
 			// Without autoload=false, asking would load a model that has just gone.
 			query := "?autoload=false&model=" + url.QueryEscape(entry.ID)
-			p, err := engines.Get[props](ctx, w.client, "/props"+query)
-			if engines.Code(err) != 0 && !engines.Denied(err) {
+			switch p, err := engines.Get[props](ctx, w.client, "/props"+query); {
+			case err == nil:
+				var on endpoints
+				model, on = w.describe(model.Name, p, entry)
+				on.query = query
+				sources[model.Name] = on
+			case loading(err):
+			case engines.Code(err) >= http.StatusInternalServerError: // the router could not reach it, which is no unloading
+				model.Health, model.Notes = sample.Ready, []sample.Note{{Code: "no_activity", Message: "Its activity cannot be read: " + w.client.Explain(err)}}
+			case engines.Code(err) == 0 || engines.Denied(err):
+				return sample.Status{}, err
+			default:
 				continue
 			}
-			if err != nil {
-				return sample.Status{}, err
-			}
-			var on endpoints
-			model, on = w.describe(model.Name, p, entry)
-			on.query = query
-			sources[model.Name] = on
-		default:
-			continue
 		}
 		if len(entry.Status.Args) > 0 {
 			model.Settings = &launch.Settings
