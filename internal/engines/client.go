@@ -11,13 +11,20 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"llmtop/internal/sample"
 )
 
-// MaxReply is the most bytes read of one reply.
-const MaxReply = 32 << 20
+const (
+	// MaxReply is the most bytes read of one reply.
+	MaxReply = 32 << 20
+	// maxDocument is the most for one that Get decodes, which takes many times its size in memory.
+	maxDocument = 4 << 20
+	// A path that sent too much is left alone this long.
+	shunFor = 30 * time.Second
+)
 
 // Endpoint is where a server listens, and how to be let in.
 type Endpoint struct {
@@ -35,6 +42,10 @@ type Client struct {
 	Endpoint
 	base string
 	http *http.Client
+
+	mu sync.Mutex
+	// shunned has when each path last sent too much.
+	shunned map[string]time.Time
 }
 
 // NewClient returns a client that ignores proxies and keeps no connection open
@@ -56,7 +67,7 @@ func NewClient(e Endpoint) *Client {
 		base = "http://localhost"
 		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", path) }
 	}
-	return &Client{Endpoint: e, base: base, http: &http.Client{Transport: transport, CheckRedirect: sameOrigin}}
+	return &Client{Endpoint: e, base: base, shunned: map[string]time.Time{}, http: &http.Client{Transport: transport, CheckRedirect: sameOrigin}}
 }
 
 func sameOrigin(req *http.Request, via []*http.Request) error {
@@ -105,16 +116,27 @@ func (c *Client) Scrub(text string) string {
 
 // Read hands a reply's body, cut off at MaxReply, to parse.
 func (c *Client) Read(ctx context.Context, method, path string, body []byte, parse func(io.Reader, http.Header) error) error {
+	return c.read(ctx, method, path, body, MaxReply, parse)
+}
+
+func (c *Client) read(ctx context.Context, method, path string, body []byte, limit int64, parse func(io.Reader, http.Header) error) error {
+	bare, _, _ := strings.Cut(path, "?")
+	tooMuch := func() error { return &ReplyError{fmt.Sprintf("%s sends more than %d MiB", bare, limit>>20)} }
+	c.mu.Lock()
+	shunned := time.Since(c.shunned[bare]) < shunFor
+	c.mu.Unlock()
+	if shunned {
+		return tooMuch()
+	}
 	resp, err := c.Do(ctx, method, path, body)
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	path, _, _ = strings.Cut(path, "?")
 	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") {
-		return &ReplyError{path + " is a web page, not an inference server's reply"}
+		return &ReplyError{bare + " is a web page, not an inference server's reply"}
 	}
-	err = parse(http.MaxBytesReader(nil, resp.Body, MaxReply), resp.Header)
+	err = parse(http.MaxBytesReader(nil, resp.Body, limit), resp.Header)
 	var syntax *json.SyntaxError
 	var wrongType *json.UnmarshalTypeError
 	var tooBig *http.MaxBytesError
@@ -122,18 +144,21 @@ func (c *Client) Read(ctx context.Context, method, path string, body []byte, par
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("%w: %w", errUnfinished, ctx.Err())
 	case errors.As(err, &tooBig):
-		return &ReplyError{path + " sends more than 32 MiB"}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.shunned[bare] = time.Now()
+		return tooMuch()
 	case errors.As(err, &wrongType):
-		return &ReplyError{path + " sends JSON of another shape"}
+		return &ReplyError{bare + " sends JSON of another shape"}
 	case errors.As(err, &syntax), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return &ReplyError{path + " sends broken JSON"}
+		return &ReplyError{bare + " sends broken JSON"}
 	}
 	return err
 }
 
 // Get decodes the JSON at path.
 func Get[T any](ctx context.Context, c *Client, path string) (T, error) {
-	return decode[T](ctx, c, http.MethodGet, path, nil)
+	return decode[T](ctx, c, http.MethodGet, path, nil, maxDocument)
 }
 
 // Post sends a request as JSON, and decodes the JSON reply.
@@ -143,11 +168,11 @@ func Post[T, Request any](ctx context.Context, c *Client, path string, request R
 		var none T
 		return none, err
 	}
-	return decode[T](ctx, c, http.MethodPost, path, body)
+	return decode[T](ctx, c, http.MethodPost, path, body, MaxReply)
 }
 
-func decode[T any](ctx context.Context, c *Client, method, path string, body []byte) (T, error) {
+func decode[T any](ctx context.Context, c *Client, method, path string, body []byte, limit int64) (T, error) {
 	var v T
-	err := c.Read(ctx, method, path, body, func(r io.Reader, _ http.Header) error { return json.NewDecoder(r).Decode(&v) })
+	err := c.read(ctx, method, path, body, limit, func(r io.Reader, _ http.Header) error { return json.NewDecoder(r).Decode(&v) })
 	return v, err
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"syscall"
 
 	"llmtop/internal/sample"
@@ -103,6 +104,10 @@ func (c *Client) Explain(err error) string {
 		return "its TLS certificate is not trusted: set SSL_CERT_FILE, or pass --insecure"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return "does not speak TLS: use http://"
+	case strings.Contains(err.Error(), "malformed HTTP"): // net/http has no type for it
+		return "answers, but not in HTTP: check the port"
+	case Code(err) == http.StatusNotFound && strings.HasSuffix(err.Error(), http.StatusText(http.StatusNotFound)):
+		return "HTTP 404 Not Found: check the path, which must be that of the server's root"
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
 		return "closes the connection without a reply: if it speaks TLS, use https://"
 	}
