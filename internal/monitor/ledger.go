@@ -40,6 +40,8 @@ type progress struct {
 	prompting        bool
 	// ended holds the counted tokens of the requests that left the slot, less cancelled ones.
 	ended []int64
+	// hasty is set when requests came faster than readings, so that others can have gone unseen.
+	hasty bool
 }
 
 func (t *track) phase() Phase {
@@ -111,7 +113,7 @@ func (t *track) advance(s sample.Slot, counter bool) progress {
 
 // replace follows a slot to a new request.
 func (t *track) replace(s sample.Slot, counter bool) progress {
-	var p progress
+	p := progress{hasty: t.Busy || !s.Busy}
 	long := t.readings > 1 || (t.waiting && t.afterLong)
 	old := s.Stale
 	switch {

@@ -79,8 +79,9 @@ func (m *meter) read(a *sample.Activity, at time.Duration) (restarted bool) {
 		return false
 	}
 	restarted = before != nil && beganAgain(before, a)
+	fromZero := restarted || before == nil && m.fresh
 	switch {
-	case restarted, before == nil && m.fresh:
+	case fromZero:
 		before, counts, m.ledger = zeroed(a), false, ledger{}
 		m.progressAt, m.promptFrom = at, at
 	case before == nil:
@@ -97,6 +98,8 @@ func (m *meter) read(a *sample.Activity, at time.Duration) (restarted bool) {
 	}
 	if counts {
 		m.open.add(w)
+	} else if fromZero && w.tokens > 0 {
+		m.shown.worked = true
 	}
 	restarted = restarted && !m.slept
 	m.last, m.slept = a, false
@@ -213,6 +216,7 @@ func (m *meter) countGenerated(before, a *sample.Activity, steps []progress, w *
 				w.slots[i] = slotWork{p.tokens, w.span}
 			}
 			ended = append(ended, p.ended...)
+			m.totals.estimated = m.totals.estimated || p.hasty && a.Finished == nil
 		}
 		if a.Finished != nil {
 			w.tokens += m.ledger.settle(finished, a.Finished.Step, ended)

@@ -12,6 +12,8 @@ const (
 	workingPercent = 20
 	// Servers are left in silence for over a second, however short the interval.
 	slowestPace = 1250 * time.Millisecond
+	// An idle server answers well within this.
+	idleAnswer = 300 * time.Millisecond
 )
 
 // rates are the figures of a model's last round.
@@ -30,7 +32,11 @@ func (m *meter) closeRound(now, interval time.Duration, working bool) {
 	pace := max(interval, slowestPace)
 	w := m.open
 	m.open = work{}
-	switch blocked := m.asking && now-m.askedAt > slowestPace; {
+	patience := slowestPace
+	if working && m.last != nil && running(m.last) == 0 { // its last word, "idle", no longer holds
+		patience = idleAnswer
+	}
+	switch blocked := m.asking && now-m.askedAt > patience; {
 	case w.span > 0:
 		m.shown = w.rates()
 	case blocked || now-m.lastAt > 3*pace || now < m.lastAt:

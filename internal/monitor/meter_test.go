@@ -1,0 +1,50 @@
+package monitor_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
+)
+
+func TestServerAtWorkThatHasNotAnsweredIsNotStillIdle(t *testing.T) {
+	for cpu, want := range map[time.Duration]monitor.State{0: monitor.Idle, time.Second: monitor.Busy} {
+		r := newCoreRig()
+		r.send(sample.Sample{Usage: &sample.Usage{}})
+		r.read(sample.Activity{Slots: []sample.Slot{{}}})
+		r.send(sample.Sample{Usage: &sample.Usage{CPU: cpu}})
+		r.send(sample.Sample{Asking: &sample.Asking{}})
+		r.now += time.Second / 2
+		if got := r.tick().State; got != want {
+			t.Errorf("after %v of CPU time it is %s, want %s", cpu, got, want)
+		}
+	}
+}
+
+func TestModelWhoseFirstReadingHasTokensIsBusy(t *testing.T) {
+	r := newCoreRig()
+	r.status(sample.Loading)
+	r.status(sample.Ready)
+	if got := r.read(sample.Activity{Generated: new(36.0), Estimated: true}); got.State != monitor.Busy || got.DecodeTokS != nil {
+		t.Errorf("it is %s at %v tok/s", got.State, got.DecodeTokS)
+	}
+}
+
+func TestTotalFromSlotsAloneIsAnEstimateOnceRequestsCanHaveBeenMissed(t *testing.T) {
+	r := newCoreRig()
+	for i, c := range []struct {
+		slot      sample.Slot
+		estimated bool
+	}{
+		{sample.Slot{}, false},
+		{sample.Slot{Task: new(int64(1)), Busy: true, Decoded: 100}, false},
+		{sample.Slot{Task: new(int64(1)), Decoded: 200}, false},
+		{sample.Slot{Task: new(int64(9)), Decoded: 20}, true},
+	} {
+		if got := r.read(sample.Activity{Slots: []sample.Slot{c.slot}}).Estimated; slices.Contains(got, "generated_tokens") != c.estimated {
+			t.Errorf("reading %d: the estimates are %q", i, got)
+		}
+	}
+}
