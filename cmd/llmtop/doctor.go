@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -74,7 +75,7 @@ func printFindings(w io.Writer, findings []finding) {
 func (a *app) checkConfig() []finding {
 	c := a.config
 	if c.path == "" {
-		return []finding{{works, "config", "none, and none is needed (" + configPath() + ")", nil}}
+		return []finding{{works, "config", "none, and none is needed (" + cmp.Or(configPath(), "HOME is not set") + ")", nil}}
 	}
 	f := finding{works, "config", fmt.Sprintf("%s, servers named: %d", c.path, len(c.servers)), nil}
 	for _, s := range c.servers {
@@ -138,8 +139,8 @@ func figuresOf(e monitor.Server) string {
 		name  string
 		known bool
 	}{
-		{"speed", e.DecodeTokS != nil}, {"prompts", e.PromptTokens != nil}, {"slots", len(e.Slots) > 0},
-		{"queue", e.Queued != nil}, {"CPU and memory", e.MemoryBytes != nil}, {"ceiling", e.CeilingTokS != nil},
+		{"speed", e.DecodeTokS != nil && e.State != monitor.Sleeping}, {"prompts", e.PromptTokens != nil}, {"slots", len(e.Slots) > 0},
+		{"queue", e.Queued != nil}, {"CPU", e.CPUPercent != nil}, {"memory", e.MemoryBytes != nil}, {"ceiling", e.CeilingTokS != nil},
 	} {
 		if figure.known {
 			names = append(names, figure.name)

@@ -56,10 +56,14 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 		SuggestionsMinimumDistance: 2,
 	}
 	flags := root.PersistentFlags()
-	flags.DurationVar(&a.interval, "interval", defaultInterval, "time between rounds")
+	a.interval = defaultInterval
+	flags.Var((*span)(&a.interval), "interval", "time between rounds")
 	flags.StringVar(&a.apiKey, "api-key", "", "key for the targets named on the command line (or LLMTOP_API_KEY)")
 	flags.BoolVar(&a.insecure, "insecure", false, "do not check the TLS certificates of those targets")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if cmd == root && err.Error() == "unknown flag: --json" {
+			return fmt.Errorf("%w: use llmtop watch --json", err)
+		}
 		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.watchCommand(), a.doctorCommand())

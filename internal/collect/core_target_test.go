@@ -11,6 +11,7 @@ var coreTargets = map[string]string{
 	"8080": "http://127.0.0.1:8080", ":8080": "http://127.0.0.1:8080", "0.0.0.0:8080": "http://127.0.0.1:8080",
 	"Box:8080": "http://box:8080", "[::1]:8080": "http://[::1]:8080", " 8080/v1 ": "http://127.0.0.1:8080",
 	"HTTPS://box/llm/v1/": "https://box/llm", "http://box:80/": "http://box:80",
+	"box:80/llm/v1/chat/completions": "http://box:80/llm", "box:11434/api": "http://box:11434", "https://box/api/v1": "https://box/api",
 	"unix:///run/a.sock": "unix:///run/a.sock", "docker://ollama/": "docker://ollama",
 }
 

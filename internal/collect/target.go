@@ -100,7 +100,27 @@ func parseHTTP(scheme, rest string, schemeGiven bool) (string, error) {
 	if port != "" {
 		host += ":" + strconv.FormatUint(number, 10)
 	}
-	return scheme + "://" + host + strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/v1"), nil
+	return scheme + "://" + host + prefixOf(u.EscapedPath(), number), nil
+}
+
+// prefixOf takes off the endpoint of a URL that was copied from a client's settings.
+func prefixOf(path string, port uint64) string {
+	path = strings.TrimRight(path, "/")
+	if path == "/api" && port == 11434 { // Ollama's base URL; elsewhere it is a prefix like any other
+		return ""
+	}
+	for _, endpoint := range []string{"/v1", "/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/models", "/api/chat", "/api/generate"} {
+		if prefix, ok := strings.CutSuffix(path, endpoint); ok {
+			return prefix
+		}
+	}
+	return path
+}
+
+// Same reports whether two targets are one server, as 8080 and localhost:8080 are.
+func (t Target) Same(other Target) bool {
+	spelt := func(url string) string { return strings.Replace(url, "://localhost:", "://127.0.0.1:", 1) }
+	return spelt(t.URL) == spelt(other.URL)
 }
 
 // place is where a base URL leads.

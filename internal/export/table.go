@@ -16,6 +16,8 @@ import (
 // The table is ASCII but for names, as it often ends in a file or a pipe.
 const unknown = "-"
 
+const oldKills = 3
+
 // Table writes a snapshot as plain text: hosts, servers, what is wrong, and new events.
 func Table(w io.Writer, s monitor.Snapshot) error {
 	var b strings.Builder
@@ -27,7 +29,16 @@ func Table(w io.Writer, s monitor.Snapshot) error {
 	} else {
 		writeServers(&b, s)
 	}
-	for _, e := range s.Events {
+	// A kernel's log can hold dozens of old kills, which would bury the table.
+	old := slices.IndexFunc(s.Events, func(e monitor.Event) bool { return e.PostMortem == nil || s.Time.Sub(e.Time) < time.Minute })
+	if old < 0 {
+		old = len(s.Events)
+	}
+	left := max(old-oldKills, 0)
+	if left > 0 {
+		fmt.Fprintf(&b, "Earlier kills (%d): llmtop events\n", left)
+	}
+	for _, e := range s.Events[left:] {
 		fmt.Fprintf(&b, "%s %s: %s\n", e.Time.Local().Format(time.DateTime), e.Kind, e.Message)
 	}
 	_, err := io.WriteString(w, b.String())
@@ -51,9 +62,9 @@ func writeHost(b *strings.Builder, h monitor.Host, at time.Time) {
 }
 
 func writeServers(b *strings.Builder, s monitor.Snapshot) {
-	const textColumns = 3
 	rows := [][]string{{"SERVER", "MODEL", "STATE", "TOK/S", "CEILING", "PROMPT/S", "SLOTS", "QUEUE", "CPU", "RAM", "VRAM"}}
 	var remarks []string
+	about := map[string][]string{}
 	for _, e := range s.Servers {
 		name, model := e.Name, unknown
 		if len(s.Hosts) > 1 {
@@ -71,11 +82,35 @@ func writeServers(b *strings.Builder, s monitor.Snapshot) {
 			rate(e, "prompt_tok_s", e.PromptTokS), slots, count(e.Queued), percent(e.CPUPercent), size(e.MemoryBytes), size(e.GPUMemoryBytes),
 		})
 		for _, remark := range remarksOn(e) {
-			if line := name + ": " + remark + "\n"; !slices.Contains(remarks, line) {
-				remarks = append(remarks, line)
+			if about[remark] == nil {
+				remarks = append(remarks, remark)
+			}
+			if !slices.Contains(about[remark], name) {
+				about[remark] = append(about[remark], name)
 			}
 		}
 	}
+	for _, title := range []string{"CEILING", "PROMPT/S", "QUEUE", "VRAM"} {
+		dropIfUnknown(rows, title)
+	}
+	writeRows(b, rows)
+	for _, remark := range remarks {
+		b.WriteString(strings.Join(about[remark], ", ") + ": " + remark + "\n")
+	}
+}
+
+// dropIfUnknown takes out a column that has no figure, which lets most tables fit in 80 columns.
+func dropIfUnknown(rows [][]string, title string) {
+	column := slices.Index(rows[0], title)
+	if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != unknown }) {
+		for i, row := range rows {
+			rows[i] = slices.Delete(row, column, column+1)
+		}
+	}
+}
+
+func writeRows(b *strings.Builder, rows [][]string) {
+	const textColumns = 3
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i, cell := range row {
@@ -92,7 +127,6 @@ func writeServers(b *strings.Builder, s monitor.Snapshot) {
 		}
 		b.WriteString(strings.Join(row, "  ") + "\n")
 	}
-	b.WriteString(strings.Join(remarks, ""))
 }
 
 func remarksOn(e monitor.Server) (remarks []string) {

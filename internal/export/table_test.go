@@ -1,0 +1,35 @@
+package export
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
+)
+
+func TestTableSaysEachThingOnce(t *testing.T) {
+	notes := []sample.Note{{Message: "Start it with --metrics."}}
+	s := monitor.Snapshot{Time: time.Unix(1e9, 0), Servers: []monitor.Server{
+		{Name: "a", State: monitor.Busy, Model: new("模型"), DecodeTokS: new(12.34), Estimated: []string{"decode_tok_s"}, Notes: notes},
+		{Name: "b", State: monitor.Up, Queued: new(int64(2)), Notes: notes},
+	}}
+	for hours := 5; hours >= 0; hours-- {
+		s.Events = append(s.Events, monitor.Event{Time: s.Time.Add(time.Duration(-hours) * time.Hour), Message: fmt.Sprint("kill ", hours), PostMortem: &monitor.PostMortem{}})
+	}
+	var b strings.Builder
+	if err := Table(&b, s); err != nil {
+		t.Fatal(err)
+	}
+	events, ok := strings.CutPrefix(b.String(), `SERVER  MODEL  STATE  TOK/S  SLOTS  QUEUE  CPU  RAM
+a       模型   busy   ~12.3      -      -    -    -
+b       -      up         -      -      2    -    -
+a, b: Start it with --metrics.
+Earlier kills (2): llmtop events
+`)
+	if !ok || strings.Count(events, "\n") != 4 || !strings.HasSuffix(events, "kill 0\n") {
+		t.Error(b.String())
+	}
+}
