@@ -16,6 +16,8 @@ const (
 	tailLines = 20
 	// The witnesses of a runner's end get this long to come forward.
 	witnessTime = 2 * time.Second
+	// Ollama lists a model this long after its last use, runner or not.
+	keepAlive = 5 * time.Minute
 )
 
 // deaths is what a host remembers of kills, and of memory on its way to one.
@@ -29,11 +31,17 @@ type record struct {
 	name    string
 	moments []moment
 	// lost are the runners that went without a word.
-	lost []Event
+	lost []loss
 	risk risk
 	// ending is why the server last died, at ended; empty once it is back.
 	ending string
 	ended  time.Time
+}
+
+// loss is the event of a runner that is missed, and how long before that it can have ended.
+type loss struct {
+	Event
+	earlier time.Duration
 }
 
 // moment is what a server was doing at the end of a round.
@@ -68,9 +76,12 @@ func (h *host) restartDeaths() {
 }
 
 func (h *host) closeDeaths() {
-	for _, r := range h.deaths.records {
+	for key, r := range h.deaths.records {
 		if n := len(r.moments); n > 0 && h.wall.Sub(r.moments[n-1].at) > 2*lookBack {
 			r.moments, r.risk = nil, risk{}
+		}
+		if r.moments == nil && r.inquest.Empty() && h.server(key) == nil {
+			delete(h.deaths.records, key)
 		}
 	}
 	for _, s := range h.servers {
@@ -84,10 +95,10 @@ func (h *host) closeDeaths() {
 		if s.status.Health != sample.Down && h.wall.Sub(r.ended) > witnessTime {
 			r.ending = ""
 		}
-		r.lost = slices.DeleteFunc(r.lost, func(e Event) bool {
-			due := h.wall.Sub(e.Time) >= witnessTime
-			if due && !r.inquest.Explains(e.Time) {
-				h.raise(e)
+		r.lost = slices.DeleteFunc(r.lost, func(l loss) bool {
+			due := h.wall.Sub(l.Time) >= witnessTime
+			if due && !r.inquest.Explains(l.Time, l.earlier) {
+				h.raise(l.Event)
 			}
 			return due
 		})
@@ -265,10 +276,14 @@ func (s *server) wentDown(problem string) { s.raise(WentDown, "", "is down: "+s.
 func (s *server) whyDown(problem string) string { return cmp.Or(s.host.record(s.key).ending, problem) }
 
 // runnerGone waits to see whether a witness knows better.
-func (s *server) runnerGone(m *model) {
-	r := s.host.record(s.key)
-	r.lost = append(r.lost, Event{
+func (s *server) runnerGone(m *model, seenBefore bool) {
+	l := loss{earlier: keepAlive, Event: Event{
 		Time: s.host.wall, Kind: Crash, ServerID: new(s.id()), Model: text(m.Name),
 		Message: s.found.Name + " lost the runner of " + m.Name + ", which it still lists",
-	})
+	}}
+	if seenBefore {
+		l.earlier = s.host.interval
+	}
+	r := s.host.record(s.key)
+	r.lost = append(r.lost, l)
 }

@@ -20,6 +20,8 @@ type host struct {
 	// now and wall are the times of its latest sample.
 	now  time.Duration
 	wall time.Time
+	// tickAt is when its last round ended.
+	tickAt time.Duration
 	// link is why the host is out of reach, if it is.
 	link string
 
@@ -46,6 +48,7 @@ func (h *host) apply(s sample.Sample) (urgent bool) {
 		h.start(s)
 	case s.Tick != nil:
 		h.ticksUnseen++
+		h.tickAt = h.now
 		for _, srv := range h.servers {
 			srv.closeRound()
 		}
@@ -83,7 +86,7 @@ func (h *host) start(s sample.Sample) {
 	if s.Time.Equal(h.started) { // a recording repeats it in each file
 		return
 	}
-	h.started, h.servers, h.machine, h.cpuPercent = s.Time, nil, nil, nil
+	h.started, h.tickAt, h.servers, h.machine, h.cpuPercent = s.Time, 0, nil, nil, nil
 	h.restartDeaths()
 	if s.Start.Interval > 0 {
 		h.interval = s.Start.Interval

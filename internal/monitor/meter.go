@@ -75,6 +75,7 @@ func (m *meter) read(a *sample.Activity, at time.Duration) (restarted bool) {
 	if a.Quiet {
 		if m.progressAt, m.promptFrom = at, at; counts {
 			m.open.span += span
+			m.open.blind = m.open.blind || before.Generated == nil && before.Finished == nil && len(before.Slots) == 0
 		}
 		return false
 	}

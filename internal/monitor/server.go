@@ -21,6 +21,8 @@ type server struct {
 	fresh bool
 	// restarted holds from a restart until the server answers, to make it one event.
 	restarted bool
+	// awaited holds from its coming until it has loaded, which is when it is up.
+	awaited bool
 
 	usage      *sample.Usage
 	usageAt    time.Duration
@@ -105,6 +107,9 @@ func (s *server) setStatus(now sample.Status) {
 		if was.Health != sample.Down && was.Health != "" {
 			s.wentDown(now.Problem)
 		}
+		if s.usageAt <= s.host.tickAt { // this round found no process to read
+			s.usage = nil
+		}
 		// The models stay, hidden: if only the network failed, their counters go on.
 		for _, m := range s.models {
 			m.meter.interrupt()
@@ -112,6 +117,10 @@ func (s *server) setStatus(now sample.Status) {
 		return
 	case s.restarted:
 	case was.Health == sample.Down, was.Health == "" && s.late:
+		s.awaited = true
+	}
+	if s.awaited && (now.Health != sample.Loading || now.Several) {
+		s.awaited = false
 		s.raise(WentUp, "", "is up")
 	}
 	if now.Health == sample.Loading && len(now.Models) == 0 {
@@ -144,7 +153,7 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 		switch {
 		case now.Health == sample.Down && was != sample.Down:
 			m.meter.interrupt()
-			s.runnerGone(m)
+			s.runnerGone(m, was != "")
 		case news && now.Health == sample.Ready && was != sample.Ready && was != sample.Sleeping:
 			s.raise(ModelLoaded, now.Name, "loaded "+now.Name)
 		}

@@ -92,10 +92,16 @@ func (q *Inquest) toldBefore(c *Case) bool {
 	return i >= 0
 }
 
-// Explains reports whether a death is known near a time.
-func (q *Inquest) Explains(t time.Time) bool {
-	return slices.ContainsFunc(q.cases, func(c *Case) bool { return c.At().Sub(t).Abs() < exitDelay })
+// Explains reports whether a death is known of a process that was missed at a time, and could have ended so much earlier.
+func (q *Inquest) Explains(missed time.Time, earlier time.Duration) bool {
+	return slices.ContainsFunc(q.cases, func(c *Case) bool {
+		before := missed.Sub(c.At())
+		return before.Abs() < exitDelay || c.told != Crash && before > 0 && before < earlier+exitDelay
+	})
 }
+
+// Empty reports whether it knows of no death.
+func (q *Inquest) Empty() bool { return len(q.cases)+len(q.earlier) == 0 }
 
 // rank orders accounts so that those which tell deaths apart best are heard first.
 func rank(a sample.Account) int {

@@ -1,0 +1,115 @@
+package monitor_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
+)
+
+func (r *coreRig) kill(ago time.Duration, past, worker bool) {
+	at := time.Unix(1e9, 0).Add(r.now - ago)
+	r.send(sample.Sample{Death: &sample.Death{
+		At: at, Past: past, Container: "big", Limit: &sample.Limit{Bytes: 300 << 20, Of: "container"},
+		Accounts: []sample.Account{{By: sample.KernelLog, At: at, PID: 7, Worker: worker}},
+	}})
+}
+
+func (r *coreRig) list(health sample.Health) {
+	r.send(sample.Sample{Status: &sample.Status{Health: sample.Ready, Several: true, Models: []sample.Model{{Name: "runner", Health: health}}}})
+}
+
+func (r *coreRig) down() {
+	r.send(sample.Sample{Status: &sample.Status{Health: sample.Down, Problem: "its process has ended"}})
+}
+
+func TestKilledRunnerIsNotAlsoACrash(t *testing.T) {
+	for name, c := range map[string]struct {
+		interval, ago time.Duration
+		past          bool
+		crashes       int
+	}{
+		"seen at once":             {interval: time.Second, ago: time.Second},
+		"seen a long round later":  {interval: 30 * time.Second, ago: 25 * time.Second},
+		"killed before we began":   {interval: time.Second, ago: 3 * time.Minute, past: true},
+		"an earlier runner's kill": {interval: time.Second, ago: 25 * time.Second, crashes: 1},
+		"a kill of yesterday":      {interval: time.Second, ago: 24 * time.Hour, past: true, crashes: 1},
+	} {
+		r := &coreRig{}
+		r.send(sample.Sample{Start: &sample.Start{Interval: c.interval}})
+		r.send(sample.Sample{Found: &sample.Found{Name: "s"}})
+		if !c.past {
+			r.list(sample.Ready)
+			r.now += time.Hour
+		}
+		r.kill(c.ago, c.past, true)
+		r.list(sample.Down)
+		for range 4 {
+			r.tick()
+		}
+		if r.count(monitor.OOMKill) != 1 || r.count(monitor.Crash) != c.crashes {
+			t.Errorf("%s: %d kills and %d crashes", name, r.count(monitor.OOMKill), r.count(monitor.Crash))
+		}
+	}
+}
+
+func TestServerIsUpOnlyOnceItHasLoaded(t *testing.T) {
+	r := newCoreRig()
+	r.down()
+	r.status(sample.Loading)
+	r.tick()
+	r.down()
+	r.status(sample.Loading)
+	if r.tick(); r.count(monitor.WentUp) != 0 {
+		t.Fatal("a server that has only been loading was said to be up")
+	}
+	r.status(sample.Ready)
+	r.status(sample.Sleeping)
+	if r.tick(); r.count(monitor.WentUp) != 1 {
+		t.Errorf("%d events as it came up", r.count(monitor.WentUp))
+	}
+}
+
+func TestDownRowNamesTheKill(t *testing.T) {
+	for name, c := range map[string]struct {
+		play   func(*coreRig)
+		killed bool
+	}{
+		"the kill is told first":   {func(r *coreRig) { r.kill(0, false, false); r.down() }, true},
+		"the end is seen first":    {func(r *coreRig) { r.down(); r.kill(0, false, false) }, true},
+		"only its runner was hit":  {func(r *coreRig) { r.kill(0, false, true); r.down() }, false},
+		"it lived on for a minute": {func(r *coreRig) { r.kill(0, false, false); r.now += time.Minute; r.tick(); r.down() }, false},
+	} {
+		r := newCoreRig()
+		r.tick()
+		c.play(r)
+		r.now += time.Hour
+		if got := *r.tick().Problem; strings.Contains(got, "killed at the container's 300 MiB limit") != c.killed {
+			t.Errorf("%s: %q", name, got)
+		}
+	}
+}
+
+func TestEndedServerHoldsNoMemory(t *testing.T) {
+	for _, hangs := range []bool{false, true} {
+		r := newCoreRig()
+		r.send(sample.Sample{Usage: &sample.Usage{Memory: 1 << 30}})
+		if r.tick(); hangs {
+			r.send(sample.Sample{Usage: &sample.Usage{Memory: 1 << 30}})
+		}
+		r.down()
+		if got := r.tick().MemoryBytes; (got != nil) != hangs {
+			t.Errorf("its process lives: %v; its memory is %v", hangs, got)
+		}
+	}
+}
+
+func TestRestGivesNoSpeedToAServerThatShowsNone(t *testing.T) {
+	r := newCoreRig()
+	r.read(sample.Activity{})
+	if got := r.read(sample.Activity{Quiet: true}); got.DecodeTokS != nil {
+		t.Errorf("%v tok/s", *got.DecodeTokS)
+	}
+}
