@@ -3,6 +3,7 @@
 package collect
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -29,8 +30,12 @@ type Config struct {
 	Devices DeviceConfig
 }
 
-// A server whose process ended keeps its row this long, in case it comes back.
-const lingerFor = 30 * time.Second
+const (
+	// A server whose process ended keeps its row this long, in case it comes back.
+	lingerFor = 30 * time.Second
+	// Rates take two rounds, so the second comes this soon whatever the interval.
+	secondRound = 1250 * time.Millisecond
+)
 
 // Collector is the source of this machine's samples.
 type Collector struct {
@@ -79,8 +84,9 @@ func (c *Collector) Run(ctx context.Context, emit func(sample.Sample)) {
 	booted, bootID := probe.Boot(ctx)
 	c.Emit(sample.Sample{Start: &sample.Start{Version: c.config.Version, Interval: c.config.Interval, Booted: booted, BootID: bootID}})
 	defer c.witnesses.start(ctx)()
-	ticker := time.NewTicker(c.config.Interval)
+	ticker := time.NewTicker(min(c.config.Interval, secondRound))
 	defer ticker.Stop()
+	settle := sync.OnceFunc(func() { ticker.Reset(c.config.Interval) })
 	// The first round waits only briefly, so that the screen fills at once.
 	for patience := 60 * time.Millisecond; ; patience = min(c.config.Interval*2/5, 500*time.Millisecond) {
 		c.round(ctx, patience)
@@ -88,6 +94,7 @@ func (c *Collector) Run(ctx context.Context, emit func(sample.Sample)) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			settle()
 		}
 	}
 }
@@ -133,19 +140,20 @@ func (c *Collector) reconcile(ctx context.Context, sites []site) []*server {
 			s = newServer(ctx, c, at)
 			servers = append(servers, s)
 		}
-		s.site, s.seen = s.trusted(at), now
+		s.site, s.missed = s.trusted(at), time.Time{}
+		delete(byKey, at.key)
 	}
 	servers = slices.DeleteFunc(servers, func(s *server) bool {
-		// A process goes by another key once a daemon names its container.
-		renamed := !s.seen.Equal(now) && s.site.main != nil && slices.ContainsFunc(sites, func(at site) bool { return at.main == s.site.main })
-		if !s.seen.Equal(now) {
-			s.site = s.site.ended()
+		if byKey[s.key] == nil {
+			return false
 		}
-		if now.Sub(s.seen) < lingerFor && !renamed {
+		// A process goes by another key once a daemon names its container.
+		renamed := s.site.main != nil && slices.ContainsFunc(sites, func(at site) bool { return at.main == s.site.main })
+		if s.site, s.missed = s.site.ended(), cmp.Or(s.missed, now); now.Sub(s.missed) < lingerFor && !renamed {
 			return false
 		}
 		s.stop()
-		c.Emit(sample.Sample{Server: s.key, Gone: &sample.Gone{}})
+		c.tell(s, sample.Sample{Gone: &sample.Gone{}})
 		return true
 	})
 	c.mu.Lock()

@@ -6,11 +6,18 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"llmtop/internal/collect/fleet"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
+)
+
+const (
+	unknownPort = "where it listens is not known: name it as a target"
+	// A process gets this long to open its port before it is shown without one.
+	openingTime = 5 * time.Second
 )
 
 // finder works out each round's sites from the targets and the machine's processes.
@@ -53,6 +60,7 @@ func (f *finder) sites() []site {
 		return f.last
 	}
 	local := f.withContainers(f.localSites())
+	f.owners.listed = false
 	var sites []site
 	taken := map[string]bool{}
 	add := func(s site) {
@@ -72,6 +80,10 @@ func (f *finder) sites() []site {
 	}
 	if f.config.Discover {
 		for _, s := range local {
+			if s.problem == unknownPort && time.Since(probe.Began(s.main.PID)) < openingTime {
+				f.settled = false
+				continue
+			}
 			// Of two processes that want one port, the later is about to fail.
 			if (s.main != nil && !named[s.main] || s.main == nil && !inNamed[s.containerID]) && !taken[s.key] {
 				add(s)
@@ -111,12 +123,12 @@ func (f *finder) localSites() []site {
 	urls, settled := locate(mains, all)
 	f.settled = settled
 	for i, main := range mains {
-		s := site{main: main, endpoint: engines.Endpoint{URL: urls[i], Insecure: main.launch.TLS}}
+		s := site{main: main, listens: main.listens, endpoint: engines.Endpoint{URL: urls[i], Insecure: main.launch.TLS}}
 		if at := placeOf(urls[i]); urls[i] != "" {
 			s.key, s.label = sample.Clean(at.key()), sample.Clean(at.label())
 		} else {
 			s.key, s.label = "pid-"+strconv.Itoa(main.PID), "pid "+strconv.Itoa(main.PID)
-			s.problem = "where it listens is not known: name it as a target"
+			s.problem = unknownPort
 		}
 		for _, p := range f.table.Tree(main.PID) {
 			s.pids = append(s.pids, p.PID)

@@ -56,7 +56,7 @@ func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Mac
 		}
 		usage.Limit.SwapFree = max(0, min(swap, machine.SwapTotal-machine.SwapUsed))
 	}
-	c.Emit(sample.Sample{Server: s.key, Usage: &usage})
+	c.tell(s, sample.Sample{Usage: &usage})
 }
 
 func groupUsage(at site) (sample.Usage, bool) {
@@ -101,6 +101,6 @@ func (c *Collector) askUsage(ctx context.Context, s *server, container *fleet.Co
 		if usage.CPU = stats.CPU; container.MemoryLimit > 0 {
 			usage.Limit = limitOn(usage, container.MemoryLimit, "container")
 		}
-		c.Emit(sample.Sample{Server: s.key, Usage: &usage})
+		c.tell(s, sample.Sample{Usage: &usage})
 	}()
 }

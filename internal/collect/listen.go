@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"llmtop/internal/probe"
 )
@@ -36,8 +35,11 @@ func locate(mains, all []*program) (urls []string, settled bool) {
 		case unlisted != nil:
 			p.url = p.flagURL()
 		default:
-			if at, ok := listenerOf(p, listeners, all); ok {
-				p.url = p.urlAt(at.Addr().String(), int(at.Port()))
+			if at, final := listenerOf(p, listeners, all); final {
+				p.url, p.listens = p.urlAt(at.Addr().String(), int(at.Port())), true
+			} else if at.IsValid() {
+				urls[i], settled = p.urlAt(at.Addr().String(), int(at.Port())), false
+				continue
 			}
 		}
 		if urls[i] = p.url; p.url == "" {
@@ -52,7 +54,9 @@ func locate(mains, all []*program) (urls []string, settled bool) {
 	return urls, settled
 }
 
-func listenerOf(p *program, listeners []probe.Socket, all []*program) (netip.AddrPort, bool) {
+// listenerOf is not final for a socket on a port that nothing told of: a server
+// can open one for its workers long before its own.
+func listenerOf(p *program, listeners []probe.Socket, all []*program) (at netip.AddrPort, final bool) {
 	sockets, certain := probe.Owned(p.PID, listeners)
 	// Sockets matched only by user and cgroup include those of its workers and neighbours.
 	sockets = slices.DeleteFunc(sockets, func(s probe.Socket) bool {
@@ -83,7 +87,7 @@ func listenerOf(p *program, listeners []probe.Socket, all []*program) (netip.Add
 			return netip.AddrPort{}, false
 		}
 	}
-	return sockets[0].Local, true
+	return sockets[0].Local, !certain
 }
 
 func socketURL(p *program) string {
@@ -150,41 +154,4 @@ func serves(local site, target place) bool {
 	}
 	// 127.0.0.1 also stands for a server that listens on every address.
 	return at.host == target.host || (at.host == "127.0.0.1" && target.ours()) || (at.loopback() && target.host == "localhost")
-}
-
-// owners finds the process behind a port, for a server that no engine's command line matched.
-type owners struct {
-	byPort map[int]probe.Process
-	read   time.Time
-}
-
-// Looking through every process's descriptors is costly.
-const ownersEvery = 30 * time.Second
-
-// These hold a port for a server that is elsewhere, so their figures are not its.
-var forwarders = []string{"ssh", "sshd", "sshd-session", "socat", "nginx", "caddy", "haproxy", "traefik", "docker-proxy", "kubectl", "rootlessport", "rootlesskit", "pasta", "slirp4netns", "systemd"}
-
-func (o *owners) tree(table *probe.Table, port int) []int {
-	if time.Since(o.read) > ownersEvery {
-		o.read, o.byPort = time.Now(), map[int]probe.Process{}
-		listeners, _ := probe.Listeners()
-		for _, p := range slices.Backward(table.All()) { // of those that share a socket, the oldest
-			if sockets, certain := probe.Owned(p.PID, listeners); certain {
-				for _, s := range sockets {
-					o.byPort[int(s.Local.Port())] = p
-				}
-			}
-		}
-	}
-	owner, ok := o.byPort[port]
-	if now, _ := table.Get(owner.PID); !ok || now.Started != owner.Started || slices.Contains(forwarders, owner.Name) {
-		return nil
-	}
-	var pids []int
-	for _, p := range table.Tree(owner.PID) {
-		if p.PID != os.Getpid() {
-			pids = append(pids, p.PID)
-		}
-	}
-	return pids
 }

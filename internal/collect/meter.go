@@ -34,6 +34,7 @@ type meter struct {
 	health sample.Health
 	pids   []int
 	wanted bool
+	begun  bool
 	cancel context.CancelFunc
 
 	reading atomic.Bool
@@ -82,6 +83,23 @@ func (m *meter) decide(serverStirred bool) {
 	m.wanted = m.health == sample.Ready && (stirred || holdsWork(m.last) || m.last.Problem != "" || m.readAt.IsZero() || undecided(m.last))
 	if m.wanted { // from now on, silence means that the server is busy
 		m.emit(sample.Sample{Asking: &sample.Asking{}})
+	}
+}
+
+// hasBegun is true once, in the round after the server itself was first read.
+func (m *meter) hasBegun() bool {
+	was := m.begun
+	m.begun = !m.lastRead().IsZero()
+	return m.begun && !was && m.worker == nil
+}
+
+// excuse leaves out what our question for the status cost the server. Taken for
+// work, it would bring a reading, which starts the wait for sleep afresh.
+func (m *meter) excuse() {
+	if m.worker == nil && !m.wanted && !m.reading.Load() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.gate.reset(m.pids)
 	}
 }
 

@@ -52,10 +52,7 @@ type poller struct {
 	shapes shapes
 }
 
-func (p *poller) emit(s sample.Sample) {
-	s.Server = p.server.key
-	p.collector.Emit(s)
-}
+func (p *poller) emit(s sample.Sample) { p.collector.tell(p.server, s) }
 
 // move takes in the round's site, and starts afresh if the server is a new one.
 func (p *poller) move(at site) {
@@ -65,9 +62,9 @@ func (p *poller) move(at site) {
 		p.keepMeters(nil)
 		p.tally = nil
 		p.server.wasReady.Store(false)
+		p.status = sample.Status{} // a new run's status is news even if it reads the same
 		if engine := at.engine(); engine != nil {
 			p.engine, p.watcher = engine, engine.Watch(p.client)
-			p.status = sample.Status{} // a new run's status is news even if it reads the same
 		}
 	}
 	p.site = at
@@ -105,6 +102,8 @@ func (p *poller) poll(ctx context.Context, next poll) {
 	p.due = p.due || stirred
 	for _, m := range p.meters {
 		m.decide(stirred)
+		// An old build tells which endpoints are off only when they are asked for.
+		p.due = m.hasBegun() || p.due
 	}
 	if p.statusWanted() {
 		before := p.status
@@ -113,6 +112,9 @@ func (p *poller) poll(ctx context.Context, next poll) {
 			p.gate.falseAlarm()
 		}
 		p.gate.reset(p.site.pids)
+		for _, m := range p.meters {
+			m.excuse()
+		}
 	}
 	for _, m := range p.meters {
 		m.start(ctx, next.round)
@@ -175,9 +177,12 @@ func (p *poller) readStatus(ctx context.Context) {
 	case ctx.Err() != nil:
 		return
 	case err == nil:
+		if !p.answered && len(p.site.pids) == 0 { // its port has an owner by now
+			p.collector.finder.stale.Store(true)
+		}
 		p.answered, p.listed = true, listed
 		p.publish(ctx, p.tie(listed))
-	case engines.Denied(err):
+	case engines.Denied(err), errors.Is(err, syscall.EACCES):
 		p.publish(ctx, sample.Status{Health: sample.Unauthorized, Problem: p.client.Explain(err)})
 	case local && errors.Is(err, context.DeadlineExceeded) && p.gate.stirred(p.site.pids) && p.gate.load > workingLoad:
 		p.due = true
@@ -199,7 +204,8 @@ func (p *poller) starting(err error) bool {
 	if c := p.site.container; c != nil && !c.HostNetwork && dropped {
 		return time.Since(c.Started) < 10*time.Minute
 	}
-	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT)
+	// One that listens already was named by an address that is not its own.
+	return !p.site.listens && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT))
 }
 
 // whileBusy is the status of a server that is too hard at work to give one.

@@ -7,15 +7,16 @@ import (
 	"time"
 
 	"llmtop/internal/collect/logbook"
+	"llmtop/internal/sample"
 )
 
 // server is the round's handle on one watched server. Its poller runs apart, so
 // that a server that hangs costs only its own row.
 type server struct {
 	key string
-	// site and seen belong to the round's goroutine.
-	site site
-	seen time.Time
+	// site belongs to the round's goroutine, and missed too: when a round first found none.
+	site   site
+	missed time.Time
 	// So do its limit, and its log with the process that it was looked for in.
 	limits limits
 	log    *logbook.Book
@@ -28,6 +29,19 @@ type server struct {
 	polling atomic.Bool
 	known   atomic.Pointer[Server]
 	stop    context.CancelFunc
+
+	telling sync.Mutex
+	gone    bool
+}
+
+// tell sends a sample of a server, but none after its Gone: a late one would bring its row back for good.
+func (c *Collector) tell(s *server, news sample.Sample) {
+	s.telling.Lock()
+	defer s.telling.Unlock()
+	if !s.gone {
+		news.Server, s.gone = s.key, news.Gone != nil
+		c.Emit(news)
+	}
 }
 
 type poll struct {

@@ -17,6 +17,8 @@ type site struct {
 	// endpoint has no URL if the server cannot be reached, and problem then says why.
 	endpoint engines.Endpoint
 	problem  string
+	// listens is set once its process has been seen to.
+	listens bool
 	// main is nil where the server's process is not known to be an engine's.
 	main *program
 	// pids is its whole process tree, and workers those of them that run a model.
@@ -37,8 +39,9 @@ type program struct {
 	probe.Process
 	engine engines.Engine
 	launch engines.Launch
-	// url is set once the process is known to listen there.
-	url string
+	// url is set once it is certain, and listens once a socket has shown it.
+	url     string
+	listens bool
 	// began is when it started, and noticed when it was first seen in a container with no name.
 	began, noticed time.Time
 }

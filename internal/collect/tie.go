@@ -40,7 +40,7 @@ func (p *poller) tie(status sample.Status) sample.Status {
 			meters[m.Name] = p.serverMeter(*m, runner)
 		case !status.Several || m.Health != sample.Ready:
 		case runner == nil && p.runnerLost(*m):
-			m.Health = sample.Down
+			m.Health = p.site.withoutRunner()
 		case slices.Contains(tied, runner):
 			m.Notes = append(slices.Clip(m.Notes), sample.Note{Code: "shared_runner", Message: "It shares its runner with another model, whose row shows the speed."})
 		default:
@@ -50,7 +50,7 @@ func (p *poller) tie(status sample.Status) sample.Status {
 		}
 	}
 	// Ollama lists a model only some time after its runner has started.
-	if status.Several && len(status.Models) == 0 && len(p.site.workers) > 0 {
+	if status.Several && len(status.Models) == 0 && slices.ContainsFunc(p.site.workers, func(w *program) bool { return probe.Alive(w.PID) }) {
 		status.Health = sample.Loading
 	}
 	p.keepMeters(meters)
@@ -83,6 +83,17 @@ func (p *poller) runnerLost(m sample.Model) bool {
 	return strangers <= 0 && !slices.ContainsFunc(p.site.workers, func(w *program) bool {
 		return w.launch.File == m.File || !strings.HasPrefix(w.launch.File, "/")
 	})
+}
+
+// withoutRunner is the health of a listed model that has no runner in the site. A server's
+// answer can wait for a whole load, whose runner then started after the site was made.
+func (s site) withoutRunner() sample.Health {
+	now := probe.NewTable(func([]string) bool { return false })
+	now.Scan()
+	if slices.ContainsFunc(now.Tree(s.main.PID), func(p probe.Process) bool { return !slices.Contains(s.pids, p.PID) }) {
+		return sample.Loading
+	}
+	return sample.Down
 }
 
 func (p *poller) lostRunner(status sample.Status) bool {

@@ -68,9 +68,11 @@ func (w *witnesses) start(ctx context.Context) (wait func()) {
 func (w *witnesses) brief(ctx context.Context, servers []*server) {
 	subjects := make([]coroner.Subject, len(servers))
 	loose := w.shelf.Named()
+	books := make([]*logbook.Book, len(servers))
 	for i, s := range servers {
 		subjects[i] = s.subject()
-		subjects[i].Log = w.logOf(ctx, s)
+		books[i] = w.logOf(ctx, s)
+		subjects[i].Log = books[i]
 		if log := subjects[i].Log; log != nil && s.site.container != nil {
 			if load := log.LastLoad(); load.Worker && load.Done.IsZero() {
 				s.names.seek(ctx, s.site, load.File)
@@ -78,6 +80,7 @@ func (w *witnesses) brief(ctx context.Context, servers []*server) {
 		}
 		loose = slices.DeleteFunc(loose, func(b *logbook.Book) bool { return b == subjects[i].Log })
 	}
+	w.shelf.Keep(books)
 	// A log that was named, and is no process's output, can only be that of the one server.
 	if len(subjects) == 1 && len(loose) == 1 {
 		subjects[0].Log, loose = loose[0], nil

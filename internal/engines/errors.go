@@ -95,7 +95,7 @@ func (c *Client) Explain(err error) string {
 	case errors.Is(err, os.ErrNotExist):
 		return "no such socket"
 	case errors.Is(err, os.ErrPermission):
-		return "no permission to connect"
+		return "no permission to connect: run llmtop as the socket's owner, or let your user write to the socket"
 	case errors.As(err, &dns):
 		return "cannot look up the name " + sample.Clean(dns.Name)
 	case errors.Is(err, context.DeadlineExceeded), os.IsTimeout(err):

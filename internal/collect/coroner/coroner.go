@@ -128,16 +128,13 @@ func signal(c chan struct{}) {
 	}
 }
 
-// Watch replaces the subjects, and the logs that are no subject's.
+// Watch replaces the subjects, and the logs that are no subject's, and checks for deaths.
 func (c *Coroner) Watch(subjects []Subject, loose []*logbook.Book) {
 	c.mu.Lock()
 	c.given, c.loose = subjects, loose
 	c.mu.Unlock()
-	c.Look()
+	signal(c.looks)
 }
-
-// Look checks for deaths now. Calling it each round saves the coroner waking by itself.
-func (c *Coroner) Look() { signal(c.looks) }
 
 // Alarm says that a daemon or a log has something to tell.
 func (c *Coroner) Alarm() { signal(c.alarms) }

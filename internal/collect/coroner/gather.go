@@ -231,7 +231,7 @@ func (g *gathering) hearKiller(k oom.Kill) {
 		return
 	}
 	s := Subject{Engine: engine}
-	if s.Unit, _ = cgroup.Unit(k.Cgroup); cgroup.ContainerID(k.Cgroup) != "" {
+	if s.Unit, _ = cgroup.Unit(sample.Clean(k.Cgroup)); cgroup.ContainerID(k.Cgroup) != "" {
 		s.Container = cgroup.ContainerID(k.Cgroup)[:12]
 	}
 	g.open(s, nil).accounts = []sample.Account{a}

@@ -27,7 +27,12 @@ type Shelf struct {
 
 	mu    sync.Mutex
 	files []*file
-	units map[string]*Book
+	units map[string]unit
+}
+
+type unit struct {
+	book *Book
+	stop context.CancelFunc
 }
 
 type file struct {
@@ -41,7 +46,7 @@ type file struct {
 
 // NewShelf follows the files at these paths.
 func NewShelf(all []engines.Engine, alarm func(), paths []string) *Shelf {
-	s := &Shelf{engines: all, alarm: alarm, began: time.Now(), units: map[string]*Book{}}
+	s := &Shelf{engines: all, alarm: alarm, began: time.Now(), units: map[string]unit{}}
 	for _, path := range paths {
 		s.file(path).named = true
 	}
@@ -120,7 +125,7 @@ func (s *Shelf) timeOf(f *file, changed time.Time, text string) time.Time {
 	return changed
 }
 
-// Unit is the book of a systemd unit's journal, which is followed until ctx ends.
+// Unit is the book of a systemd unit's journal, which is followed until ctx ends or Keep leaves it out.
 func (s *Shelf) Unit(ctx context.Context, name string, user bool) *Book {
 	match := "--unit=" + name
 	if user {
@@ -128,11 +133,26 @@ func (s *Shelf) Unit(ctx context.Context, name string, user bool) *Book {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.units[match] == nil {
-		s.units[match] = New(s.engines, s.alarm)
-		go followJournal(ctx, s.units[match], match)
+	u, ok := s.units[match]
+	if !ok {
+		u.book = New(s.engines, s.alarm)
+		ctx, u.stop = context.WithCancel(ctx)
+		s.units[match] = u
+		go followJournal(ctx, u.book, match)
 	}
-	return s.units[match]
+	return u.book
+}
+
+// Keep stops following the journals of all other books, as each takes a process.
+func (s *Shelf) Keep(books []*Book) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for match, u := range s.units {
+		if !slices.Contains(books, u.book) {
+			u.stop()
+			delete(s.units, match)
+		}
+	}
 }
 
 func followJournal(ctx context.Context, book *Book, match string) {

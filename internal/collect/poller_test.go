@@ -1,0 +1,223 @@
+package collect
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/engines/all"
+	"llmtop/internal/engines/llama"
+	"llmtop/internal/engines/ollama"
+	"llmtop/internal/probe"
+	"llmtop/internal/sample"
+)
+
+// rig is a collector whose rounds the test makes.
+type rig struct {
+	*Collector
+	poller *poller
+
+	mu   sync.Mutex
+	sent []sample.Sample
+}
+
+func newRig(t *testing.T) *rig {
+	if runtime.GOOS != "linux" {
+		t.Skip("it reads /proc")
+	}
+	r := &rig{Collector: New(Config{Engines: all.Engines()})}
+	r.poller = &poller{collector: r.Collector, server: &server{key: "s"}}
+	r.setEmit(func(s sample.Sample) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.sent = append(r.sent, s)
+	})
+	return r
+}
+
+func (r *rig) poll(t *testing.T, at site) sample.Status {
+	var round sync.WaitGroup
+	r.poller.poll(t.Context(), poll{at, &round})
+	round.Wait()
+	return r.poller.status
+}
+
+func (r *rig) count(is func(sample.Sample) bool) (n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.sent {
+		if is(s) {
+			n++
+		}
+	}
+	return n
+}
+
+// shell starts a process that stands for a server's. It rests until tell has it run a command.
+func shell(t *testing.T) (pid int, tell func(command string)) {
+	cmd := exec.Command("sh")
+	in, _ := cmd.StdinPipe()
+	out, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		fmt.Fprintln(in, "kill $! 2>/dev/null; exit")
+		_ = cmd.Wait() // it fails where there was nothing to kill
+	})
+	lines := bufio.NewScanner(out)
+	tell = func(command string) {
+		fmt.Fprintln(in, command+"\necho")
+		lines.Scan()
+	}
+	tell("")
+	return cmd.Process.Pid, tell
+}
+
+func siteOf(t *testing.T, engine engines.Engine, pid int, handler http.HandlerFunc) site {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return site{main: &program{Process: probe.Process{PID: pid}, engine: engine}, pids: []int{pid}, endpoint: engines.Endpoint{URL: server.URL}}
+}
+
+func TestRunnerThatStartsDuringThePollIsNotLost(t *testing.T) {
+	for starts, want := range map[bool]sample.Health{true: sample.Loading, false: sample.Down} {
+		r := newRig(t)
+		pid, tell := shell(t)
+		at := siteOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Path == "/api/show" && starts {
+				tell("sleep 600 &")
+			}
+			fmt.Fprint(w, `{"models":[{"name":"m","digest":"1"}],"modelfile":"FROM /blobs/1\n"}`)
+		})
+		if got := r.poll(t, at).Models[0].Health; got != want {
+			t.Errorf("a runner starts: %v; the model is %s, want %s", starts, got, want)
+		}
+	}
+}
+
+func TestRunnerThatHasJustEndedIsNoLoad(t *testing.T) {
+	r := newRig(t)
+	pid, _ := shell(t)
+	at := siteOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"models":[]}`) })
+	at.workers = []*program{{Process: probe.Process{PID: 1 << 30}}}
+	if got := r.poll(t, at).Health; got != sample.Ready {
+		t.Errorf("it is %s", got)
+	}
+}
+
+// Asking for /slots starts a server's wait for sleep afresh.
+func TestOurOwnQuestionIsNotTakenForWork(t *testing.T) {
+	r := newRig(t)
+	pid, tell := shell(t)
+	var readings atomic.Int64
+	at := siteOf(t, llama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+		switch req.URL.Path {
+		case "/props":
+			tell(`i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done`)
+			fmt.Fprint(w, `{"default_generation_settings":{},"model_alias":"m","endpoint_slots":true,"endpoint_metrics":false}`)
+		case "/slots":
+			readings.Add(1)
+			fmt.Fprint(w, `[{"id":0}]`)
+		}
+	})
+	for range 3 {
+		r.poller.askedAt = time.Now().Add(-2 * heartbeat)
+		r.poll(t, at)
+	}
+	if n := readings.Load(); n != 1 {
+		t.Errorf("an idle server was read %d times", n)
+	}
+}
+
+func TestOldBuildsHintComesInTheSecondRound(t *testing.T) {
+	r := newRig(t)
+	pid, _ := shell(t)
+	at := siteOf(t, llama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path != "/props" {
+			w.WriteHeader(http.StatusNotImplemented)
+		}
+		fmt.Fprint(w, `{"default_generation_settings":{},"model_alias":"m"}`)
+	})
+	r.poll(t, at)
+	if m := r.poll(t, at).Models[0]; m.Metered || len(m.Notes) != 1 {
+		t.Errorf("%+v", m)
+	}
+}
+
+func listenHere(t *testing.T) (net.Listener, int) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { l.Close() })
+	return l, placeOf("http://" + l.Addr().String()).port
+}
+
+func TestRefusalIsALoadOnlyUntilTheServerListens(t *testing.T) {
+	closed, _ := listenHere(t)
+	closed.Close()
+	for listens, want := range map[bool]sample.Health{false: sample.Loading, true: sample.Down} {
+		at := site{main: &program{engine: llama.Engine{}}, listens: listens, endpoint: engines.Endpoint{URL: "http://" + closed.Addr().String()}}
+		if got := newRig(t).poll(t, at).Health; got != want {
+			t.Errorf("it listens elsewhere: %v; it is %s, want %s", listens, got, want)
+		}
+	}
+}
+
+func TestSocketThatListensBeforeTheServersOwnIsNotKept(t *testing.T) {
+	newRig(t)
+	own, port := listenHere(t)
+	listenHere(t)
+	own.Close()
+	mains := []*program{{Process: probe.Process{PID: os.Getpid()}, launch: engines.Launch{DefaultPort: port}}}
+	locate(mains, mains)
+	own, err := net.Listen("tcp", own.Addr().String())
+	if err != nil {
+		t.Skip("another program took the port")
+	}
+	defer own.Close()
+	if urls, settled := locate(mains, mains); placeOf(urls[0]).port != port || !settled || !mains[0].listens {
+		t.Errorf("%v, settled: %v; want port %d", urls, settled, port)
+	}
+}
+
+func TestPortsOwnerIsFoundAsSoonAsItListens(t *testing.T) {
+	r := newRig(t)
+	child, _ := shell(t)
+	for range 2 {
+		l, _ := listenHere(t)
+		r.finder.config.Targets = []Target{{URL: "http://" + l.Addr().String()}}
+		r.finder.stale.Store(true)
+		if pids := r.finder.sites()[0].pids; !slices.Contains(pids, child) {
+			t.Fatalf("%v lacks the owner's child %d", pids, child)
+		}
+	}
+}
+
+func TestEndedServerKeepsItsRowForARoundHoweverLong(t *testing.T) {
+	r := newRig(t)
+	s := r.reconcile(t.Context(), []site{{key: "8080"}})[0]
+	if servers := r.reconcile(t.Context(), nil); len(servers) != 1 || servers[0].site.problem == "" {
+		t.Fatal("it was not shown down")
+	}
+	s.missed = s.missed.Add(-lingerFor)
+	if len(r.reconcile(t.Context(), nil)) != 0 {
+		t.Fatal("it is still there")
+	}
+	r.tell(s, sample.Sample{Found: &sample.Found{Name: "late"}})
+	if r.count(func(s sample.Sample) bool { return s.Found != nil && s.Found.Name == "late" }) > 0 {
+		t.Error("a poll that was under way brought its row back")
+	}
+}
