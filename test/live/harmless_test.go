@@ -64,9 +64,13 @@ func TestSleepingServerIsNotWokenByANewWatcher(t *testing.T) {
 // One llmtop watches every release through the same minute.
 func TestIdleServersLogTwoLinesAMinuteYetWorkShowsInTwoRounds(t *testing.T) {
 	t.Parallel()
+	releases := lab.Installed(t)
+	if !lab.Isolated(t) { // another llmtop on this machine would find the servers, and add its own lines
+		return
+	}
 	var servers []*lab.Server
 	var targets []string
-	for _, r := range lab.Installed(t) {
+	for _, r := range releases {
 		server := startLoaded(t, r, lab.Small, 0)
 		servers, targets = append(servers, server), append(targets, server.URL)
 	}
