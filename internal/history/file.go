@@ -1,8 +1,10 @@
 package history
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -17,6 +19,11 @@ func Create(path string) (*Writer, error) {
 		if info.Size() > 0 {
 			_ = f.Close()
 			return nil, fmt.Errorf("%s exists: remove it, or name another file", path)
+		}
+		// Another's file is empty until its first block.
+		if errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+			_ = f.Close()
+			return nil, fmt.Errorf("%w to %s: name another file", ErrTaken, path)
 		}
 		_ = f.Chmod(0o600) // not every file system has modes
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
@@ -289,4 +290,38 @@ func FuzzRead(f *testing.F) {
 			return text
 		})
 	})
+}
+
+func TestSmallFileCannotFillMemory(t *testing.T) {
+	var servers, hosts strings.Builder
+	for i := range 30_000 {
+		fmt.Fprintf(&servers, `{"server":"%d","found":{}}`+"\n", i)
+		fmt.Fprintf(&hosts, `{"host":"%d","tick":{}}`+"\n", i)
+	}
+	for want, lines := range map[int]string{
+		0:      `{"status":{"models":[` + strings.Repeat("{},", 100_000) + "{}]}}\n",
+		2000:   hosts.String(),
+		10_000: servers.String(),
+	} {
+		for _, alone := range []bool{false, true} {
+			var p packer
+			p.begin()
+			_, _ = io.WriteString(&p, lines+"\n")
+			if got, _ := read(&Reader{}, p.end(Span{}, alone)); len(got) > want || !alone && len(got) != want {
+				t.Errorf("%.30s... gave %d samples, want %d", lines, len(got), want)
+			}
+		}
+	}
+}
+
+func TestTwoCannotRecordToOneFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "bug")
+	first, err := Create(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer first.Close()
+	if _, err := Create(path); !errors.Is(err, ErrTaken) {
+		t.Errorf("before the first block, a second Create gave %v", err)
+	}
 }

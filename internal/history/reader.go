@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"io"
 	"time"
@@ -28,6 +27,7 @@ type Reader struct {
 	Damaged int64
 
 	standing sample.Standing
+	hosts    map[string]bool
 	zip      gzip.Reader
 	text     bytes.Buffer
 }
@@ -35,6 +35,7 @@ type Reader struct {
 // Read gives src's samples to emit until that returns false. Standing samples
 // that a block repeats are given only where they are news.
 func (r *Reader) Read(src io.Reader, emit func(sample.Sample) bool) error {
+	r.hosts = map[string]bool{}
 	var held []block // since the last block that stands alone, while before From
 	damaged, err := eachBlock(src, func(b block) bool {
 		if !r.From.IsZero() && b.alone() {
@@ -70,12 +71,12 @@ func (r *Reader) unpack(b block, emit func(sample.Sample) bool) bool {
 		r.Damaged += int64(len(b))
 		return true
 	}
-	var standing []sample.Sample
+	var standing sample.Standing
 	opening := b.alone()
 	for line := range bytes.Lines(r.text.Bytes()) {
 		if opening && len(line) == 1 {
 			opening = false
-			for _, s := range r.standing.CatchUp(standing) {
+			for _, s := range r.standing.CatchUp(standing.Samples()) {
 				if s.Found != nil && s.Time.Before(b.span().First.Add(-2*blockTime)) {
 					s.Mono = 0 // it was there all along: finding it late would be news
 				}
@@ -85,21 +86,26 @@ func (r *Reader) unpack(b block, emit func(sample.Sample) bool) bool {
 			}
 			continue
 		}
-		var s sample.Sample
-		if json.Unmarshal(line, &s) != nil {
-			continue
-		}
-		// Recordings are passed around, so their text is not trusted.
-		sample.CleanAll(&s)
-		if opening {
-			standing = append(standing, s)
-			continue
-		}
-		if r.standing.Apply(s); !emit(s) {
+		// Recordings are passed around, so they are not trusted.
+		switch s, ok := sample.Parse(line); {
+		case !ok || !r.admit(s.Host):
+		case opening:
+			standing.Apply(s)
+		case r.standing.Apply(s) && !emit(s):
 			return false
 		}
 	}
 	return true
+}
+
+// maxHosts bounds the hosts of one recording.
+const maxHosts = 2000
+
+func (r *Reader) admit(host string) bool {
+	if !r.hosts[host] && len(r.hosts) < maxHosts {
+		r.hosts[host] = true
+	}
+	return r.hosts[host]
 }
 
 // Measure returns the time that a recording covers, without unpacking it.

@@ -11,10 +11,13 @@ import (
 // maxPending bounds the samples that wait for a disk that hangs.
 const maxPending = 10_000
 
+var errHung = errors.New("the disk does not answer")
+
 // Recorder runs a Writer in the background, so that no disk can hold up its caller.
 type Recorder struct {
-	wake chan struct{}
-	done chan error
+	wake   chan struct{}
+	done   chan error
+	report func(error)
 
 	mu      sync.Mutex
 	pending []sample.Sample
@@ -24,8 +27,8 @@ type Recorder struct {
 // NewRecorder starts to record to w. It calls report, from another goroutine,
 // when writing begins to fail, and with nil when it works again.
 func NewRecorder(w *Writer, report func(error)) *Recorder {
-	r := &Recorder{wake: make(chan struct{}, 1), done: make(chan error, 1)}
-	go r.run(w, report)
+	r := &Recorder{wake: make(chan struct{}, 1), done: make(chan error, 1), report: report}
+	go r.run(w)
 	return r
 }
 
@@ -33,7 +36,9 @@ func NewRecorder(w *Writer, report func(error)) *Recorder {
 func (r *Recorder) Add(s sample.Sample) {
 	r.mu.Lock()
 	if n := len(r.pending); n < maxPending || n < 2*maxPending && (s.Stands() || s.Death != nil) {
-		r.pending = append(r.pending, s)
+		if r.pending = append(r.pending, s); n+1 == maxPending {
+			go r.report(errHung)
+		}
 	}
 	r.mu.Unlock()
 	if s.Tick != nil || s.Death != nil || s.Link != nil {
@@ -48,7 +53,7 @@ func (r *Recorder) signal() {
 	}
 }
 
-func (r *Recorder) run(w *Writer, report func(error)) {
+func (r *Recorder) run(w *Writer) {
 	// With a long interval no tick comes in time to end the block.
 	overdue := time.NewTimer(blockTime)
 	defer overdue.Stop()
@@ -82,7 +87,7 @@ func (r *Recorder) run(w *Writer, report func(error)) {
 		}
 		if (w.err == nil) != (reported == nil) || errors.Is(w.err, ErrTaken) != errors.Is(reported, ErrTaken) {
 			reported = w.err
-			report(reported)
+			r.report(reported)
 		}
 	}
 }
@@ -97,6 +102,6 @@ func (r *Recorder) Close() error {
 	case err := <-r.done:
 		return err
 	case <-time.After(5 * time.Second):
-		return errors.New("the disk does not answer")
+		return errHung
 	}
 }

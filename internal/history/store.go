@@ -152,8 +152,15 @@ func (s *store) prune(files []File) {
 	if newest := files[len(files)-1].Written; ran < settleTime && newest.Before(now) {
 		now = newest
 	}
-	if wall := time.Now(); wall.Before(now) {
+	wall := time.Now()
+	if wall.Before(now) {
 		now = wall
+	}
+	// A file from a clock that was ahead is as old as the next, or it would keep all that follow.
+	for i := len(files) - 2; i >= 0; i-- {
+		if files[i].Written.After(wall) {
+			files[i].Written = files[i+1].Written
+		}
 	}
 	total := min(fileBytes, s.limits.Bytes/8)
 	for i, f := range files {

@@ -74,6 +74,7 @@ func TestAgeIsBoundedButAWrongClockWipesNothing(t *testing.T) {
 		"clock a year ahead at start":     {[]time.Duration{367 * day, 366 * day, 365 * day}, 0, 3},
 		"a year did pass":                 {[]time.Duration{367 * day, 366 * day, 365 * day}, time.Hour, 0},
 		"a file from when it was behind":  {[]time.Duration{day, 9000 * day, time.Hour}, time.Hour, 3},
+		"old files behind a forward one":  {[]time.Duration{-9000 * day, 20 * day, time.Hour}, 0, 1},
 		"a file from when it was forward": {[]time.Duration{day, -9000 * day}, 0, 2},
 	} {
 		dir := t.TempDir()
@@ -160,9 +161,13 @@ func (h *hung) append(b block, durable bool) error {
 
 func TestHungDiskNeverHoldsUpTheCaller(t *testing.T) {
 	disk := &hung{freed: make(chan struct{})}
-	r := NewRecorder(&Writer{sink: disk}, func(error) {})
+	reports := make(chan error, 10)
+	r := NewRecorder(&Writer{sink: disk}, func(err error) { reports <- err })
 	for _, s := range run(epoch, 3*maxPending) {
 		r.Add(s)
+	}
+	if err := <-reports; !errors.Is(err, errHung) {
+		t.Errorf("it reported %v", err)
 	}
 	close(disk.freed)
 	if err := r.Close(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"compress/flate"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -136,7 +137,14 @@ func (s *serving) call(ctx context.Context, handler Handler, r request) {
 	done := reply{ID: r.ID, Done: true}
 	err := fmt.Errorf("llmtop there has no %q, %s", r.Call, upgrade)
 	if handler != nil {
-		done.Body, err = handler(ctx, r.Body, func(body json.RawMessage) { s.send(reply{ID: r.ID, Body: body}) })
+		done.Body, err = handler(ctx, r.Body, func(body json.RawMessage) {
+			if fits(body) {
+				s.send(reply{ID: r.ID, Body: body})
+			}
+		})
+	}
+	if !fits(done.Body) {
+		done.Body, err = nil, errors.New("the answer is too long to send: ask for less, or run llmtop there")
 	}
 	if err != nil {
 		done.Error = err.Error()

@@ -103,3 +103,10 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 		return result, err
 	}
 }
+
+// adopt makes what p points to fit to show here.
+func adopt(p any, skew time.Duration) {
+	if sample.CleanAll(p); skew != 0 {
+		sample.ShiftAll(p, skew)
+	}
+}

@@ -45,10 +45,23 @@ type Link struct {
 
 var (
 	// No answer to a prompt would help with these.
-	unreachable = regexp.MustCompile(`(?i)refused|timed out|resolve|unreachable|no route`)
+	unreachable = regexp.MustCompile(`(?i)connection refused|timed out|not resolve|is unreachable|no route`)
 	// Trying these again soon gets an address banned.
 	denied = regexp.MustCompile(`(?i)permission denied|authentication failures|host key`)
 )
+
+func promptMayHelp(err error) bool { return !Unfit(err) && !unreachable.MatchString(err.Error()) }
+
+// retryAfter is the pause before the next try, given the last pause.
+func retryAfter(err error, last time.Duration) time.Duration {
+	switch {
+	case denied.MatchString(err.Error()):
+		return 3 * time.Minute
+	case Unfit(err): // each try is a login in that machine's log
+		return time.Minute
+	}
+	return min(max(2*last, time.Second), 8*time.Second)
+}
 
 // Connect opens a link to each target, and lets ssh ask the user for what it
 // needs, for one at a time. A link that could not be opened is down, and Run keeps trying it.
@@ -62,7 +75,7 @@ func Connect(ctx context.Context, targets []Target, options Options) []*Link {
 	}
 	quiet.Wait()
 	for _, l := range links {
-		if l.problem != nil && !Unfit(l.problem) && !unreachable.MatchString(l.problem.Error()) && ctx.Err() == nil {
+		if l.problem != nil && promptMayHelp(l.problem) && ctx.Err() == nil {
 			l.first, l.problem = l.dial(ctx, true, options.Install)
 		}
 		if l.problem == nil && options.Install {
@@ -114,7 +127,7 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 	down := outage{host: l.Name, interval: l.options.Interval, emit: emit}
 	defer down.end()
 	s, err := l.first, l.problem
-	for pause := time.Second; ; pause = min(2*pause, 8*time.Second) {
+	for pause := time.Duration(0); ; {
 		if err == nil {
 			began := time.Now()
 			err = l.converse(ctx, s, settle, func(sm sample.Sample) {
@@ -123,16 +136,15 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 				emit(sm)
 			})
 			if time.Since(began) > clientTimeout {
-				pause = time.Second
+				pause = 0
 			}
 		}
 		if ctx.Err() != nil {
 			return
 		}
 		down.tell(sample.Clean("ssh: " + err.Error()))
-		if settle(); denied.MatchString(err.Error()) {
-			pause = 3 * time.Minute
-		}
+		settle()
+		pause = retryAfter(err, pause)
 		select {
 		case <-ctx.Done():
 			return
@@ -249,25 +261,38 @@ func (l *Link) converse(ctx context.Context, s *session, up func(), emit func(sa
 		l.setLine(n)
 		up()
 	})
-	return s.fail(eachLine(flate.NewReader(s.stdout), func(r reply) {
+	var standing sample.Standing
+	var answered time.Duration
+	return s.fail(eachLine(flate.NewReader(s.stdout), func(r heard) {
+		sm, ok := sample.Parse(r.Sample)
+		sm.Host = l.Name
+		ok = ok && !sm.Time.IsZero() && standing.Apply(sm)
 		n.mu.Lock()
 		if r.Pong != 0 {
+			answered = r.Pong
 			n.compare(r.Clock, time.Since(began)-r.Pong)
-		} else if r.Sample != nil && time.Until(r.Sample.Time.Add(n.skew)) > clientTimeout {
-			n.compare(r.Sample.Time, 0) // its clock jumped ahead since the last pong
+		} else if ok {
+			n.notice(sm.Time, time.Since(began)-answered)
 		}
 		skew, call := n.skew, n.calls[r.ID]
 		n.mu.Unlock()
 		greet()
 		if call != nil {
-			call(r)
+			call(r.reply)
 		}
-		if r.Sample != nil {
-			adopt(r.Sample, skew)
-			r.Sample.Host = l.Name
-			emit(*r.Sample)
+		if ok {
+			sample.ShiftAll(&sm, skew)
+			emit(sm)
 		}
 	}))
+}
+
+// notice catches a jump of either clock before the next pong does. No sample is from
+// the future, nor much older than the last ping that was answered ahead of it.
+func (n *line) notice(far time.Time, sincePing time.Duration) {
+	if age := time.Since(far.Add(n.skew)); age < -clientTimeout || age > sincePing+clientTimeout {
+		n.compare(far, 0)
+	}
 }
 
 // compare takes a reading of the far clock. A difference that the trip's time
@@ -276,12 +301,5 @@ func (n *line) compare(far time.Time, trip time.Duration) {
 	skew := time.Now().Add(-trip / 2).Sub(far)
 	if (skew - n.skew).Abs() > trip/2+time.Second/2 {
 		n.skew = skew
-	}
-}
-
-// adopt makes what p points to fit to show here.
-func adopt(p any, skew time.Duration) {
-	if sample.CleanAll(p); skew != 0 {
-		sample.ShiftAll(p, skew)
 	}
 }

@@ -41,6 +41,8 @@ func beginFake(hello Hello, emit func(sample.Sample)) (func(context.Context), ma
 			<-ctx.Done()
 			return "kept", ctx.Err()
 		}),
+		"long": Handle(func(_ context.Context, n int, _ func(int)) (string, error) { return strings.Repeat("x", n), nil }),
+		"echo": Handle(func(_ context.Context, m map[string]string, _ func(int)) (map[string]string, error) { return m, nil }),
 		"exit": Handle(func(context.Context, int, func(int)) (int, error) { os.Exit(1); return 0, nil }),
 	}, nil
 }
@@ -117,11 +119,20 @@ func TestSamplesComeAfterABannerUnderOurName(t *testing.T) {
 	}
 }
 
-func TestClockThatJumpsAheadIsPutRight(t *testing.T) {
-	_, options := machine(t, "export FAKE_SKEW=5h", true)
-	s := follow(t, connect(t, options))(func(s sample.Sample) bool { return s.Death != nil })
-	if time.Since(s.Time).Abs() > time.Minute || s.Time.Sub(s.Death.At) != time.Minute {
-		t.Errorf("read at %v, died at %v", s.Time, s.Death.At)
+func TestClockThatJumpsIsPutRight(t *testing.T) {
+	for _, jump := range []string{"5h", "-5h"} {
+		_, options := machine(t, "export FAKE_SKEW="+jump, true)
+		s := follow(t, connect(t, options))(func(s sample.Sample) bool { return s.Death != nil })
+		if time.Since(s.Time).Abs() > time.Minute || s.Time.Sub(s.Death.At) != time.Minute {
+			t.Errorf("after %s: read at %v, died at %v", jump, s.Time, s.Death.At)
+		}
+	}
+}
+
+func TestBacklogIsNoJump(t *testing.T) {
+	var n line
+	if n.notice(time.Now().Add(-time.Hour), time.Hour); n.skew != 0 {
+		t.Errorf("a sample that waited an hour gave a skew of %v", n.skew)
 	}
 }
 
@@ -215,5 +226,42 @@ func TestPromptsAreAllowedOnlyAfterAQuietTryFails(t *testing.T) {
 	_, err := connect(t, options).Opened()
 	if tries, _ := os.ReadFile(home + "/tries"); err != nil || string(tries) != "quiet\nasking\n" {
 		t.Errorf("tried %q, and got %v", tries, err)
+	}
+}
+
+func TestPromptsShowNoEscapesAndSuitAnyHostName(t *testing.T) {
+	_, options := machine(t, `case "$*" in *BatchMode=yes*) echo 'me@resolver: Permission denied' >&2; exit 255;; esac; printf 'a\033]0;b\007\r\n' >&2; exit 1`, true)
+	var shown strings.Builder
+	options.Messages = &shown
+	if connect(t, options); shown.String() != "a]0;b\n" {
+		t.Errorf("the second try showed %q", shown.String())
+	}
+}
+
+func TestAnswersAreCleanedAndOneTooLongKeepsTheLink(t *testing.T) {
+	_, options := machine(t, "", true)
+	l := connect(t, options)
+	follow(t, l)
+	if _, err := Call[int, int, string](t.Context(), l, "long", maxLine, nil); err == nil || !strings.Contains(err.Error(), "too long") {
+		t.Errorf("a long answer gave %v", err)
+	}
+	got, err := Call[map[string]string, int, map[string]string](t.Context(), l, "echo", map[string]string{"k\x1b[2J": "v\a"}, nil)
+	if len(got) != 1 || got["k"] != "v" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestRetriesSlowDown(t *testing.T) {
+	closed := errors.New("the connection closed")
+	for _, c := range []struct {
+		err        error
+		last, want time.Duration
+	}{
+		{closed, 0, time.Second}, {closed, 2 * time.Second, 4 * time.Second}, {closed, 3 * time.Minute, 8 * time.Second},
+		{errors.New("me@far: Permission denied (publickey)."), 0, 3 * time.Minute}, {unfit{errors.New("not installed")}, 0, time.Minute},
+	} {
+		if got := retryAfter(c.err, c.last); got != c.want {
+			t.Errorf("%v after %v: %v, want %v", c.err, c.last, got, c.want)
+		}
 	}
 }

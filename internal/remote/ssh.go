@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"llmtop/internal/child"
 	"llmtop/internal/sample"
@@ -179,7 +180,13 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.also != nil {
-		_, _ = t.also.Write(p)
+		// The far machine writes here too. Prompts go to the terminal itself.
+		_, _ = t.also.Write(bytes.Map(func(r rune) rune {
+			if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
+				return r
+			}
+			return -1
+		}, p))
 	}
 	t.text = append(t.text, p...)
 	t.text = t.text[max(0, len(t.text)-2048):]

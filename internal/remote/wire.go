@@ -60,6 +60,15 @@ type reply struct {
 	Error string          `json:"error,omitempty"`
 }
 
+// fits says whether a body leaves room in its line. A longer line ends the link.
+func fits(body json.RawMessage) bool { return len(body) < maxLine-1<<16 }
+
+// heard is a reply whose sample is yet to be checked.
+type heard struct {
+	reply
+	Sample json.RawMessage `json:"sample"`
+}
+
 // eachLine decodes lines of JSON until src ends, and skips those that it cannot.
 func eachLine[T any](src io.Reader, visit func(T)) error {
 	lines := bufio.NewScanner(src)

@@ -38,25 +38,32 @@ func (s Sample) subject() subject {
 // Stands says whether s changes what a Standing holds.
 func (s Sample) Stands() bool { return s.Gone != nil || s.subject().kind != "" }
 
-// Apply takes note of s.
-func (st *Standing) Apply(s Sample) {
+// maxStanding is enough for some two thousand servers.
+const maxStanding = 10_000
+
+// Apply takes note of s, and is false where there is no room for it.
+func (st *Standing) Apply(s Sample) bool {
 	if s.Start != nil || s.Gone != nil {
 		st.forget(s.Host, s.Server)
 	}
 	sub := s.subject()
 	if sub.kind == "" {
-		return
+		return true
 	}
 	// Replacing in place keeps a server's Found ahead of its Status.
 	if i, ok := st.index[sub]; ok {
 		st.samples[i] = s
-		return
+		return true
+	}
+	if len(st.samples) == maxStanding {
+		return false
 	}
 	if st.index == nil {
 		st.index = map[subject]int{}
 	}
 	st.index[sub] = len(st.samples)
 	st.samples = append(st.samples, s)
+	return true
 }
 
 // forget drops a server, or a whole host where server is empty.
@@ -78,8 +85,9 @@ func (st *Standing) Samples() []Sample { return slices.Clone(st.samples) }
 func (st *Standing) CatchUp(target []Sample) []Sample {
 	var news []Sample
 	tell := func(s Sample) {
-		st.Apply(s)
-		news = append(news, s)
+		if st.Apply(s) {
+			news = append(news, s)
+		}
 	}
 	kept := map[subject]bool{}
 	for _, s := range target {

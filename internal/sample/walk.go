@@ -1,9 +1,26 @@
 package sample
 
 import (
+	"bytes"
+	"encoding/json"
 	"reflect"
 	"time"
 )
+
+// No true sample comes near these. Three bytes of JSON, "{},", can take 200 of memory.
+const (
+	maxBytes   = 1 << 20
+	maxObjects = 10_000
+)
+
+// Parse reads a sample that came from a file or another machine, and cleans its text.
+func Parse(text []byte) (s Sample, ok bool) {
+	if len(text) > maxBytes || bytes.Count(text, []byte("{")) > maxObjects || json.Unmarshal(text, &s) != nil {
+		return Sample{}, false
+	}
+	CleanAll(&s)
+	return s, true
+}
 
 // CleanAll applies Clean to all text under p, a pointer to data that came from
 // a file or another machine.
@@ -56,9 +73,23 @@ func walk(v reflect.Value, visit func(reflect.Value)) {
 		for i := range v.NumField() { //nolint:modernize // Value.Fields builds a StructField for each, and this runs on every sample read
 			walk(v.Field(i), visit)
 		}
-	case kind == reflect.Slice:
+	case kind == reflect.Slice && v.Type().Elem().Kind() != reflect.Uint8:
 		for i := range v.Len() {
 			walk(v.Index(i), visit)
 		}
+	case kind == reflect.Map && v.Len() > 0 && v.CanSet():
+		walked := reflect.MakeMap(v.Type())
+		for key, value := range v.Seq2() {
+			walked.SetMapIndex(walkCopy(key, visit), walkCopy(value, visit))
+		}
+		v.Set(walked)
 	}
+}
+
+// walkCopy is walk for what cannot be set in place.
+func walkCopy(v reflect.Value, visit func(reflect.Value)) reflect.Value {
+	c := reflect.New(v.Type()).Elem()
+	c.Set(v)
+	walk(c, visit)
+	return c
 }
