@@ -78,7 +78,7 @@ func (r *rig) round() Server {
 	}
 	r.feed(sample.Sample{Found: &sample.Found{Name: "s", Local: !r.remote}},
 		sample.Sample{Status: &sample.Status{Health: sample.Ready, Models: []sample.Model{r.model}, Several: true}},
-		sample.Sample{Shape: &r.shape}, sample.Sample{Usage: &r.usage}, sample.Sample{GPUs: &r.gpus},
+		sample.Sample{Shape: &r.shape}, sample.Sample{Usage: new(r.usage)}, sample.Sample{GPUs: &r.gpus},
 		sample.Sample{Machine: &sample.Machine{MemoryTotal: 64 * gb, MemoryUsed: 4 * gb}}, sample.Sample{Activity: &activity})
 	for _, figure := range r.figures {
 		r.feed(sample.Sample{Bandwidth: &figure})
@@ -247,6 +247,19 @@ func TestVerdicts(t *testing.T) {
 func TestFigureFromABusyMachineIsMarkedAndProvesNothing(t *testing.T) {
 	e := rigged(func(r *rig) { r.pace, r.figures[0].Busy = 4, true })
 	if e.Verdict != nil || !roughly(e.CeilingUsed, 0.8) || !slices.Contains(e.Estimated, "ceiling_tok_s") || !noted(e, "measure again") {
+		t.Errorf("got %s", jsonOf(e))
+	}
+}
+
+func TestWeightsReadFromDiskAreTheVerdict(t *testing.T) {
+	r := newRig()
+	r.queued = new(int64(1))
+	var e Server
+	for i := range int64(5) {
+		r.usage.Mapped, r.usage.Reread = new(int64(gb)), new(i*gb)
+		e = r.round()
+	}
+	if e.Verdict == nil || e.Verdict.Code != "thrashing" {
 		t.Errorf("got %s", jsonOf(e))
 	}
 }

@@ -69,7 +69,7 @@ func (s *server) verdict(p placement, e *Server) *sample.Note {
 	if bound && *e.CeilingUsed <= overShare && !doubtful {
 		limited = say("bandwidth_bound", "Bound by memory bandwidth: a smaller quant would be faster.")
 	}
-	return cmp.Or(s.reloading(e), contextFull(e), throttled, queueing(e), spilled(e), shared, limited)
+	return cmp.Or(s.thrashing(e), s.reloading(e), contextFull(e), throttled, queueing(e), spilled(e), shared, limited)
 }
 
 var throttleAdvice = map[string]string{
@@ -80,6 +80,13 @@ var throttleAdvice = map[string]string{
 
 func say(code, format string, args ...any) *sample.Note {
 	return &sample.Note{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (s *server) thrashing(e *Server) *sample.Note {
+	if e.State == Loading || e.State == Idle || !s.host.record(s.key).risk.thrash.Thrashing() {
+		return nil
+	}
+	return say("thrashing", "Bound by the disk: its weights do not fit in memory.")
 }
 
 func (s *server) reloading(e *Server) *sample.Note {

@@ -166,21 +166,25 @@ func measure(ctx context.Context, j job, gpus sample.GPUs, r Request, progress f
 	if device.TheoreticalGBs != nil && s.GBs > *device.TheoreticalGBs && s.Bytes < 8**device.L2Bytes {
 		return sample.Bandwidth{}, fmt.Errorf("%.0f GB/s is over its data sheet, so a read of %d MiB came partly from its cache: measure with the default sizes on an empty GPU", s.GBs, s.Bytes/mib)
 	}
-	if j.GPU != nil && s.Bytes < shortMiB*mib {
-		progress(Progress{Note: fmt.Sprintf("a read of only %d MiB comes out low: for the full figure, measure with the default sizes on an empty GPU", s.Bytes/mib)})
-	}
 	return keep(s, r.Disturbed, func(note string) { progress(Progress{Note: note}) })
 }
 
-// keep saves a figure, unless other work made it lower than the one before. It returns the one that stands.
+// keep saves a figure, unless the one before is better evidence. It returns the one that stands.
 func keep(s saved, disturbed bool, note func(string)) (sample.Bandwidth, error) {
-	earlier, _ := Saved() // what cannot be read is replaced
-	if i := slices.IndexFunc(earlier, func(b sample.Bandwidth) bool { return b.Device == s.Device }); i >= 0 {
-		if (disturbed || s.Busy) && earlier[i].GBs > s.GBs {
+	short := s.Bytes < shortMiB*mib
+	if earlier, err := s.earlier(); err == nil { // what cannot be read is replaced
+		switch {
+		case (disturbed || s.Busy) && earlier.GBs > s.GBs:
 			note(fmt.Sprintf("%.1f GB/s beside other work is less than the saved figure, which stays", s.GBs))
-			return earlier[i], nil
+			return earlier.figure(), nil
+		case short && earlier.Bytes > s.Bytes && !earlier.Busy:
+			note(fmt.Sprintf("%.1f GB/s is from a shorter read than the saved figure, which stays", s.GBs))
+			return earlier.figure(), nil
 		}
-		s.Busy = s.Busy && earlier[i].Busy // it is no worse than a quiet one
+		s.Busy = s.Busy && earlier.Busy // it is no worse than a quiet one
+	}
+	if short {
+		note(fmt.Sprintf("a read of only %d MiB gives a rough figure: for a true one, measure with the default sizes and 2 GiB free", s.Bytes/mib))
 	}
 	if s.Busy {
 		note("the machine was busy, so the figure is too low: measure again when it is quiet")

@@ -38,8 +38,22 @@ func storeDir() (string, error) {
 	return filepath.Join(dir, "bandwidth"), err
 }
 
-func (s saved) write() error {
+func (s saved) path() (string, error) {
 	dir, err := storeDir()
+	return filepath.Join(dir, url.PathEscape(s.Device)+".json"), err
+}
+
+// earlier is what is saved for the same device.
+func (s saved) earlier() (saved, error) {
+	path, err := s.path()
+	if err != nil {
+		return saved{}, err
+	}
+	return load(path)
+}
+
+func (s saved) write() error {
+	path, err := s.path()
 	if err != nil {
 		return err
 	}
@@ -48,7 +62,7 @@ func (s saved) write() error {
 	if err != nil {
 		return err
 	}
-	return state.WriteFile(filepath.Join(dir, url.PathEscape(s.Device)+".json"), append(text, '\n'))
+	return state.WriteFile(path, append(text, '\n'))
 }
 
 // Changed is when a figure was last saved; zero if none ever was.

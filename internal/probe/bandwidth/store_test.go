@@ -84,10 +84,25 @@ func TestOtherWorkNeverLowersTheSavedFigure(t *testing.T) {
 		{20, false, 20, false, ""}, {7, true, 20, false, "stays"}, {21, true, 21, false, ""}, {18, false, 18, false, ""},
 	} {
 		var note string
-		got, err := keep(saved{Device: "a", GBs: c.gbs, Busy: c.busy}, false, func(text string) { note = text })
+		got, err := keep(saved{Device: "a", GBs: c.gbs, Bytes: 1 << 30, Busy: c.busy}, false, func(text string) { note = text })
 		stored, _ := Saved()
 		if err != nil || got.GBs != c.want || got.Busy != c.wantBusy || stored[0] != got || !strings.Contains(note, c.note) || (note == "") != (c.note == "") {
 			t.Errorf("step %d: %+v, saved %+v, %q, %v", i, got, stored, note, err)
+		}
+	}
+}
+
+func TestShortReadStandsOnlyUntilThereIsALongerOne(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	for i, c := range []struct {
+		mib       int64
+		gbs, want float64
+		note      string
+	}{{8, 37, 37, "rough"}, {1024, 20, 20, ""}, {8, 37, 20, "stays"}, {600, 19, 19, ""}} {
+		var note string
+		got, err := keep(saved{Device: "a", GBs: c.gbs, Bytes: c.mib * mib}, false, func(text string) { note = text })
+		if err != nil || got.GBs != c.want || !strings.Contains(note, c.note) || (note == "") != (c.note == "") {
+			t.Errorf("step %d: %+v, %q, %v", i, got, note, err)
 		}
 	}
 }
