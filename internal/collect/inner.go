@@ -7,6 +7,7 @@ import (
 	"path"
 	"sync"
 
+	"llmtop/internal/collect/fleet"
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
@@ -31,7 +32,7 @@ func (p *poller) innerSource(worker *program) (source, error) {
 		return newWorkerServer(worker, engines.Endpoint{Dial: netns.Dialer(worker.PID)}), nil
 	case worker.launch.Meter == engines.MeterSegments:
 		if p.tally == nil {
-			p.tally = &tally{read: (&traffic{pid: p.site.main.PID, port: p.site.innerPort}).read}
+			p.tally = &tally{read: (&traffic{pid: p.site.main.PID, port: p.site.innerPort, container: p.site.container}).read}
 		}
 	case p.site.container != nil:
 		if p.tally == nil {
@@ -92,9 +93,19 @@ func (p *portion) read(_ context.Context, load float64) sample.Activity {
 // is one segment from the runner, and one packet more if it is streamed to a client outside.
 type traffic struct {
 	pid, port int
+	container *fleet.Container
 	last      netns.Traffic
 	total     float64
 	hidden    bool
+}
+
+// loading is known from the log. Meanwhile Ollama asks its runner four times a second, which would pass for tokens.
+func (t *traffic) loading() bool {
+	if t.container == nil {
+		return false
+	}
+	load := t.container.Log.LastLoad()
+	return load.Worker && load.Done.IsZero() && !load.Ended
 }
 
 func (t *traffic) read() sample.Activity {
@@ -108,7 +119,7 @@ func (t *traffic) read() sample.Activity {
 	tokens := min(inner, max(0, now.DataSegments-before.DataSegments-(now.Outward-before.Outward)+2*(now.Accepted-before.Accepted)))
 	hidden := inner > 0 && netns.InnerClient(t.pid, t.port) || inner > 3*tokens+50
 	switch {
-	case before == (netns.Traffic{}):
+	case before == (netns.Traffic{}), t.loading():
 		tokens = 0
 	case hidden || t.hidden && inner > 0: // the round in which that client left is mixed too
 		t.hidden = hidden
