@@ -2,13 +2,11 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"time"
 
@@ -16,12 +14,9 @@ import (
 
 	"llmtop/internal/collect"
 	"llmtop/internal/export"
-	"llmtop/internal/live"
 	"llmtop/internal/live/past"
 	"llmtop/internal/monitor"
-	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/logs"
-	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
 )
 
@@ -65,7 +60,7 @@ still shows, oldest first, with reboots and the spans when nothing recorded.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as a line of JSON")
-	cmd.Flags().DurationVar(&since, "since", 0, "leave out what is older than this, such as 12h")
+	cmd.Flags().Var((*span)(&since), "since", "leave out what is older than this, such as 12h or 2d")
 	root.AddCommand(cmd)
 }
 
@@ -130,49 +125,4 @@ func printEvents(cmd *cobra.Command, events []monitor.Event, asJSON bool) (err e
 		}
 	}
 	return nil
-}
-
-func (a *app) checkKills(ctx context.Context, loop *live.Loop, _ monitor.Snapshot) (findings []finding) {
-	if loop.Local == nil {
-		return nil
-	}
-	problems, working := loop.Local.Daemons(ctx)
-	for _, problem := range problems {
-		findings = append(findings, finding{lacks, "containers", problem, nil})
-	}
-	if working > 0 {
-		findings = append(findings, finding{works, "containers", "Docker's or Podman's API answers", nil})
-	} else if len(problems) == 0 {
-		findings = append(findings, finding{lacks, "containers", "no Docker or Podman socket was found", []string{
-			"If you use one, set DOCKER_HOST, or for Podman run: systemctl --user start podman.socket",
-		}})
-	}
-	if runtime.GOOS != "linux" {
-		return findings
-	}
-	limits := finding{works, "cgroups", "memory limits and kill counts can be read", nil}
-	if cgroup.Machine().Of(os.Getpid()).Instance() == 0 {
-		limits = finding{lacks, "cgroups", "cannot be read, so only a container's daemon tells of limits", []string{"Mount /sys/fs/cgroup."}}
-	}
-	return append(append(findings, limits), checkKillers(ctx)...)
-}
-
-func checkKillers(ctx context.Context) []finding {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	const join = "Join the group adm or systemd-journal: sudo usermod -aG adm $USER"
-	journal := finding{lacks, "journal", "cannot be read, so kills by systemd-oomd and earlyoom and a unit's log are not seen", []string{join}}
-	kernel := finding{lacks, "kernel log", `cannot be read, so a kill outside a container or unit is only "likely"`, []string{join, "Or run llmtop as root."}}
-	if _, err := os.Stat("/run/systemd/journal"); err != nil {
-		journal, kernel.fixes = finding{works, "journal", "this machine has none", nil}, []string{"Run llmtop as root."}
-	}
-	// An error leaves the findings as they are.
-	_ = logs.Journal(ctx, func(logs.Entry) {
-		journal, kernel = finding{works, "journal", "can be read", nil}, finding{works, "kernel log", "can be read in the journal", nil}
-	}, "--lines=1", "SYSLOG_IDENTIFIER="+oom.Kernel)
-	if ring, err := oom.OpenRing("/"); err == nil {
-		kernel = finding{works, "kernel log", "can be read", nil}
-		ring.Close()
-	}
-	return []finding{kernel, journal}
 }

@@ -72,6 +72,7 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 	a.addBandwidth(root)
 	a.addEvents(root)
 	a.addServe(root)
+	a.addHooks(root)
 	a.addHistory(root)
 	addManual(root)
 	return root

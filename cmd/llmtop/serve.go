@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,17 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/export"
-	"llmtop/internal/export/notify"
-	"llmtop/internal/live"
 )
 
 const defaultListen = "127.0.0.1:9877"
-
-type hookOptions struct {
-	// command is nil unless --on-event is given.
-	command  *string
-	onScreen bool
-}
 
 func (a *app) addServe(root *cobra.Command) {
 	var address string
@@ -38,14 +29,6 @@ func (a *app) addServe(root *cobra.Command) {
 	}
 	serve.Flags().StringVar(&address, "listen", defaultListen, "serve /metrics at `HOST:PORT`; a bare port is on loopback, and :PORT on every address")
 	root.AddCommand(serve)
-	for _, cmd := range append(root.Commands(), root) {
-		if cmd == root || cmd == serve || cmd.Name() == "watch" {
-			cmd.Flags().Func("on-event", "run `CMD` for each event, with the event as JSON on its stdin", func(command string) error {
-				a.hooks = hookOptions{&command, cmd == root}
-				return nil
-			})
-		}
-	}
 }
 
 func (a *app) serve(cmd *cobra.Command, args []string, address string) error {
@@ -101,38 +84,4 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 		return nil, fmt.Errorf("%w: choose another address with --listen", err)
 	}
 	return listener, nil
-}
-
-// attachHooks runs --on-event's command for the loop's events, until llmtop ends.
-func (a *app) attachHooks(ctx context.Context, loop *live.Loop) error {
-	if a.hooks.command == nil {
-		return nil
-	}
-	tell := func(err error) { fmt.Fprintln(os.Stderr, "llmtop: --on-event:", err) }
-	// Text would garble the screen, so there the last failure is told at the end.
-	var held error
-	report := tell
-	if a.hooks.onScreen {
-		report = func(err error) { held = err }
-	}
-	command, err := notify.Start(*a.hooks.command, time.Now(), report)
-	if err != nil {
-		return usage(fmt.Errorf("--on-event: %w", err))
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	snapshots, done := loop.Subscribe(ctx), make(chan struct{})
-	go func() {
-		defer close(done)
-		defer command.Close()
-		for s := range snapshots {
-			command.Add(s)
-		}
-	}()
-	cobra.OnFinalize(func() {
-		cancel()
-		if <-done; held != nil {
-			tell(held)
-		}
-	})
-	return nil
 }

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"llmtop/internal/export/notify"
+	"llmtop/internal/live"
+)
+
+type hookOptions struct {
+	// command is nil unless --on-event is given.
+	command  *string
+	onScreen bool
+}
+
+func (a *app) addHooks(root *cobra.Command) {
+	for _, cmd := range append(root.Commands(), root) {
+		if cmd == root || cmd.Name() == "serve" || cmd.Name() == "watch" {
+			cmd.Flags().Func("on-event", "run `CMD` for each event, with the event as JSON on its stdin", func(command string) error {
+				a.hooks = hookOptions{&command, cmd == root}
+				return nil
+			})
+		}
+	}
+}
+
+// attachHooks runs --on-event's command for the loop's events, until llmtop ends.
+func (a *app) attachHooks(ctx context.Context, loop *live.Loop) error {
+	if a.hooks.command == nil {
+		return nil
+	}
+	tell := func(err error) { fmt.Fprintln(os.Stderr, "llmtop: --on-event:", err) }
+	// Text would garble the screen, so there the last failure is told at the end.
+	var held error
+	report := tell
+	if a.hooks.onScreen {
+		report = func(err error) { held = err }
+	}
+	command, err := notify.Start(*a.hooks.command, time.Now(), report)
+	if err != nil {
+		return usage(fmt.Errorf("--on-event: %w", err))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	snapshots, done := loop.Subscribe(ctx), make(chan struct{})
+	go func() {
+		defer close(done)
+		defer command.Close()
+		for s := range snapshots {
+			command.Add(s)
+		}
+	}()
+	cobra.OnFinalize(func() {
+		cancel()
+		if <-done; held != nil {
+			tell(held)
+		}
+	})
+	return nil
+}
