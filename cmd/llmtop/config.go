@@ -147,3 +147,17 @@ func checkKey(key string) (string, error) {
 	}
 	return key, nil
 }
+
+// withNames adds to a bad target's error the names that would have done.
+func (c config) withNames(err error) error {
+	var names []string
+	for _, s := range c.servers {
+		if s.Name != "" {
+			names = append(names, s.Name)
+		}
+	}
+	if names == nil {
+		return err
+	}
+	return fmt.Errorf("%w, or a name from the config file: %s", err, strings.Join(names, ", "))
+}

@@ -58,6 +58,8 @@ func TestKeyGoesOnlyWhereItWasGivenFor(t *testing.T) {
 		{"flag", "env", "", "file,"},
 		{"", "", "big 3", "file,"},
 		{"", "", ":1", "file"},
+		{"", "", "localhost:1 big", "file"},
+		{"", "env", "3 localhost:3", "env"},
 		{"", "env", "big", "env"},
 		{"flag", "env", "big", "flag"},
 	} {
@@ -82,5 +84,12 @@ func TestLengthsOfTime(t *testing.T) {
 		if got, err := parseSpan(text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%q is %v (%v), want %v", text, got, err, want)
 		}
+	}
+}
+
+func TestMistypedNameListsTheConfiguredOnes(t *testing.T) {
+	a := &app{config: config{servers: []collect.Target{{Name: "big", URL: "http://a"}, {URL: "http://b"}, {Name: "small", URL: "http://c"}}}}
+	if _, err := a.targets(&cobra.Command{}, []string{"bgi"}); err == nil || !strings.HasSuffix(err.Error(), ": big, small") {
+		t.Error(err)
 	}
 }

@@ -41,11 +41,13 @@ func (a *app) targets(cmd *cobra.Command, args []string) ([]collect.Target, erro
 			if near := cmd.SuggestionsFor(arg); len(near) > 0 && arg != "" {
 				return nil, fmt.Errorf("%q is neither a command nor a target: did you mean llmtop %s?", arg, near[0])
 			}
-			return nil, err
+			return nil, a.config.withNames(err)
 		}
 		t.Key, t.Insecure = cmp.Or(key, t.Key), t.Insecure || a.insecure
-		if !slices.ContainsFunc(targets, func(o collect.Target) bool { return o.URL == t.URL }) {
+		if i := slices.IndexFunc(targets, t.Same); i < 0 {
 			targets = append(targets, t)
+		} else if t.Name != "" || targets[i].Key == "" && t.Key != "" { // the config file's says more
+			targets[i] = t
 		}
 	}
 	return targets, nil

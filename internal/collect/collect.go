@@ -33,8 +33,9 @@ type Config struct {
 const (
 	// A server whose process ended keeps its row this long, in case it comes back.
 	lingerFor = 30 * time.Second
-	// Rates take two rounds, so the second comes this soon whatever the interval.
-	secondRound = 1250 * time.Millisecond
+	// Rates take two answers. Until those have come, or so many rounds have passed, a round is no longer than this.
+	earlyRound  = 1250 * time.Millisecond
+	earlyRounds = 5
 )
 
 // Collector is the source of this machine's samples.
@@ -84,23 +85,25 @@ func (c *Collector) Run(ctx context.Context, emit func(sample.Sample)) {
 	booted, bootID := probe.Boot(ctx)
 	c.Emit(sample.Sample{Start: &sample.Start{Version: c.config.Version, Interval: c.config.Interval, Booted: booted, BootID: bootID}})
 	defer c.witnesses.start(ctx)()
-	ticker := time.NewTicker(min(c.config.Interval, secondRound))
+	ticker := time.NewTicker(min(c.config.Interval, earlyRound))
 	defer ticker.Stop()
-	settle := sync.OnceFunc(func() { ticker.Reset(c.config.Interval) })
+	early := c.config.Interval > earlyRound
 	// The first round waits only briefly, so that the screen fills at once.
-	for patience := 60 * time.Millisecond; ; patience = min(c.config.Interval*2/5, 500*time.Millisecond) {
-		c.round(ctx, patience)
+	for n, patience := 0, 60*time.Millisecond; ; n, patience = n+1, min(c.config.Interval*2/5, 500*time.Millisecond) {
+		if answered := c.round(ctx, patience); early && n > 0 && (answered || n == earlyRounds) {
+			early = false
+			ticker.Reset(c.config.Interval)
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			settle()
 		}
 	}
 }
 
 // round waits a little for the polls that it starts. A slower one counts in a later round.
-func (c *Collector) round(ctx context.Context, patience time.Duration) {
+func (c *Collector) round(ctx context.Context, patience time.Duration) (answered bool) {
 	machine, err := probe.Machine(ctx)
 	if err == nil {
 		c.Emit(sample.Sample{Machine: &machine})
@@ -117,11 +120,13 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) {
 	go func() { polls.Wait(); close(done) }()
 	select {
 	case <-done:
+		answered = !slices.ContainsFunc(servers, func(s *server) bool { return s.polling.Load() })
 	case <-time.After(patience):
 	case <-ctx.Done():
-		return
+		return false
 	}
 	c.Emit(sample.Sample{Tick: &sample.Tick{}})
+	return answered
 }
 
 // reconcile gives each site a server, and retires the servers whose sites have gone.

@@ -173,3 +173,19 @@ func TestIntervalFlagBeatsTheConfig(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 }
+
+func TestFirstSnapshotDoesNotWaitForALongInterval(t *testing.T) {
+	t.Parallel()
+	w := lab.NewUser(t).Watch(t, "--interval", "1h", lab.Serve(t, lab.MockLlama("m")), lab.Serve(t, lab.Hang))
+	if s := w.Next(t).Servers; value(s[0].Model) != "m" || s[1].State != monitor.Down {
+		t.Errorf("%+v", s)
+	}
+}
+
+func TestServerNamedByAnAddressThatIsNotItsOwnIsDown(t *testing.T) {
+	t.Parallel()
+	server := lab.StartLlama(t, lab.Options{})
+	if s := only(t, once(t, lab.NewUser(t), strings.Replace(server.URL, "127.0.0.1", "127.0.0.2", 1))); s.State != monitor.Down {
+		t.Errorf("it is %s", s.State)
+	}
+}
