@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -130,10 +128,9 @@ func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 		if dir, err := historyDir(); err != nil {
 			a.warn("no history is kept: " + err.Error())
 		} else {
-			ctx, cancel := context.WithCancel(context.Background())
-			var digests sync.WaitGroup
-			attach(history.OpenStore(dir, a.config.limits(), func() { digests.Go(func() { past.Digest(ctx, dir) }) }), "the history", historyFix)
-			ends = append(ends, func() { cancel(); digests.Wait() })
+			rotated, stop := past.KeepCaches(dir)
+			attach(history.OpenStore(dir, a.config.limits(), rotated), "the history", historyFix)
+			ends = append(ends, stop)
 		}
 	}
 	return func() {

@@ -55,7 +55,7 @@ func (a *app) replayCommand() *cobra.Command {
 }
 
 func (p *playing) play(cmd *cobra.Command, r *past.Recording, label string) error {
-	if !(p.speed >= 1.0/64 && p.speed <= 10_000) {
+	if !(p.speed >= 0.02 && p.speed <= 10_000) {
 		return usage(errors.New("--speed must be from 0.02 to 10000"))
 	}
 	player := past.NewPlayer(r)
@@ -107,7 +107,7 @@ func (p *playing) print(cmd *cobra.Command, r *past.Recording, from time.Time, l
 		s, ok = <-snapshots
 	}
 	out, write, some := cmd.OutOrStdout(), export.JSON, ok
-	if !p.asJSON {
+	if !p.asJSON && some {
 		write = export.Table
 		fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: this is a %s, not the present\n", label)
 	}

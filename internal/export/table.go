@@ -24,10 +24,10 @@ func Table(w io.Writer, s monitor.Snapshot) error {
 	for _, h := range s.Hosts {
 		writeHost(&b, h, s.Time)
 	}
-	if len(s.Servers) == 0 {
-		b.WriteString("No server found. Name one, as in: llmtop 8080\n")
-	} else {
+	if len(s.Servers) > 0 {
 		writeServers(&b, s)
+	} else if !slices.ContainsFunc(s.Hosts, func(h monitor.Host) bool { return h.Problem != nil }) {
+		b.WriteString("No server found. Name one, as in: llmtop 8080\n")
 	}
 	// A kernel's log can hold dozens of old kills, which would bury the table.
 	old := slices.IndexFunc(s.Events, func(e monitor.Event) bool { return e.PostMortem == nil || s.Time.Sub(e.Time) < time.Minute })

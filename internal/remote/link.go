@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 
@@ -142,7 +143,7 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 		if ctx.Err() != nil {
 			return
 		}
-		down.tell(sample.Clean("ssh: " + err.Error()))
+		down.tell(explain(err))
 		settle()
 		pause = retryAfter(err, pause)
 		select {
@@ -152,6 +153,15 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 		}
 		s, err = l.dial(ctx, false, false)
 	}
+}
+
+// explain adds the way out where ssh's own words name none.
+func explain(err error) string {
+	problem := "ssh: " + err.Error()
+	if strings.Contains(problem, "Host key verification failed") {
+		problem += " Log in to it once with ssh, to check and accept its key."
+	}
+	return sample.Clean(problem)
 }
 
 // outage stands in for a machine that is out of reach: it says why, and ticks

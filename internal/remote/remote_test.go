@@ -245,6 +245,9 @@ func TestAnswersAreCleanedAndOneTooLongKeepsTheLink(t *testing.T) {
 	if _, err := Call[int, int, string](t.Context(), l, "long", maxLine, nil); err == nil || !strings.Contains(err.Error(), "too long") {
 		t.Errorf("a long answer gave %v", err)
 	}
+	if advice, err := Call[int, int, string](t.Context(), l, "long", 600, nil); len(advice) != 600 {
+		t.Errorf("of 600 characters, %d came, and %v", len(advice), err)
+	}
 	got, err := Call[map[string]string, int, map[string]string](t.Context(), l, "echo", map[string]string{"k\x1b[2J": "v\a"}, nil)
 	if len(got) != 1 || got["k"] != "v" {
 		t.Errorf("got %q, %v", got, err)
@@ -263,5 +266,12 @@ func TestRetriesSlowDown(t *testing.T) {
 		if got := retryAfter(c.err, c.last); got != c.want {
 			t.Errorf("%v after %v: %v, want %v", c.err, c.last, got, c.want)
 		}
+	}
+}
+
+func TestUnknownHostKeyNamesTheWayOut(t *testing.T) {
+	_, options := machine(t, "echo 'Host key verification failed.' >&2; exit 255", false)
+	if s := follow(t, connect(t, options))(func(s sample.Sample) bool { return s.Link != nil }); !strings.Contains(s.Link.Problem, "accept its key") {
+		t.Errorf("the problem is %q", s.Link.Problem)
 	}
 }

@@ -12,16 +12,18 @@ const MaxText = 400
 var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
 
 // Clean makes text from outside one printable line of bounded length.
-func Clean(s string) string {
+func Clean(s string) string { return clean(s, MaxText) }
+
+func clean(s string, most int) string {
 	if strings.Contains(s, "\x1b") {
 		s = escapeSequence.ReplaceAllString(s, "")
 	}
 	n := 0
 	return strings.TrimSpace(strings.Map(func(r rune) rune {
 		switch n++; {
-		case n > MaxText:
+		case n > most:
 			return -1
-		case n == MaxText:
+		case n == most:
 			return '…'
 		case unicode.IsSpace(r):
 			return ' '

@@ -18,18 +18,20 @@ func Parse(text []byte) (s Sample, ok bool) {
 	if len(text) > maxBytes || bytes.Count(text, []byte("{")) > maxObjects || json.Unmarshal(text, &s) != nil {
 		return Sample{}, false
 	}
-	CleanAll(&s)
+	cleanAll(&s, MaxText)
 	return s, true
 }
 
-// CleanAll applies Clean to all text under p, a pointer to data that came from
-// a file or another machine.
-func CleanAll(p any) {
+// CleanAll makes all text under p, a pointer to results that came from a file or another
+// machine, printable and bounded. They hold llmtop's own advice, which is longer than MaxText.
+func CleanAll(p any) { cleanAll(p, 10*MaxText) }
+
+func cleanAll(p any, most int) {
 	MapText(p, func(s string) string {
-		if plain(s) {
+		if len(s) < most && plain(s) {
 			return s
 		}
-		return Clean(s)
+		return clean(s, most)
 	})
 }
 
@@ -57,7 +59,7 @@ func plain(s string) bool {
 			return false
 		}
 	}
-	return len(s) < MaxText
+	return true
 }
 
 // walk visits strings and times. It reflects so that a field added later is not missed.

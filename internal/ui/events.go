@@ -24,14 +24,14 @@ func (m *model) eventsFrom(t time.Time) int {
 	return at
 }
 
-// listed finds an event that history and the monitor both tell of. Their
-// witnesses can be seconds apart, and a late one may not know the server or the model.
-func (m *model) listed(e monitor.Event) bool {
-	const apart = 2 * time.Second
-	agree := func(a, b *string) bool { return a == nil || b == nil || *a == *b }
-	return slices.ContainsFunc(m.events[m.eventsFrom(e.Time.Add(-apart)):m.eventsFrom(e.Time.Add(apart))], func(o monitor.Event) bool {
-		return o.Kind == e.Kind && o.Host == e.Host && agree(o.ServerID, e.ServerID) && agree(o.Model, e.Model)
-	})
+// vague says that only a count or a flag tells of a death.
+func vague(e monitor.Event) bool { return e.PostMortem != nil && e.PostMortem.Earliest != nil }
+
+// addUntold lists once what history and the monitor both tell of.
+func (m *model) addUntold(events []monitor.Event) {
+	for _, e := range monitor.Untold(m.events, events) {
+		m.addEvent(e)
+	}
 }
 
 // addEvent keeps the list in order of time.
@@ -49,7 +49,7 @@ func (m *model) addEvent(e monitor.Event) {
 
 // moment is an event's time, marked where it is only the latest that it can have been.
 func (m *model) moment(e *monitor.Event) string {
-	if e.PostMortem != nil && e.PostMortem.Earliest != nil {
+	if vague(*e) {
 		return "by " + clock(e.Time, m.shown.Time)
 	}
 	return clock(e.Time, m.shown.Time)

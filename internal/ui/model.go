@@ -139,10 +139,12 @@ func (m *model) take(s *monitor.Snapshot) (ring tea.Cmd) {
 		m.began = s.Time
 	}
 	m.past.Add(s, m.options.Interval)
+	// What has only just happened is no double, even if its like happened a second before.
+	fresh := func(e monitor.Event) bool { return s.Time.Sub(e.Time) < 2*time.Second && !vague(e) }
+	m.addUntold(slices.DeleteFunc(slices.Clone(s.Events), fresh))
 	for _, e := range s.Events {
-		// What has only just happened is no double, even if its like happened a second before.
 		age := s.Time.Sub(e.Time)
-		if age < 2*time.Second || !m.listed(e) {
+		if fresh(e) {
 			m.addEvent(e)
 		}
 		// A death found from days ago is in the events, but is no news.
@@ -199,7 +201,11 @@ func (m *model) takePast(p Past) {
 	if p.Timeline != nil {
 		m.past.Merge(p.Timeline)
 	}
-	for _, e := range slices.DeleteFunc(slices.Clone(p.Events), m.listed) {
+	// A death that was recorded as it happened takes the place of a count's word for it.
+	counted := slices.DeleteFunc(slices.Clone(m.events), func(e monitor.Event) bool { return !vague(e) })
+	m.events = slices.DeleteFunc(m.events, vague)
+	m.addUntold(p.Events)
+	for _, e := range monitor.Untold(p.Events, counted) {
 		m.addEvent(e)
 	}
 }

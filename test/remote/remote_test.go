@@ -118,6 +118,9 @@ func TestHostThatRefusesIsDownAndCostsOnlyItself(t *testing.T) {
 	if !slices.ContainsFunc(s.Hosts, func(h monitor.Host) bool { return h.Problem != nil && strings.Contains(*h.Problem, "refused") }) {
 		t.Errorf("hosts are %+v", s.Hosts)
 	}
+	if r := u.Run(t, fmt.Sprint("ssh://127.0.0.1:", lab.FreePort(t))); !strings.Contains(r.Stdout, "refused") || strings.Contains(r.Stdout, "No server") {
+		t.Errorf("alone: %+v", r)
+	}
 }
 
 func TestBadNamesNeverReachSSH(t *testing.T) {

@@ -75,6 +75,7 @@ func readDigest(path string) (d digest, ok bool) {
 	}
 	text, err := io.ReadAll(io.LimitReader(zip, 64<<20))
 	ok = err == nil && json.Unmarshal(text, &d) == nil && d.Version == digestVersion
+	sample.CleanAll(&d) // a history's folder can be passed around too
 	return d, ok
 }
 
@@ -106,6 +107,36 @@ func (r *Recording) summarise(ctx context.Context, i int) (digest, error) {
 	})
 	d.Timeline, _ = t.MarshalBinary()
 	return d, err
+}
+
+// KeepCaches runs Digest in the background after each call of rotated, until stop.
+func KeepCaches(dir string) (rotated, stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	due, done := make(chan struct{}, 1), make(chan struct{})
+	go func() {
+		defer close(done)
+		for {
+			select {
+			case <-due:
+				Digest(ctx, dir)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	rotated = func() {
+		select {
+		case due <- struct{}{}:
+		default:
+		}
+	}
+	return rotated, func() {
+		cancel()
+		select {
+		case <-done:
+		case <-time.After(time.Second): // a disk that hangs must not keep llmtop from ending
+		}
+	}
 }
 
 // Digest makes the caches that the store in dir lacks, so that no reader has to.
@@ -146,7 +177,7 @@ func (r *Recording) summary(ctx context.Context, n int, now time.Time) Summary {
 		if t.UnmarshalBinary(d.Timeline) == nil {
 			all.Timeline.Merge(&t)
 		}
-		all.Events, boots = Join(all.Events, d.Events), append(boots, d.Boots...)
+		all.Events, boots = latest(Join(all.Events, d.Events)), append(boots, d.Boots...)
 	}
 	all.Events = Join(all.Events, reboots(boots))
 	return all

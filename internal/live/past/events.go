@@ -2,7 +2,6 @@ package past
 
 import (
 	"context"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -112,60 +111,25 @@ func roughly(d time.Duration) string {
 	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 }
 
-const (
-	// sameMoment is how far apart two witnesses can place one event.
-	sameMoment = 2 * time.Second
-	// The kernel log has a clock of its own, which drifts by seconds an hour.
-	kernelDrift = time.Hour
-)
-
-// Join adds to a, which is oldest first and stays so, the events of b that it
-// lacks. Each llmtop that starts tells again of the kills that it can still find.
+// Join adds to a, which is oldest first and stays so, the events of b that it lacks.
 func Join(a, b []monitor.Event) []monitor.Event {
-	known := a
-	// The kills of a restart loop are closer than sameMoment, so each stands for one other only.
-	paired := map[int]bool{}
-	for _, e := range b {
-		match, nearest := -1, time.Duration(math.MaxInt64)
-		from, _ := slices.BinarySearchFunc(known, monitor.Event{Time: earliest(e).Add(-kernelDrift)}, byTime)
-		for i := from; i < len(known); i++ {
-			if apart := known[i].Time.Sub(e.Time).Abs(); apart < nearest && !paired[i] && same(known[i], e) {
-				match, nearest = i, apart
-			}
-		}
-		if paired[match] = true; match < 0 {
-			a = append(a, e)
-		}
-	}
+	a = append(a, monitor.Untold(a, b)...)
 	slices.SortStableFunc(a, byTime)
 	return a
 }
 
-// earliest is before an event's time where only a counter told of it.
-func earliest(e monitor.Event) time.Time {
-	if p := e.PostMortem; p != nil && p.Earliest != nil {
-		return *p.Earliest
-	}
-	return e.Time
-}
+// mostEvents is as many as the screen lists.
+const mostEvents = 1000
 
-// same lets a witness that came late not know the server, the model or the moment.
-func same(a, b monitor.Event) bool {
-	agree := func(x, y *string) bool { return x == nil || y == nil || *x == *y }
-	if a.Kind != b.Kind || a.Host != b.Host {
-		return false
+// latest keeps the last deaths and the last other events, as a restart loop makes no end of both.
+func latest(events []monitor.Event) (kept []monitor.Event) {
+	count := map[bool]int{}
+	for _, e := range slices.Backward(events) {
+		death := e.PostMortem != nil
+		if count[death]++; count[death] <= mostEvents {
+			kept = append(kept, e)
+		}
 	}
-	if x, y := pidOf(a), pidOf(b); x != "" && y != "" {
-		return x == y && a.Time.Sub(b.Time).Abs() <= kernelDrift
-	}
-	return agree(a.ServerID, b.ServerID) && agree(a.Model, b.Model) &&
-		earliest(a).Sub(b.Time) <= sameMoment && earliest(b).Sub(a.Time) <= sameMoment
-}
-
-// pidOf is the end of a victim's name where that is "(pid N)".
-func pidOf(e monitor.Event) (pid string) {
-	if e.PostMortem != nil {
-		_, pid, _ = strings.Cut(e.PostMortem.Victim, "(pid ")
-	}
-	return pid
+	slices.Reverse(kept)
+	return kept
 }

@@ -9,7 +9,16 @@ import (
 // Moment reads a user's name for a moment of a recording: a time since its
 // first or, if negative, before its last; a date and time; or the latest such time of day.
 func Moment(s string, first, last time.Time) (time.Time, error) {
-	t, ok := parseMoment(strings.TrimSpace(s), first, last.Local())
+	s = strings.TrimSpace(s)
+	t, ok := Clock(s, last)
+	if ok && !strings.Contains(s, "-") && first.Sub(t) >= time.Minute {
+		return t, fmt.Errorf("%s is not in the recording, which is from %s to %s", s, first.Local().Format(time.DateTime), last.Local().Format(time.DateTime))
+	}
+	if d, err := time.ParseDuration(s); err == nil {
+		if t, ok = first.Add(d), true; d < 0 {
+			t = last.Add(d)
+		}
+	}
 	switch {
 	case !ok:
 		return t, fmt.Errorf(`%q is no moment: write 03:00, "2026-12-25 03:00", 90s or -10m`, s)
@@ -19,13 +28,9 @@ func Moment(s string, first, last time.Time) (time.Time, error) {
 	return t, nil
 }
 
-func parseMoment(s string, first, last time.Time) (time.Time, bool) {
-	if d, err := time.ParseDuration(s); err == nil {
-		if d < 0 {
-			return last.Add(d), true
-		}
-		return first.Add(d), true
-	}
+// Clock reads a date and time, or a time of day as the latest such up to last.
+func Clock(s string, last time.Time) (time.Time, bool) {
+	last = last.Local()
 	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if t, err := time.ParseInLocation(layout, s, time.Local); err == nil {
 			return t, true

@@ -1,11 +1,16 @@
 package past
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -216,9 +221,76 @@ func TestPlayerSeeksBothWaysWhilePaused(t *testing.T) {
 	}
 }
 
+func TestCacheFromElsewhereIsCleaned(t *testing.T) {
+	r, _ := open(t, watched{from: 0, to: 5}, watched{from: 10, to: 15})
+	var packed bytes.Buffer
+	zip := gzip.NewWriter(&packed)
+	_ = json.NewEncoder(zip).Encode(digest{Version: digestVersion, Size: r.files[0].Size, Events: []monitor.Event{{Message: "a\x1b[2Jb"}}})
+	_ = zip.Close()
+	_ = os.WriteFile(r.files[0].Cache(), packed.Bytes(), 0o600)
+	if events := r.Summary(t.Context(), at(20)).Events; len(events) != 1 || events[0].Message != "ab" {
+		t.Errorf("got %+v", events)
+	}
+}
+
+func TestCachesAreMadeButNeverHoldUpTheEnd(t *testing.T) {
+	r, dir := open(t, watched{from: 0, to: 5}, watched{from: 10, to: 15})
+	digesting.Lock() // as a reader does whose disk hangs
+	rotated, stop := KeepCaches(dir)
+	rotated()
+	rotated()
+	stop()
+	digesting.Unlock()
+
+	rotated, stop = KeepCaches(dir)
+	defer stop()
+	rotated()
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
+		if _, ok := readDigest(r.files[0].Cache()); ok {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatal("no cache was made")
+		}
+	}
+}
+
+func TestRestartLoopIsBoundedAndKeepsAnOldDeath(t *testing.T) {
+	events := []monitor.Event{{Time: epoch, PostMortem: &monitor.PostMortem{}}}
+	for second := 1; second <= 5000; second++ {
+		events = append(events, monitor.Event{Time: at(second)})
+	}
+	if got := latest(events); len(got) != 1001 || got[0].PostMortem == nil || !got[1].Time.Equal(at(4001)) {
+		t.Errorf("%d events, from %v", len(got), told(got[:2]))
+	}
+}
+
+func TestFileAndPipePlayAlike(t *testing.T) {
+	store, dir := open(t, watched{from: 0, to: 30})
+	data, _ := os.ReadFile(store.files[0].Path)
+	if err := syscall.Mkfifo(dir+"/pipe", 0o600); err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = os.WriteFile(dir+"/pipe", data, 0o600) }()
+	for _, path := range []string{store.files[0].Path, dir + "/pipe"} {
+		if r, err := OpenFile(path); err != nil || !r.Span().Last.Equal(at(30)) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	for _, path := range []string{dir + "/lock", os.DevNull} {
+		if _, err := OpenFile(path); !errors.Is(err, history.ErrNotRecording) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
 func TestMoments(t *testing.T) {
 	local := func(day, hour, minute int) time.Time { return time.Date(2026, 12, day, hour, minute, 0, 0, time.Local) }
 	first, last := local(20, 12, 0), local(25, 9, 0)
+	for s, within := range map[string]bool{"08:00": true, "2026-12-25": true, "07:00": false, "09:30": false} {
+		if got, err := Moment(s, local(25, 8, 0).Add(20*time.Second), last); (err == nil) != within {
+			t.Errorf("in a recording from 8 to 9, %q gave %v, %v", s, got, err)
+		}
+	}
 	for s, want := range map[string]time.Time{
 		"90m": local(20, 13, 30), "-10m": local(25, 8, 50), "3:00": local(25, 3, 0), "23:15:00": local(24, 23, 15),
 		"2026-12-22 03:00": local(22, 3, 0), "2026-12-22T03:00:00.5Z": time.Date(2026, 12, 22, 3, 0, 0, 5e8, time.UTC),

@@ -96,7 +96,7 @@ func (p *Player) playFrom(ctx context.Context, at time.Time, jumped func(Summary
 		case s.Time.Before(at):
 			before.Timeline.Add(s, pass.interval)
 			if len(s.Events) > 0 {
-				before.Events = Join(before.Events, s.Events)
+				before.Events = latest(Join(before.Events, s.Events))
 			}
 		default:
 			arrive(s)

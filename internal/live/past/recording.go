@@ -36,27 +36,40 @@ func OpenStore(dir string) (*Recording, error) {
 
 // OpenFile opens one recording, or a store where path is a folder.
 func OpenFile(path string) (*Recording, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
 		return OpenStore(path)
 	}
+	r := &Recording{files: []history.File{{Path: path, Size: info.Size()}}}
+	if !info.Mode().IsRegular() {
+		if r.data, err = readPipe(path); err != nil {
+			return nil, err
+		}
+	}
+	return r, r.with(0, func(src io.Reader) error {
+		if _, err := history.Measure(src); err != nil {
+			return fmt.Errorf("%s %w", path, err)
+		}
+		return nil
+	})
+}
+
+// readPipe reads all of what cannot be read twice.
+func readPipe(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	// It is read whole, as a pipe cannot seek.
-	const most = 1 << 30
+	const most = 256 << 20
 	data, err := io.ReadAll(io.LimitReader(f, most+1))
-	if err != nil {
-		return nil, err
-	}
 	if len(data) > most {
-		return nil, fmt.Errorf("%s is over 1 GiB: cut it with split, as each part can be played", path)
+		return nil, fmt.Errorf("%s gives over 256 MiB: save it as a file, and name that", path)
 	}
-	if _, err := history.Measure(bytes.NewReader(data)); err != nil {
-		return nil, fmt.Errorf("%s %w", path, err)
-	}
-	return FromBytes(data), nil
+	return data, err
 }
 
 // FromBytes opens a recording that is in memory.
