@@ -57,6 +57,16 @@ func (p *poller) tie(status sample.Status) sample.Status {
 	return status
 }
 
+// tieContainer gives a model the flags of its container's command line, and remembers its file's name.
+func (p *poller) tieContainer(m *sample.Model, several bool) {
+	if c := p.site.container; c != nil && c.Engine != nil && !several {
+		m.Settings = &c.Launch.Settings
+	}
+	if m.File != "" && p.site.endpoint.URL != "" {
+		p.server.names.learn(m.File, m.Name)
+	}
+}
+
 // settingsOf is a runner's settings, with those that only its server's environment holds.
 func settingsOf(runner, main *program) *sample.Settings {
 	s := runner.launch.Settings

@@ -1,0 +1,68 @@
+package collect
+
+import (
+	"cmp"
+	"context"
+	"path"
+
+	"llmtop/internal/collect/logbook"
+	"llmtop/internal/engines"
+	"llmtop/internal/sample"
+)
+
+// This file tells of a server that cannot be asked, from its processes and its log.
+
+// onlyLogTells holds for a lone model only: a log does not say which one a line is about.
+func (p *poller) onlyLogTells(status sample.Status, m sample.Model) bool {
+	at := p.site
+	hidden := status.Several && at.main == nil || !status.Several && at.endpoint.URL == ""
+	return hidden && at.container != nil && len(status.Models) == 1 && m.Health == sample.Ready && !m.Metered && at.container.Log.TellsTokens()
+}
+
+// logMeter reads a model's speed from its container's log, where no process can be read for it.
+func (p *poller) logMeter(model *sample.Model) *meter {
+	m := p.meters[model.Name]
+	if m == nil {
+		m = newMeter(p, model.Name, &portion{tally: &tally{read: p.site.container.Log.Activity}})
+	}
+	m.health, model.Metered = sample.Ready, true
+	return m
+}
+
+// inferStatus stands in for the answer of a server that cannot be asked.
+func (p *poller) inferStatus(ctx context.Context) sample.Status {
+	at := p.site
+	var launch engines.Launch
+	var load logbook.Load
+	if at.container != nil {
+		launch = at.container.Launch
+		load = at.container.Log.LastLoad()
+	}
+	if at.main != nil {
+		launch = at.main.launch
+	}
+	loading := !load.Began.IsZero() && load.Done.IsZero()
+	status := sample.Status{Health: sample.Ready, Several: launch.Model == ""}
+	var files []string
+	for _, w := range at.workers {
+		files = append(files, w.launch.File)
+	}
+	if at.main == nil && load.Worker && !load.Ended {
+		files = []string{load.File}
+	}
+	for _, file := range files {
+		base := path.Base(file)
+		m := sample.Model{Name: cmp.Or(p.server.names.of(ctx, at, file), sample.Clean(base[:min(len(base), 19)])), File: file, Health: sample.Ready}
+		if loading && file == load.File {
+			m.Health = sample.Loading
+		}
+		status.Models = append(status.Models, m)
+	}
+	if !status.Several {
+		if loading {
+			status.Health = sample.Loading
+		}
+		status.Models = []sample.Model{{Name: launch.Model, Health: status.Health}}
+	}
+	return status
+}
