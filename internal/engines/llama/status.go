@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -187,10 +188,13 @@ func (w *watcher) remember(models map[string]endpoints) {
 }
 
 // A build made outside llama.cpp's own history counts a few commits of another
-// repository, so only a four-digit number is its version.
+// repository, so only a four-digit number is its version. Else its commit tells it from others.
 func version(build string) string {
-	if !buildNumber.MatchString(build) {
-		return ""
+	if buildNumber.MatchString(build) {
+		return sample.Clean(build)
 	}
-	return sample.Clean(build)
+	if _, commit, _ := strings.Cut(build, "-"); len(commit) >= 7 && len(commit) <= 40 && strings.Trim(commit, "0123456789abcdef") == "" {
+		return commit
+	}
+	return ""
 }
