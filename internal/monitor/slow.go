@@ -45,7 +45,10 @@ func (s *server) closeBaseline(m *model) {
 	}
 	depth, known := b.depth(e)
 	point, ok := b.match(*e.SlotsBusy, depth, known)
-	if !ok {
+	// Where short prompts cannot be seen, their time passes for slow generation: it takes a cause to tell the two apart.
+	a := m.meter.last
+	mixed := a != nil && len(a.Slots) == 0 && a.Prompt == nil
+	if !ok || mixed && !b.slow && len(changes(point, e)) == 0 {
 		return
 	}
 	share := *e.StreamTokS / point.StreamTokS
@@ -59,7 +62,11 @@ func (s *server) closeBaseline(m *model) {
 	}
 	slices.Sort(b.speeds)
 	if b.slow = !b.slow; b.slow {
-		s.host.raise(slowEvent(e, point, b.speeds[len(b.speeds)/2], depth, known))
+		event := slowEvent(e, point, b.speeds[len(b.speeds)/2], depth, known)
+		if mixed {
+			event.Evidence = append(event.Evidence, "the server does not show short prompts, so their time is in this speed")
+		}
+		s.host.raise(event)
 	}
 	b.speeds = b.speeds[:0]
 }

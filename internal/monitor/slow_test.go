@@ -12,6 +12,13 @@ import (
 // slowEvents plays a server whose baseline was 100 tok/s for one stream. Each
 // speed is kept up for 20 rounds, by streams that hold so many tokens.
 func slowEvents(streams int, held *int64, speeds ...int64) []monitor.Event {
+	best := sample.BaselinePoint{Version: "b9222", Context: new(int64(4096)), GPUShare: new(1.0), Flags: []string{"-ngl", "-1", "-t", "8", "--port", "1"}}
+	return slowAgainst(best, streams, held, speeds...)
+}
+
+// slowAgainst with no streams plays a server that shows only a count of tokens.
+func slowAgainst(best sample.BaselinePoint, streams int, held *int64, speeds ...int64) []monitor.Event {
+	best.Run, best.Concurrency, best.Depth, best.StreamTokS = "best", 1, 200, 100
 	var m monitor.Monitor
 	var now time.Duration
 	var events []monitor.Event
@@ -32,11 +39,9 @@ func slowEvents(streams int, held *int64, speeds ...int64) []monitor.Event {
 		Name: "m", Health: sample.Ready, Metered: true, Context: new(int64(32768)), LoadedBytes: new(int64(100)), VRAMBytes: new(int64(60)),
 		Settings: &sample.Settings{Flags: []string{"--port", "2", "-t", "8", "-ngl", "20"}},
 	}}}})
-	feed(sample.Sample{Model: "m", Baseline: &sample.Baseline{Points: []sample.BaselinePoint{{
-		Run: "best", Concurrency: 1, Depth: 200, StreamTokS: 100, Version: "b9222", Context: new(int64(4096)), GPUShare: new(1.0),
-		Flags: []string{"-ngl", "-1", "-t", "8", "--port", "1"},
-	}}}})
+	feed(sample.Sample{Model: "m", Baseline: &sample.Baseline{Points: []sample.BaselinePoint{best}}})
 	var task, decoded int64
+	var total float64
 	for _, speed := range speeds {
 		for round := range 20 {
 			if round%10 == 0 {
@@ -47,7 +52,11 @@ func slowEvents(streams int, held *int64, speeds ...int64) []monitor.Event {
 			for i := range int64(streams) {
 				slots = append(slots, sample.Slot{ID: i, Busy: true, Task: new(task*8 + i), Decoded: decoded, Held: held})
 			}
-			feed(sample.Sample{Activity: &sample.Activity{Slots: slots}})
+			activity := &sample.Activity{Slots: slots}
+			if total += float64(speed); streams == 0 {
+				activity = &sample.Activity{Estimated: true, Generated: new(total), Running: new(int64(1))}
+			}
+			feed(sample.Sample{Activity: activity})
 			feed(sample.Sample{Tick: &sample.Tick{}})
 		}
 	}
@@ -81,5 +90,18 @@ func TestSlowNeedsALikeLoadAndALastingLoss(t *testing.T) {
 		if len(c.events) != c.want {
 			t.Errorf("%s: %d events, want %d", name, len(c.events), c.want)
 		}
+	}
+}
+
+func TestSlowNeedsACauseWherePromptsCannotBeSeen(t *testing.T) {
+	same := sample.BaselinePoint{Version: "b9300"}
+	if events := slowAgainst(same, 0, nil, 40, 40); len(events) != 0 {
+		t.Errorf("with nothing changed, got %+v", events)
+	}
+	if events := slowAgainst(same, 1, nil, 40, 40); len(events) != 1 {
+		t.Errorf("with slots in sight, got %+v", events)
+	}
+	if events := slowEvents(0, nil, 40, 40); len(events) != 1 || !strings.Contains(events[0].Message, "placement") {
+		t.Errorf("with a cause, got %+v", events)
 	}
 }
