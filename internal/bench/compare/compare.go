@@ -101,8 +101,9 @@ func against(base, run record.Run, maxDrop *float64) Later {
 		before, after = append(before, sent(record.Run{Steps: old})...), append(after, sent(record.Run{Steps: fresh})...)
 	}
 	for _, step := range before {
-		// A server that no longer starts, or died on the way, has lost all of that step.
-		if setup := failedAs(run, base, step.Subject); setup != nil && step.Summary.DecodeTokS.Mean != nil {
+		// A server that no longer starts, or died on the way, has lost all of that step, if the plan was the same.
+		otherSizes := slices.ContainsFunc(later.Steps, func(p Pair) bool { return p.Baseline.Subject == step.Subject && !p.SameSize })
+		if setup := failedAs(run, base, step.Subject); setup != nil && base.Preset == run.Preset && !otherSizes && step.Summary.DecodeTokS.Mean != nil {
 			lost := record.Step{Subject: setup.Subject, Name: step.Name, Concurrency: step.Concurrency, PromptTokens: step.PromptTokens, GenTokens: step.GenTokens, Rate: step.Rate}
 			later.Steps = append(later.Steps, pair(step, lost, maxDrop))
 		} else {

@@ -95,3 +95,14 @@ func TestDifferencesNameEachFlagButNotThePort(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestAStepThatWasNeverPlannedIsNotLost(t *testing.T) {
+	grid, longer := runOf(step(1, 40)), runOf(step(1, 40))
+	grid.Preset, longer.Steps[0].GenTokens = "grid", 200
+	for _, died := range []record.Run{grid, longer} {
+		died.Setups[0].Error = new("the server died")
+		if c := Runs([]record.Run{runOf(step(1, 40), step(4, 30)), died}, new(5.0)); c.Regressions != 0 || len(c.Runs[0].Missing) != 1 {
+			t.Errorf("%+v", c)
+		}
+	}
+}

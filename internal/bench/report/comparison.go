@@ -18,7 +18,7 @@ func figureName(figure string) string {
 	case compare.Prompt:
 		return "prompt tok/s"
 	}
-	return "first token"
+	return "mean first token"
 }
 
 func judgement(c compare.Change) string {

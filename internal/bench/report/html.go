@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"html"
 	"math"
+	"regexp"
 	"strings"
 )
 
 //go:embed page.css
 var style string
 
-// tag writes markup. Every argument that is text is escaped here, and nowhere else.
+// tag writes markup. Every argument that is text is escaped.
 func tag(out *strings.Builder, markup string, args ...any) {
 	for i, arg := range args {
 		if text, ok := arg.(string); ok {
@@ -19,6 +20,13 @@ func tag(out *strings.Builder, markup string, args ...any) {
 		}
 	}
 	fmt.Fprintf(out, markup+"\n", args...)
+}
+
+var backticked = regexp.MustCompile("`(llmtop [a-z]+)`")
+
+// prose is escaped text, in which the commands that llmtop's advice names are code.
+func prose(text string) string {
+	return backticked.ReplaceAllString(html.EscapeString(text), "<code>$1</code>")
 }
 
 func (d document) html(out *strings.Builder) {
@@ -65,7 +73,7 @@ func (s section) html(out *strings.Builder) {
 	if len(s.list) > 0 {
 		tag(out, "<ul>")
 		for _, item := range s.list {
-			tag(out, "<li>%s</li>", item)
+			out.WriteString("<li>" + prose(item) + "</li>\n")
 		}
 		tag(out, "</ul>")
 	}

@@ -9,15 +9,18 @@ import (
 	"strings"
 )
 
-// active is what Markdown, or a forge that links mentions and addresses, would act on.
+// active is what Markdown would act on.
 var active = strings.NewReplacer(
 	"&", "&amp;", "<", "&lt;", ">", "&gt;", `\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`,
-	"~", `\~`, "$", `\$`, "#", `\#`, "@", "@&#8203;", "://", ":&#8203;//", "www.", "www&#8203;.",
+	"~", `\~`, "$", `\$`, "#", `\#`,
 )
+
+// links are what a forge acts on within HTML too.
+var links = strings.NewReplacer("@", "@&#8203;", "://", ":&#8203;//", "www.", "www&#8203;.")
 
 var listMark = regexp.MustCompile(`^(\d*)([-+=.)])( |$|[-=])`)
 
-func inert(text string) string { return active.Replace(text) }
+func inert(text string) string { return links.Replace(active.Replace(text)) }
 
 // paragraph is inert also at the start of a line.
 func paragraph(text string) string { return listMark.ReplaceAllString(inert(text), `$1\$2$3`) }
@@ -40,7 +43,7 @@ func (d document) markdown(out *strings.Builder) {
 	}
 	for _, s := range d.conclusionsFirst() {
 		if s.detail {
-			fmt.Fprintf(out, "<details><summary>%s</summary>\n\n", html.EscapeString(s.title))
+			fmt.Fprintf(out, "<details><summary>%s</summary>\n\n", links.Replace(html.EscapeString(s.title)))
 		} else {
 			fmt.Fprintf(out, "### %s\n\n", inert(s.title))
 		}

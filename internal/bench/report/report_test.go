@@ -136,3 +136,66 @@ func FuzzAnyRunThatOpensCanBeReported(f *testing.F) {
 		}
 	})
 }
+
+func TestStatusOfARankedRunHasTheRankingsFigures(t *testing.T) {
+	who := record.Subject{Model: "m"}
+	run := record.Run{
+		Status:  record.Done,
+		Steps:   []record.Step{{Subject: who, Concurrency: 1, Summary: record.Summary{DecodeTokS: record.Stats{Mean: new(477.0)}, ThroughputTokS: new(417.0)}}},
+		Ranking: []record.Rank{{Subject: who, Rank: new(int64(1)), DecodeTokS: new(465.0), TTFTMs: new(88.0)}, {}},
+	}
+	if got := render(t, run, "status", 0); got != "done: best m 465 tok/s, first token 88.0 ms\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestWhatOneSubjectTellsIsNotSaidOfAll(t *testing.T) {
+	run := record.Run{Setups: []record.Setup{
+		{Subject: record.Subject{Model: "near"}, Engine: "e", Hardware: &record.Hardware{Cores: 8}},
+		{Subject: record.Subject{Model: "far"}, Engine: "e"},
+	}}
+	if got := render(t, run, "markdown", 0); !strings.Contains(got, "| near | cores | 8 |") || !strings.Contains(got, "|  | engine | e |") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestAFoldedTitleMentionsNobody(t *testing.T) {
+	var out strings.Builder
+	document{sections: []section{{title: "Load: @team", detail: true}}}.markdown(&out)
+	if !strings.Contains(out.String(), "<summary>Load: @&#8203;team</summary>") {
+		t.Errorf("got %q", out.String())
+	}
+}
+
+func TestAComparisonSaysThatItsWaitIsAMean(t *testing.T) {
+	run := open(t, samples[0])
+	var out strings.Builder
+	if err := Comparison(&out, compare.Runs([]record.Run{run, run}, nil), "text", 140); err != nil || !strings.Contains(out.String(), "mean first token") {
+		t.Errorf("%v:\n%s", err, out.String())
+	}
+}
+
+func TestAFailureIsToldOnce(t *testing.T) {
+	run := record.Run{
+		Error: new("echo: round 1: no result"), Setups: []record.Setup{{Error: new("round 1: no result")}},
+		Steps: []record.Step{{Requests: []record.Request{{Error: new("no result")}}}},
+	}
+	if got := render(t, run, "text", 100); strings.Count(got, "no result") != 1 {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestARankingSaysWhatItScores(t *testing.T) {
+	if got := render(t, open(t, samples[2]), "markdown", 0); !strings.Contains(got, "prompts included, as a share of the best") || !strings.Contains(got, "| score | tok/s each | tok/s all |") {
+		t.Errorf("got\n%s", got)
+	}
+	if got := render(t, open(t, samples[2]), "html", 0); !strings.Contains(got, "<code>llmtop bandwidth</code>") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestAFlagIsNotBrokenOverLines(t *testing.T) {
+	if got := wrap("too long (--exclusive allows it)", 14); got != "too long\n(--exclusive\nallows it)" {
+		t.Errorf("got %q", got)
+	}
+}

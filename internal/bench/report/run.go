@@ -155,12 +155,18 @@ func (s *sheet) spread() {
 	s.add(section{title: "Replies", detail: true, table: replies})
 }
 
+// endedWith reports whether a subject's own error ends in these words.
+func (s *sheet) endedWith(who record.Subject, words string) bool {
+	setup := s.run.Setup(who)
+	return setup != nil && setup.Error != nil && strings.HasSuffix(*setup.Error, words)
+}
+
 func (s *sheet) troubles() {
 	var failures, notes, limits []string
 	for _, step := range s.run.Steps {
 		counts := map[string]int{}
 		for _, r := range step.Requests {
-			if r.Error != nil {
+			if r.Error != nil && !s.endedWith(step.Subject, ": "+*r.Error) {
 				counts[*r.Error]++
 			}
 		}
@@ -179,7 +185,8 @@ func (s *sheet) troubles() {
 	}
 	s.add(section{title: "Failed requests", list: failures})
 	for _, setup := range s.run.Setups {
-		if setup.Error != nil {
+		// The heading may have said it all.
+		if setup.Error != nil && (len(setup.LogTail) > 0 || len(s.run.Setups) > 1 || !strings.HasSuffix(blank(s.run.Error, verbatim), *setup.Error)) {
 			s.add(section{title: "Failed: " + cmp.Or(s.names.of(setup.Subject), setup.Model), text: []string{*setup.Error}, code: setup.LogTail})
 		}
 	}
@@ -211,10 +218,19 @@ func (s *sheet) setups() {
 		all = append(all, facts)
 	}
 	t, own := table{keys: 2, prose: true, heads: []string{"Subject", "What", "Value"}}, table{}
+	shared := func(fact compare.Fact) bool {
+		rival := func(f compare.Fact) bool { return f.Name == fact.Name && f != fact }
+		for i, other := range all {
+			// One that never started has no model, and lacks most facts.
+			if slices.ContainsFunc(other, rival) || s.run.Setups[i].Model != "" && !slices.Contains(other, fact) {
+				return false
+			}
+		}
+		return true
+	}
 	for i, facts := range all {
 		for _, fact := range facts {
-			rival := func(f compare.Fact) bool { return f.Name == fact.Name && f != fact }
-			if slices.ContainsFunc(all, func(other []compare.Fact) bool { return slices.ContainsFunc(other, rival) }) {
+			if !shared(fact) {
 				own.row(s.names.of(s.run.Setups[i].Subject), fact.Name, fact.Value)
 			} else if !slices.ContainsFunc(t.rows, func(row []string) bool { return row[1] == fact.Name }) {
 				t.row("", fact.Name, fact.Value)
@@ -226,7 +242,7 @@ func (s *sheet) setups() {
 }
 
 func (s *sheet) ranking() {
-	t := table{keys: 2, heads: []string{"#", "Subject", "score", "tok/s each", "peak tok/s", "prompt tok/s", "first token", "load", "size", "peak RAM", "on GPU"}}
+	t := table{keys: 2, heads: []string{"#", "Subject", "score", "tok/s each", "tok/s all", "prompt tok/s", "first token", "load", "size", "peak RAM", "on GPU"}}
 	scores := chart{title: "Score", series: make([]series, 1)}
 	for _, r := range s.run.Ranking {
 		name := cmp.Or(s.names.of(r.Subject), r.Model)
@@ -235,7 +251,11 @@ func (s *sheet) ranking() {
 		scores.labels, scores.series[0].values = append(scores.labels, name), append(scores.series[0].values, plotted(r.Score))
 	}
 	if len(t.rows) > 0 {
-		s.add(section{title: "Ranking", text: []string{"Medians, over all of a subject's warm requests."}, table: t, charts: []chart{scores}})
+		how := "The score is 70 for speed and 30 for the first token, each against the best. Speeds and times are medians of the warm requests."
+		if s.run.Ranking[0].Variant != "" {
+			how = "The score is how fast the steps got done, prompts included, as a share of the best. tok/s all is the best step's; other speeds and times are medians."
+		}
+		s.add(section{title: "Ranking", text: []string{how}, table: t, charts: []chart{scores}})
 	}
 	if best := s.run.Best(); best != nil {
 		winner := section{title: "Best", text: []string{best.Variant}}

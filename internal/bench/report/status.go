@@ -54,19 +54,29 @@ func runStatus(run record.Run) string {
 		steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != run.Ranking[0].Subject })
 	}
 	if len(steps) > 0 {
-		first := steps[0]
-		name := when(len(run.Ranking) > 1, "best ") + clip(join(" ", first.Variant, first.Model), 40)
-		parts = append(parts, name+" "+number(*first.Summary.DecodeTokS.Mean)+" tok/s")
-		steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != first.Subject })
-		if all := summary.Values(steps, func(s record.Step) *float64 { return s.Summary.ThroughputTokS }); len(all) > 0 {
-			parts = append(parts, "peak "+number(slices.Max(all))+" tok/s")
-		}
-		parts = append(parts, when(first.Summary.TTFTMs.P50 != nil, "first token "+show(first.Summary.TTFTMs.P50, millis)))
+		parts = append(parts, headline(run, steps)...)
 	}
 	if run.Error != nil && failed == 0 {
 		parts = append(parts, *run.Error)
 	}
 	return join(": ", string(run.Status), join(", ", parts...))
+}
+
+// headline has the figures of the first step, or those that a ranking gives its best.
+func headline(run record.Run, steps []record.Step) []string {
+	first := steps[0]
+	speed, wait := first.Summary.DecodeTokS.Mean, first.Summary.TTFTMs.P50
+	if len(run.Ranking) > 0 && run.Ranking[0].Subject == first.Subject && run.Ranking[0].DecodeTokS != nil {
+		speed, wait = run.Ranking[0].DecodeTokS, run.Ranking[0].TTFTMs
+	}
+	parts := []string{when(len(run.Ranking) > 1, "best ") + clip(join(" ", first.Variant, first.Model), 40) + " " + number(*speed) + " tok/s"}
+	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != first.Subject })
+	// One user's throughput is only their speed, less the time of the prompt.
+	many := slices.ContainsFunc(steps, func(s record.Step) bool { return s.Concurrency != 1 })
+	if all := summary.Values(steps, func(s record.Step) *float64 { return s.Summary.ThroughputTokS }); many && len(all) > 0 {
+		parts = append(parts, "peak "+number(slices.Max(all))+" tok/s")
+	}
+	return append(parts, when(wait != nil, "first token "+show(wait, millis)))
 }
 
 func comparisonStatus(c compare.Comparison) string {

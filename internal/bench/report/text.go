@@ -17,7 +17,7 @@ const (
 
 func (d document) plain(out *strings.Builder, width int) {
 	hang := func(first, text string) {
-		for i, line := range strings.Split(ansi.Wrap(text, width-len(first), ""), "\n") {
+		for i, line := range strings.Split(wrap(text, width-len(first)), "\n") {
 			if i > 0 {
 				first = strings.Repeat(" ", len(first))
 			}
@@ -51,6 +51,12 @@ func (d document) plain(out *strings.Builder, width int) {
 			lines(c.plain(width - len(indent)))
 		}
 	}
+}
+
+// wrap keeps a flag whole: ansi.Wrap breaks at every hyphen, so those are hidden as a character that clean text never has.
+func wrap(text string, width int) string {
+	const standIn = "\ue000"
+	return strings.ReplaceAll(ansi.Wrap(strings.ReplaceAll(text, "-", standIn), width, ""), standIn, "-")
 }
 
 func pad(s string, width int, left bool) string {
