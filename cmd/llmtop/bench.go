@@ -159,6 +159,7 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 	closed := make(chan os.Signal, 1)
 	signal.Notify(closed, syscall.SIGPIPE)
 	defer signal.Stop(closed)
+	args, picked := cutFarServers(args)
 	loop, err := a.newLoop(cmd, args)
 	if err != nil {
 		return record.Run{}, err
@@ -180,7 +181,7 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 	if settled(); ctx.Err() != nil {
 		return record.Run{}, ctx.Err()
 	}
-	if plan.Servers, err = chooseServers(s, len(args) > 0); err != nil {
+	if plan.Servers, err = chooseServers(s, len(args) > 0, picked, func(host string) bool { return loop.Link(host) != nil }); err != nil {
 		return record.Run{}, err
 	}
 	warnings, err := sweeper.CheckSweep(ctx, plan)
@@ -206,40 +207,14 @@ func awaitLoaded(ctx context.Context, snapshots <-chan monitor.Snapshot, patienc
 	return s
 }
 
-// chooseServers puts no load on several servers unless they were named.
-func chooseServers(s monitor.Snapshot, named bool) ([]string, error) {
-	var ids, names []string
-	var problem error
-	for _, host := range s.Hosts {
-		if host.Problem != nil {
-			problem = fmt.Errorf("%s: %s", host.Name, *host.Problem)
-		}
-	}
-	for _, e := range s.Servers {
-		switch {
-		case e.Problem != nil && e.Model == nil:
-			problem = fmt.Errorf("%s: %s", e.Name, *e.Problem)
-		case !slices.Contains(ids, e.ID):
-			ids, names = append(ids, e.ID), append(names, e.Name)
-		}
-	}
-	switch {
-	case problem != nil && (named || len(ids) == 0):
-		return nil, problem
-	case len(ids) == 0:
-		return nil, errors.New("found no server: start one, or name one, as in `llmtop bench host:8080`")
-	case len(ids) > 1 && !named:
-		return nil, usage(fmt.Errorf("found %s: name the ones to sweep, by port or address", strings.Join(names, ", ")))
-	}
-	return ids, nil
-}
-
-// showProgress prints a line whenever the sweep turns to something else.
+// showProgress prints a line whenever the sweep turns to something else, or has come a tenth further.
 func showProgress(w io.Writer) func(bench.Progress) {
 	var last string
+	var shown float64
 	return func(p bench.Progress) {
-		if p.Doing != last && p.Run.Status == record.Running {
+		if (p.Doing != last || p.Fraction >= shown+0.1) && p.Doing != "" && p.Run.Status == record.Running {
 			fmt.Fprintf(w, "%3.0f%%  %s\n", 100*p.Fraction, p.Doing)
+			shown = p.Fraction
 		}
 		last = p.Doing
 	}

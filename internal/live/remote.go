@@ -110,10 +110,13 @@ func (s Sweeps) sweepThere(ctx context.Context, link *remote.Link, plan bench.Pl
 // rename gives a run the ids that its servers have here.
 func rename(run *record.Run, ids []string, host, name string) {
 	sample.MapText(run, func(text string) string {
-		if key, ok := strings.CutPrefix(text, host+"/"); ok && slices.Contains(ids, name+"/"+key) {
-			return name + "/" + key
+		words := strings.Split(text, " ") // notes and errors name them too
+		for i, word := range words {
+			if key, ok := strings.CutPrefix(word, host+"/"); ok && slices.Contains(ids, name+"/"+strings.TrimRight(key, ":,")) {
+				words[i] = name + "/" + key
+			}
 		}
-		return text
+		return strings.Join(words, " ")
 	})
 	for i := range run.Events {
 		run.Events[i].Host = name

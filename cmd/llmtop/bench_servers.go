@@ -1,0 +1,65 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/remote"
+)
+
+// cutFarServers parts each ssh://host/8080 into its host and the server that it picks there.
+func cutFarServers(args []string) (targets, picked []string) {
+	for _, arg := range args {
+		if remote.IsTarget(arg) {
+			host, server, _ := strings.Cut(arg[len("ssh://"):], "/")
+			if server = strings.Trim(server, "/"); server != "" {
+				arg, picked = "ssh://"+host, append(picked, server)
+			}
+		}
+		targets = append(targets, arg)
+	}
+	return targets, picked
+}
+
+// chooseServers puts no load on several servers unless they were named. A far
+// host's name is not theirs: they are picked by what follows it in their ids.
+func chooseServers(s monitor.Snapshot, named bool, picked []string, far func(host string) bool) ([]string, error) {
+	var ids, names, there []string
+	var problem error
+	for _, host := range s.Hosts {
+		if host.Problem != nil {
+			problem = fmt.Errorf("%s: %s", host.Name, *host.Problem)
+		}
+	}
+	missing := slices.Clone(picked)
+	for _, e := range s.Servers {
+		if key := strings.TrimPrefix(e.ID, e.Host+"/"); far(e.Host) {
+			if there = append(there, "ssh://"+e.ID); len(picked) > 0 && !slices.Contains(picked, key) {
+				continue
+			}
+			named, missing = len(picked) > 0, slices.DeleteFunc(missing, func(m string) bool { return m == key })
+		}
+		switch {
+		case e.Problem != nil && e.Model == nil:
+			problem = fmt.Errorf("%s: %s", e.Name, *e.Problem)
+		case !slices.Contains(ids, e.ID):
+			ids, names = append(ids, e.ID), append(names, e.Name)
+		}
+	}
+	switch there := strings.Join(slices.Compact(there), ", "); {
+	case problem != nil && (named || len(ids) == 0):
+		return nil, problem
+	case len(missing) > 0 && there != "":
+		return nil, usage(fmt.Errorf("found no server %q there, but %s", missing[0], there))
+	case len(ids) == 0:
+		return nil, errors.New("found no server: start one, or name one, as in `llmtop bench host:8080`")
+	case len(ids) > 1 && !named && there != "":
+		return nil, usage(fmt.Errorf("found %s: name the ones to sweep, as in %s", strings.Join(names, ", "), there))
+	case len(ids) > 1 && !named:
+		return nil, usage(fmt.Errorf("found %s: name the ones to sweep, by port or address", strings.Join(names, ", ")))
+	}
+	return ids, nil
+}
