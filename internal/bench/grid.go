@@ -67,6 +67,10 @@ func depth(ctx context.Context, s *subject) error {
 	if s.facts.Context != nil {
 		// Rounded, so that runs on one context compare.
 		longest = max(32, (s.room(1)-base.gen-1)*100/102/32*32)
+		if s.room(1) < *s.facts.Context {
+			s.limit("room_left", "%s: prompts stop at %d tokens, to leave others room in a context of %d that the slots may share; --exclusive goes to the limit",
+				s.name.Model, longest, *s.facts.Context)
+		}
 	}
 	var lengths []int64
 	for n := int64(128); n*5/4 < longest; n *= 2 {

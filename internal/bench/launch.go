@@ -70,7 +70,7 @@ func (l Local) Launch(ctx context.Context, command string, attach Attach) (recor
 				setup.Error = text(strings.TrimSuffix(err.Error()+": "+*cmp.Or(setup.Error, new("")), ": "))
 			}
 			if setup.Error != nil {
-				setup.LogTail = tail
+				setup.LogTail = s.plan.withoutDataset(tail)
 			}
 		}
 		s.save()

@@ -76,6 +76,10 @@ func (l Local) llamaBench(ctx context.Context, path string, extra []string) (rec
 		// With --progress, a slow test is not taken for one that hangs.
 		args := slices.Concat(commandLine{path, "-m", model}, flags, commandLine{"-o", "jsonl", "--progress"})
 		tail, err := runProgram(ctx, args, cmp.Or(l.Plan.Timeout, DefaultTimeout), true, func(line []byte, stdout bool) {
+			var at, of int
+			if _, err := fmt.Sscanf(string(line), "llama-bench: benchmark %d/%d", &at, &of); err == nil {
+				s.span(at-1, of)
+			}
 			if test, ok := parseBenchTest(line); ok && stdout && len(tests) < 4*MaxSteps {
 				tests = append(tests, test)
 				s.run.Setups, s.run.Steps = joinTests(tests, base)

@@ -122,11 +122,12 @@ func load(ctx context.Context, s *subject) error {
 		})
 	}, expected)
 	s.noteUnseen(step.Series)
+	s.conclude(summary.Load(step))
 	switch {
 	case err != nil:
 	case step.Summary.Requests == 0:
 		err = errors.New("no request was due in that time: raise --rate or --duration")
-	case l.Duration > 0 && run.failures.Load() >= hopeless:
+	case run.gaveUp.Load():
 		s.limit("ended_early", "%s: the load was ended after %d failures in a row", s.name.Model, hopeless)
 	case l.Requests == 0 && step.Summary.Requests == MaxRequests:
 		s.limit("ended_early", "%s: the load was ended at the limit of %d requests", s.name.Model, MaxRequests)
@@ -159,6 +160,7 @@ type loadRun struct {
 	send sender
 	// failures counts those in a row.
 	failures atomic.Int64
+	gaveUp   atomic.Bool
 }
 
 // drive lets the requests in flight finish, so that every token is in a record.
@@ -181,6 +183,7 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 		if request.Error == nil {
 			r.failures.Store(0)
 		} else if r.failures.Add(1) >= hopeless && r.Duration > 0 {
+			r.gaveUp.Store(true)
 			stop()
 		}
 		return request

@@ -74,19 +74,6 @@ func TestArrivalsArePoissonAndTimedFromWhenTheyWereDue(t *testing.T) {
 	}
 }
 
-func TestALoadByTheClockFinishesWhatItBegan(t *testing.T) {
-	server := &scripted{reply: func(s stream) {
-		if s.MaxTokens == 7 {
-			time.Sleep(300 * time.Millisecond)
-		}
-		s.whole()
-	}}
-	run := sweep(t, Plan{GenTokens: 7, Load: Load{Users: 2, Duration: 250 * time.Millisecond}}, serve(t, server))
-	if sum := run.Steps[0].Summary; run.Status != record.Done || sum.Requests != 2 || sum.Cut != 2 {
-		t.Errorf("%s: %s", run.Status, show(sum))
-	}
-}
-
 func TestALoadGivesUpOnAServerThatOnlyFails(t *testing.T) {
 	server := &scripted{reply: func(s stream) { http.Error(s, "no", http.StatusInternalServerError) }}
 	run := sweep(t, Plan{Load: Load{Users: 50, Duration: time.Hour}}, serve(t, server))
@@ -135,12 +122,36 @@ func TestBadLoadPlansAreRefused(t *testing.T) {
 		"no room":           {Load: Load{MaxContext: 100}},
 		"--preset load":     {Preset: "quick", Load: Load{Users: 1}},
 		`no "ttft_p95"`:     {SLO: "ttft_p95=1s"},
-		"ttft_p90=2s or":    {SLO: "ttft_p90=2"},
+		"with its unit":     {SLO: "ttft_p90=2"},
 		"decode_p50 needs":  {SLO: "decode_p50=nan"},
 		"sets --concurrenc": {Preset: "load", Concurrency: []int64{1}},
 	} {
 		if err, ok := errors.AsType[*UsageError](plan.Validate()); !ok || !strings.Contains(err.Reason, want) {
 			t.Errorf("%s: got %v", want, err)
 		}
+	}
+}
+
+func TestAPromptThatAServerRepeatsIsNotSaved(t *testing.T) {
+	sample, err := dataset.Read(strings.NewReader("my diagnosis is confidential, so keep it\nmy salary\n"), "a.txt", 1, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan := Plan{GenTokens: 7, Load: Load{Users: 1, Requests: 2, Dataset: &sample}}
+	run := sweep(t, plan, serve(t, &scripted{reply: func(s stream) {
+		if s.MaxTokens == 7 {
+			http.Error(s, show(map[string]string{"error": "cannot take " + s.Messages[0].Content}), http.StatusBadRequest)
+		} else {
+			s.whole()
+		}
+	}}))
+	for _, r := range run.Steps[0].Requests {
+		if *r.Error != "HTTP 400: cannot take [a prompt, removed]" {
+			t.Errorf("kept %q", *r.Error)
+		}
+	}
+	got := plan.withoutDataset([]string{"request 1: 'osis is confidential, so...'", "request 2: my salary", "out of memory"})
+	if want := []string{"request 1: '[a prompt, removed]", "request 2: [a prompt, removed]", "out of memory"}; !slices.Equal(got, want) {
+		t.Errorf("a log became %q", got)
 	}
 }

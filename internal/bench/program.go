@@ -27,24 +27,39 @@ type commandLine []string
 
 // scrub also takes out the command's own secrets, wherever they stand.
 func (c commandLine) scrub(text string) string {
-	for i, shown := range sample.ScrubArgs(c) {
-		if before, ok := strings.CutSuffix(shown, "***"); ok && strings.HasPrefix(c[i], before) && len(c[i])-len(before) >= 4 {
-			text = strings.ReplaceAll(text, c[i][len(before):], "***")
+	// The word after sh -c is a command line of its own.
+	for _, words := range [][]string{c, strings.Fields(strings.Join(c, " "))} {
+		for i, shown := range sample.ScrubArgs(words) {
+			before, hidden := strings.CutSuffix(shown, "***")
+			secret, same := strings.CutPrefix(words[i], before)
+			if secret = strings.Trim(secret, `"';`); hidden && same && len(secret) >= 4 {
+				text = strings.ReplaceAll(text, secret, "***")
+			}
 		}
 	}
 	return sample.Scrub(text)
 }
 
-var bareWord = regexp.MustCompile(`^(~/)?[\w@%+=:,./-]+$`)
+var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // String can be pasted into a shell, once its secrets are put back.
 func (c commandLine) String() string {
 	words := sample.ScrubArgs(c)
 	for i, word := range words {
-		if rest, home := strings.CutPrefix(word, "~/"); !bareWord.MatchString(word) {
-			if words[i] = "'" + strings.ReplaceAll(rest, "'", `'\''`) + "'"; home {
-				words[i] = "~/" + words[i]
+		if word == "" {
+			words[i] = "''"
+			continue
+		}
+		// A shell expands ~ only at the start of a word.
+		rest, home := strings.CutPrefix(word, "~/")
+		parts := strings.Split(rest, "~/")
+		for j, part := range parts {
+			if part != "" && !bareWord.MatchString(part) {
+				parts[j] = "'" + strings.ReplaceAll(part, "'", `'\''`) + "'"
 			}
+		}
+		if words[i] = strings.Join(parts, `"$HOME"/`); home {
+			words[i] = "~/" + words[i]
 		}
 	}
 	return strings.Join(words, " ")

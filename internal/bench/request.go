@@ -64,7 +64,9 @@ func (s *subject) send(ctx context.Context, r engines.Request) (record.Request, 
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		request.Error = new(s.explain(err))
+		if request.Error = new(s.explain(err)); s.plan.Load.Dataset != nil {
+			request.Error = &unquoted([]string{*request.Error}, r.Messages)[0]
+		}
 		request.DecodeTokS, request.TPOTMs, request.PromptTokS = nil, nil, nil
 	}
 	if text := []rune(sample.Clean(reply.Text)); r.Keep > 0 {

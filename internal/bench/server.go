@@ -168,7 +168,7 @@ func (s *server) questions() []sample.Note {
 		return append(asked, note("eviction", "This sweep unloads %s, and puts it back afterwards.", held))
 	}
 	for _, model := range s.models {
-		if was := s.lease.resident(model); was.Name == "" || s.plan.Context > 0 && s.plan.Context != was.Context {
+		if was := s.lease.resident(model); was.Name == "" || len(s.plan.Contexts) > 1 || s.plan.Context > 0 && s.plan.Context != was.Context {
 			return append(asked, note("eviction", "Loading %s may evict %s, which is put back afterwards.", sample.Clean(model), held))
 		}
 	}
@@ -273,4 +273,12 @@ func (s *server) restore(ctx context.Context) {
 }
 
 // collectEvents copies to the run what has happened to the server since the last time.
-func (s *server) collectEvents() { s.run.Events = append(s.run.Events, s.view.drain()...) }
+func (s *server) collectEvents() {
+	for _, event := range s.view.drain() {
+		if event.PostMortem != nil {
+			event.PostMortem = new(*event.PostMortem) // the monitor's other subscribers have it too
+			event.PostMortem.LogTail = s.plan.withoutDataset(event.PostMortem.LogTail)
+		}
+		s.run.Events = append(s.run.Events, event)
+	}
+}

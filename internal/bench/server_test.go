@@ -151,3 +151,37 @@ func TestOllamaIsAskedBeforeAnEvictionAndPutBack(t *testing.T) {
 		}
 	}
 }
+
+func ollamaAt(t *testing.T, id string, handler http.Handler) Target {
+	target := serve(t, handler)
+	target.ID, target.Engine = id, ollama.Engine{}
+	return target
+}
+
+func TestAModelLoadedWhileAnotherServerIsSweptIsPutBack(t *testing.T) {
+	second := &oneAtATime{}
+	first := ollamaAt(t, "here/1", &oneAtATime{})
+	first.Mark = func(running bool) {
+		second.mu.Lock()
+		defer second.mu.Unlock()
+		if running {
+			second.loaded, second.context = "held", 9000
+		}
+	}
+	sweep(t, Plan{Models: []string{"chat"}, Repeat: 1}, first, ollamaAt(t, "here/2", second))
+	if second.loaded != "held" || second.context != 9000 {
+		t.Errorf("left %q with a context of %d", second.loaded, second.context)
+	}
+}
+
+func TestContextsAreVariedOnlyWhereTheModelIs(t *testing.T) {
+	empty := ollamaAt(t, "here/1", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{}`) }))
+	holder := ollamaAt(t, "here/2", &oneAtATime{loaded: "chat:latest", context: 4096})
+	plan := Plan{Models: []string{"chat"}, Repeat: 1, Context: 4096, Contexts: []int64{4096, 8192}}
+	if questions, err := Check(t.Context(), plan, []Target{holder}); err != nil || !noted(questions, "eviction") {
+		t.Errorf("before a reload at 8192: %v, %v", questions, err)
+	}
+	if run := sweep(t, plan, empty, holder); len(run.Setups) != 2 || run.Status != record.Done {
+		t.Errorf("got %s", show(run.Outline()))
+	}
+}

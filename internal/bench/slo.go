@@ -24,14 +24,14 @@ func parseObjectives(list string) (all []objective, err error) {
 		if !ok {
 			return nil, usage("--slo has no %q: use ttft, tpot, total, decode or prompt with _mean, _p50, _p90 or _p99, or throughput, as in ttft_p90=2s,decode_p50=20", name)
 		}
-		example := "20, in tokens a second"
+		needs, example := "a speed above zero", "20, in tokens a second"
 		if o.Limit, err = strconv.ParseFloat(strings.TrimSuffix(limit, "tok/s"), 64); o.AtMost {
 			var d time.Duration
 			d, err = time.ParseDuration(limit)
-			o.Limit, example = float64(d)/float64(time.Millisecond), "2s or 500ms"
+			o.Limit, needs, example = float64(d)/float64(time.Millisecond), "a time above zero with its unit", "2s or 500ms"
 		}
 		if err != nil || o.Limit <= 0 || math.IsNaN(o.Limit) || math.IsInf(o.Limit, 0) {
-			return nil, usage("--slo %s needs a limit above zero, as in %s=%s", name, name, example)
+			return nil, usage("--slo %s needs %s, as in %s=%s", name, needs, name, example)
 		}
 		all = append(all, o)
 	}

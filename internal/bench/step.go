@@ -125,8 +125,11 @@ func (s *subject) measure(ctx context.Context, step record.Step, drive func(cont
 	step.Notes = append(step.Notes, doubts(step)...)
 	s.noteUnknowns(step)
 	step = s.keep(step)
-	if failed > 0 {
-		return step, s.survived(ctx, started)
+	if failed == 0 {
+		return step, nil
+	}
+	if err := s.survived(ctx, started); err != nil {
+		return step, fmt.Errorf("%w (during %s)", err, describeStep(step))
 	}
 	return step, nil
 }
@@ -145,10 +148,14 @@ func doubts(step record.Step) []sample.Note {
 	if cached := value(sum.CachedTokens); cached > 0 {
 		notes = append(notes, note("cached_tokens", "%d of %d prompt tokens came from the server's cache; prompt speed leaves them out", cached, value(sum.PromptTokens)))
 	}
+	good := summary.Succeeded(step.Requests)
+	own := summary.Stats(summary.Values(good, func(r record.Request) *float64 { return r.Server.DecodeTokS })).Mean
+	if own != nil && value(sum.DecodeTokS.Mean) > *own*summary.Gain {
+		notes = append(notes, note(summary.Bursts, "tokens arrived in bursts, so %.1f tok/s is too high: the server says %.1f. Longer replies even this out", *sum.DecodeTokS.Mean, *own))
+	}
 	if step.PromptTokens == nil {
 		return notes
 	}
-	good := summary.Succeeded(step.Requests)
 	lengths := summary.Values(good, func(r record.Request) *int64 { return r.PromptTokens })
 	if i := slices.IndexFunc(lengths, func(n int64) bool { return distance(n, *step.PromptTokens)*50 > *step.PromptTokens }); i >= 0 {
 		notes = append(notes, note("prompt_length", "the server counted %d prompt tokens where %d were meant", lengths[i], *step.PromptTokens))
@@ -179,7 +186,7 @@ func (s *subject) noteUnknowns(step record.Step) {
 	if step.Summary.PeakMemoryBytes == nil {
 		s.limit("no_memory", "the memory and CPU of %s are out of sight: sweep it on its own machine, or through ssh://", id)
 	} else if step.Summary.CeilingTokS == nil {
-		s.limit("no_ceiling", "the ceiling of %s is unknown: `llmtop bandwidth` measures what it needs", id)
+		s.limit("no_ceiling", "the ceiling of %s is unknown: `llmtop bandwidth` on its machine measures what it needs", id)
 	}
 }
 

@@ -183,6 +183,8 @@ func (s *subject) survived(ctx context.Context, since time.Time) error {
 		return errors.New("out of memory: " + death.Message)
 	case death != nil:
 		return errors.New("the server died: " + death.Message)
+	case down != nil:
+		return fmt.Errorf("the server died or stopped answering: %w", down)
 	}
-	return down
+	return nil
 }

@@ -154,6 +154,9 @@ func (s *Sweep) failure() error {
 	if failed > 0 {
 		return fmt.Errorf("%d of %d requests failed, the first with: %s", failed, requests, first)
 	}
+	if len(s.run.Steps) > 0 && !slices.ContainsFunc(s.run.Steps, func(step record.Step) bool { return step.Skipped == nil }) {
+		return errors.New("every step was skipped, so nothing was measured: ask for less, or give the server a larger context")
+	}
 	return nil
 }
 

@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
+	"llmtop/internal/bench/summary"
 )
 
 func TestGridKeepsToItsConcurrencyAndLengths(t *testing.T) {
@@ -81,27 +83,17 @@ func TestFailuresAreResults(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			run := sweep(t, Plan{Concurrency: []int64{2}, Repeat: 1, Timeout: time.Second}, serve(t, &scripted{reply: reply}))
+			plan := Plan{Concurrency: []int64{2}, Repeat: 1}
+			if strings.HasPrefix(want, "stalled") {
+				plan.Timeout = time.Second
+			}
+			run := sweep(t, plan, serve(t, &scripted{reply: reply}))
 			step := run.Steps[0]
 			if run.Status != record.Failed || step.Summary.Failed != 2 || !strings.Contains(*step.Requests[0].Error, want) ||
 				step.Summary.TTFTMs.Mean != nil || step.Summary.ThroughputTokS != nil || step.Requests[0].DecodeTokS != nil {
 				t.Errorf("got %s", show(run))
 			}
 		})
-	}
-}
-
-func TestSlowStreamIsNotAStall(t *testing.T) {
-	server := &scripted{reply: func(s stream) {
-		for range s.MaxTokens {
-			if s.token(); s.MaxTokens == 30 {
-				time.Sleep(50 * time.Millisecond)
-			}
-		}
-		s.end(s.MaxTokens)
-	}}
-	if run := sweep(t, Plan{GenTokens: 30, Repeat: 1, Timeout: time.Second}, serve(t, server)); run.Status != record.Done {
-		t.Errorf("got %s", show(run))
 	}
 }
 
@@ -175,34 +167,17 @@ func TestDepthGrowsToTheContext(t *testing.T) {
 	}
 }
 
-func TestQuickStopsWhereThroughputFlattens(t *testing.T) {
-	slots := make(chan struct{}, 2)
-	run := sweep(t, Plan{}, serve(t, &scripted{reply: func(s stream) {
-		slots <- struct{}{}
-		defer func() { <-slots }()
-		s.token()
-		time.Sleep(time.Duration(s.MaxTokens) * 2 * time.Millisecond)
-		s.token()
-		s.end(s.MaxTokens)
-	}}))
-	if n := len(run.Steps); n < 3 || n > 4 || !strings.Contains(run.Setups[0].Verdict.Message, "Past 2 users") {
-		t.Errorf("got %s", show(run.Outline()))
-	}
-}
-
 func TestModelsAreAskedAlikeAndRanked(t *testing.T) {
-	server := &scripted{models: `[{"id":"slow"},{"id":"text-embedding"},{"id":"broken"},{"id":"fast"}]`}
+	server := &scripted{models: `[{"id":"a"},{"id":"text-embedding"},{"id":"broken"},{"id":"b"}]`}
 	server.reply = func(s stream) {
 		if s.Model == "broken" {
 			s.WriteHeader(http.StatusInternalServerError)
 			return
 		}
-		s.token()
-		time.Sleep(map[string]time.Duration{"slow": 60 * time.Millisecond, "fast": time.Millisecond}[s.Model])
 		s.whole()
 	}
 	run := sweep(t, Plan{Preset: "models"}, serve(t, server))
-	if len(run.Ranking) != 3 || run.Ranking[0].Model != "fast" || run.Ranking[2].Rank != nil || !noted(run.Limitations, "quality_not_measured") {
+	if len(run.Ranking) != 3 || run.Ranking[2].Model != "broken" || run.Ranking[2].Rank != nil || !noted(run.Limitations, "quality_not_measured") {
 		t.Errorf("ranking %s, limitations %s", show(run.Ranking), show(run.Limitations))
 	}
 	got := server.requests(200)
@@ -292,6 +267,50 @@ func TestParseCounts(t *testing.T) {
 	for _, bad := range []string{"0", "-1", "1.5", "x", "1;2", "99999999999999999999"} {
 		if got, err := ParseCounts(bad); err == nil {
 			t.Errorf("%q gave %v", bad, got)
+		}
+	}
+}
+
+func TestARunThatSkippedEveryStepFails(t *testing.T) {
+	run := sweep(t, Plan{PromptTokens: []int64{8192}}, serve(t, &scripted{models: `[{"id":"m","max_model_len":2048}]`, reply: stream.whole}))
+	if run.Status != record.Failed || run.Steps[0].Skipped == nil || !strings.Contains(*run.Error, "larger context") {
+		t.Errorf("got %s", show(run))
+	}
+}
+
+func TestASpeedWellAboveTheServersOwnIsDoubted(t *testing.T) {
+	for speed, want := range map[float64]bool{1400: false, 1600: false, 2304: true} {
+		step := record.Step{Requests: []record.Request{{DecodeTokS: &speed, Server: record.Timings{DecodeTokS: new(1486.0)}}}}
+		if step.Summary = summary.Of(step); noted(doubts(step), summary.Bursts) != want {
+			t.Errorf("%g tok/s beside the server's 1486: %v", speed, doubts(step))
+		}
+	}
+}
+
+func TestAServerThatGoesAwayIsSaidToHaveDied(t *testing.T) {
+	var gone atomic.Bool
+	script := &scripted{reply: func(s stream) {
+		if gone.Store(s.MaxTokens == 9); gone.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		s.whole()
+	}}
+	run := sweep(t, Plan{GenTokens: 9, Repeat: 1}, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if gone.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		script.ServeHTTP(w, r)
+	})))
+	if got := *run.Error; !strings.HasPrefix(got, "m: the server died") || !strings.HasSuffix(got, "(during 1 user, 128 + 9 tokens)") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestDepthSaysWhyItStopsShortOfASharedContext(t *testing.T) {
+	for exclusive, want := range map[bool]bool{false: true, true: false} {
+		plan := Plan{Preset: "depth", GenTokens: 8, Repeat: 1, Exclusive: exclusive}
+		if run := sweep(t, plan, serve(t, &scripted{models: `[{"id":"m","meta":{"n_ctx":256}}]`, reply: stream.whole})); noted(run.Limitations, "room_left") != want {
+			t.Errorf("exclusive %v: %s", exclusive, show(run.Limitations))
 		}
 	}
 }

@@ -153,6 +153,13 @@ func (s *subject) sameSize(size shape) shape {
 
 // sweepContexts is sweep, once for each of the plan's Contexts if it has any.
 func (s *server) sweepContexts(ctx context.Context) {
+	if len(s.models) == 0 || ctx.Err() != nil {
+		return
+	}
+	// The servers before it may have taken hours, in which others loaded and unloaded here.
+	if fresh, err := newLease(ctx, s.driver); err == nil {
+		s.lease = fresh
+	}
 	if len(s.plan.Contexts) == 0 {
 		s.sweep(ctx)
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -88,4 +89,19 @@ func FuzzToolOutput(f *testing.F) {
 			t.Errorf("a run that cannot be saved: %+v %+v", run, r)
 		}
 	})
+}
+
+func TestAShownCommandGivesAShellTheSameWords(t *testing.T) {
+	t.Setenv("HOME", "/srv/me")
+	words := commandLine{"LIBS=/srv/me/a:/srv/me/b c", "--model=/srv/me/it's.gguf", "/srv/me/x", "", "$(false)"}
+	out, err := exec.Command("sh", "-c", `printf '%s\n' `+words.String()).Output()
+	if want := strings.Join(words, "\n") + "\n"; err != nil || string(out) != want || strings.Contains(words.String(), "/srv/me") {
+		t.Errorf("%s gave %q, %v", words, out, err)
+	}
+}
+
+func TestASecretWithinAShellsCommandIsKeptOutOfItsLog(t *testing.T) {
+	if got := (commandLine{"sh", "-c", `cd x; serve --api-key "sesame" -t 2`}).scrub("clients must send sesame"); got != "clients must send ***" {
+		t.Errorf("got %q", got)
+	}
 }

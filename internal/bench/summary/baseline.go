@@ -11,6 +11,9 @@ import (
 // leastReply is the fewest tokens that a reply needs for its speed to be a measure.
 const leastReply = 16
 
+// Bursts is the code of the note on a step whose tokens arrived faster than they were made.
+const Bursts = "bursts"
+
 // Baseline is the best that a server's model did in these runs, at each
 // concurrency and each doubling of depth. Outlines are enough.
 func Baseline(runs []record.Run, serverID, model string) sample.Baseline {
@@ -38,18 +41,19 @@ func Baseline(runs []record.Run, serverID, model string) sample.Baseline {
 
 func baselinePoint(run record.Run, step record.Step) (sample.BaselinePoint, bool) {
 	sum, setup := step.Summary, run.Setup(step.Subject)
-	good := sum.Requests - sum.Failed
-	if setup == nil || step.WallMs == nil || good < 1 || sum.DecodeTokS.P50 == nil || sum.PromptTokens == nil || sum.GenTokens == nil {
+	// Beside requests that failed, the rest ran faster than so many streams would.
+	if setup == nil || step.WallMs == nil || sum.Requests < 1 || sum.Failed > 0 || sum.DecodeTokS.P50 == nil || sum.PromptTokens == nil || sum.GenTokens == nil {
 		return sample.BaselinePoint{}, false
 	}
 	// Past the slots, requests wait in turn and each runs faster than so many streams would.
 	together := step.Concurrency == 1 || step.Concurrency > 1 && setup.Slots != nil && step.Concurrency <= *setup.Slots
 	point := sample.BaselinePoint{
-		Run: run.ID, Concurrency: step.Concurrency, Depth: (*sum.PromptTokens + *sum.GenTokens/2) / good, StreamTokS: *sum.DecodeTokS.P50,
+		Run: run.ID, Concurrency: step.Concurrency, Depth: (*sum.PromptTokens + *sum.GenTokens/2) / sum.Requests, StreamTokS: *sum.DecodeTokS.P50,
 		Context: setup.ContextTokens, GPUShare: setup.GPUShare, Flags: setup.Flags,
 	}
 	if setup.Version != nil {
 		point.Version = *setup.Version
 	}
-	return point, together && *sum.GenTokens/good >= leastReply
+	bursts := slices.ContainsFunc(step.Notes, func(n sample.Note) bool { return n.Code == Bursts })
+	return point, together && !bursts && *sum.GenTokens/sum.Requests >= leastReply
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
 )
 
 func TestPercentilesAreByNearestRank(t *testing.T) {
@@ -66,7 +67,7 @@ func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
 	for n, want := range map[int]string{
 		1: "One user gets 36.2 tok/s.",
 		3: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 115 tok/s, with 4 users, the most tried: more may still help.",
-		4: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 118 tok/s, with 8 users. Past 4 users, more stop helping.",
+		4: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 118 tok/s, with 8 users. Past 4 users, throughput gains under 10%.",
 	} {
 		if got := Scaling(steps[:n], nil).Message; got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -74,6 +75,9 @@ func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
 	}
 	if got := Scaling(steps[:3], new(int64(2))).Message; !strings.HasSuffix(got, "Past 2 users the slots are full, and more only wait.") {
 		t.Errorf("with 2 slots: %q", got)
+	}
+	if got := Scaling(steps[:3], new(int64(4))).Message; !strings.HasSuffix(got, "Past 4 users the slots are full, and more only wait.") {
+		t.Errorf("with as many users as slots: %q", got)
 	}
 	if got := Scaling([]record.Step{{}}, nil); got != nil {
 		t.Errorf("a verdict with no figures: %v", got)
@@ -103,8 +107,11 @@ func TestModelsAreScoredWithinTheirServer(t *testing.T) {
 
 func TestBaselineIsTheBestComparableStep(t *testing.T) {
 	setups := []record.Setup{{Subject: record.Subject{ServerID: "a", Model: "m"}, Slots: new(int64(2))}}
+	failing, bursty := step("m", 2, 128, 60, 1), step("m", 1, 128, 90, 1)
+	failing.Summary.Requests, failing.Summary.Failed, bursty.Notes = 2, 1, []sample.Note{{Code: Bursts}}
 	var got []byte
 	for _, p := range Baseline([]record.Run{
+		{ID: "flattered", Setups: setups, Steps: []record.Step{failing, bursty}},
 		{ID: "old", Setups: setups, Steps: []record.Step{step("m", 1, 128, 40, 1), step("m", 2, 128, 30, 1), step("m", 4, 128, 30, 1)}},
 		{ID: "new", Setups: setups, Steps: []record.Step{step("m", 1, 150, 45, 1), step("m", 2, 128, 20, 1), step("m", 1, 4000, 9, 1), step("x", 1, 128, 99, 1)}},
 	}, "a", "m").Points {

@@ -39,14 +39,14 @@ func Scaling(steps []record.Step, slots *int64) *sample.Note {
 	peak := slices.MaxFunc(steps, func(a, b record.Step) int { return cmp.Compare(*a.Summary.ThroughputTokS, *b.Summary.ThroughputTokS) })
 	message += fmt.Sprintf(". Peak throughput, prompts included, is %s tok/s, with %s", speed(*peak.Summary.ThroughputTokS), users(peak.Concurrency))
 	knee := slices.IndexFunc(steps, func(s record.Step) bool { return *s.Summary.ThroughputTokS*Gain >= *peak.Summary.ThroughputTokS })
-	if slots != nil && steps[knee].Concurrency > *slots {
-		// Any gain there is noise, or a queue that hides the gaps between requests.
+	if slots != nil && steps[knee].Concurrency >= *slots {
+		// Any gain past them is noise, or a queue that hides the gaps between requests.
 		return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, users(*slots))}
 	}
 	if knee == len(steps)-1 {
 		return &sample.Note{Code: "still_rising", Message: message + ", the most tried: more may still help."}
 	}
-	return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s, more stop helping.", message, users(steps[knee].Concurrency))}
+	return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s, throughput gains under %.0f%%.", message, users(steps[knee].Concurrency), 100*(Gain-1))}
 }
 
 // Depth is the verdict on one subject's steps over growing prompts.
@@ -61,6 +61,27 @@ func Depth(steps []record.Step) *sample.Note {
 		message += fmt.Sprintf(", and the wait for the first token from %.2f to %.2f s", *a/1000, *b/1000)
 	}
 	return &sample.Note{Code: "depth", Message: message + "."}
+}
+
+// Load is the verdict on a load test's step. It is nil if no request succeeded.
+func Load(step record.Step) *sample.Note {
+	good := Succeeded(step.Requests)
+	if len(good) == 0 || step.WallMs == nil {
+		return nil
+	}
+	message := fmt.Sprintf("The server finished %.2f requests a second", 1000*float64(len(good)) / *step.WallMs)
+	if step.Rate == 0 {
+		return &sample.Note{Code: "load", Message: fmt.Sprintf("%s, for %s.", message, users(step.Concurrency))}
+	}
+	message += fmt.Sprintf(", of %g asked for", step.Rate)
+	// In a queue that grows steadily, the last quarter waits seven times as long as the first.
+	waits := Values(good, func(r record.Request) *float64 { return r.TTFTMs })
+	if quarter := len(waits) / 4; quarter > 0 {
+		if early, late := *Stats(waits[:quarter]).Mean, *Stats(waits[len(waits)-quarter:]).Mean; late > 3*early+500 {
+			return &sample.Note{Code: "overloaded", Message: fmt.Sprintf("%s. It fell behind: the wait for a first token grew from %.2f to %.2f s.", message, early/1000, late/1000)}
+		}
+	}
+	return &sample.Note{Code: "load", Message: message + "."}
 }
 
 func speed(tokS float64) string {

@@ -1,0 +1,61 @@
+package bench
+
+import (
+	"strings"
+
+	"llmtop/internal/bench/dataset"
+	"llmtop/internal/sample"
+)
+
+// A text quotes a prompt if they share quoteBytes in a row, or all of a shorter
+// prompt that has leastQuote. Less than that is chance.
+const quoteBytes, leastQuote = 16, 6
+
+// unquoted cuts each text off where it begins to quote one of the prompts: a
+// server repeats requests in its errors and its log, and those are saved.
+func unquoted(texts []string, prompts ...dataset.Prompt) []string {
+	if len(texts) == 0 {
+		return texts
+	}
+	quoted := map[string]bool{}
+	for _, text := range texts {
+		for i := 0; i+quoteBytes <= len(text); i++ {
+			quoted[text[i:i+quoteBytes]] = false
+		}
+	}
+	var quotes []string
+	for _, prompt := range prompts {
+		for _, m := range prompt {
+			if n := len(m.Content); n >= leastQuote && n < quoteBytes {
+				quotes = append(quotes, m.Content)
+			}
+			for i := 0; i+quoteBytes <= len(m.Content); i++ {
+				piece := m.Content[i : i+quoteBytes]
+				if found, there := quoted[piece]; there && !found {
+					quoted[piece], quotes = true, append(quotes, piece)
+				}
+			}
+		}
+	}
+	cut := make([]string, len(texts))
+	for i, text := range texts {
+		end := len(text)
+		for _, quote := range quotes {
+			if at := strings.Index(text, quote); at >= 0 {
+				end = min(end, at)
+			}
+		}
+		if cut[i] = text; end < len(text) {
+			cut[i] = sample.Clean(strings.ToValidUTF8(text[:end], "") + "[a prompt, removed]")
+		}
+	}
+	return cut
+}
+
+// withoutDataset is unquoted, for the lines of a log.
+func (p Plan) withoutDataset(lines []string) []string {
+	if p.Load.Dataset == nil {
+		return lines
+	}
+	return unquoted(lines, p.Load.Dataset.Prompts...)
+}
