@@ -38,7 +38,7 @@ func (o killOptions) configure(config *collect.Config) error {
 func (a *app) addEvents(root *cobra.Command) {
 	root.PersistentFlags().StringArrayVar(&a.kills.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")
 	var asJSON bool
-	var since time.Duration
+	var since string
 	cmd := &cobra.Command{
 		Use:   "events [TARGET...]",
 		Short: "Print what happened, with post-mortems",
@@ -48,8 +48,8 @@ still shows, oldest first, with reboots and the spans when nothing recorded.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var from time.Time
 			if cmd.Flags().Changed("since") {
-				if from = time.Now().Add(-since).Truncate(time.Millisecond); since <= 0 {
-					return usage(errors.New("--since must be a length of time, such as 30m or 12h"))
+				if from = parseSince(since, time.Now()); from.IsZero() {
+					return usage(errors.New(`--since must be a length of time, such as 12h or 2d, or a moment gone by, such as 03:00 or "2026-12-25 03:00"`))
 				}
 			}
 			events, err := a.findEvents(cmd, args, from)
@@ -60,8 +60,20 @@ still shows, oldest first, with reboots and the spans when nothing recorded.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as a line of JSON")
-	cmd.Flags().Var((*span)(&since), "since", "leave out what is older than this, such as 12h or 2d")
+	cmd.Flags().StringVar(&since, "since", "", "leave out what is before `WHEN`: 12h, 2d, 03:00 or \"2026-12-25 03:00\"")
 	root.AddCommand(cmd)
+}
+
+// parseSince is zero for a text that names no moment before now.
+func parseSince(text string, now time.Time) time.Time {
+	from, _ := past.Clock(text, now)
+	if d, err := parseSpan(text); err == nil {
+		from = now.Add(-d)
+	}
+	if !from.Before(now) {
+		return time.Time{}
+	}
+	return from.Truncate(time.Millisecond)
 }
 
 // findEvents joins what was recorded, here and on the ssh hosts, with what the
@@ -100,10 +112,14 @@ func (a *app) findEvents(cmd *cobra.Command, args []string, since time.Time) ([]
 		a.warn("nothing was ever recorded here: `llmtop doctor` says how to keep a history")
 	}
 	here = slices.DeleteFunc(here, func(e monitor.Event) bool {
-		if len(args) == 0 || loop.Link(e.Host) != nil {
+		switch {
+		case len(args) == 0 || loop.Link(e.Host) != nil:
 			return false
+		case e.ServerID != nil:
+			return !named[*e.ServerID]
 		}
-		return loop.Local == nil || e.ServerID != nil && !named[*e.ServerID]
+		// Of what tells of no server, only this machine's reboots and gaps concern a target.
+		return loop.Local == nil || e.Host != loop.Local.Host() || e.Kind != monitor.Reboot && e.Kind != monitor.Gap
 	})
 	return past.Join(past.Join(there, here), kills.Tick(time.Now()).Events), cmp.Or(ctx.Err(), err)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -105,14 +106,17 @@ func historyDir() (string, error) {
 func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 	var ends []func()
 	attach := func(w *history.Writer, what, fix string) {
+		var warned atomic.Bool
 		recorder := history.NewRecorder(w, func(err error) {
-			if err != nil && !errors.Is(err, history.ErrTaken) {
+			failed := err != nil && !errors.Is(err, history.ErrTaken)
+			if warned.Store(failed && a.history.notices == nil); failed {
 				a.warn(fmt.Sprintf("%s cannot be written: %v: %s", what, err, fix))
 			}
 		})
 		loop.OnSample(recorder.Add)
 		ends = append(ends, func() {
-			if err := recorder.Close(); err != nil && !errors.Is(err, history.ErrTaken) {
+			// A warning on the screen went with it, but one on stderr is still there.
+			if err := recorder.Close(); err != nil && !errors.Is(err, history.ErrTaken) && !warned.Load() {
 				fmt.Fprintf(os.Stderr, "llmtop: %s is incomplete: %s: %s\n", what, sample.Clean(err.Error()), fix)
 			}
 		})

@@ -86,10 +86,13 @@ func (t *Tree) Stop() {
 	<-t.done
 }
 
+// IsKeeper says whether a command line is a keeper's.
+func IsKeeper(args []string) bool { return len(args) == 1 && args[0] == keeperName }
+
 // KeepIfAsked does not return in a process that StartTree started. A program
 // that uses StartTree calls it first.
 func KeepIfAsked() {
-	if len(os.Args) != 1 || os.Args[0] != keeperName {
+	if !IsKeeper(os.Args) {
 		return
 	}
 	syscall.CloseOnExec(3)

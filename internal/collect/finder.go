@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"llmtop/internal/child"
 	"llmtop/internal/collect/fleet"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
@@ -39,7 +40,7 @@ func newFinder(config Config) *finder {
 	f := &finder{config: config}
 	f.table = probe.NewTable(func(args []string) bool {
 		_, _, ok := f.recognise(args, nil)
-		return ok
+		return ok || child.IsKeeper(args)
 	})
 	return f
 }
@@ -79,7 +80,7 @@ func (f *finder) sites() []site {
 		add(s)
 	}
 	if f.config.Discover {
-		for _, s := range local {
+		for _, s := range slices.DeleteFunc(slices.Clone(local), f.launched) {
 			if s.problem == unknownPort && time.Since(probe.Began(s.main.PID)) < openingTime {
 				f.settled = false
 				continue
@@ -97,6 +98,13 @@ func (f *finder) sites() []site {
 	}
 	f.last = sites
 	return sites
+}
+
+// launched says whether a sweep started the server for one of its settings. Its end is no outage.
+func (f *finder) launched(s site) bool {
+	return s.main != nil && slices.ContainsFunc(f.table.Kept(), func(p probe.Process) bool {
+		return child.IsKeeper(p.Args) && f.table.Descends(s.main.Process, p.PID)
+	})
 }
 
 // localSites has a site for each engine's process that is no other's child.

@@ -16,7 +16,10 @@ import (
 	"testing"
 	"time"
 
+	"llmtop/internal/history"
 	"llmtop/internal/monitor"
+	"llmtop/internal/probe"
+	"llmtop/internal/sample"
 	"llmtop/test/lab"
 )
 
@@ -151,6 +154,26 @@ func TestEventsAnswerFromHistory(t *testing.T) {
 	}
 }
 
+func TestEventsOfATargetLeaveOutKillsOfNoServer(t *testing.T) {
+	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
+	store, now := history.OpenStore(u.StateDir+"/history", history.DefaultLimits, nil), time.Now()
+	for _, s := range []sample.Sample{
+		{Start: &sample.Start{Interval: time.Second}},
+		{Death: &sample.Death{At: now, Past: true, Accounts: []sample.Account{{By: sample.KernelLog, At: now, PID: 7, Process: "stranger"}}}},
+		{Tick: &sample.Tick{}},
+	} {
+		s.Host, s.Time = probe.Hostname(), now
+		store.Add(s)
+	}
+	lab.Check(t, store.Close())
+	if all := replay(t, u); len(all[0].Events) != 1 {
+		t.Fatalf("the history holds %+v", all)
+	}
+	if r := u.Run(t, "events", "--json", "--since", "1d", target); strings.Contains(r.Stdout, "oom_kill") || !strings.Contains(r.Stdout, `"gap"`) {
+		t.Errorf("%+v", r)
+	}
+}
+
 func TestRecordingCanBeTurnedOff(t *testing.T) {
 	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 	l, _ := serve(t, u, "--no-record", target)
@@ -170,7 +193,7 @@ func TestUnwritableHistoryNamesTheWayOut(t *testing.T) {
 	u, target := lab.NewUserAs(t, 61001), lab.Serve(t, lab.MockLlama("m"))
 	lab.Check(t, os.Chmod(u.Home, 0o555))
 	l, _ := serve(t, u, target)
-	if r := l.Stop(t, syscall.SIGTERM); !strings.Contains(r.Stderr, "permission denied: set XDG_STATE_HOME") {
+	if r := l.Stop(t, syscall.SIGTERM); strings.Count(r.Stderr, "permission denied: set XDG_STATE_HOME") != 1 {
 		t.Errorf("serve: %+v", r)
 	}
 	if r := u.Run(t, "doctor", target); !strings.Contains(r.Stdout, "cannot be written") {

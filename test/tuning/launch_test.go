@@ -54,6 +54,20 @@ func TestAThreadSweepRanksItsSettingsAndLeavesNothingRunning(t *testing.T) {
 	}
 }
 
+func TestALaunchedServerIsNotFoundByAnotherLlmtop(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	script, _ := server(t)
+	u, standing := lab.NewUser(t), lab.StartLlama(t, lab.Options{})
+	running := u.Start(t, "bench", "--launch", script+" --port {port} -t 1", "--users", "1", "--duration", "5m", "--gen-tokens", "8")
+	lab.Until(t, "the load", func() bool { return strings.Contains(running.Stderr(), ": load") })
+	if found := u.Watch(t).Next(t).Servers; len(found) != 1 || !strings.HasSuffix(found[0].ID, fmt.Sprint("/", standing.Port)) {
+		t.Errorf("found %s", show(found))
+	}
+	running.Stop(t, syscall.SIGINT)
+}
+
 func TestAKilledServerIsAResultAndTheSweepGoesOn(t *testing.T) {
 	script, noted := server(t)
 	u := lab.NewUser(t)
