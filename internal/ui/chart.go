@@ -208,7 +208,7 @@ func (m *model) labelMarks(plot area, x axis, s *monitor.Server) {
 
 // drawTimes labels the bottom border with ages, or with times of day once those are easier, and marks sweeps on it.
 func (m *model) drawTimes(a area, x axis) {
-	every := 24 * time.Hour
+	var every time.Duration
 	for _, seconds := range [...]int{20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200} {
 		if every = time.Duration(seconds) * time.Second; every >= x.step*time.Duration(max(16, x.columns/7)) {
 			break

@@ -74,8 +74,8 @@ func modelCell(s *monitor.Server) line {
 }
 
 func slotsCell(s *monitor.Server) line {
-	l := numeric(plain, estimate(s, "slots_busy", s.SlotsBusy, whole))
-	if s.SlotsTotal != nil {
+	l := numeric(plain, busySlots(s))
+	if s.SlotsTotal != nil && l[0].text != unknown {
 		l = l.add(faint, "/"+figure(s.SlotsTotal, whole))
 	}
 	return l
@@ -156,9 +156,13 @@ func (m *model) columns(w int) []column {
 		columns[i].width += grow
 		room -= grow
 	}
+	// Columns further apart than this are hard to read across: the rest stays empty at the right.
+	const mostAir = 3
+	air := min(max(room, 0)/len(columns), mostAir)
 	for i := range columns {
-		more := max(room, 0) / (len(columns) - i)
-		columns[i].width, room = columns[i].width+more, room-more
+		if columns[i].cell != nil {
+			columns[i].width += air
+		}
 	}
 	return columns
 }

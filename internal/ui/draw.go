@@ -10,7 +10,7 @@ func (m *model) draw(screen area) {
 	}
 	header := m.headerLines(w-2, headerRoom(h))
 	banner, urgency := m.banner(w - 2)
-	n := needs{header: len(header), banner: len(banner), servers: len(m.table.rows)}
+	n := needs{header: len(header), banner: len(banner), servers: len(m.table.rows), notice: len(m.noticeLines(w - 2))}
 	s := m.selectedServer()
 	var gauges []gauge
 	var side *gauge

@@ -37,7 +37,8 @@ func (m *model) addUntold(events []monitor.Event) {
 // addEvent keeps the list in order of time.
 func (m *model) addEvent(e monitor.Event) {
 	at := m.eventsFrom(e.Time.Add(1))
-	if m.list.at > 0 && at > len(m.events)-1-m.list.at && m.view == eventsView {
+	reading := m.view == pageView && m.page.from == eventsView
+	if (reading || m.view == eventsView && m.list.at > 0) && at > len(m.events)-1-m.list.at {
 		m.list.at++ // the selection stays on its event
 	}
 	m.events = slices.Insert(m.events, at, e)

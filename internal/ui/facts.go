@@ -69,7 +69,7 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 		entry{"runs on", placed},
 		entry{"unloads", expires},
 		entry{"generated", unit(estimate(s, "generated_tokens", s.GeneratedTokens, count), " tokens")},
-		entry{"ceiling", unit(estimate(s, "ceiling_tok_s", s.CeilingTokS, rate), " tok/s a stream")},
+		entry{"ceiling", unit(estimate(s, "ceiling_tok_s", s.CeilingTokS, rate), " a stream")},
 		entry{"drafts", unit(figure(s.DraftAcceptance, fraction), " accepted")},
 		entry{"engine", or(s.Engine, "") + " " + or(s.Version, "")},
 		entry{"container", or(s.Container, "")},

@@ -159,7 +159,7 @@ func TestLayoutCoversTheScreenOnce(t *testing.T) {
 		w, h := rapid.IntRange(minWidth, 300).Draw(t, "width"), rapid.IntRange(minHeight, 100).Draw(t, "height")
 		upTo := func(most int) int { return rapid.IntRange(0, most).Draw(t, "rows") }
 		p := layout(w, h, needs{
-			header: 1 + upTo(20), banner: upTo(2), servers: 1 + upTo(100), advice: upTo(4),
+			header: 1 + upTo(20), banner: upTo(2), servers: 1 + upTo(100), advice: upTo(4), notice: upTo(maxFooter),
 			slots: upTo(18), facts: upTo(10), gauges: upTo(8), events: upTo(50), sweep: upTo(20),
 		})
 		used := make([]int, w*h)

@@ -7,11 +7,27 @@ import (
 
 // notice is a word on what a key did. It stands in for the keys until the next one, or for a while.
 type notice struct {
-	line  line
+	ink   ink
+	text  string
 	since time.Time
 }
 
-func (m *model) tell(i ink, text string) { m.notice = notice{say(i, text), m.latest.Time} }
+// maxFooter is how many rows a notice can take.
+const maxFooter = 3
+
+// noticeLines wraps the notice, as the way out of a trouble is told at its end.
+func (m *model) noticeLines(w int) []line {
+	if m.notice.text == "" || m.filter != nil || measuring(m) && m.view == mainView {
+		return nil
+	}
+	lines := wrap(w, nil, m.notice.ink, m.notice.text)
+	if len(lines) > maxFooter {
+		lines = []line{lines[0].add(m.notice.ink, "…"), lines[len(lines)-2], lines[len(lines)-1]}
+	}
+	return lines
+}
+
+func (m *model) tell(i ink, text string) { m.notice = notice{i, text, m.latest.Time} }
 
 func keyHint(key, word string) line { return line{{accent, key}, {dim, " " + word}} }
 
@@ -26,8 +42,8 @@ func (m *model) drawFooter(a area, rowsInView int) {
 	case measuring(m) && m.view == mainView:
 		m.drawMeasurement(a)
 		return
-	case m.notice.line != nil:
-		a.write(0, 0, m.notice.line)
+	case m.notice.text != "":
+		a.writeLines(m.noticeLines(a.w))
 		return
 	}
 	right := keyHint("?", "help")

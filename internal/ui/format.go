@@ -91,6 +91,16 @@ func contextSize(v float64) string {
 	return count(v)
 }
 
+// inUnitOf counts tokens as contextSize counts a context, so that 8100 of 8192 is not 8.1k of 8k.
+func inUnitOf(context int64) func(float64) string {
+	return func(v float64) string {
+		if context%1024 != 0 || v < 999.5 {
+			return count(v)
+		}
+		return strings.TrimSuffix(threeDigits(v/1024), ".0") + "k"
+	}
+}
+
 func threeDigits(v float64) string {
 	if v < 99.95 {
 		return decimals(v, 1)

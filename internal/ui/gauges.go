@@ -94,8 +94,8 @@ func (m *model) memoryGauge(s *monitor.Server) gauge {
 
 func (m *model) vramGauge(s *monitor.Server) gauge {
 	var total, others *int64
-	if gpus := m.gpusOf(s); len(gpus) > 0 {
-		total, others = new(int64), new(-or(s.GPUMemoryBytes, 0))
+	if gpus := m.gpusOf(s); len(gpus) > 0 && s.GPUMemoryBytes != nil {
+		total, others = new(int64), new(-*s.GPUMemoryBytes)
 		for _, gpu := range gpus {
 			if gpu.MemoryTotalBytes == nil || gpu.MemoryUsedBytes == nil {
 				total, others = nil, nil
@@ -109,7 +109,7 @@ func (m *model) vramGauge(s *monitor.Server) gauge {
 		title: "VRAM", hue: memoryHue, metric: timeline.GPUMemory, format: size,
 		now: headline(sizeOf(s.GPUMemoryBytes, total), ""), limit: float64(or(total, 0)), words: []line{contextRoom(s)},
 	}
-	if slices.Contains(s.Estimated, "gpu_memory_bytes") {
+	if s.GPUMemoryBytes != nil && slices.Contains(s.Estimated, "gpu_memory_bytes") {
 		g.now[0].text = "~" + g.now[0].text
 	}
 	if or(others, 0) > 256*mib {
@@ -121,7 +121,13 @@ func (m *model) vramGauge(s *monitor.Server) gauge {
 func (m *model) bandwidthGauge(s *monitor.Server) gauge {
 	g := gauge{
 		title: "bandwidth", hue: ceilingHue, metric: timeline.BandwidthUsed, format: rate, unit: " GB/s", limit: or(s.BandwidthGBs, 0),
-		now: headline(estimate(s, "bandwidth_used_gbs", s.BandwidthUsedGBs, rate), "/"+figure(s.BandwidthGBs, rate)+" GB/s"),
+	}
+	used := estimate(s, "bandwidth_used_gbs", s.BandwidthUsedGBs, rate)
+	if s.State == monitor.Sleeping {
+		used = "0"
+	}
+	if g.now = headline(used, g.unit); s.BandwidthGBs != nil {
+		g.now = headline(used, "/"+rate(*s.BandwidthGBs)+g.unit)
 	}
 	switch source := or(s.CeilingSource, ""); source {
 	case sample.Measured:

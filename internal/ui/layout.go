@@ -19,7 +19,7 @@ func headerRoom(h int) int { return max(2, h/7) }
 
 // needs is what there is to show, in rows unless said otherwise.
 type needs struct {
-	header, banner, servers, advice int
+	header, banner, servers, advice, notice int
 	// slots and facts are the content of the panels beside the chart.
 	slots, facts int
 	// gauges counts the small panels.
@@ -38,7 +38,8 @@ type places struct {
 // the gauges and the events; the chart takes what is left.
 func layout(w, h int, n needs) (p places) {
 	const minChart = 7
-	left := h - 1
+	footer := max(1, n.notice)
+	left := h - footer
 	take := func(rows, keep int) int {
 		rows = max(0, min(rows, left-keep))
 		left -= rows
@@ -82,7 +83,7 @@ func layout(w, h int, n needs) (p places) {
 	if row := next(gauges); gauges > 0 {
 		p.gauges = gaugeRow(row, p.chart.w, n.gauges)
 	}
-	p.events, p.advice, p.footer = next(events), next(advice), next(1)
+	p.events, p.advice, p.footer = next(events), next(advice), next(footer)
 	return p
 }
 

@@ -39,7 +39,6 @@ func (m *model) toMeasure() (host string, gpus []int) {
 			return s.Host, s.GPUs
 		}
 		h = *m.hostOf(s)
-		h.Name = s.Host
 	}
 	for _, g := range h.GPUs {
 		if g.Measurable {

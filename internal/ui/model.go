@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -172,7 +173,9 @@ func (m *model) take(s *monitor.Snapshot) (ring tea.Cmd) {
 func (m *model) show() {
 	m.shown = m.latest
 	if len(m.kept) > 2*len(m.shown.Servers)+16 {
-		clear(m.kept)
+		maps.DeleteFunc(m.kept, func(key timeline.Key, _ kept) bool {
+			return !slices.ContainsFunc(m.shown.Servers, func(s monitor.Server) bool { return timeline.KeyOf(&s) == key })
+		})
 	}
 	for i := range m.shown.Servers {
 		s := &m.shown.Servers[i]

@@ -61,12 +61,12 @@ func TestOneGlanceAnswersTheQuestions(t *testing.T) {
 	for _, size := range sizes {
 		newScreen(size[0], size[1], Options{}).play(full, 0, 210).shows(t,
 			`GPU0 RTX 4090.* 97%.* 22.0/24.0 GiB.* 71°C`, `● busy +72.1`, `× down +connection refused`, `81% of ceiling`, `╌╌╌`,
-			`1940 tok/s`, `63% from cache`, `~9k more context`, `758/940 GB/s`, `Bound by memory bandwidth`, `OOM KILL`, `2.3k/8k`)
+			`1940 tok/s`, `63% from cache`, `~9k more context`, `758/940 GB/s`, `Bound by memory bandwidth`, `OOM KILL`, `2.2k/8k`)
 	}
 }
 
 func TestCeilingColumnIsOfAllStreamsLikeTheSpeed(t *testing.T) {
-	newScreen(160, 50, Options{}).play(full, 0, 210).shows(t, `● busy +72.1 .* 89.4 `, `44.7 tok/s a stream`)
+	newScreen(160, 50, Options{}).play(full, 0, 210).shows(t, `● busy +72.1 .* 89.4 `, `ceiling +44.7 a stream`)
 }
 
 func TestEstimatesAreMarkedAndUnknownIsNotZero(t *testing.T) {

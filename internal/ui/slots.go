@@ -17,11 +17,20 @@ func (m *model) slotRows(s *monitor.Server) int {
 	return min(max(len(s.Slots), 1), 16) + sparkRows
 }
 
+// busySlots is 0 for a sleeping server, which is not asked: a request would have woken it.
+func busySlots(s *monitor.Server) string {
+	if s.State == monitor.Sleeping {
+		return "0"
+	}
+	return estimate(s, "slots_busy", s.SlotsBusy, whole)
+}
+
 func (m *model) drawSlots(panel area, s *monitor.Server) {
 	g := gauge{hue: slotsHue, metric: timeline.SlotsBusy, format: whole, unit: " busy", limit: float64(or(s.SlotsTotal, 0))}
-	g.now = headline(estimate(s, "slots_busy", s.SlotsBusy, whole), " busy")
-	if s.SlotsTotal != nil {
-		g.now[1].text = fmt.Sprintf(" of %d busy", *s.SlotsTotal)
+	if busy := busySlots(s); busy == unknown || s.SlotsTotal == nil {
+		g.now = headline(busy, " busy")
+	} else {
+		g.now = headline(busy, fmt.Sprintf(" of %d busy", *s.SlotsTotal))
 	}
 	var queued line
 	if or(s.Queued, 0) > 0 && !m.window.scrolled() {
@@ -82,5 +91,5 @@ func slotLine(slot monitor.Slot, idWidth, w int) line {
 	if bar := room - len(of) - 8; bar >= 4 {
 		l = append(l.add(plain, "  "), meter(bar, fill, pressure(fill, slotsHue))...)
 	}
-	return l.add(pressure(fill, plain), padLeft(figure(slot.HeldTokens, count), w-l.width()-len(of))).add(dim, of)
+	return l.add(pressure(fill, plain), padLeft(figure(slot.HeldTokens, inUnitOf(*slot.ContextTokens)), w-l.width()-len(of))).add(dim, of)
 }

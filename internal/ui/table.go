@@ -145,7 +145,10 @@ func (m *model) drawTable(a area) {
 
 func (m *model) drawHistory(a area, s *monitor.Server) {
 	values := m.readOf(timeline.KeyOf(s), timeline.Decode, m.window.axis(a.w, m.shown.Time))[1:]
-	most, _ := peak(values)
+	most, known := peak(values)
+	if known { // dots lead the eye over what has not been seen yet
+		a.fill('·', border)
+	}
 	a.bars(values, roundUp(most), decodeHue, decodeHue)
 }
 

@@ -89,7 +89,15 @@ func joinsNeighbours(glyph string) bool {
 }
 
 func width(s string) (w int) {
-	for _, n := range glyphs(s) {
+	// Most text is printable ASCII. The last such letter may carry a mark, so it goes with the rest.
+	for w < len(s) && s[w] >= ' ' && s[w] <= '~' {
+		w++
+	}
+	if w == len(s) {
+		return w
+	}
+	w = max(w-1, 0)
+	for _, n := range glyphs(s[w:]) {
 		w += n
 	}
 	return w

@@ -180,14 +180,17 @@ type Range struct {
 // all of its server's, so that a chart goes on over a load and a death.
 func (t *Timeline) Read(k Key, m Metric, end time.Time, step time.Duration, n int) []Range {
 	out := make([]Range, n)
+	parts := slices.DeleteFunc(slices.Clone(t.servers[k.Server]), func(e *entry) bool { return !e.holds(k, m) })
+	if len(parts) == 0 {
+		return out
+	}
+	at := end.Add(-time.Duration(n) * step)
 	for i := range out {
-		last := end.Add(-time.Duration(n-1-i) * step)
-		from, to := last.Add(-step).Unix(), last.Unix()
+		from := at.Unix()
+		at = at.Add(step)
 		var b bucket
-		for _, e := range t.servers[k.Server] {
-			if e.partOf(k) {
-				b = b.with(e.over(m, from, max(to, from+1)))
-			}
+		for _, e := range parts {
+			b = b.with(e.over(m, from, max(at.Unix(), from+1)))
 		}
 		out[i] = Range{b.Lo.value(), b.Hi.value(), b.Hi != none}
 	}
@@ -233,12 +236,12 @@ func (e *entry) start(m Metric) time.Time {
 
 // Has says whether Read could give anything for the metric.
 func (t *Timeline) Has(k Key, m Metric) bool {
-	return slices.ContainsFunc(t.servers[k.Server], func(e *entry) bool {
-		return e.partOf(k) && len(e.series[m][0].buckets) > 0
-	})
+	return slices.ContainsFunc(t.servers[k.Server], func(e *entry) bool { return e.holds(k, m) })
 }
 
-func (e *entry) partOf(k Key) bool { return e.model == k.Model || e.model == "" || k.Model == "" }
+func (e *entry) holds(k Key, m Metric) bool {
+	return (e.model == k.Model || e.model == "" || k.Model == "") && len(e.series[m][0].buckets) > 0
+}
 
 // Moved is a copy of one host's entries under another host name, and later by
 // shift, to the nearest bucket: a remote host's past by this machine's clock.
