@@ -41,13 +41,13 @@ func (a *app) replayCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return p.play(cmd, r, "recording")
+				return p.play(cmd, r, "replay")
 			}
 			r, err := openHistory()
 			if err != nil {
 				return err
 			}
-			return p.play(cmd, r, "recording")
+			return p.play(cmd, r, "replay")
 		},
 	}
 	p.addFlags(cmd)

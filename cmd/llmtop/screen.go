@@ -22,6 +22,9 @@ func hasScreen() bool { return term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv
 
 func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	if !hasScreen() {
+		if term.IsTerminal(int(os.Stdout.Fd())) {
+			fmt.Fprintln(cmd.ErrOrStderr(), "llmtop: TERM=dumb cannot show the screen, so here is one table; llmtop watch goes on printing them")
+		}
 		return a.watch(cmd, args, false, 1)
 	}
 	loop, err := a.newLoop(cmd, args)

@@ -57,7 +57,7 @@ func (m *model) draw(screen area) {
 			m.drawSlots(screen.part(p.slots), s)
 		}
 		if p.facts.h > 0 {
-			drawFacts(screen.part(p.facts), facts)
+			m.drawFacts(screen.part(p.facts), facts)
 		}
 		if p.sweep.h > 0 {
 			m.sweep.draw(screen.part(p.sweep))

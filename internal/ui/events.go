@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -81,29 +82,37 @@ func kindInk(e *monitor.Event) ink {
 	return dim
 }
 
-// about splits off whom an event is about, as the table names it. A message
-// begins with its server's name, so it stays whole where that server has no row.
-func (m *model) about(e *monitor.Event) (who, what string) {
-	what = e.Message
+// named splits a message into its server's name, as the table has it, and the rest with the colon or space
+// before it. A message begins with a name, which is all there is to go by once the server has no row.
+func (m *model) named(e *monitor.Event) (name, rest string) {
 	if i := slices.IndexFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == or(e.ServerID, "") }); i >= 0 {
 		s := &m.shown.Servers[i]
-		who = s.Name
-		for _, lead := range [...]string{who + ": ", who + " ", or(s.Container, who) + ": "} {
-			if rest, ok := strings.CutPrefix(e.Message, lead); ok {
-				what = rest
-				break
+		for _, lead := range [...]string{s.Name, or(s.Container, s.Name)} {
+			if rest, ok := strings.CutPrefix(e.Message, lead); ok && (strings.HasPrefix(rest, ": ") || lead == s.Name && strings.HasPrefix(rest, " ")) {
+				return s.Name, rest
 			}
 		}
+		return s.Name, ": " + e.Message
 	}
-	if len(m.shown.Hosts) > 1 {
+	for _, after := range [...]string{" is " + kindLabel(e), " " + kindLabel(e) + " ", ": "} {
+		if name, _, ok := strings.Cut(e.Message, after); ok && e.ServerID != nil && !strings.Contains(name, ": ") {
+			return name, e.Message[len(name):]
+		}
+	}
+	return "", ": " + e.Message
+}
+
+// about is named, with the host where there are several.
+func (m *model) about(e *monitor.Event) (who, rest string) {
+	if who, rest = m.named(e); len(m.shown.Hosts) > 1 {
 		who = strings.TrimSpace(e.Host + " " + who)
 	}
-	return who, what
+	return who, rest
 }
 
 func (m *model) sentence(e *monitor.Event) string {
-	who, what := m.about(e)
-	return strings.TrimPrefix(who+": "+what, ": ")
+	who, rest := m.about(e)
+	return strings.TrimPrefix(who+rest, ": ")
 }
 
 // eventLines gives up to n events in columns, newest first, after skipping some.
@@ -113,7 +122,7 @@ func (m *model) eventLines(skip, n int) []line {
 	for i := len(m.events) - 1 - skip; i >= 0 && len(lines) < n; i-- {
 		e := &m.events[i]
 		who, what := m.about(e)
-		if who != "" { // the label has said this much
+		if what = strings.TrimPrefix(what, ":")[1:]; who != "" { // the label has said this much
 			what = strings.TrimPrefix(strings.TrimPrefix(what, "is "+kindLabel(e)+": "), kindLabel(e)+" ")
 		}
 		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, middleCut(who, m.width/5)}, {plain, what}}
@@ -215,8 +224,9 @@ func (m *model) goToEvent(int) {
 	if e.ServerID != nil {
 		m.table.selected, m.table.chosen, m.table.gone = timeline.Key{Server: *e.ServerID, Model: or(e.Model, "")}, true, nil
 		if live(m) && !slices.ContainsFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == *e.ServerID }) {
+			name, _ := m.named(e)
 			m.table.gone = &monitor.Server{
-				ID: *e.ServerID, Name: strings.TrimPrefix(*e.ServerID, e.Host+"/"), Host: e.Host, Model: e.Model,
+				ID: *e.ServerID, Name: cmp.Or(name, strings.TrimPrefix(*e.ServerID, e.Host+"/")), Host: e.Host, Model: e.Model,
 				State: monitor.Down, Problem: new("no longer watched"),
 			}
 		}

@@ -59,12 +59,15 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 	case on == 0:
 		placed = "CPU"
 	}
-	weights := or(s.Quant, "")
+	held, weights := "weights", or(s.Quant, "")
+	if or(s.Engine, "") == "ollama" { // its size includes the cache and buffers
+		held = "loaded"
+	}
 	if s.ModelBytes != nil {
 		weights = figure(s.ModelBytes, size) + " " + weights
 	}
 	return entries(
-		entry{"weights", weights},
+		entry{held, weights},
 		entry{"context", unit(figure(s.ContextTokens, contextSize), " tokens")},
 		entry{"runs on", placed},
 		entry{"unloads", expires},
@@ -77,8 +80,12 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 	)
 }
 
-func drawFacts(panel area, facts []entry) {
-	a := panel.panel(dim, "server")
+func (m *model) drawFacts(panel area, facts []entry) {
+	var when line
+	if m.window.scrolled() { // the other panels read out the cursor's moment
+		when = say(warn, "as it is now")
+	}
+	a := panel.panel(dim, "server", when)
 	for y, e := range facts {
 		a.write(0, y, say(dim, padRight(e.name, 11)).add(plain, e.value))
 	}

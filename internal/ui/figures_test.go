@@ -67,3 +67,27 @@ func TestLongNoticeShowsItsWayOut(t *testing.T) {
 		s.play(bare, 2, 3).shows(t, `The history cannot`, `--no-record`, `decode`).keys("+").shows(t, `q quit`)
 	}
 }
+
+func TestEventsOfAServerThatIsGoneKeepTheirColumns(t *testing.T) {
+	s, gone := newScreen(120, 40, Options{}).play(full, 0, 30), full(30)
+	gone.Events = []monitor.Event{{
+		Time: at(30), Kind: monitor.WentDown, Host: "box", ServerID: new("box/33359"), Message: "llama-server :33359 is down: its process has ended",
+	}}
+	s.give(gone)
+	s.keys("e").shows(t, `down    llama-server :33359  its process has ended.*\n.*loaded  ollama \(docker\)      gemma3`, `:33359 is down: its`)
+	s.keys("g").shows(t, `llama-server :33359 .*no longer watched`)
+}
+
+func TestServerPanelSaysThatItIsNotOfTheCursorsMoment(t *testing.T) {
+	newScreen(80, 24, Options{}).play(bare, 0, 30).hides(t, `as it is now`).keys("left").shows(t, `server .* as it is now`)
+}
+
+func TestRoomPastAnyContextIsNoFigure(t *testing.T) {
+	newScreen(120, 40, Options{}).play(changed(bare, func(_ int, s *monitor.Server) { s.ContextRoom = new(int64(45_600_000)) }), 0, 2).
+		shows(t, `ample room`).hides(t, `45.6M`)
+}
+
+func TestOllamasSizeIsNotCalledItsWeights(t *testing.T) {
+	s := newScreen(120, 40, Options{}).play(bare, 0, 2).shows(t, `weights +18.0 GiB`)
+	s.play(changed(bare, func(_ int, s *monitor.Server) { s.Engine = new("ollama") }), 2, 3).shows(t, `loaded +18.0 GiB`)
+}

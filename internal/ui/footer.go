@@ -63,14 +63,15 @@ func (m *model) drawFooter(a area, rowsInView int) {
 	a.writeRight(0, right)
 }
 
-// playhead shows how far a recording has played.
+// playhead shows the day of a recording, and how far it has played.
 func (m *model) playhead(w int) line {
 	if m.options.Player == nil || m.shown.Time.IsZero() {
 		return nil
 	}
 	first, last := m.options.Player.Span()
+	day := say(dim, m.shown.Time.Local().Format("Jan 2 "))
 	if !m.shown.Time.Before(last) {
-		return say(ceilingHue, "the end")
+		return day.add(ceilingHue, "the end")
 	}
-	return meter(w, float64(m.shown.Time.Sub(first))/float64(last.Sub(first)), ceilingHue)
+	return append(day, meter(w-day.width(), float64(m.shown.Time.Sub(first))/float64(last.Sub(first)), ceilingHue)...)
 }

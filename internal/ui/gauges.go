@@ -68,8 +68,10 @@ func contextRoom(s *monitor.Server) line {
 		return nil
 	case *s.ContextRoom <= 0:
 		return say(warn, "no room for more context")
+	case *s.ContextRoom >= 1e6: // more than a model is trained for
+		return say(dim, "ample room for context")
 	}
-	return fact("fits ", "~"+count(float64(*s.ContextRoom)), " more context")
+	return fact("fits ", "~"+count(float64(*s.ContextRoom)), " more tokens")
 }
 
 func (m *model) memoryGauge(s *monitor.Server) gauge {

@@ -155,7 +155,7 @@ func shortGPUName(name string) string {
 // status is the clock, and what keeps the screen from the present.
 func (m *model) status() (l line) {
 	if m.options.Player != nil {
-		l = l.add(ceilingHue, "● "+m.options.Label+"  ")
+		l = l.add(ceilingHue, "▸ "+m.options.Label+"  ")
 		if m.speed != 1 {
 			l = l.add(plain, fmt.Sprintf("%g×  ", m.speed))
 		}

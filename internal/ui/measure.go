@@ -28,18 +28,23 @@ func (m *model) drawMeasurement(a area) {
 }
 
 func canMeasure(m *model) bool {
-	return m.options.Measure != nil && len(m.shown.Hosts) > 0 && !sweeping(m)
+	return m.options.Measure != nil && len(m.shown.Hosts) > 0 && m.hostInView().Problem == nil && !sweeping(m)
+}
+
+// hostInView is the selected server's, or else the first.
+func (m *model) hostInView() *monitor.Host {
+	if s := m.selectedServer(); s != nil {
+		return m.hostOf(s)
+	}
+	return &m.shown.Hosts[0]
 }
 
 // toMeasure takes the host's GPUs where no model is loaded: an empty one measures best.
 func (m *model) toMeasure() (host string, gpus []int) {
-	h := m.shown.Hosts[0]
-	if s := m.selectedServer(); s != nil {
-		if s.Model != nil {
-			return s.Host, s.GPUs
-		}
-		h = *m.hostOf(s)
+	if s := m.selectedServer(); s != nil && s.Model != nil {
+		return s.Host, s.GPUs
 	}
+	h := m.hostInView()
 	for _, g := range h.GPUs {
 		if g.Measurable {
 			gpus = append(gpus, g.Index)

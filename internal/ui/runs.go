@@ -7,6 +7,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
 )
 
 // runs are the saved ones, as last listed.
@@ -71,7 +72,7 @@ func reportLines(text string) (lines []line) {
 func (m *model) drawRuns(body area) {
 	g := grid{text: 5, titles: []string{"STARTED", "PRESET", "STATUS", "MODEL", "ENGINE", "ONE USER", "PEAK TOK/S", "HARDWARE", "FLAGS"}}
 	for i := range m.runs.all {
-		g.rows = append(g.rows, m.runCells(&m.runs.all[i], body.w))
+		g.rows = append(g.rows, runCells(&m.runs.all[i], body.w))
 	}
 	// The speeds come before the engine where there is no room for both.
 	if body.w < 110 {
@@ -95,24 +96,47 @@ func (m *model) drawRuns(body area) {
 	m.list.draw(body.part(rect{0, 0, body.w, body.h - len(damaged)}), "runs", empty, len(g.rows), lines[0], func(skip, _ int) []line { return lines[1+skip:] })
 }
 
-func (m *model) runCells(run *record.Run, w int) []span {
-	var setup record.Setup
-	if len(run.Setups) > 0 {
-		setup = run.Setups[0]
+// leadOf is the one subject that a run's row tells of: its winner, or else its first.
+func leadOf(run *record.Run) record.Setup {
+	if len(run.Ranking) > 0 {
+		if winner := run.Setup(run.Ranking[0].Subject); winner != nil {
+			return *winner
+		}
 	}
-	name := shorten(subjectName(setup.Subject), w/5)
-	if len(run.Setups) > 1 {
-		name += fmt.Sprintf(" +%d", len(run.Setups)-1)
+	if len(run.Setups) == 0 {
+		return record.Setup{}
 	}
-	var one, most *float64
-	for _, step := range run.Steps {
+	return run.Setups[0]
+}
+
+// speeds are one user's, and the peak throughput where there were ever more users. A cold step counts for neither.
+func speeds(steps []record.Step) (one, most *float64) {
+	crowded := false
+	for _, step := range steps {
+		if step.Name == summary.Cold {
+			continue
+		}
 		if one == nil && step.Concurrency == 1 {
 			one = step.Summary.DecodeTokS.Mean
 		}
 		if or(step.Summary.ThroughputTokS, 0) > or(most, 0) {
 			most = step.Summary.ThroughputTokS
 		}
+		crowded = crowded || step.Concurrency != 1
 	}
+	if !crowded {
+		return one, nil
+	}
+	return one, most
+}
+
+func runCells(run *record.Run, w int) []span {
+	setup := leadOf(run)
+	name := shorten(subjectName(setup.Subject), w/5)
+	if len(run.Setups) > 1 {
+		name += fmt.Sprintf(" +%d", len(run.Setups)-1)
+	}
+	one, most := speeds(run.StepsOf(setup.Subject))
 	hardware := ""
 	if h := setup.Hardware; h != nil {
 		if hardware = or(h.CPU, ""); len(h.GPUs) > 0 {

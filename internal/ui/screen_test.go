@@ -61,7 +61,7 @@ func TestOneGlanceAnswersTheQuestions(t *testing.T) {
 	for _, size := range sizes {
 		newScreen(size[0], size[1], Options{}).play(full, 0, 210).shows(t,
 			`GPU0 RTX 4090.* 97%.* 22.0/24.0 GiB.* 71°C`, `● busy +72.1`, `× down +connection refused`, `81% of ceiling`, `╌╌╌`,
-			`1940 tok/s`, `63% from cache`, `~9k more context`, `758/940 GB/s`, `Bound by memory bandwidth`, `OOM KILL`, `2.2k/8k`)
+			`1940 tok/s`, `63% from cache`, `~9k more tokens`, `758/940 GB/s`, `Bound by memory bandwidth`, `OOM KILL`, `2.2k/8k`)
 	}
 }
 
@@ -268,8 +268,8 @@ func (p *player) Span() (first, last time.Time) { return noon, noon.Add(10 * tim
 
 func TestRecordingIsLabelledAndSteered(t *testing.T) {
 	p := new(player)
-	s := newScreen(80, 24, Options{Player: p, Label: "recording", Speed: 1.5}).play(full, 0, 193)
-	s.keys("left shift+right ] ] space").shows(t, `● recording  4×  paused  12:04:00`)
+	s := newScreen(80, 24, Options{Player: p, Label: "replay", Speed: 1.5}).play(full, 0, 193)
+	s.keys("left shift+right ] ] space").shows(t, `▸ replay  4×  paused  12:04:00`, `Mar 4 ━`)
 	if want := []string{"12:03:50", "12:04:50", "2", "4", "true"}; !slices.Equal(p.calls, want) {
 		t.Errorf("the player got %q, want %q", p.calls, want)
 	}

@@ -33,7 +33,8 @@ type sweep struct {
 func sweeping(m *model) bool   { return m.sweep != nil && m.sweep.cancel != nil }
 func hasResults(m *model) bool { return m.sweep != nil && m.sweep.cancel == nil }
 func canSweep(m *model) bool {
-	return m.options.Sweeper != nil && watching(m) && !sweeping(m) && !measuring(m)
+	s := m.selectedServer()
+	return m.options.Sweeper != nil && s != nil && s != m.table.gone && m.hostOf(s).Problem == nil && !sweeping(m) && !measuring(m)
 }
 
 func planFor(s *monitor.Server) bench.Plan {
@@ -75,7 +76,7 @@ func (m *model) checkSweep(plan bench.Plan) tea.Cmd {
 func (m *model) startSweep(plan bench.Plan) tea.Cmd {
 	ctx, cancel := context.WithCancel(m.ctx)
 	s := &sweep{cancel: cancel}
-	s.Doing, m.sweep, m.paused = "starting", s, false
+	s.Doing, s.Run.Preset, m.sweep, m.paused = "starting", plan.Preset, s, false
 	m.window.follow()
 	return m.job(func() result {
 		defer cancel()
@@ -88,13 +89,17 @@ func (m *model) startSweep(plan bench.Plan) tea.Cmd {
 			}))
 		})
 		return func(m *model) tea.Cmd {
+			failure := "no sweep"
+			if s.Run.ID != "" {
+				failure = "sweep interrupted"
+			}
 			s.Run, s.cancel = run.Outline(), nil
 			if !s.cancelled || !errors.Is(err, context.Canceled) {
 				s.err = err
 			}
 			if run.ID == "" {
 				if m.sweep = nil; s.err != nil {
-					m.fail("no sweep", err)
+					m.fail(failure, err)
 				}
 			}
 			return nil
@@ -124,10 +129,11 @@ func (s *sweep) lines(w int) (steps, foot []line) {
 	return steps, []line{meter(min(w/3, 40), s.Fraction, promptHue).add(plain, padLeft(fraction(s.Fraction), 5)+"  ").add(dim, doing)}
 }
 
-// rows is the height that it asks for. While it runs, there is room for the steps to come.
+// rows is the height that it asks for. While it runs, there is room for the steps to come;
+// a load test has only one, at its end.
 func (s *sweep) rows(w int) int {
 	steps, foot := s.lines(w)
-	if s.cancel != nil {
+	if s.cancel != nil && s.Run.Preset != "load" {
 		return max(len(steps), 5) + len(foot)
 	}
 	return max(1, len(steps)+len(foot))

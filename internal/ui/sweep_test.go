@@ -126,3 +126,45 @@ func TestRunsAreListedBesideADamagedOne(t *testing.T) {
 	s.keys("r").shows(t, `▸ Mar  4 12:00 +quick +done +qwen3-32b +37.5 +120`, `cut.json ends early`)
 	s.keys("enter").shows(t, `run 20260304-120000-7f3a`, `4 users.* 30.0 +120`).keys("esc").shows(t, `cut.json`)
 }
+
+func TestRunsRowIsOfOneSubjectAndOfWarmSteps(t *testing.T) {
+	slow, fast := record.Subject{ServerID: "box/1", Model: "slow"}, record.Subject{ServerID: "box/2", Model: "fast"}
+	step := func(of record.Subject, name string, users int64, each, all float64) record.Step {
+		return record.Step{Subject: of, Name: name, Concurrency: users, Summary: record.Summary{DecodeTokS: record.Stats{Mean: &each}, ThroughputTokS: &all}}
+	}
+	both := record.Run{Setups: []record.Setup{{Subject: slow}, {Subject: fast}}, Steps: []record.Step{
+		step(slow, "", 1, 164, 150), step(slow, "", 2, 90, 170), step(fast, "cold", 1, 294, 100), step(fast, "", 1, 460, 211),
+	}}
+	ranked := both
+	ranked.Ranking = []record.Rank{{Subject: fast}, {Subject: slow}}
+	newScreen(80, 24, Options{Runs: func() ([]record.Run, []error) { return []record.Run{both, ranked}, nil }}).
+		play(bare, 0, 2).keys("r").shows(t, `slow \+1 +164 +170`, `fast \+1 +460 +–`)
+}
+
+// cutOff loses its link after the sweep has begun.
+type cutOff struct{ sweeper }
+
+func (*cutOff) Sweep(ctx context.Context, _ bench.Plan, progress func(bench.Progress)) (record.Run, error) {
+	progress(bench.Progress{Run: record.Run{ID: "a", Preset: "load"}, Doing: "load", Fraction: 0.1})
+	<-ctx.Done()
+	return record.Run{}, errors.New("the link dropped")
+}
+
+func TestLoadTestHasNoEmptyRowsAndSaysWhenItIsCutOff(t *testing.T) {
+	s, progress := newScreen(100, 30, Options{Sweeper: new(cutOff)}).play(bare, 0, 2), make(chan tea.Msg)
+	s.send = func(msg tea.Msg) { progress <- msg }
+	running := s.startSweep(bench.Plan{Preset: "load"})
+	s.give(<-progress)
+	s.shows(t, `╭ sweep .*\n.* 10%  load`).sweep.cancel()
+	s.run(running)
+	s.shows(t, `sweep interrupted`, `the link dropped`)
+}
+
+func TestNothingIsOfferedOnAHostThatIsDown(t *testing.T) {
+	s := newScreen(120, 40, Options{Sweeper: new(sweeper), Measure: func(context.Context, string, []int) (string, error) { return "", nil }})
+	s.play(bare, 0, 2).shows(t, `b sweep  B custom  m measure`)
+	down := bare(2)
+	down.Hosts[0].Problem = new("ssh: connection closed")
+	s.give(down)
+	s.hides(t, `b sweep|B custom|m measure`)
+}

@@ -24,5 +24,5 @@ func TestScreenOpensOnThePastAndRecords(t *testing.T) {
 		t.Errorf("the history has %v", recordings(u))
 	}
 
-	terminal.Run(t, u.Command(t, "replay", "--seek", "-100ms")).See("(?i)recording").See("down").Press("q").Exits(0)
+	terminal.Run(t, u.Command(t, "replay", "--seek", "-100ms")).See("▸ replay").See("down").Press("q").Exits(0)
 }

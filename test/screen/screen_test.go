@@ -137,3 +137,9 @@ func TestEmptyScreenOffersTheDemo(t *testing.T) {
 		llmtop(t).See(`(?s)RAM.*No LLM server.*llmtop demo`)
 	}
 }
+
+func TestDumbTerminalIsToldWhyItGetsATable(t *testing.T) {
+	cmd := lab.NewUser(t).Command(t, mock(t))
+	cmd.Env = append(cmd.Env, "TERM=dumb")
+	terminal.Run(t, cmd).See(`(?s)TERM=dumb.*mock`).Exits(0)
+}
