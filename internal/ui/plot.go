@@ -47,20 +47,24 @@ func (a area) trace(values []timeline.Range, top float64, hue ink, dashed bool) 
 		return
 	}
 	// asciigraph gets finite whole rows between fixed bounds, and nothing to resample.
+	// Its work grows with its height, so the bounds are those of the rows that the line reaches.
 	rows := make([]float64, len(values))
+	low, high := float64(a.h-2), 1.0
 	for i, v := range values {
 		rows[i] = math.NaN()
 		if v.Known {
 			rows[i] = a.level(v.Max, top)
+			low, high = min(low, rows[i]), max(high, rows[i])
 		}
 	}
+	high = max(high, low+1)
 	chars := asciigraph.CharSet{StartCap: "─", EndCap: " "}
 	if dashed {
 		chars.Horizontal, chars.StartCap, chars.VerticalLine = "╌", "╌", "┊"
 	}
-	plot := asciigraph.Plot(rows, asciigraph.Height(a.h-1), asciigraph.LowerBound(0), asciigraph.UpperBound(float64(a.h-1)),
+	plot := asciigraph.Plot(rows, asciigraph.Height(int(high-low)), asciigraph.LowerBound(low), asciigraph.UpperBound(high),
 		asciigraph.SeriesChars(chars), asciigraph.Offset(2), asciigraph.YAxisValueFormatter(func(float64) string { return "" }))
-	y := 0
+	y := a.h - 1 - int(high)
 	for row := range strings.SplitSeq(plot, "\n") {
 		x := -2 // its own label and axis
 		for _, r := range row {

@@ -51,7 +51,7 @@ func ownSymbol(r rune) bool { return r >= '─' && r <= '▟' || r == '·' || r 
 
 func cluster(s string, first rune, size int) (string, int) {
 	switch {
-	case ownSymbol(first):
+	case ownSymbol(first) || strings.ContainsRune("●○×▸↑↓←→°…", first): // in every frame, and not worth looking up
 		return s[:size], 1
 	case first == utf8.RuneError:
 		return "?", 1
