@@ -74,6 +74,8 @@ func (b *baselines) observe(s sample.Sample) {
 
 func (b *baselines) run(ctx context.Context) {
 	var read time.Time
+	// A sweep saves after every step, and reading all runs again would slow the next.
+	speeds := store.Digests[summary.Speeds]{Store: b.runs, Of: summary.SpeedsOf}
 	for tick := time.Tick(lookForRunsEvery); ; {
 		select {
 		case <-ctx.Done():
@@ -83,9 +85,9 @@ func (b *baselines) run(ctx context.Context) {
 		}
 		changed := b.runs.Changed()
 		if due := b.due(!changed.Equal(read)); len(due) > 0 {
-			runs, _ := b.runs.List() // `llmtop runs` names the damaged ones
+			runs := speeds.All()
 			for _, who := range due {
-				b.tell(who, summary.Baseline(runs, who.ServerID, who.Model))
+				b.tell(who, summary.Baseline(runs, who))
 			}
 		}
 		read = changed

@@ -21,7 +21,7 @@ func TestSweepRunsThereAndIsSavedOnBoth(t *testing.T) {
 	m := startMachine(t, "")
 	m.install(t)
 	server := lab.StartLlama(t, lab.Options{})
-	r := m.near.Run(t, "bench", "--json", "--gen-tokens", "20", "--repeat", "2", "ssh://far")
+	r := m.near.Run(t, "bench", "--json", "--gen-tokens", "20", "--repeat", "2", fmt.Sprint("ssh://far/", server.Port))
 	var run record.Run
 	if err := json.Unmarshal([]byte(r.Stdout), &run); err != nil || r.Code != 0 || run.Status != record.Done {
 		t.Fatalf("%+v", r)

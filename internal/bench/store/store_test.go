@@ -102,7 +102,7 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			return
 		}
-		summary.Baseline([]record.Run{run}, "", "")
+		summary.Baseline([]summary.Speeds{summary.SpeedsOf(run)}, record.Subject{})
 		summary.RankModels(run)
 		summary.Scaling(run.Steps, nil)
 		summary.Depth(run.Steps)

@@ -14,24 +14,32 @@ const leastReply = 16
 // Bursts is the code of the note on a step whose tokens arrived faster than they were made.
 const Bursts = "bursts"
 
-// Baseline is the best that a server's model did in these runs, at each
-// concurrency and each doubling of depth. Outlines are enough.
-func Baseline(runs []record.Run, serverID, model string) sample.Baseline {
+// Speeds are the steps of one run that can be a baseline, by server and model.
+type Speeds map[record.Subject][]sample.BaselinePoint
+
+// SpeedsOf picks them.
+func SpeedsOf(run record.Run) Speeds {
+	speeds := Speeds{}
+	for _, step := range run.Steps {
+		if point, ok := baselinePoint(run, step); ok {
+			who := record.Subject{ServerID: step.ServerID, Model: step.Model}
+			speeds[who] = append(speeds[who], point)
+		}
+	}
+	return speeds
+}
+
+// Baseline is the best that a server's model did in these runs, at each concurrency and each doubling of depth.
+func Baseline(runs []Speeds, who record.Subject) sample.Baseline {
 	var best []sample.BaselinePoint
-	for _, run := range runs {
-		for _, step := range run.Steps {
-			if step.ServerID != serverID || step.Model != model {
-				continue
-			}
-			point, ok := baselinePoint(run, step)
+	for _, speeds := range runs {
+		for _, point := range speeds[who] {
 			i := slices.IndexFunc(best, func(p sample.BaselinePoint) bool {
 				return p.Concurrency == point.Concurrency && bits.Len64(uint64(p.Depth)) == bits.Len64(uint64(point.Depth))
 			})
-			switch {
-			case !ok:
-			case i < 0:
+			if i < 0 {
 				best = append(best, point)
-			case point.StreamTokS > best[i].StreamTokS:
+			} else if point.StreamTokS > best[i].StreamTokS {
 				best[i] = point
 			}
 		}

@@ -110,11 +110,15 @@ func TestBaselineIsTheBestComparableStep(t *testing.T) {
 	failing, bursty := step("m", 2, 128, 60, 1), step("m", 1, 128, 90, 1)
 	failing.Summary.Requests, failing.Summary.Failed, bursty.Notes = 2, 1, []sample.Note{{Code: Bursts}}
 	var got []byte
-	for _, p := range Baseline([]record.Run{
+	var runs []Speeds
+	for _, run := range []record.Run{
 		{ID: "flattered", Setups: setups, Steps: []record.Step{failing, bursty}},
 		{ID: "old", Setups: setups, Steps: []record.Step{step("m", 1, 128, 40, 1), step("m", 2, 128, 30, 1), step("m", 4, 128, 30, 1)}},
 		{ID: "new", Setups: setups, Steps: []record.Step{step("m", 1, 150, 45, 1), step("m", 2, 128, 20, 1), step("m", 1, 4000, 9, 1), step("x", 1, 128, 99, 1)}},
-	}, "a", "m").Points {
+	} {
+		runs = append(runs, SpeedsOf(run))
+	}
+	for _, p := range Baseline(runs, setups[0].Subject).Points {
 		got = fmt.Appendf(got, "%s %d×%d %.0f; ", p.Run, p.Concurrency, p.Depth, p.StreamTokS)
 	}
 	if want := "new 1×200 45; old 2×178 30; new 1×4050 9; "; string(got) != want {
