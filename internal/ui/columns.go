@@ -142,7 +142,12 @@ func (m *model) columns(w int) []column {
 		room += last.width + columnGap
 		columns = slices.DeleteFunc(columns, func(c column) bool { return c.title == last.title })
 	}
-	// The names take what is left a cell at a time, and then the sparkline.
+	widen(columns, wanted, room)
+	return columns
+}
+
+// widen shares out what room is left: to the names a cell at a time, then to the sparkline, and then as air.
+func widen(columns []column, wanted map[string]int, room int) {
 	for grown := true; grown && room > 0; {
 		grown = false
 		for i := range columns {
@@ -164,5 +169,4 @@ func (m *model) columns(w int) []column {
 			columns[i].width += air
 		}
 	}
-	return columns
 }
