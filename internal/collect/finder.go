@@ -6,19 +6,12 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"llmtop/internal/child"
 	"llmtop/internal/collect/fleet"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
-)
-
-const (
-	unknownPort = "where it listens is not known: name it as a target"
-	// A process gets this long to open its port before it is shown without one.
-	openingTime = 5 * time.Second
 )
 
 // finder works out each round's sites from the targets and the machine's processes.
@@ -81,10 +74,6 @@ func (f *finder) sites() []site {
 	}
 	if f.config.Discover {
 		for _, s := range slices.DeleteFunc(slices.Clone(local), f.launched) {
-			if s.problem == unknownPort && time.Since(probe.Began(s.main.PID)) < openingTime {
-				f.settled = false
-				continue
-			}
 			// Of two processes that want one port, the later is about to fail.
 			if (s.main != nil && !named[s.main] || s.main == nil && !inNamed[s.containerID]) && !taken[s.key] {
 				add(s)
@@ -136,7 +125,7 @@ func (f *finder) localSites() []site {
 			s.key, s.label = sample.Clean(at.key()), sample.Clean(at.label())
 		} else {
 			s.key, s.label = "pid-"+strconv.Itoa(main.PID), "pid "+strconv.Itoa(main.PID)
-			s.problem = unknownPort
+			s.problem = "where it listens is not known: name it as a target"
 		}
 		for _, p := range f.table.Tree(main.PID) {
 			s.pids = append(s.pids, p.PID)

@@ -79,12 +79,13 @@ func (f *finder) withContainers(local []site) []site {
 	tracked := f.fleet.Containers()
 	var sites []site
 	for _, s := range local {
-		if s.home = f.homeOf(s.main.Process, tracked); s.containerID == "" {
-			sites = append(sites, s)
+		s.home = f.homeOf(s.main.Process, tracked)
+		if s.container == nil && (s.awaitsPort() || s.containerID != "" && f.awaitsName(s.main)) {
+			f.settled = false
 			continue
 		}
-		if s.container == nil && (f.awaitsName(s.main) || awaitsPort(s)) {
-			f.settled = false
+		if s.containerID == "" {
+			sites = append(sites, s)
 			continue
 		}
 		if !probe.SameNetwork(s.main.PID) {
@@ -128,20 +129,10 @@ func (f *finder) awaitsName(p *program) bool {
 		}
 	default:
 	}
-	return p.known() < namingTime
-}
-
-// awaitsPort holds for a server on our network that is about to listen, and will then go by its port.
-func awaitsPort(s site) bool {
-	return s.endpoint.URL == "" && probe.SameNetwork(s.main.PID) && s.main.known() < 5*namingTime
-}
-
-// known is how long ago this was first asked.
-func (p *program) known() time.Duration {
 	if p.noticed.IsZero() {
 		p.noticed = time.Now()
 	}
-	return time.Since(p.noticed)
+	return time.Since(p.noticed) < namingTime
 }
 
 // reach finds a way to a server in another network: a published port, the bridge, or its namespace.

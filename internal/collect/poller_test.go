@@ -221,3 +221,12 @@ func TestEndedServerKeepsItsRowForARoundHoweverLong(t *testing.T) {
 		t.Error("a poll that was under way brought its row back")
 	}
 }
+
+func TestServerThatHasJustStartedIsNotShownDownForWantOfAPort(t *testing.T) {
+	r := newRig(t)
+	pid, _ := shell(t)
+	starting := site{main: &program{Process: probe.Process{PID: pid}}}
+	if r.finder.settled = true; len(r.finder.withContainers([]site{starting})) != 0 || r.finder.settled {
+		t.Error("it has a row, or is not looked for again")
+	}
+}

@@ -56,6 +56,14 @@ func (s site) instance() string {
 	return ""
 }
 
+// A process gets this long to open its port before it is shown without one.
+const openingTime = 8 * time.Second
+
+// awaitsPort holds for a server on our network that is about to listen, and will then go by its port.
+func (s site) awaitsPort() bool {
+	return s.endpoint.URL == "" && probe.SameNetwork(s.main.PID) && time.Since(probe.Began(s.main.PID)) < openingTime
+}
+
 // engine is known without asking where a command line tells it.
 func (s site) engine() engines.Engine {
 	if s.main != nil {
