@@ -208,6 +208,11 @@ func (f *finder) containerSite(c *fleet.Container) site {
 		for _, p := range f.table.Tree(c.PID) {
 			s.pids = append(s.pids, p.PID)
 		}
+		if first, ok := f.table.Get(c.PID); ok {
+			if _, _, server := f.recognise(c.Args, nil); server {
+				s.becoming = first.Instance()
+			}
+		}
 	}
 	port := cmp.Or(c.Launch.Port, c.Launch.DefaultPort)
 	if _, ok := c.Published[port]; !ok && !c.HostNetwork && len(c.Published) == 1 {

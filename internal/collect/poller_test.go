@@ -15,11 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"llmtop/internal/collect/fleet"
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/all"
 	"llmtop/internal/engines/llama"
 	"llmtop/internal/engines/ollama"
 	"llmtop/internal/probe"
+	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
 )
 
@@ -228,5 +230,19 @@ func TestServerThatHasJustStartedIsNotShownDownForWantOfAPort(t *testing.T) {
 	starting := site{main: &program{Process: probe.Process{PID: pid}}}
 	if r.finder.settled = true; len(r.finder.withContainers([]site{starting})) != 0 || r.finder.settled {
 		t.Error("it has a row, or is not looked for again")
+	}
+}
+
+// Without an instance, a short run would give no restart.
+func TestContainersRunIsKnownBeforeItsProcessIsRecognised(t *testing.T) {
+	r := newRig(t)
+	pid, _ := shell(t)
+	r.finder.table.Scan()
+	first, _ := r.finder.table.Get(pid)
+	for command, want := range map[string]string{"/bin/llama-server": first.Instance(), "/bin/tini": ""} {
+		c := &fleet.Container{Container: containers.Container{PID: pid, Running: true, Args: []string{command}}, Daemon: &containers.Daemon{}, Visible: true}
+		if got := r.finder.containerSite(c).instance(); got != want {
+			t.Errorf("%s is run %q, want %q", command, got, want)
+		}
 	}
 }

@@ -21,6 +21,8 @@ type site struct {
 	listens bool
 	// main is nil where the server's process is not known to be an engine's.
 	main *program
+	// becoming is the instance of a container's first process, which was scanned before it became the server.
+	becoming string
 	// pids is its whole process tree, and workers those of them that run a model.
 	pids    []int
 	workers []*program
@@ -53,7 +55,7 @@ func (s site) instance() string {
 	if c := s.container; c != nil && c.Running && !c.Visible {
 		return c.Started.Format(time.RFC3339Nano)
 	}
-	return ""
+	return s.becoming
 }
 
 // A process gets this long to open its port before it is shown without one.
