@@ -31,7 +31,7 @@ lab:
 lab-all:
 	go run ./test/lab/install -all
 
-# Needs `make lab-all`.
+# Needs `make lab`.
 demo:
 	LLMTOP_RECORD_DEMO=1 go test ./test/history -count 1 -run TestRecordDemo
 

@@ -28,7 +28,7 @@ var (
 	// Releases are all that the lab can install, oldest first.
 	Releases = []Release{OldestLlama, "llama-6441", "llama-7327", "llama-8646", NewestLlama, Ollama24, Ollama30}
 	// DefaultReleases are those that `make lab` installs.
-	DefaultReleases = []Release{OldestLlama, NewestLlama, Ollama24}
+	DefaultReleases = []Release{OldestLlama, NewestLlama, Ollama24, Ollama30}
 )
 
 // IsOllama tells Ollama from llama.cpp.

@@ -15,7 +15,7 @@ import (
 )
 
 func main() {
-	all := flag.Bool("all", false, "install every release; Ollama 0.30 is built from source, which takes minutes")
+	all := flag.Bool("all", false, "install every release")
 	flag.Parse()
 	releases := lab.DefaultReleases
 	if *all {
