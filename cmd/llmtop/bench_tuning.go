@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/collect"
+	"llmtop/internal/crash"
 	"llmtop/internal/live"
 	"llmtop/internal/monitor"
 	"llmtop/internal/probe"
@@ -132,7 +133,10 @@ func (a *app) attach(ctx context.Context, url, key string) (bench.Target, error)
 	waiting, done := context.WithCancel(ctx)
 	defer done()
 	snapshots := loop.Subscribe(waiting)
-	go loop.Run(ctx)
+	go func() {
+		defer crash.Guard()
+		loop.Run(ctx)
+	}()
 	for s, ok := live.Settled(waiting, snapshots); ok; s, ok = <-snapshots {
 		for _, e := range s.Servers {
 			switch {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/export/notify"
 	"llmtop/internal/live"
 )
@@ -48,6 +49,7 @@ func (a *app) attachHooks(ctx context.Context, loop *live.Loop) error {
 	ctx, cancel := context.WithCancel(ctx)
 	snapshots, done := loop.Subscribe(ctx), make(chan struct{})
 	go func() {
+		defer crash.Guard()
 		defer close(done)
 		defer command.Close()
 		for s := range snapshots {

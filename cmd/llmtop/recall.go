@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/live"
 	"llmtop/internal/live/past"
 	"llmtop/internal/monitor"
@@ -70,6 +71,7 @@ func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) 
 	options.Past, options.Notices = pasts, a.history.notices
 	give := func(s past.Summary) { offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events}) }
 	go func() {
+		defer crash.Guard()
 		s, err := recallHere(ctx, time.Time{}, time.Time{})
 		if err != nil {
 			a.warn("the history cannot be read: " + err.Error())
@@ -80,6 +82,7 @@ func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) 
 	}()
 	for _, link := range a.history.links {
 		go func() {
+			defer crash.Guard()
 			// A machine that is down now tells when it is back.
 			for link.WaitUp(ctx) {
 				if s, err := recallThere(ctx, link, time.Time{}, time.Time{}); !errors.Is(err, remote.ErrDown) {
@@ -93,7 +96,10 @@ func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) 
 		parts := make([]past.Summary, len(a.history.links))
 		var asked sync.WaitGroup
 		for i, link := range a.history.links {
-			asked.Go(func() { parts[i], _ = recallThere(ctx, link, from, to) }) // one that fails leaves its charts coarse
+			asked.Go(func() {
+				defer crash.Guard()
+				parts[i], _ = recallThere(ctx, link, from, to)
+			}) // one that fails leaves its charts coarse
 		}
 		all, err := recallHere(ctx, from, to)
 		if asked.Wait(); err != nil {

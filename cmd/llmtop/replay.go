@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/export"
 	"llmtop/internal/live"
 	"llmtop/internal/live/past"
@@ -79,11 +80,14 @@ func (p *playing) play(cmd *cobra.Command, r *past.Recording, label string) erro
 	// Neither channel has a buffer, so that the screen gets a seek's past before its snapshots.
 	snapshots, pasts := make(chan monitor.Snapshot), make(chan ui.Past)
 	player.SetSpeed(p.speed)
-	go player.Run(ctx,
-		func(s past.Summary) {
-			offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events, Replace: true})
-		},
-		func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
+	go func() {
+		defer crash.Guard()
+		player.Run(ctx,
+			func(s past.Summary) {
+				offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events, Replace: true})
+			},
+			func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
+	}()
 	return show(ctx, ui.Options{Snapshots: snapshots, Past: pasts, Interval: r.Interval(ctx), Player: player, Label: label, Speed: p.speed})
 }
 
@@ -96,6 +100,7 @@ func (p *playing) print(cmd *cobra.Command, r *past.Recording, from time.Time, l
 	snapshots := make(chan monitor.Snapshot, 16)
 	var lost past.Losses
 	go func() {
+		defer crash.Guard()
 		defer close(snapshots)
 		lost = r.Each(ctx, from, func(s *monitor.Snapshot, _ time.Duration) bool { return offer(ctx, snapshots, *s) })
 	}()

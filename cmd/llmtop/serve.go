@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/export"
 )
 
@@ -57,7 +58,10 @@ func (a *app) serve(cmd *cobra.Command, args []string, address string) error {
 	defer fail(nil)
 	snapshots := loop.Subscribe(ctx)
 	defer start(cmd, loop)()
-	go func() { fail(server.Serve(listener)) }()
+	go func() {
+		defer crash.Guard()
+		fail(server.Serve(listener))
+	}()
 	fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: serving http://%s/metrics\n", listener.Addr())
 	for s := range snapshots {
 		metrics.Add(s)

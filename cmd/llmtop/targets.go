@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/collect"
+	"llmtop/internal/crash"
 	"llmtop/internal/engines/all"
 	"llmtop/internal/engines/ollama"
 	"llmtop/internal/live"
@@ -97,6 +98,7 @@ func start(cmd *cobra.Command, loop *live.Loop) (stop func()) {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	done := make(chan struct{})
 	go func() {
+		defer crash.Guard()
 		defer close(done)
 		loop.Run(ctx)
 	}()

@@ -14,6 +14,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
@@ -116,6 +117,7 @@ func (s *Sweep) launch(ctx context.Context, v variant, attach Attach) (tail []st
 	defer cancel(nil)
 	ready := make(chan struct{})
 	go func() {
+		defer crash.Guard()
 		select {
 		case <-ready:
 		case <-p.Done():

@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench/dataset"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 )
 
@@ -173,6 +174,7 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 	if r.Duration > 0 {
 		defer time.AfterFunc(r.Duration, stop).Stop()
 		clock.Go(func() {
+			defer crash.Guard()
 			for pause(starting, 250*time.Millisecond) {
 				progress(time.Since(began))
 			}
@@ -211,6 +213,7 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 			return
 		}
 		flying.Go(func() {
+			defer crash.Guard()
 			defer func() { <-seats }()
 			late := time.Since(due)
 			backdate(one(), late)

@@ -12,6 +12,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
@@ -38,6 +39,7 @@ func (s *subject) send(ctx context.Context, r engines.Request) (record.Request, 
 	// Resetting a timer for each token would cost more than reading the token.
 	var heard atomic.Int64
 	go func() {
+		defer crash.Guard()
 		for quiet := time.Duration(0); quiet < s.timeout(); quiet = time.Since(started) - time.Duration(heard.Load()) {
 			select {
 			case <-ctx.Done():

@@ -13,6 +13,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
@@ -29,6 +30,7 @@ func inTurn(ctx context.Context, workers int64, count int, do func(i int)) {
 	var all sync.WaitGroup
 	for range workers {
 		all.Go(func() {
+			defer crash.Guard()
 			for i := int(next.Add(1)) - 1; i < count && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
 				do(i)
 			}

@@ -12,6 +12,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
+	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
 
@@ -108,6 +109,7 @@ func (s *Sweep) begin(runs store.Store, report func(Progress), subjects int) {
 	done := make(chan struct{})
 	var ticking sync.WaitGroup
 	ticking.Go(func() {
+		defer crash.Guard()
 		for tick := time.Tick(500 * time.Millisecond); ; {
 			select {
 			case <-tick:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
 )
 
@@ -42,6 +43,7 @@ func watch(ctx context.Context, target Target) *view {
 	v.next = make(chan struct{})
 	v.add(target.ID, first)
 	go func() {
+		defer crash.Guard()
 		for {
 			select {
 			case snapshot, open := <-snapshots:

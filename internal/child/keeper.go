@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"llmtop/internal/crash"
 )
 
 // keeperName is a keeper's whole command line. It is not llmtop's, so that
@@ -57,6 +59,7 @@ func StartTree(args []string, stdout, stderr io.Writer) (*Tree, error) {
 	}
 	t := &Tree{lifeline: lifeline, done: make(chan struct{})}
 	go func() {
+		defer crash.Guard()
 		defer close(t.done)
 		defer lifeline.Close()
 		defer verdicts.Close()
@@ -123,8 +126,12 @@ func keep(orders *bufio.Reader) error {
 	}
 	pid := cmd.Process.Pid
 	ended, empty, told := make(chan error, 1), make(chan struct{}), make(chan time.Duration, 2)
-	go reap(pid, ended, empty)
 	go func() {
+		defer crash.Guard()
+		reap(pid, ended, empty)
+	}()
+	go func() {
+		defer crash.Guard()
 		if _, err := orders.ReadByte(); err == nil {
 			told <- stopGrace
 			_, _ = io.Copy(io.Discard, orders)

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
@@ -117,7 +118,11 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) (answered
 	}
 	c.witnesses.brief(ctx, servers)
 	done := make(chan struct{})
-	go func() { polls.Wait(); close(done) }()
+	go func() {
+		defer crash.Guard()
+		polls.Wait()
+		close(done)
+	}()
 	select {
 	case <-done:
 		answered = !slices.ContainsFunc(servers, func(s *server) bool { return s.polling.Load() })

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/probe/gpu"
@@ -52,6 +53,7 @@ func (e *errand) run(work func()) {
 	}
 	done := make(chan struct{})
 	go func() {
+		defer crash.Guard()
 		defer close(done)
 		defer e.underWay.Store(false)
 		work()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"llmtop/internal/collect/fleet"
+	"llmtop/internal/crash"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/sample"
 )
@@ -92,6 +93,7 @@ func (c *Collector) askUsage(ctx context.Context, s *server, container *fleet.Co
 		return
 	}
 	go func() {
+		defer crash.Guard()
 		defer s.limits.asking.Store(false)
 		stats, err := container.Daemon.Stats(ctx, container.ID)
 		if err != nil {

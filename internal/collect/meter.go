@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
 
@@ -124,6 +125,7 @@ func (m *meter) start(ctx context.Context, round *sync.WaitGroup) {
 		m.cancel = cancel
 		pids := m.pids
 		round.Go(func() {
+			defer crash.Guard()
 			defer m.reading.Store(false)
 			defer cancel()
 			m.read(ctx, pids)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 )
 
@@ -48,6 +49,7 @@ func (n *names) seek(ctx context.Context, at site, file string) *naming {
 		found = &naming{done: make(chan struct{})}
 		n.put(file, found)
 		go func() {
+			defer crash.Guard()
 			defer close(found.done)
 			found.name = lookUp(context.WithoutCancel(ctx), at, file)
 		}()

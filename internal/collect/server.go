@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/collect/logbook"
+	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
 
@@ -55,6 +56,7 @@ func newServer(ctx context.Context, c *Collector, at site) *server {
 	p := &poller{collector: c, server: s}
 	p.move(s.trusted(at))
 	go func() {
+		defer crash.Guard()
 		for {
 			select {
 			case <-ctx.Done():

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/gguf"
 	"llmtop/internal/sample"
@@ -39,7 +40,10 @@ func (p *poller) readShapes(ctx context.Context) {
 		key := shapeKey{p.site.instance(), m.Name, m.File}
 		if read[key] = true; !p.shapes[key] {
 			at, engine, client := p.site, p.engine, p.client
-			go func() { p.emit(sample.Sample{Model: m.Name, Shape: new(shapeOf(ctx, m, at, engine, client))}) }()
+			go func() {
+				defer crash.Guard()
+				p.emit(sample.Sample{Model: m.Name, Shape: new(shapeOf(ctx, m, at, engine, client))})
+			}()
 		}
 	}
 	p.shapes = read

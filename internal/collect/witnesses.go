@@ -10,6 +10,7 @@ import (
 	"llmtop/internal/collect/coroner"
 	"llmtop/internal/collect/fleet"
 	"llmtop/internal/collect/logbook"
+	"llmtop/internal/crash"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/containers"
@@ -55,8 +56,14 @@ func (c *Collector) callWitnesses() {
 // start runs the witnesses until ctx ends, which the returned function waits for.
 func (w *witnesses) start(ctx context.Context) (wait func()) {
 	var running sync.WaitGroup
-	running.Go(func() { w.fleet.Run(ctx) })
-	running.Go(func() { w.coroner.Run(ctx, w.fleet) })
+	running.Go(func() {
+		defer crash.Guard()
+		w.fleet.Run(ctx)
+	})
+	running.Go(func() {
+		defer crash.Guard()
+		w.coroner.Run(ctx, w.fleet)
+	})
 	select {
 	case <-w.fleet.Ready():
 	case <-time.After(daemonPatience):

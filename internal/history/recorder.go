@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
 
@@ -28,7 +29,10 @@ type Recorder struct {
 // when writing begins to fail, and with nil when it works again.
 func NewRecorder(w *Writer, report func(error)) *Recorder {
 	r := &Recorder{wake: make(chan struct{}, 1), done: make(chan error, 1), report: report}
-	go r.run(w)
+	go func() {
+		defer crash.Guard()
+		r.run(w)
+	}()
 	return r
 }
 
@@ -37,7 +41,10 @@ func (r *Recorder) Add(s sample.Sample) {
 	r.mu.Lock()
 	if n := len(r.pending); n < maxPending || n < 2*maxPending && (s.Stands() || s.Death != nil) {
 		if r.pending = append(r.pending, s); n+1 == maxPending {
-			go r.report(errHung)
+			go func() {
+				defer crash.Guard()
+				r.report(errHung)
+			}()
 		}
 	}
 	r.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
 
@@ -36,7 +37,10 @@ func (l *Loop) SendBaselines(ctx context.Context, runs store.Store) {
 	}
 	b := &baselines{loop: l, runs: runs, wake: make(chan struct{}, 1), loaded: map[string][]string{}, told: map[record.Subject][]sample.BaselinePoint{}}
 	l.OnSample(b.observe)
-	go b.run(ctx)
+	go func() {
+		defer crash.Guard()
+		b.run(ctx)
+	}()
 }
 
 // observe follows which models are loaded, as the monitor forgets a baseline with its model.

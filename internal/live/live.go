@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"llmtop/internal/collect"
+	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
@@ -45,7 +46,10 @@ func New(local *collect.Collector, others ...Source) *Loop {
 func (l *Loop) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for _, source := range l.sources {
-		running.Go(func() { source.Run(ctx, l.feed) })
+		running.Go(func() {
+			defer crash.Guard()
+			source.Run(ctx, l.feed)
+		})
 	}
 	running.Wait()
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
 
@@ -56,6 +57,7 @@ func (a Agent) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	defer stop()
 	requests := make(chan request)
 	go func() {
+		defer crash.Guard()
 		defer stop()
 		_ = eachLine(in, func(r request) {
 			select {
@@ -65,6 +67,7 @@ func (a Agent) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		})
 	}()
 	go func() {
+		defer crash.Guard()
 		defer stop()
 		s.write(out)
 	}()
@@ -118,7 +121,10 @@ func (s *serving) answer(a Agent, r request) error {
 			return err
 		}
 		s.calls = calls
-		s.work.Go(func() { run(s.ctx) })
+		s.work.Go(func() {
+			defer crash.Guard()
+			run(s.ctx)
+		})
 	case r.Cancel && s.cancels[r.ID] != nil:
 		s.cancels[r.ID]()
 	case r.Call != "":
@@ -126,6 +132,7 @@ func (s *serving) answer(a Agent, r request) error {
 		s.cancels[r.ID] = cancel
 		handler := s.calls[r.Call]
 		s.work.Go(func() {
+			defer crash.Guard()
 			defer cancel()
 			s.call(ctx, handler, r)
 		})

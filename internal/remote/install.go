@@ -7,6 +7,8 @@ import (
 	"os"
 	"runtime"
 	"strings"
+
+	"llmtop/internal/crash"
 )
 
 // installScript takes a size and that many bytes, and puts them in place only
@@ -51,6 +53,7 @@ func (s *session) install(from string) error {
 	s.patience = 0 // the link may be slow
 	// Where the copy fails, the script says why before it has read all.
 	go func() {
+		defer crash.Guard()
 		defer f.Close()
 		_, _ = fmt.Fprintln(s.stdin, info.Size())
 		_, _ = io.CopyN(s.stdin, f, info.Size())

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
 
@@ -72,7 +73,10 @@ func Connect(ctx context.Context, targets []Target, options Options) []*Link {
 	for i, t := range targets {
 		l := &Link{Target: t, options: options, up: make(chan struct{}), settled: make(chan struct{})}
 		links[i] = l
-		quiet.Go(func() { l.first, l.problem = l.dial(ctx, false, options.Install) })
+		quiet.Go(func() {
+			defer crash.Guard()
+			l.first, l.problem = l.dial(ctx, false, options.Install)
+		})
 	}
 	quiet.Wait()
 	for _, l := range links {
@@ -184,6 +188,7 @@ func (o *outage) tell(problem string) {
 	o.problem, o.stop = problem, make(chan struct{})
 	o.emit(sample.Sample{Host: o.host, Time: time.Now(), Mono: o.mono, Link: &sample.Link{Problem: problem}})
 	go func() {
+		defer crash.Guard()
 		for {
 			select {
 			case <-o.stop:
@@ -257,6 +262,7 @@ func (l *Link) converse(ctx context.Context, s *session, up func(), emit func(sa
 	began := time.Now().Add(-1) // so that no ping is zero
 	n.send(request{Hello: &Hello{Host: l.Name, Interval: l.options.Interval, BandwidthGBs: l.options.BandwidthGBs}, Ping: time.Since(began)})
 	go func() {
+		defer crash.Guard()
 		for {
 			select {
 			case <-n.dropped:

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"llmtop/internal/child"
+	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
 
@@ -93,6 +94,7 @@ func (l *Link) start(script string, ask bool) (*session, error) {
 	s.stdout = bufio.NewReader(s)
 	context.AfterFunc(ctx, func() { _ = s.pipe.Close() })
 	go func() {
+		defer crash.Guard()
 		_ = cmd.Wait()
 		close(s.ended)
 	}()

@@ -3,9 +3,7 @@ package ui
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +11,7 @@ import (
 	"charm.land/bubbles/v2/textinput"
 	tea "charm.land/bubbletea/v2"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -219,13 +218,7 @@ func (m *model) has(metric timeline.Metric) bool { return m.past.Has(m.table.sel
 func (m *model) job(action func() result) tea.Cmd {
 	done := make(chan result, 1)
 	m.jobs.Go(func() {
-		defer func() {
-			// The panic is raised again on the loop, which restores the terminal first.
-			if r := recover(); r != nil {
-				stack := debug.Stack()
-				done <- func(*model) tea.Cmd { panic(fmt.Sprintf("%v\n\n%s", r, stack)) }
-			}
-		}()
+		defer crash.Guard()
 		done <- action()
 	})
 	return func() tea.Msg { return <-done }

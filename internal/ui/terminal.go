@@ -11,6 +11,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"llmtop/internal/crash"
 )
 
 // frameTime is the least between two frames, however fast keys or a replay's snapshots come.
@@ -53,10 +55,15 @@ func (t *tty) enter() error {
 
 func (t *tty) leave() {
 	if t.saved != nil {
-		t.write([]byte(ansi.ResetStyle + ansi.ResetModeBracketedPaste + ansi.SetModeAutoWrap + ansi.ShowCursor + ansi.ResetModeAltScreenSaveCursor))
-		_ = term.Restore(int(t.in.Fd()), t.saved) // it fails only for a terminal that is gone
+		t.restore(t.saved)
 		t.saved = nil
 	}
+}
+
+// restore may be called from any goroutine. It fails only for a terminal that is gone.
+func (t *tty) restore(modes *term.State) {
+	_, _ = t.out.WriteString(ansi.ResetStyle + ansi.ResetModeBracketedPaste + ansi.SetModeAutoWrap + ansi.ShowCursor + ansi.ResetModeAltScreenSaveCursor)
+	_ = term.Restore(int(t.in.Fd()), modes)
 }
 
 func (t *tty) resize() {
@@ -71,7 +78,10 @@ func (t *tty) resize() {
 func (t *tty) write(b []byte) {
 	if _, err := t.out.Write(b); err != nil && t.err == nil {
 		t.err = err
-		go t.send(tea.QuitMsg{})
+		go func() {
+			defer crash.Guard()
+			t.send(tea.QuitMsg{})
+		}()
 	}
 }
 
@@ -80,6 +90,7 @@ func (t *tty) listen() (stop func()) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGWINCH, syscall.SIGCONT)
 	go func() {
+		defer crash.Guard()
 		for s := range signals {
 			t.send(s)
 		}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -90,7 +91,12 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer t.leave() // before a panic is printed, too
-	go feed(ctx, options, t.send)
+	modes := t.saved
+	defer crash.Before(func() { t.restore(modes) })()
+	go func() {
+		defer crash.Guard()
+		feed(ctx, options, t.send)
+	}()
 
 	_, err = program.Run()
 	t.leave()

@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/collect/fleet"
 	"llmtop/internal/collect/logbook"
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/cgroup"
@@ -156,7 +157,10 @@ func (c *Coroner) Run(ctx context.Context, containers *fleet.Fleet) {
 	var past sync.WaitGroup
 	defer past.Wait()
 	journal := make(chan []oom.Kill, 1)
-	past.Go(func() { journal <- c.journal(ctx, 20*time.Second, c.began.Add(-journalReach), true) })
+	past.Go(func() {
+		defer crash.Guard()
+		journal <- c.journal(ctx, 20*time.Second, c.began.Add(-journalReach), true)
+	})
 
 	// What is slower than this is told when it comes.
 	patience, cancel := context.WithTimeout(ctx, daemonTime)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"llmtop/internal/collect/logbook"
+	"llmtop/internal/crash"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
@@ -136,7 +137,10 @@ func (d *daemon) sync(ctx context.Context) error {
 	}
 	// Where the first one's processes can be seen, so can all, and the process table finds their servers.
 	if len(others) > 0 && !d.sees && !d.visible(ctx, others[0]) {
-		d.workers.Go(func() { d.search(ctx, 0, others...) })
+		d.workers.Go(func() {
+			defer crash.Guard()
+			d.search(ctx, 0, others...)
+		})
 	}
 	return nil
 }
@@ -165,6 +169,7 @@ func (d *daemon) search(ctx context.Context, delay time.Duration, ids ...string)
 func (d *daemon) listen(ctx context.Context) {
 	events, since := make(chan containers.Event), d.cursor
 	d.workers.Go(func() {
+		defer crash.Guard()
 		defer close(events)
 		// A broken stream is a daemon that restarts; the next sync says what is wrong, if anything is.
 		_ = d.api.Events(ctx, since, time.Time{}, func(e containers.Event) { events <- e })
@@ -205,7 +210,10 @@ func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 		c.Engine, c.Launch = d.inside(ctx, id, c.Env)
 	default:
 		if c.Running && !c.Visible {
-			d.workers.Go(func() { d.search(ctx, scriptTime, id) })
+			d.workers.Go(func() {
+				defer crash.Guard()
+				d.search(ctx, scriptTime, id)
+			})
 		}
 		return nil
 	}

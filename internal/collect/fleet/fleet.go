@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"llmtop/internal/collect/logbook"
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
@@ -75,12 +76,19 @@ func (f *Fleet) Run(ctx context.Context) {
 					d.tried = sync.OnceFunc(first.Done)
 				}
 				f.daemons = append(f.daemons, d)
-				all.Go(func() { d.run(ctx) })
+				all.Go(func() {
+					defer crash.Guard()
+					d.run(ctx)
+				})
 			}
 			f.mu.Unlock()
 		}
 		if round == 0 {
-			all.Go(func() { first.Wait(); close(f.ready) })
+			all.Go(func() {
+				defer crash.Guard()
+				first.Wait()
+				close(f.ready)
+			})
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe/containers"
 )
@@ -42,7 +43,10 @@ func (d *daemon) follow(ctx context.Context, c *Container) {
 		t.heard.Store(time.Now().UnixNano())
 		ctx, t.stop = context.WithCancel(ctx)
 		d.tails[c.ID] = t
-		d.workers.Go(func() { t.run(ctx, c) })
+		d.workers.Go(func() {
+			defer crash.Guard()
+			t.run(ctx, c)
+		})
 	}
 	select {
 	case <-t.again:

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe/logs"
 )
@@ -138,7 +139,11 @@ func (s *Shelf) Unit(ctx context.Context, name string, user bool) *Book {
 		u.book = New(s.engines, s.alarm)
 		ctx, u.stop = context.WithCancel(ctx)
 		s.units[match] = u
-		go followJournal(ctx, u.book, match)
+		book := u.book
+		go func() {
+			defer crash.Guard()
+			followJournal(ctx, book, match)
+		}()
 	}
 	return u.book
 }

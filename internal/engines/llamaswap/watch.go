@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
@@ -43,7 +44,10 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 	models := make([]sample.Model, len(backends))
 	var asked sync.WaitGroup
 	for i, b := range backends {
-		asked.Go(func() { models[i] = b.status(ctx) })
+		asked.Go(func() {
+			defer crash.Guard()
+			models[i] = b.status(ctx)
+		})
 	}
 	asked.Wait()
 	return sample.Status{Health: sample.Ready, Version: *w.version, Models: models, Several: true}, nil

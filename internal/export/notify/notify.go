@@ -14,6 +14,7 @@ import (
 	"github.com/mattn/go-shellwords"
 
 	"llmtop/internal/child"
+	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
@@ -61,7 +62,10 @@ func Start(command string, since time.Time, report func(error)) (*Command, error
 		args: args, since: since, report: report, limit: timeLimit,
 		queue: make(chan monitor.Event, backlog), stop: stop, done: make(chan struct{}),
 	}
-	go c.work(ctx)
+	go func() {
+		defer crash.Guard()
+		c.work(ctx)
+	}()
 	return c, nil
 }
 

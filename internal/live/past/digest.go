@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/history"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
@@ -114,6 +115,7 @@ func KeepCaches(dir string) (rotated, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	due, done := make(chan struct{}, 1), make(chan struct{})
 	go func() {
+		defer crash.Guard()
 		defer close(done)
 		for {
 			select {

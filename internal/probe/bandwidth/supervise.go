@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"llmtop/internal/child"
+	"llmtop/internal/crash"
 )
 
 // supervise runs a job in a child process, and ends it if it falls silent.
@@ -46,6 +47,7 @@ func supervise(ctx context.Context, j job, timeout time.Duration, each func(mess
 	// A process stuck in a driver can outlast SIGKILL, so only this goroutine waits for it.
 	messages, ended := make(chan message), make(chan error, 1)
 	go func() {
+		defer crash.Guard()
 		for lines := bufio.NewScanner(out); lines.Scan(); {
 			var m message
 			if json.Unmarshal(lines.Bytes(), &m) != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/mem"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/probe/ram"
 	"llmtop/internal/sample"
 )
@@ -76,6 +77,7 @@ func (r *Reader) Read(ctx context.Context, pids []int) sample.GPUs {
 			call := make(chan answer, 1)
 			r.calls[i] = call
 			go func() {
+				defer crash.Guard()
 				devices, err := source.read()
 				call <- answer{devices, err}
 			}()

@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"llmtop/internal/crash"
 )
 
 const (
@@ -50,6 +52,7 @@ func Open(bytes int64, alive func()) (*Meter, error) {
 	for i := range m.workers {
 		m.workers[i] = make(chan func(), 1)
 		go func() {
+			defer crash.Guard()
 			runtime.LockOSThread()
 			pin(i, len(m.workers))
 			for work := range m.workers[i] {
