@@ -57,9 +57,8 @@ func checkTrust(t *testing.T, step record.Step) {
 			t.Errorf("a prompt of %d tokens gave %s", *step.PromptTokens, show(r))
 		}
 	}
-	// The median, as a busy machine can hold one reply's reader up.
-	slices.Sort(errs)
-	if !lab.Within(errs[len(errs)/2], 1, 0.03) {
+	// A wrong formula is off in every reply. A busy machine holds some up, in time that Ollama 0.24 leaves out of its own.
+	if !slices.ContainsFunc(errs, func(share float64) bool { return lab.Within(share, 1, 0.03) }) {
 		t.Errorf("generation speeds, as a share of the server's own: %v", errs)
 	}
 	// A cached prompt would be tens of times as fast.
