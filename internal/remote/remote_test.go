@@ -261,7 +261,7 @@ func TestRetriesSlowDown(t *testing.T) {
 		last, want time.Duration
 	}{
 		{closed, 0, time.Second}, {closed, 2 * time.Second, 4 * time.Second}, {closed, 3 * time.Minute, 8 * time.Second},
-		{errors.New("me@far: Permission denied (publickey)."), 0, 3 * time.Minute}, {unfit{errors.New("not installed")}, 0, time.Minute},
+		{errors.New("me@far: Permission denied (publickey)"), 0, 3 * time.Minute}, {unfit{errors.New("not installed")}, 0, time.Minute},
 	} {
 		if got := retryAfter(c.err, c.last); got != c.want {
 			t.Errorf("%v after %v: %v, want %v", c.err, c.last, got, c.want)
