@@ -48,6 +48,10 @@ func same(a, b Event) bool {
 	if a.Kind != b.Kind || a.Host != b.Host {
 		return false
 	}
+	// With no server, these tell of the host's link.
+	if (a.Kind == WentDown || a.Kind == WentUp) && (a.ServerID == nil) != (b.ServerID == nil) {
+		return false
+	}
 	if x, y := pidOf(a), pidOf(b); x != "" && y != "" {
 		return x == y && a.Time.Sub(b.Time).Abs() <= kernelDrift
 	}

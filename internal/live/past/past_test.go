@@ -186,6 +186,15 @@ func TestJoinTellsAKillOnce(t *testing.T) {
 	}
 }
 
+func TestLinkAndServerGoingDownAreTwoEvents(t *testing.T) {
+	link := monitor.Event{Time: epoch, Kind: monitor.WentDown, Host: "far"}
+	server := link
+	server.ServerID = new("far/8080")
+	if got := Join([]monitor.Event{link}, []monitor.Event{server, link}); len(got) != 2 || got[1].ServerID == nil {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestPackedPastTakesTheLinksNameAndClock(t *testing.T) {
 	r, _ := open(t, watched{from: 0, to: 100, spike: 50, outage: 80})
 	s := r.Summary(t.Context(), at(100)).Pack("box", "far", time.Hour).Unpack()
