@@ -63,6 +63,23 @@ func recallThere(ctx context.Context, link *remote.Link, from, to time.Time) (pa
 	return packed.Unpack(), err
 }
 
+// recallAfterDrops gives a machine's history each time that its link comes up, which fills in what the drop hid.
+func recallAfterDrops(ctx context.Context, link *remote.Link, give func(past.Summary)) {
+	defer crash.Guard()
+	for asked := 0; link.WaitUp(ctx); asked++ {
+		// A link that flaps must not carry a week each time.
+		rest := time.After(min(time.Duration(asked)*10*time.Second, time.Minute))
+		if s, err := recallThere(ctx, link, time.Time{}, time.Time{}); !errors.Is(err, remote.ErrDown) {
+			give(s)
+			link.WaitDown(ctx)
+		}
+		select {
+		case <-rest:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // recall has the screen's charts and events filled from the history of each
 // machine that it watches. Call it before record, whose warnings it shows.
 func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) {
@@ -81,16 +98,7 @@ func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) 
 		give(s)
 	}()
 	for _, link := range a.history.links {
-		go func() {
-			defer crash.Guard()
-			// A machine that is down now tells when it is back.
-			for link.WaitUp(ctx) {
-				if s, err := recallThere(ctx, link, time.Time{}, time.Time{}); !errors.Is(err, remote.ErrDown) {
-					give(s)
-					return
-				}
-			}
-		}()
+		go recallAfterDrops(ctx, link, give)
 	}
 	options.Detail = func(ctx context.Context, from, to time.Time) (*timeline.Timeline, error) {
 		parts := make([]past.Summary, len(a.history.links))

@@ -25,6 +25,16 @@ func (l *Link) WaitUp(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
+// WaitDown waits until the link is down, or ctx ends.
+func (l *Link) WaitDown(ctx context.Context) {
+	if n := l.current(ctx); n != nil {
+		select {
+		case <-n.dropped:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // Skew is what is added to the far machine's times to put them on this one's clock.
 func (l *Link) Skew(ctx context.Context) time.Duration {
 	n := l.current(ctx)

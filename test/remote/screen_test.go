@@ -31,13 +31,9 @@ func TestPromptsComeBeforeTheScreenAndNeverAfter(t *testing.T) {
 	nothingLeft(t)
 }
 
-func TestScreenHasTheRemoteHistory(t *testing.T) {
-	if !lab.Isolated(t) {
-		return
-	}
-	m := startMachine(t, "")
-	m.install(t)
-	server := lab.StartLlama(t, lab.Options{})
+// recordEnd kills a server while `llmtop serve` runs on the far machine.
+func (m *machine) recordEnd(t *testing.T, server *lab.Server) {
+	t.Helper()
 	address := fmt.Sprint("127.0.0.1:", lab.FreePort(t))
 	service := m.far.Start(t, "serve", "--listen", address)
 	becomes := func(state string) {
@@ -50,6 +46,32 @@ func TestScreenHasTheRemoteHistory(t *testing.T) {
 	server.Kill()
 	becomes("down")
 	service.Stop(t, syscall.SIGTERM)
+}
+
+func TestScreenLearnsWhatADropHid(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	m := startMachine(t, "")
+	m.install(t)
+	s := terminal.Run(t, m.near.Command(t, "ssh://far")).See(`far +CPU`)
+	m.cable.dead.Store(true)
+	m.cable.cut()
+	server := lab.StartLlama(t, lab.Options{})
+	m.recordEnd(t, server)
+	m.cable.dead.Store(false)
+	m.cable.cut()
+	s.Press("e").See(fmt.Sprintf(`\d\d:\d\d:\d\d.*:%d`, server.Port)).Press("qq").Exits(0)
+}
+
+func TestScreenHasTheRemoteHistory(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	m := startMachine(t, "")
+	m.install(t)
+	server := lab.StartLlama(t, lab.Options{})
+	m.recordEnd(t, server)
 
 	r := m.near.Run(t, "events", "--json", "--since", "1h", "ssh://far")
 	if !strings.Contains(r.Stdout, fmt.Sprintf(`"host":"far","server_id":"far/%d"`, server.Port)) || !strings.Contains(r.Stdout, `"kind":"gap","host":"far"`) {
