@@ -65,7 +65,6 @@ func recallThere(ctx context.Context, link *remote.Link, from, to time.Time) (pa
 
 // recallAfterDrops gives a machine's history each time that its link comes up, which fills in what the drop hid.
 func recallAfterDrops(ctx context.Context, link *remote.Link, give func(past.Summary)) {
-	defer crash.Guard()
 	for asked := 0; link.WaitUp(ctx); asked++ {
 		// A link that flaps must not carry a week each time.
 		rest := time.After(min(time.Duration(asked)*10*time.Second, time.Minute))
@@ -98,7 +97,10 @@ func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) 
 		give(s)
 	}()
 	for _, link := range a.history.links {
-		go recallAfterDrops(ctx, link, give)
+		go func() {
+			defer crash.Guard()
+			recallAfterDrops(ctx, link, give)
+		}()
 	}
 	options.Detail = func(ctx context.Context, from, to time.Time) (*timeline.Timeline, error) {
 		parts := make([]past.Summary, len(a.history.links))
