@@ -243,13 +243,7 @@ func (c *Coroner) look() (suspect bool) {
 		if now.Sub(f.seen) > memory {
 			delete(c.files, key)
 		}
-		f.alive = slices.DeleteFunc(f.alive, func(p Process) bool {
-			ended := !probe.Alive(p.PID)
-			if ended {
-				f.gone, suspect = append(f.gone, p), true
-			}
-			return ended
-		})
+		suspect = f.callRoll() || suspect
 	}
 	c.ReadLogs()
 	if c.counter == nil {
@@ -263,6 +257,18 @@ func (c *Coroner) look() (suspect bool) {
 		c.calm = now
 	}
 	return suspect
+}
+
+// callRoll reports whether any of its processes has ended since the last call.
+func (f *file) callRoll() (missing bool) {
+	f.alive = slices.DeleteFunc(f.alive, func(p Process) bool {
+		ended := !probe.Alive(p.PID)
+		if ended {
+			f.gone, missing = append(f.gone, p), true
+		}
+		return ended
+	})
+	return missing
 }
 
 // takeOver moves the file of a server that has changed its key, or opens a new one.

@@ -160,6 +160,11 @@ func (d *dossier) hearCgroup(g *gathering) {
 		d.readLimit()
 		if count > d.kills {
 			d.rose = g.now
+			// Another alarm can bring us here just as the kill is counted, before its victim has ended.
+			if len(d.gone) == 0 && !g.gathered.IsZero() {
+				time.Sleep(settleTime)
+				d.callRoll()
+			}
 		}
 		d.spared = g.now.Sub(d.rose) > claimTime
 		since := d.read
@@ -184,7 +189,8 @@ func (d *dossier) hearCgroup(g *gathering) {
 		}
 		// The count is exact, but only of this run. In a container that holds more than the server, a kill can be anyone's.
 		if a.By == sample.ContainerOOM {
-			a.Hint = ok && d.spared && d.container != nil && d.container.Running && a.At.After(d.container.Started) || !d.Owns && len(d.gone) == 0
+			a.Hint = ok && d.spared && d.container != nil && d.container.Running && a.At.After(d.container.Started) && a.At.After(d.Since) ||
+				!d.Owns && len(d.gone) == 0
 		}
 	}
 }

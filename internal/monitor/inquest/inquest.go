@@ -246,8 +246,12 @@ func (c *Case) Earliest() (time.Time, bool) {
 // Cause is the gravest that any witness gives. An exit code alone never proves a want of memory.
 func (c *Case) Cause() Cause {
 	cause := Crash
+	exit, _ := c.by(sample.ContainerExit)
 	for _, a := range c.accounts {
 		switch {
+		case a.By == sample.ContainerOOM && exit.ExitCode == killedCode:
+			// After a quick restart it is only a hint, as the new run's cgroup has counted no kill.
+			cause = Memory
 		case a.Hint, a.By == sample.ContainerExit, a.By == sample.WorkerLog:
 		case a.By == sample.GPULog:
 			cause = max(cause, GPUMemory)

@@ -160,3 +160,15 @@ func TestReports(t *testing.T) {
 		}
 	}
 }
+
+func TestOOMHintWithExit137IsAKill(t *testing.T) {
+	at := time.Unix(1e9, 0)
+	var q Inquest
+	cases := q.Hear(&sample.Death{Accounts: []sample.Account{
+		{By: sample.ContainerOOM, At: at, Hint: true},
+		{By: sample.ContainerExit, At: at.Add(100 * time.Millisecond), ExitCode: 137},
+	}})
+	if len(cases) != 1 || cases[0].Cause() != Memory {
+		t.Errorf("got %+v, want one kill for want of memory", cases)
+	}
+}
