@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"time"
 
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/promtext"
@@ -28,7 +27,7 @@ func (w *watcher) Activity(ctx context.Context, model string) (sample.Activity, 
 		if !engines.Absent(err) {
 			return err
 		}
-		*off, on.refused = true, time.Now()
+		*off = true
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if w.models != nil {

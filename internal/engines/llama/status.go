@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
@@ -48,12 +47,7 @@ type listing struct {
 type endpoints struct {
 	query              string
 	noSlots, noMetrics bool
-	// refused is when an old build, whose /props does not tell, last answered 501.
-	refused time.Time
 }
-
-// An old build may have been restarted with other flags.
-const askAgainAfter = time.Minute
 
 type watcher struct {
 	client *engines.Client
@@ -139,10 +133,8 @@ func (w *watcher) routerStatus(ctx context.Context, router props) (sample.Status
 }
 
 func (w *watcher) describe(name string, p props, entry listed) (sample.Model, endpoints) {
+	// An old build's /props does not tell, so its 501s are remembered until it loads again.
 	on := w.endpoints(name)
-	if time.Since(on.refused) > askAgainAfter {
-		on = endpoints{}
-	}
 	if p.HasSlots != nil && p.HasMetrics != nil {
 		on = endpoints{noSlots: !*p.HasSlots, noMetrics: !*p.HasMetrics}
 	}
