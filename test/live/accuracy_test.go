@@ -131,9 +131,12 @@ func speedMatches(t *testing.T, all replies, seen []monitor.Snapshot, filled []i
 
 func checkNoGapOrSpike(t *testing.T, all replies, seen []monitor.Snapshot, filled []int) {
 	t.Helper()
+	_, end := all.span()
 	for _, i := range filled {
 		s := only(t, seen[i])
-		if s.State != monitor.Busy || s.DecodeTokS != nil && *s.DecodeTokS == 0 || s.SlotsBusy != nil && *s.SlotsBusy != int64(len(all)) {
+		// A slot is free before its last token has reached the client.
+		ending := end.Sub(seen[i].Time) < lag
+		if s.State != monitor.Busy || s.DecodeTokS != nil && *s.DecodeTokS == 0 || !ending && s.SlotsBusy != nil && *s.SlotsBusy != int64(len(all)) {
 			t.Errorf("in the middle of %d replies: %s at %.1f tok/s, with %d busy slots", len(all), s.State, value(s.DecodeTokS), value(s.SlotsBusy))
 		}
 	}

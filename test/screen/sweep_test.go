@@ -20,7 +20,7 @@ func TestSweepAsksOnABusyServerAndEscFreesItsSlots(t *testing.T) {
 		_, slots := server.Get(t, "/slots")
 		return !strings.Contains(slots, `"is_processing":true`)
 	})
-	s.Press("r").See(`\d{8}-\d{6}-\w{4}`)
+	s.Press("r").See(`quick +cancelled +random-256x2`)
 }
 
 func TestQuittingDuringASweepLeavesOllamaAsItWas(t *testing.T) {
