@@ -15,9 +15,11 @@ static:
 test:
 	go test $(RACE) -p 1 -count 1 -timeout 30m $(PACKAGES)
 
+# golangci-lint caches findings with their full paths. In a cache shared with
+# another checkout those match no exclusion, and come back as failures.
 lint:
 	go vet $(PACKAGES)
-	golangci-lint run $(PACKAGES)
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.cache/lint" golangci-lint run $(PACKAGES)
 
 cross:
 	for os in linux darwin; do for arch in amd64 arm64; do \
