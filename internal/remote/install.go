@@ -50,13 +50,13 @@ func (s *session) install(from string) error {
 		_ = f.Close()
 		return unfit{errors.New(from + " is not a program")}
 	}
-	s.patience = 0 // the link may be slow
+	s.patience = askingLogin // ssh buffers megabytes, which a slow link takes long to drain
 	// Where the copy fails, the script says why before it has read all.
 	go func() {
 		defer crash.Guard()
 		defer f.Close()
-		_, _ = fmt.Fprintln(s.stdin, info.Size())
-		_, _ = io.CopyN(s.stdin, f, info.Size())
+		_, _ = fmt.Fprintln(s, info.Size())
+		_, _ = io.CopyN(s, f, info.Size())
 	}()
 	return nil
 }

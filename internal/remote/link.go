@@ -1,9 +1,7 @@
 package remote
 
 import (
-	"compress/flate"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -81,6 +79,9 @@ func Connect(ctx context.Context, targets []Target, options Options) []*Link {
 	quiet.Wait()
 	for _, l := range links {
 		if l.problem != nil && promptMayHelp(l.problem) && ctx.Err() == nil {
+			if errors.Is(l.problem, errSilent) { // it may wait for a key's touch, or a sign-in in a browser
+				_, _ = fmt.Fprintf(options.Messages, "llmtop: %s: %v; trying again with prompts, for up to %v\n", l.Name, l.problem, askingLogin)
+			}
 			l.first, l.problem = l.dial(ctx, true, options.Install)
 		}
 		if l.problem == nil && options.Install {
@@ -166,156 +167,4 @@ func explain(err error) string {
 		problem += " Log in to it once with ssh, to check and accept its key."
 	}
 	return sample.Clean(problem)
-}
-
-// outage stands in for a machine that is out of reach: it says why, and ticks
-// so that snapshots go on. The machine's next Start ends it for the monitor.
-type outage struct {
-	host     string
-	interval time.Duration
-	emit     func(sample.Sample)
-	// mono is that of the machine's last sample.
-	mono    time.Duration
-	problem string
-	stop    chan struct{}
-}
-
-func (o *outage) tell(problem string) {
-	if problem == o.problem {
-		return
-	}
-	o.end()
-	o.problem, o.stop = problem, make(chan struct{})
-	o.emit(sample.Sample{Host: o.host, Time: time.Now(), Mono: o.mono, Link: &sample.Link{Problem: problem}})
-	go func() {
-		defer crash.Guard()
-		for {
-			select {
-			case <-o.stop:
-				return
-			case now := <-time.After(o.interval):
-				o.mono += o.interval
-				o.emit(sample.Sample{Host: o.host, Time: now, Mono: o.mono, Tick: &sample.Tick{}})
-			}
-		}
-	}()
-}
-
-func (o *outage) end() {
-	if o.problem != "" {
-		o.stop <- struct{}{}
-		o.problem = ""
-	}
-}
-
-// line is a session that has had its hello.
-type line struct {
-	dropped chan struct{}
-
-	sending sync.Mutex
-	encoder *json.Encoder
-
-	mu     sync.Mutex
-	calls  map[int64]func(reply)
-	lastID int64
-	// skew is what to add to the far clock.
-	skew time.Duration
-}
-
-func (n *line) send(r request) {
-	n.sending.Lock()
-	defer n.sending.Unlock()
-	_ = n.encoder.Encode(r) // the reader notices a drop
-}
-
-// awaitCalls gives cancelled calls the time to put things back and send their results.
-func (n *line) awaitCalls() {
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		n.mu.Lock()
-		open := len(n.calls)
-		n.mu.Unlock()
-		if open == 0 {
-			return
-		}
-	}
-}
-
-func (l *Link) setLine(n *line) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if n != nil {
-		close(l.up)
-	} else if l.line != nil {
-		l.up = make(chan struct{})
-	}
-	l.line = n
-}
-
-func (l *Link) converse(ctx context.Context, s *session, up func(), emit func(sample.Sample)) error {
-	n := &line{dropped: make(chan struct{}), encoder: json.NewEncoder(s.stdin), calls: map[int64]func(reply){}}
-	defer context.AfterFunc(ctx, func() {
-		n.awaitCalls()
-		s.kill()
-	})()
-	defer close(n.dropped)
-	defer l.setLine(nil)
-	began := time.Now().Add(-1) // so that no ping is zero
-	n.send(request{Hello: &Hello{Host: l.Name, Interval: l.options.Interval, BandwidthGBs: l.options.BandwidthGBs}, Ping: time.Since(began)})
-	go func() {
-		defer crash.Guard()
-		for {
-			select {
-			case <-n.dropped:
-				return
-			case <-time.After(pingEvery):
-				n.send(request{Ping: time.Since(began)})
-			}
-		}
-	}()
-	s.patience = clientTimeout
-	greet := sync.OnceFunc(func() {
-		l.setLine(n)
-		up()
-	})
-	var standing sample.Standing
-	var answered time.Duration
-	return s.fail(eachLine(flate.NewReader(s.stdout), func(r heard) {
-		sm, ok := sample.Parse(r.Sample)
-		sm.Host = l.Name
-		ok = ok && !sm.Time.IsZero() && standing.Apply(sm)
-		n.mu.Lock()
-		if r.Pong != 0 {
-			answered = r.Pong
-			n.compare(r.Clock, time.Since(began)-r.Pong)
-		} else if ok {
-			n.notice(sm.Time, time.Since(began)-answered)
-		}
-		skew, call := n.skew, n.calls[r.ID]
-		n.mu.Unlock()
-		greet()
-		if call != nil {
-			call(r.reply)
-		}
-		if ok {
-			sample.ShiftAll(&sm, skew)
-			emit(sm)
-		}
-	}))
-}
-
-// notice catches a jump of either clock before the next pong does. No sample is from
-// the future, nor much older than the last ping that was answered ahead of it.
-func (n *line) notice(far time.Time, sincePing time.Duration) {
-	if age := time.Since(far.Add(n.skew)); age < -clientTimeout || age > sincePing+clientTimeout {
-		n.compare(far, 0)
-	}
-}
-
-// compare takes a reading of the far clock. A difference that the trip's time
-// could explain is left alone, so that times hold still from ping to ping.
-func (n *line) compare(far time.Time, trip time.Duration) {
-	skew := time.Now().Add(-trip / 2).Sub(far)
-	if (skew - n.skew).Abs() > trip/2+time.Second/2 {
-		n.skew = skew
-	}
 }

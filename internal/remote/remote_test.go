@@ -229,6 +229,24 @@ func TestPromptsAreAllowedOnlyAfterAQuietTryFails(t *testing.T) {
 	}
 }
 
+func TestLoginThatHangsIsGivenUp(t *testing.T) {
+	defer func(quiet, asking time.Duration) { quietLogin, askingLogin = quiet, asking }(quietLogin, askingLogin)
+	quietLogin, askingLogin = 100*time.Millisecond, 200*time.Millisecond
+	for prelude, install := range map[string]bool{
+		"exec sleep 600":                          false,
+		"while echo wait; do sleep 0.02; done":    false,
+		"echo '@llmtop platform'; exec sleep 600": true,
+	} {
+		_, options := machine(t, prelude, false)
+		var shown strings.Builder
+		options.Messages, options.Install = &shown, install
+		options.From, _ = os.Executable()
+		if _, err := connect(t, options).Opened(); !errors.Is(err, errSilent) || !strings.Contains(shown.String(), "far: no answer") {
+			t.Errorf("%q gave %v, and showed %q", prelude, err, shown.String())
+		}
+	}
+}
+
 func TestPromptsShowNoEscapesAndSuitAnyHostName(t *testing.T) {
 	_, options := machine(t, `case "$*" in *BatchMode=yes*) echo 'me@resolver: Permission denied' >&2; exit 255;; esac; printf 'a\033]0;b\007\r\n' >&2; exit 1`, true)
 	var shown strings.Builder

@@ -10,9 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
+	"syscall"
 	"time"
-	"unicode"
+
+	"github.com/shirou/gopsutil/v4/process"
 
 	"llmtop/internal/child"
 	"llmtop/internal/crash"
@@ -27,6 +28,12 @@ const upgrade = "so the versions differ: add --install to copy this one"
 const runScript = `for p in "$HOME/.local/bin/llmtop" llmtop "$HOME/go/bin/llmtop" "$HOME/bin/llmtop" /usr/local/bin/llmtop /opt/homebrew/bin/llmtop; ` +
 	`do command -v "$p" >/dev/null && exec "$p" agent; done; echo; echo "` + marker + `missing $(uname -sm)"`
 
+// How long a login may take. With prompts, that is as long as sshd waits for them.
+var quietLogin, askingLogin = 20 * time.Second, 2 * time.Minute
+
+// errSilent is a login or a link that took too long.
+var errSilent = errors.New("no answer")
+
 // unfit is a problem that trying again will not solve.
 type unfit struct{ error }
 
@@ -38,13 +45,18 @@ type session struct {
 	stderr *tail
 	kill   func()
 	ended  chan struct{}
-	// patience is how long a read may wait; zero for ever.
+	// patience is how long the far side may take over its next step.
 	patience time.Duration
 	version  string
 }
 
-func (l *Link) arguments(script string, ask bool) []string {
-	args := append([]string{}, l.options.SSH[1:]...)
+func (l *Link) commandLine(script string, ask bool) (args []string) {
+	if ask {
+		// On our terminal ssh gets Ctrl-C too, but must live to carry a cancelled sweep's
+		// result. It, and a jump host's ssh, leave alone a signal that they find ignored.
+		args = []string{"/bin/sh", "-c", `trap "" INT HUP; exec "$@"`, "sh"}
+	}
+	args = append(args, l.options.SSH...)
 	// What the user's config sets up for logins must not open a port, replace
 	// the command, or stay behind.
 	args = append(args, "-T", "-x", "-a", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none", "-o", "ControlMaster=no")
@@ -63,16 +75,17 @@ func (l *Link) arguments(script string, ask bool) []string {
 // start runs ssh. Only with ask can it, or a jump host's ssh, prompt for anything.
 func (l *Link) start(script string, ask bool) (*session, error) {
 	ctx, kill := context.WithCancel(context.Background())
-	s := &session{stderr: &tail{}, kill: kill, ended: make(chan struct{})}
-	cmd := child.Command(ctx, l.options.SSH[0], l.arguments(script, ask)...)
+	s := &session{stderr: &tail{}, kill: kill, ended: make(chan struct{}), patience: quietLogin}
+	args := l.commandLine(script, ask)
+	cmd := child.Command(ctx, args[0], args[1:]...)
 	// To read the terminal it must be in our process group; in a session of its own it has none.
 	cmd.SysProcAttr.Setpgid, cmd.SysProcAttr.Setsid = false, !ask
 	if ask {
-		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that it restores the echo
+		cmd.Cancel = func() error { return terminate(&process.Process{Pid: int32(cmd.Process.Pid)}) }
+		s.patience = askingLogin
 		s.stderr.copyTo(l.options.Messages)
 	} else {
 		cmd.Env = append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
-		s.patience = 20 * time.Second
 	}
 	var far *os.File
 	var err error
@@ -87,11 +100,12 @@ func (l *Link) start(script string, ask bool) (*session, error) {
 		kill()
 		_ = s.pipe.Close()
 		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
-			err = unfit{fmt.Errorf("%s is not installed here: install OpenSSH's client", l.options.SSH[0])}
+			err = unfit{fmt.Errorf("%s is not installed here: install OpenSSH's client", args[0])}
 		}
 		return nil, err
 	}
-	s.stdout = bufio.NewReader(s)
+	s.stdout = bufio.NewReader(s.pipe)
+	s.wait()
 	context.AfterFunc(ctx, func() { _ = s.pipe.Close() })
 	go func() {
 		defer crash.Guard()
@@ -101,13 +115,29 @@ func (l *Link) start(script string, ask bool) (*session, error) {
 	return s, nil
 }
 
-func (s *session) Read(p []byte) (int, error) {
-	var deadline time.Time
-	if s.patience > 0 {
-		deadline = time.Now().Add(s.patience)
+// terminate ends an ssh that has no process group of its own, and those that it runs
+// to reach a jump host. SIGTERM lets one that is at a prompt turn the echo back on.
+func terminate(p *process.Process) error {
+	children, _ := p.Children() // having none is an error
+	for _, c := range children {
+		_ = terminate(c) // it may have ended
 	}
-	_ = s.pipe.SetReadDeadline(deadline)
-	return s.pipe.Read(p)
+	return syscall.Kill(int(p.Pid), syscall.SIGTERM)
+}
+
+// wait gives the far side its patience anew.
+func (s *session) wait() { _ = s.pipe.SetReadDeadline(time.Now().Add(s.patience)) }
+
+// Read waits anew each time, as the link lives while anything comes.
+func (s *session) Read(p []byte) (int, error) {
+	s.wait()
+	return s.stdout.Read(p)
+}
+
+// Write also counts as a sign of life: a file goes out over a slow link with no answer until its end.
+func (s *session) Write(p []byte) (int, error) {
+	s.wait()
+	return s.stdin.Write(p)
 }
 
 // greeting returns the next marked line, past whatever the login shell prints.
@@ -152,7 +182,7 @@ func (s *session) meet() error {
 func (s *session) fail(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		s.close()
-		return fmt.Errorf("no answer for %v", s.patience)
+		return fmt.Errorf("%w for %v", errSilent, s.patience)
 	}
 	select {
 	case <-s.ended: // its last words are in
@@ -169,48 +199,4 @@ func (s *session) close() {
 	_ = s.stdin.Close()
 	s.kill()
 	<-s.ended
-}
-
-// tail keeps the end of ssh's stderr.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-	also io.Writer
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.also != nil {
-		// The far machine writes here too. Prompts go to the terminal itself.
-		_, _ = t.also.Write(bytes.Map(func(r rune) rune {
-			if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
-				return r
-			}
-			return -1
-		}, p))
-	}
-	t.text = append(t.text, p...)
-	t.text = t.text[max(0, len(t.text)-2048):]
-	return len(p), nil
-}
-
-// copyTo begins afresh, and shows what follows on w too, unless that is nil.
-func (t *tail) copyTo(w io.Writer) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.also, t.text = w, nil
-}
-
-// last is the last line that tells anything: after a jump host's failure, ssh adds two that do not.
-func (t *tail) last() (said string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for line := range strings.Lines(string(t.text)) {
-		empty := strings.Contains(line, "UNKNOWN port 65535") || strings.HasPrefix(line, "kex_exchange_identification") || strings.HasPrefix(line, "stdio forwarding failed")
-		if line = sample.Scrub(line); line != "" && (!empty || said == "") {
-			said = strings.TrimPrefix(line, "ssh: ")
-		}
-	}
-	return said
 }

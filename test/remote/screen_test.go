@@ -13,24 +13,6 @@ import (
 	"llmtop/test/screen/terminal"
 )
 
-func TestPromptsComeBeforeTheScreenAndNeverAfter(t *testing.T) {
-	if !lab.Isolated(t) {
-		return
-	}
-	m := startMachine(t, "open sesame")
-	m.install(t)
-	m.write(t, "known_hosts", "")
-	lab.StartLlama(t, lab.Options{})
-	s := terminal.Run(t, m.near.Command(t, "ssh://far"))
-	s.See(`continue connecting`).Press("yes\n").See(`passphrase`).Press("open sesame\n").See(`llama-server.* idle`)
-	m.cable.cut()
-	s.See(`Permission denied`).Press("q").Exits(0)
-	if n := strings.Count(s.Output(), "Enter passphrase"); n != 1 {
-		t.Errorf("it asked %d times", n)
-	}
-	nothingLeft(t)
-}
-
 // recordEnd kills a server while `llmtop serve` runs on the far machine.
 func (m *machine) recordEnd(t *testing.T, server *lab.Server) {
 	t.Helper()

@@ -30,22 +30,22 @@ type machine struct {
 // startMachine needs an Isolated test, as llmtop looks for servers there.
 func startMachine(t testing.TB, passphrase string) *machine {
 	lab.NeedRoot(t)
-	sshd, keygen := lab.Program(t, "/usr/sbin/sshd"), lab.Program(t, "ssh-keygen")
+	sshd := lab.Program(t, "/usr/sbin/sshd")
 	m := &machine{near: lab.NewUser(t), far: lab.NewUser(t), dir: lab.TempDir(t, 0)}
 	// sshd needs this folder, which only its service makes. The mount ends with the test's namespace.
 	lab.Check(t, syscall.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"))
 	lab.Check(t, os.Mkdir("/run/sshd", 0o755))
-	lab.Check(t, exec.Command(keygen, "-q", "-t", "ed25519", "-N", "", "-f", m.dir+"/host").Run())
-	lab.Check(t, exec.Command(keygen, "-q", "-t", "ed25519", "-N", passphrase, "-f", m.dir+"/key").Run())
+	m.addKey(t, "host", "")
+	m.addKey(t, "key", passphrase)
 	port := lab.FreePort(t)
 	m.cable = lay(t, port)
-	m.write(t, "sshd_config", fmt.Sprintf("ListenAddress 127.0.0.1:%d\nHostKey %[2]s/host\nAuthorizedKeysFile %[2]s/key.pub\n"+
+	m.write(t, "sshd_config", fmt.Sprintf("ListenAddress 127.0.0.1:%d\nHostKey %[2]s/host\nAuthorizedKeysFile %[2]s/key.pub %[2]s/other.pub\n"+
 		"StrictModes no\nPidFile none\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nForceCommand sh %[2]s/login\n", port, m.dir))
 	m.setLogin(t)
 	// The forwarding is one that a user might have for logins. llmtop must not open it.
 	m.write(t, "ssh_config", fmt.Sprintf("Host far hop\n HostName 127.0.0.1\n Port %d\n LocalForward 127.0.0.1:%d 127.0.0.1:%d\n"+
 		"Host behind\n HostName 127.0.0.1\n Port %[3]d\n ProxyJump hop\n"+
-		"Host *\n IdentityFile %[4]s/key\n IdentitiesOnly yes\n UserKnownHostsFile %[4]s/known_hosts\n HostKeyAlias far\n", m.cable.port, forwardedPort, port, m.dir))
+		"Host *\n IdentityFile %[4]s/key\n IdentityFile %[4]s/other\n IdentitiesOnly yes\n UserKnownHostsFile %[4]s/known_hosts\n HostKeyAlias far\n", m.cable.port, forwardedPort, port, m.dir))
 	hostKey, err := os.ReadFile(m.dir + "/host.pub")
 	lab.Check(t, err)
 	m.write(t, "known_hosts", "far "+string(hostKey))
@@ -56,6 +56,11 @@ func startMachine(t testing.TB, passphrase string) *machine {
 }
 
 const forwardedPort = 2345
+
+// addKey makes the host's key, or one of the two that log in: "key" and "other".
+func (m *machine) addKey(t testing.TB, name, passphrase string) {
+	lab.Check(t, exec.Command(lab.Program(t, "ssh-keygen"), "-q", "-t", "ed25519", "-N", passphrase, "-f", filepath.Join(m.dir, name)).Run())
+}
 
 func (m *machine) write(t testing.TB, name, text string) {
 	lab.Check(t, os.WriteFile(filepath.Join(m.dir, name), []byte(text), 0o600))

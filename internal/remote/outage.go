@@ -1,0 +1,48 @@
+package remote
+
+import (
+	"time"
+
+	"llmtop/internal/crash"
+	"llmtop/internal/sample"
+)
+
+// outage stands in for a machine that is out of reach: it says why, and ticks
+// so that snapshots go on. The machine's next Start ends it for the monitor.
+type outage struct {
+	host     string
+	interval time.Duration
+	emit     func(sample.Sample)
+	// mono is that of the machine's last sample.
+	mono    time.Duration
+	problem string
+	stop    chan struct{}
+}
+
+func (o *outage) tell(problem string) {
+	if problem == o.problem {
+		return
+	}
+	o.end()
+	o.problem, o.stop = problem, make(chan struct{})
+	o.emit(sample.Sample{Host: o.host, Time: time.Now(), Mono: o.mono, Link: &sample.Link{Problem: problem}})
+	go func() {
+		defer crash.Guard()
+		for {
+			select {
+			case <-o.stop:
+				return
+			case now := <-time.After(o.interval):
+				o.mono += o.interval
+				o.emit(sample.Sample{Host: o.host, Time: now, Mono: o.mono, Tick: &sample.Tick{}})
+			}
+		}
+	}()
+}
+
+func (o *outage) end() {
+	if o.problem != "" {
+		o.stop <- struct{}{}
+		o.problem = ""
+	}
+}
