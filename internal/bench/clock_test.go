@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/openai"
+	"llmtop/internal/pause"
 )
 
 // simulated is a server with no socket, so that it can run on synctest's clock
@@ -57,7 +58,7 @@ func (s *simulated) Stream(ctx context.Context, r engines.Request, token func())
 		byToken /= 4
 	}
 	for range r.MaxTokens {
-		if !pause(ctx, byToken) {
+		if !pause.For(ctx, byToken) {
 			return engines.Reply{}, ctx.Err()
 		}
 		token()

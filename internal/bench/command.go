@@ -15,6 +15,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -58,7 +59,7 @@ func (s *Sweep) rounds(ctx context.Context, setup record.Setup, once round) {
 		}
 		r.Started = started
 		step.Subject, step.Requests = own.Subject, append(step.Requests, r)
-		step.PromptTokens, step.GenTokens = step.Requests[0].PromptTokens, value(step.Requests[0].GenTokens)
+		step.PromptTokens, step.GenTokens = step.Requests[0].PromptTokens, maybe.Value(step.Requests[0].GenTokens)
 		step.Summary = summary.Of(step)
 		s.run.Steps = append(s.run.Steps[:earlier], step)
 		s.save()
@@ -176,9 +177,9 @@ func parseResult(line []byte) (said result, err error) {
 	switch {
 	case err != nil:
 		return said, fmt.Errorf("the command's result is not valid JSON: %w", err)
-	case value(said.DecodeTokS) <= 0:
+	case maybe.Value(said.DecodeTokS) <= 0:
 		return said, errors.New("decode_tok_s in the command's result must be a number above zero")
-	case max(*said.DecodeTokS, value(said.PromptTokS), value(said.TTFTMs), value(said.TPOTMs)) > 1e12:
+	case max(*said.DecodeTokS, maybe.Value(said.PromptTokS), maybe.Value(said.TTFTMs), maybe.Value(said.TPOTMs)) > 1e12:
 		return said, errors.New("a figure in the command's result is over 1e12, the limit")
 	}
 	return said, nil

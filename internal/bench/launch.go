@@ -16,6 +16,7 @@ import (
 	"llmtop/internal/bench/store"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -68,7 +69,7 @@ func (l Local) Launch(ctx context.Context, command string, attach Attach) (recor
 				setup.Flags = sample.ScrubArgs(usual[1:])
 			}
 			if err != nil && ctx.Err() == nil && i == len(s.run.Setups)-1 {
-				setup.Error = text(strings.TrimSuffix(err.Error()+": "+*cmp.Or(setup.Error, new("")), ": "))
+				setup.Error = text(strings.TrimSuffix(err.Error()+": "+maybe.Value(setup.Error), ": "))
 			}
 			if setup.Error != nil {
 				setup.LogTail = s.plan.withoutDataset(tail)

@@ -17,6 +17,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -225,7 +226,7 @@ func joinedStep(who record.Subject, prompt, reply benchTest) record.Step {
 		r := record.Request{Started: cmp.Or(prompt.Time, reply.Time), PromptTokens: &prompt.Prompt, GenTokens: &reply.Gen}
 		r.PromptTokS, r.Server.PromptMs = prompt.sample(i)
 		r.DecodeTokS, r.Server.DecodeMs = reply.sample(i)
-		r.Server.DecodeTokS, r.TPOTMs = r.DecodeTokS, summary.Ratio(1000, value(r.DecodeTokS))
+		r.Server.DecodeTokS, r.TPOTMs = r.DecodeTokS, summary.Ratio(1000, maybe.Value(r.DecodeTokS))
 		step.Requests = append(step.Requests, r)
 	}
 	step.Summary = summary.Of(step)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,14 +12,15 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
 var (
-	cliTiming = regexp.MustCompile(`(load|prompt eval|eval) time = +([\d.,]+) ms(?: / +(\d+) (?:tokens|runs).*, +([\d.,]+) tokens per second)?`)
+	cliTiming = sample.Pattern(`(load|prompt eval|eval) time = +([\d.,]+) ms(?: / +(\d+) (?:tokens|runs).*, +([\d.,]+) tokens per second)?`)
 	// From late 2025 llama-cli is a chat program that prints only this, and llama-completion is the old one.
-	cliSpeeds = regexp.MustCompile(`\[ Prompt: ([\d.,]+) t/s \| Generation: ([\d.,]+) t/s \]`)
-	cliBuild  = regexp.MustCompile(`(?:^| )(?:build|version|build_info) *: (?:(\d+) \((\w+)\)|b(\d+)-(\w+))`)
+	cliSpeeds = sample.Pattern(`\[ Prompt: ([\d.,]+) t/s \| Generation: ([\d.,]+) t/s \]`)
+	cliBuild  = sample.Pattern(`(?:^| )(?:build|version|build_info) *: (?:(\d+) \((\w+)\)|b(\d+)-(\w+))`)
 )
 
 func (l Local) llamaCLI(ctx context.Context, path string, extra []string) (record.Run, error) {
@@ -68,7 +68,7 @@ func (l Local) llamaCLI(ctx context.Context, path string, extra []string) (recor
 				if err == nil && r.DecodeTokS == nil {
 					err = errors.New(name + " printed no timing lines")
 				}
-				r.Server.DecodeTokS, r.TPOTMs = r.DecodeTokS, summary.Ratio(1000, value(r.DecodeTokS))
+				r.Server.DecodeTokS, r.TPOTMs = r.DecodeTokS, summary.Ratio(1000, maybe.Value(r.DecodeTokS))
 				if err == nil && setup.Version == nil {
 					_, _ = runProgram(ctx, commandLine{path, "--version"}, askTimeout, false, func(line []byte, _ bool) { readCLI(string(line), new(record.Request), setup) })
 				}
@@ -83,13 +83,13 @@ func readCLI(line string, r *record.Request, setup *record.Setup) {
 		n, _ := strconv.ParseFloat(strings.ReplaceAll(text, ",", "."), 64) // some builds follow the locale
 		return positive(&n)
 	}
-	if m := cliBuild.FindStringSubmatch(line); m != nil && setup.Version == nil {
+	if m := cliBuild().FindStringSubmatch(line); m != nil && setup.Version == nil {
 		setup.Version = text("b" + m[1] + m[3] + "-" + m[2] + m[4])
 	}
-	if m := cliSpeeds.FindStringSubmatch(line); m != nil {
+	if m := cliSpeeds().FindStringSubmatch(line); m != nil {
 		r.PromptTokS, r.DecodeTokS = figure(m[1]), figure(m[2])
 	}
-	switch m := cliTiming.FindStringSubmatch(line); {
+	switch m := cliTiming().FindStringSubmatch(line); {
 	case m == nil:
 	case m[1] == "load":
 		r.LoadMs = figure(m[2])

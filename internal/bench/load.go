@@ -16,6 +16,8 @@ import (
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
+	"llmtop/internal/pause"
 )
 
 // The limits and defaults of a load test.
@@ -175,7 +177,7 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 		defer time.AfterFunc(r.Duration, stop).Stop()
 		clock.Go(func() {
 			defer crash.Guard()
-			for pause(starting, 250*time.Millisecond) {
+			for pause.For(starting, 250*time.Millisecond) {
 				progress(time.Since(began))
 			}
 		})
@@ -194,7 +196,7 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 	if r.Rate == 0 {
 		inTurn(starting, r.Users, count, func(int) {
 			if one().Error != nil {
-				pause(starting, 100*time.Millisecond) // a refusal takes no time, and would be asked for again at once
+				pause.For(starting, 100*time.Millisecond) // a refusal takes no time, and would be asked for again at once
 			}
 		})
 		return
@@ -204,7 +206,7 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 	seats, next := make(chan struct{}, MaxConcurrency), r.schedule()
 	for range count {
 		due := began.Add(next())
-		if !pause(starting, time.Until(due)) {
+		if !pause.For(starting, time.Until(due)) {
 			return
 		}
 		select {
@@ -235,16 +237,7 @@ func backdate(r *record.Request, late time.Duration) {
 	r.Started = r.Started.Add(-late).Truncate(time.Millisecond)
 	for _, ms := range []**float64{&r.TTFTMs, &r.TotalMs} {
 		if *ms != nil {
-			*ms = new(**ms + value(milliseconds(late)))
+			*ms = new(**ms + maybe.Value(milliseconds(late)))
 		}
 	}
-}
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

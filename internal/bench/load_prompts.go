@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench/dataset"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -54,8 +55,8 @@ type tally struct {
 
 func (t *tally) Stream(ctx context.Context, r engines.Request, token func()) (engines.Reply, error) {
 	reply, err := t.Driver.Stream(ctx, r, token)
-	t.PromptTokens += value(reply.PromptTokens) - value(reply.CachedTokens)
-	t.GenTokens += value(reply.GenTokens)
+	t.PromptTokens += maybe.Value(reply.PromptTokens) - maybe.Value(reply.CachedTokens)
+	t.GenTokens += maybe.Value(reply.GenTokens)
 	return reply, err
 }
 
@@ -85,7 +86,7 @@ func (s *subject) warmUpChats(ctx context.Context) (ruler, error) {
 	texts, tokens := [2]string{s.prompts.lead(), s.prompts.lead() + " " + errands[3]}, [2]int64{}
 	for i, text := range texts {
 		probe, _ := s.send(ctx, engines.Request{Messages: []engines.Message{{Role: "user", Content: text}}, MaxTokens: 1, NoCache: true, Trial: true})
-		tokens[i] = value(probe.PromptTokens)
+		tokens[i] = maybe.Value(probe.PromptTokens)
 	}
 	if tokens[0] > 0 && tokens[1] > tokens[0] {
 		r = ruler{tokens[0], float64(tokens[1]-tokens[0]) / float64(len(texts[1])-len(texts[0]))}
@@ -125,8 +126,8 @@ func (s *subject) bounds(l Load) (all []bound) {
 	whole := *s.facts.Context
 	all = append(all, bound{whole - gen - 1, fmt.Sprintf("too long for the context of %d with a reply of %d", whole, gen)})
 	// Those past the slots wait in the queue, and hold nothing.
-	together := cmp.Or(l.Users, value(s.facts.Slots), defaultUsers)
-	together = min(together, cmp.Or(value(s.facts.Slots), together))
+	together := cmp.Or(l.Users, maybe.Value(s.facts.Slots), defaultUsers)
+	together = min(together, cmp.Or(maybe.Value(s.facts.Slots), together))
 	return append(all, bound{s.room(together) - gen,
 		fmt.Sprintf("too long for %d at once, with replies of %d, in a context of %d that the slots may share (--exclusive allows it)", together, gen, whole)})
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -40,7 +39,7 @@ func (c commandLine) scrub(text string) string {
 	return sample.Scrub(text)
 }
 
-var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+var bareWord = sample.Pattern(`^[\w@%+=:,./-]+$`)
 
 // String can be pasted into a shell, once its secrets are put back.
 func (c commandLine) String() string {
@@ -54,7 +53,7 @@ func (c commandLine) String() string {
 		rest, home := strings.CutPrefix(word, "~/")
 		parts := strings.Split(rest, "~/")
 		for j, part := range parts {
-			if part != "" && !bareWord.MatchString(part) {
+			if part != "" && !bareWord().MatchString(part) {
 				parts[j] = "'" + strings.ReplaceAll(part, "'", `'\''`) + "'"
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
 )
 
 // Common words, which most tokenizers hold whole.
@@ -80,7 +81,7 @@ func (p *prompts) size(tokens int64) int64 {
 }
 
 func (p *prompts) learn(bytes int64, tokens *int64) {
-	if value(tokens) > 0 {
+	if maybe.Value(tokens) > 0 {
 		p.counted = append(p.counted, count{bytes, *tokens})
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
 )
 
 const (
@@ -102,10 +103,10 @@ func quick(ctx context.Context, s *subject) error {
 		case step.Summary.Failed == step.Summary.Requests:
 			return errAllFailed
 		}
-		throughput := value(step.Summary.ThroughputTokS)
+		throughput := maybe.Value(step.Summary.ThroughputTokS)
 		rising := throughput > best*summary.Gain
 		growth := 2.0
-		if rising && best > 0 && size.users < value(s.facts.Slots) {
+		if rising && best > 0 && size.users < maybe.Value(s.facts.Slots) {
 			growth = max(1, 2*best/throughput)
 		}
 		round = time.Duration(growth * *step.WallMs * float64(time.Millisecond) / float64(size.repeat))
@@ -134,12 +135,4 @@ func (s *subject) within(ctx context.Context, deadline time.Time, needed bool, s
 
 func (s *subject) outOfTime(levels []int64) {
 	s.limit("out_of_time", "%s: no time was left for concurrency %s; a grid has no time limit", s.name.Model, joinCounts(levels))
-}
-
-// value is zero for unknown, for the sums where that is what unknown means.
-func value[N int64 | float64](n *N) N {
-	if n == nil {
-		return 0
-	}
-	return *n
 }

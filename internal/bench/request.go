@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -97,17 +98,17 @@ func account(started time.Time, total time.Duration, seen arrivals, reply engine
 	if seen.pieces > 0 {
 		r.TTFTMs = milliseconds(seen.first)
 	}
-	if after := float64(value(r.GenTokens) - 1); after > 0 {
+	if after := float64(maybe.Value(r.GenTokens) - 1); after > 0 {
 		if r.Server.DecodeMs != nil {
 			r.Server.DecodeTokS = positive(reply.DecodeTokS)
 		}
 		// The token that ends a reply is counted, but has no text.
-		if reply.Finish == "stop" && value(r.GenTokens) > int64(seen.pieces) {
+		if reply.Finish == "stop" && maybe.Value(r.GenTokens) > int64(seen.pieces) {
 			seen.last = max(seen.last, reply.Ended.Sub(started))
 		}
 		if seen.pieces > 1 {
 			r.DecodeTokS = summary.Ratio(after, (seen.last - seen.first).Seconds())
-			r.TPOTMs = summary.Ratio(value(milliseconds(seen.last-seen.first)), after)
+			r.TPOTMs = summary.Ratio(maybe.Value(milliseconds(seen.last-seen.first)), after)
 		}
 	}
 	// The wait for a first token includes the queue, so it stands in only where the server times nothing.
@@ -115,7 +116,7 @@ func account(started time.Time, total time.Duration, seen arrivals, reply engine
 	if reply.PromptMs == nil && reply.DecodeMs == nil && reply.LoadMs == nil {
 		promptMs = r.TTFTMs
 	}
-	r.PromptTokS = summary.Ratio(1000*float64(value(r.PromptTokens)-value(r.CachedTokens)), value(promptMs))
+	r.PromptTokS = summary.Ratio(1000*float64(maybe.Value(r.PromptTokens)-maybe.Value(r.CachedTokens)), maybe.Value(promptMs))
 	return r
 }
 

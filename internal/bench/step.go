@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +14,9 @@ import (
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 // shape is a step of made-up prompts: each of its users sends repeat requests.
@@ -139,20 +140,20 @@ func (s *subject) measure(ctx context.Context, step record.Step, drive func(cont
 // worthKeeping is how many requests make part of a step worth keeping.
 const worthKeeping = 30
 
-var tooLong = regexp.MustCompile(`(?i)^(HTTP 4|error in the stream).*(exceeds? the (available |model's )?(maximum )?context|maximum context length|longer than the (model's )?context)`)
+var tooLong = sample.Pattern(`(?i)^(HTTP 4|error in the stream).*(exceeds? the (available |model's )?(maximum )?context|maximum context length|longer than the (model's )?context)`)
 
-func otherFailure(r record.Request) bool { return !tooLong.MatchString(*r.Error) }
+func otherFailure(r record.Request) bool { return !tooLong().MatchString(*r.Error) }
 
 // doubts are the ways in which a step was not what was asked for.
 func doubts(step record.Step) []sample.Note {
 	var notes []sample.Note
 	sum := step.Summary
-	if cached := value(sum.CachedTokens); cached > 0 {
-		notes = append(notes, note("cached_tokens", "%d of %d prompt tokens came from the server's cache; prompt speed leaves them out", cached, value(sum.PromptTokens)))
+	if cached := maybe.Value(sum.CachedTokens); cached > 0 {
+		notes = append(notes, note("cached_tokens", "%d of %d prompt tokens came from the server's cache; prompt speed leaves them out", cached, maybe.Value(sum.PromptTokens)))
 	}
 	good := summary.Succeeded(step.Requests)
 	own := summary.Stats(summary.Values(good, func(r record.Request) *float64 { return r.Server.DecodeTokS })).Mean
-	if own != nil && value(sum.DecodeTokS.Mean) > *own*summary.Gain {
+	if own != nil && maybe.Value(sum.DecodeTokS.Mean) > *own*summary.Gain {
 		notes = append(notes, note(summary.Bursts, "tokens arrived in bursts, so %.1f tok/s is too high: the server says %.1f. Longer replies even this out", *sum.DecodeTokS.Mean, *own))
 	}
 	if step.PromptTokens == nil {
@@ -193,13 +194,10 @@ func (s *subject) noteUnknowns(step record.Step) {
 }
 
 func describeStep(step record.Step) string {
-	switch {
-	case step.PromptTokens == nil:
+	if step.PromptTokens == nil {
 		return step.Name
-	case step.Concurrency == 1:
-		return fmt.Sprintf("1 user, %d + %d tokens", *step.PromptTokens, step.GenTokens)
 	}
-	return fmt.Sprintf("%d users, %d + %d tokens", step.Concurrency, *step.PromptTokens, step.GenTokens)
+	return fmt.Sprintf("%s, %d + %d tokens", units.Plural(step.Concurrency, "user"), *step.PromptTokens, step.GenTokens)
 }
 
 func note(code, format string, args ...any) sample.Note {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"llmtop/internal/child"
+	"llmtop/internal/maybe"
 )
 
 const (
@@ -74,7 +75,7 @@ func BenchmarkManyStreams(b *testing.B) {
 		ours += cpuOf(func() {
 			step := sweep(b, Plan{Concurrency: []int64{pacedStreams}, GenTokens: pacedTokens, Repeat: 1}, targetAt(url)).Steps[0]
 			for _, r := range step.Requests {
-				worst = max(worst, math.Abs(value(r.DecodeTokS)/pacedTokS-1))
+				worst = max(worst, math.Abs(maybe.Value(r.DecodeTokS)/pacedTokS-1))
 			}
 		})
 	}

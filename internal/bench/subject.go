@@ -10,6 +10,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
@@ -90,8 +91,8 @@ func (s *subject) warmUp(ctx context.Context) error {
 		}
 		s.prompts.learn(bytes, r.PromptTokens)
 		// Where the server counts nothing, the sizes asked for stand in.
-		s.pace.prompt = time.Duration(float64(time.Second) / cmp.Or(value(r.PromptTokS), float64(size.prompt)*1000/cmp.Or(value(r.TTFTMs), 1)))
-		s.pace.gen = time.Duration(cmp.Or(value(r.TPOTMs), (value(r.TotalMs)-value(r.TTFTMs))/float64(size.gen)) * float64(time.Millisecond))
+		s.pace.prompt = time.Duration(float64(time.Second) / cmp.Or(maybe.Value(r.PromptTokS), float64(size.prompt)*1000/cmp.Or(maybe.Value(r.TTFTMs), 1)))
+		s.pace.gen = time.Duration(cmp.Or(maybe.Value(r.TPOTMs), (maybe.Value(r.TotalMs)-maybe.Value(r.TTFTMs))/float64(size.gen)) * float64(time.Millisecond))
 		s.describe(ctx)
 	}
 	s.view.await(ctx, s.name.Model)
@@ -115,15 +116,15 @@ func (s *subject) describe(ctx context.Context) {
 	}
 	seen := s.view.entry(s.name.Model)
 	facts.Context, facts.Slots = cmp.Or(facts.Context, seen.ContextTokens), cmp.Or(facts.Slots, seen.SlotsTotal)
-	if value(facts.Context) <= 0 {
+	if maybe.Value(facts.Context) <= 0 {
 		facts.Context = nil
 	}
-	if value(facts.Slots) <= 0 {
+	if maybe.Value(facts.Slots) <= 0 {
 		facts.Slots = nil
 	}
 	facts.OwnContext = facts.OwnContext || seen.SharedPool != nil && !*seen.SharedPool
 	s.facts = facts
-	s.context = cmp.Or(s.context, value(facts.Context))
+	s.context = cmp.Or(s.context, maybe.Value(facts.Context))
 	for _, limitation := range facts.Limitations {
 		s.limit(limitation.Code, "%s", limitation.Message)
 	}
@@ -135,13 +136,6 @@ func (s *subject) describe(ctx context.Context) {
 		setup.Flags = seen.Flags
 	}
 	setup.Hardware = cmp.Or(s.view.hardware(s.target.Hardware), setup.Hardware)
-}
-
-func text(s string) *string {
-	if s = sample.Clean(s); s == "" {
-		return nil
-	}
-	return &s
 }
 
 // room is the most tokens that each of so many requests may hold. Overfilling a
@@ -188,3 +182,6 @@ func (s *subject) survived(ctx context.Context, since time.Time) error {
 	}
 	return nil
 }
+
+// text is for words from outside; nil if there are none.
+func text(s string) *string { return maybe.NonZero(sample.Clean(s)) }

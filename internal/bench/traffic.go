@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -44,7 +45,7 @@ func (s *subject) foreign(step record.Step, before, after sample.Activity, from,
 		s.crowded = true
 		return "a slot was busy with a request that was not ours"
 	}
-	ours := float64(value(step.Summary.GenTokens))
+	ours := float64(maybe.Value(step.Summary.GenTokens))
 	counts := clean && ours > 0
 	if counts && before.Finished != nil && after.Finished != nil {
 		if extra := after.Finished.Value - before.Finished.Value - ours; extra > 2*after.Finished.Step+ours/100 {
@@ -62,18 +63,18 @@ func (s *subject) foreign(step record.Step, before, after sample.Activity, from,
 		}
 		entry := entryOf(r.entries, s.name.Model)
 		// Slots and queue are read apart, so one request can show in both.
-		if held := max(value(entry.SlotsBusy), value(entry.Queued)); clean && step.Concurrency > 0 && held > step.Concurrency {
+		if held := max(maybe.Value(entry.SlotsBusy), maybe.Value(entry.Queued)); clean && step.Concurrency > 0 && held > step.Concurrency {
 			return fmt.Sprintf("the server held %d requests, of which at most %d were ours", held, step.Concurrency)
 		}
 		first := entryOf(readings[0].entries, s.name.Model).GeneratedTokens
-		if counts && i > 0 && first != nil && float64(value(entry.GeneratedTokens)-*first) > ours*1.1+10 {
+		if counts && i > 0 && first != nil && float64(maybe.Value(entry.GeneratedTokens)-*first) > ours*1.1+10 {
 			return "the server generated more tokens than ours"
 		}
 	}
 	// Ollama's queue is out of sight, but its timings leave the wait over.
 	for _, r := range step.Requests {
 		if clean && step.Concurrency == 1 && r.LoadMs != nil && r.Server.PromptMs != nil {
-			if wait := value(r.TTFTMs) - *r.LoadMs - *r.Server.PromptMs; wait > 500+*r.Server.PromptMs/4 {
+			if wait := maybe.Value(r.TTFTMs) - *r.LoadMs - *r.Server.PromptMs; wait > 500+*r.Server.PromptMs/4 {
 				return fmt.Sprintf("a lone request waited %.1f s for its turn", wait/1000)
 			}
 		}

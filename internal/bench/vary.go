@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,7 +24,7 @@ type Axis struct {
 }
 
 // placeholder leaves alone a shell's ${NAME}, and JSON.
-var placeholder = regexp.MustCompile(`\$?\{[A-Za-z_][\w-]*\}`)
+var placeholder = sample.Pattern(`\$?\{[A-Za-z_][\w-]*\}`)
 
 // ParseAxes reads flags such as "t=1,2".
 func ParseAxes(flags []string) (axes []Axis, err error) {
@@ -39,7 +38,7 @@ func ParseAxes(flags []string) (axes []Axis, err error) {
 			}
 		}
 		switch count *= len(axis.Values); {
-		case strings.Trim(list, ", ") == "" || placeholder.FindString("{"+axis.Name+"}") != "{"+axis.Name+"}":
+		case strings.Trim(list, ", ") == "" || placeholder().FindString("{"+axis.Name+"}") != "{"+axis.Name+"}":
 			return nil, usage("--vary %q needs a name and values, as in --vary t=1,2", sample.Scrub(flag))
 		case axis.Name == "port":
 			return nil, usage("{port} is chosen by llmtop, and cannot be varied")
@@ -69,7 +68,7 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 	case parser.Position >= 0:
 		return nil, usage("%s runs no shell, so it has no pipes, redirections or lists: wrap the command in sh -c '...'", flag)
 	}
-	holes := slices.DeleteFunc(placeholder.FindAllString(command, -1), func(hole string) bool { return hole[0] == '$' })
+	holes := slices.DeleteFunc(placeholder().FindAllString(command, -1), func(hole string) bool { return hole[0] == '$' })
 	for _, axis := range axes {
 		if builtIn = append(builtIn, "{"+axis.Name+"}"); !slices.Contains(holes, "{"+axis.Name+"}") {
 			return nil, usage("--vary %s changes nothing: put {%[1]s} in %s", axis.Name, flag)
@@ -106,12 +105,12 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 	return all, nil
 }
 
-var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+var assignment = sample.Pattern(`^[A-Za-z_]\w*=`)
 
 // fill drops a word that an empty value leaves empty, and does the two things of a shell that commands lean on: ~/ and NAME=value.
 func fill(words []string, axes []Axis, setting []string) (args commandLine) {
 	for _, word := range words {
-		filled := placeholder.ReplaceAllStringFunc(word, func(hole string) string {
+		filled := placeholder().ReplaceAllStringFunc(word, func(hole string) string {
 			if i := slices.IndexFunc(axes, func(a Axis) bool { return "{"+a.Name+"}" == hole }); i >= 0 {
 				return setting[i]
 			}
@@ -124,7 +123,7 @@ func fill(words []string, axes []Axis, setting []string) (args commandLine) {
 			args = append(args, filled)
 		}
 	}
-	if len(args) > 0 && assignment.MatchString(args[0]) {
+	if len(args) > 0 && assignment().MatchString(args[0]) {
 		args = append(commandLine{"env"}, args...)
 	}
 	return args

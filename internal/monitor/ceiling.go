@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -180,12 +181,12 @@ func (m *model) cachePerStream(slots []Slot) (bytes float64, known bool) {
 
 // batch is how many streams shared each step, and the tokens a second of each.
 func batch(e *Server) (streams, pace float64) {
-	total := *cmp.Or(e.DecodeTokS, new(0.0))
+	total := maybe.Value(e.DecodeTokS)
 	if total > 0 && e.StreamTokS != nil && *e.StreamTokS > 0 {
 		pace = min(total, *e.StreamTokS)
 		return total / pace, pace
 	}
-	streams = float64(max(1, *cmp.Or(e.SlotsBusy, new(int64))))
+	streams = float64(max(1, maybe.Value(e.SlotsBusy)))
 	return streams, total / streams
 }
 

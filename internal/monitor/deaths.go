@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/inquest"
 	"llmtop/internal/sample"
 )
@@ -193,7 +194,7 @@ func (r *record) tell(c *inquest.Case, d sample.Death) Event {
 	}
 	e := Event{
 		Time: c.At(), Kind: map[inquest.Cause]Kind{inquest.Memory: OOMKill, inquest.GPUMemory: GPUOOM, inquest.Crash: Crash}[c.Cause()],
-		Model: text(d.Model), Evidence: report.Evidence, Advice: text(report.Advice), PostMortem: p,
+		Model: maybe.NonZero(d.Model), Evidence: report.Evidence, Advice: maybe.NonZero(report.Advice), PostMortem: p,
 		Message: r.nameIn(d) + ": " + report.Message,
 	}
 	if !c.Certain() {
@@ -278,7 +279,7 @@ func (s *server) whyDown(problem string) string { return cmp.Or(s.host.record(s.
 // runnerGone waits to see whether a witness knows better.
 func (s *server) runnerGone(m *model, seenBefore bool) {
 	l := loss{earlier: keepAlive, Event: Event{
-		Time: s.host.wall, Kind: Crash, ServerID: new(s.id()), Model: text(m.Name),
+		Time: s.host.wall, Kind: Crash, ServerID: new(s.id()), Model: maybe.NonZero(m.Name),
 		Message: s.found.Name + " lost the runner of " + m.Name + ", which it still lists",
 	}}
 	if seenBefore {

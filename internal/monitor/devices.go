@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -83,7 +84,7 @@ func (h *host) describeDevices(out *Host) {
 		out.GPUs = append(out.GPUs, GPU{
 			Index: g.Index, Name: g.Name, BusyPercent: g.BusyPercent, BusPercent: g.BusPercent,
 			MemoryUsedBytes: g.MemoryUsed, MemoryTotalBytes: g.MemoryTotal, PowerWatts: g.PowerWatts, TemperatureC: g.TemperatureC,
-			Throttled: text(g.Throttled), Bandwidth: h.bandwidth(&g, true), Measurable: measurable(&g),
+			Throttled: maybe.NonZero(g.Throttled), Bandwidth: h.bandwidth(&g, true), Measurable: measurable(&g),
 		})
 	}
 	if problem := h.gpuProblem(); problem != "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -45,8 +46,8 @@ func (s *server) entries() []Server {
 func (s *server) entry(state State, problem string) Server {
 	return Server{
 		Sweeping: s.host.totalsOf(s.key, "").sweeping,
-		ID:       s.id(), Name: s.found.Name, Host: s.host.name, URL: text(s.found.URL), Engine: text(s.found.Engine),
-		Version: text(s.status.Version), Container: text(s.found.Container), State: state, Problem: text(problem),
+		ID:       s.id(), Name: s.found.Name, Host: s.host.name, URL: maybe.NonZero(s.found.URL), Engine: maybe.NonZero(s.found.Engine),
+		Version: maybe.NonZero(s.status.Version), Container: maybe.NonZero(s.found.Container), State: state, Problem: maybe.NonZero(problem),
 		Flags: []string{}, Slots: []Slot{}, GPUs: []int{}, Estimated: []string{},
 		Notes: append([]sample.Note{}, s.found.Notes...),
 	}
@@ -66,7 +67,7 @@ func (s *server) emptyEntry() Server {
 
 func (s *server) modelEntry(m *model) Server {
 	e := s.entry(Up, "")
-	e.Model, e.Quant = text(m.Name), text(m.Quant)
+	e.Model, e.Quant = maybe.NonZero(m.Name), maybe.NonZero(m.Quant)
 	if m.shape != nil && m.shape.Quant != "" {
 		e.Quant = &m.shape.Quant
 	}

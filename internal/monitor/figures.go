@@ -7,14 +7,6 @@ import (
 
 func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
-// text is nil for an empty string.
-func text(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
-}
-
 // ratio is nil unless it is a finite figure that is not negative.
 func ratio(part, whole float64) *float64 {
 	v := math.Round(part/whole*1000) / 1000

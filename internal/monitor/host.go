@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -127,7 +128,7 @@ func (h *host) raise(e Event) {
 }
 
 func (h *host) describe() Host {
-	out := Host{Name: h.name, Problem: text(h.link), GPUs: []GPU{}, Notes: []sample.Note{}}
+	out := Host{Name: h.name, Problem: maybe.NonZero(h.link), GPUs: []GPU{}, Notes: []sample.Note{}}
 	if h.link != "" {
 		return out
 	}

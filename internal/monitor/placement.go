@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -108,7 +109,7 @@ func (s *server) unseenHoldings(m *model, weights float64) ([]holding, string) {
 	var candidates []holding
 	for i, g := range gpus {
 		// Memory that no listed process accounts for could be this model.
-		unexplained := *cmp.Or(g.MemoryUsed, new(int64))
+		unexplained := maybe.Value(g.MemoryUsed)
 		for _, p := range g.Processes {
 			if p.Bytes != nil && (p.Server != "" || p.Graphics || (s.usage != nil && !p.Hidden)) {
 				unexplained -= *p.Bytes
@@ -141,12 +142,12 @@ func (m *model) cacheBytes(tokens float64) float64 {
 
 // reservedCache is the least that the server has set aside for its context.
 func (m *model) reservedCache() float64 {
-	tokens := *cmp.Or(m.Context, new(int64))
+	tokens := maybe.Value(m.Context)
 	if m.Settings != nil {
 		if slices.Contains(m.Settings.Flags, "-nkvo") || slices.Contains(m.Settings.Flags, "--no-kv-offload") {
 			return 0
 		}
-		tokens = max(tokens, *cmp.Or(m.Settings.Context, new(int64)))
+		tokens = max(tokens, maybe.Value(m.Settings.Context))
 	}
 	return m.cacheBytes(float64(tokens))
 }

@@ -5,9 +5,11 @@ import (
 	"math"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/inquest"
 	"llmtop/internal/monitor/pressure"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 const (
@@ -56,7 +58,7 @@ func (r *risk) closeRound(s *server) {
 	}
 	news := r.growing == "" || s.host.now-r.grewAt > rewarnAfter
 	r.grewAt = s.host.now
-	r.growing = fmt.Sprintf("%s grows by %s a minute, and will reach %s in about %s", t.what, inquest.Size(int64(60*t.BytesPerSecond)), t.bound, timeLeft(t.Left))
+	r.growing = fmt.Sprintf("%s grows by %s a minute, and will reach %s in about %s", t.what, units.Size(int64(60*t.BytesPerSecond)), t.bound, timeLeft(t.Left))
 	if news {
 		s.warn(t, r.growing)
 	}
@@ -79,20 +81,20 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 	}
 	if l := u.Limit; l != nil && u.Anonymous != nil {
 		consider(&r.limit, l.Anonymous+swapped, threat{
-			what: "memory", bound: "the " + l.Of + "'s " + inquest.Size(l.Bytes) + " limit",
+			what: "memory", bound: "the " + l.Of + "'s " + units.Size(l.Bytes) + " limit",
 			room: l.Bytes - l.Anonymous + l.SwapFree, total: l.Bytes, cause: inquest.Memory,
 		})
 	}
 	if m := s.host.machine; m != nil && u.Anonymous != nil && s.found.Local {
 		consider(&r.ram, *u.Anonymous+swapped, threat{
-			what: "memory", bound: "the end of the machine's " + inquest.Size(m.MemoryTotal),
+			what: "memory", bound: "the end of the machine's " + units.Size(m.MemoryTotal),
 			room: m.MemoryTotal - m.MemoryUsed + m.SwapTotal - m.SwapUsed, total: m.MemoryTotal, cause: inquest.Memory,
 		})
 	}
 	// Servers fill a GPU on purpose as they load.
 	if gpu, held := s.fullestGPU(); held > 0 && !loading {
 		consider(&r.vram, held, threat{
-			what: "GPU memory", bound: fmt.Sprintf("the end of GPU%d's %s", gpu.Index, inquest.Size(*gpu.MemoryTotal)),
+			what: "GPU memory", bound: fmt.Sprintf("the end of GPU%d's %s", gpu.Index, units.Size(*gpu.MemoryTotal)),
 			room: *gpu.MemoryTotal - *gpu.MemoryUsed, total: *gpu.MemoryTotal, cause: inquest.GPUMemory,
 		})
 	} else {
@@ -128,9 +130,9 @@ func (s *server) warn(t threat, message string) {
 		setup.Model, setup.Settings, context = s.models[0].Name, s.models[0].Settings, s.models[0].Context
 	}
 	s.host.raise(Event{
-		Kind: MemoryWarning, ServerID: new(s.id()), Model: text(setup.Model), Confidence: Likely,
+		Kind: MemoryWarning, ServerID: new(s.id()), Model: maybe.NonZero(setup.Model), Confidence: Likely,
 		Message: s.found.Name + ": " + message, SecondsLeft: new(math.Round(t.Left.Seconds())),
-		Evidence: []string{inquest.Size(max(t.room, 0)) + " are left"}, Advice: text(inquest.Advise(&setup, t.cause, context)),
+		Evidence: []string{units.Size(max(t.room, 0)) + " are left"}, Advice: maybe.NonZero(inquest.Advise(&setup, t.cause, context)),
 	})
 }
 
@@ -144,7 +146,7 @@ func timeLeft(d time.Duration) string {
 // describeRisk runs last on a server's first entry.
 func (s *server) describeRisk(e *Server) {
 	if s.status.Health == sample.Down {
-		e.Problem = text(s.whyDown(s.status.Problem))
+		e.Problem = maybe.NonZero(s.whyDown(s.status.Problem))
 	}
 	r := &s.host.record(s.key).risk
 	if r.grew {
@@ -153,7 +155,7 @@ func (s *server) describeRisk(e *Server) {
 	if r.thrash.Thrashing() && e.State != Loading {
 		how := "again and again"
 		if rate := int64(r.thrash.BytesPerSecond); rate > 0 {
-			how = "again, at " + inquest.Size(rate) + "/s"
+			how = "again, at " + units.Size(rate) + "/s"
 		}
 		e.Notes = append(e.Notes, sample.Note{
 			Code: "thrashing", Message: "Thrashing: its weights do not fit in memory and are read from disk " + how + ". Give it more, or use a smaller quant.",

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -178,5 +179,5 @@ func (s *server) closeRound() {
 }
 
 func (s *server) raise(kind Kind, model, message string) {
-	s.host.raise(Event{Kind: kind, ServerID: new(s.id()), Model: text(model), Message: s.found.Name + " " + message})
+	s.host.raise(Event{Kind: kind, ServerID: new(s.id()), Model: maybe.NonZero(model), Message: s.found.Name + " " + message})
 }

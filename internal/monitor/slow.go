@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -99,7 +100,7 @@ func (b *baseline) depth(e Server) (tokens int64, known bool) {
 	for _, slot := range e.Slots {
 		if slot.Phase == PhaseDecode {
 			streams, known = streams+1, known && slot.HeldTokens != nil
-			held, generated = held+*cmp.Or(slot.HeldTokens, new(int64)), generated+*cmp.Or(slot.GeneratedTokens, new(int64))
+			held, generated = held+maybe.Value(slot.HeldTokens), generated+maybe.Value(slot.GeneratedTokens)
 		}
 	}
 	if known && streams > 0 {

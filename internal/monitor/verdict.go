@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -31,7 +32,7 @@ type load struct {
 // countLoads also counts a new context size: Ollama reloads for one between two polls.
 func (s *server) countLoads(m *model) {
 	c, d := &m.ceiling, &s.host.devices
-	loaded, context := m.Health == sample.Ready, *cmp.Or(m.Context, new(int64))
+	loaded, context := m.Health == sample.Ready, maybe.Value(m.Context)
 	first := !c.loaded && c.context == 0 && !m.meter.fresh // it was there before us
 	if loaded && !first && s.status.Several && (!c.loaded || context != c.context) {
 		d.loads = slices.DeleteFunc(d.loads, func(l load) bool { return s.host.wall.Sub(l.at) > reloadSpan })
@@ -102,7 +103,7 @@ func (s *server) reloading(e *Server) *sample.Note {
 }
 
 func contextFull(e *Server) *sample.Note {
-	full := *cmp.Or(e.KVUsed, new(0.0))
+	full := maybe.Value(e.KVUsed)
 	for _, slot := range e.Slots {
 		if held := cmp.Or(slot.HeldTokens, slot.GeneratedTokens); held != nil && slot.ContextTokens != nil {
 			full = max(full, float64(*held)/float64(*slot.ContextTokens))

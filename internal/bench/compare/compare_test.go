@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
 )
 
 var subject = record.Subject{ServerID: "a/1", Model: "m"}
@@ -88,8 +89,7 @@ func TestDifferencesNameEachFlagButNotThePort(t *testing.T) {
 	a.Setups[0].Version, b.Labels = new("b1"), map[string]string{"branch": "x"}
 	var got []string
 	for _, d := range Runs([]record.Run{a, b}, nil).Runs[0].Differences {
-		same := func(s string) string { return s }
-		got = append(got, fmt.Sprintf("%s: %s > %s", d.What, shown(d.Before, same), shown(d.After, same)))
+		got = append(got, fmt.Sprintf("%s: %s > %s", d.What, maybe.Value(d.Before), maybe.Value(d.After)))
 	}
 	if want := []string{"label branch:  > x", "version: b1 > ", "flag -t: 1 > 2", "flag --mlock: set > "}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/units"
 )
 
 // Difference is one thing in which two set-ups differed. A side that lacks it, or does not tell, is nil.
@@ -38,34 +40,17 @@ func runFacts(run record.Run) []Fact {
 // Facts lists what is known of a set-up, but for its flags.
 func Facts(s record.Setup) []Fact {
 	facts := []Fact{
-		{"server", s.ServerID}, {"engine", s.Engine}, {"version", shown(s.Version, func(v string) string { return v })},
-		{"model", s.Model}, {"quant", shown(s.Quant, func(v string) string { return v })}, {"size", shown(s.ModelBytes, Bytes)},
-		{"context", shown(s.ContextTokens, count)}, {"slots", shown(s.Slots, count)},
-		{"on GPU", shown(s.GPUShare, func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) })},
+		{"server", s.ServerID}, {"engine", s.Engine}, {"version", maybe.Value(s.Version)},
+		{"model", s.Model}, {"quant", maybe.Value(s.Quant)}, {"size", maybe.Format(s.ModelBytes, units.Size, "")},
+		{"context", maybe.Format(s.ContextTokens, units.Whole, "")}, {"slots", maybe.Format(s.Slots, units.Whole, "")},
+		{"on GPU", maybe.Format(s.GPUShare, units.Share, "")},
 		{"output hash", s.OutputHash},
 	}
 	if h := s.Hardware; h != nil {
-		facts = append(facts, Fact{"system", h.OS + "/" + h.Arch}, Fact{"CPU", shown(h.CPU, func(v string) string { return v })},
-			Fact{"cores", strconv.Itoa(h.Cores)}, Fact{"RAM", shown(h.MemoryBytes, Bytes)}, Fact{"GPUs", strings.Join(h.GPUs, ", ")})
+		facts = append(facts, Fact{"system", h.OS + "/" + h.Arch}, Fact{"CPU", maybe.Value(h.CPU)},
+			Fact{"cores", strconv.Itoa(h.Cores)}, Fact{"RAM", maybe.Format(h.MemoryBytes, units.Size, "")}, Fact{"GPUs", strings.Join(h.GPUs, ", ")})
 	}
 	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Value == "" })
-}
-
-// Bytes writes a size in binary units.
-func Bytes(n int64) string {
-	if n < 1<<30 {
-		return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
-	}
-	return fmt.Sprintf("%.1f GiB", float64(n)/(1<<30))
-}
-
-func count(n int64) string { return strconv.FormatInt(n, 10) }
-
-func shown[T any](v *T, show func(T) string) string {
-	if v == nil {
-		return ""
-	}
-	return show(*v)
 }
 
 func differSetups(a, b record.Setup) []Difference {

@@ -13,7 +13,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +21,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"llmtop/internal/engines"
+	"llmtop/internal/sample"
 )
 
 // The limits of a sample, and of one entry of a file.
@@ -83,7 +83,7 @@ func Open(ctx context.Context, path string, seed uint64, maxTokens int64) (Sampl
 	return s, cmp.Or(ctx.Err(), err)
 }
 
-var looksJSON = regexp.MustCompile(`^\s*(\[\s*[{"\]]|\{\s*")`)
+var looksJSON = sample.Pattern(`^\s*(\[\s*[{"\]]|\{\s*")`)
 
 // Read samples a stream. Its content tells the format, and else its name does.
 func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error) {
@@ -105,7 +105,7 @@ func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error
 	head, _ := src.text.Peek(src.text.Size())
 	var err error
 	switch extension, columns := strings.ToLower(filepath.Ext(name)), findHeader(head); {
-	case looksJSON.Match(head), slices.Contains([]string{".json", ".jsonl", ".ndjson"}, extension):
+	case looksJSON().Match(head), slices.Contains([]string{".json", ".jsonl", ".ndjson"}, extension):
 		s.Format, err = readJSON(src, bytes.HasPrefix(bytes.TrimSpace(head), []byte("[")), add)
 	case extension == ".csv", extension == ".tsv", columns.line == 1 && (extension != ".txt" || columns.count > 1):
 		s.Format, err = "CSV", readCSV(src, columns, add)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/units"
 )
 
 // mostSeries is how many lines can be told apart in one chart.
@@ -25,12 +26,12 @@ func (s *sheet) curves() {
 		c := chart{title: title, axis: unit + "s", shape: curve}
 		levels := distinct(steps, along)
 		for _, level := range levels {
-			c.labels = append(c.labels, plural(level, unit))
+			c.labels = append(c.labels, units.Plural(level, unit))
 		}
 		for _, step := range steps {
 			name := s.names.of(step.Subject)
 			if len(distinct(steps, across)) > 1 {
-				name = join(", ", name, plural(across(step), other))
+				name = join(", ", name, units.Plural(across(step), other))
 			}
 			i := slices.IndexFunc(c.series, func(have series) bool { return have.name == name })
 			if i < 0 {
@@ -125,8 +126,8 @@ func (s *sheet) load() {
 		sum, name := step.Summary, s.names.of(step.Subject)
 		totals := section{title: join(": ", "Load", name), detail: !s.loneLoad(), text: []string{
 			fmt.Sprintf("%s in %s: %d stopped by themselves, %d cut at %d tokens, %d failed.",
-				plural(sum.Requests, "request"), show(step.WallMs, millis), sum.Stopped, sum.Cut, step.GenTokens, sum.Failed),
-			fmt.Sprintf("Tokens: %s in prompts (%s from the cache), %s generated.", show(sum.PromptTokens, whole), show(sum.CachedTokens, whole), show(sum.GenTokens, whole)),
+				units.Plural(sum.Requests, "request"), units.Show(step.WallMs, units.Millis), sum.Stopped, sum.Cut, step.GenTokens, sum.Failed),
+			fmt.Sprintf("Tokens: %s in prompts (%s from the cache), %s generated.", units.Show(sum.PromptTokens, units.Whole), units.Show(sum.CachedTokens, units.Whole), units.Show(sum.GenTokens, units.Whole)),
 		}}
 		if s.loneLoad() {
 			totals.table = s.spreadOf(s.run.Steps)
@@ -143,14 +144,14 @@ func (s *sheet) load() {
 }
 
 func objective(o record.Objective) (limit, value string) {
-	format := func(v float64) string { return number(v) + " " + o.Unit }
+	format := func(v float64) string { return units.Number(v) + " " + o.Unit }
 	if o.Unit == "ms" {
-		format = millis
+		format = units.Millis
 	}
 	if limit = "at least " + format(o.Limit); o.AtMost {
 		limit = "at most " + format(o.Limit)
 	}
-	return limit, show(o.Value, format)
+	return limit, units.Show(o.Value, format)
 }
 
 func (s *sheet) objectives() {

@@ -7,6 +7,8 @@ import (
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/maybe"
+	"llmtop/internal/units"
 )
 
 func figureName(figure string) string {
@@ -69,7 +71,7 @@ func differences(later compare.Later, n names) section {
 		if diff.Of != nil {
 			subject = n.of(*diff.Of)
 		}
-		s.table.row(subject, diff.What, show(diff.Before, verbatim), show(diff.After, verbatim))
+		s.table.row(subject, diff.What, maybe.Or(diff.Before, units.Unknown), maybe.Or(diff.After, units.Unknown))
 	}
 	if len(later.Differences) == 0 {
 		s.text = []string{"Nothing that was recorded."}
@@ -89,15 +91,15 @@ func changes(later compare.Later, n names) section {
 			s.list = append(s.list, name+": other traffic touched one of the two")
 		}
 		if pair.FailedBefore+pair.FailedAfter > 0 {
-			s.list = append(s.list, fmt.Sprintf("%s: %s failed, against %d in the baseline", name, plural(pair.FailedAfter, "request"), pair.FailedBefore))
+			s.list = append(s.list, fmt.Sprintf("%s: %s failed, against %d in the baseline", name, units.Plural(pair.FailedAfter, "request"), pair.FailedBefore))
 		}
 		for i, c := range pair.Changes {
-			format := number
+			format := units.Number
 			if c.Figure == compare.TTFT {
-				format = millis
+				format = units.Millis
 			}
-			s.table.row(when(i == 0, name), figureName(c.Figure), format(c.Before), show(c.After, format), fmt.Sprintf("%+.1f%%", c.Percent),
-				show(c.NoisePercent, func(p float64) string { return fmt.Sprintf("±%.1f%%", p) }), judgement(c))
+			s.table.row(when(i == 0, name), figureName(c.Figure), format(c.Before), units.Show(c.After, format), fmt.Sprintf("%+.1f%%", c.Percent),
+				units.Show(c.NoisePercent, func(p float64) string { return fmt.Sprintf("±%.1f%%", p) }), judgement(c))
 		}
 	}
 	for _, load := range later.Missing {

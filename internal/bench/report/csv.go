@@ -10,6 +10,8 @@ import (
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/maybe"
+	"llmtop/internal/units"
 )
 
 // cell keeps a spreadsheet from taking text for a formula.
@@ -20,21 +22,14 @@ func cell(text string) string {
 	return text
 }
 
-func blank[T any](v *T, format func(T) string) string {
-	if v == nil {
-		return ""
-	}
-	return format(*v)
-}
-
 func exact(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 
 const loadHeads = "run server_id model variant name concurrency rate_per_s prompt_tokens gen_tokens "
 
 func loadCells(run string, l compare.Load) []string {
 	return []string{
-		cell(run), cell(l.ServerID), cell(l.Model), cell(l.Variant), cell(l.Name), when(l.Rate == 0, whole(l.Concurrency)),
-		when(l.Rate > 0, exact(l.Rate)), blank(l.PromptTokens, whole), whole(l.GenTokens),
+		cell(run), cell(l.ServerID), cell(l.Model), cell(l.Variant), cell(l.Name), when(l.Rate == 0, units.Whole(l.Concurrency)),
+		when(l.Rate > 0, exact(l.Rate)), maybe.Format(l.PromptTokens, units.Whole, ""), units.Whole(l.GenTokens),
 	}
 }
 
@@ -46,17 +41,17 @@ func stepsCSV(w io.Writer, run record.Run) error {
 	rows := [][]string{append(heads, "peak_memory_bytes", "peak_gpu_memory_bytes", "cpu_percent", "ceiling_used", "skipped", "notes")}
 	for _, step := range run.Steps {
 		s := step.Summary
-		row := append(loadCells(run.ID, compare.LoadOf(step)), whole(s.Requests), whole(s.Failed), whole(s.Stopped), whole(s.Cut),
-			blank(s.PromptTokens, whole), blank(s.CachedTokens, whole), blank(s.GenTokens, whole), blank(step.WallMs, exact), blank(s.ThroughputTokS, exact))
+		row := append(loadCells(run.ID, compare.LoadOf(step)), units.Whole(s.Requests), units.Whole(s.Failed), units.Whole(s.Stopped), units.Whole(s.Cut),
+			maybe.Format(s.PromptTokens, units.Whole, ""), maybe.Format(s.CachedTokens, units.Whole, ""), maybe.Format(s.GenTokens, units.Whole, ""), maybe.Format(step.WallMs, exact, ""), maybe.Format(s.ThroughputTokS, exact, ""))
 		for _, v := range []record.Stats{s.DecodeTokS, s.PromptTokS, s.TTFTMs, s.TPOTMs, s.TotalMs} {
-			row = append(row, blank(v.Mean, exact), blank(v.P50, exact), blank(v.P90, exact), blank(v.P99, exact))
+			row = append(row, maybe.Format(v.Mean, exact, ""), maybe.Format(v.P50, exact, ""), maybe.Format(v.P90, exact, ""), maybe.Format(v.P99, exact, ""))
 		}
 		var codes []string
 		for _, note := range step.Notes {
 			codes = append(codes, note.Code)
 		}
-		rows = append(rows, append(row, blank(s.PeakMemoryBytes, whole), blank(s.PeakGPUMemoryBytes, whole), blank(s.CPUPercent, exact),
-			blank(s.CeilingUsed, exact), blank(step.Skipped, cell), cell(strings.Join(codes, " "))))
+		rows = append(rows, append(row, maybe.Format(s.PeakMemoryBytes, units.Whole, ""), maybe.Format(s.PeakGPUMemoryBytes, units.Whole, ""), maybe.Format(s.CPUPercent, exact, ""),
+			maybe.Format(s.CeilingUsed, exact, ""), maybe.Format(step.Skipped, cell, ""), cell(strings.Join(codes, " "))))
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }
@@ -68,9 +63,9 @@ func RequestsCSV(w io.Writer, run record.Run) error {
 	for _, step := range run.Steps {
 		for _, r := range step.Requests {
 			rows = append(rows, append(loadCells(run.ID, compare.LoadOf(step)), r.Started.Format(time.RFC3339Nano),
-				blank(r.LoadMs, exact), blank(r.TTFTMs, exact), blank(r.TPOTMs, exact), blank(r.TotalMs, exact),
-				blank(r.PromptTokens, whole), blank(r.CachedTokens, whole), blank(r.GenTokens, whole),
-				blank(r.DecodeTokS, exact), blank(r.PromptTokS, exact), blank(r.Server.DecodeTokS, exact), blank(r.Finish, cell), blank(r.Error, cell)))
+				maybe.Format(r.LoadMs, exact, ""), maybe.Format(r.TTFTMs, exact, ""), maybe.Format(r.TPOTMs, exact, ""), maybe.Format(r.TotalMs, exact, ""),
+				maybe.Format(r.PromptTokens, units.Whole, ""), maybe.Format(r.CachedTokens, units.Whole, ""), maybe.Format(r.GenTokens, units.Whole, ""),
+				maybe.Format(r.DecodeTokS, exact, ""), maybe.Format(r.PromptTokS, exact, ""), maybe.Format(r.Server.DecodeTokS, exact, ""), maybe.Format(r.Finish, cell, ""), maybe.Format(r.Error, cell, "")))
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)
@@ -82,8 +77,8 @@ func changesCSV(w io.Writer, c compare.Comparison) error {
 		for _, pair := range later.Steps {
 			for _, d := range pair.Changes {
 				rows = append(rows, slices.Concat(loadCells(later.ID, pair.Load), []string{
-					cell(c.Baseline), strconv.FormatBool(pair.SameSize), d.Figure, exact(d.Before), blank(d.After, exact), exact(d.Percent),
-					blank(d.NoisePercent, exact), blank(d.ExceedsNoise, strconv.FormatBool), strconv.FormatBool(d.Regression),
+					cell(c.Baseline), strconv.FormatBool(pair.SameSize), d.Figure, exact(d.Before), maybe.Format(d.After, exact, ""), exact(d.Percent),
+					maybe.Format(d.NoisePercent, exact, ""), maybe.Format(d.ExceedsNoise, strconv.FormatBool, ""), strconv.FormatBool(d.Regression),
 				}))
 			}
 		}

@@ -1,12 +1,12 @@
 package report
 
 import (
-	"fmt"
 	"io"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
+
+	"llmtop/internal/units"
 )
 
 // document holds only plain text. Each format escapes it in its own way.
@@ -90,7 +90,7 @@ func (t table) known() table {
 	var columns []int
 	keys := 0
 	for i := range t.heads {
-		if slices.ContainsFunc(t.rows, func(row []string) bool { return row[i] != "" && (row[i] != unknown || t.prose) }) {
+		if slices.ContainsFunc(t.rows, func(row []string) bool { return row[i] != "" && (row[i] != units.Unknown || t.prose) }) {
 			if columns = append(columns, i); i < t.keys {
 				keys++
 			}
@@ -159,53 +159,12 @@ func (c chart) thinned(n int) chart {
 	return thin
 }
 
-const unknown = "–"
-
-func show[T any](v *T, format func(T) string) string {
-	if v == nil {
-		return unknown
-	}
-	return format(*v)
-}
-
 // plotted is NaN for what cannot be drawn.
 func plotted[N int64 | float64](v *N) float64 {
 	if v == nil || *v < 0 || float64(*v) > 1e15 {
 		return math.NaN()
 	}
 	return float64(*v)
-}
-
-func number(v float64) string {
-	switch size := math.Abs(v); {
-	case size >= 1e9:
-		return fmt.Sprintf("%.3g", v)
-	case size >= 99.95 || v == 0:
-		return fmt.Sprintf("%.0f", v)
-	case size >= 9.995:
-		return fmt.Sprintf("%.1f", v)
-	}
-	return fmt.Sprintf("%.2f", v)
-}
-
-func whole(n int64) string { return strconv.FormatInt(n, 10) }
-
-func millis(ms float64) string {
-	if ms >= 999.5 {
-		return number(ms/1000) + " s"
-	}
-	return number(ms) + " ms"
-}
-
-func share(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
-
-func verbatim(s string) string { return s }
-
-func plural[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // join leaves out what is empty.

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"html"
 	"math"
-	"regexp"
 	"strings"
+
+	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 //go:embed page.css
@@ -22,11 +24,11 @@ func tag(out *strings.Builder, markup string, args ...any) {
 	fmt.Fprintf(out, markup+"\n", args...)
 }
 
-var backticked = regexp.MustCompile("`(llmtop [a-z]+)`")
+var backticked = sample.Pattern("`(llmtop [a-z]+)`")
 
 // prose is escaped text, in which the commands that llmtop's advice names are code.
 func prose(text string) string {
-	return backticked.ReplaceAllString(html.EscapeString(text), "<code>$1</code>")
+	return backticked().ReplaceAllString(html.EscapeString(text), "<code>$1</code>")
 }
 
 func (d document) html(out *strings.Builder) {
@@ -109,7 +111,7 @@ func (c chart) svgBars(out *strings.Builder) {
 		y, length := row*i+8, p.value/most*float64(plotWidth-left-56)
 		tag(out, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-8, y+13, clip(p.label, 36))
 		tag(out, `<rect class="s0" x="%d" y="%d" width="%.1f" height="17" rx="2"><title>%s</title></rect>`, left, y, length, p.label)
-		tag(out, `<text x="%.1f" y="%d">%s</text>`, float64(left)+length+6, y+13, number(p.value))
+		tag(out, `<text x="%.1f" y="%d">%s</text>`, float64(left)+length+6, y+13, units.Number(p.value))
 	}
 	tag(out, "</svg>")
 }
@@ -153,7 +155,7 @@ func (c chart) svgLines(out *strings.Builder) {
 			}
 			fmt.Fprintf(&path, "%s%.1f %.1f", pen, x(i), y(v))
 			pen = "L"
-			tag(out, `<circle cx="%.1f" cy="%.1f" r="%.1f"><title>%s: %s</title></circle>`, x(i), y(v), max(1.2, min(3.5, 60/float64(len(s.values)))), join(", ", s.name, c.labels[i]), number(v))
+			tag(out, `<circle cx="%.1f" cy="%.1f" r="%.1f"><title>%s: %s</title></circle>`, x(i), y(v), max(1.2, min(3.5, 60/float64(len(s.values)))), join(", ", s.name, c.labels[i]), units.Number(v))
 		}
 		tag(out, `<path d="%s"/></g>`, path.String())
 	}

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"html"
-	"regexp"
 	"slices"
 	"strings"
+
+	"llmtop/internal/sample"
 )
 
 // active is what Markdown would act on.
@@ -18,12 +19,12 @@ var active = strings.NewReplacer(
 // links are what a forge acts on within HTML too.
 var links = strings.NewReplacer("@", "@&#8203;", "://", ":&#8203;//", "www.", "www&#8203;.")
 
-var listMark = regexp.MustCompile(`^(\d*)([-+=.)])( |$|[-=])`)
+var listMark = sample.Pattern(`^(\d*)([-+=.)])( |$|[-=])`)
 
 func inert(text string) string { return links.Replace(active.Replace(text)) }
 
 // paragraph is inert also at the start of a line.
-func paragraph(text string) string { return listMark.ReplaceAllString(inert(text), `$1\$2$3`) }
+func paragraph(text string) string { return listMark().ReplaceAllString(inert(text), `$1\$2$3`) }
 
 // conclusionsFirst suits a page, which is read from the top. A terminal shows the end.
 func (d document) conclusionsFirst() []section {
@@ -91,10 +92,10 @@ func (t table) markdown(out *strings.Builder) {
 }
 
 // Mermaid has no escape for a quote, and reads comments and directives within one.
-var unsafeLabel = regexp.MustCompile(`[^\pL\pN ,.:=+/()_-]`)
+var unsafeLabel = sample.Pattern(`[^\pL\pN ,.:=+/()_-]`)
 
 func quoted(label string) string {
-	return `"` + unsafeLabel.ReplaceAllString(strings.ReplaceAll(label, "%", "percent"), " ") + `"`
+	return `"` + unsafeLabel().ReplaceAllString(strings.ReplaceAll(label, "%", "percent"), " ") + `"`
 }
 
 const mostBars = 32

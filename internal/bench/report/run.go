@@ -9,6 +9,8 @@ import (
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/maybe"
+	"llmtop/internal/units"
 )
 
 // names tells a run's subjects apart by no more than it takes.
@@ -65,7 +67,7 @@ func (s *sheet) heading() {
 	s.title = "llmtop run " + run.ID
 	facts := []string{run.Preset, string(run.Status), run.Started.UTC().Format("2006-01-02 15:04 UTC")}
 	if run.Ended != nil {
-		facts = append(facts, millis(float64(run.Ended.Sub(run.Started).Milliseconds())))
+		facts = append(facts, units.Millis(float64(run.Ended.Sub(run.Started).Milliseconds())))
 	}
 	for _, key := range slices.Sorted(maps.Keys(run.Labels)) {
 		facts = append(facts, key+"="+run.Labels[key])
@@ -73,7 +75,7 @@ func (s *sheet) heading() {
 	s.lead = []string{join(" · ", facts...)}
 	if len(run.Setups) == 1 {
 		one := run.Setups[0]
-		s.lead = append(s.lead, join(" on ", join(" ", when(one.Model != one.Engine, one.Model), blank(one.Quant, verbatim)), join(" ", one.Engine, blank(one.Version, verbatim))))
+		s.lead = append(s.lead, join(" on ", join(" ", when(one.Model != one.Engine, one.Model), maybe.Value(one.Quant)), join(" ", one.Engine, maybe.Value(one.Version))))
 	}
 	if run.Error != nil {
 		s.lead = append(s.lead, "Failed: "+*run.Error)
@@ -81,7 +83,7 @@ func (s *sheet) heading() {
 }
 
 func loadName(l compare.Load) string {
-	users := plural(l.Concurrency, "user")
+	users := units.Plural(l.Concurrency, "user")
 	switch {
 	case l.Rate > 0:
 		users = fmt.Sprintf("%g a second", l.Rate)
@@ -102,16 +104,16 @@ func (s *sheet) about(step record.Step) string {
 func (s *sheet) results() {
 	t := table{keys: 2, heads: []string{"Subject", "Step", "tok/s each", "tok/s all", "prompt tok/s", "first token", "p90", "requests", "failed", "of ceiling", "RAM", "VRAM"}}
 	for _, step := range s.run.Steps {
-		sum, failed, sent := step.Summary, unknown, whole(step.Summary.Requests)
+		sum, failed, sent := step.Summary, units.Unknown, units.Whole(step.Summary.Requests)
 		if sum.Failed > 0 {
-			failed = whole(sum.Failed)
+			failed = units.Whole(sum.Failed)
 		}
 		if step.Skipped != nil {
 			sent = "skipped"
 		}
-		t.row(s.names.of(step.Subject), stepName(step), show(sum.DecodeTokS.Mean, number), show(sum.ThroughputTokS, number),
-			show(sum.PromptTokS.Mean, number), show(sum.TTFTMs.P50, millis), show(sum.TTFTMs.P90, millis), sent, failed,
-			show(sum.CeilingUsed, share), show(sum.PeakMemoryBytes, compare.Bytes), show(sum.PeakGPUMemoryBytes, compare.Bytes))
+		t.row(s.names.of(step.Subject), stepName(step), units.Show(sum.DecodeTokS.Mean, units.Number), units.Show(sum.ThroughputTokS, units.Number),
+			units.Show(sum.PromptTokS.Mean, units.Number), units.Show(sum.TTFTMs.P50, units.Millis), units.Show(sum.TTFTMs.P90, units.Millis), sent, failed,
+			units.Show(sum.CeilingUsed, units.Share), units.Show(sum.PeakMemoryBytes, units.Size), units.Show(sum.PeakGPUMemoryBytes, units.Size))
 	}
 	results := section{title: "Results", table: t}
 	if len(t.rows) == 0 {
@@ -129,15 +131,15 @@ func (s *sheet) spreadOf(steps []record.Step) table {
 		}
 		add := func(figure string, v record.Stats, format func(float64) string) {
 			if v.Mean != nil {
-				t.row(name, figure, show(v.Mean, format), show(v.P50, format), show(v.P90, format), show(v.P99, format))
+				t.row(name, figure, units.Show(v.Mean, format), units.Show(v.P50, format), units.Show(v.P90, format), units.Show(v.P99, format))
 				name = ""
 			}
 		}
-		add("request time", step.Summary.TotalMs, millis)
-		add("time to first token", step.Summary.TTFTMs, millis)
-		add("time between tokens", step.Summary.TPOTMs, millis)
-		add("prompt tok/s", step.Summary.PromptTokS, number)
-		add("generation tok/s", step.Summary.DecodeTokS, number)
+		add("request time", step.Summary.TotalMs, units.Millis)
+		add("time to first token", step.Summary.TTFTMs, units.Millis)
+		add("time between tokens", step.Summary.TPOTMs, units.Millis)
+		add("prompt tok/s", step.Summary.PromptTokS, units.Number)
+		add("generation tok/s", step.Summary.DecodeTokS, units.Number)
 	}
 	return t
 }
@@ -175,7 +177,7 @@ func (s *sheet) troubles() {
 			failures = append(failures, fmt.Sprintf("%s: %d × %s", s.about(step), counts[message], message))
 		}
 		if len(messages) > 3 {
-			failures = append(failures, s.about(step)+": "+plural(len(messages)-3, "more message")+", in the JSON")
+			failures = append(failures, s.about(step)+": "+units.Plural(len(messages)-3, "more message")+", in the JSON")
 		}
 		for _, note := range step.Notes {
 			if note.Code != "skipped" { // it is a limitation too
@@ -186,7 +188,7 @@ func (s *sheet) troubles() {
 	s.add(section{title: "Failed requests", list: failures})
 	for _, setup := range s.run.Setups {
 		// The heading may have said it all.
-		if setup.Error != nil && (len(setup.LogTail) > 0 || len(s.run.Setups) > 1 || !strings.HasSuffix(blank(s.run.Error, verbatim), *setup.Error)) {
+		if setup.Error != nil && (len(setup.LogTail) > 0 || len(s.run.Setups) > 1 || !strings.HasSuffix(maybe.Value(s.run.Error), *setup.Error)) {
 			s.add(section{title: "Failed: " + cmp.Or(s.names.of(setup.Subject), setup.Model), text: []string{*setup.Error}, code: setup.LogTail})
 		}
 	}
@@ -246,8 +248,8 @@ func (s *sheet) ranking() {
 	scores := chart{title: "Score", series: make([]series, 1)}
 	for _, r := range s.run.Ranking {
 		name := cmp.Or(s.names.of(r.Subject), r.Model)
-		t.row(show(r.Rank, whole), name, show(r.Score, number), show(r.DecodeTokS, number), show(r.ThroughputTokS, number), show(r.PromptTokS, number),
-			show(r.TTFTMs, millis), show(r.LoadMs, millis), show(r.ModelBytes, compare.Bytes), show(r.PeakMemoryBytes, compare.Bytes), show(r.GPUShare, share))
+		t.row(units.Show(r.Rank, units.Whole), name, units.Show(r.Score, units.Number), units.Show(r.DecodeTokS, units.Number), units.Show(r.ThroughputTokS, units.Number), units.Show(r.PromptTokS, units.Number),
+			units.Show(r.TTFTMs, units.Millis), units.Show(r.LoadMs, units.Millis), units.Show(r.ModelBytes, units.Size), units.Show(r.PeakMemoryBytes, units.Size), units.Show(r.GPUShare, units.Share))
 		scores.labels, scores.series[0].values = append(scores.labels, name), append(scores.series[0].values, plotted(r.Score))
 	}
 	if len(t.rows) > 0 {

@@ -9,6 +9,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 // statusLength is the most that a commit status on GitHub may hold.
@@ -69,14 +70,14 @@ func headline(run record.Run, steps []record.Step) []string {
 	if len(run.Ranking) > 0 && run.Ranking[0].Subject == first.Subject && run.Ranking[0].DecodeTokS != nil {
 		speed, wait = run.Ranking[0].DecodeTokS, run.Ranking[0].TTFTMs
 	}
-	parts := []string{when(len(run.Ranking) > 1, "best ") + clip(join(" ", first.Variant, first.Model), 40) + " " + number(*speed) + " tok/s"}
+	parts := []string{when(len(run.Ranking) > 1, "best ") + clip(join(" ", first.Variant, first.Model), 40) + " " + units.Number(*speed) + " tok/s"}
 	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != first.Subject })
 	// One user's throughput is only their speed, less the time of the prompt.
 	many := slices.ContainsFunc(steps, func(s record.Step) bool { return s.Concurrency != 1 })
 	if all := summary.Values(steps, func(s record.Step) *float64 { return s.Summary.ThroughputTokS }); many && len(all) > 0 {
-		parts = append(parts, "peak "+number(slices.Max(all))+" tok/s")
+		parts = append(parts, "peak "+units.Number(slices.Max(all))+" tok/s")
 	}
-	return append(parts, when(wait != nil, "first token "+show(wait, millis)))
+	return append(parts, when(wait != nil, "first token "+units.Show(wait, units.Millis)))
 }
 
 func comparisonStatus(c compare.Comparison) string {
@@ -99,12 +100,12 @@ func comparisonStatus(c compare.Comparison) string {
 			}
 		}
 	}
-	tally := fmt.Sprintf("Of %s, %d better and %d worse beyond the noise.", plural(figures, "figure"), better, worse)
+	tally := fmt.Sprintf("Of %s, %d better and %d worse beyond the noise.", units.Plural(figures, "figure"), better, worse)
 	switch {
 	case figures == 0:
 		return "The runs have no measured step in common."
 	case worst != nil:
-		return fmt.Sprintf("%s past %g%%; the worst is %s %+.1f%% at %s.", plural(c.Regressions, "regression"), *c.MaxDropPercent,
+		return fmt.Sprintf("%s past %g%%; the worst is %s %+.1f%% at %s.", units.Plural(c.Regressions, "regression"), *c.MaxDropPercent,
 			figureName(worst.Figure), worst.Percent, join(", ", loadName(where), where.Variant, where.Model))
 	case c.MaxDropPercent == nil:
 		return tally

@@ -3,17 +3,17 @@ package store
 import (
 	"fmt"
 	"os"
-	"regexp"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
 )
 
-var plainID = regexp.MustCompile(`^\w[\w-]{0,63}$`)
+var plainID = sample.Pattern(`^\w[\w-]{0,63}$`)
 
 // Keep saves a run that another machine made, under the id that it has there.
 // It never replaces one, as the two may share a home folder.
 func (s Store) Keep(run record.Run) error {
-	if !plainID.MatchString(run.ID) {
+	if !plainID().MatchString(run.ID) {
 		return fmt.Errorf("cannot save the run: %q is no id", run.ID)
 	}
 	if _, err := os.Lstat(s.Path(run.ID)); err == nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/maybe"
 )
 
 // RankVariants ranks a run's settings. A score is out of 100: the mean, over the
@@ -24,7 +25,7 @@ func RankVariants(run record.Run) []record.Rank {
 		for _, step := range steps {
 			failed = failed || step.Summary.Failed > 0
 			if pace := paceOf(step); pace != nil && step.Name != Cold {
-				l := load{step.Name, step.Concurrency, *cmp.Or(step.PromptTokens, new(int64)), step.GenTokens}
+				l := load{step.Name, step.Concurrency, maybe.Value(step.PromptTokens), step.GenTokens}
 				if own[l] = *pace; !slices.Contains(loads, l) {
 					loads = append(loads, l)
 				}

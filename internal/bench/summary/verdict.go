@@ -7,6 +7,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 // Gain is how much more throughput counts as more, and not as noise.
@@ -29,24 +30,24 @@ func Scaling(steps []record.Step, slots *int64) *sample.Note {
 	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return *s.PromptTokens != length })
 	slices.SortFunc(steps, func(a, b record.Step) int { return cmp.Compare(a.Concurrency, b.Concurrency) })
 	first := steps[0]
-	message := fmt.Sprintf("One user gets %s tok/s", speed(*first.Summary.DecodeTokS.Mean))
+	message := fmt.Sprintf("One user gets %s tok/s", units.Number(*first.Summary.DecodeTokS.Mean))
 	if first.Concurrency > 1 {
-		message = fmt.Sprintf("Each of %d users gets %s tok/s", first.Concurrency, speed(*first.Summary.DecodeTokS.Mean))
+		message = fmt.Sprintf("Each of %d users gets %s tok/s", first.Concurrency, units.Number(*first.Summary.DecodeTokS.Mean))
 	}
 	if len(steps) == 1 {
 		return &sample.Note{Code: "one_level", Message: message + "."}
 	}
 	peak := slices.MaxFunc(steps, func(a, b record.Step) int { return cmp.Compare(*a.Summary.ThroughputTokS, *b.Summary.ThroughputTokS) })
-	message += fmt.Sprintf(". Peak throughput, prompts included, is %s tok/s, with %s", speed(*peak.Summary.ThroughputTokS), users(peak.Concurrency))
+	message += fmt.Sprintf(". Peak throughput, prompts included, is %s tok/s, with %s", units.Number(*peak.Summary.ThroughputTokS), units.Plural(peak.Concurrency, "user"))
 	knee := slices.IndexFunc(steps, func(s record.Step) bool { return *s.Summary.ThroughputTokS*Gain >= *peak.Summary.ThroughputTokS })
 	if slots != nil && steps[knee].Concurrency >= *slots {
 		// Any gain past them is noise, or a queue that hides the gaps between requests.
-		return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, users(*slots))}
+		return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, units.Plural(*slots, "user"))}
 	}
 	if knee == len(steps)-1 {
 		return &sample.Note{Code: "still_rising", Message: message + ", the most tried: more may still help."}
 	}
-	return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s, throughput gains under %.0f%%.", message, users(steps[knee].Concurrency), 100*(Gain-1))}
+	return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s, throughput gains under %.0f%%.", message, units.Plural(steps[knee].Concurrency, "user"), 100*(Gain-1))}
 }
 
 // Depth is the verdict on one subject's steps over growing prompts.
@@ -56,7 +57,7 @@ func Depth(steps []record.Step) *sample.Note {
 	}
 	first, last := steps[0], steps[len(steps)-1]
 	message := fmt.Sprintf("From a prompt of %d tokens to one of %d, generation goes from %s to %s tok/s",
-		*first.PromptTokens, *last.PromptTokens, speed(*first.Summary.DecodeTokS.Mean), speed(*last.Summary.DecodeTokS.Mean))
+		*first.PromptTokens, *last.PromptTokens, units.Number(*first.Summary.DecodeTokS.Mean), units.Number(*last.Summary.DecodeTokS.Mean))
 	if a, b := first.Summary.TTFTMs.P50, last.Summary.TTFTMs.P50; a != nil && b != nil {
 		message += fmt.Sprintf(", and the wait for the first token from %.2f to %.2f s", *a/1000, *b/1000)
 	}
@@ -71,7 +72,7 @@ func Load(step record.Step) *sample.Note {
 	}
 	message := fmt.Sprintf("The server finished %.2f requests a second", 1000*float64(len(good)) / *step.WallMs)
 	if step.Rate == 0 {
-		return &sample.Note{Code: "load", Message: fmt.Sprintf("%s, for %s.", message, users(step.Concurrency))}
+		return &sample.Note{Code: "load", Message: fmt.Sprintf("%s, for %s.", message, units.Plural(step.Concurrency, "user"))}
 	}
 	message += fmt.Sprintf(", of %g asked for", step.Rate)
 	// In a queue that grows steadily, the last quarter waits seven times as long as the first.
@@ -82,18 +83,4 @@ func Load(step record.Step) *sample.Note {
 		}
 	}
 	return &sample.Note{Code: "load", Message: message + "."}
-}
-
-func speed(tokS float64) string {
-	if tokS < 100 {
-		return fmt.Sprintf("%.1f", tokS)
-	}
-	return fmt.Sprintf("%.0f", tokS)
-}
-
-func users(n int64) string {
-	if n == 1 {
-		return "1 user"
-	}
-	return fmt.Sprintf("%d users", n)
 }

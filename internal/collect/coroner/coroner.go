@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/pause"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/oom"
@@ -208,7 +209,7 @@ func (c *Coroner) watch(ctx context.Context, journal <-chan []oom.Kill, daemons 
 			alarmed = false
 		}
 		if c.look() || alarmed {
-			wait(ctx, settleTime)
+			pause.For(ctx, settleTime)
 			select {
 			case <-c.alarms:
 			default:
@@ -217,13 +218,6 @@ func (c *Coroner) watch(ctx context.Context, journal <-chan []oom.Kill, daemons 
 			c.gather(ctx, kills)
 		}
 		sleep.Reset(longestSleep)
-	}
-}
-
-func wait(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
+	"llmtop/internal/pause"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
@@ -47,15 +48,6 @@ type daemon struct {
 	workers  sync.WaitGroup
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 func (d *daemon) run(ctx context.Context) {
 	defer d.tried()
 	var err error
@@ -76,7 +68,7 @@ func (d *daemon) run(ctx context.Context) {
 		if delay = min(2*delay, lookAgain/2); err == nil {
 			delay = retryAfter / 4
 		}
-		if !pause(ctx, delay) {
+		if !pause.For(ctx, delay) {
 			return
 		}
 	}
@@ -157,7 +149,7 @@ func visible(c containers.Container) bool {
 // search asks what runs in containers whose command line does not tell.
 func (d *daemon) search(ctx context.Context, delay time.Duration, ids ...string) {
 	for _, id := range ids {
-		if !pause(ctx, delay) {
+		if !pause.For(ctx, delay) {
 			return
 		}
 		if engine, _ := d.inside(ctx, id, nil); engine != nil {

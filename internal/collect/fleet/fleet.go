@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/pause"
 	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
 )
@@ -66,7 +67,7 @@ func New(o Options) *Fleet {
 func (f *Fleet) Run(ctx context.Context) {
 	var all, first sync.WaitGroup
 	defer all.Wait()
-	for round := 0; round == 0 || pause(ctx, lookAgain); round++ {
+	for round := 0; round == 0 || pause.For(ctx, lookAgain); round++ {
 		for _, host := range f.Hosts() {
 			f.mu.Lock()
 			if !slices.ContainsFunc(f.daemons, func(d *daemon) bool { return d.host.Address == host.Address }) {

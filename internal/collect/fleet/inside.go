@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/pause"
 	"llmtop/internal/probe/containers"
 )
 
@@ -69,7 +70,7 @@ func (t *tail) run(ctx context.Context, c *Container) {
 					c.Log.Add(at, line)
 					t.heard.Store(time.Now().UnixNano())
 				})
-				flood = errors.Is(err, containers.ErrFlood) && pause(ctx, 2*retryAfter)
+				flood = errors.Is(err, containers.ErrFlood) && pause.For(ctx, 2*retryAfter)
 			}
 		}
 	}
@@ -79,6 +80,6 @@ func (t *tail) run(ctx context.Context, c *Container) {
 func (t *tail) catchUp(ctx context.Context) {
 	const silence = 80 * time.Millisecond
 	for time.Since(time.Unix(0, t.heard.Load())) < silence && ctx.Err() == nil {
-		pause(ctx, silence/4)
+		pause.For(ctx, silence/4)
 	}
 }

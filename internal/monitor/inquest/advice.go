@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 // knobs are an engine's names for the settings that advice turns; empty where it has none.
@@ -52,7 +53,7 @@ func (f facts) advice(context *int64) string {
 	ram, known := f.cause == Memory, f.Settings != nil
 	// The kernel kills the largest process, which need not be the one that grew.
 	crowded := ram && f.limit != "" && f.AnonymousBytes > 0 && f.AnonymousBytes < f.LimitBytes*2/3
-	tip(crowded, "It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.", Size(f.AnonymousBytes), Size(f.LimitBytes))
+	tip(crowded, "It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.", units.Size(f.AnonymousBytes), units.Size(f.LimitBytes))
 	// Ollama's own runner has no flags, and no prompt cache.
 	if ram && !crowded && !f.Loading && k.cacheRAM != "" && len(s.Flags) > 0 {
 		switch mib := s.CacheRAMMiB; {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 // Report is a case in words.
@@ -93,7 +94,7 @@ func (c *Case) facts(d *sample.Death) facts {
 	switch _, logged := c.by(sample.KernelLog); {
 	case f.HostFull || f.killer != "":
 	case f.LimitBytes > 0:
-		f.limit = "the " + of + "'s " + Size(f.LimitBytes) + " limit"
+		f.limit = "the " + of + "'s " + units.Size(f.LimitBytes) + " limit"
 	case logged:
 		f.limit = "the " + of + "'s memory limit"
 	}
@@ -161,17 +162,12 @@ func evidence(a sample.Account) string {
 	return string(a.By) + ": " + said
 }
 
-// Size writes an amount of memory.
-func Size(bytes int64) string {
-	if bytes < 1<<30 {
-		return fmt.Sprintf("%.0f MiB", float64(bytes)/(1<<20))
-	}
-	return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
-}
-
 func tokens(n int64) string {
 	if n >= 1024 && n%1024 == 0 {
 		return fmt.Sprintf("%dk", n/1024)
 	}
 	return fmt.Sprint(n, " tokens")
 }
+
+// Size is units.Size.
+func Size(bytes int64) string { return units.Size(bytes) }

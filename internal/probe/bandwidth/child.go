@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"llmtop/cuda"
+	"llmtop/internal/maybe"
 	"llmtop/internal/probe/ram"
 	"llmtop/internal/sample"
 )
@@ -96,7 +97,7 @@ func measureRAM(j job, r *reporter) error {
 	}
 	defer meter.Close()
 	r.tell(Progress{Device: &DeviceLine{
-		Head: j.head("device"), Name: known(sample.Clean(ram.Processor())), Threads: new(meter.Threads()), Kernel: new(meter.Kernel()),
+		Head: j.head("device"), Name: maybe.NonZero(sample.Clean(ram.Processor())), Threads: new(meter.Threads()), Kernel: new(meter.Kernel()),
 	}})
 	for _, size := range reads {
 		times, err := meter.Read(size*mib, j.Iters)
@@ -163,8 +164,8 @@ func measureGPU(j job, r *reporter) error {
 	}
 	r.send(message{UUID: d.UUID})
 	r.tell(Progress{Device: &DeviceLine{
-		Head: j.head("device"), Name: known(sample.Clean(d.Name)), CC: new(fmt.Sprintf("%d.%d", d.Major, d.Minor)), SMs: &d.SMs,
-		L2Bytes: &d.L2Bytes, BusBits: known(d.BusBits), MemClockKHz: known(d.ClockKHz), TheoreticalGBs: known(d.TheoreticalGBs()),
+		Head: j.head("device"), Name: maybe.NonZero(sample.Clean(d.Name)), CC: new(fmt.Sprintf("%d.%d", d.Major, d.Minor)), SMs: &d.SMs,
+		L2Bytes: &d.L2Bytes, BusBits: maybe.NonZero(d.BusBits), MemClockKHz: maybe.NonZero(d.ClockKHz), TheoreticalGBs: maybe.NonZero(d.TheoreticalGBs()),
 	}})
 	if err := timePasses(j, r, testRead, reads, d.Read); err != nil {
 		return err

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"llmtop/internal/maybe"
 )
 
 // Schema is the version of the lines that `llmtop bandwidth --json` prints.
@@ -74,7 +76,7 @@ func (j job) head(test string) Head { return Head{Schema, test, j.label()} }
 
 func (j job) pass(test string, bytes int64, blocksPerSM int, times []time.Duration) Progress {
 	middle := median(times)
-	line := &PassLine{Head: j.head(test), Bytes: bytes, BlocksPerSM: known(blocksPerSM), Iters: len(times), MsMedian: float64(middle) / 1e6}
+	line := &PassLine{Head: j.head(test), Bytes: bytes, BlocksPerSM: maybe.NonZero(blocksPerSM), Iters: len(times), MsMedian: float64(middle) / 1e6}
 	if test == testCopy {
 		line.GBs = gbs(2*bytes, middle)
 	} else {
@@ -90,14 +92,6 @@ func median(times []time.Duration) time.Duration {
 
 func gbs(bytes int64, took time.Duration) float64 {
 	return math.Round(float64(bytes)/float64(max(took, 1))*1e3) / 1e3
-}
-
-func known[T comparable](v T) *T {
-	var zero T
-	if v == zero {
-		return nil
-	}
-	return &v
 }
 
 // Line is the result that p holds, to be printed as text or JSON; nil for a note.

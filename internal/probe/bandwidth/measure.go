@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"llmtop/cuda"
+	"llmtop/internal/maybe"
 	"llmtop/internal/probe/gpu"
 	"llmtop/internal/sample"
 )
@@ -147,7 +148,7 @@ func measure(ctx context.Context, j job, gpus sample.GPUs, r Request, progress f
 	err := supervise(ctx, j, r.Timeout, func(m message) {
 		s.Device = cmp.Or(s.Device, m.UUID)
 		if m.Device != nil {
-			device, s.Name = *m.Device, *cmp.Or(m.Device.Name, new(""))
+			device, s.Name = *m.Device, maybe.Value(m.Device.Name)
 		}
 		// The best median read at the largest size.
 		if p := m.Pass; p != nil && p.Test == testRead && cmp.Or(cmp.Compare(p.Bytes, s.Bytes), cmp.Compare(p.GBs, s.GBs)) > 0 {

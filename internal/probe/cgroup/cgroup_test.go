@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"llmtop/internal/probe/sysfile"
+
 	"github.com/rogpeppe/go-internal/txtar"
 )
 
@@ -115,7 +117,7 @@ func FuzzGroup(f *testing.F) {
 		if _, ok := New(root).Of(1).Container().Limit(); ok {
 			t.Error("a limit with no cgroup mounted")
 		}
-		if m := Split(50, func(key string) (int64, bool) { return field([]byte(stat), key) }); m.Used < 0 || m.Used > 50 {
+		if m := Split(50, func(key string) (int64, bool) { return sysfile.Field([]byte(stat), key) }); m.Used < 0 || m.Used > 50 {
 			t.Errorf("%d bytes used of 50", m.Used)
 		}
 	})

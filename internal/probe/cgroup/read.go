@@ -1,13 +1,13 @@
 package cgroup
 
 import (
-	"bytes"
 	"math"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
+
+	"llmtop/internal/probe/sysfile"
 )
 
 // unlimited is below every spelling of "no limit" as a number.
@@ -76,7 +76,7 @@ func (g Group) Memory() (Memory, bool) {
 	}
 	var buf [4096]byte
 	stat := read(g.tree.locate(g.Path), "memory.stat", buf[:])
-	m := Split(total, func(key string) (int64, bool) { return field(stat, key) })
+	m := Split(total, func(key string) (int64, bool) { return sysfile.Field(stat, key) })
 	if swap, ok := g.number("", "memory.swap.current"); ok {
 		m.Swap = &swap
 	}
@@ -87,10 +87,10 @@ func (g Group) Memory() (Memory, bool) {
 func (g Group) CPU() (time.Duration, bool) {
 	var buf [512]byte
 	if g.v1 {
-		ns, ok := number(read(g.cpuDir, "cpuacct.usage", buf[:]))
+		ns, ok := sysfile.Number(read(g.cpuDir, "cpuacct.usage", buf[:]))
 		return time.Duration(ns), ok
 	}
-	us, ok := field(read(g.tree.locate(g.Path), "cpu.stat", buf[:]), "usage_usec")
+	us, ok := sysfile.Field(read(g.tree.locate(g.Path), "cpu.stat", buf[:]), "usage_usec")
 	return time.Duration(us) * time.Microsecond, ok
 }
 
@@ -101,7 +101,7 @@ func (g Group) Kills() (int64, bool) {
 		name = "memory.oom_control"
 	}
 	var buf [512]byte
-	return field(read(g.tree.locate(g.Path), name, buf[:]), "oom_kill")
+	return sysfile.Field(read(g.tree.locate(g.Path), name, buf[:]), "oom_kill")
 }
 
 // Instance differs for each group that is made at one path; zero for one that has gone.
@@ -146,33 +146,13 @@ func (g Group) number(v1, v2 string) (int64, bool) {
 		name = v1
 	}
 	var buf [32]byte
-	return number(read(g.tree.locate(g.Path), name, buf[:]))
+	return sysfile.Number(read(g.tree.locate(g.Path), name, buf[:]))
 }
 
-// read goes around os.File, which would register each of these files with the poller.
+// read gives nothing for a group that is hidden, or a file that its version lacks.
 func read(dir, name string, buf []byte) []byte {
 	if dir == "" || name == "" {
 		return nil
 	}
-	fd, err := syscall.Open(filepath.Join(dir, name), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer syscall.Close(fd)
-	n, _ := syscall.Read(fd, buf)
-	return buf[:max(n, 0)]
-}
-
-func number(text []byte) (int64, bool) {
-	n, err := strconv.ParseInt(string(bytes.TrimSpace(text)), 10, 64)
-	return n, err == nil && n >= 0
-}
-
-func field(text []byte, key string) (int64, bool) {
-	for line := range bytes.Lines(text) {
-		if len(line) > len(key) && line[len(key)] == ' ' && string(line[:len(key)]) == key {
-			return number(line[len(key):])
-		}
-	}
-	return 0, false
+	return sysfile.Read(buf, filepath.Join(dir, name))
 }

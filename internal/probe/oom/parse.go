@@ -2,11 +2,11 @@
 package oom
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
+
+	"llmtop/internal/sample"
 )
 
 // The killers, by the names that they log under.
@@ -32,17 +32,13 @@ type Kill struct {
 	Lines          []string
 }
 
-func lazy(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
 var (
-	usageLine    = lazy(`^memory: usage \d+kB, limit (\d+)kB`)
-	summaryLine  = lazy(`(?:,oom_memcg=(.*?))?,task_memcg=(.*?),task=`)
-	oldTaskLine  = lazy(`^Task in (\S+) killed as a result of limit of (\S+)`)
-	killedLine   = lazy(`^(?:[\w ()]+: )?Killed process (\d+) \((.*?)\),? .*anon-rss:(\d+)kB`)
-	oomdLine     = lazy(`^(?:Killed (/.*?)|Marked (/.*?) for killing) due to `)
-	earlyoomLine = lazy(`^sending SIG(?:TERM|KILL) to process (\d+) (?:uid \d+ )?"(.*?)":.*?VmRSS (\d+) MiB`)
+	usageLine    = sample.Pattern(`^memory: usage \d+kB, limit (\d+)kB`)
+	summaryLine  = sample.Pattern(`(?:,oom_memcg=(.*?))?,task_memcg=(.*?),task=`)
+	oldTaskLine  = sample.Pattern(`^Task in (\S+) killed as a result of limit of (\S+)`)
+	killedLine   = sample.Pattern(`^(?:[\w ()]+: )?Killed process (\d+) \((.*?)\),? .*anon-rss:(\d+)kB`)
+	oomdLine     = sample.Pattern(`^(?:Killed (/.*?)|Marked (/.*?) for killing) due to `)
+	earlyoomLine = sample.Pattern(`^sending SIG(?:TERM|KILL) to process (\d+) (?:uid \d+ )?"(.*?)":.*?VmRSS (\d+) MiB`)
 )
 
 // Parser gathers the lines of a kill. Its zero value is ready.

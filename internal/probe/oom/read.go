@@ -1,7 +1,6 @@
 package oom
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"llmtop/internal/probe/logs"
+	"llmtop/internal/probe/sysfile"
 )
 
 // Counter reads how many processes the kernel has killed since boot. It needs no rights.
@@ -35,10 +35,7 @@ func OpenCounter(root string) (*Counter, error) {
 // Read reports false on kernels before 4.13.
 func (c *Counter) Read() (int64, bool) {
 	n, _ := syscall.Pread(c.fd, c.buf, 0)
-	_, rest, _ := bytes.Cut(c.buf[:max(n, 0)], []byte("\noom_kill "))
-	digits, _, _ := bytes.Cut(rest, []byte{'\n'})
-	count, err := strconv.ParseInt(string(digits), 10, 64)
-	return count, err == nil
+	return sysfile.Field(c.buf[:max(n, 0)], "oom_kill")
 }
 
 // Close frees the counter.

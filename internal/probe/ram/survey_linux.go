@@ -1,11 +1,13 @@
 package ram
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"path"
-	"strconv"
 	"strings"
+
+	"llmtop/internal/probe/sysfile"
 )
 
 // assumedCache stands in where sysfs does not list caches.
@@ -13,20 +15,20 @@ const assumedCache = 32 << 20
 
 func survey(root fs.FS) (Machine, error) {
 	meminfo := read(root, "proc/meminfo")
-	available, ok := field(meminfo, "MemAvailable:")
+	available, ok := sysfile.Field(meminfo, "MemAvailable:")
 	if !ok {
 		return Machine{}, errors.New("cannot tell how much RAM is free: /proc/meminfo has no MemAvailable")
 	}
 	// The kernel counts mapped files as available, but they can be a running model.
-	mapped, _ := field(meminfo, "Mapped:")
-	free, _ := field(meminfo, "MemFree:")
+	mapped, _ := sysfile.Field(meminfo, "Mapped:")
+	free, _ := sysfile.Field(meminfo, "MemFree:")
 	spare := max(available-mapped, min(free, available)) << 10
 	return Machine{CacheBytes: lastCaches(root), SpareBytes: max(0, withinCgroups(root, spare))}, nil
 }
 
 // withinCgroups lowers spare to the room under the limits of this process's cgroup and all above it.
 func withinCgroups(root fs.FS, spare int64) int64 {
-	for line := range strings.Lines(read(root, "proc/self/cgroup")) {
+	for line := range strings.Lines(string(read(root, "proc/self/cgroup"))) {
 		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(parts) < 3 || parts[1] != "" && !strings.Contains(parts[1], "memory") {
 			continue
@@ -39,11 +41,11 @@ func withinCgroups(root fs.FS, spare int64) int64 {
 		}
 		for dir := path.Join(mount, path.Clean(parts[2])); strings.HasPrefix(dir, mount); dir = path.Dir(dir) {
 			stat := read(root, dir+"/memory.stat")
-			of := func(key string) int64 { v, _ := field(stat, key); return v }
-			used, _ := number(read(root, dir+"/"+usage))
+			of := func(key string) int64 { v, _ := sysfile.Field(stat, key); return v }
+			used, _ := sysfile.Number(read(root, dir+"/"+usage))
 			used -= min(used, max(0, of(inactive)+of(active)-of(mapped)))
 			for _, file := range limits {
-				if limit, ok := number(read(root, dir+"/"+file)); ok {
+				if limit, ok := sysfile.Number(read(root, dir+"/"+file)); ok {
 					spare = min(spare, limit-used)
 				}
 			}
@@ -57,8 +59,8 @@ func lastCaches(root fs.FS) int64 {
 	// Level 2 counts too, as many processors keep a line in one level only.
 	sizes := map[string]int64{}
 	for _, dir := range dirs {
-		kib, _ := number(strings.TrimSuffix(read(root, dir+"/size"), "K"))
-		sizes[path.Base(dir)+" "+read(root, dir+"/shared_cpu_list")] = kib << 10
+		kib, _ := sysfile.Number(bytes.TrimSuffix(read(root, dir+"/size"), []byte("K")))
+		sizes[path.Base(dir)+" "+string(read(root, dir+"/shared_cpu_list"))] = kib << 10
 	}
 	var total int64
 	for _, size := range sizes {
@@ -71,7 +73,7 @@ func lastCaches(root fs.FS) int64 {
 }
 
 func processorName(root fs.FS) string {
-	for line := range strings.Lines(read(root, "proc/cpuinfo")) {
+	for line := range strings.Lines(string(read(root, "proc/cpuinfo"))) {
 		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == "model name" {
 			return strings.TrimSpace(value)
 		}
@@ -80,21 +82,7 @@ func processorName(root fs.FS) string {
 }
 
 // read gives a missing file as an empty one.
-func read(root fs.FS, name string) string {
+func read(root fs.FS, name string) []byte {
 	text, _ := fs.ReadFile(root, name)
-	return strings.TrimSpace(string(text))
-}
-
-func number(text string) (int64, bool) {
-	v, err := strconv.ParseInt(text, 10, 64)
-	return v, err == nil
-}
-
-func field(text, key string) (int64, bool) {
-	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); len(words) > 1 && words[0] == key {
-			return number(words[1])
-		}
-	}
-	return 0, false
+	return bytes.TrimSpace(text)
 }
