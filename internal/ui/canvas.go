@@ -176,3 +176,12 @@ func pressure(fraction float64, hue ink) ink {
 	}
 	return hue
 }
+
+// lines gives a canvas of narrow characters as text.
+func (c *canvas) lines() []line {
+	lines := make([]line, c.h)
+	for i, cell := range c.cells {
+		lines[i/c.w] = lines[i/c.w].add(cell.ink, string(cell.r))
+	}
+	return lines
+}

@@ -9,7 +9,6 @@ import (
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
-	"llmtop/internal/sample"
 )
 
 // maxEvents bounds the list; deaths are the last to go.
@@ -161,43 +160,6 @@ func (m *model) drawEventList(panel area) {
 	m.list.draw(panel, "events", "Nothing has happened yet.", len(m.events), nil, m.eventLines)
 }
 
-// bannerLines tell of the newest death that was not dismissed.
-func (m *model) bannerLines(w int) []line {
-	if m.view == pageView && m.page.event != nil { // over another's page it would read as part of it
-		return nil
-	}
-	e := &m.alarms[len(m.alarms)-1]
-	what := m.sentence(e)
-	when := line{{strong, kindLabel(e)}, {plain, "  " + clock(e.Time, m.shown.Time)}}
-	if p := e.PostMortem; p != nil && p.Earliest != nil {
-		when[1].text = "  between " + clock(*p.Earliest, m.shown.Time) + " and " + clock(e.Time, m.shown.Time)
-	}
-	if e.Time.Before(m.began) {
-		when = when.add(plain, ", before llmtop started")
-	}
-	if len(m.alarms) > 1 {
-		when = when.add(strong, fmt.Sprintf(" (and %d earlier)", len(m.alarms)-1))
-	}
-	if one := slices.Concat(when, say(plain, "  "+what)); one.width() <= w {
-		return []line{one}
-	}
-	return []line{when, say(plain, what)}
-}
-
-// banner is of a death, or else of memory that is growing toward one, for as long as it does.
-func (m *model) banner(w int) ([]line, paper) {
-	if len(m.alarms) > 0 {
-		return m.bannerLines(w), alarm
-	}
-	for _, s := range m.shown.Servers {
-		if i := slices.IndexFunc(s.Notes, func(n sample.Note) bool { return n.Code == "memory_growing" }); i >= 0 {
-			lines := wrap(w, say(strong, "MEMORY  "), plain, s.Name+": "+s.Notes[i].Message)
-			return lines[:min(len(lines), 2)], caution
-		}
-	}
-	return nil, blank
-}
-
 // eventInView is the event that is selected in the list, or that the page tells of.
 func (m *model) eventInView() *monitor.Event {
 	if m.view == pageView {
@@ -210,13 +172,6 @@ func (m *model) eventInView() *monitor.Event {
 }
 
 func hasEvent(m *model) bool { return m.eventInView() != nil }
-
-// openAlarm shows the newest death. Having been read, it leaves the banner.
-func (m *model) openAlarm(int) {
-	last := len(m.alarms) - 1
-	m.openEvent(m.alarms[last])
-	m.alarms = m.alarms[:last]
-}
 
 func (m *model) goToEvent(int) {
 	e := m.eventInView()

@@ -231,29 +231,3 @@ func (m *model) drawSpark(a area, g gauge, tall bool) {
 		a.part(rect{x.column(m.window.cursor), 0, 1, a.h}).tint(selected)
 	}
 }
-
-func (m *model) hostOf(s *monitor.Server) *monitor.Host {
-	for i := range m.shown.Hosts {
-		if m.shown.Hosts[i].Name == s.Host {
-			return &m.shown.Hosts[i]
-		}
-	}
-	return &monitor.Host{Name: s.Host}
-}
-
-func (m *model) gpusOf(s *monitor.Server) (gpus []monitor.GPU) {
-	for _, gpu := range m.hostOf(s).GPUs {
-		if slices.Contains(s.GPUs, gpu.Index) {
-			gpus = append(gpus, gpu)
-		}
-	}
-	return gpus
-}
-
-// bandwidthOf is that of the first device that holds the model.
-func (m *model) bandwidthOf(s *monitor.Server) *monitor.Bandwidth {
-	if gpus := m.gpusOf(s); len(gpus) > 0 {
-		return gpus[0].Bandwidth
-	}
-	return m.hostOf(s).Bandwidth
-}

@@ -31,14 +31,6 @@ func canMeasure(m *model) bool {
 	return m.options.Measure != nil && len(m.shown.Hosts) > 0 && m.hostInView().Problem == nil && !sweeping(m)
 }
 
-// hostInView is the selected server's, or else the first.
-func (m *model) hostInView() *monitor.Host {
-	if s := m.selectedServer(); s != nil {
-		return m.hostOf(s)
-	}
-	return &m.shown.Hosts[0]
-}
-
 // toMeasure takes the host's GPUs where no model is loaded: an empty one measures best.
 func (m *model) toMeasure() (host string, gpus []int) {
 	if s := m.selectedServer(); s != nil && s.Model != nil {

@@ -92,12 +92,3 @@ func memoryBefore(p *monitor.PostMortem, w int) []line {
 	whole.write(labels, rows, legend)
 	return append([]line{nil, say(accent, "Memory over its last "+brief(span))}, c.lines()...)
 }
-
-// lines gives a canvas of narrow characters as text.
-func (c *canvas) lines() []line {
-	lines := make([]line, c.h)
-	for i, cell := range c.cells {
-		lines[i/c.w] = lines[i/c.w].add(cell.ink, string(cell.r))
-	}
-	return lines
-}

@@ -94,11 +94,6 @@ func (m *model) selectedServer() *monitor.Server {
 	return m.table.rows[m.table.at]
 }
 
-// scrollTo gives the first of the rows in view that keeps one of them there.
-func scrollTo(top, at, rows, inView int) int {
-	return max(0, min(max(top, at-inView+1), at, rows-inView))
-}
-
 func (m *model) drawTable(a area) {
 	t := &m.table
 	t.top = scrollTo(t.top, t.at, len(t.rows), a.h-1)

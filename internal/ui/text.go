@@ -172,3 +172,6 @@ func flow(w int, gap string, parts []line) (lines []line) {
 	}
 	return lines
 }
+
+// shorten cuts a name to w cells.
+func shorten(s string, w int) string { return ansi.Truncate(s, w, "…") }

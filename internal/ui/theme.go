@@ -86,14 +86,6 @@ type pen struct {
 	coloured, heavy bool
 }
 
-// look is what the terminal can show.
-type look struct {
-	profile     colorprofile.Profile
-	dark, ascii bool
-}
-
-func (l look) rich() bool { return l.profile >= colorprofile.ANSI256 }
-
 // theme turns roles into what one terminal can show.
 type theme struct {
 	pens  [papers][inks]pen
@@ -142,33 +134,4 @@ func newTheme(l look) *theme {
 		}
 	}
 	return t
-}
-
-// asciiFor stands in for the screen's own symbols where the locale is not UTF-8.
-func asciiFor(r rune) byte {
-	for _, set := range [...]string{
-		"+╭╮╰╯┤┼├±", "-─╌–▄▃", "|│┊", "=━▅▆", "#▇█■", "_▁", ".▂·…", ">▸→", "<◂←", "^↑", "v↓", "*●°", "o○", "x×",
-	} {
-		if strings.ContainsRune(set[1:], r) {
-			return set[0]
-		}
-	}
-	return '?'
-}
-
-// terminalOf reads from the environment whether the background is dark, until
-// the terminal itself answers, and whether only ASCII can be shown.
-func terminalOf(getenv func(string) string) (dark, ascii bool) {
-	colours := getenv("COLORFGBG")
-	dark = !strings.HasSuffix(colours, ";15") && !strings.HasSuffix(colours, ";7")
-	if getenv("TERM") == "linux" { // the console's font has no round corners or eighth blocks
-		return dark, true
-	}
-	for _, name := range []string{"LC_ALL", "LC_CTYPE", "LANG"} {
-		if locale := strings.ToLower(getenv(name)); locale != "" {
-			return dark, !strings.Contains(locale, "utf-8") && !strings.Contains(locale, "utf8")
-		}
-	}
-	// Containers set no locale, and are looked at through a UTF-8 terminal.
-	return dark, strings.HasPrefix(getenv("TERM"), "vt")
 }

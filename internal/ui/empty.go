@@ -1,0 +1,36 @@
+package ui
+
+// drawEmpty is the screen with no server on it.
+func (m *model) drawEmpty(a area) {
+	switch {
+	case m.shown.Time.IsZero():
+		a.centre(say(dim, "Looking for servers…"))
+		return
+	case len(m.shown.Servers) > 0:
+		a.centre(say(plain, "No server matches "+m.table.filter+"."), say(dim, "Esc shows them all again."))
+		return
+	case m.options.Player != nil:
+		a.centre(say(dim, "No server was running at this point of the recording."))
+		return
+	}
+	lines := []line{
+		say(strong, "No LLM server found yet"),
+		say(dim, "One that starts on this machine appears here by itself."),
+		nil,
+	}
+	for _, e := range []entry{
+		{"llmtop HOST:8080", "watch a server by its address"},
+		{"llmtop ssh://HOST", "watch another machine"},
+		{"llmtop doctor", "learn why one is not found"},
+		{"llmtop demo", "play a recording of real servers"},
+	} {
+		lines = append(lines, say(accent, padRight(e.name, 20)).add(dim, e.value))
+	}
+	w := lines[1].width()
+	for _, h := range m.shown.Hosts {
+		for _, n := range h.Notes {
+			lines = append(append(lines, nil), wrap(w, say(faint, "· "), dim, n.Message)...)
+		}
+	}
+	a.part(rect{max(0, a.w-w) / 2, max(0, a.h-len(lines)) / 2, a.w, a.h}).writeLines(lines)
+}

@@ -1,0 +1,41 @@
+package ui
+
+import (
+	"slices"
+
+	"llmtop/internal/monitor"
+)
+
+func (m *model) hostOf(s *monitor.Server) *monitor.Host {
+	for i := range m.shown.Hosts {
+		if m.shown.Hosts[i].Name == s.Host {
+			return &m.shown.Hosts[i]
+		}
+	}
+	return &monitor.Host{Name: s.Host}
+}
+
+func (m *model) gpusOf(s *monitor.Server) (gpus []monitor.GPU) {
+	for _, gpu := range m.hostOf(s).GPUs {
+		if slices.Contains(s.GPUs, gpu.Index) {
+			gpus = append(gpus, gpu)
+		}
+	}
+	return gpus
+}
+
+// bandwidthOf is that of the first device that holds the model.
+func (m *model) bandwidthOf(s *monitor.Server) *monitor.Bandwidth {
+	if gpus := m.gpusOf(s); len(gpus) > 0 {
+		return gpus[0].Bandwidth
+	}
+	return m.hostOf(s).Bandwidth
+}
+
+// hostInView is the selected server's, or else the first.
+func (m *model) hostInView() *monitor.Host {
+	if s := m.selectedServer(); s != nil {
+		return m.hostOf(s)
+	}
+	return &m.shown.Hosts[0]
+}
