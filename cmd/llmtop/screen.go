@@ -7,13 +7,13 @@ import (
 	"io"
 	"log"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"llmtop/internal/bench/report"
-	"llmtop/internal/bench/store"
+	"llmtop/internal/bench"
 	"llmtop/internal/ui"
 )
 
@@ -39,21 +39,10 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	}
 	defer finish()
 	if sweeper, err := sweeps(loop); err == nil {
-		options.Sweeper, options.Runs = sweeper, sweeper.Runs.List
-		options.Report = func(id string, width int) (string, error) { return reportText(sweeper.Runs, id, width) }
+		options.Sweeper, options.Runs, options.OpenRun, options.ReadDataset = sweeper, sweeper.Runs.List, sweeper.Runs.Open, readTypedDataset
 	}
 	defer start(cmd, loop)()
 	return show(cmd.Context(), options)
-}
-
-func reportText(runs store.Store, id string, width int) (string, error) {
-	run, err := runs.Open(id)
-	if err != nil {
-		return "", err
-	}
-	var text strings.Builder
-	err = report.Text(&text, run, width)
-	return text.String(), err
 }
 
 // show runs the screen. As for every command, a signal or Ctrl-C counts as an interruption.
@@ -67,4 +56,12 @@ func show(ctx context.Context, options ui.Options) error {
 		return fmt.Errorf("the screen stopped: %w", err)
 	}
 	return nil
+}
+
+// readTypedDataset stands in for the shell that a path in the form did not pass through.
+func readTypedDataset(ctx context.Context, plan *bench.Plan, path string) error {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		path = filepath.Join(os.Getenv("HOME"), rest)
+	}
+	return withWayOut(plan.ReadDataset(ctx, path), datasetFix)
 }

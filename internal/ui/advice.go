@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"llmtop/internal/monitor"
-	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
 )
 
@@ -14,10 +13,14 @@ func asksToMeasure(n sample.Note) bool {
 	return n.Code == "no_bandwidth" && strings.HasPrefix(n.Message, "Run llmtop bandwidth")
 }
 
+func (m *model) awaitsMeasure(s *monitor.Server) bool {
+	return m.options.Measure != nil && !measuring(m) && slices.ContainsFunc(s.Notes, asksToMeasure)
+}
+
 // notesOf leaves the call to press m for last, as the chart has it too, and out where m does nothing.
 func (m *model) notesOf(s *monitor.Server) []sample.Note {
 	notes := slices.DeleteFunc(slices.Concat(s.Notes, m.hostOf(s).Notes), asksToMeasure)
-	if slices.ContainsFunc(s.Notes, asksToMeasure) && m.options.Measure != nil {
+	if m.awaitsMeasure(s) {
 		notes = append(notes, sample.Note{Code: "no_bandwidth", Message: "Press m to measure its ceiling."})
 	}
 	return notes
@@ -27,7 +30,7 @@ func (m *model) notesOf(s *monitor.Server) []sample.Note {
 // the newest event where there is no panel for events.
 func (m *model) adviceLines(s *monitor.Server, w int, withEvent bool) []line {
 	var parts [][]line
-	if s.Problem != nil && m.has(timeline.Decode) { // else it stands in the chart's place
+	if s.Problem != nil && !m.neverRead(s) { // else it stands in the chart's place
 		parts = append(parts, wrap(w, say(bad, "× "), plain, *s.Problem))
 	} else if s.Verdict != nil {
 		parts = append(parts, wrap(w, say(ceilingHue, "▸ "), plain, s.Verdict.Message))
@@ -41,10 +44,7 @@ func (m *model) adviceLines(s *monitor.Server, w int, withEvent bool) []line {
 	}
 	var lines []line
 	for _, p := range parts {
-		if len(p) > 2 {
-			p = []line{p[0], p[1].add(dim, "…")}
-		}
-		lines = append(lines, p...)
+		lines = append(lines, atMost(2, p)...)
 	}
 	if withEvent && len(lines) < 3 && len(m.alarms) == 0 {
 		lines = append(lines, m.eventLines(0, 1)...)

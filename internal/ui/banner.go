@@ -27,7 +27,7 @@ func (m *model) bannerLines(w int) []line {
 	if one := slices.Concat(when, say(plain, "  "+what)); one.width() <= w {
 		return []line{one}
 	}
-	return []line{when, say(plain, what)}
+	return append([]line{when}, atMost(2, wrap(w, nil, plain, what))...)
 }
 
 // banner is of a death, or else of memory that is growing toward one, for as long as it does.
@@ -37,8 +37,7 @@ func (m *model) banner(w int) ([]line, paper) {
 	}
 	for _, s := range m.shown.Servers {
 		if i := slices.IndexFunc(s.Notes, func(n sample.Note) bool { return n.Code == "memory_growing" }); i >= 0 {
-			lines := wrap(w, say(strong, "MEMORY  "), plain, s.Name+": "+s.Notes[i].Message)
-			return lines[:min(len(lines), 2)], caution
+			return atMost(2, wrap(w, say(strong, "MEMORY  "), plain, s.Name+": "+s.Notes[i].Message)), caution
 		}
 	}
 	return nil, blank

@@ -21,6 +21,10 @@ func (m *model) chartsCPU(s *monitor.Server) bool {
 }
 
 func (m *model) drawChart(panel area, s *monitor.Server) {
+	if m.neverRead(s) {
+		m.drawProblem(panel, s)
+		return
+	}
 	x := m.window.axis(m.window.columns, m.shown.Time)
 	metric, hue, title, facts := timeline.Decode, decodeHue, "decode", m.decodeFacts(s)
 	if m.chartsCPU(s) {
@@ -84,7 +88,7 @@ func (m *model) decodeFacts(s *monitor.Server) []line {
 	if or(s.SlotsBusy, 0) > 1 {
 		facts = append(facts, fact("", estimate(s, "stream_tok_s", s.StreamTokS, rate), " a stream"))
 	}
-	if m.options.Measure != nil && slices.ContainsFunc(s.Notes, asksToMeasure) {
+	if m.awaitsMeasure(s) {
 		facts = append(facts, say(faint, "m measures the ceiling"))
 	}
 	return facts
@@ -92,8 +96,6 @@ func (m *model) decodeFacts(s *monitor.Server) []line {
 
 func whyNoChart(s *monitor.Server) string {
 	switch {
-	case s.Problem != nil:
-		return *s.Problem
 	case s.State == monitor.Loading:
 		return "The model is loading."
 	case s.State == monitor.Sleeping:

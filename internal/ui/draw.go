@@ -17,8 +17,10 @@ func (m *model) draw(screen area) {
 	var facts []entry
 	var advice []line
 	if s != nil {
-		gauges, facts = m.gauges(s), serverFacts(s, m.shown.Time)
-		n.facts, n.slots, n.events = len(facts), m.slotRows(s), len(m.events)
+		if gauges = m.gauges(s); !m.neverRead(s) {
+			facts = serverFacts(s, m.shown.Time)
+		}
+		n.facts, n.slots, n.events = len(facts), m.slotRows(s), m.countListed()
 		if n.slots == 0 && len(gauges) > 0 && w >= sideWidth {
 			// With no slots to show, the first gauge has their place.
 			side, gauges, n.slots = &gauges[0], gauges[1:], 4

@@ -1,5 +1,10 @@
 package ui
 
+import (
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+)
+
 // drawEmpty is the screen with no server on it.
 func (m *model) drawEmpty(a area) {
 	switch {
@@ -33,4 +38,21 @@ func (m *model) drawEmpty(a area) {
 		}
 	}
 	a.part(rect{max(0, a.w-w) / 2, max(0, a.h-len(lines)) / 2, a.w, a.h}).writeLines(lines)
+}
+
+// neverRead is true of a server with a problem and no past to chart.
+func (m *model) neverRead(s *monitor.Server) bool { return s.Problem != nil && !m.has(timeline.Decode) }
+
+// drawProblem stands in the chart's place.
+func (m *model) drawProblem(panel area, s *monitor.Server) {
+	a := panel.panel(dim, "server", say(faint, address(s)))
+	w := min(a.w, 64)
+	lines := append([]line{say(strong, s.Name+"  ").add(stateCell(s)[0].ink, string(s.State))}, wrap(w, nil, plain, *s.Problem)...)
+	if live(m) && s != m.table.gone && a.h > len(lines)+2 {
+		lines = append(lines, nil, say(dim, "llmtop keeps trying, and shows it once it can be read."))
+		if s.State == monitor.Down {
+			lines = append(lines, say(accent, "llmtop doctor").add(dim, " lists the servers on this machine."))
+		}
+	}
+	a.centre(lines...)
 }

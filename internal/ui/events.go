@@ -73,7 +73,7 @@ func kindInk(e *monitor.Event) ink {
 	switch e.Kind {
 	case monitor.OOMKill, monitor.GPUOOM, monitor.Crash:
 		return bad
-	case monitor.MemoryWarning, monitor.Slow, monitor.WentDown, monitor.Restart:
+	case monitor.MemoryWarning, monitor.Slow, monitor.WentDown, monitor.Restart, monitor.Reboot:
 		return warn
 	case monitor.WentUp, monitor.ModelLoaded:
 		return good
@@ -94,7 +94,7 @@ func (m *model) named(e *monitor.Event) (name, rest string) {
 		return s.Name, ": " + e.Message
 	}
 	for _, after := range [...]string{" is " + kindLabel(e), " " + kindLabel(e) + " ", ": "} {
-		if name, _, ok := strings.Cut(e.Message, after); ok && e.ServerID != nil && !strings.Contains(name, ": ") {
+		if name, _, ok := strings.Cut(e.Message, after); ok && (e.ServerID != nil || isDeath(e)) && !strings.Contains(name, ": ") {
 			return name, e.Message[len(name):]
 		}
 	}
@@ -114,17 +114,33 @@ func (m *model) sentence(e *monitor.Event) string {
 	return strings.TrimPrefix(who+rest, ": ")
 }
 
+// listed keeps gaps to the list of events: on the main view, every start would bring one.
+func (m *model) listed(e *monitor.Event) bool { return m.view == eventsView || e.Kind != monitor.Gap }
+
+func (m *model) countListed() (n int) {
+	for i := range m.events {
+		if m.listed(&m.events[i]) {
+			n++
+		}
+	}
+	return n
+}
+
 // eventLines gives up to n events in columns, newest first, after skipping some.
 func (m *model) eventLines(skip, n int) []line {
 	var lines []line
 	var widths [3]int
 	for i := len(m.events) - 1 - skip; i >= 0 && len(lines) < n; i-- {
 		e := &m.events[i]
+		if !m.listed(e) {
+			continue
+		}
 		who, what := m.about(e)
 		if what = strings.TrimPrefix(what, ":")[1:]; who != "" { // the label has said this much
 			what = strings.TrimPrefix(strings.TrimPrefix(what, "is "+kindLabel(e)+": "), kindLabel(e)+" ")
+			what = strings.TrimSuffix(what, "is "+kindLabel(e))
 		}
-		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, middleCut(who, m.width/5)}, {plain, what}}
+		l := line{{faint, m.moment(e)}, {kindInk(e), kindLabel(e)}, {dim, middleCut(who, max(18, m.width/4-2))}, {plain, what}}
 		for j := range widths {
 			widths[j] = max(widths[j], width(l[j].text))
 		}
@@ -143,7 +159,7 @@ func (m *model) eventLines(skip, n int) []line {
 
 func (m *model) drawEvents(panel area) {
 	var more line
-	if n := len(m.events) - (panel.h - 2); n > 0 {
+	if n := m.countListed() - (panel.h - 2); n > 0 {
 		more = say(faint, fmt.Sprintf("%d earlier", n))
 	}
 	a := panel.panel(dim, "events", more)
@@ -151,11 +167,8 @@ func (m *model) drawEvents(panel area) {
 }
 
 func (m *model) drawEventList(panel area) {
-	// The selected event is also told in full, under the list.
 	if e := m.eventInView(); e != nil {
-		whole := wrap(panel.w-2, nil, plain, m.sentence(e))
-		panel.part(rect{1, panel.h - 2, panel.w - 2, 2}).writeLines(whole)
-		panel.h -= 2
+		panel = panel.caption(2, wrap(panel.w-2, nil, plain, m.sentence(e)))
 	}
 	m.list.draw(panel, "events", "Nothing has happened yet.", len(m.events), nil, m.eventLines)
 }

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,8 @@ func unit(figure, name string) string {
 	}
 	return figure + name
 }
+
+func address(s *monitor.Server) string { return strings.TrimPrefix(or(s.URL, ""), "http://") }
 
 // serverFacts are what changes seldom, the most telling first.
 func serverFacts(s *monitor.Server, now time.Time) []entry {
@@ -76,7 +79,7 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 		entry{"drafts", unit(figure(s.DraftAcceptance, fraction), " accepted")},
 		entry{"engine", or(s.Engine, "") + " " + or(s.Version, "")},
 		entry{"container", or(s.Container, "")},
-		entry{"address", strings.TrimPrefix(or(s.URL, ""), "http://")},
+		entry{"address", address(s)},
 	)
 }
 
@@ -91,16 +94,23 @@ func (m *model) drawFacts(panel area, facts []entry) {
 	}
 }
 
-// serverPage tells all that is known of an entry, with every note in full.
+// serverPage tells all that is known of an entry, its notes first: the hint sends people here for them.
 func (m *model) serverPage(w int) (lines []line) {
 	s := m.selectedServer()
 	if s == nil {
 		return []line{say(dim, "The server is no longer watched.")}
 	}
-	all := entries(entry{"server", s.Name}, entry{"host", s.Host}, entry{"model", or(s.Model, "")},
-		entry{"state", string(s.State)}, entry{"problem", or(s.Problem, "")})
-	all = append(all, serverFacts(s, m.shown.Time)...)
-	lines = listEntries(w, append(all, entries(
+	lines = []line{slices.Concat(say(strong, s.Name+"  "), stateCell(s))}
+	if s.Problem != nil {
+		lines = append(lines, wrap(w, say(bad, "× "), plain, *s.Problem)...)
+	}
+	if s.Verdict != nil {
+		lines = append(lines, wrap(w, say(ceilingHue, "▸ "), plain, s.Verdict.Message)...)
+	}
+	for _, n := range m.notesOf(s) {
+		lines = append(lines, wrap(w, say(faint, "· "), plain, n.Message)...)
+	}
+	all := slices.Concat(entries(entry{"host", s.Host}, entry{"model", or(s.Model, "")}), serverFacts(s, m.shown.Time), entries(
 		entry{"memory", sizeOf(s.MemoryBytes, s.MemoryLimitBytes)},
 		entry{"anonymous", unit(figure(s.AnonymousBytes, size), ", which gets a process killed at a limit")},
 		entry{"mapped", unit(figure(s.MappedBytes, size), ", which the kernel can drop and read again")},
@@ -113,13 +123,6 @@ func (m *model) serverPage(w int) (lines []line) {
 		entry{"first token", figure(m.kept[m.table.selected].ttft, millis)},
 		entry{"energy", unit(figure(s.TokensPerJoule, rate), " tokens a joule")},
 		entry{"flags", strings.Join(s.Flags, " ")},
-	)...))
-	var notes []string
-	if s.Verdict != nil {
-		notes = append(notes, s.Verdict.Message)
-	}
-	for _, n := range m.notesOf(s) {
-		notes = append(notes, n.Message)
-	}
-	return append(lines, section(w, "Notes", "· ", plain, notes)...)
+	))
+	return append(append(lines, nil), listEntries(w, all)...)
 }

@@ -37,7 +37,11 @@ func TestEveryLineFitsAtAnySizeWithAnyText(t *testing.T) {
 		s := newScreen(80, 24, Options{
 			Measure: func(context.Context, string, []int) (string, error) { return text, nil },
 			Sweeper: new(sweeper),
-			Report:  func(string, int) (string, error) { return text, nil },
+			OpenRun: func(string) (record.Run, error) {
+				run := savedRun()
+				run.Setups[0].Model, run.Limitations[0].Message = name, text
+				return run, nil
+			},
 			Runs: func() ([]record.Run, []error) {
 				run := savedRun()
 				run.Setups[0].Model, run.Steps[0].Name, run.Steps[1].Summary.ThroughputTokS = name, text, &figure
@@ -103,7 +107,7 @@ func (s *screen) row(y int) string {
 func TestPaintingChangesGivesTheWholeFrame(t *testing.T) {
 	names := []string{"qwen", "通义千问", "a通义b", "🦙-70b", "ü"}
 	for _, l := range []look{{colorprofile.ANSI256, true, false}, {colorprofile.ANSI, true, false}, {colorprofile.ASCII, true, true}} {
-		s, term := newScreen(100, 36, Options{Sweeper: new(sweeper), Report: reportOf}).play(full, 0, 160), vt.NewEmulator(100, 36)
+		s, term := newScreen(100, 36, Options{Sweeper: new(sweeper), OpenRun: openSaved}).play(full, 0, 160), vt.NewEmulator(100, 36)
 		s.setLook(l)
 		_, _ = term.WriteString(ansi.ResetModeAutoWrap)
 		var p painter

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,6 +39,9 @@ func oneCount(of func(*bench.Plan) *int64) func(*bench.Plan, string) error {
 	}
 }
 
+// datasetFlag's field sets nothing: its file is read off the loop, once the rest is sound.
+const datasetFlag = "--dataset"
+
 func fields() []field {
 	return []field{
 		{flag: "--model", example: "names, with commas", set: func(p *bench.Plan, text string) error {
@@ -47,20 +51,21 @@ func fields() []field {
 			}
 			return nil
 		}},
-		{flag: "--concurrency", example: "as in 1,2,4", set: counts(func(p *bench.Plan) *[]int64 { return &p.Concurrency })},
-		{flag: "--prompt-tokens", example: "as in 128,2k", set: counts(func(p *bench.Plan) *[]int64 { return &p.PromptTokens })},
-		{flag: "--gen-tokens", example: "as in 128", set: oneCount(func(p *bench.Plan) *int64 { return &p.GenTokens })},
-		{flag: "--repeat", example: "as in 3", set: oneCount(func(p *bench.Plan) *int64 { return &p.Repeat })},
-		{flag: "--users", example: "as in 4", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Users })},
+		{flag: "--concurrency", example: "requests in flight, as in 1,2,4", set: counts(func(p *bench.Plan) *[]int64 { return &p.Concurrency })},
+		{flag: "--prompt-tokens", example: "prompt lengths, as in 128,2k", set: counts(func(p *bench.Plan) *[]int64 { return &p.PromptTokens })},
+		{flag: "--gen-tokens", example: "reply length, as in 128", set: oneCount(func(p *bench.Plan) *int64 { return &p.GenTokens })},
+		{flag: "--repeat", example: "requests from each user, as in 3", set: oneCount(func(p *bench.Plan) *int64 { return &p.Repeat })},
+		{flag: "--users", example: "who each ask again, as in 4", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Users })},
 		{flag: "--rate", example: "requests a second, in place of users", set: func(p *bench.Plan, text string) (err error) {
 			p.Load.Rate, err = bench.ParseRate(text)
 			return err
 		}},
-		{flag: "--duration", example: "as in 30s", set: func(p *bench.Plan, text string) (err error) {
+		{flag: "--duration", example: "how long, as in 30s", set: func(p *bench.Plan, text string) (err error) {
 			p.Load.Duration, err = bench.ParseDuration(text)
 			return err
 		}},
-		{flag: "--requests", example: "as in 100", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Requests })},
+		{flag: "--requests", example: "how many in all, as in 100", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Requests })},
+		{flag: datasetFlag, example: "a file of your own prompts"},
 	}
 }
 
@@ -99,7 +104,8 @@ func (m *model) openForm(int) {
 // shown are the fields that the preset takes.
 func (f *form) shown() (shown []*field) {
 	for i := range f.fields {
-		if flag := f.fields[i].flag; flag == "--model" || slices.Contains(bench.PresetFlags(f.preset), flag) {
+		flag := f.fields[i].flag
+		if flag == "--model" || flag == datasetFlag && f.preset == "load" || slices.Contains(bench.PresetFlags(f.preset), flag) {
 			shown = append(shown, &f.fields[i])
 		}
 	}
@@ -107,20 +113,44 @@ func (f *form) shown() (shown []*field) {
 }
 
 // plan is what the form says. At an error the cursor goes to its field.
-func (f *form) plan() (bench.Plan, error) {
-	plan := f.base
+func (f *form) plan() (plan bench.Plan, dataset string, err error) {
+	plan = f.base
 	if plan.Preset = f.preset; f.preset == "models" {
 		plan.Models = nil
 	}
 	for i, field := range f.shown() {
-		if text := strings.TrimSpace(field.input.Value()); text != "" {
+		if text := strings.TrimSpace(field.input.Value()); field.flag == datasetFlag {
+			dataset = text
+		} else if text != "" {
 			if err := field.set(&plan, text); err != nil {
 				f.at = i + 1
-				return plan, err
+				return plan, "", err
 			}
 		}
 	}
-	return plan, plan.Validate()
+	return plan, dataset, plan.Validate()
+}
+
+// submit leaves the form open, with its text, if anything in it is wrong.
+func (m *model) submit() tea.Cmd {
+	f := &m.form
+	plan, dataset, err := f.plan()
+	if f.err, f.open = err, err != nil; f.open {
+		return nil
+	}
+	if dataset == "" {
+		return m.checkSweep(plan)
+	}
+	return m.beforeSweep("reading the prompts", func(ctx context.Context) result {
+		err := m.options.ReadDataset(ctx, &plan, dataset)
+		return func(m *model) tea.Cmd {
+			if err == nil {
+				return m.checkSweep(plan)
+			}
+			f.open, f.err, f.at = true, err, len(f.shown())
+			return nil
+		}
+	})
 }
 
 func (m *model) pressInForm(k tea.KeyPressMsg) tea.Cmd {
@@ -130,11 +160,7 @@ func (m *model) pressInForm(k tea.KeyPressMsg) tea.Cmd {
 	case name == "esc":
 		f.open = false
 	case name == "enter":
-		var plan bench.Plan
-		if plan, f.err = f.plan(); f.err == nil {
-			f.open = false
-			return m.checkSweep(plan)
-		}
+		return m.submit()
 	case name == "tab" || name == "down":
 		f.at = (f.at + 1) % rows
 	case name == "shift+tab" || name == "up":
@@ -152,12 +178,15 @@ func (m *model) pressInForm(k tea.KeyPressMsg) tea.Cmd {
 func (f *form) edit(msg tea.Msg) {
 	if f.at > 0 {
 		input := &f.shown()[f.at-1].input
-		*input, _ = input.Update(msg)
+		before := input.Value()
+		if *input, _ = input.Update(msg); input.Value() != before {
+			f.err = nil
+		}
 	}
 }
 
 func (f *form) draw(screen area) {
-	const labels = 17
+	const labels, mostFields = 17, 7
 	w := min(screen.w-4, 72)
 	words := wrap(w-6, nil, dim, purposes[f.preset]+" What is left empty takes its default.")
 	if f.err != nil {
@@ -165,7 +194,7 @@ func (f *form) draw(screen area) {
 	}
 	shown := f.shown()
 	// The height is that of the longest form, so that it holds still as the preset changes.
-	a := popUp(screen, w, 1+min(len(f.fields), 7)+5, promptHue, "custom sweep of "+f.server)
+	a := popUp(screen, w, 1+mostFields+5, promptHue, "custom sweep of "+f.server)
 	presets := say(dim, padRight("  preset", labels-1))
 	for _, name := range bench.PresetNames() {
 		if name == f.preset {
@@ -175,6 +204,7 @@ func (f *form) draw(screen area) {
 		}
 	}
 	a.write(0, 0, presets)
+	a.row(f.at).tint(selected)
 	for i, field := range shown {
 		a.write(2, i+1, say(dim, strings.ReplaceAll(strings.TrimPrefix(field.flag, "--"), "-", " ")))
 		box, example := a.part(rect{labels, i + 1, a.w, 1}), field.example
@@ -182,7 +212,7 @@ func (f *form) draw(screen area) {
 			example = f.base.Models[0]
 		}
 		if field.input.Value() == "" {
-			box.write(0, 0, say(border, example))
+			box.write(0, 0, say(faint, example))
 		}
 		if f.at == i+1 {
 			drawInput(box, &field.input)
@@ -193,5 +223,9 @@ func (f *form) draw(screen area) {
 	a.put(0, f.at, '▸', accent)
 	top := max(len(shown)+1, a.h-2-len(words))
 	a.part(rect{0, top, a.w, a.h - 1 - top}).writeLines(words)
-	a.write(0, a.h-1, fit(a.w, "  ", keyHint("enter", "start"), keyHint("esc", "cancel"), keyHint("↑↓", "field"), keyHint("←→", "preset")))
+	keys := []line{keyHint("enter", "start"), keyHint("esc", "cancel"), keyHint("↑↓", "field")}
+	if f.at == 0 {
+		keys = append(keys, keyHint("←→", "preset"))
+	}
+	a.write(0, a.h-1, fit(a.w, "  ", keys...))
 }

@@ -1,5 +1,41 @@
 package ui
 
+import "slices"
+
+// topic is a heading of the help, over some keys of the key map.
+type topic struct {
+	heading string
+	keys    []string
+	// ahead tells of keys before they are needed.
+	ahead bool
+}
+
+// topics are the help's two columns.
+var topics = [2][]topic{
+	{{"Watch", []string{"↑↓", "i", "s", "/", "+/-", "←→", "space", "[ ]"}, false}, {"Leave", []string{"esc", "q"}, false}},
+	{{"Events", []string{"e", "g", "enter", "x"}, true}, {"Measure", []string{"b", "B", "r", "m"}, false}},
+}
+
+type mark struct {
+	sign    span
+	meaning string
+}
+
+var marks = [2][]mark{{
+	{span{plain, unknown}, "not known: i says why"},
+	{span{plain, "~"}, "an estimate"},
+	{span{bad, "×"}, "a death"},
+	{span{plain, "anon"}, "memory that can cause a kill"},
+}, {
+	{span{decodeHue, "───"}, "the highest in each column"},
+	{span{decodeHue.shade(), "···"}, "shade, up to the lowest"},
+	{span{ceilingHue, "╌╌╌"}, "ceiling: all bandwidth in use"},
+	{span{promptHue, "━━━"}, "llmtop's own load"},
+}}
+
+// helpColumn holds a key and its longest words.
+const helpColumn, helpKey = 38, 7
+
 func (m *model) toggleHelp(int) {
 	if m.view == pageView && m.page.title == "help" {
 		m.back(0)
@@ -8,28 +44,43 @@ func (m *model) toggleHelp(int) {
 	m.open(page{title: "help", lines: m.helpPage})
 }
 
-func (m *model) helpPage(w int) (lines []line) {
-	for _, c := range m.commands {
-		// The keys for deaths and events are told of before they are needed.
-		ahead := c.Help().Key == "enter" || c.Help().Key == "x" || c.Help().Key == "g"
-		if help := c.Help(); help.Desc != "" && (ahead || c.applies(m)) {
-			lines = append(lines, wrap(w, say(accent, padRight(help.Key, 8)), plain, help.Desc)...)
+func (m *model) helpPage(w int) []line {
+	var keys, signs [2][]line
+	for column := range topics {
+		for _, t := range topics[column] {
+			keys[column] = append(keys[column], m.topicLines(t)...)
+		}
+		for _, mark := range marks[column] {
+			signs[column] = append(signs[column], say(mark.sign.ink, padRight(mark.sign.text, helpKey)).add(dim, mark.meaning))
 		}
 	}
-	lines = append(lines, nil)
-	for _, mark := range []struct {
-		sign    span
-		meaning string
-	}{
-		{span{plain, unknown}, "not known; i says why, and how to do better"},
-		{span{plain, "~"}, "an estimate"},
-		{span{decodeHue, "───"}, "tokens a second, all streams together: the highest in each column, shaded up to the lowest"},
-		{span{ceilingHue, "╌╌╌"}, "the ceiling: the speed at which memory bandwidth runs out"},
-		{span{promptHue, "━━━"}, "llmtop's own load"},
-		{span{bad, "×"}, "a death"},
-		{span{plain, "anon"}, "memory that gets a process killed at a limit; mapped weights do not"},
-	} {
-		lines = append(lines, wrap(w, say(mark.sign.ink, padRight(mark.sign.text, 8)), dim, mark.meaning)...)
+	return slices.Concat(sideBySide(w, keys), []line{say(strong, "Marks")}, sideBySide(w, signs))
+}
+
+// topicLines are none where no key of the topic is offered.
+func (m *model) topicLines(t topic) (lines []line) {
+	for _, key := range t.keys {
+		for _, c := range m.commands {
+			if help := c.Help(); help.Key == key && help.Desc != "" && (t.ahead || c.applies(m)) {
+				lines = append(lines, say(accent, padRight(key, helpKey)).add(plain, help.Desc))
+			}
+		}
+	}
+	if lines == nil {
+		return nil
+	}
+	return slices.Concat([]line{say(strong, t.heading)}, lines, []line{nil})
+}
+
+// sideBySide puts one column under the other where there is no room for both.
+func sideBySide(w int, columns [2][]line) []line {
+	if w < 2*helpColumn {
+		return slices.Concat(columns[:]...)
+	}
+	lines := make([]line, max(len(columns[0]), len(columns[1])))
+	copy(lines, columns[0])
+	for y, right := range columns[1] {
+		lines[y] = append(lines[y].add(plain, padRight("", min(w/2, helpColumn+8)-lines[y].width())), right...)
 	}
 	return lines
 }

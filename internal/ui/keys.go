@@ -42,38 +42,38 @@ func commands() []command {
 	moves := []string{"up", "down", "k", "j", "pgup", "pgdown", "home", "end"}
 	sideways := []string{"left", "right", "h", "l", "shift+left", "shift+right", "H", "L"}
 	return []command{
-		{bind("enter", "open the post-mortem of the death in the banner", "enter"), "post-mortem", mainView, alarmed, just((*model).openAlarm)},
+		{bind("enter", "open the banner's post-mortem", "enter"), "post-mortem", mainView, alarmed, just((*model).openAlarm)},
 		{bind("x", "dismiss the banner", "x"), "dismiss", anyView &^ pageView, alarmed, just(func(m *model, _ int) { m.alarms = nil })},
 		{bind("esc", "", "esc"), "cancel the sweep", mainView, sweeping, just((*model).cancelSweep)},
 		{bind("esc", "", "esc"), "", mainView, measuring, just(func(m *model, _ int) { m.measurement.cancel() })},
 		{bind("enter", "", "enter"), "report", mainView, hasResults, (*model).openSweptRun},
 		{bind("esc", "", "esc"), "close", mainView, hasResults, just(func(m *model, _ int) { m.sweep = nil })},
 		{bind("esc", "", "esc"), "back to now", mainView, func(m *model) bool { return m.window.scrolled() }, just(func(m *model, _ int) { m.window.follow() })},
-		{bind("esc", "go back; cancel a sweep; clear the filter or the banner", "esc"), "", mainView, nil, just((*model).clear)},
+		{bind("esc", "go back, cancel or clear", "esc"), "", mainView, nil, just((*model).clear)},
 		{bind("esc", "", "esc", "backspace", "q"), "back", anyView &^ mainView, nil, just((*model).back)},
 		{bind("↑↓", "", moves...), "select", eventsView | runsView, nil, just(func(m *model, key int) { m.list.at = max(0, m.list.at+m.stride(key)) })},
 		{bind("↑↓", "", moves...), "scroll", pageView, nil, just(func(m *model, key int) { m.page.top += m.stride(key) })},
 		{bind("enter", "", "enter"), "details", eventsView, hasEvent, just(func(m *model, _ int) { m.openEvent(*m.eventInView()) })},
-		{bind("g", "from an event, go to its moment on the charts", "g"), "go to its moment", eventsView | pageView, hasEvent, just((*model).goToEvent)},
+		{bind("g", "go to an event's moment", "g"), "go to its moment", eventsView | pageView, hasEvent, just((*model).goToEvent)},
 		{bind("enter", "", "enter"), "report", runsView, hasRuns, (*model).openListedRun},
-		{bind("b", "run a quick sweep: speed for one user and for many", "b"), "sweep", mainView, canSweep, (*model).quickSweep},
-		{bind("B", "write a custom sweep", "B"), "custom", mainView, canSweep, just((*model).openForm)},
-		{bind("m", "measure memory bandwidth, for the ceiling", "m"), "measure", mainView, canMeasure, (*model).measure},
+		{bind("b", "sweep: one user, then many", "b"), "sweep", mainView, canSweep, (*model).quickSweep},
+		{bind("B", "custom sweep or load test", "B"), "custom", mainView, canSweep, just((*model).openForm)},
+		{bind("m", "bandwidth, for the ceiling", "m"), "measure", mainView, canMeasure, (*model).measure},
 		{bind("space", "pause", "space", "p"), "pause", mainView, recorded, just((*model).pause)},
-		{bind("←→", "seek 10 s; with shift, a tenth of the recording", sideways...), "seek", mainView, recorded, just((*model).seek)},
+		{bind("←→", "seek 10 s; with shift, more", sideways...), "seek", mainView, recorded, just((*model).seek)},
 		{bind("[ ]", "play slower or faster", "[", "]"), "speed", mainView, recorded, just((*model).changeSpeed)},
 		{bind("↑↓", "select a server", moves...), "server", mainView, several, just((*model).selectRow)},
-		{bind("+/-", "zoom the charts, from a minute to a day", "+", "-", "=", "_"), "zoom", mainView, watching, just((*model).zoom)},
+		{bind("+/-", "zoom the charts, up to a day", "+", "-", "=", "_"), "zoom", mainView, watching, just((*model).zoom)},
 		{bind("e", "list the events", "e"), "events", mainView, nil, just(func(m *model, _ int) { m.view, m.list = eventsView, list{} })},
 		{bind("r", "list the saved runs", "r"), "runs", mainView, canList, (*model).listRuns},
-		{bind("←→", "scroll back and read out values; with shift, faster", sideways...), "past", mainView, func(m *model) bool { return live(m) && watching(m) }, just((*model).scroll)},
-		{bind("i", "all that is known of the server, with its notes", "i", "enter"), "info", mainView, watching, just(func(m *model, _ int) { m.open(page{title: "server", lines: m.serverPage}) })},
-		{bind("space", "pause the screen; watching goes on", "space", "p"), "pause", mainView, live, just((*model).pause)},
+		{bind("←→", "scroll back; shift is faster", sideways...), "past", mainView, func(m *model) bool { return live(m) && watching(m) }, just((*model).scroll)},
+		{bind("i", "a server's notes and details", "i", "enter"), "info", mainView, watching, just(func(m *model, _ int) { m.open(page{title: "server", lines: m.serverPage}) })},
+		{bind("space", "pause; watching goes on", "space", "p"), "pause", mainView, live, just((*model).pause)},
 		{bind("s", "sort by the next column", "s"), "sort", mainView, several, just((*model).sort)},
-		{bind("/", "filter by name, host, model, engine or state", "/"), "filter", mainView, several, just((*model).openFilter)},
+		{bind("/", "filter by name, model or state", "/"), "filter", mainView, several, just((*model).openFilter)},
 		{bind("e", "", "e"), "", eventsView, nil, just((*model).back)},
 		{bind("r", "", "r"), "", runsView, nil, just((*model).back)},
-		{bind("?", "this help", "?", "f1"), "", anyView, nil, just((*model).toggleHelp)},
+		{bind("?", "", "?", "f1"), "", anyView, nil, just((*model).toggleHelp)},
 		{bind("q", "quit", "q"), "", mainView, nil, func(*model, int) tea.Cmd { return tea.Quit }},
 	}
 }
@@ -178,7 +178,7 @@ func (m *model) changeSpeed(key int) {
 
 func (m *model) back(int) {
 	if m.view == pageView {
-		m.view = m.page.from
+		m.view, m.page = m.page.from, page{} // a report holds its whole run
 	} else {
 		m.view = mainView
 	}

@@ -28,3 +28,9 @@ func (l *list) draw(panel area, title, empty string, rows int, heading line, lin
 func scrollTo(top, at, rows, inView int) int {
 	return max(0, min(max(top, at-inView+1), at, rows-inView))
 }
+
+// caption gives the last rows to words on a list's selection, and returns the rest.
+func (a area) caption(rows int, lines []line) area {
+	a.part(rect{1, a.h - rows, a.w - 2, rows}).writeLines(atMost(max(rows, 1), lines))
+	return a.part(rect{0, 0, a.w, a.h - rows})
+}

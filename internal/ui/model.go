@@ -179,7 +179,10 @@ func (m *model) show() {
 	for i := range m.shown.Servers {
 		s := &m.shown.Servers[i]
 		key := timeline.KeyOf(s)
-		k := m.kept[key]
+		k, seen := m.kept[key]
+		if !seen && recorded(m) { // a seek passes over the rounds that had them
+			k = kept{m.recent(key, timeline.Prompt), m.recent(key, timeline.TTFT)}
+		}
 		if s.PromptTokS != nil {
 			k.prompt = s.PromptTokS
 		}

@@ -31,10 +31,10 @@ func (m *model) listRuns(int) tea.Cmd {
 	})
 }
 
-func (m *model) openListedRun(int) tea.Cmd {
-	return m.openRun(m.runs.all[min(m.list.at, len(m.runs.all)-1)].ID)
-}
-func (m *model) openSweptRun(int) tea.Cmd { return m.openRun(m.sweep.Run.ID) }
+func (m *model) runInView() *record.Run { return &m.runs.all[min(m.list.at, len(m.runs.all)-1)] }
+
+func (m *model) openListedRun(int) tea.Cmd { return m.openRun(m.runInView().ID) }
+func (m *model) openSweptRun(int) tea.Cmd  { return m.openRun(m.sweep.Run.ID) }
 
 func (m *model) drawRuns(body area) {
 	g := grid{text: 5, titles: []string{"STARTED", "PRESET", "STATUS", "MODEL", "ENGINE", "ONE USER", "PEAK TOK/S", "HARDWARE", "FLAGS"}}
@@ -53,14 +53,16 @@ func (m *model) drawRuns(body area) {
 	}
 	var damaged []line
 	for _, err := range m.runs.damaged[:min(len(m.runs.damaged), 3)] {
-		damaged = append(damaged, say(bad, " × ").add(plain, err.Error()))
+		damaged = append(damaged, say(bad, "× ").add(plain, err.Error()))
 	}
 	if more := len(m.runs.damaged) - len(damaged); more > 0 {
-		damaged = append(damaged, say(dim, fmt.Sprintf("   llmtop runs names %d more.", more)))
+		damaged = append(damaged, say(dim, fmt.Sprintf("  llmtop runs names %d more.", more)))
 	}
 	lines := g.lines(body.w - 6)
-	body.part(rect{0, body.h - len(damaged), body.w, len(damaged)}).writeLines(damaged)
-	m.list.draw(body.part(rect{0, 0, body.w, body.h - len(damaged)}), "runs", empty, len(g.rows), lines[0], func(skip, _ int) []line { return lines[1+skip:] })
+	if body = body.caption(len(damaged), damaged); hasRuns(m) {
+		body = body.caption(2+body.h/30, outcome(m.runInView(), body.w-2))
+	}
+	m.list.draw(body, "runs", empty, len(g.rows), lines[0], func(skip, _ int) []line { return lines[1+skip:] })
 }
 
 // leadOf is the one subject that a run's row tells of: its winner, or else its first.

@@ -134,7 +134,7 @@ func TestPauseHoldsTheFiguresAndLosesNothing(t *testing.T) {
 func TestSortAndFilterKeepTheSelection(t *testing.T) {
 	s := newScreen(100, 30, Options{}).play(full, 0, 60).keys("down")
 	s.keys("s").shows(t, `▸ ollama.*\n +llama-server`)
-	s.keys("/ Q w e n enter").shows(t, `llama-server`, `/Qwen  1 of 1`).hides(t, `gemma3:12b  `, `refused`)
+	s.keys("/ Q w e n enter").shows(t, `llama-server`, `/Qwen hides 2`).hides(t, `gemma3:12b  `, `refused`)
 	s.keys("/ z").shows(t, `No server matches Qwenz`).keys("esc").shows(t, `refused`)
 }
 

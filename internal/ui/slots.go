@@ -74,7 +74,11 @@ func slotLine(slot monitor.Slot, idWidth, w int) line {
 	case monitor.PhasePrompt:
 		l = l.add(promptHue, "prompt        ")
 	default:
-		l = l.add(decodeHue, padRight(string(slot.Phase), 6)).add(plain, padLeft(figure(slot.DecodeTokS, rate), 6)).add(dim, "/s")
+		if l = l.add(decodeHue, padRight(string(slot.Phase), 6)); slot.DecodeTokS == nil {
+			l = l.add(faint, "     "+unknown+"  ")
+		} else {
+			l = l.add(plain, padLeft(rate(*slot.DecodeTokS), 6)).add(dim, "/s")
+		}
 	}
 	room := w - l.width()
 	if slot.HeldTokens == nil || slot.ContextTokens == nil {

@@ -34,7 +34,7 @@ func sweeping(m *model) bool   { return m.sweep != nil && m.sweep.cancel != nil 
 func hasResults(m *model) bool { return m.sweep != nil && m.sweep.cancel == nil }
 func canSweep(m *model) bool {
 	s := m.selectedServer()
-	return m.options.Sweeper != nil && s != nil && s != m.table.gone && m.hostOf(s).Problem == nil && !sweeping(m) && !measuring(m)
+	return m.options.Sweeper != nil && s != nil && s.State != monitor.Down && m.hostOf(s).Problem == nil && !sweeping(m) && !measuring(m)
 }
 
 func planFor(s *monitor.Server) bench.Plan {
@@ -47,17 +47,29 @@ func planFor(s *monitor.Server) bench.Plan {
 
 func (m *model) quickSweep(int) tea.Cmd { return m.checkSweep(planFor(m.selectedServer())) }
 
-// checkSweep starts a sweep, after asking about whatever it would disturb.
-func (m *model) checkSweep(plan bench.Plan) tea.Cmd {
+// beforeSweep runs a step that leads to a sweep, in its panel. What is cancelled leads to nothing.
+func (m *model) beforeSweep(doing string, step func(context.Context) result) tea.Cmd {
 	ctx, cancel := context.WithCancel(m.ctx)
-	checking := &sweep{cancel: cancel}
-	checking.Doing, m.sweep = "looking at the server", checking
+	s := &sweep{cancel: cancel}
+	s.Doing, m.sweep = doing, s
 	return m.job(func() result {
 		defer cancel()
+		then := step(ctx)
+		return func(m *model) tea.Cmd {
+			if m.sweep = nil; s.cancelled {
+				return nil
+			}
+			return then(m)
+		}
+	})
+}
+
+// checkSweep starts a sweep, after asking about whatever it would disturb.
+func (m *model) checkSweep(plan bench.Plan) tea.Cmd {
+	return m.beforeSweep("looking at the server", func(ctx context.Context) result {
 		questions, err := m.options.Sweeper.CheckSweep(ctx, plan)
 		return func(m *model) tea.Cmd {
-			switch m.sweep = nil; {
-			case checking.cancelled:
+			switch {
 			case err != nil:
 				m.fail("no sweep", err)
 			case len(questions) == 0:
@@ -151,6 +163,8 @@ func (s *sweep) draw(panel area) {
 	if room := a.h - len(foot); len(steps) > room {
 		steps = slices.Delete(steps, min(1, max(room, 0)), len(steps)-max(room-1, 0))
 	}
-	a.writeLines(steps)
+	if a.writeLines(steps); len(steps) == 0 && s.cancel != nil {
+		a.part(rect{0, 0, a.w, a.h - len(foot)}).centre(say(faint, "Each step's figures appear here as it ends."))
+	}
 	a.part(rect{0, a.h - len(foot), a.w, len(foot)}).writeLines(foot)
 }

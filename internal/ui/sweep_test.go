@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"strings"
+	"slices"
 	"testing"
 
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/bench"
+	"llmtop/internal/bench/dataset"
 	"llmtop/internal/bench/record"
-	"llmtop/internal/bench/report"
 	"llmtop/internal/sample"
 )
 
@@ -36,14 +36,11 @@ func savedRun() record.Run {
 	return run
 }
 
-func reportOf(id string, width int) (string, error) {
-	run := savedRun()
-	if id != run.ID {
-		return "", errors.New("no such run")
+func openSaved(id string) (record.Run, error) {
+	if run := savedRun(); id == run.ID {
+		return run, nil
 	}
-	var text strings.Builder
-	err := report.Text(&text, run, width)
-	return text.String(), err
+	return record.Run{}, errors.New("no such run")
 }
 
 // sweeper reports two steps, and then ends, or waits to be cancelled.
@@ -73,7 +70,7 @@ func (s *sweeper) Sweep(ctx context.Context, plan bench.Plan, progress func(benc
 func TestSweepAsksFirstAndEndsWithItsVerdict(t *testing.T) {
 	for _, size := range sizes {
 		sweeper := &sweeper{questions: []sample.Note{{Message: "Others are using it."}}}
-		s := newScreen(size[0], size[1], Options{Sweeper: sweeper, Report: reportOf}).play(bare, 0, 10)
+		s := newScreen(size[0], size[1], Options{Sweeper: sweeper, OpenRun: openSaved}).play(bare, 0, 10)
 		s.keys("b").shows(t, `Others are using it`).keys("esc b y").shows(t, `4 +128 +30.0 +120 +320 ms`, `One user gets 37.5`, `decode`)
 		if want := []bench.Plan{{Servers: []string{"box/8080"}, Models: []string{"qwen3-32b"}}}; !reflect.DeepEqual(sweeper.plans, want) {
 			t.Errorf("ran %+v, want %+v", sweeper.plans, want)
@@ -113,17 +110,18 @@ func TestFormRefusesBadTextAndKeepsIt(t *testing.T) {
 func TestFormHasAFieldForEachFlagOfEachPreset(t *testing.T) {
 	for _, preset := range bench.PresetNames() {
 		f := form{preset: preset, fields: fields()}
-		if got, flags := len(f.shown())-1, bench.PresetFlags(preset); got != len(flags) || purposes[preset] == "" {
+		sizing := slices.DeleteFunc(f.shown(), func(f *field) bool { return f.flag == "--model" || f.flag == "--dataset" })
+		if got, flags := len(sizing), bench.PresetFlags(preset); got != len(flags) || purposes[preset] == "" {
 			t.Errorf("%s takes %q; the form has %d of them, and says %q", preset, flags, got, purposes[preset])
 		}
 	}
 }
 
 func TestRunsAreListedBesideADamagedOne(t *testing.T) {
-	s := newScreen(80, 24, Options{Report: reportOf, Runs: func() ([]record.Run, []error) {
+	s := newScreen(80, 24, Options{OpenRun: openSaved, Runs: func() ([]record.Run, []error) {
 		return []record.Run{savedRun()}, []error{errors.New("cut.json ends early")}
 	}}).play(bare, 0, 2)
-	s.keys("r").shows(t, `▸ Mar  4 12:00 +quick +done +qwen3-32b +37.5 +120`, `cut.json ends early`)
+	s.keys("r").shows(t, `▸ Mar  4 12:00 +quick +done +qwen3-32b +37.5 +120`, `▸ One user gets 37.5`, `cut.json ends early`)
 	s.keys("enter").shows(t, `run 20260304-120000-7f3a`, `4 users.* 30.0 +120`).keys("esc").shows(t, `cut.json`)
 }
 
@@ -167,4 +165,27 @@ func TestNothingIsOfferedOnAHostThatIsDown(t *testing.T) {
 	down.Hosts[0].Problem = new("ssh: connection closed")
 	s.give(down)
 	s.hides(t, `b sweep|B custom|m measure`)
+}
+
+func TestOpenReportIsWrappedAgainOnResize(t *testing.T) {
+	s := newScreen(160, 70, Options{Sweeper: new(sweeper), OpenRun: openSaved}).play(bare, 0, 2)
+	s.keys("b enter").shows(t, `One user gets.*more stop helping`)
+	s.give(resized{60, 70})
+	s.shows(t, `(?s)One user gets[^\n]*\n.*helping\.`).hides(t, `…│|… │`)
+}
+
+func TestFormReadsADatasetAndKeepsOneThatFails(t *testing.T) {
+	sweeper := new(sweeper)
+	s := newScreen(80, 24, Options{Sweeper: sweeper, ReadDataset: func(_ context.Context, plan *bench.Plan, path string) error {
+		if path != "ab" {
+			return errors.New("there is no " + path)
+		}
+		plan.Load.Dataset = &dataset.Sample{File: path}
+		return nil
+	}}).play(bare, 0, 2)
+	s.keys("B").hides(t, `dataset`).keys("right up a up enter").shows(t, `▸ dataset +a`, `× there is no a`)
+	s.keys("b").hides(t, `there is no`).keys("enter").shows(t, `One user gets`)
+	if len(sweeper.plans) != 1 || sweeper.plans[0].Preset != "load" || sweeper.plans[0].Load.Dataset.File != "ab" {
+		t.Errorf("ran %+v, want one load test of ab", sweeper.plans)
+	}
 }

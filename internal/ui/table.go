@@ -149,12 +149,13 @@ func (m *model) drawHistory(a area, s *monitor.Server) {
 
 // tableNote says how the table is narrowed, and where in it the selection is when not all rows are in view.
 func (m *model) tableNote(inView int) line {
-	var l line
+	var filter, place line
+	n := len(m.table.rows)
 	if m.table.filter != "" {
-		l = say(warn, "/"+m.table.filter+"  ")
+		filter = say(warn, "/"+m.table.filter).add(faint, fmt.Sprintf(" hides %d", max(0, len(m.shown.Servers)-n)))
 	}
-	if n := len(m.table.rows); l != nil || n > inView {
-		l = l.add(faint, fmt.Sprintf("%d of %d", min(m.table.at+1, n), n))
+	if n > max(inView, 0) {
+		place = say(faint, fmt.Sprintf("%d of %d", m.table.at+1, n))
 	}
-	return l
+	return fit(m.width, "  ", filter, place)
 }

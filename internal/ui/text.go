@@ -159,6 +159,14 @@ func wrap(w int, lead line, i ink, text string) (lines []line) {
 	return lines
 }
 
+// atMost keeps the first n wrapped lines, and marks a cut.
+func atMost(n int, lines []line) []line {
+	if len(lines) > n {
+		lines = append(lines[:n-1], lines[n-1].add(dim, "…"))
+	}
+	return lines
+}
+
 // flow joins parts into as many lines of at most w cells as they need.
 func flow(w int, gap string, parts []line) (lines []line) {
 	for _, p := range parts {

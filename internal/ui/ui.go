@@ -15,6 +15,7 @@ import (
 	"github.com/charmbracelet/colorprofile"
 	"golang.org/x/term"
 
+	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
@@ -36,8 +37,10 @@ type Options struct {
 	Sweeper Sweeper
 	// Runs lists the outlines of saved runs, newest first, and the files that do not open.
 	Runs func() ([]record.Run, []error)
-	// Report gives a saved run as plain text of some width. It goes with Sweeper and Runs.
-	Report func(id string, width int) (string, error)
+	// OpenRun reads a saved run whole. It goes with Sweeper and Runs.
+	OpenRun func(id string) (record.Run, error)
+	// ReadDataset gives a load test its prompts from a file. It goes with Sweeper.
+	ReadDataset func(ctx context.Context, plan *bench.Plan, path string) error
 	// Player is set when the snapshots come from a recording, and Label says so on screen.
 	Player Player
 	Label  string

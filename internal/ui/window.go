@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"slices"
 	"time"
 
 	"llmtop/internal/monitor/timeline"
@@ -124,4 +125,14 @@ func (m *model) readOut(metric timeline.Metric, format func(float64) string) str
 		return format(v.Max)
 	}
 	return format(v.Min) + "–" + format(v.Max)
+}
+
+// recent is the newest reading of the last few minutes, if there is one.
+func (m *model) recent(k timeline.Key, metric timeline.Metric) *float64 {
+	for _, v := range slices.Backward(m.past.Read(k, metric, columnEnd(m.shown.Time, time.Second), time.Second, 300)) {
+		if v.Known {
+			return &v.Max
+		}
+	}
+	return nil
 }

@@ -1,0 +1,61 @@
+package ui
+
+import (
+	"context"
+	"regexp"
+	"testing"
+	"time"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+)
+
+func TestHelpFitsASmallScreenWithEveryKey(t *testing.T) {
+	for _, options := range []Options{{Player: new(player)}, {
+		Sweeper: new(sweeper), Runs: func() ([]record.Run, []error) { return nil, nil },
+		Measure: func(context.Context, string, []int) (string, error) { return "", nil },
+	}} {
+		s := newScreen(80, 24, options).play(full, 0, 2).keys("?").shows(t, `llmtop's own load`).hides(t, `lines 1|…`)
+		for _, c := range s.commands {
+			if help := c.Help(); help.Desc != "" && c.applies(s.model) {
+				s.shows(t, ` `+regexp.QuoteMeta(help.Key)+` +`+regexp.QuoteMeta(help.Desc)+` `)
+			}
+		}
+	}
+}
+
+func TestServerThatNeverAnsweredGetsThePanelAndNoSweep(t *testing.T) {
+	s := newScreen(80, 24, Options{Sweeper: new(sweeper)}).play(full, 0, 2).shows(t, `b sweep`).keys("end")
+	s.shows(t, `(?m)^╭ server ─+╮$`, `│ +connection refused +│`, `llmtop doctor`).hides(t, `decode|b sweep`)
+}
+
+func TestNotesAreOnTheFirstScreenOfTheServersPage(t *testing.T) {
+	newScreen(60, 16, Options{}).play(bare, 0, 2).keys("i").shows(t, `Start it with --metrics`)
+}
+
+func TestBannerKeepsTheEndOfALongMessage(t *testing.T) {
+	s, first := newScreen(80, 24, Options{}), bare(0)
+	first.Events = []monitor.Event{kill(noon)}
+	first.Events[0].ServerID, first.Events[0].Message = nil, "llama-server in container 86995d2bc86a: killed at the container's 280 MiB limit, loading"
+	s.give(first)
+	s.shows(t, `limit, loading`).keys("e").shows(t, `OOM KILL  llama.*2bc86a  killed at`)
+}
+
+func TestGapsAreInTheListOfEventsOnly(t *testing.T) {
+	s := newScreen(120, 40, Options{}).play(bare, 0, 2)
+	s.give(Past{Events: []monitor.Event{{Time: noon.Add(-3 * time.Hour), Kind: monitor.Gap, Host: "box", Message: "nothing was recorded for 3h"}}})
+	s.hides(t, `╭ events|nothing was`)
+	s.give(Past{Events: []monitor.Event{{Time: noon.Add(-time.Hour), Kind: monitor.Reboot, Host: "box", Message: "box rebooted"}}})
+	s.shows(t, `╭ events ─+╮\n│ 11:00:00  reboot .*\n╰`).keys("e").shows(t, `11:00:00  reboot.*\n.*09:00:00  gap +nothing was recorded for 3h`)
+}
+
+func TestSeekKeepsTheLastPromptSpeed(t *testing.T) {
+	var past timeline.Timeline
+	for round := range 209 {
+		past.Add(full(round), interval)
+	}
+	s := newScreen(120, 40, Options{Player: new(player)})
+	s.give(Past{Timeline: &past, Replace: true})
+	s.play(full, 209, 210).shows(t, `prompt .* 1940 tok/s`)
+}
