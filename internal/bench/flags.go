@@ -1,23 +1,19 @@
 package bench
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
-)
+	"unicode"
 
-// PresetFlags lists the sizing flags that mean something to a preset.
-func PresetFlags(name string) []string {
-	chosen, _ := Plan{Preset: name}.preset()
-	return chosen.takes
-}
+	"llmtop/internal/sample"
+	"llmtop/internal/units"
+)
 
 // ParseDuration reads a time above zero, in seconds if it has no unit.
 func ParseDuration(text string) (time.Duration, error) {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	d, err := time.ParseDuration(text)
+	d, err := units.ParseDuration(text)
 	if err != nil || d <= 0 {
 		return 0, usage("give a time above zero, as in 90s or 5m")
 	}
@@ -30,4 +26,23 @@ func ParseRate(text string) (float64, error) {
 		return rate, nil
 	}
 	return 0, usage("give the requests a second, above zero, as in 2.5")
+}
+
+// ParseCounts reads a list such as "1,2,4", in which "8k" is 8192. It drops repeats.
+func ParseCounts(text string) ([]int64, error) {
+	var counts []int64
+	for _, field := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		digits, kilo := strings.CutSuffix(strings.ToLower(field), "k")
+		n, err := strconv.ParseInt(digits, 10, 32)
+		if err != nil || n < 1 {
+			return nil, usage("%q is not a count within the limits: write whole numbers above zero, as in 1,2,4", sample.Clean(field))
+		}
+		if kilo {
+			n *= 1024
+		}
+		if !slices.Contains(counts, n) {
+			counts = append(counts, n)
+		}
+	}
+	return counts, nil
 }

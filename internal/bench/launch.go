@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -31,7 +29,7 @@ type Local struct {
 	Report   func(Progress)
 }
 
-// LaunchName is a launched server's name on its host. Its port differs each time.
+// LaunchName is a launched server's name in the monitor. Its port differs each time.
 const LaunchName = "launch"
 
 // Attach watches the server that listens at a URL until ctx ends, and returns once it is ready.
@@ -51,16 +49,17 @@ func (l Local) Launch(ctx context.Context, command string, attach Attach) (recor
 	if !strings.Contains(command, "{port}") {
 		return record.Run{}, usage("--launch needs {port} where the server takes its port, as in --port {port}")
 	}
+	id := l.Host + "/" + launchedName(all)
 	s.begin(l.Runs, l.Report, len(all)*max(1, len(l.Plan.Models)))
 	for _, v := range all {
 		if ctx.Err() != nil {
 			break
 		}
 		first := len(s.run.Setups)
-		tail, err := s.launch(ctx, v, attach)
+		tail, err := s.launch(ctx, id, v, attach)
 		if first == len(s.run.Setups) && ctx.Err() == nil {
-			name := record.Subject{ServerID: l.Host + "/" + LaunchName, Variant: v.name}
-			s.run.Setups = append(s.run.Setups, record.Setup{Subject: name, Engine: sample.Clean(filepath.Base(v.args[0])), Hardware: l.Hardware})
+			name := record.Subject{ServerID: id, Variant: v.name}
+			s.run.Setups = append(s.run.Setups, record.Setup{Subject: name, Engine: v.args.program(), Hardware: l.Hardware})
 			s.nextSubject()
 		}
 		for i := first; i < len(s.run.Setups); i++ {
@@ -80,27 +79,16 @@ func (l Local) Launch(ctx context.Context, command string, attach Attach) (recor
 	return s.finish(ctx)
 }
 
-func (c commandLine) onPort(port int) commandLine {
-	c = slices.Clone(c)
-	for i := range c {
-		c[i] = strings.ReplaceAll(c[i], "{port}", strconv.Itoa(port))
+// launchedName is one for all variants, so that they are ranked together, and is no running server's.
+func launchedName(all []variant) string {
+	name := all[0].args.program()
+	if slices.ContainsFunc(all, func(v variant) bool { return v.args.program() != name }) {
+		name = "server"
 	}
-	return c
+	return name + " (launched)"
 }
 
-// key is the one that the server is told to want, if any.
-func (c commandLine) key() string {
-	for i, arg := range c {
-		if key, ok := strings.CutPrefix(arg, "--api-key="); ok {
-			return key
-		} else if arg == "--api-key" && i+1 < len(c) {
-			return c[i+1]
-		}
-	}
-	return ""
-}
-
-func (s *Sweep) launch(ctx context.Context, v variant, attach Attach) (tail []string, err error) {
+func (s *Sweep) launch(ctx context.Context, id string, v variant, attach Attach) (tail []string, err error) {
 	s.say(strings.TrimSpace("starting " + v.name))
 	free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -132,7 +120,7 @@ func (s *Sweep) launch(ctx context.Context, v variant, attach Attach) (tail []st
 		target, err = attach(watching, "http://"+address.String(), v.args.key())
 	}
 	var servers []*server
-	if target.Variant = v.name; err == nil {
+	if target.watchedAs, target.ID, target.Variant = target.ID, id, v.name; err == nil {
 		servers, err = s.prepare(watching, []Target{target})
 	}
 	if close(ready); err != nil {

@@ -19,19 +19,25 @@ type lease struct {
 	used []string
 }
 
-// newLease returns nil for a server that does not load models on request.
-func newLease(ctx context.Context, driver engines.Driver) (*lease, error) {
-	loader, ok := driver.(engines.Loader)
+// takeStock learns what the server holds, and takes a lease where that can be put back.
+func (s *server) takeStock(ctx context.Context) error {
+	holder, ok := s.driver.(engines.Holder)
 	if !ok {
-		return nil, nil
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	before, err := loader.Loaded(ctx)
+	held, err := holder.Loaded(ctx)
 	if errors.Is(err, errors.ErrUnsupported) {
-		return nil, nil
+		return nil
+	} else if err != nil {
+		return err
 	}
-	return &lease{loader: loader, taken: time.Now(), before: before}, err
+	s.held = held
+	if loader, ok := holder.(engines.Loader); ok {
+		s.lease = &lease{loader: loader, taken: time.Now(), before: held}
+	}
+	return nil
 }
 
 func find(residents []engines.Resident, model string) engines.Resident {
@@ -85,4 +91,23 @@ func (l *lease) restore(ctx context.Context) error {
 		}
 	}
 	return failed
+}
+
+func (s *server) restore(ctx context.Context) {
+	if s.lease == nil || len(s.lease.used) == 0 {
+		return
+	}
+	s.say("putting " + s.target.ID + " back as it was")
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), DefaultTimeout)
+	defer cancel()
+	var err error
+	if len(s.lease.before) > 0 {
+		err = s.comeback(ctx)
+	}
+	if err == nil {
+		err = s.lease.restore(ctx)
+	}
+	if err != nil {
+		s.limit("not_restored", "%s could not be put back as it was: %s", s.target.ID, s.target.Client.Explain(err))
+	}
 }

@@ -5,19 +5,11 @@ import (
 	"context"
 	"errors"
 	"math"
-	"math/rand/v2"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"llmtop/internal/bench/dataset"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
-	"llmtop/internal/crash"
-	"llmtop/internal/engines"
-	"llmtop/internal/maybe"
-	"llmtop/internal/pause"
 )
 
 // The limits and defaults of a load test.
@@ -136,108 +128,4 @@ func load(ctx context.Context, s *subject) error {
 		s.limit("ended_early", "%s: the load was ended at the limit of %d requests", s.name.Model, MaxRequests)
 	}
 	return err
-}
-
-// noteUnseen names the series that a server did not give.
-func (s *subject) noteUnseen(series []record.Point) {
-	var unseen []string
-	if len(summary.Values(series, func(p record.Point) *float64 { return p.KVUsed })) == 0 {
-		unseen = append(unseen, "KV cache use")
-	}
-	if len(summary.Values(series, func(p record.Point) *int64 { return p.SlotsBusy })) == 0 {
-		unseen = append(unseen, "requests in progress")
-	}
-	if len(summary.Values(series, func(p record.Point) *int64 { return p.Queued })) == 0 {
-		unseen = append(unseen, "queue")
-	}
-	// A shorter load can fall between two readings.
-	if len(series) > 2 && len(unseen) > 0 {
-		s.limit("no_series", "%s did not show its %s: `llmtop doctor` says what it can show", s.name.ServerID, strings.Join(unseen, " or "))
-	}
-}
-
-// loadRun is a load test under way.
-type loadRun struct {
-	Load
-	next func() engines.Request
-	send sender
-	// failures counts those in a row.
-	failures atomic.Int64
-	gaveUp   atomic.Bool
-}
-
-// drive lets the requests in flight finish, so that every token is in a record.
-func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration)) {
-	began := time.Now()
-	starting, stop := context.WithCancel(ctx)
-	var clock sync.WaitGroup
-	defer clock.Wait()
-	defer stop()
-	if r.Duration > 0 {
-		defer time.AfterFunc(r.Duration, stop).Stop()
-		clock.Go(func() {
-			defer crash.Guard()
-			for pause.For(starting, 250*time.Millisecond) {
-				progress(time.Since(began))
-			}
-		})
-	}
-	one := func() *record.Request {
-		request := r.send(ctx, r.next())
-		if request.Error == nil {
-			r.failures.Store(0)
-		} else if r.failures.Add(1) >= hopeless && r.Duration > 0 {
-			r.gaveUp.Store(true)
-			stop()
-		}
-		return request
-	}
-	count := int(cmp.Or(r.Requests, MaxRequests))
-	if r.Rate == 0 {
-		inTurn(starting, r.Users, count, func(int) {
-			if one().Error != nil {
-				pause.For(starting, 100*time.Millisecond) // a refusal takes no time, and would be asked for again at once
-			}
-		})
-		return
-	}
-	var flying sync.WaitGroup
-	defer flying.Wait()
-	seats, next := make(chan struct{}, MaxConcurrency), r.schedule()
-	for range count {
-		due := began.Add(next())
-		if !pause.For(starting, time.Until(due)) {
-			return
-		}
-		select {
-		case seats <- struct{}{}:
-		case <-starting.Done():
-			return
-		}
-		flying.Go(func() {
-			defer crash.Guard()
-			defer func() { <-seats }()
-			late := time.Since(due)
-			backdate(one(), late)
-		})
-	}
-}
-
-// schedule gives the times of Poisson arrivals, from the start.
-func (l Load) schedule() func() time.Duration {
-	random, seconds := rand.New(rand.NewPCG(l.seed(), 1)), 0.0
-	return func() time.Duration {
-		seconds += random.ExpFloat64() / l.Rate
-		return time.Duration(seconds * float64(time.Second))
-	}
-}
-
-// backdate times a request from when it was due. Else a server that holds up the sender would look the better for it.
-func backdate(r *record.Request, late time.Duration) {
-	r.Started = r.Started.Add(-late).Truncate(time.Millisecond)
-	for _, ms := range []**float64{&r.TTFTMs, &r.TotalMs} {
-		if *ms != nil {
-			*ms = new(**ms + maybe.Value(milliseconds(late)))
-		}
-	}
 }

@@ -46,15 +46,15 @@ func TestArrivalsArePoissonAndTimedFromWhenTheyWereDue(t *testing.T) {
 	held := make(chan struct{})
 	r := loadRun{Load: Load{Rate: 10_000, Requests: count}, next: func() engines.Request { return engines.Request{} }}
 	// Every seat is held until all are due, so the last 500 are sent late.
-	r.send = func(context.Context, engines.Request) *record.Request {
-		request := &record.Request{Started: time.Now(), TTFTMs: new(1.0)}
+	r.send = func(_ context.Context, _ engines.Request, late time.Duration) bool {
+		request := new(backdated(record.Request{Started: time.Now(), TTFTMs: new(1.0)}, late))
 		mu.Lock()
 		if sent = append(sent, request); len(sent) == MaxConcurrency {
 			time.AfterFunc(400*time.Millisecond, func() { close(held) })
 		}
 		mu.Unlock()
 		<-held
-		return request
+		return false
 	}
 	r.drive(t.Context(), nil)
 	if len(sent) != count || slices.ContainsFunc(sent[MaxConcurrency:], func(r *record.Request) bool { return *r.TTFTMs < 300 }) {

@@ -50,7 +50,7 @@ func compareModels(ctx context.Context, s *subject) error {
 			}
 		}
 		_, err := s.measure(ctx, step, func(ctx context.Context, send sender) {
-			inTurn(ctx, 1, len(requests), func(i int) { send(ctx, requests[i]) })
+			inTurn(ctx, 1, len(requests), func(i int) { send(ctx, requests[i], 0) })
 		}, repeat)
 		return err
 	}

@@ -6,12 +6,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
-
-	"llmtop/internal/sample"
 )
 
 // The limits of a plan.
@@ -151,21 +147,8 @@ func (p Plan) Validate() error {
 	return nil
 }
 
-// ParseCounts reads a list such as "1,2,4", in which "8k" is 8192. It drops repeats.
-func ParseCounts(text string) ([]int64, error) {
-	var counts []int64
-	for _, field := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		digits, kilo := strings.CutSuffix(strings.ToLower(field), "k")
-		n, err := strconv.ParseInt(digits, 10, 32)
-		if err != nil || n < 1 {
-			return nil, usage("%q is not a count within the limits: write whole numbers above zero, as in 1,2,4", sample.Clean(field))
-		}
-		if kilo {
-			n *= 1024
-		}
-		if !slices.Contains(counts, n) {
-			counts = append(counts, n)
-		}
-	}
-	return counts, nil
+// PresetFlags lists the sizing flags that mean something to a preset.
+func PresetFlags(name string) []string {
+	chosen, _ := Plan{Preset: name}.preset()
+	return chosen.takes
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,49 +19,6 @@ const (
 	maxLine   = 4 << 20
 	tailLines = 20
 )
-
-// commandLine is a program and its arguments, secrets and all.
-type commandLine []string
-
-// scrub also takes out the command's own secrets, wherever they stand.
-func (c commandLine) scrub(text string) string {
-	// The word after sh -c is a command line of its own.
-	for _, words := range [][]string{c, strings.Fields(strings.Join(c, " "))} {
-		for i, shown := range sample.ScrubArgs(words) {
-			before, hidden := strings.CutSuffix(shown, "***")
-			secret, same := strings.CutPrefix(words[i], before)
-			if secret = strings.Trim(secret, `"';`); hidden && same && len(secret) >= 4 {
-				text = strings.ReplaceAll(text, secret, "***")
-			}
-		}
-	}
-	return sample.Scrub(text)
-}
-
-var bareWord = sample.Pattern(`^[\w@%+=:,./-]+$`)
-
-// String can be pasted into a shell, once its secrets are put back.
-func (c commandLine) String() string {
-	words := sample.ScrubArgs(c)
-	for i, word := range words {
-		if word == "" {
-			words[i] = "''"
-			continue
-		}
-		// A shell expands ~ only at the start of a word.
-		rest, home := strings.CutPrefix(word, "~/")
-		parts := strings.Split(rest, "~/")
-		for j, part := range parts {
-			if part != "" && !bareWord().MatchString(part) {
-				parts[j] = "'" + strings.ReplaceAll(part, "'", `'\''`) + "'"
-			}
-		}
-		if words[i] = strings.Join(parts, `"$HOME"/`); home {
-			words[i] = "~/" + words[i]
-		}
-	}
-	return strings.Join(words, " ")
-}
 
 // program is a command that is running, with the last lines that it printed.
 type program struct {

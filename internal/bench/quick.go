@@ -136,3 +136,17 @@ func (s *subject) within(ctx context.Context, deadline time.Time, needed bool, s
 func (s *subject) outOfTime(levels []int64) {
 	s.limit("out_of_time", "%s: no time was left for concurrency %s; a grid has no time limit", s.name.Model, joinCounts(levels))
 }
+
+// sameSize keeps the quick preset to its first size for every variant that has room for it, so that they compare.
+func (s *subject) sameSize(size shape) shape {
+	if s.name.Variant == "" {
+		return size
+	}
+	if s.firstSize == nil {
+		s.firstSize = &size
+	}
+	if first := *s.firstSize; s.misfit(shape{users: size.users, prompt: first.prompt, gen: first.gen}) == "" {
+		return first
+	}
+	return size
+}

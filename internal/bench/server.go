@@ -5,15 +5,11 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
-	"strings"
 	"time"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/engines"
-	"llmtop/internal/engines/openai"
 	"llmtop/internal/monitor"
-	"llmtop/internal/sample"
 )
 
 const (
@@ -37,6 +33,8 @@ type Target struct {
 	Watch func(ctx context.Context) (monitor.Snapshot, <-chan monitor.Snapshot)
 	// Mark is told when the load begins and ends. It may be nil.
 	Mark func(running bool)
+	// watchedAs is its id in snapshots, where a run gives it another.
+	watchedAs string
 }
 
 // NewTarget returns a target that no monitor watches yet.
@@ -51,6 +49,8 @@ type server struct {
 	driver engines.Driver
 	models []string
 	view   *view
+	// held is what it had loaded when the sweep was planned, where it tells.
+	held []engines.Resident
 	// lease is nil where models are not loaded on request.
 	lease *lease
 	// meter reads the server between steps, when none of its work is ours.
@@ -73,108 +73,6 @@ func (s *server) fault(err error) error {
 	return fmt.Errorf("%s: %s", s.target.ID, s.target.Client.Explain(err))
 }
 
-// prepare learns what each target offers and holds, and sends no load. Its
-// servers are watched until ctx ends.
-func (s *Sweep) prepare(ctx context.Context, targets []Target) ([]*server, error) {
-	var servers []*server
-	var offered []string
-	missing := slices.Clone(s.plan.Models)
-	for _, target := range targets {
-		generator, ok := target.Engine.(engines.Generator)
-		if !ok {
-			generator = openai.Engine{}
-		}
-		one := &server{Sweep: s, target: target, driver: generator.Drive(target.Client), view: watch(ctx, target)}
-		offers, err := one.offers(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if one.lease, err = newLease(ctx, one.driver); err != nil {
-			return nil, one.fault(err)
-		}
-		for _, offer := range offers {
-			offered = append(offered, offer.Name)
-		}
-		for _, name := range s.plan.Models {
-			i := slices.IndexFunc(offers, func(o engines.Offer) bool { return o.Name == name || slices.Contains(o.Aliases, name) })
-			switch {
-			case i >= 0:
-				name = offers[i].Name
-			case len(offers) > 0 || one.lease != nil: // a server that lists nothing may take any name
-				continue
-			}
-			if !slices.Contains(one.models, name) {
-				one.models = append(one.models, name)
-			}
-			missing = slices.DeleteFunc(missing, func(m string) bool { return m == name || i >= 0 && slices.Contains(offers[i].Aliases, m) })
-		}
-		if len(s.plan.Models) == 0 {
-			if err := one.chooseModels(offers); err != nil {
-				return nil, err
-			}
-		}
-		if s.plan.Context > 0 && target.Engine.Name() != "ollama" {
-			return nil, usage("%s cannot be told a context length: only Ollama can", target.ID)
-		}
-		servers = append(servers, one)
-	}
-	if len(missing) > 0 {
-		return nil, usage("there is no model %q here; there is: %s", sample.Clean(missing[0]), cmp.Or(sample.Clean(strings.Join(offered, ", ")), "none"))
-	}
-	return servers, nil
-}
-
-// chooseModels picks all that can generate for a cold preset, and else one: a loaded one if there is any.
-func (s *server) chooseModels(offers []engines.Offer) error {
-	for _, offer := range offers {
-		if !offer.Mute {
-			s.models = append(s.models, offer.Name)
-		}
-	}
-	if len(s.models) == 0 {
-		return fmt.Errorf("%s lists no model that can generate: add one, or name it with --model", s.target.ID)
-	}
-	if s.preset.cold {
-		return nil
-	}
-	i := slices.IndexFunc(s.models, func(name string) bool {
-		if s.lease != nil {
-			return s.lease.resident(name).Name != ""
-		}
-		return s.view.entry(name).Model != nil
-	})
-	if i < 0 && len(s.models) > 1 {
-		s.limit("model_chosen", "%s had no model loaded, so %s was chosen: name another with --model", s.target.ID, sample.Clean(s.models[0]))
-	}
-	s.models = []string{s.models[max(i, 0)]}
-	return nil
-}
-
-// questions are what a person should agree to before the server is swept.
-func (s *server) questions() []sample.Note {
-	var asked []sample.Note
-	if s.view.busy() {
-		asked = append(asked, note("other_traffic", "%s is serving other requests. A sweep will slow them, and they will lower its figures.", s.target.ID))
-	}
-	if s.lease == nil || len(s.lease.before) == 0 {
-		return asked
-	}
-	var names []string
-	for _, r := range s.lease.before {
-		names = append(names, r.Name)
-	}
-	held := sample.Clean(strings.Join(names, ", "))
-	if s.preset.cold {
-		return append(asked, note("eviction", "This sweep unloads %s, and puts it back afterwards.", held))
-	}
-	for _, model := range s.models {
-		if was := s.lease.resident(model); was.Name == "" || len(s.plan.Contexts) > 1 || s.plan.Context > 0 && s.plan.Context != was.Context {
-			return append(asked, note("eviction", "Loading %s may evict %s, which is put back afterwards.", sample.Clean(model), held))
-		}
-	}
-	return asked
-}
-
 // sweep measures each of the server's models, and leaves it as it was found.
 func (s *server) sweep(ctx context.Context) {
 	if s.target.Mark != nil {
@@ -191,7 +89,7 @@ func (s *server) sweep(ctx context.Context) {
 			return
 		}
 		one := &subject{
-			server: s, model: model, name: record.Subject{ServerID: s.target.ID, Model: sample.Clean(model), Variant: s.target.Variant},
+			server: s, model: model, name: record.Subject{ServerID: s.target.ID, Model: savedName(model), Variant: s.target.Variant},
 			prompts: newPrompts(rand.Uint64()), crowded: crowded,
 		}
 		one.counter, _ = s.driver.(engines.TokenCounter)
@@ -253,32 +151,33 @@ func (s *server) comeback(ctx context.Context) error {
 	return err
 }
 
-func (s *server) restore(ctx context.Context) {
-	if s.lease == nil || len(s.lease.used) == 0 {
-		return
-	}
-	s.say("putting " + s.target.ID + " back as it was")
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), DefaultTimeout)
-	defer cancel()
-	var err error
-	if len(s.lease.before) > 0 {
-		err = s.comeback(ctx)
-	}
-	if err == nil {
-		err = s.lease.restore(ctx)
-	}
-	if err != nil {
-		s.limit("not_restored", "%s could not be put back as it was: %s", s.target.ID, s.target.Client.Explain(err))
-	}
-}
-
 // collectEvents copies to the run what has happened to the server since the last time.
 func (s *server) collectEvents() {
 	for _, event := range s.view.drain() {
 		if event.PostMortem != nil {
-			event.PostMortem = new(*event.PostMortem) // the monitor's other subscribers have it too
 			event.PostMortem.LogTail = s.plan.withoutDataset(event.PostMortem.LogTail)
 		}
 		s.run.Events = append(s.run.Events, event)
+	}
+}
+
+// sweepContexts is sweep, once for each of the plan's Contexts if it has any.
+func (s *server) sweepContexts(ctx context.Context) {
+	if len(s.models) == 0 || ctx.Err() != nil {
+		return
+	}
+	// The servers before it may have taken hours, in which others loaded and unloaded here.
+	_ = s.takeStock(ctx) // else the earlier stock stands
+	if len(s.plan.Contexts) == 0 {
+		s.sweep(ctx)
+	}
+	for _, asked := range s.plan.Contexts {
+		s.plan.Context, s.target.Variant = asked, fmt.Sprintf("ctx=%d", asked)
+		if s.sweep(ctx); ctx.Err() != nil {
+			return
+		}
+		if got := s.run.Setups[len(s.run.Setups)-1].ContextTokens; got != nil && *got != asked {
+			s.limit("context_changed", "%s: Ollama loaded the model with a context of %d", s.target.Variant, *got)
+		}
 	}
 }

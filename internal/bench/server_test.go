@@ -12,8 +12,11 @@ import (
 	"time"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/engines/llamaswap"
 	"llmtop/internal/engines/ollama"
 	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
 )
 
 // watched gives a target a monitor that is quick to tick.
@@ -183,5 +186,40 @@ func TestContextsAreVariedOnlyWhereTheModelIs(t *testing.T) {
 	}
 	if run := sweep(t, plan, empty, holder); len(run.Setups) != 2 || run.Status != record.Done {
 		t.Errorf("got %s", show(run.Outline()))
+	}
+}
+
+func TestAModelNamedByItsPathIsSavedWithoutTheHomeFolder(t *testing.T) {
+	const path = "/home/someone/models/q"
+	script := &scripted{models: `[{"id":"` + path + `"}]`, reply: stream.whole}
+	target := serve(t, script)
+	event := monitor.Event{Kind: monitor.Slow, ServerID: &target.ID, Model: new(path), Message: "vllm runs " + path + " slowly"}
+	run := sweep(t, Plan{GenTokens: 32, Repeat: 1}, watched(target, func() monitor.Snapshot {
+		return monitor.Snapshot{Servers: []monitor.Server{{ID: target.ID, Model: new(path), SlotsTotal: new(int64(3))}}, Events: []monitor.Event{event}}
+	}))
+	if strings.Contains(show(run), "someone") || run.Steps[0].Model != "~/models/q" || *run.Setups[0].Slots != 3 || script.requests(32)[0].Model != path || *event.Model != path {
+		t.Errorf("got %s", show(run))
+	}
+	run.Steps[0].Summary.DecodeTokS.P50 = new(5.0)
+	if live := (record.Subject{ServerID: target.ID, Model: path}); len(summary.Baseline([]summary.Speeds{summary.SpeedsOf(run)}, live).Points) != 1 {
+		t.Error("the run is no baseline for the running model")
+	}
+}
+
+func TestLlamaSwapIsAskedBeforeAnEviction(t *testing.T) {
+	script := &scripted{models: `[{"id":"a"},{"id":"b"}]`}
+	target := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/running" {
+			fmt.Fprint(w, `{"running":[{"model":"b","state":"ready"},{"model":"a","state":"stopping"}]}`)
+		} else {
+			script.ServeHTTP(w, r)
+		}
+	}))
+	target.Engine = llamaswap.Engine{}
+	for models, want := range map[string]string{"": "", "b": "", "a": "Loading a may evict b, which then loads again at its next request."} {
+		questions, err := Check(t.Context(), Plan{Models: strings.Fields(models)}, []Target{target})
+		if err != nil || append(questions, sample.Note{})[0].Message != want || len(script.got) > 0 {
+			t.Errorf("--model %q: %v, %v", models, questions, err)
+		}
 	}
 }

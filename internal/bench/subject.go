@@ -185,3 +185,6 @@ func (s *subject) survived(ctx context.Context, since time.Time) error {
 
 // text is for words from outside; nil if there are none.
 func text(s string) *string { return maybe.NonZero(sample.Clean(s)) }
+
+// savedName is a model's name in a run. vLLM and SGLang name a model by its path.
+func savedName(model string) string { return sample.Clean(sample.Unhome(model)) }

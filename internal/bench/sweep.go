@@ -12,18 +12,9 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
-	"llmtop/internal/crash"
+	"llmtop/internal/bench/summary"
 	"llmtop/internal/sample"
 )
-
-// Progress is a sweep so far.
-type Progress struct {
-	// Run is the outline of the run: its finished steps, without their requests.
-	Run   record.Run `json:"run"`
-	Doing string     `json:"doing"`
-	// Fraction goes from 0 to 1, and never falls.
-	Fraction float64 `json:"fraction"`
-}
 
 // Sweep is a run in the making.
 type Sweep struct {
@@ -36,9 +27,9 @@ type Sweep struct {
 	// firstSize is the quick preset's for the first variant.
 	firstSize *shape
 
-	// tokens counts the pieces received in the current step.
-	tokens atomic.Int64
-	stop   func()
+	// These count the pieces received and the requests ended in the current step.
+	tokens, done, failed atomic.Int64
+	stop                 func()
 
 	mu     sync.Mutex
 	report func(Progress)
@@ -106,20 +97,7 @@ func (s *Sweep) begin(runs store.Store, report func(Progress), subjects int) {
 	s.run.Schema, s.run.ID, s.run.Status, s.run.Started = record.Schema, s.writer.ID, record.Running, started
 	s.run.Preset, s.run.Labels = s.preset.name, s.plan.Labels
 	s.save()
-	done := make(chan struct{})
-	var ticking sync.WaitGroup
-	ticking.Go(func() {
-		defer crash.Guard()
-		for tick := time.Tick(500 * time.Millisecond); ; {
-			select {
-			case <-tick:
-				s.update(func() {})
-			case <-done:
-				return
-			}
-		}
-	})
-	s.stop = func() { close(done); ticking.Wait() }
+	s.stop = every(500*time.Millisecond, func() { s.update(func() {}) })
 }
 
 // finish closes the run.
@@ -175,34 +153,11 @@ func (s *Sweep) limit(code, format string, args ...any) {
 	}
 }
 
-// update changes the progress and reports it.
-func (s *Sweep) update(change func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change()
-	inStep := 0.0
-	if s.expected > 0 {
-		inStep = min(1, float64(s.tokens.Load())/float64(s.expected))
-	}
-	inSubject := (float64(s.step) + inStep) / float64(max(1, s.steps))
-	s.shown.Fraction = min(1, max(s.shown.Fraction, (float64(s.subject)+inSubject)/float64(max(1, s.subjects))))
-	if s.report != nil {
-		s.report(s.shown)
-	}
-}
-
-func (s *Sweep) say(doing string) { s.update(func() { s.shown.Doing = doing }) }
-
-// span says that step number i of n begins.
-func (s *Sweep) span(i, n int) { s.update(func() { s.step, s.steps, s.expected = i, n, 0 }) }
-
-// expect says how many tokens the step that begins will bring.
-func (s *Sweep) expect(tokens int64) {
-	s.update(func() { s.tokens.Store(0); s.expected = tokens })
-}
-
-func (s *Sweep) nextSubject() {
-	s.update(func() { s.subject, s.step, s.expected = s.subject+1, 0, 0 })
-}
-
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+
+// rankVariants replaces any ranking that a preset made.
+func (s *Sweep) rankVariants() {
+	if slices.ContainsFunc(s.run.Setups, func(setup record.Setup) bool { return setup.Variant != "" }) {
+		s.run.Ranking = summary.RankVariants(s.run)
+	}
+}

@@ -19,7 +19,7 @@ func (s *subject) traffic(ctx context.Context) sample.Activity {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	status, err := s.meter.Status(ctx)
-	i := slices.IndexFunc(status.Models, func(m sample.Model) bool { return m.Name == s.name.Model && m.Metered })
+	i := slices.IndexFunc(status.Models, func(m sample.Model) bool { return savedName(m.Name) == s.name.Model && m.Metered })
 	if err != nil || i < 0 {
 		if i < 0 && len(status.Models) > 0 && !status.Several {
 			s.meter = nil
@@ -28,7 +28,7 @@ func (s *subject) traffic(ctx context.Context) sample.Activity {
 	}
 	model := ""
 	if status.Several {
-		model = s.name.Model
+		model = status.Models[i].Name
 	}
 	activity, _ := s.meter.Activity(ctx, model)
 	return activity

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -9,8 +8,6 @@ import (
 
 	"github.com/mattn/go-shellwords"
 
-	"llmtop/internal/bench/record"
-	"llmtop/internal/bench/summary"
 	"llmtop/internal/sample"
 )
 
@@ -38,7 +35,7 @@ func ParseAxes(flags []string) (axes []Axis, err error) {
 			}
 		}
 		switch count *= len(axis.Values); {
-		case strings.Trim(list, ", ") == "" || placeholder().FindString("{"+axis.Name+"}") != "{"+axis.Name+"}":
+		case slices.Equal(axis.Values, []string{""}) || placeholder().FindString("{"+axis.Name+"}") != "{"+axis.Name+"}":
 			return nil, usage("--vary %q needs a name and values, as in --vary t=1,2", sample.Scrub(flag))
 		case axis.Name == "port":
 			return nil, usage("{port} is chosen by llmtop, and cannot be varied")
@@ -127,48 +124,4 @@ func fill(words []string, axes []Axis, setting []string) (args commandLine) {
 		args = append(commandLine{"env"}, args...)
 	}
 	return args
-}
-
-// rankVariants replaces any ranking that a preset made.
-func (s *Sweep) rankVariants() {
-	if slices.ContainsFunc(s.run.Setups, func(setup record.Setup) bool { return setup.Variant != "" }) {
-		s.run.Ranking = summary.RankVariants(s.run)
-	}
-}
-
-// sameSize keeps the quick preset to its first size for every variant that has room for it, so that they compare.
-func (s *subject) sameSize(size shape) shape {
-	if s.name.Variant == "" {
-		return size
-	}
-	if s.firstSize == nil {
-		s.firstSize = &size
-	}
-	if first := *s.firstSize; s.misfit(shape{users: size.users, prompt: first.prompt, gen: first.gen}) == "" {
-		return first
-	}
-	return size
-}
-
-// sweepContexts is sweep, once for each of the plan's Contexts if it has any.
-func (s *server) sweepContexts(ctx context.Context) {
-	if len(s.models) == 0 || ctx.Err() != nil {
-		return
-	}
-	// The servers before it may have taken hours, in which others loaded and unloaded here.
-	if fresh, err := newLease(ctx, s.driver); err == nil {
-		s.lease = fresh
-	}
-	if len(s.plan.Contexts) == 0 {
-		s.sweep(ctx)
-	}
-	for _, asked := range s.plan.Contexts {
-		s.plan.Context, s.target.Variant = asked, fmt.Sprintf("ctx=%d", asked)
-		if s.sweep(ctx); ctx.Err() != nil {
-			return
-		}
-		if got := s.run.Setups[len(s.run.Setups)-1].ContextTokens; got != nil && *got != asked {
-			s.limit("context_changed", "%s: Ollama loaded the model with a context of %d", s.target.Variant, *got)
-		}
-	}
 }

@@ -105,3 +105,13 @@ func TestASecretWithinAShellsCommandIsKeptOutOfItsLog(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestALaunchedServerIsNamedForItsProgram(t *testing.T) {
+	for command, want := range map[string]string{
+		"X=1 /opt/bin/llama-server -t {v}": "llama-server (launched)", "/build-{v}/llama-server": "llama-server (launched)", "server-{v}": "server (launched)",
+	} {
+		if all, err := variants("--launch", command, []Axis{{"v", []string{"1", "2"}}}); err != nil || launchedName(all) != want {
+			t.Errorf("%s: %q, %v", command, launchedName(all), err)
+		}
+	}
+}

@@ -1,7 +1,9 @@
 package bench
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"sync"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
 )
 
 // view is what the monitor has seen of one server during a sweep.
@@ -41,7 +44,7 @@ func watch(ctx context.Context, target Target) *view {
 	first, snapshots := target.Watch(ctx)
 	first.Events = nil // they are from before the sweep
 	v.next = make(chan struct{})
-	v.add(target.ID, first)
+	v.add(target, first)
 	go func() {
 		defer crash.Guard()
 		for {
@@ -50,7 +53,7 @@ func watch(ctx context.Context, target Target) *view {
 				if !open {
 					return
 				}
-				v.add(target.ID, snapshot)
+				v.add(target, snapshot)
 			case <-ctx.Done():
 				return
 			}
@@ -67,19 +70,36 @@ func watch(ctx context.Context, target Target) *view {
 	return v
 }
 
-func (v *view) add(id string, snapshot monitor.Snapshot) {
+// add takes in a snapshot, under the names that the run has for the server and its models.
+func (v *view) add(target Target, snapshot monitor.Snapshot) {
+	id := cmp.Or(target.watchedAs, target.ID)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	snapshot.Servers = slices.DeleteFunc(slices.Clone(snapshot.Servers), func(s monitor.Server) bool { return s.ID != id })
+	for i, entry := range snapshot.Servers {
+		if entry.Model != nil {
+			snapshot.Servers[i].Model = new(savedName(*entry.Model))
+		}
+	}
 	v.latest = snapshot
 	v.readings = append(v.readings, reading{time.Now(), snapshot.Servers})
 	for _, event := range snapshot.Events {
 		if event.ServerID != nil && *event.ServerID == id && event.Kind != monitor.ModelLoaded && event.Kind != monitor.ModelUnloaded {
+			event = ownCopy(event)
+			sample.MapText(&event, sample.Unhome)
+			event.ServerID = &target.ID
 			v.events = append(v.events, event)
 		}
 	}
 	close(v.next)
 	v.next = make(chan struct{})
+}
+
+// ownCopy shares nothing with an event, which the monitor's other subscribers have too.
+func ownCopy(event monitor.Event) (own monitor.Event) {
+	text, _ := json.Marshal(event) // it is made to be JSON
+	_ = json.Unmarshal(text, &own)
+	return own
 }
 
 // tick waits for the next snapshot, and reports whether one came.

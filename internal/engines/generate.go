@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"llmtop/internal/pause"
 	"llmtop/internal/sample"
 )
 
@@ -33,10 +34,15 @@ type TokenCounter interface {
 	CountTokens(ctx context.Context, model, prompt string) (int64, error)
 }
 
-// Loader is a Driver whose server loads and unloads models as asked.
-type Loader interface {
+// Holder is a Driver whose server holds only some of its models at a time, so that asking for one can evict another.
+type Holder interface {
 	// Loaded fails with errors.ErrUnsupported where the server turns out to keep one model.
 	Loaded(ctx context.Context) ([]Resident, error)
+}
+
+// Loader is a Holder whose server loads and unloads models as asked.
+type Loader interface {
+	Holder
 	Load(ctx context.Context, r Resident) error
 	// Unload returns once the model has gone.
 	Unload(ctx context.Context, model string) error
@@ -125,14 +131,12 @@ type Reply struct {
 
 // Await asks until the answer is yes or an error.
 func Await(ctx context.Context, done func() (bool, error)) error {
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	for rest := 20 * time.Millisecond; ; rest = min(2*rest, time.Second) {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, rest) {
 			return ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }

@@ -66,14 +66,16 @@ func (s *server) describeMemory(m *model, p placement, e *Server) {
 }
 
 // step is the bytes that one decode step reads.
-type step struct{ dense, experts float64 }
+type step struct{ dense, experts, cache float64 }
+
+func (st step) bytes() float64 { return st.dense + st.experts + st.cache }
 
 // step reads the weights once for all streams, and each stream's cache. Each
 // stream picks its experts, taken here to be at random.
 func (m *model) step(streams, cachePerStream float64) step {
 	s := m.shape
 	idle := 1 - float64(s.ExpertsUsed)/float64(max(s.Experts, 1))
-	return step{float64(s.DenseBytes) + streams*cachePerStream, float64(s.ExpertBytes) * (1 - math.Pow(idle, streams))}
+	return step{float64(s.DenseBytes), float64(s.ExpertBytes) * (1 - math.Pow(idle, streams)), streams * cachePerStream}
 }
 
 // lane is a device's part in a step.
@@ -85,7 +87,7 @@ type lane struct {
 // seconds adds up the devices' times, as they take turns.
 func (st step) seconds(lanes []lane) (total float64) {
 	for _, l := range lanes {
-		total += (st.dense*l.dense + st.experts*l.experts) / (l.GBs * 1e9)
+		total += (st.dense*l.dense + st.experts*l.experts + st.cache*l.cache) / (l.GBs * 1e9)
 	}
 	return total
 }
@@ -123,7 +125,7 @@ func (s *server) lanes(m *model, p placement, e *Server) []lane {
 func (s *server) describeSpeed(m *model, p placement, e *Server) {
 	cache, deep := m.cachePerStream(e.Slots)
 	one := m.step(1, cache)
-	e.StepBytes = new(int64(one.dense + one.experts))
+	e.StepBytes = new(int64(one.bytes()))
 	e.estimate("step_bytes", m.shape.Estimated)
 	lanes := s.lanes(m, p, e)
 	if lanes == nil {
@@ -138,10 +140,10 @@ func (s *server) describeSpeed(m *model, p placement, e *Server) {
 	}
 	streams, pace := batch(e)
 	all := m.step(streams, cache)
-	e.BandwidthGBs = ratio(all.dense+all.experts, all.seconds(lanes)*1e9)
+	e.BandwidthGBs = ratio(all.bytes(), all.seconds(lanes)*1e9)
 	if e.DecodeTokS != nil {
 		e.CeilingUsed = ratio(pace*all.seconds(lanes), yield)
-		e.BandwidthUsedGBs = ratio(pace*(all.dense+all.experts), yield*1e9)
+		e.BandwidthUsedGBs = ratio(pace*all.bytes(), yield*1e9)
 	}
 
 	busy := slices.ContainsFunc(lanes, func(l lane) bool { return l.Busy })

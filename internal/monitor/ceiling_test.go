@@ -124,7 +124,11 @@ func TestHandComputedCeilings(t *testing.T) {
 		"whole on a GPU":                      {func(r *rig) { r.gpu(11 * gb) }, 100, 0.02, "measured", false},
 		"8 GB on a GPU, 2 in RAM: 8 + 40 ms":  {func(r *rig) { r.gpu(8 * gb) }, 1000 / 48.0, 0.096, "measured", true},
 		"-ngl 20 of 40 outweighs the buffers": {func(r *rig) { r.gpu(7 * gb); r.model.Settings.GPULayers = new(int64(20)) }, 1000 / 105.0, 0.21, "measured", true},
-		"-ngl 0 with buffers on the GPU":      {func(r *rig) { r.gpu(gb); r.model.Settings.GPULayers = new(int64) }, 5, 0.4, "measured", false},
+		"-nkvo reads 2.5 GB of cache from RAM: 10 + 50 ms": {func(r *rig) {
+			r.gpu(11 * gb)
+			r.depth, r.model.Settings.Flags = new(int64(25000)), []string{"-nkvo"}
+		}, 1000 / 60.0, 0.12, "measured", false},
+		"-ngl 0 with buffers on the GPU": {func(r *rig) { r.gpu(gb); r.model.Settings.GPULayers = new(int64) }, 5, 0.4, "measured", false},
 		"Ollama says three quarters: 7.5 + 50 ms": {func(r *rig) {
 			r.gpu(10 * gb)
 			r.model.LoadedBytes, r.model.VRAMBytes = new(int64(12*gb)), new(int64(9*gb))

@@ -19,12 +19,11 @@ type placement struct {
 	gpuShare float64
 }
 
-// part is one device's share of the dense weights, which the KV cache follows,
-// and of the experts.
+// part is one device's share of the dense weights, of the experts and of the KV cache.
 type part struct {
 	// gpu is nil for RAM.
-	gpu            *sample.GPU
-	dense, experts float64
+	gpu                   *sample.GPU
+	dense, experts, cache float64
 }
 
 // ram stands for RAM among GPUs' indexes.
@@ -38,7 +37,7 @@ func (p placement) uses(device int) bool {
 
 func (p placement) onlyRAM() bool { return len(p.parts) == 1 && p.uses(ram) }
 
-var inRAM = placement{parts: []part{{dense: 1, experts: 1}}}
+var inRAM = placement{parts: []part{{dense: 1, experts: 1, cache: 1}}}
 
 // place works out where a model is from the memory that it holds on each GPU.
 func (s *server) place(m *model, held []holding) placement {
@@ -88,15 +87,19 @@ func (s *server) place(m *model, held []holding) placement {
 		dense, experts = min(1, float64(*vram)/first), max(0, float64(*vram)-first)/float64(m.shape.ExpertBytes)
 		p.gpuShare = (dense*float64(m.shape.DenseBytes) + experts*float64(m.shape.ExpertBytes)) / weights
 	}
+	cache := dense // it follows its layers
+	if m.cacheInRAM() && !held[0].gpu.Unified {
+		cache = 0
+	}
 	for _, h := range held {
 		of := 1.0
 		if len(held) > 1 {
 			of = float64(*h.bytes) / float64(max(*vram, 1))
 		}
-		p.parts = append(p.parts, part{h.gpu, dense * of, experts * of})
+		p.parts = append(p.parts, part{h.gpu, dense * of, experts * of, cache * of})
 	}
-	if p.gpuShare < 1 {
-		p.parts = append(p.parts, part{nil, 1 - dense, 1 - experts})
+	if p.gpuShare < 1 || cache < 1 {
+		p.parts = append(p.parts, part{nil, 1 - dense, 1 - experts, 1 - cache})
 	}
 	return p
 }
@@ -130,85 +133,4 @@ func (s *server) unseenHoldings(m *model, weights float64) ([]holding, string) {
 		return nil, "the GPU that holds it is not known"
 	}
 	return nil, s.host.gpuProblem()
-}
-
-// cacheBytes is the KV cache of a context that deep.
-func (m *model) cacheBytes(tokens float64) float64 {
-	settings, s := cmp.Or(m.Settings, &sample.Settings{}), m.shape
-	k, v := valueBytes(settings.CacheTypeK), valueBytes(settings.CacheTypeV)
-	return tokens*(float64(s.KeyValues)*k+float64(s.ValueValues)*v) +
-		min(tokens, float64(s.Window))*(float64(s.WindowKeyValues)*k+float64(s.WindowValueValues)*v)
-}
-
-// reservedCache is the least that the server has set aside for its context.
-func (m *model) reservedCache() float64 {
-	tokens := maybe.Value(m.Context)
-	if m.Settings != nil {
-		if slices.Contains(m.Settings.Flags, "-nkvo") || slices.Contains(m.Settings.Flags, "--no-kv-offload") {
-			return 0
-		}
-		tokens = max(tokens, maybe.Value(m.Settings.Context))
-	}
-	return m.cacheBytes(float64(tokens))
-}
-
-// valueBytes is the size of one cached number: ggml packs 32 into a block.
-func valueBytes(cacheType string) float64 {
-	switch cacheType {
-	case "f32":
-		return 4
-	case "q8_0":
-		return 34.0 / 32
-	case "q5_1":
-		return 24.0 / 32
-	case "q5_0":
-		return 22.0 / 32
-	case "q4_1":
-		return 20.0 / 32
-	case "q4_0", "iq4_nl":
-		return 18.0 / 32
-	}
-	return 2
-}
-
-// contextRoom is how many more tokens of cache fit on the device that fills first.
-func (s *server) contextRoom(m *model, p placement) *int64 {
-	const margin = 256 << 20 // compute buffers grow with the context too
-	window := float64(m.shape.Window)
-	perToken := m.cacheBytes(window+1) - m.cacheBytes(window)
-	var room *int64
-	for _, part := range p.parts {
-		if perToken*part.dense <= 0 {
-			continue
-		}
-		free := s.freeRAM(m, p)
-		if g := part.gpu; g != nil && (g.MemoryFree != nil || !g.Unified || g.Partitioned) {
-			if free = g.MemoryFree; g.Partitioned {
-				free = nil
-			}
-		}
-		if free == nil {
-			return nil
-		}
-		if tokens := int64(min(max(0, float64(*free-margin))/(perToken*part.dense), 1e15)); room == nil || tokens < *room {
-			room = &tokens
-		}
-	}
-	return room
-}
-
-// freeRAM leaves room for the mapped weights, which the kernel counts as free.
-func (s *server) freeRAM(m *model, p placement) *int64 {
-	machine, u := s.host.machine, s.usage
-	if machine == nil {
-		return nil
-	}
-	free, mapped := machine.MemoryTotal-machine.MemoryUsed, int64(float64(m.shape.WeightBytes)*(1-p.gpuShare))
-	if u != nil && u.Mapped != nil {
-		mapped = *u.Mapped
-	}
-	if u != nil && u.Limit != nil {
-		free = min(free, u.Limit.Bytes-u.Limit.Anonymous)
-	}
-	return new(free - mapped)
 }

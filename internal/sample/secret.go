@@ -11,26 +11,34 @@ const hidden = "***"
 const secretName = `(?:[\w.-]*[-_])?(?:api[-_]?keys?|key|token|secret|password|passwd|authorization)`
 
 var (
-	secretFlag = regexp.MustCompile(`(?i)^(?:--` + secretName + `|-hft|-p|--prompt|-sys|--system-prompt)$`)
-	secretText = []*regexp.Regexp{
-		regexp.MustCompile(`(?i)(\b(?:bearer|basic) )[\w.~+/=-]{6,}`),
-		regexp.MustCompile(`(?i)(\b` + secretName + `["']?(?:=|: ?)\[?["']?)[^\s"',&]+`),
-		regexp.MustCompile(`(?i)(--` + secretName + ` )[^\s-]\S*`),
-		regexp.MustCompile(`(://)[^/\s@]+(@)`),
-		regexp.MustCompile(`()\b(?:hf_|sk-)[\w-]{16,}`),
+	secretFlag = Pattern(`(?i)^(?:--` + secretName + `|-hft|-p|--prompt|-sys|--system-prompt)$`)
+	secretText = []func() *regexp.Regexp{
+		Pattern(`(?i)(\b(?:bearer|basic) )[\w.~+/=-]{6,}`),
+		Pattern(`(?i)(\b` + secretName + `["']?(?:=|: ?)\[?["']?)[^\s"',&]+`),
+		Pattern(`(?i)(--` + secretName + ` )[^\s-]\S*`),
+		Pattern(`(://)[^/\s@]+(@)`),
+		Pattern(`()\b(?:hf_|sk-)[\w-]{16,}`),
 	}
-	anyHome = regexp.MustCompile(`(^|[\s="':,])(?:/home/[^/\s]+|/Users/[^/\s]+|/root)(/|$)`)
+	anyHome = Pattern(`(^|[\s="':,])(?:/home/[^/\s]+|/Users/[^/\s]+|/root)(/|$)`)
 )
 
 // Scrub is Clean, with secrets and home folders taken out.
 func Scrub(s string) string {
 	for _, re := range secretText {
-		s = re.ReplaceAllString(s, "${1}"+hidden+"${2}")
+		s = re().ReplaceAllString(s, "${1}"+hidden+"${2}")
+	}
+	return Clean(Unhome(s))
+}
+
+// Unhome writes ~ for a home folder, which gives away a user's name.
+func Unhome(s string) string {
+	if !strings.Contains(s, "/") {
+		return s
 	}
 	if home, err := os.UserHomeDir(); err == nil && len(home) > 1 {
 		s = strings.ReplaceAll(s, strings.TrimSuffix(home, "/")+"/", "~/")
 	}
-	return Clean(anyHome.ReplaceAllString(s, "${1}~${2}"))
+	return anyHome().ReplaceAllString(s, "${1}~${2}")
 }
 
 // ScrubArgs is Scrub for a command line, where a flag's value is the next word.
@@ -44,7 +52,7 @@ func ScrubArgs(args []string) []string {
 			out[i], first = hidden, false
 			continue
 		}
-		secret = secretFlag.MatchString(name)
+		secret = secretFlag().MatchString(name)
 		first = secret && !joined
 		if out[i] = Scrub(arg); secret && joined {
 			out[i] = name + "=" + hidden

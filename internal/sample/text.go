@@ -1,7 +1,6 @@
 package sample
 
 import (
-	"regexp"
 	"strings"
 	"unicode"
 )
@@ -9,14 +8,14 @@ import (
 // MaxText is the most characters kept of a name or a message from outside.
 const MaxText = 400
 
-var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
+var escapeSequence = Pattern(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
 
 // Clean makes text from outside one printable line of bounded length.
 func Clean(s string) string { return clean(s, MaxText) }
 
 func clean(s string, most int) string {
 	if strings.Contains(s, "\x1b") {
-		s = escapeSequence.ReplaceAllString(s, "")
+		s = escapeSequence().ReplaceAllString(s, "")
 	}
 	n := 0
 	return strings.TrimSpace(strings.Map(func(r rune) rune {

@@ -154,6 +154,15 @@ func TestOneGiBOfFreeVRAMIsEnough(t *testing.T) {
 	}
 }
 
+func TestOneGiBIsEnoughBesideALargeCacheAndContext(t *testing.T) {
+	u := withGPU(t, both, "FREE_MIB=1024", "L2_MIB=126", "CONTEXT_MIB=620")
+	lines, stderr := measure(t, u, "--iters", "3")
+	left, _ := strconv.Atoi(regexp.MustCompile(`free_mib (\d+)`).FindStringSubmatch(driverLog(u))[1])
+	if top := best(lines); left < 200 || top.GBs > 3000 || !strings.Contains(stderr, "rough") || len(savedFiles(u)) != 1 {
+		t.Errorf("%d MiB left, best %s\n%s", left, top.raw, stderr)
+	}
+}
+
 func TestDeviceIsNvidiaSMIsIndex(t *testing.T) {
 	for _, u := range []*lab.User{withGPU(t, both, "GPUS=3", "SHUFFLED=1"), withGPU(t, both[:1], "GPUS=3")} {
 		u.Env = append(u.Env, "CUDA_VISIBLE_DEVICES=1")
@@ -168,7 +177,7 @@ func TestDeviceIsNvidiaSMIsIndex(t *testing.T) {
 	}
 }
 
-func TestFailureGivesAReasonAndNoFigure(t *testing.T) {
+func TestFailureGivesAReasonAndOnlyAWholeFigure(t *testing.T) {
 	cases := map[string]string{
 		"VERSION=11080":                  "too old (CUDA 11.8): llmtop needs NVIDIA driver 525",
 		"MAJOR=3":                        "compute capability 3.0",
@@ -203,8 +212,9 @@ func TestFailureGivesAReasonAndNoFigure(t *testing.T) {
 				args = append(args, "--timeout", "1s")
 			}
 			result := u.Run(t, args...)
-			late := strings.Contains(setting, "Graph") || strings.Contains(setting, "Capture") || strings.Contains(setting, "GBS")
-			if result.Code != 1 || !strings.Contains(result.Stderr, reason) || len(savedFiles(u)) > 0 || (!late && strings.Contains(result.Stdout, `"gbs"`)) {
+			afterReads := strings.Contains(setting, "Graph") || strings.Contains(setting, "Capture")
+			late := afterReads || strings.Contains(setting, "GBS")
+			if result.Code != 1 || !strings.Contains(result.Stderr, reason) || (len(savedFiles(u)) > 0) != afterReads || (!late && strings.Contains(result.Stdout, `"gbs"`)) {
 				t.Errorf("want %q, got %+v", reason, result)
 			}
 			if setting == "FREE_MIB=600" && driverLog(u) != "" {

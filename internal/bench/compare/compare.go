@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
 )
 
 // Schema is the version of a comparison's JSON.
@@ -164,7 +165,9 @@ func indices(steps []record.Step) []int {
 // alike are ever looser ways for two subjects to be the same: a CI runner has a new name each time.
 var alike = []func(a, b record.Subject) bool{
 	func(a, b record.Subject) bool { return a == b },
-	func(a, b record.Subject) bool { return a.Model == b.Model && a.Variant == b.Variant },
+	func(a, b record.Subject) bool {
+		return sample.Unhome(a.Model) == sample.Unhome(b.Model) && a.Variant == b.Variant
+	},
 	func(a, b record.Subject) bool { return a.Variant != "" && a.Variant == b.Variant },
 }
 

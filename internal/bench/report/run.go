@@ -242,38 +242,3 @@ func (s *sheet) setups() {
 	t.rows = append(t.rows, own.rows...)
 	s.add(section{title: "Set-up", detail: true, table: t})
 }
-
-func (s *sheet) ranking() {
-	t := table{keys: 2, heads: []string{"#", "Subject", "score", "tok/s each", "tok/s all", "prompt tok/s", "first token", "load", "size", "peak RAM", "on GPU"}}
-	scores := chart{title: "Score", series: make([]series, 1)}
-	for _, r := range s.run.Ranking {
-		name := cmp.Or(s.names.of(r.Subject), r.Model)
-		t.row(units.Show(r.Rank, units.Whole), name, units.Show(r.Score, units.Number), units.Show(r.DecodeTokS, units.Number), units.Show(r.ThroughputTokS, units.Number), units.Show(r.PromptTokS, units.Number),
-			units.Show(r.TTFTMs, units.Millis), units.Show(r.LoadMs, units.Millis), units.Show(r.ModelBytes, units.Size), units.Show(r.PeakMemoryBytes, units.Size), units.Show(r.GPUShare, units.Share))
-		scores.labels, scores.series[0].values = append(scores.labels, name), append(scores.series[0].values, plotted(r.Score))
-	}
-	if len(t.rows) > 0 {
-		how := "The score is 70 for speed and 30 for the first token, each against the best. Speeds and times are medians of the warm requests."
-		if s.run.Ranking[0].Variant != "" {
-			how = "The score is how fast the steps got done, prompts included, as a share of the best. tok/s all is the best step's; other speeds and times are medians."
-		}
-		s.add(section{title: "Ranking", text: []string{how}, table: t, charts: []chart{scores}})
-	}
-	if best := s.run.Best(); best != nil {
-		winner := section{title: "Best", text: []string{best.Variant}}
-		if best.Command != "" {
-			winner.code = []string{best.Command}
-		}
-		s.add(winner)
-	}
-}
-
-func (s *sheet) verdicts() {
-	var lines []string
-	for _, setup := range s.run.Setups {
-		if best := s.run.Best(); setup.Verdict != nil && (best == nil || best.Subject == setup.Subject) {
-			lines = append(lines, join(": ", s.names.of(setup.Subject), setup.Verdict.Message))
-		}
-	}
-	s.add(section{title: "Verdict", text: lines})
-}

@@ -22,7 +22,7 @@ func SpeedsOf(run record.Run) Speeds {
 	speeds := Speeds{}
 	for _, step := range run.Steps {
 		if point, ok := baselinePoint(run, step); ok {
-			who := record.Subject{ServerID: step.ServerID, Model: step.Model}
+			who := record.Subject{ServerID: step.ServerID, Model: sample.Unhome(step.Model)}
 			speeds[who] = append(speeds[who], point)
 		}
 	}
@@ -31,6 +31,7 @@ func SpeedsOf(run record.Run) Speeds {
 
 // Baseline is the best that a server's model did in these runs, at each concurrency and each doubling of depth.
 func Baseline(runs []Speeds, who record.Subject) sample.Baseline {
+	who.Model = sample.Unhome(who.Model)
 	var best []sample.BaselinePoint
 	for _, speeds := range runs {
 		for _, point := range speeds[who] {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"llmtop/cuda"
 	"llmtop/internal/maybe"
 	"llmtop/internal/probe/ram"
 	"llmtop/internal/sample"
@@ -24,7 +23,9 @@ type message struct {
 	// Crowded comes with a read during which other work held the cores.
 	Crowded bool   `json:"crowded,omitempty"`
 	Error   string `json:"error,omitempty"`
-	Done    bool   `json:"done,omitempty"`
+	// ReadsDone says that the figure is whole, whatever comes of the tests after it.
+	ReadsDone bool `json:"reads_done,omitempty"`
+	Done      bool `json:"done,omitempty"`
 }
 
 type reporter struct {
@@ -106,102 +107,12 @@ func measureRAM(j job, r *reporter) error {
 		}
 		r.send(message{Progress: j.pass(testRead, size*mib, 0, times), Crowded: meter.Crowded()})
 	}
-	if j.Brief {
+	if r.send(message{ReadsDone: true}); j.Brief {
 		return nil
 	}
 	copies, _ := fit(wanted, taken/2)
 	for _, size := range copies {
 		r.tell(j.pass(testCopy, size*mib, 0, meter.Copy(size*mib, j.Iters)))
-	}
-	return nil
-}
-
-const (
-	graphLaunches = 32
-	// leastVRAM is the smallest buffer worth measuring on, in MiB.
-	leastVRAM = 64
-)
-
-func measureGPU(j job, r *reporter) error {
-	d, err := cuda.Open(j.UUID, *j.GPU)
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	d.Alive = r.alive
-	free, err := d.Free()
-	if err != nil {
-		return err
-	}
-	if d.Integrated {
-		machine, err := ram.Survey()
-		if err != nil {
-			return err
-		}
-		free = min(free, machine.SpareBytes)
-	}
-	l2 := max(1, (d.L2Bytes+mib-1)/mib)
-	flush := max(l2, min(2*l2, budget(free)/3))
-	room := budget(free) - flush
-	if room < leastVRAM {
-		return fmt.Errorf("its memory is too full to measure safely (%d MiB are free beside a CUDA context): %s", free/mib, makeRoom)
-	}
-	sizes, steps := orDefault(j.SizesMiB, DefaultSizesMiB), orDefault(j.GraphMiB, DefaultGraphMiB)
-	reads, shrunk := fit(sizes, room)
-	copies, copiesShrunk := fit(sizes, room/2)
-	steps, stepsShrunk := fit(steps, room/graphLaunches)
-	taken := slices.Max(reads)
-	if j.Brief {
-		reads, copies, steps = []int64{taken}, nil, nil
-	} else {
-		taken, shrunk = max(taken, 2*slices.Max(copies), graphLaunches*slices.Max(steps)), copiesShrunk || stepsShrunk
-	}
-	if shrunk {
-		r.shrunk(free, slices.Max(reads))
-	}
-	if err := d.Reserve(taken*mib, flush*mib); err != nil {
-		return err
-	}
-	r.send(message{UUID: d.UUID})
-	r.tell(Progress{Device: &DeviceLine{
-		Head: j.head("device"), Name: maybe.NonZero(sample.Clean(d.Name)), CC: new(fmt.Sprintf("%d.%d", d.Major, d.Minor)), SMs: &d.SMs,
-		L2Bytes: &d.L2Bytes, BusBits: maybe.NonZero(d.BusBits), MemClockKHz: maybe.NonZero(d.ClockKHz), TheoreticalGBs: maybe.NonZero(d.TheoreticalGBs()),
-	}})
-	if err := timePasses(j, r, testRead, reads, d.Read); err != nil {
-		return err
-	}
-	if err := timePasses(j, r, testCopy, copies, d.Copy); err != nil {
-		return err
-	}
-	return timeGraphs(j, r, d, steps)
-}
-
-func timePasses(j job, r *reporter, test string, sizes []int64, run func(bytes int64, blocksPerSM, iters int) ([]time.Duration, error)) error {
-	for _, size := range sizes {
-		for _, blocksPerSM := range []int{4, 8} {
-			times, err := run(size*mib, blocksPerSM, j.Iters)
-			if err != nil {
-				return err
-			}
-			r.tell(j.pass(test, size*mib, blocksPerSM, times))
-		}
-	}
-	return nil
-}
-
-func timeGraphs(j job, r *reporter, d *cuda.Device, sizes []int64) error {
-	for _, size := range sizes {
-		for _, pdl := range slices.Compact([]bool{false, d.HasPDL()}) {
-			times, err := d.GraphRead(size*mib, graphLaunches, pdl, j.Iters)
-			if err != nil {
-				return err
-			}
-			middle := median(times)
-			r.tell(Progress{Graph: &GraphLine{
-				Head: j.head("graph_read"), BytesPerLaunch: size * mib, Launches: graphLaunches, PDL: pdl, Iters: len(times),
-				UsPerLaunch: float64(middle) / 1e3 / graphLaunches, GBs: gbs(graphLaunches*size*mib, middle),
-			}})
-		}
 	}
 	return nil
 }

@@ -145,8 +145,9 @@ func measure(ctx context.Context, j job, gpus sample.GPUs, r Request, progress f
 		}
 	}
 	var device DeviceLine
-	err := supervise(ctx, j, r.Timeout, func(m message) {
-		s.Device = cmp.Or(s.Device, m.UUID)
+	readsDone := false
+	failure := supervise(ctx, j, r.Timeout, func(m message) {
+		s.Device, readsDone = cmp.Or(s.Device, m.UUID), readsDone || m.ReadsDone
 		if m.Device != nil {
 			device, s.Name = *m.Device, maybe.Value(m.Device.Name)
 		}
@@ -160,14 +161,18 @@ func measure(ctx context.Context, j job, gpus sample.GPUs, r Request, progress f
 			progress(m.Progress)
 		}
 	})
-	if err != nil {
-		return sample.Bandwidth{}, err
+	if failure != nil && (!readsDone || ctx.Err() != nil) {
+		return sample.Bandwidth{}, failure
 	}
 	// Only a cache beats the data sheet on a short read; overclocked memory does on a long one too.
 	if device.TheoreticalGBs != nil && s.GBs > *device.TheoreticalGBs && s.Bytes < 8**device.L2Bytes {
 		return sample.Bandwidth{}, fmt.Errorf("%.0f GB/s is over its data sheet, so a read of %d MiB came partly from its cache: measure with the default sizes on an empty GPU", s.GBs, s.Bytes/mib)
 	}
-	return keep(s, r.Disturbed, func(note string) { progress(Progress{Note: note}) })
+	figure, err := keep(s, r.Disturbed, func(note string) { progress(Progress{Note: note}) })
+	if failure != nil && err == nil {
+		err = fmt.Errorf("its reads were measured and count, but a later test failed: %w", failure)
+	}
+	return figure, err
 }
 
 // keep saves a figure, unless the one before is better evidence. It returns the one that stands.

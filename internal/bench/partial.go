@@ -1,0 +1,64 @@
+package bench
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/units"
+)
+
+const (
+	// worthKeeping is how many requests make part of a step worth keeping.
+	worthKeeping = 30
+	saveEvery    = 5 * time.Second
+)
+
+// requestLog holds the requests of a step under way.
+type requestLog struct {
+	mu       sync.Mutex
+	requests []record.Request
+}
+
+func (l *requestLog) add(r record.Request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests = append(l.requests, r)
+}
+
+func (l *requestLog) sorted() []record.Request {
+	l.mu.Lock()
+	all := slices.Clone(l.requests)
+	l.mu.Unlock()
+	slices.SortStableFunc(all, func(a, b record.Request) int { return a.Started.Compare(b.Started) })
+	return all
+}
+
+// cutShort is a step that has not reached its end. Part of a short one says nothing, but its failures are results.
+func (s *subject) cutShort(step record.Step, from, to time.Time) (part record.Step, worth bool) {
+	step.Subject, step.Series = s.name, s.view.series(s.name.Model, from, to)
+	step.Summary = summary.Of(step)
+	step.Notes = append(slices.Clip(step.Notes), note("cut_short", "the step has only its first %s, so it has no throughput", units.Plural(len(step.Requests), "request")))
+	return step, step.Summary.Failed > 0 || len(step.Requests) >= worthKeeping
+}
+
+// keepSaving writes a long step as a cancel would leave it, so that kill -9 loses only its last seconds.
+func (s *subject) keepSaving(step record.Step, log *requestLog, started time.Time) (stop func()) {
+	var rested time.Time
+	return every(saveEvery, func() {
+		began := time.Now()
+		if began.Before(rested) {
+			return
+		}
+		step.Requests = log.sorted()
+		if part, worth := s.cutShort(step, started, began); worth {
+			run := s.run
+			run.Steps = append(slices.Clip(run.Steps), part)
+			_ = s.writer.Save(run) // the step's own save tells of a full disk
+		}
+		// A large run is saved less often, so that saving takes 2% of a core from the load at most.
+		rested = time.Now().Add(50 * time.Since(began))
+	})
+}

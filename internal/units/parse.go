@@ -1,0 +1,24 @@
+package units
+
+import (
+	"errors"
+	"strings"
+	"time"
+)
+
+// ParseDuration also takes days, and a bare number as seconds, as top does.
+func ParseDuration(text string) (time.Duration, error) {
+	const mostDays = 100 * 365
+	number, days := strings.CutSuffix(text, "d")
+	if strings.Trim(number, "0123456789.") == "" {
+		text = number + "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || days && d > mostDays*time.Second {
+		return 0, errors.New("write a length of time, such as 500ms, 2s, 12h or 7d")
+	}
+	if days {
+		d *= 24 * 60 * 60
+	}
+	return d, nil
+}
