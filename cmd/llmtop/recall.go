@@ -48,7 +48,7 @@ func recallHere(ctx context.Context, from, to time.Time) (past.Summary, error) {
 	case err != nil:
 		return past.Summary{}, err
 	case to.IsZero():
-		return r.Summary(ctx, time.Now()), nil
+		return r.Summary(ctx, time.Now(), currentBoot(ctx)), nil
 	}
 	return past.Summary{Timeline: r.Detail(ctx, from, to)}, nil
 }
@@ -133,8 +133,12 @@ func eventsHere(ctx context.Context, since time.Time) (events []monitor.Event, r
 	if err != nil {
 		return nil, false, err
 	}
+	return past.Events(ctx, dir, since, time.Now(), currentBoot(ctx))
+}
+
+func currentBoot(ctx context.Context) past.Boot {
 	booted, id := probe.Boot(ctx)
-	return past.Events(ctx, dir, since, time.Now(), past.Boot{Host: probe.Hostname(), ID: id, At: booted})
+	return past.Boot{Host: probe.Hostname(), ID: id, At: booted}
 }
 
 // offer sends v unless ctx ends first.

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/mattn/go-shellwords"
 	"github.com/spf13/cobra"
 
+	"llmtop/internal/child"
 	"llmtop/internal/collect"
 	"llmtop/internal/live"
 	"llmtop/internal/live/past"
@@ -59,8 +59,8 @@ func (a *app) sshPlan(named []collect.Target) (targets []remote.Target, options 
 	case len(named) == 0:
 		return nil, options, nil
 	}
-	if options.SSH, err = shellwords.Parse(cmp.Or(o.ssh, os.Getenv("LLMTOP_SSH"), "ssh")); err != nil || len(options.SSH) == 0 {
-		return nil, options, errors.New(`--ssh or LLMTOP_SSH is no command: write it as "ssh -F FILE"`)
+	if options.SSH, err = child.Split(cmp.Or(o.ssh, os.Getenv("LLMTOP_SSH"), "ssh")); err != nil {
+		return nil, options, fmt.Errorf(`--ssh or LLMTOP_SSH is no command such as "ssh -F FILE": %w`, err)
 	}
 	var urls []string
 	for _, t := range named {

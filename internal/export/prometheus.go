@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 )
 
@@ -67,7 +68,7 @@ func (p *Prometheus) Add(s monitor.Snapshot) {
 		}
 	}
 	for _, event := range s.Events {
-		server := orEmpty(event.ServerID)
+		server := maybe.Value(event.ServerID)
 		// A kill from before the start would be counted again by each run.
 		if !event.Time.Before(p.started) {
 			p.count(event.Kind, event.Host, server, 1)
@@ -187,10 +188,3 @@ func labels(pairs ...string) string {
 }
 
 func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
-
-func orEmpty(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
-}

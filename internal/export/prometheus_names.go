@@ -3,6 +3,7 @@ package export
 import (
 	"strconv"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 )
 
@@ -71,15 +72,16 @@ var states = []monitor.State{
 func serverLabels(e *monitor.Server) string { return labels("host", e.Host, "server", e.ID) }
 
 func modelLabels(e *monitor.Server) string {
-	return labels("host", e.Host, "server", e.ID, "engine", orEmpty(e.Engine), "model", orEmpty(e.Model))
+	return labels("host", e.Host, "server", e.ID, "engine", maybe.Value(e.Engine), "model", maybe.Value(e.Model))
 }
 
 // with adds labels to others.
 func with(base string, pairs ...string) string {
-	if more := labels(pairs...); base == "" || more == "" {
+	more := labels(pairs...)
+	if base == "" || more == "" {
 		return base + more
 	}
-	return base + "," + labels(pairs...)
+	return base + "," + more
 }
 
 func (out page) addHost(h *monitor.Host) {
@@ -118,7 +120,7 @@ func (out page) addServer(e *monitor.Server) {
 	l := serverLabels(e)
 	// A model can be down on a server that still answers.
 	out.flag(serverUp, l, e.Model != nil || (e.State != monitor.Down && e.State != monitor.Unauthorized))
-	out.flag(serverInfo, with(l, "name", e.Name, "engine", orEmpty(e.Engine), "version", orEmpty(e.Version), "container", orEmpty(e.Container)), true)
+	out.flag(serverInfo, with(l, "name", e.Name, "engine", maybe.Value(e.Engine), "version", maybe.Value(e.Version), "container", maybe.Value(e.Container)), true)
 	set(out, cpu, l, e.CPUPercent, 100)
 	set(out, memory, l, e.MemoryBytes, 1)
 	set(out, anonymous, l, e.AnonymousBytes, 1)

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
 
 	"llmtop/internal/crash"
+	"llmtop/internal/pause"
 	"llmtop/internal/sample"
 )
 
@@ -45,17 +45,17 @@ type Link struct {
 
 var (
 	// No answer to a prompt would help with these.
-	unreachable = regexp.MustCompile(`(?i)connection refused|timed out|not resolve|is unreachable|no route`)
+	unreachable = sample.Pattern(`(?i)connection refused|timed out|not resolve|is unreachable|no route`)
 	// Trying these again soon gets an address banned.
-	denied = regexp.MustCompile(`(?i)permission denied|authentication failures|host key`)
+	denied = sample.Pattern(`(?i)permission denied|authentication failures|host key`)
 )
 
-func promptMayHelp(err error) bool { return !Unfit(err) && !unreachable.MatchString(err.Error()) }
+func promptMayHelp(err error) bool { return !Unfit(err) && !unreachable().MatchString(err.Error()) }
 
 // retryAfter is the pause before the next try, given the last pause.
 func retryAfter(err error, last time.Duration) time.Duration {
 	switch {
-	case denied.MatchString(err.Error()):
+	case denied().MatchString(err.Error()):
 		return 3 * time.Minute
 	case Unfit(err): // each try is a login in that machine's log
 		return time.Minute
@@ -133,7 +133,7 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 	down := outage{host: l.Name, interval: l.options.Interval, emit: emit}
 	defer down.end()
 	s, err := l.first, l.problem
-	for pause := time.Duration(0); ; {
+	for rest := time.Duration(0); ; {
 		if err == nil {
 			began := time.Now()
 			err = l.converse(ctx, s, settle, func(sm sample.Sample) {
@@ -142,7 +142,7 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 				emit(sm)
 			})
 			if time.Since(began) > clientTimeout {
-				pause = 0
+				rest = 0
 			}
 		}
 		if ctx.Err() != nil {
@@ -150,11 +150,9 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 		}
 		down.tell(explain(err))
 		settle()
-		pause = retryAfter(err, pause)
-		select {
-		case <-ctx.Done():
+		rest = retryAfter(err, rest)
+		if !pause.For(ctx, rest) {
 			return
-		case <-time.After(pause):
 		}
 		s, err = l.dial(ctx, false, false)
 	}

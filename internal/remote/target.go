@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -23,8 +22,8 @@ type Target struct {
 
 // ssh puts these into ProxyCommand and Match exec lines, which a shell runs.
 var (
-	safeHost = regexp.MustCompile(`^\w[\w.+-]*$`)
-	safeUser = regexp.MustCompile(`^\w[\w.+@-]*$`)
+	safeHost = sample.Pattern(`^\w[\w.+-]*$`)
+	safeUser = sample.Pattern(`^\w[\w.+@-]*$`)
 )
 
 // IsTarget says whether s is meant for ssh.
@@ -68,14 +67,14 @@ func parseTarget(arg string) (Target, bool) {
 		return Target{}, false
 	}
 	t := Target{User: u.User.Username(), Host: u.Hostname(), Port: u.Port()}
-	if _, hasPassword := u.User.Password(); hasPassword || u.User != nil && !safeUser.MatchString(t.User) {
+	if _, hasPassword := u.User.Password(); hasPassword || u.User != nil && !safeUser().MatchString(t.User) {
 		return t, false
 	}
 	if port, err := strconv.ParseUint(t.Port, 10, 16); t.Port != "" && (err != nil || port == 0) {
 		return t, false
 	}
 	if addr, err := netip.ParseAddr(t.Host); err == nil {
-		return t, addr.Zone() == "" || safeHost.MatchString(addr.Zone())
+		return t, addr.Zone() == "" || safeHost().MatchString(addr.Zone())
 	}
-	return t, safeHost.MatchString(t.Host)
+	return t, safeHost().MatchString(t.Host)
 }

@@ -58,7 +58,7 @@ func chart(b *testing.B, dir string, key timeline.Key, end time.Time) time.Durat
 	began := time.Now()
 	r, err := past.OpenStore(dir)
 	lab.Check(b, err)
-	columns := r.Summary(b.Context(), end).Timeline.Read(key, timeline.Decode, end, day/120, 120)
+	columns := r.Summary(b.Context(), end, past.Boot{}).Timeline.Read(key, timeline.Decode, end, day/120, 120)
 	took := time.Since(began)
 	if slices.ContainsFunc(columns, func(r timeline.Range) bool { return r.Max == 0 }) {
 		b.Fatalf("the chart has holes: %v", columns)

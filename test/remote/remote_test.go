@@ -126,7 +126,8 @@ func TestHostThatRefusesIsDownAndCostsOnlyItself(t *testing.T) {
 func TestBadNamesNeverReachSSH(t *testing.T) {
 	u := lab.NewUser(t)
 	u.Env = append(u.Env, "LLMTOP_SSH=sh -c 'touch ran'")
-	for _, args := range [][]string{{"ssh://-V"}, {"ssh://-V@a"}, {"ssh://a;true"}, {"ssh://$(true)"}, {"ssh://"}, {"--install", "8080"}, {"--from", "x", "ssh://a"}} {
+	for _, args := range [][]string{{"ssh://-V"}, {"ssh://-V@a"}, {"ssh://a;true"}, {"ssh://$(true)"}, {"ssh://"}, {"--install", "8080"}, {"--from", "x", "ssh://a"},
+		{"--ssh", "touch ran | cat", "ssh://a"}} {
 		r := u.Run(t, append([]string{"watch", "--count", "1"}, args...)...)
 		if _, err := os.Stat(u.Home + "/ran"); r.Code != 2 || err == nil {
 			t.Fatalf("%v gave %+v", args, r)

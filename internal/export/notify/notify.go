@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mattn/go-shellwords"
-
 	"llmtop/internal/child"
 	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
@@ -44,15 +42,9 @@ type Command struct {
 // Start takes a command in shell quoting. It leaves out events from before since,
 // as each run would tell of them again, and passes the command's failures to report.
 func Start(command string, since time.Time, report func(error)) (*Command, error) {
-	parser := shellwords.NewParser()
-	args, err := parser.Parse(command)
-	switch {
-	case err != nil:
-		return nil, errors.New("a quote or bracket is left open")
-	case parser.Position >= 0:
-		return nil, errors.New("it runs without a shell: for pipes and redirections, write sh -c '...'")
-	case len(args) == 0:
-		return nil, errors.New("it names no program")
+	args, err := child.Split(command)
+	if err != nil {
+		return nil, err
 	}
 	if _, err := exec.LookPath(args[0]); err != nil {
 		return nil, fmt.Errorf("cannot run %q: %w", args[0], errors.Unwrap(err))

@@ -27,11 +27,20 @@ const digestVersion = 1
 type digest struct {
 	Version int `json:"version"`
 	// Size is the file's.
-	Size      int64           `json:"size"`
-	Stretches []stretch       `json:"stretches"`
-	Boots     []Boot          `json:"boots"`
-	Events    []monitor.Event `json:"events"`
-	Timeline  []byte          `json:"timeline"`
+	Size int64 `json:"size"`
+	coverage
+	Events   []monitor.Event `json:"events"`
+	Timeline []byte          `json:"timeline"`
+}
+
+// coverage is when samples were recorded, and in which boots.
+type coverage struct {
+	Stretches []stretch `json:"stretches"`
+	Boots     []Boot    `json:"boots"`
+}
+
+func (c *coverage) add(more coverage) {
+	c.Stretches, c.Boots = append(c.Stretches, more.Stretches...), append(c.Boots, more.Boots...)
 }
 
 // stretch is a time in which no snapshot was missed.
@@ -149,38 +158,4 @@ func Digest(ctx context.Context, dir string) {
 			r.digest(ctx, i)
 		}
 	}
-}
-
-// Summary is the charts and events of a time gone by.
-type Summary struct {
-	Timeline *timeline.Timeline
-	Events   []monitor.Event
-}
-
-// reach is as far back as a timeline goes.
-const reach = 7 * 24 * time.Hour
-
-// Summary covers the week up to now.
-func (r *Recording) Summary(ctx context.Context, now time.Time) Summary {
-	return r.summary(ctx, len(r.files), now)
-}
-
-// summary covers the first n files.
-func (r *Recording) summary(ctx context.Context, n int, now time.Time) Summary {
-	all := Summary{Timeline: &timeline.Timeline{}}
-	var boots []Boot
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		// What a clock that was ahead recorded would push the present out of the charts.
-		if began := r.files[i].Began; began.After(now) || began.Before(now.Add(-reach-time.Hour)) {
-			continue
-		}
-		d := r.digest(ctx, i)
-		var t timeline.Timeline
-		if t.UnmarshalBinary(d.Timeline) == nil {
-			all.Timeline.Merge(&t)
-		}
-		all.Events, boots = latest(Join(all.Events, d.Events)), append(boots, d.Boots...)
-	}
-	all.Events = Join(all.Events, reboots(boots))
-	return all
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"llmtop/internal/history"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
@@ -23,29 +22,26 @@ func BootOf(s sample.Sample) Boot { return Boot{s.Host, s.Start.BootID, s.Start.
 
 // Events returns what the store in dir holds from since until now, oldest first,
 // with reboots up to the current boot and the spans when nothing was recorded.
-// recorded is false where the store is empty.
+// recorded is false where the store is empty, and nothing is about to fill it.
 func Events(ctx context.Context, dir string, since, now time.Time, current Boot) (events []monitor.Event, recorded bool, err error) {
 	r, err := OpenStore(dir)
 	if err != nil {
 		return nil, false, err
 	}
-	var stretches []stretch
-	var boots []Boot
+	var covered coverage
 	for i, f := range r.files {
 		// The last file before since tells which boot that was.
 		if i+1 < len(r.files) && f.Written.Before(since) && r.files[i+1].Began.Before(since) {
 			continue
 		}
 		d := r.digest(ctx, i)
-		events, stretches, boots = Join(events, d.Events), append(stretches, d.Stretches...), append(boots, d.Boots...)
+		events = Join(events, d.Events)
+		covered.add(d.coverage)
 	}
-	if len(stretches) == 0 {
-		return nil, false, ctx.Err()
+	if len(covered.Stretches) == 0 {
+		return nil, r.growing(), ctx.Err()
 	}
-	if _, recording := history.Holder(dir); recording {
-		stretches[len(stretches)-1].Slack += 15 * time.Second // its open block is not on disk yet
-	}
-	events = slices.Concat(events, reboots(append(boots, current)), gaps(stretches, current.Host, since, now))
+	events = slices.Concat(events, reboots(append(covered.Boots, current)), r.gaps(covered.Stretches, current.Host, since, stretch{First: now}))
 	events = slices.DeleteFunc(events, func(e monitor.Event) bool { return e.Time.Before(since.Truncate(time.Millisecond)) })
 	slices.SortStableFunc(events, byTime)
 	return events, true, ctx.Err()
@@ -79,14 +75,21 @@ func reboots(boots []Boot) (events []monitor.Event) {
 	return events
 }
 
-func gaps(stretches []stretch, host string, since, now time.Time) (events []monitor.Event) {
+// gaps are the silences from since, or from the first stretch where that is zero, to end. An end with no Last is "now".
+func (r *Recording) gaps(stretches []stretch, host string, since time.Time, end stretch) (events []monitor.Event) {
+	if len(stretches) == 0 {
+		return nil
+	}
+	if r.growing() {
+		stretches[len(stretches)-1].Slack += 15 * time.Second // its open block is not on disk yet
+	}
 	slices.SortFunc(stretches, func(a, b stretch) int { return a.First.Compare(b.First) })
 	covered := stretch{Last: since, Slack: stretches[0].Slack}
 	if since.IsZero() {
 		covered = stretches[0]
 	}
-	for _, s := range append(stretches, stretch{First: now}) {
-		if s.First.After(now) {
+	for _, s := range append(stretches, end) {
+		if s.First.After(end.First) {
 			continue
 		}
 		if length := s.First.Sub(covered.Last); length > covered.Slack {

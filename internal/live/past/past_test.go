@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -84,7 +85,7 @@ func told(events []monitor.Event) (list []string) {
 func TestChartsKeepASpikeWithOrWithoutTheCache(t *testing.T) {
 	r, dir := open(t, watched{from: 0, to: 7300, spike: 1000, outage: 3700})
 	check := func(when string) {
-		s := r.Summary(t.Context(), at(7300))
+		s := r.Summary(t.Context(), at(7300), Boot{})
 		hours := s.Timeline.Read(entry, timeline.Decode, at(7200), time.Hour, 2)
 		if want := []timeline.Range{{Min: 10, Max: 500, Known: true}, {Min: 10, Max: 10, Known: true}}; !slices.Equal(hours, want) {
 			t.Errorf("%s: hours are %v, want %v", when, hours, want)
@@ -94,6 +95,9 @@ func TestChartsKeepASpikeWithOrWithoutTheCache(t *testing.T) {
 		}
 	}
 	check("at first")
+	if damage := r.Damage(t.Context(), time.Time{}); damage != "" {
+		t.Error(damage)
+	}
 	caches, _ := filepath.Glob(dir + "/*.cache")
 	if len(caches) != 2 {
 		t.Fatalf("caches: %v", caches)
@@ -106,11 +110,14 @@ func TestChartsKeepASpikeWithOrWithoutTheCache(t *testing.T) {
 	}
 	_ = os.WriteFile(r.files[0].Path, make([]byte, r.files[0].Size), 0o600)
 	check("from the cache alone")
+	if got, want := r.Damage(t.Context(), time.Time{}), fmt.Sprint(r.files[0].Size, " bytes of ", r.files[0].Path); !strings.HasPrefix(got, want) {
+		t.Errorf("the damage is told as %q, want %q", got, want)
+	}
 }
 
 func TestNoRoundIsLostBetweenFiles(t *testing.T) {
 	r, _ := open(t, watched{from: 0, to: 3800})
-	s := r.Summary(t.Context(), at(3800))
+	s := r.Summary(t.Context(), at(3800), Boot{})
 	if i := slices.IndexFunc(s.Timeline.Read(entry, timeline.Decode, at(3800), time.Second, 400), func(r timeline.Range) bool { return r.Max != 10 }); i >= 0 || len(r.files) != 2 {
 		t.Errorf("second %d is wrong, in %d files", 3400+i, len(r.files))
 	}
@@ -126,7 +133,7 @@ func TestDetailIsSharpLongAgo(t *testing.T) {
 }
 
 func TestEventsTellOfRebootsAndGaps(t *testing.T) {
-	_, dir := open(t,
+	r, dir := open(t,
 		watched{from: 0, to: 100, booted: -50, outage: 20},
 		watched{from: 101, to: 200, booted: -50, outage: 150},
 		watched{from: 500, to: 600, booted: 450})
@@ -144,6 +151,12 @@ func TestEventsTellOfRebootsAndGaps(t *testing.T) {
 			t.Errorf("the gap reads %q", last.Message)
 		}
 	}
+	screen := r.Summary(t.Context(), at(900), current).Events
+	if want := []string{"20s down", "21s up", "2m30s down", "2m31s up", "3m20s gap", "7m30s reboot", "10m0s gap", "11m40s reboot"}; !slices.Equal(told(screen), want) {
+		t.Errorf("the screen gets %v, want %v", told(screen), want)
+	} else if !strings.HasSuffix(screen[6].Message, at(900).Local().Format(time.TimeOnly)) {
+		t.Errorf("there, the last gap reads %q", screen[6].Message)
+	}
 	if events, recorded, err := Events(t.Context(), dir+"/none", epoch, at(900), current); events != nil || recorded || err != nil {
 		t.Errorf("no history gave %v, %v, %v", events, recorded, err)
 	}
@@ -152,7 +165,7 @@ func TestEventsTellOfRebootsAndGaps(t *testing.T) {
 func TestClockThatWasAheadHidesNothing(t *testing.T) {
 	const year = 365 * 24 * 3600
 	r, _ := open(t, watched{from: 0, to: 60}, watched{from: year, to: year + 60}, watched{from: 100, to: 160})
-	minute := r.Summary(t.Context(), at(160)).Timeline.Read(entry, timeline.Decode, at(50), 10*time.Second, 1)
+	minute := r.Summary(t.Context(), at(160), Boot{}).Timeline.Read(entry, timeline.Decode, at(50), 10*time.Second, 1)
 	n := 0
 	r.Each(t.Context(), time.Time{}, func(*monitor.Snapshot, time.Duration) bool { n++; return true })
 	if minute[0].Max != 10 || n != 3*61 {
@@ -197,7 +210,7 @@ func TestLinkAndServerGoingDownAreTwoEvents(t *testing.T) {
 
 func TestPackedPastTakesTheLinksNameAndClock(t *testing.T) {
 	r, _ := open(t, watched{from: 0, to: 100, spike: 50, outage: 80})
-	s := r.Summary(t.Context(), at(100)).Pack("box", "far", time.Hour).Unpack()
+	s := r.Summary(t.Context(), at(100), Boot{}).Pack("box", "far", time.Hour).Unpack()
 	got := s.Timeline.Read(timeline.Key{Server: "far/8080"}, timeline.Decode, at(3660), 20*time.Second, 1)
 	if got[0].Max != 500 || s.Events[0].Host != "far" || *s.Events[0].ServerID != "far/8080" {
 		t.Errorf("got %v and %+v", got, s.Events)
@@ -237,7 +250,7 @@ func TestCacheFromElsewhereIsCleaned(t *testing.T) {
 	_ = json.NewEncoder(zip).Encode(digest{Version: digestVersion, Size: r.files[0].Size, Events: []monitor.Event{{Message: "a\x1b[2Jb"}}})
 	_ = zip.Close()
 	_ = os.WriteFile(r.files[0].Cache(), packed.Bytes(), 0o600)
-	if events := r.Summary(t.Context(), at(20)).Events; len(events) != 1 || events[0].Message != "ab" {
+	if events := r.Summary(t.Context(), at(20), Boot{}).Events; len(events) == 0 || events[0].Message != "ab" {
 		t.Errorf("got %+v", events)
 	}
 }

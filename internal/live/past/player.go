@@ -76,7 +76,8 @@ func (p *Player) playFrom(ctx context.Context, at time.Time, jumped func(Summary
 	if at.After(p.span.First) {
 		first = r.fileAt(at)
 	}
-	before := r.summary(ctx, first, at)
+	before, covered := r.summary(ctx, first, at)
+	before.Events = Join(before.Events, reboots(covered.Boots))
 	var pass playback
 	var last *monitor.Snapshot
 	arrived := false

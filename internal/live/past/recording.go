@@ -24,6 +24,8 @@ const warmUp = 90 * time.Second
 // Recording is a store's files, or one file, as they were when it was opened.
 type Recording struct {
 	files []history.File
+	// dir is the store's folder.
+	dir string
 	// data is a recording that is in no store.
 	data []byte
 }
@@ -31,7 +33,13 @@ type Recording struct {
 // OpenStore opens the history in dir, which may be empty.
 func OpenStore(dir string) (*Recording, error) {
 	files, err := history.List(dir)
-	return &Recording{files: files}, err
+	return &Recording{files: files, dir: dir}, err
+}
+
+// growing says whether an llmtop is recording to the store.
+func (r *Recording) growing() bool {
+	_, recording := history.Holder(r.dir)
+	return recording
 }
 
 // OpenFile opens one recording, or a store where path is a folder.

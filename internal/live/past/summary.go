@@ -1,0 +1,78 @@
+package past
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/timeline"
+)
+
+// Summary is the charts and events of a time gone by.
+type Summary struct {
+	Timeline *timeline.Timeline
+	Events   []monitor.Event
+}
+
+// reach is as far back as a timeline goes.
+const reach = 7 * 24 * time.Hour
+
+// Summary covers the week up to now, with reboots up to the current boot and the spans when nothing was recorded.
+func (r *Recording) Summary(ctx context.Context, now time.Time, current Boot) Summary {
+	all, covered := r.summary(ctx, len(r.files), now)
+	covered.Boots = append(covered.Boots, current)
+	// The last gap is told by its end's time, as "now" would not stay true on a screen.
+	unseen := r.gaps(covered.Stretches, current.Host, time.Time{}, stretch{First: now, Last: now})
+	all.Events = latest(Join(Join(all.Events, reboots(covered.Boots)), unseen))
+	return all
+}
+
+// summary is what the monitor told of the first n files, and what they cover.
+func (r *Recording) summary(ctx context.Context, n int, now time.Time) (all Summary, covered coverage) {
+	all.Timeline = &timeline.Timeline{}
+	for i := 0; i < n && ctx.Err() == nil; i++ {
+		// What a clock that was ahead recorded would push the present out of the charts.
+		if began := r.files[i].Began; began.After(now) || began.Before(now.Add(-reach-time.Hour)) {
+			continue
+		}
+		d := r.digest(ctx, i)
+		var t timeline.Timeline
+		if t.UnmarshalBinary(d.Timeline) == nil {
+			all.Timeline.Merge(&t)
+		}
+		all.Events = latest(Join(all.Events, d.Events))
+		covered.add(d.coverage)
+	}
+	return all, covered
+}
+
+// Packed is one host's Summary on its way to another machine.
+type Packed struct {
+	Timeline []byte          `json:"timeline"`
+	Events   []monitor.Event `json:"events"`
+}
+
+// Pack takes the part of s that tells of host, under the name that the other
+// machine knows it by. The timeline is moved by skew here, as it travels as bytes.
+func (s Summary) Pack(host, name string, skew time.Duration) (p Packed) {
+	if s.Timeline != nil {
+		p.Timeline, _ = s.Timeline.Moved(host, name, skew).MarshalBinary()
+	}
+	p.Events = slices.DeleteFunc(slices.Clone(s.Events), func(e monitor.Event) bool { return e.Host != host })
+	for i := range p.Events {
+		e := &p.Events[i]
+		if e.Host = name; e.ServerID != nil {
+			e.ServerID = new(name + strings.TrimPrefix(*e.ServerID, host))
+		}
+	}
+	return p
+}
+
+// Unpack leaves the charts empty where they come from a version that keeps them otherwise.
+func (p Packed) Unpack() Summary {
+	s := Summary{&timeline.Timeline{}, p.Events}
+	_ = s.Timeline.UnmarshalBinary(p.Timeline)
+	return s
+}
