@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"llmtop/internal/child"
+	"llmtop/internal/lean"
 	"llmtop/internal/sample"
 )
 
@@ -40,6 +41,7 @@ func (e exitError) Unwrap() error { return e.err }
 func usage(err error) error { return exitError{exitUsage, err} }
 
 func main() {
+	lean.Begin()
 	child.KeepIfAsked()
 	os.Exit(run(os.Args[1:]))
 }

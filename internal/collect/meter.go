@@ -87,6 +87,9 @@ func (m *meter) decide(serverStirred bool) {
 	}
 }
 
+// followsStatus is true when this round's reading will ask the server itself.
+func (m *meter) followsStatus() bool { return m.wanted && m.worker == nil && !m.reading.Load() }
+
 // hasBegun is true once, in the round after the server itself was first read.
 func (m *meter) hasBegun() bool {
 	was := m.begun

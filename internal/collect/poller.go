@@ -130,7 +130,7 @@ func (p *poller) statusWanted() bool {
 	viaWorkers := len(p.meters) > 0
 	for _, m := range p.meters {
 		// Only a status that has just said "awake" makes it safe to ask for activity.
-		if m.wanted && m.worker == nil && !m.reading.Load() {
+		if m.followsStatus() {
 			return true
 		}
 		viaWorkers = viaWorkers && m.worker != nil && slices.Contains(p.site.workers, m.worker)
@@ -231,6 +231,12 @@ func (p *poller) ask(ctx context.Context) (sample.Status, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	for _, m := range p.meters {
+		if m.followsStatus() {
+			ctx = engines.More(ctx)
+			break
+		}
+	}
 	if p.watcher == nil {
 		engine, err := recognise(ctx, p.collector.config.Engines, p.client)
 		if err != nil {

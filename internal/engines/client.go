@@ -44,30 +44,34 @@ type Client struct {
 	http *http.Client
 
 	mu sync.Mutex
-	// shunned has when each path last sent too much.
-	shunned map[string]time.Time
+	// shunned has the last time that each path sent too much.
+	shunned map[string]excess
 }
 
-// NewClient returns a client that ignores proxies and keeps no connection open
-// between requests: an idle one holds a thread of llama-server's small pool.
+type excess struct {
+	at  time.Time
+	err error
+}
+
+// NewClient returns a client that ignores proxies, and keeps no connection open unless told of More.
 func NewClient(e Endpoint) *Client {
 	dial := e.Dial
 	if dial == nil {
 		dial = (&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 15 * time.Second}).DialContext
 	}
-	transport := &http.Transport{
+	general := &http.Transport{
 		DialContext:            dial,
 		DisableKeepAlives:      true,
 		DisableCompression:     true,
-		MaxResponseHeaderBytes: 64 << 10,
+		MaxResponseHeaderBytes: maxHeaders,
 		TLSClientConfig:        &tls.Config{InsecureSkipVerify: e.Insecure}, //nolint:gosec // the user's choice, or a process of this machine
 	}
 	base := e.URL
 	if path, ok := strings.CutPrefix(e.URL, "unix://"); ok {
 		base = "http://localhost"
-		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", path) }
+		general.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", path) }
 	}
-	return &Client{Endpoint: e, base: base, shunned: map[string]time.Time{}, http: &http.Client{Transport: transport, CheckRedirect: sameOrigin}}
+	return &Client{Endpoint: e, base: base, shunned: map[string]excess{}, http: &http.Client{Transport: &transport{general: general}, CheckRedirect: sameOrigin}}
 }
 
 func sameOrigin(req *http.Request, via []*http.Request) error {
@@ -87,6 +91,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) (*htt
 	if err != nil {
 		return nil, err
 	}
+	req.Close = ctx.Value(moreKey{}) == nil
 	req.Header.Set("User-Agent", "llmtop")
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
@@ -121,12 +126,11 @@ func (c *Client) Read(ctx context.Context, method, path string, body []byte, par
 
 func (c *Client) read(ctx context.Context, method, path string, body []byte, limit int64, parse func(io.Reader, http.Header) error) error {
 	bare, _, _ := strings.Cut(path, "?")
-	tooMuch := func() error { return &ReplyError{fmt.Sprintf("%s sends more than %d MiB", bare, limit>>20)} }
 	c.mu.Lock()
-	shunned := time.Since(c.shunned[bare]) < shunFor
+	last := c.shunned[bare]
 	c.mu.Unlock()
-	if shunned {
-		return tooMuch()
+	if time.Since(last.at) < shunFor {
+		return last.err
 	}
 	resp, err := c.Do(ctx, method, path, body)
 	if err != nil {
@@ -146,8 +150,8 @@ func (c *Client) read(ctx context.Context, method, path string, body []byte, lim
 	case errors.As(err, &tooBig):
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.shunned[bare] = time.Now()
-		return tooMuch()
+		c.shunned[bare] = excess{time.Now(), &ReplyError{fmt.Sprintf("%s sends more than %d MiB", bare, tooBig.Limit>>20)}}
+		return c.shunned[bare].err
 	case errors.As(err, &wrongType):
 		return &ReplyError{bare + " sends JSON of another shape"}
 	case errors.As(err, &syntax), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"os"
@@ -71,5 +72,26 @@ func TestSocketsShowTheirOwnerAndSegments(t *testing.T) {
 	}
 	if sockets, err := Connections(address.Port); err != nil || len(sockets) != 1 || sockets[0].SegmentsSent != writes {
 		t.Errorf("got %+v, %v; want one socket that sent %d segments", sockets, err, writes)
+	}
+}
+
+func TestTableSeesAnOldScriptBecomeAServer(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", "read line; exec sleep 86398")
+	input, err := cmd.StdinPipe()
+	if err = cmp.Or(err, cmd.Start()); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Wait() })
+	table := NewTable(func(args []string) bool { return slices.Equal(args, []string{"sleep", "86398"}) })
+	table.Scan()
+	input.Close()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		table.scanned = time.Time{} // a full scan is due
+		table.Scan()
+		if p, _ := table.Get(cmd.Process.Pid); p.Args != nil {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("it is still listed as %q", p.Name)
+		}
 	}
 }

@@ -17,6 +17,8 @@ type Process struct {
 	Started uint64
 	// Args is kept only for the processes that the Table was asked to keep.
 	Args []string
+	// cpu is the time it had used when it was last read in a full scan.
+	cpu time.Duration
 }
 
 // Instance names this run of the process.
@@ -59,10 +61,18 @@ func (t *Table) Scan() bool {
 	var young []int
 	changed := false
 	next := make(map[int]Process, len(t.known))
-	for _, pid := range listPIDs() {
+	pids := listPIDs()
+	slices.Sort(pids)
+	for _, pid := range pids {
 		old, seen := t.known[pid]
+		stale, cpu := false, old.cpu
+		if full { // without running it can only have lost its parent, and its clock is far cheaper to read
+			_, hasParent := slices.BinarySearch(pids, old.Parent)
+			cpu, _ = CPUTime(pid)
+			stale = cpu != old.cpu || (old.Parent != 0 && !hasParent)
+		}
 		// A process seen between its fork and its exec is read once more.
-		if seen && !full && old.Args == nil && !slices.Contains(t.young, pid) {
+		if seen && !stale && old.Args == nil && !slices.Contains(t.young, pid) {
 			next[pid] = old
 			continue
 		}
@@ -80,6 +90,7 @@ func (t *Table) Scan() bool {
 			young = append(young, pid)
 		}
 		changed = changed || p.Started != old.Started || p.Parent != old.Parent || !slices.Equal(p.Args, old.Args)
+		p.cpu = cpu
 		next[pid] = p
 	}
 	changed = changed || len(next) != len(t.known)

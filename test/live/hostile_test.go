@@ -145,8 +145,8 @@ func TestEndlessBodyLeavesMemoryBounded(t *testing.T) {
 				most = max(most, memory.RSS>>20)
 			}
 			t.Logf("%d MiB resident", most)
-			// A buffer that doubles up to the cap, and two more that await collection.
-			if most > 12*32 {
+			// A buffer that doubles up to a slot's cap of 8 MiB, with room to spare.
+			if most > 128 {
 				t.Errorf("%d MiB resident", most)
 			}
 		})

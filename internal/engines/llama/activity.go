@@ -13,13 +13,17 @@ import (
 	"llmtop/internal/sample"
 )
 
-const maxSlots = 1024
+const (
+	maxSlots = 1024
+	// Old builds send each slot's prompt. This holds a million tokens of it.
+	maxSlotBytes = 8 << 20
+)
 
 // Activity reads the counters first: a request that they hold has then left its slot.
 func (w *watcher) Activity(ctx context.Context, model string) (sample.Activity, error) {
 	on := w.endpoints(model)
 	var a sample.Activity
-	read := func(path string, off *bool, parse func(io.Reader, http.Header) error) error {
+	read := func(ctx context.Context, path string, off *bool, parse func(io.Reader, http.Header) error) error {
 		if *off {
 			return nil
 		}
@@ -35,14 +39,18 @@ func (w *watcher) Activity(ctx context.Context, model string) (sample.Activity, 
 		}
 		return nil
 	}
-	err := read("/metrics", &on.noMetrics, func(r io.Reader, h http.Header) error {
+	first := ctx
+	if !on.noSlots {
+		first = engines.More(ctx)
+	}
+	err := read(first, "/metrics", &on.noMetrics, func(r io.Reader, h http.Header) error {
 		a.Instance = sample.Clean(h.Get("Process-Start-Time-Unix"))
 		return readMetrics(r, &a)
 	})
 	if err != nil {
 		return a, err
 	}
-	err = read("/slots", &on.noSlots, func(r io.Reader, _ http.Header) (err error) {
+	err = read(ctx, "/slots", &on.noSlots, func(r io.Reader, _ http.Header) (err error) {
 		a.Slots, err = readSlots(r)
 		return err
 	})
@@ -130,7 +138,8 @@ func (p *progress) UnmarshalJSON(data []byte) error {
 
 // readSlots decodes one slot at a time, as each can hold a long prompt.
 func readSlots(r io.Reader) ([]sample.Slot, error) {
-	d := json.NewDecoder(r)
+	one := &io.LimitedReader{R: r, N: maxSlotBytes}
+	d := json.NewDecoder(one)
 	if open, err := d.Token(); err != nil {
 		return nil, err
 	} else if open != json.Delim('[') {
@@ -139,7 +148,10 @@ func readSlots(r io.Reader) ([]sample.Slot, error) {
 	var slots []sample.Slot
 	for d.More() {
 		var s slot
-		if err := d.Decode(&s); err != nil {
+		one.N = maxSlotBytes
+		if err := d.Decode(&s); err != nil && one.N == 0 {
+			return nil, &http.MaxBytesError{Limit: maxSlotBytes}
+		} else if err != nil {
 			return nil, err
 		}
 		if len(slots) == maxSlots {
