@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench/store"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/lean"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
@@ -37,6 +38,7 @@ type Attach func(ctx context.Context, url, key string) (Target, error)
 
 // Launch starts a server for each combination of the axes, runs the plan on it, and stops it.
 func (l Local) Launch(ctx context.Context, command string, attach Attach) (record.Run, error) {
+	defer lean.Lift()()
 	l.Plan.Exclusive = true
 	s, err := newSweep(l.Plan)
 	if err != nil {

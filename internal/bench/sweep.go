@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/lean"
 	"llmtop/internal/sample"
 )
 
@@ -67,6 +68,7 @@ func Check(ctx context.Context, plan Plan, targets []Target) ([]sample.Note, err
 // ctx ends. Failures are results, and are in the run. An error with no run says
 // why none began; an error with one says that it is not saved.
 func Run(ctx context.Context, plan Plan, targets []Target, runs store.Store, report func(Progress)) (record.Run, error) {
+	defer lean.Lift()()
 	s, err := newSweep(plan)
 	if err != nil {
 		return record.Run{}, err

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -24,8 +23,8 @@ type Target struct {
 }
 
 var (
-	hostName      = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*)$`)
-	containerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
+	hostName      = sample.Pattern(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*)$`)
+	containerName = sample.Pattern(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 )
 
 // ParseTarget turns any of the ways to name a server into its base URL.
@@ -62,7 +61,7 @@ func parseTarget(text string) (string, error) {
 			return "", errors.New("a socket needs its whole path, as in unix:///run/llama.sock")
 		}
 	case "docker":
-		if rest = strings.TrimSuffix(rest, "/"); !containerName.MatchString(rest) {
+		if rest = strings.TrimSuffix(rest, "/"); !containerName().MatchString(rest) {
 			return "", errors.New("write docker://NAME with a container's name or id")
 		}
 	case "ssh": // checked where it is dialled
@@ -91,7 +90,7 @@ func parseHTTP(scheme, rest string, schemeGiven bool) (string, error) {
 		return "", errors.New("a port is from 1 to 65535")
 	case host == "" || address.IsUnspecified():
 		host = "127.0.0.1"
-	case notIP != nil && !hostName.MatchString(host), strings.Contains(host, ":") && !strings.HasPrefix(u.Host, "["):
+	case notIP != nil && !hostName().MatchString(host), strings.Contains(host, ":") && !strings.HasPrefix(u.Host, "["):
 		return "", errForms
 	}
 	if strings.Contains(host, ":") {

@@ -1,9 +1,7 @@
 package engines
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
 	"llmtop/internal/sample"
 )
@@ -68,12 +66,7 @@ func ReadLog(all []Engine, line string) (LogLine, bool) {
 	return LogLine{}, false
 }
 
-// Pattern is a regular expression that costs no memory until a log is read.
-func Pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
-
-var gpuFull = Pattern(`(?i)(?:cuda|hip|musa)Malloc\w* failed: out of memory|\b(?:CUDA|ROCm|HIP|MUSA)(?: error:)? out of memory|` +
+var gpuFull = sample.Pattern(`(?i)(?:cuda|hip|musa)Malloc\w* failed: out of memory|\b(?:CUDA|ROCm|HIP|MUSA)(?: error:)? out of memory|` +
 	`CUBLAS_STATUS_ALLOC_FAILED|ErrorOutOfDeviceMemory|OUT_OF_DEVICE_MEMORY|CommandBufferCallbackErrorOutOfMemory|` +
 	`Device memory allocation of size \d+ failed|(?:unable|failed) to allocate (?:CUDA|ROCm|Vulkan|Metal|MTL|SYCL)\d* buffer`)
 

@@ -9,26 +9,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"llmtop/internal/probe/sysfile"
 	"llmtop/internal/sample"
 )
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-// readInto reads as much of a /proc file as fits, in three system calls where os.ReadFile takes eight.
-func readInto(buf []byte, path string) []byte {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	n, _ := unix.Read(fd, buf)
-	_ = unix.Close(fd)
-	return buf[:max(n, 0)]
-}
-
 // lastPID changes whenever a process or thread is made.
 func lastPID() string {
 	var buf [128]byte
-	text := readInto(buf[:], "/proc/loadavg")
+	text := sysfile.Read(buf[:], "/proc/loadavg")
 	return string(text[bytes.LastIndexByte(text, ' ')+1:])
 }
 
@@ -60,7 +50,7 @@ type stat struct {
 
 func readStat(pid int) (stat, bool) {
 	var buf [1024]byte
-	return parseStat(readInto(buf[:], procPath(pid, "stat")))
+	return parseStat(sysfile.Read(buf[:], procPath(pid, "stat")))
 }
 
 // The name can hold spaces and brackets, so fields count from the last bracket.
@@ -103,7 +93,7 @@ func readProcess(pid int) (Process, bool) {
 
 func readArgs(pid int) []string {
 	var buf [16 << 10]byte
-	return splitNUL(readInto(buf[:], procPath(pid, "cmdline")))
+	return splitNUL(sysfile.Read(buf[:], procPath(pid, "cmdline")))
 }
 
 func splitNUL(text []byte) []string {
@@ -146,25 +136,23 @@ func ReadUse(pid int) (Use, bool) {
 	use := Use{Resident: s.rss * int64(os.Getpagesize()), MajorFaults: &s.majorFaults}
 	use.CPU, _ = CPUTime(pid)
 	var buf [4096]byte
-	status := readInto(buf[:], procPath(pid, "status"))
-	if resident := kibField(status, "\nVmRSS:"); resident != nil {
+	status := sysfile.Read(buf[:], procPath(pid, "status"))
+	if resident := kibField(status, "VmRSS:"); resident != nil {
 		use.Resident = *resident
 	}
-	use.Anonymous, use.Mapped, use.Swap = kibField(status, "\nRssAnon:"), kibField(status, "\nRssFile:"), kibField(status, "\nVmSwap:")
+	use.Anonymous, use.Mapped, use.Swap = kibField(status, "RssAnon:"), kibField(status, "RssFile:"), kibField(status, "VmSwap:")
 	// Shared memory cannot be dropped either, and pinned GPU buffers count as it.
-	if shared := kibField(status, "\nRssShmem:"); shared != nil && use.Anonymous != nil {
+	if shared := kibField(status, "RssShmem:"); shared != nil && use.Anonymous != nil {
 		*use.Anonymous += *shared
 	}
 	return use, true
 }
 
 func kibField(status []byte, key string) *int64 {
-	_, rest, found := bytes.Cut(status, []byte(key))
-	if !found {
-		return nil
+	if kib, ok := sysfile.Field(status, key); ok {
+		return new(kib << 10)
 	}
-	value, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
-	return new(number(value) << 10)
+	return nil
 }
 
 func holdsMemory(pid int) bool {

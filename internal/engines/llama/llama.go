@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"path"
-	"regexp"
 	"strings"
 	"time"
 
@@ -71,9 +70,9 @@ func settings(f engines.Flags) sample.Settings {
 }
 
 var (
-	fileEnding  = regexp.MustCompile(`(-\d{5}-of-\d{5})?\.gguf$`)
-	buildNumber = regexp.MustCompile(`^b\d{4}`)
-	quantName   = regexp.MustCompile(`(?i)(?:^|[-_.:])((?:I?Q\d(?:_[A-Z0-9]{1,3}){0,2})|BF16|F16|F32|MXFP4)(?:$|[-.])`)
+	fileEnding  = sample.Pattern(`(-\d{5}-of-\d{5})?\.gguf$`)
+	buildNumber = sample.Pattern(`^b\d{4}`)
+	quantName   = sample.Pattern(`(?i)(?:^|[-_.:])((?:I?Q\d(?:_[A-Z0-9]{1,3}){0,2})|BF16|F16|F32|MXFP4)(?:$|[-.])`)
 )
 
 // modelName prefers an alias, which by default is only the file's name or path.
@@ -84,11 +83,11 @@ func modelName(alias, file string) string {
 	if file == "" {
 		return sample.Clean(alias)
 	}
-	return sample.Clean(fileEnding.ReplaceAllString(path.Base(file), ""))
+	return sample.Clean(fileEnding().ReplaceAllString(path.Base(file), ""))
 }
 
 func quantIn(file string) string {
-	if m := quantName.FindStringSubmatch(path.Base(file)); m != nil {
+	if m := quantName().FindStringSubmatch(path.Base(file)); m != nil {
 		return strings.ToUpper(m[1])
 	}
 	return ""

@@ -5,25 +5,26 @@ import (
 	"strings"
 
 	"llmtop/internal/engines"
+	"llmtop/internal/sample"
 )
 
 var (
-	logPrefix = engines.Pattern(`^(?:\[ *\d+\] )?(?:\d+\.\d\d\.\d{3}\.\d{3} )?(?:([IWED]) )?`)
-	slotLine  = engines.Pattern(`^slot +\w+: id +(\d+) \| task -?\d+ \| ?(.*)`)
+	logPrefix = sample.Pattern(`^(?:\[ *\d+\] )?(?:\d+\.\d\d\.\d{3}\.\d{3} )?(?:([IWED]) )?`)
+	slotLine  = sample.Pattern(`^slot +\w+: id +(\d+) \| task -?\d+ \| ?(.*)`)
 	// These hold only figures. Other lines about a slot can quote its prompt.
-	slotFigures = engines.Pattern(`^(?:processing task|new prompt|new slot|prompt processing|prompt done|stop processing|` +
+	slotFigures = sample.Pattern(`^(?:processing task|new prompt|new slot|prompt processing|prompt done|stop processing|` +
 		`slot context shift|created context checkpoint|n_decoded|n_gen)[\w ,.:=/()-]*$`)
-	promptSize = engines.Pattern(`^new prompt, .*(?:task\.n_tokens|n_prompt_tokens) = (\d+)`)
-	decoded    = engines.Pattern(`^n_(?:decoded|gen) = +(\d+), tg = +([\d.]+) t/s`)
-	released   = engines.Pattern(`^stop processing: n_(?:tokens|past) = (\d+)`)
-	timing     = engines.Pattern(`^ *(prompt )?eval time = +([\d.]+) ms / +(\d+) tokens \([ \w.,]*\)$`)
+	promptSize = sample.Pattern(`^new prompt, .*(?:task\.n_tokens|n_prompt_tokens) = (\d+)`)
+	decoded    = sample.Pattern(`^n_(?:decoded|gen) = +(\d+), tg = +([\d.]+) t/s`)
+	released   = sample.Pattern(`^stop processing: n_(?:tokens|past) = (\d+)`)
+	timing     = sample.Pattern(`^ *(prompt )?eval time = +([\d.]+) ms / +(\d+) tokens \([ \w.,]*\)$`)
 	// Loading, allocating and failing to.
-	loadLine = engines.Pattern(`^(?:(?:ggml_\w+|alloc_tensor_range|graph_reserve|sched_reserve|load_tensors|llama_kv_cache\w*|` +
+	loadLine = sample.Pattern(`^(?:(?:ggml_\w+|alloc_tensor_range|graph_reserve|sched_reserve|load_tensors|llama_kv_cache\w*|` +
 		`llama_model_load(?:_from_file\w*)?|gguf_init_from_\w+|llama_init_from_model|llama_decode|common_init_\w+|common_params_fit\w*|main|` +
 		`srv +(?:main|llama_server|load_model|prompt_save|alloc)|(?:CUDA|ROCm|MUSA|SYCL) error): |llama_context: .*(?:buffer|n_ctx |n_seq_max|failed)|` +
 		`srv +update: +- cache state|\S+\.(?:c|cpp|cu|cuh|h|m):\d+: (?:GGML_ASSERT|fatal error|\w+ error$)|` +
 		`terminate called after throwing an instance of '[\w:]+'$|  what\(\): +(?:vk::|std::bad_alloc)|error: Insufficient Memory \()`)
-	requestLine = engines.Pattern(`^srv +log_server_r: (?:done )?request: POST /[\w/]* [\w.:]+ \d+$`)
+	requestLine = sample.Pattern(`^srv +log_server_r: (?:done )?request: POST /[\w/]* [\w.:]+ \d+$`)
 )
 
 // ReadLog implements engines.LogReader.

@@ -182,7 +182,7 @@ func (w *watcher) remember(models map[string]endpoints) {
 // A build made outside llama.cpp's own history counts a few commits of another
 // repository, so only a four-digit number is its version. Else its commit tells it from others.
 func version(build string) string {
-	if buildNumber.MatchString(build) {
+	if buildNumber().MatchString(build) {
 		return sample.Clean(build)
 	}
 	if _, commit, _ := strings.Cut(build, "-"); len(commit) >= 7 && len(commit) <= 40 && strings.Trim(commit, "0123456789abcdef") == "" {

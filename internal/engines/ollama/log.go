@@ -11,12 +11,12 @@ import (
 
 var (
 	// The files that load and schedule. Others log what a model said when they cannot parse it.
-	ownLine = engines.Pattern(`^time=\S+ level=(INFO|WARN|ERROR) source=(?:sched|server|llama_server|device|runner|ggml|memory)\.go:\d+ (msg=.*)`)
-	pair    = engines.Pattern(`([\w.]+|"[\w ]+")=("(?:[^"\\]|\\.)*"|[^\s"]\S*)`)
-	request = engines.Pattern(`^\[GIN\] [\d/]+ - [\d:]+ \| *(\d+) *\| *(\S+) *\|[^|]*\| *POST +"(/api/(?:generate|chat|embed\w*)|/v1/[\w/]+)[?"]`)
+	ownLine = sample.Pattern(`^time=\S+ level=(INFO|WARN|ERROR) source=(?:sched|server|llama_server|device|runner|ggml|memory)\.go:\d+ (msg=.*)`)
+	pair    = sample.Pattern(`([\w.]+|"[\w ]+")=("(?:[^"\\]|\\.)*"|[^\s"]\S*)`)
+	request = sample.Pattern(`^\[GIN\] [\d/]+ - [\d:]+ \| *(\d+) *\| *(\S+) *\|[^|]*\| *POST +"(/api/(?:generate|chat|embed\w*)|/v1/[\w/]+)[?"]`)
 	// Go's own last words, but not the values that a panic prints.
-	lastWords = engines.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
-	loadField = engines.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
+	lastWords = sample.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
+	loadField = sample.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
 
 	shownKeys = []string{"msg", "cmd", "request", "status", "device", "size", "total", "free", "free_swap", "available", "required", "requested", "count", "exit", "library"}
 	failures  = []string{"llama runner terminated", "llama-server terminated", "Load failed", "error loading llama server"}
