@@ -2,9 +2,11 @@ package bench
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -45,6 +47,65 @@ func FuzzStream(f *testing.F) {
 			if r.Error != nil && *r.Error != sample.Clean(*r.Error) || strings.ContainsAny(r.Reply, "\x1b\n") {
 				t.Errorf("unclean: %s", show(r))
 			}
+		}
+	})
+}
+
+// Whatever a flag holds, it is refused as bad usage or gives a plan within the limits.
+func FuzzFlags(f *testing.F) {
+	for _, seed := range []string{"1,2k, 4", "ttft_p90=2s,decode_p50=20tok/s,throughput=1e3", "2.5/s", "1.5d", "NaN", "Inf", "t=1,,2", "ctx=\t"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		taken := func(err error) bool {
+			if _, ok := errors.AsType[*UsageError](err); err != nil && (!ok || strings.Contains(err.Error(), "\x1b")) {
+				t.Errorf("refused with %q", err)
+			}
+			return err == nil
+		}
+		if counts, err := ParseCounts(text); taken(err) && slices.ContainsFunc(counts, func(n int64) bool { return n < 1 }) {
+			t.Errorf("counts %v", counts)
+		}
+		if d, err := ParseDuration(text); taken(err) && d <= 0 {
+			t.Errorf("a time of %s", d)
+		}
+		if rate, err := ParseRate(text); taken(err) && taken(Plan{Load: Load{Rate: rate}}.Validate()) && !(rate > 0 && rate <= MaxRate) {
+			t.Errorf("a rate of %g", rate)
+		}
+		objectives, err := parseObjectives(text)
+		taken(err)
+		for _, o := range objectives {
+			if show(o.Objective) == "" || o.Limit <= 0 || o.of(record.Summary{}) != nil {
+				t.Errorf("objective %+v", o.Objective)
+			}
+		}
+		if axes, err := ParseAxes([]string{text}); taken(err) && (strings.Join(axes[0].Values, "") == "" || len(axes[0].Values) > MaxCombinations) {
+			t.Errorf("axis %q", axes)
+		}
+	})
+}
+
+func FuzzVariants(f *testing.F) {
+	f.Add(`X=1 ~/server --port {port} -t {t} "a {t}" ${HOME}`, "t=1,,a b")
+	f.Add(`{t}`, "t=a,#2 t=a")
+	f.Fuzz(func(t *testing.T, command, vary string) {
+		axes, err := ParseAxes([]string{vary})
+		if err != nil {
+			return
+		}
+		all, err := variants("--launch", command, axes, "{port}")
+		if err != nil {
+			return
+		}
+		names := map[string]bool{}
+		for _, v := range all {
+			names[v.name] = true
+			if shown := v.name + v.args.String() + launchedName(all); len(v.args) == 0 || strings.ContainsAny(shown, "\x1b\n") {
+				t.Errorf("%q is shown as %q", v.args, shown)
+			}
+		}
+		if len(names) != len(axes[0].Values) {
+			t.Errorf("%d values have the names %v", len(axes[0].Values), names)
 		}
 	})
 }

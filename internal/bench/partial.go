@@ -40,7 +40,7 @@ func (l *requestLog) sorted() []record.Request {
 func (s *subject) cutShort(step record.Step, from, to time.Time) (part record.Step, worth bool) {
 	step.Subject, step.Series = s.name, s.view.series(s.name.Model, from, to)
 	step.Summary = summary.Of(step)
-	step.Notes = append(slices.Clip(step.Notes), note("cut_short", "the step has only its first %s, so it has no throughput", units.Plural(len(step.Requests), "request")))
+	step.Notes = append(doubts(step), note("cut_short", "the step has only its first %s, so it has no throughput", units.Plural(len(step.Requests), "request")))
 	return step, step.Summary.Failed > 0 || len(step.Requests) >= worthKeeping
 }
 

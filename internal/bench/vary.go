@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mattn/go-shellwords"
-
+	"llmtop/internal/child"
 	"llmtop/internal/sample"
 )
 
@@ -57,13 +56,9 @@ type variant struct {
 
 // variants splits a command before it fills it in, so that a value is never more than part of one word.
 func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, error) {
-	parser := shellwords.NewParser()
-	words, err := parser.Parse(command)
-	switch {
-	case err != nil || len(words) == 0:
-		return nil, usage("%s needs a command, with its quotes closed and any brackets within quotes", flag)
-	case parser.Position >= 0:
-		return nil, usage("%s runs no shell, so it has no pipes, redirections or lists: wrap the command in sh -c '...'", flag)
+	words, err := child.Split(command)
+	if err != nil {
+		return nil, usage("%s: %v", flag, err)
 	}
 	holes := slices.DeleteFunc(placeholder().FindAllString(command, -1), func(hole string) bool { return hole[0] == '$' })
 	for _, axis := range axes {

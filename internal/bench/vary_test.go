@@ -38,8 +38,8 @@ func TestAValueStaysWithinItsWord(t *testing.T) {
 
 func TestBadCommandsAndAxesAreRefused(t *testing.T) {
 	for want, c := range map[string][]string{
-		"quotes closed":   {"serve 'a"},
-		"runs no shell":   {"serve | tee log"},
+		"left open":   {"serve 'a"},
+		"without a shell":   {"serve | tee log"},
 		"gets no value":   {"serve {t}"},
 		"changes nothing": {"serve", "t=1"},
 		"needs a name":    {"serve {t}", "t"},

@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"math"
 	"os"
 	"regexp"
 	"strings"
@@ -24,6 +25,7 @@ var (
 
 // Scrub is Clean, with secrets and home folders taken out.
 func Scrub(s string) string {
+	s = clean(s, math.MaxInt) // a colour code between a name and its secret would hide one from the other
 	for _, re := range secretText {
 		s = re().ReplaceAllString(s, "${1}"+hidden+"${2}")
 	}

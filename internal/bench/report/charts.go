@@ -125,8 +125,8 @@ func (s *sheet) load() {
 		}
 		sum, name := step.Summary, s.names.of(step.Subject)
 		totals := section{title: join(": ", "Load", name), detail: !s.loneLoad(), text: []string{
-			fmt.Sprintf("%s in %s: %d stopped by themselves, %d cut at %d tokens, %d failed.",
-				units.Plural(sum.Requests, "request"), units.Show(step.WallMs, units.Millis), sum.Stopped, sum.Cut, step.GenTokens, sum.Failed),
+			fmt.Sprintf("%s%s: %d stopped by themselves, %d cut at %d tokens, %d failed.",
+				units.Plural(sum.Requests, "request"), when(step.WallMs != nil, " in "+units.Show(step.WallMs, units.Millis)), sum.Stopped, sum.Cut, step.GenTokens, sum.Failed),
 			fmt.Sprintf("Tokens: %s in prompts (%s from the cache), %s generated.", units.Show(sum.PromptTokens, units.Whole), units.Show(sum.CachedTokens, units.Whole), units.Show(sum.GenTokens, units.Whole)),
 		}}
 		if s.loneLoad() {

@@ -64,6 +64,6 @@ func parseEntry(line []byte) (Entry, bool) {
 	} else {
 		_ = json.Unmarshal(e.Message, &text) // nor does null
 	}
-	micros, err := strconv.ParseInt(e.Micros, 10, 64)
-	return Entry{At: time.UnixMicro(micros), From: e.From, Text: text[:min(len(text), MaxLine)]}, err == nil && text != ""
+	micros, err := strconv.ParseUint(e.Micros, 10, 57) // more bits could pass the year 9999, which JSON cannot hold
+	return Entry{At: time.UnixMicro(int64(micros)), From: e.From, Text: text[:min(len(text), MaxLine)]}, err == nil && text != ""
 }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"llmtop/internal/probe/sysfile"
 )
 
 func netFile(pid int, name string) string { return fmt.Sprintf("/proc/%d/net/%s", pid, name) }
@@ -70,8 +72,7 @@ func counter(path, group, name string) (int64, bool) {
 		if column < 0 {
 			column = slices.Index(words, name)
 		} else if column < len(words) {
-			n, err := strconv.ParseInt(words[column], 10, 64)
-			return n, err == nil
+			return sysfile.Number([]byte(words[column]))
 		}
 	}
 	return 0, false

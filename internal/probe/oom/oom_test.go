@@ -1,7 +1,11 @@
 package oom
 
 import (
+	"encoding/json"
+	"os"
+	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -88,6 +92,28 @@ func FuzzParser(f *testing.F) {
 					t.Errorf("got %+v", k)
 				}
 			}
+		}
+	})
+}
+
+// Any program may write to the kernel's log, but only under a priority of its own.
+func FuzzRing(f *testing.F) {
+	const killed = "Out of memory: Killed process 7 (llama-server) total-vm:9kB, anon-rss:8kB, file-rss:0kB"
+	f.Add("3,1,9223372036854775807,-;" + killed + "\n12,2,5,-;" + killed + "\n")
+	root := f.TempDir()
+	f.Fuzz(func(t *testing.T, text string) {
+		_ = os.Mkdir(filepath.Join(root, "dev"), 0o700)
+		if err := os.WriteFile(filepath.Join(root, "dev/kmsg"), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		ring, err := OpenRing(root)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer ring.Close()
+		kills := ring.Read()
+		if _, err := json.Marshal(kills); err != nil || len(kills) > len(regexp.MustCompile(`(?m)^.,`).FindAllString(text, -1)) {
+			t.Errorf("got %+v, %v", kills, err)
 		}
 	})
 }

@@ -1,0 +1,41 @@
+package logs
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func FuzzLinesAreTheSameHoweverTheyArrive(f *testing.F) {
+	f.Add("a\r\n\n"+strings.Repeat("b", 3000)+"\nc", uint8(2))
+	f.Fuzz(func(t *testing.T, text string, size uint8) {
+		var got, want []string
+		s := Splitter{Line: func(line string) { got = append(got, line) }}
+		for chunk := range slices.Chunk([]byte(text), int(size)+1) {
+			_, _ = s.Write(chunk)
+		}
+		s.Flush()
+		for line := range strings.SplitSeq(text, "\n") {
+			if line = strings.TrimRight(line[:min(len(line), MaxLine)], "\r"); line != "" {
+				want = append(want, line)
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func FuzzJournalEntry(f *testing.F) {
+	f.Add(`{"__REALTIME_TIMESTAMP":"1798200000000000","SYSLOG_IDENTIFIER":"kernel","MESSAGE":[27,91,109,97]}`)
+	f.Add(`{"__REALTIME_TIMESTAMP":"9223372036854775807","MESSAGE":"a"}`)
+	f.Add(`{"__REALTIME_TIMESTAMP":"-99999999999999999","MESSAGE":"a"}`)
+	f.Fuzz(func(t *testing.T, line string) {
+		e, ok := parseEntry([]byte(line))
+		// One time that JSON cannot hold would stop a whole recording or snapshot.
+		if _, err := json.Marshal(e.At); ok && (err != nil || e.Text == "" || len(e.Text) > MaxLine) {
+			t.Errorf("got %+v: %v", e, err)
+		}
+	})
+}
