@@ -21,6 +21,8 @@ import (
 	"llmtop/internal/sample"
 )
 
+const maxBenchTests = 4 * MaxSteps
+
 // Tool runs llama-bench, given by name or path, on the plan's models, which are
 // files. Where it is missing, llama.cpp's command-line program stands in.
 func (l Local) Tool(ctx context.Context, tool string, extra []string) (record.Run, error) {
@@ -81,7 +83,9 @@ func (l Local) llamaBench(ctx context.Context, path string, extra []string) (rec
 			if _, err := fmt.Sscanf(string(line), "llama-bench: benchmark %d/%d", &at, &of); err == nil {
 				s.span(at-1, of)
 			}
-			if test, ok := parseBenchTest(line); ok && stdout && len(tests) < 4*MaxSteps {
+			if test, ok := parseBenchTest(line); ok && stdout && len(tests) == maxBenchTests {
+				s.limit("ended_early", "only llama-bench's first %d results are kept, the limit", maxBenchTests)
+			} else if ok && stdout {
 				tests = append(tests, test)
 				s.run.Setups, s.run.Steps = joinTests(tests, base)
 				s.save()

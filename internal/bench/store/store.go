@@ -2,12 +2,9 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,18 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"llmtop/internal/bench/record"
 	"llmtop/internal/sample"
 )
 
-const (
-	extension = ".json"
-	// maxBytes is far above the largest run that a plan allows.
-	maxBytes = 512 << 20
-)
+const extension = ".json"
 
 // Store is a folder of runs.
 type Store struct{ dir string }
@@ -134,53 +124,4 @@ func (s Store) load(id string) (record.Run, error) {
 		run.Limitations = append(run.Limitations, sample.Note{Code: "abandoned", Message: "llmtop was killed during this run; what it had saved is here"})
 	}
 	return run, err
-}
-
-func read(path string) (record.Run, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return record.Run{}, err
-	}
-	defer file.Close()
-	run, err := Decode(file)
-	if err != nil {
-		err = fmt.Errorf("%s: %w", sample.Clean(path), err)
-	}
-	return run, err
-}
-
-// Decode reads a run, also as a shell that writes UTF-16 or a BOM has saved it.
-func Decode(r io.Reader) (record.Run, error) {
-	var run record.Run
-	data, err := io.ReadAll(transform.NewReader(io.LimitReader(r, maxBytes), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
-	if err != nil {
-		return run, err
-	}
-	err = json.Unmarshal(data, &run)
-	switch {
-	case len(bytes.TrimSpace(data)) == 0:
-		return run, errors.New("the file is empty")
-	case run.Schema > record.Schema:
-		return run, fmt.Errorf("written by a newer llmtop (schema %d): update to open it", run.Schema)
-	case err != nil:
-		return run, fmt.Errorf("damaged, or not a run: %s", sample.Clean(err.Error()))
-	case run.Schema < 1 || run.ID == "":
-		return run, errors.New("not a run: it has no schema or no id")
-	}
-	sample.CleanAll(&run)
-	labels := map[string]string{}
-	for key, value := range run.Labels {
-		labels[sample.Clean(key)] = sample.Clean(value)
-	}
-	run.Labels = labels
-	return run, nil
-}
-
-// Encode gives a run as it is saved and printed: one line of JSON.
-func Encode(run record.Run) ([]byte, error) {
-	if run.Labels == nil {
-		run.Labels = map[string]string{}
-	}
-	data, err := json.Marshal(run)
-	return append(data, '\n'), err
 }

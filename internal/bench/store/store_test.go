@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,6 +64,20 @@ func TestDamagedFileIsNamedAndTheRestOpen(t *testing.T) {
 	}
 	if got := damaged[2].Error(); !strings.Contains(got, "newer.json: written by a newer llmtop") {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestWhatCannotBeARunIsRefusedUnread(t *testing.T) {
+	huge := filepath.Join(t.TempDir(), "huge.json")
+	if err := errors.Join(os.WriteFile(huge, []byte("{"), 0o600), os.Truncate(huge, 512<<20+1)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := At(t.TempDir()).Open(huge); err == nil || !strings.Contains(err.Error(), "over 512 MiB") {
+		t.Errorf("got %v", err)
+	}
+	model := strings.NewReader("GGUF" + strings.Repeat("x", 1<<20))
+	if _, err := Decode(model); err == nil || !strings.Contains(err.Error(), "not a run") || model.Len() < 1<<19 {
+		t.Errorf("got %v, with %d bytes unread", err, model.Len())
 	}
 }
 

@@ -1,0 +1,83 @@
+package store
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
+)
+
+// maxBytes holds about a million requests.
+const maxBytes = 512 << 20
+
+var errTooLarge = fmt.Errorf("it is over %d MiB, the limit for a run", maxBytes>>20)
+
+func read(path string) (record.Run, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return record.Run{}, err
+	}
+	defer file.Close()
+	run, err := record.Run{}, errTooLarge
+	if info, failed := file.Stat(); failed != nil || info.Size() <= maxBytes {
+		run, err = Decode(file)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", sample.Clean(path), err)
+	}
+	return run, err
+}
+
+// Decode reads a run, also as a shell that writes UTF-16 or a BOM has saved it.
+func Decode(r io.Reader) (record.Run, error) {
+	var run record.Run
+	limited := &io.LimitedReader{R: r, N: maxBytes + 1}
+	text := bufio.NewReader(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	// A model or a device that was named by mistake is not read to its end.
+	head, _ := text.Peek(64)
+	if head = bytes.TrimSpace(head); len(head) > 0 && head[0] != '{' {
+		return run, errors.New("not a run: it is no JSON object, as `llmtop bench --json` prints")
+	}
+	data, err := io.ReadAll(text)
+	if limited.N == 0 {
+		return run, errTooLarge
+	} else if err != nil {
+		return run, err
+	}
+	err = json.Unmarshal(data, &run)
+	switch {
+	case len(bytes.TrimSpace(data)) == 0:
+		return run, errors.New("the file is empty")
+	case run.Schema > record.Schema:
+		return run, fmt.Errorf("written by a newer llmtop (schema %d): update to open it", run.Schema)
+	case err != nil:
+		return run, fmt.Errorf("damaged, or not a run: %s", sample.Clean(err.Error()))
+	case run.Schema < 1 || run.ID == "":
+		return run, errors.New("not a run: it has no schema or no id")
+	}
+	sample.CleanAll(&run)
+	labels := map[string]string{}
+	for key, value := range run.Labels {
+		labels[sample.Clean(key)] = sample.Clean(value)
+	}
+	run.Labels = labels
+	return run, nil
+}
+
+// Encode gives a run as it is saved and printed: one line of JSON.
+func Encode(run record.Run) ([]byte, error) {
+	if run.Labels == nil {
+		run.Labels = map[string]string{}
+	}
+	data, err := json.Marshal(run)
+	return append(data, '\n'), err
+}
