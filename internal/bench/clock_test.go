@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/openai"
 	"llmtop/internal/pause"
+	"llmtop/test/lab"
 )
 
 // simulated is a server with no socket, so that it can run on synctest's clock
@@ -71,7 +72,7 @@ func TestQuickStopsWhereThroughputFlattens(t *testing.T) {
 		run := sweep(t, Plan{}, simulate(2, 2*time.Millisecond).target())
 		want := "One user gets 500 tok/s. Peak throughput, prompts included, is 1000 tok/s, with 2 users. Past 2 users, throughput gains under 10%."
 		if len(run.Steps) != 3 || run.Setups[0].Verdict.Message != want {
-			t.Errorf("got %s", show(run.Outline()))
+			t.Errorf("got %s", lab.JSON(run.Outline()))
 		}
 	})
 }
@@ -80,7 +81,7 @@ func TestQuickKeepsToItsTimeOnSlowHardware(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		run := sweep(t, Plan{}, simulate(1, time.Second).target())
 		if took := run.Ended.Sub(run.Steps[0].Requests[0].Started); took > 30*time.Second || run.Status != record.Done || !noted(run.Limitations, "out_of_time") {
-			t.Errorf("after %s: %s", took, show(run.Outline()))
+			t.Errorf("after %s: %s", took, lab.JSON(run.Outline()))
 		}
 	})
 }
@@ -89,7 +90,7 @@ func TestTheFasterModelIsRankedFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		got := sweep(t, Plan{Preset: "models"}, simulate(1, 40*time.Millisecond).target()).Ranking
 		if got[0].Model != "fast" || math.Abs(*got[0].DecodeTokS-100) > 1e-6 || math.Abs(*got[1].Score-25) > 1e-6 {
-			t.Errorf("got %s", show(got))
+			t.Errorf("got %s", lab.JSON(got))
 		}
 	})
 }
@@ -98,7 +99,7 @@ func TestAQueueIsLatencyAndNotSlowGeneration(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sum := sweep(t, Plan{Concurrency: []int64{4}, GenTokens: 100, Repeat: 1}, simulate(1, 10*time.Millisecond).target()).Steps[0].Summary
 		if math.Abs(*sum.DecodeTokS.Mean-100) > 1e-6 || *sum.ThroughputTokS != 100 || *sum.TTFTMs.P50 != 1010 || *sum.TTFTMs.P99 != 3010 {
-			t.Errorf("got %s", show(sum))
+			t.Errorf("got %s", lab.JSON(sum))
 		}
 	})
 }
@@ -106,7 +107,7 @@ func TestAQueueIsLatencyAndNotSlowGeneration(t *testing.T) {
 func TestSlowStreamIsNotAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		if run := sweep(t, Plan{GenTokens: 30, Repeat: 1, Timeout: time.Second}, simulate(1, 900*time.Millisecond).target()); run.Status != record.Done {
-			t.Errorf("got %s", show(run))
+			t.Errorf("got %s", lab.JSON(run))
 		}
 	})
 }
@@ -115,7 +116,7 @@ func TestALoadByTheClockFinishesWhatItBegan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		run := sweep(t, Plan{GenTokens: 7, Load: Load{Users: 2, Duration: 10 * time.Second}}, simulate(2, time.Second).target())
 		if step := run.Steps[0]; run.Status != record.Done || step.Summary.Cut != 4 || *step.WallMs != 14_000 {
-			t.Errorf("%s: %s", run.Status, show(step.Summary))
+			t.Errorf("%s: %s", run.Status, lab.JSON(step.Summary))
 		}
 	})
 }
@@ -132,7 +133,7 @@ func TestALoadThatGaveUpSaysSoAlsoAfterALateSuccess(t *testing.T) {
 		}
 		run := sweep(t, Plan{GenTokens: 60, Load: Load{Users: 2, Duration: time.Hour}}, server.target())
 		if run.Steps[0].Summary.Cut != 1 || !noted(run.Limitations, "ended_early") || !strings.Contains(*run.Error, "100 of 101") {
-			t.Errorf("got %s", show(run.Outline()))
+			t.Errorf("got %s", lab.JSON(run.Outline()))
 		}
 	})
 }

@@ -18,6 +18,7 @@ import (
 	"llmtop/internal/engines/ollama"
 	"llmtop/internal/engines/openai"
 	"llmtop/internal/sample"
+	"llmtop/test/lab"
 )
 
 // Whatever a server streams, the record must be printable and fit for JSON.
@@ -45,7 +46,7 @@ func FuzzStream(f *testing.F) {
 				t.Errorf("%v: %+v", err, r)
 			}
 			if r.Error != nil && *r.Error != sample.Clean(*r.Error) || strings.ContainsAny(r.Reply, "\x1b\n") {
-				t.Errorf("unclean: %s", show(r))
+				t.Errorf("unclean: %s", lab.JSON(r))
 			}
 		}
 	})
@@ -75,7 +76,7 @@ func FuzzFlags(f *testing.F) {
 		objectives, err := parseObjectives(text)
 		taken(err)
 		for _, o := range objectives {
-			if show(o.Objective) == "" || o.Limit <= 0 || o.of(record.Summary{}) != nil {
+			if lab.JSON(o.Objective) == "" || o.Limit <= 0 || o.of(record.Summary{}) != nil {
 				t.Errorf("objective %+v", o.Objective)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
+	"llmtop/test/lab"
 )
 
 func TestALongLoadIsSavedAndCountedAsItGoes(t *testing.T) {
@@ -37,10 +38,10 @@ func TestALongLoadIsSavedAndCountedAsItGoes(t *testing.T) {
 		}
 	})
 	if err != nil || len(onDisk.Steps) != 1 || counts != [2]int64{40, 4} {
-		t.Fatalf("%v; progress counted %v, and the file held %s", err, counts, show(onDisk.Outline()))
+		t.Fatalf("%v; progress counted %v, and the file held %s", err, counts, lab.JSON(onDisk.Outline()))
 	}
 	if step := onDisk.Steps[0]; onDisk.Status != record.Running || step.Model != "m" || len(step.Requests) != 40 || step.Summary.Failed != 4 ||
 		step.Summary.ThroughputTokS != nil || !noted(step.Notes, "cut_short") || len(final.Steps) != 1 || len(final.Steps[0].Notes) != 1 {
-		t.Errorf("saved %s\nended as %s", show(onDisk.Outline()), show(final.Outline()))
+		t.Errorf("saved %s\nended as %s", lab.JSON(onDisk.Outline()), lab.JSON(final.Outline()))
 	}
 }

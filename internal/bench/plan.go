@@ -1,4 +1,8 @@
 // Package bench plans a sweep, runs it, and keeps one record of each request.
+//
+// A Sweep goes through servers, a server through its subjects (one for each model), and a
+// subject through the steps of a preset (preset_*.go). The local_*.go files start a program
+// on this machine in place of using a running server.
 package bench
 
 import (

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"llmtop/internal/engines"
+	"llmtop/test/lab"
 )
 
 func TestSpeedsAreTrueOrAbsent(t *testing.T) {
@@ -30,7 +31,7 @@ func TestSpeedsAreTrueOrAbsent(t *testing.T) {
 		"a late ending":            {arrivals{4, s, 4 * s}, engines.Reply{GenTokens: n(4), Finish: "stop", Ended: start.Add(9 * s)}, "[1,null]"},
 	} {
 		r := account(start, 10*s, c.seen, c.reply)
-		if got := show([]*float64{r.DecodeTokS, r.PromptTokS}); got != c.want {
+		if got := lab.JSON([]*float64{r.DecodeTokS, r.PromptTokS}); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}

@@ -132,8 +132,3 @@ func sweep(t testing.TB, plan Plan, targets ...Target) record.Run {
 func noted(notes []sample.Note, code string) bool {
 	return slices.ContainsFunc(notes, func(n sample.Note) bool { return n.Code == code })
 }
-
-func show(v any) string {
-	data, _ := json.Marshal(v)
-	return string(data)
-}

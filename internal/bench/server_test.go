@@ -17,6 +17,7 @@ import (
 	"llmtop/internal/engines/ollama"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
+	"llmtop/test/lab"
 )
 
 // watched gives a target a monitor that is quick to tick.
@@ -62,7 +63,7 @@ func TestKilledServerIsAwaitedForTheNextModel(t *testing.T) {
 	}))
 	if run.Status != record.Failed || len(run.Events) != 1 || run.Events[0].PostMortem.Victim != "runner" || !strings.Contains(*run.Error, "out of memory") ||
 		len(run.Steps) != 2 || run.Steps[0].Summary.Failed != 1 || run.Steps[1].Model != "small" || run.Steps[1].Summary.Cut != 1 {
-		t.Errorf("got %s", show(run))
+		t.Errorf("got %s", lab.JSON(run))
 	}
 }
 
@@ -88,7 +89,7 @@ func TestStepHoldsWhatTheMonitorSaw(t *testing.T) {
 		}
 		step := sweep(t, plan, target).Steps[0]
 		if noted(step.Notes, "other_traffic") != foreign || *step.Summary.PeakMemoryBytes != 51 || *step.Summary.CeilingUsed != *step.Summary.DecodeTokS.Mean/1e4 {
-			t.Errorf("with %d slots busy: notes %s, summary %s", busy, show(step.Notes), show(step.Summary))
+			t.Errorf("with %d slots busy: notes %s, summary %s", busy, lab.JSON(step.Notes), lab.JSON(step.Summary))
 		}
 	}
 }
@@ -147,7 +148,7 @@ func TestOllamaIsAskedBeforeAnEvictionAndPutBack(t *testing.T) {
 		run := sweep(t, plan, target)
 		r := run.Steps[0].Requests[0]
 		if len(run.Setups) != 1 || run.Status != record.Done || *r.LoadMs != 5 || r.TTFTMs == nil || r.PromptTokS != nil {
-			t.Errorf("got %s", show(run))
+			t.Errorf("got %s", lab.JSON(run))
 		}
 		if server.loaded != "held" || server.context != 9000 || strings.Contains(strings.Join(server.asked, " "), "cloud") {
 			t.Errorf("left %s with a context of %d, after %v", server.loaded, server.context, server.asked)
@@ -185,7 +186,7 @@ func TestContextsAreVariedOnlyWhereTheModelIs(t *testing.T) {
 		t.Errorf("before a reload at 8192: %v, %v", questions, err)
 	}
 	if run := sweep(t, plan, empty, holder); len(run.Setups) != 2 || run.Status != record.Done {
-		t.Errorf("got %s", show(run.Outline()))
+		t.Errorf("got %s", lab.JSON(run.Outline()))
 	}
 }
 
@@ -197,8 +198,8 @@ func TestAModelNamedByItsPathIsSavedWithoutTheHomeFolder(t *testing.T) {
 	run := sweep(t, Plan{GenTokens: 32, Repeat: 1}, watched(target, func() monitor.Snapshot {
 		return monitor.Snapshot{Servers: []monitor.Server{{ID: target.ID, Model: new(path), SlotsTotal: new(int64(3))}}, Events: []monitor.Event{event}}
 	}))
-	if strings.Contains(show(run), "someone") || run.Steps[0].Model != "~/models/q" || *run.Setups[0].Slots != 3 || script.requests(32)[0].Model != path || *event.Model != path {
-		t.Errorf("got %s", show(run))
+	if strings.Contains(lab.JSON(run), "someone") || run.Steps[0].Model != "~/models/q" || *run.Setups[0].Slots != 3 || script.requests(32)[0].Model != path || *event.Model != path {
+		t.Errorf("got %s", lab.JSON(run))
 	}
 	run.Steps[0].Summary.DecodeTokS.P50 = new(5.0)
 	if live := (record.Subject{ServerID: target.ID, Model: path}); len(summary.Baseline([]summary.Speeds{summary.SpeedsOf(run)}, live).Points) != 1 {

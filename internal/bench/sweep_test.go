@@ -16,6 +16,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
 	"llmtop/internal/bench/summary"
+	"llmtop/test/lab"
 )
 
 func TestGridKeepsToItsConcurrencyAndLengths(t *testing.T) {
@@ -38,7 +39,7 @@ func TestGridKeepsToItsConcurrencyAndLengths(t *testing.T) {
 	}
 	run := sweep(t, Plan{Concurrency: []int64{3}, PromptTokens: []int64{100, 3000}, GenTokens: 10, Repeat: 5}, serve(t, server))
 	if run.Status != record.Done || len(run.Steps) != 2 || server.most != 3 {
-		t.Fatalf("%d in flight at most; %s", server.most, show(run.Outline()))
+		t.Fatalf("%d in flight at most; %s", server.most, lab.JSON(run.Outline()))
 	}
 	leads := map[string]bool{}
 	for i, a := range server.requests(10) {
@@ -52,11 +53,11 @@ func TestGridKeepsToItsConcurrencyAndLengths(t *testing.T) {
 		t.Errorf("30 prompts began in %d ways", len(leads))
 	}
 	if sum := run.Steps[1].Summary; sum.Requests != 15 || *sum.GenTokens != 150 || sum.Cut != 15 {
-		t.Errorf("summary %s", show(sum))
+		t.Errorf("summary %s", lab.JSON(sum))
 	}
 	for _, code := range []string{"no_timings", "no_context", "no_cached_tokens", "no_memory"} {
 		if !noted(run.Limitations, code) {
-			t.Errorf("no %s in %s", code, show(run.Limitations))
+			t.Errorf("no %s in %s", code, lab.JSON(run.Limitations))
 		}
 	}
 }
@@ -91,7 +92,7 @@ func TestFailuresAreResults(t *testing.T) {
 			step := run.Steps[0]
 			if run.Status != record.Failed || step.Summary.Failed != 2 || !strings.Contains(*step.Requests[0].Error, want) ||
 				step.Summary.TTFTMs.Mean != nil || step.Summary.ThroughputTokS != nil || step.Requests[0].DecodeTokS != nil {
-				t.Errorf("got %s", show(run))
+				t.Errorf("got %s", lab.JSON(run))
 			}
 		})
 	}
@@ -108,7 +109,7 @@ func TestTokensComeFromUsageAndThinkingComesFirst(t *testing.T) {
 	step := sweep(t, Plan{Repeat: 1}, serve(t, server)).Steps[0]
 	if r := step.Requests[0]; r.Error != nil || *r.GenTokens != 9 || *r.CachedTokens != 64 || r.TTFTMs == nil ||
 		!noted(step.Notes, "cached_tokens") || !noted(step.Notes, "short_replies") {
-		t.Errorf("got %s", show(step))
+		t.Errorf("got %s", lab.JSON(step))
 	}
 }
 
@@ -121,7 +122,7 @@ func TestStrictServerIsAskedPlainly(t *testing.T) {
 		}
 	}}))
 	if run.Status != record.Done || !noted(run.Limitations, "plain_api") {
-		t.Errorf("got %s", show(run))
+		t.Errorf("got %s", lab.JSON(run))
 	}
 }
 
@@ -178,7 +179,7 @@ func TestModelsAreAskedAlikeAndRanked(t *testing.T) {
 	}
 	run := sweep(t, Plan{Preset: "models"}, serve(t, server))
 	if len(run.Ranking) != 3 || run.Ranking[2].Model != "broken" || run.Ranking[2].Rank != nil || !noted(run.Limitations, "quality_not_measured") {
-		t.Errorf("ranking %s, limitations %s", show(run.Ranking), show(run.Limitations))
+		t.Errorf("ranking %s, limitations %s", lab.JSON(run.Ranking), lab.JSON(run.Limitations))
 	}
 	got := server.requests(200)
 	for _, a := range got {
@@ -201,7 +202,7 @@ func TestCancelFreesTheServerAndKeepsFinishedSteps(t *testing.T) {
 			return
 		}
 		if saved, err := runs.Open("last"); err != nil || saved.Status != record.Running || len(saved.Steps) != 1 {
-			t.Errorf("on disk during the second step: %v, %s", err, show(saved))
+			t.Errorf("on disk during the second step: %v, %s", err, lab.JSON(saved))
 		}
 		cancel()
 		<-s.ctx.Done()
@@ -219,8 +220,8 @@ func TestCancelFreesTheServerAndKeepsFinishedSteps(t *testing.T) {
 	})
 	<-freed
 	saved, _ := runs.Open(run.ID)
-	if err != nil || run.Status != record.Cancelled || len(run.Steps) != 1 || show(saved.Steps) != show(run.Steps) || show(marks) != "[true,false]" {
-		t.Errorf("%v, marks %v, %s", err, marks, show(run))
+	if err != nil || run.Status != record.Cancelled || len(run.Steps) != 1 || lab.JSON(saved.Steps) != lab.JSON(run.Steps) || lab.JSON(marks) != "[true,false]" {
+		t.Errorf("%v, marks %v, %s", err, marks, lab.JSON(run))
 	}
 }
 
@@ -231,7 +232,7 @@ func TestRunThatCannotBeSavedIsStillReturned(t *testing.T) {
 	}
 	run, err := Run(t.Context(), Plan{Repeat: 1}, []Target{serve(t, &scripted{reply: stream.whole})}, store.At(file), nil)
 	if err == nil || !strings.Contains(err.Error(), "cannot save") || len(run.Steps) != 1 || run.ID == "" {
-		t.Errorf("%v, %s", err, show(run))
+		t.Errorf("%v, %s", err, lab.JSON(run))
 	}
 }
 
@@ -274,7 +275,7 @@ func TestParseCounts(t *testing.T) {
 func TestARunThatSkippedEveryStepFails(t *testing.T) {
 	run := sweep(t, Plan{PromptTokens: []int64{8192}}, serve(t, &scripted{models: `[{"id":"m","max_model_len":2048}]`, reply: stream.whole}))
 	if run.Status != record.Failed || run.Steps[0].Skipped == nil || !strings.Contains(*run.Error, "larger context") {
-		t.Errorf("got %s", show(run))
+		t.Errorf("got %s", lab.JSON(run))
 	}
 }
 
@@ -310,7 +311,7 @@ func TestDepthSaysWhyItStopsShortOfASharedContext(t *testing.T) {
 	for exclusive, want := range map[bool]bool{false: true, true: false} {
 		plan := Plan{Preset: "depth", GenTokens: 8, Repeat: 1, Exclusive: exclusive}
 		if run := sweep(t, plan, serve(t, &scripted{models: `[{"id":"m","meta":{"n_ctx":256}}]`, reply: stream.whole})); noted(run.Limitations, "room_left") != want {
-			t.Errorf("exclusive %v: %s", exclusive, show(run.Limitations))
+			t.Errorf("exclusive %v: %s", exclusive, lab.JSON(run.Limitations))
 		}
 	}
 }

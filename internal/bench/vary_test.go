@@ -7,6 +7,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/test/lab"
 )
 
 func expand(command string, flags ...string) ([]variant, error) {
@@ -38,8 +39,8 @@ func TestAValueStaysWithinItsWord(t *testing.T) {
 
 func TestBadCommandsAndAxesAreRefused(t *testing.T) {
 	for want, c := range map[string][]string{
-		"left open":   {"serve 'a"},
-		"without a shell":   {"serve | tee log"},
+		"left open":       {"serve 'a"},
+		"without a shell": {"serve | tee log"},
 		"gets no value":   {"serve {t}"},
 		"changes nothing": {"serve", "t=1"},
 		"needs a name":    {"serve {t}", "t"},
@@ -67,7 +68,7 @@ func TestVariantsAreRankedOnTheStepsThatAllMeasured(t *testing.T) {
 	add("fast", 0, 100, 160)
 	got := summary.RankVariants(run)
 	if got[0].Variant != "fast" || *got[0].Score != 90 || *got[1].Score != 75 || got[2].Variant != "fails" || got[2].Rank != nil {
-		t.Errorf("%s", show(got))
+		t.Errorf("%s", lab.JSON(got))
 	}
 }
 
@@ -85,7 +86,7 @@ func FuzzToolOutput(f *testing.F) {
 		}
 		var r record.Request
 		readCLI(line, &r, new(record.Setup))
-		if show(run) == "" || show(r) == "" {
+		if lab.JSON(run) == "" || lab.JSON(r) == "" {
 			t.Errorf("a run that cannot be saved: %+v %+v", run, r)
 		}
 	})

@@ -17,6 +17,10 @@ const (
 	ModelLoaded   Kind = "model_loaded"
 	ModelUnloaded Kind = "model_unloaded"
 	Slow          Kind = "slow"
+
+	// Only a history can tell of these two. A Gap is a span in which nothing was recorded.
+	Reboot Kind = "reboot"
+	Gap    Kind = "gap"
 )
 
 // Confidence is how sure an event is.

@@ -25,3 +25,10 @@ func growth(before, after *float64) float64 {
 }
 
 func fell(before, after *float64) bool { return before != nil && after != nil && *after < *before }
+
+func rise(before, after *int64) int64 {
+	if before == nil || after == nil {
+		return 0
+	}
+	return max(*after-*before, 0)
+}

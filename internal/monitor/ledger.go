@@ -152,13 +152,6 @@ func (t *track) count(p *progress) {
 	}
 }
 
-func rise(before, after *int64) int64 {
-	if before == nil || after == nil {
-		return 0
-	}
-	return max(*after-*before, 0)
-}
-
 // settle returns the part of the counter's growth that the slots did not show.
 func (l *ledger) settle(grown, step float64, ended []int64) float64 {
 	left := grown + l.carry

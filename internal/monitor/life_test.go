@@ -9,7 +9,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-func (r *coreRig) kill(ago time.Duration, past, worker bool) {
+func (r *serverRig) kill(ago time.Duration, past, worker bool) {
 	at := time.Unix(1e9, 0).Add(r.now - ago)
 	r.send(sample.Sample{Death: &sample.Death{
 		At: at, Past: past, Container: "big", Limit: &sample.Limit{Bytes: 300 << 20, Of: "container"},
@@ -17,11 +17,11 @@ func (r *coreRig) kill(ago time.Duration, past, worker bool) {
 	}})
 }
 
-func (r *coreRig) list(health sample.Health) {
+func (r *serverRig) list(health sample.Health) {
 	r.send(sample.Sample{Status: &sample.Status{Health: sample.Ready, Several: true, Models: []sample.Model{{Name: "runner", Health: health}}}})
 }
 
-func (r *coreRig) down() {
+func (r *serverRig) down() {
 	r.send(sample.Sample{Status: &sample.Status{Health: sample.Down, Problem: "its process has ended"}})
 }
 
@@ -37,7 +37,7 @@ func TestKilledRunnerIsNotAlsoACrash(t *testing.T) {
 		"an earlier runner's kill": {interval: time.Second, ago: 25 * time.Second, crashes: 1},
 		"a kill of yesterday":      {interval: time.Second, ago: 24 * time.Hour, past: true, crashes: 1},
 	} {
-		r := &coreRig{}
+		r := &serverRig{}
 		r.send(sample.Sample{Start: &sample.Start{Interval: c.interval}})
 		r.send(sample.Sample{Found: &sample.Found{Name: "s"}})
 		if !c.past {
@@ -56,7 +56,7 @@ func TestKilledRunnerIsNotAlsoACrash(t *testing.T) {
 }
 
 func TestServerIsUpOnlyOnceItHasLoaded(t *testing.T) {
-	r := newCoreRig()
+	r := newServerRig()
 	r.down()
 	r.status(sample.Loading)
 	r.tick()
@@ -74,15 +74,15 @@ func TestServerIsUpOnlyOnceItHasLoaded(t *testing.T) {
 
 func TestDownRowNamesTheKill(t *testing.T) {
 	for name, c := range map[string]struct {
-		play   func(*coreRig)
+		play   func(*serverRig)
 		killed bool
 	}{
-		"the kill is told first":   {func(r *coreRig) { r.kill(0, false, false); r.down() }, true},
-		"the end is seen first":    {func(r *coreRig) { r.down(); r.kill(0, false, false) }, true},
-		"only its runner was hit":  {func(r *coreRig) { r.kill(0, false, true); r.down() }, false},
-		"it lived on for a minute": {func(r *coreRig) { r.kill(0, false, false); r.now += time.Minute; r.tick(); r.down() }, false},
+		"the kill is told first":   {func(r *serverRig) { r.kill(0, false, false); r.down() }, true},
+		"the end is seen first":    {func(r *serverRig) { r.down(); r.kill(0, false, false) }, true},
+		"only its runner was hit":  {func(r *serverRig) { r.kill(0, false, true); r.down() }, false},
+		"it lived on for a minute": {func(r *serverRig) { r.kill(0, false, false); r.now += time.Minute; r.tick(); r.down() }, false},
 	} {
-		r := newCoreRig()
+		r := newServerRig()
 		r.tick()
 		c.play(r)
 		r.now += time.Hour
@@ -94,7 +94,7 @@ func TestDownRowNamesTheKill(t *testing.T) {
 
 func TestEndedServerHoldsNoMemory(t *testing.T) {
 	for _, hangs := range []bool{false, true} {
-		r := newCoreRig()
+		r := newServerRig()
 		r.send(sample.Sample{Usage: &sample.Usage{Memory: 1 << 30}})
 		if r.tick(); hangs {
 			r.send(sample.Sample{Usage: &sample.Usage{Memory: 1 << 30}})
@@ -107,7 +107,7 @@ func TestEndedServerHoldsNoMemory(t *testing.T) {
 }
 
 func TestRestGivesNoSpeedToAServerThatShowsNone(t *testing.T) {
-	r := newCoreRig()
+	r := newServerRig()
 	r.read(sample.Activity{})
 	if got := r.read(sample.Activity{Quiet: true}); got.DecodeTokS != nil {
 		t.Errorf("%v tok/s", *got.DecodeTokS)

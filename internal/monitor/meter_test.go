@@ -11,7 +11,7 @@ import (
 
 func TestServerAtWorkThatHasNotAnsweredIsNotStillIdle(t *testing.T) {
 	for cpu, want := range map[time.Duration]monitor.State{0: monitor.Idle, time.Second: monitor.Busy} {
-		r := newCoreRig()
+		r := newServerRig()
 		r.send(sample.Sample{Usage: &sample.Usage{}})
 		r.read(sample.Activity{Slots: []sample.Slot{{}}})
 		r.send(sample.Sample{Usage: &sample.Usage{CPU: cpu}})
@@ -24,7 +24,7 @@ func TestServerAtWorkThatHasNotAnsweredIsNotStillIdle(t *testing.T) {
 }
 
 func TestModelWhoseFirstReadingHasTokensIsBusy(t *testing.T) {
-	r := newCoreRig()
+	r := newServerRig()
 	r.status(sample.Loading)
 	r.status(sample.Ready)
 	if got := r.read(sample.Activity{Generated: new(36.0), Estimated: true}); got.State != monitor.Busy || got.DecodeTokS != nil {
@@ -33,7 +33,7 @@ func TestModelWhoseFirstReadingHasTokensIsBusy(t *testing.T) {
 }
 
 func TestTotalFromSlotsAloneIsAnEstimateOnceRequestsCanHaveBeenMissed(t *testing.T) {
-	r := newCoreRig()
+	r := newServerRig()
 	for i, c := range []struct {
 		slot      sample.Slot
 		estimated bool

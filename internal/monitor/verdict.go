@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 const (
@@ -63,7 +64,7 @@ func (s *server) verdict(p placement, e *Server) *sample.Note {
 			throttled = say("throttled", "GPU %d is throttled %s.", g.Index, advice)
 		}
 		if rival := s.rival(&g); rival != nil && slow {
-			shared = say("gpu_shared", "Another process is on GPU %d: PID %d, with %.1f GiB.", g.Index, rival.PID, float64(*rival.Bytes)/(1<<30))
+			shared = say("gpu_shared", "Another process is on GPU %d: PID %d, with %s.", g.Index, rival.PID, units.Size(*rival.Bytes))
 		}
 	}
 	var limited *sample.Note

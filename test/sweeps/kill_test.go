@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
 )
@@ -19,10 +20,10 @@ func TestOOMKillIsAResultAndTheNextModelRuns(t *testing.T) {
 	u := lab.NewUser(t)
 	u.Env = append(u.Env, "DOCKER_HOST="+d.Host)
 	flags := "--preset models --context 32768 --gen-tokens 16 --repeat 1 --model " + lab.Small.Name() + "," + lab.Tiny.Name()
-	run := parse(t, u.Run(t, arguments(client.URL, flags)...), 1)
+	run := lab.Decode[record.Run](t, u.Run(t, arguments(client.URL, flags)...), 1)
 	i := slices.IndexFunc(run.Events, func(e monitor.Event) bool { return e.Kind == monitor.OOMKill })
 	if i < 0 || *run.Events[i].PostMortem.LimitBytes != 280<<20 || !strings.Contains(*run.Error, "out of memory") ||
 		len(run.Steps) != 5 || run.Steps[0].Summary.Failed != 1 || run.Ranking[0].Score == nil || run.Setups[1].Error != nil {
-		t.Errorf("got %s", show(run.Outline()))
+		t.Errorf("got %s", lab.JSON(run.Outline()))
 	}
 }

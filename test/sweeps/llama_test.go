@@ -21,11 +21,11 @@ func TestLlamaFiguresAreTheServersOwn(t *testing.T) {
 		checkTrust(t, run.Steps[0])
 		setup := run.Setups[0]
 		if *run.Steps[0].Summary.GenTokens != 3*128 || setup.Model != medium.Name() || *setup.ContextTokens != 2048 ||
-			!slices.Contains(setup.Flags, "--metrics") || setup.Hardware.MemoryBytes == nil || strings.Contains(show(run), "hunter2") {
-			t.Errorf("got %s", show(run.Outline()))
+			!slices.Contains(setup.Flags, "--metrics") || setup.Hardware.MemoryBytes == nil || strings.Contains(lab.JSON(run), "hunter2") {
+			t.Errorf("got %s", lab.JSON(run.Outline()))
 		}
 		if runs := saved(t, u); len(runs) != 1 || runs[0].ID != run.ID || runs[0].Status != record.Done {
-			t.Errorf("saved %s", show(runs))
+			t.Errorf("saved %s", lab.JSON(runs))
 		}
 	})
 }
@@ -37,8 +37,8 @@ func TestQuickGoesOneStepPastTheSlots(t *testing.T) {
 	for _, step := range run.Steps {
 		levels = append(levels, step.Concurrency)
 	}
-	if show(levels) != "[1,2,4]" || !strings.Contains(run.Setups[0].Verdict.Message, "Peak throughput") || noted(run.Limitations, "skipped") {
-		t.Errorf("got %s", show(run.Outline()))
+	if lab.JSON(levels) != "[1,2,4]" || !strings.Contains(run.Setups[0].Verdict.Message, "Peak throughput") || noted(run.Limitations, "skipped") {
+		t.Errorf("got %s", lab.JSON(run.Outline()))
 	}
 }
 
@@ -52,7 +52,7 @@ func TestSharedPoolIsNotOverfilled(t *testing.T) {
 		t.Errorf("the other user got %d tokens", other.Count())
 	}
 	if steps := run.Steps; steps[0].Summary.Requests != 4 || !strings.Contains(*steps[1].Skipped, "share") || !strings.Contains(*steps[2].Skipped, "do not fit") {
-		t.Errorf("got %s", show(run.Outline()))
+		t.Errorf("got %s", lab.JSON(run.Outline()))
 	}
 }
 
@@ -61,7 +61,7 @@ func TestOtherTrafficIsNoted(t *testing.T) {
 	s.Generate(t, lab.Request{Tokens: 30000}).WaitFor(t, 1)
 	run := bench(t, lab.NewUser(t), s.URL, "--gen-tokens 16 --repeat 1")
 	if !noted(run.Steps[0].Notes, "other_traffic") || !noted(run.Limitations, "other_traffic") {
-		t.Errorf("got %s", show(run.Outline()))
+		t.Errorf("got %s", lab.JSON(run.Outline()))
 	}
 }
 
@@ -78,12 +78,12 @@ func TestInterruptKeepsFinishedStepsAndFreesTheSlots(t *testing.T) {
 		lab.Until(t, "the second step", func() bool { return strings.Contains(running.Stderr(), "6 users") && busy(t, s) })
 		result := running.Stop(t, signal)
 		if signal == syscall.SIGINT {
-			if run := parse(t, result, 130); run.Status != record.Cancelled || len(run.Steps) != 1 {
-				t.Errorf("printed %s", show(run.Outline()))
+			if run := lab.Decode[record.Run](t, result, 130); run.Status != record.Cancelled || len(run.Steps) != 1 {
+				t.Errorf("printed %s", lab.JSON(run.Outline()))
 			}
 		}
 		if runs := saved(t, u); len(runs) != 1 || runs[0].Status != record.Cancelled || runs[0].Steps[0].Summary.Requests != 1 {
-			t.Errorf("after %v: saved %s", signal, show(runs))
+			t.Errorf("after %v: saved %s", signal, lab.JSON(runs))
 		}
 		lab.Until(t, "free slots", func() bool { return !busy(t, s) })
 	}
@@ -94,8 +94,8 @@ func TestServerThatDiesIsAResult(t *testing.T) {
 	running := lab.NewUser(t).Start(t, arguments(s.URL, "--concurrency 1,2 --gen-tokens 12000 --repeat 1")...)
 	lab.Until(t, "the first step", func() bool { return strings.Contains(running.Stderr(), "1 user") && busy(t, s) })
 	s.Kill()
-	if run := parse(t, running.Wait(t), 1); run.Status != record.Failed || len(run.Steps) != 1 || run.Steps[0].Summary.Failed != 1 || len(run.Events) == 0 {
-		t.Errorf("got %s", show(run))
+	if run := lab.Decode[record.Run](t, running.Wait(t), 1); run.Status != record.Failed || len(run.Steps) != 1 || run.Steps[0].Summary.Failed != 1 || len(run.Events) == 0 {
+		t.Errorf("got %s", lab.JSON(run))
 	}
 }
 
@@ -108,7 +108,7 @@ func TestRouterModelsAreComparedAndPutBack(t *testing.T) {
 	s.Generate(t, lab.Request{Model: "a", Tokens: 2}).Wait(t)
 	run := bench(t, lab.NewUser(t), s.URL, "--preset models --gen-tokens 16 --repeat 1")
 	if len(run.Ranking) != 2 || run.Ranking[1].Score == nil || len(run.Steps) != 8 {
-		t.Errorf("got %s", show(run.Outline()))
+		t.Errorf("got %s", lab.JSON(run.Outline()))
 	}
 	_, list := s.Get(t, "/models")
 	if loaded, unloaded := strings.Index(list, `"value":"loaded"`), strings.Index(list, `"value":"unloaded"`); loaded < 0 || unloaded < loaded {
@@ -137,6 +137,6 @@ func TestSlowerServerRaisesSlow(t *testing.T) {
 		return i >= 0
 	})
 	if !strings.Contains(event.Message, "context 2048 → 4096") || !strings.Contains(event.Message, "-c 4096") || !strings.Contains(event.Evidence[0], best.ID) {
-		t.Errorf("got %s", show(event))
+		t.Errorf("got %s", lab.JSON(event))
 	}
 }

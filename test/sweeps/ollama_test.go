@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/test/lab"
 )
@@ -51,11 +52,11 @@ func TestOllamaFiguresAreTheServersOwn(t *testing.T) {
 		// Ollama 0.24 leaves sampling out of its own time, which shows with a smaller model.
 		s.Create(t, "pinned", lab.Small)
 		check := pin(t, s, "pinned", "-1s")
-		runner := show(s.Children())
+		runner := lab.JSON(s.Children())
 		run := bench(t, lab.NewUser(t), s.URL, trustFlags)
 		checkTrust(t, run.Steps[0])
-		if check("after a sweep"); show(s.Children()) != runner || run.Setups[0].Model != "pinned:latest" || *run.Setups[0].ContextTokens != 3072 {
-			t.Errorf("runners %s, then %v; %s", runner, s.Children(), show(run.Setups))
+		if check("after a sweep"); lab.JSON(s.Children()) != runner || run.Setups[0].Model != "pinned:latest" || *run.Setups[0].ContextTokens != 3072 {
+			t.Errorf("runners %s, then %v; %s", runner, s.Children(), lab.JSON(run.Setups))
 		}
 	})
 }
@@ -73,7 +74,7 @@ func TestOllamaGetsItsModelBack(t *testing.T) {
 		cold, best := run.Steps[0], run.Ranking[0]
 		if len(run.Steps) != 8 || cold.Name != summary.Cold || *cold.Requests[0].LoadMs < 50 || cold.Requests[0].Reply == "" ||
 			best.Model != "pinned:latest" || best.PeakMemoryBytes == nil || *best.GPUShare != 0 {
-			t.Errorf("got %s", show(run))
+			t.Errorf("got %s", lab.JSON(run))
 		}
 
 		running := u.Start(t, arguments(s.URL, "--model heavy --gen-tokens 500 --repeat 1000")...)
@@ -81,7 +82,7 @@ func TestOllamaGetsItsModelBack(t *testing.T) {
 		if now := residents(t, s); now[0].Name != "heavy:latest" {
 			t.Errorf("the sweep evicted nothing: %v", now)
 		}
-		parse(t, running.Stop(t, syscall.SIGINT), 130)
+		lab.Decode[record.Run](t, running.Stop(t, syscall.SIGINT), 130)
 		check("after Ctrl-C")
 	})
 }

@@ -37,19 +37,19 @@ func TestAThreadSweepRanksItsSettingsAndLeavesNothingRunning(t *testing.T) {
 		t.Errorf("of %v, some are left", started)
 	}
 	if len(run.Steps) != 2 || len(run.Ranking) != 3 {
-		t.Fatal(show(run))
+		t.Fatal(lab.JSON(run))
 	}
 	fastest := run.Steps[0]
 	if *run.Steps[1].Summary.ThroughputTokS > *fastest.Summary.ThroughputTokS {
 		fastest = run.Steps[1]
 	}
 	if best := run.Best(); best.Subject != fastest.Subject || !strings.HasSuffix(best.Command, "--port 8080 -t "+fastest.Variant[2:]+" --api-key '***'") {
-		t.Errorf("%s is ranked first, and %s was fastest", show(best), fastest.Variant)
+		t.Errorf("%s is ranked first, and %s was fastest", lab.JSON(best), fastest.Variant)
 	}
-	if bad := run.Setups[1]; run.Ranking[2].Subject != bad.Subject || run.Ranking[2].Rank != nil || !strings.Contains(show(bad.LogTail), `argument \"-t\"`) {
-		t.Errorf("%s", show(bad))
+	if bad := run.Setups[1]; run.Ranking[2].Subject != bad.Subject || run.Ranking[2].Rank != nil || !strings.Contains(lab.JSON(bad.LogTail), `argument \"-t\"`) {
+		t.Errorf("%s", lab.JSON(bad))
 	}
-	if strings.Contains(show(run), "sesame") {
+	if strings.Contains(lab.JSON(run), "sesame") {
 		t.Error("the key is in the run")
 	}
 }
@@ -63,7 +63,7 @@ func TestALaunchedServerIsNotFoundByAnotherLlmtop(t *testing.T) {
 	running := u.Start(t, "bench", "--launch", script+" --port {port} -t 1", "--users", "1", "--duration", "5m", "--gen-tokens", "8")
 	lab.Until(t, "the load", func() bool { return strings.Contains(running.Stderr(), ": load") })
 	if found := u.Watch(t).Next(t).Servers; len(found) != 1 || !strings.HasSuffix(found[0].ID, fmt.Sprint("/", standing.Port)) {
-		t.Errorf("found %s", show(found))
+		t.Errorf("found %s", lab.JSON(found))
 	}
 	running.Stop(t, syscall.SIGINT)
 }
@@ -124,7 +124,7 @@ func TestOllamasContextIsVariedAndPutBack(t *testing.T) {
 		o.Post(t, "/api/generate", `{"model": "tiny", "keep_alive": "1h", "options": {"num_ctx": 1536}}`)
 		run := bench(t, lab.NewUser(t), 0, o.URL+" --vary ctx=512,1k --users 1 --requests 2 --gen-tokens 8")
 		if len(run.Setups) != 2 || *run.Setups[0].ContextTokens != 512 || *run.Setups[1].ContextTokens != 1024 || run.Ranking[1].Rank == nil {
-			t.Errorf("%s", show(run.Outline()))
+			t.Errorf("%s", lab.JSON(run.Outline()))
 		}
 		if _, loaded := o.Get(t, "/api/ps"); !strings.Contains(loaded, `"context_length":1536`) {
 			t.Errorf("afterwards: %s", loaded)

@@ -2,7 +2,6 @@
 package tuning
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -18,18 +17,9 @@ import (
 )
 
 // bench runs `bench --json` with flags split at spaces, and then more that are not.
-func bench(t *testing.T, u *lab.User, code int, flags string, more ...string) (run record.Run) {
+func bench(t *testing.T, u *lab.User, code int, flags string, more ...string) record.Run {
 	t.Helper()
-	result := u.Run(t, append(strings.Fields("bench --json "+flags), more...)...)
-	if err := json.Unmarshal([]byte(result.Stdout), &run); err != nil || result.Code != code {
-		t.Fatalf("exit %d, want %d; %v\n%s\n%s", result.Code, code, err, result.Stderr, result.Stdout)
-	}
-	return run
-}
-
-func show(v any) string {
-	data, _ := json.Marshal(v)
-	return string(data)
+	return lab.Decode[record.Run](t, u.Run(t, append(strings.Fields("bench --json "+flags), more...)...), code)
 }
 
 // write makes a file that can also be run.
@@ -52,7 +42,7 @@ func TestLoadTotalsEqualTheServersCounters(t *testing.T) {
 		sum, warm := run.Steps[0].Summary, run.Setups[0].WarmUp
 		if sum.Requests != 9 || sum.Cut != 9 || *sum.GenTokens != 9*24 || counter("tokens_predicted_total") != *sum.GenTokens+warm.GenTokens ||
 			counter("prompt_tokens_total") != *sum.PromptTokens+warm.PromptTokens {
-			t.Errorf("%s with a warm-up of %s, against\n%s", show(sum), show(warm), page)
+			t.Errorf("%s with a warm-up of %s, against\n%s", lab.JSON(sum), lab.JSON(warm), page)
 		}
 	})
 }
@@ -69,8 +59,8 @@ func TestADatasetIsFilteredByTheServersCountAndNeverKept(t *testing.T) {
 			t.Errorf("a prompt of %d tokens was sent", *r.PromptTokens)
 		}
 	}
-	if d := run.Dataset; d.Used < 3 || len(d.LeftOut) != 1 || d.Used+d.LeftOut[0].Entries != 20 || strings.Contains(show(run), "Confidential") {
-		t.Errorf("%s", show(run))
+	if d := run.Dataset; d.Used < 3 || len(d.LeftOut) != 1 || d.Used+d.LeftOut[0].Entries != 20 || strings.Contains(lab.JSON(run), "Confidential") {
+		t.Errorf("%s", lab.JSON(run))
 	}
 	if line := u.Run(t, "report", "last", "--format", "status").Stdout; !strings.Contains(line, "SLO missed: decode_p50") {
 		t.Errorf("status: %s", line)
@@ -81,7 +71,7 @@ func TestALoadLeavesRoomInASharedPool(t *testing.T) {
 	s := lab.StartLlama(t, lab.Options{Args: []string{"-c", "512"}})
 	run := bench(t, lab.NewUser(t), 1, s.URL+" --users 4 --requests 4 --gen-tokens 200")
 	if step := run.Steps[0]; len(step.Requests) != 0 || step.Skipped == nil || !strings.Contains(*step.Skipped, "--exclusive") {
-		t.Errorf("%s", show(step))
+		t.Errorf("%s", lab.JSON(step))
 	}
 }
 

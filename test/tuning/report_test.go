@@ -14,7 +14,7 @@ import (
 func TestCompareFailsAJobOnARegression(t *testing.T) {
 	u := lab.NewUser(t)
 	at := func(speed float64, tokens int) string {
-		return write(t, "run.json", show(bench(t, u, 0, "--command", fmt.Sprintf(`echo '{"decode_tok_s": %g, "gen_tokens": %d, "engine": {"commit": "c%[1]g"}}'`, speed, tokens))))
+		return write(t, "run.json", lab.JSON(bench(t, u, 0, "--command", fmt.Sprintf(`echo '{"decode_tok_s": %g, "gen_tokens": %d, "engine": {"commit": "c%[1]g"}}'`, speed, tokens))))
 	}
 	base, near, slow, other := at(100, 8), at(96, 8), at(90, 8), at(10, 9)
 	for _, c := range []struct {

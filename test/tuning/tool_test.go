@@ -31,11 +31,11 @@ func TestLlamaBenchsFiguresAreCarriedOverInOneStep(t *testing.T) {
 		step := run.Steps[0]
 		if len(run.Steps) != 1 || *step.PromptTokens != 32 || step.GenTokens != 8 || len(step.Requests) != 3 || len(run.Limitations) == 0 ||
 			*step.Summary.PromptTokS.Mean != prompt.Mean || *step.Summary.DecodeTokS.Mean != reply.Mean || !strings.HasSuffix(*run.Setups[0].Version, reply.Commit) {
-			t.Fatalf("%s\nfrom %+v and %+v", show(run), prompt, reply)
+			t.Fatalf("%s\nfrom %+v and %+v", lab.JSON(run), prompt, reply)
 		}
 		for i, request := range step.Requests {
 			if *request.PromptTokS != prompt.Samples[i] || *request.DecodeTokS != reply.Samples[i] {
-				t.Errorf("sample %d is %s", i, show(request))
+				t.Errorf("sample %d is %s", i, lab.JSON(request))
 			}
 		}
 	})
@@ -50,7 +50,7 @@ func TestLlamaCLIStandsInForLlamaBench(t *testing.T) {
 		printed, err := os.ReadFile(copied)
 		lab.Check(t, err)
 		if len(run.Steps[0].Requests) != 2 || run.Setups[0].Version == nil || run.Limitations[0].Code != "llama_cli" {
-			t.Fatal(show(run))
+			t.Fatal(lab.JSON(run))
 		}
 		speed := *run.Steps[0].Requests[0].DecodeTokS
 		if !slices.ContainsFunc(strings.Split(string(printed), "\n"), func(line string) bool {
@@ -71,9 +71,9 @@ echo '{"decode_tok_s": 3}' >&2`)
 	run := bench(t, u, 0, "--repeat 2 --label branch=main --label api_key=sesame --command", "sh "+script+" --password sesame")
 	setup, sum := run.Setups[0], run.Steps[0].Summary
 	if sum.Requests != 2 || *sum.DecodeTokS.Mean != 42.5 || *sum.TTFTMs.P50 != 80 || *sum.TPOTMs.P50 != 23.5 || *sum.GenTokens != 6 || sum.ThroughputTokS != nil ||
-		setup.Engine != "mine" || *setup.Version != "2.1 abc123" || show(setup.Flags) != `["--fused=true","--hf_token=***","--weights=~/w"]` ||
-		run.Labels["branch"] != "main" || strings.Contains(show(run), "sesame") {
-		t.Errorf("%s", show(run))
+		setup.Engine != "mine" || *setup.Version != "2.1 abc123" || lab.JSON(setup.Flags) != `["--fused=true","--hf_token=***","--weights=~/w"]` ||
+		run.Labels["branch"] != "main" || strings.Contains(lab.JSON(run), "sesame") {
+		t.Errorf("%s", lab.JSON(run))
 	}
 }
 
@@ -90,7 +90,7 @@ func TestABadRoundGetsItsCauseAndKeepsThoseBefore(t *testing.T) {
 		script := write(t, "engine", "if [ -e $0.ran ]; then "+second+"; else touch $0.ran; echo '{\"decode_tok_s\": 9}'; fi")
 		run := bench(t, lab.NewUser(t), 1, "--repeat 5 --command", "sh "+script)
 		if sum := run.Steps[0].Summary; sum.Requests != 2 || sum.Failed != 1 || *sum.DecodeTokS.Mean != 9 || !strings.Contains(*run.Error, want) {
-			t.Errorf("%s: %s", second, show(run))
+			t.Errorf("%s: %s", second, lab.JSON(run))
 		}
 	}
 }

@@ -20,7 +20,7 @@ func RankModels(run record.Run) []record.Rank {
 	for rest := run.Setups; len(rest) > 0; {
 		var rivals []record.Rank
 		for id := rest[0].ServerID; len(rest) > 0 && rest[0].ServerID == id; rest = rest[1:] {
-			rivals = append(rivals, Figures(run, rest[0]))
+			rivals = append(rivals, figures(run, rest[0]))
 		}
 		score(rivals)
 		ranking = append(ranking, rivals...)
@@ -28,8 +28,8 @@ func RankModels(run record.Run) []record.Rank {
 	return ranking
 }
 
-// Figures gives a subject's medians over its warm requests, and its peak memory. It has no rank yet.
-func Figures(run record.Run, setup record.Setup) record.Rank {
+// figures gives a subject's medians over its warm requests, and its peak memory. It has no rank yet.
+func figures(run record.Run, setup record.Setup) record.Rank {
 	rank := record.Rank{Subject: setup.Subject, ModelBytes: setup.ModelBytes, GPUShare: setup.GPUShare}
 	steps := run.StepsOf(setup.Subject)
 	var warm record.Step

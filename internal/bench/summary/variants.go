@@ -20,7 +20,7 @@ func RankVariants(run record.Run) []record.Rank {
 	var paces []map[load]float64
 	var loads []load
 	for _, setup := range run.Setups {
-		rank, steps, own := Figures(run, setup), run.StepsOf(setup.Subject), map[load]float64{}
+		rank, steps, own := figures(run, setup), run.StepsOf(setup.Subject), map[load]float64{}
 		failed := setup.Error != nil
 		for _, step := range steps {
 			failed = failed || step.Summary.Failed > 0

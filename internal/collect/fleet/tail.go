@@ -3,26 +3,13 @@ package fleet
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"llmtop/internal/crash"
-	"llmtop/internal/engines"
 	"llmtop/internal/pause"
 	"llmtop/internal/probe/containers"
 )
-
-// inside finds a server among a running container's processes.
-func (d *daemon) inside(ctx context.Context, id string, env []string) (engines.Engine, engines.Launch) {
-	commands, _ := d.api.Commands(ctx, id) // a container that has stopped has none
-	for _, command := range commands {
-		if engine, l := d.fleet.recognise(strings.Fields(command), env); engine != nil {
-			return engine, l
-		}
-	}
-	return nil, engines.Launch{}
-}
 
 // tail is the reading of one container's log.
 type tail struct {

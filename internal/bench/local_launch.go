@@ -11,24 +11,12 @@ import (
 	"time"
 
 	"llmtop/internal/bench/record"
-	"llmtop/internal/bench/store"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/lean"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
-
-// Local is what a run needs that starts programs on this machine.
-type Local struct {
-	Plan Plan
-	Axes []Axis
-	// Host names this machine.
-	Host     string
-	Hardware *record.Hardware
-	Runs     store.Store
-	Report   func(Progress)
-}
 
 // LaunchName is a launched server's name in the monitor. Its port differs each time.
 const LaunchName = "launch"

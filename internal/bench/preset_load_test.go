@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench/dataset"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/engines"
+	"llmtop/test/lab"
 )
 
 func TestUsersNeverHaveMoreInFlightAndNoPromptComesTwice(t *testing.T) {
@@ -35,7 +36,7 @@ func TestUsersNeverHaveMoreInFlightAndNoPromptComesTwice(t *testing.T) {
 	}
 	slices.Sort(prompts)
 	if sum := run.Steps[0].Summary; len(slices.Compact(prompts)) != 40 || server.most > 3 || sum.Cut != 40 || *sum.GenTokens != 280 || *sum.PromptTokens != tokens {
-		t.Errorf("%d prompts, %d at once, %s", len(prompts), server.most, show(sum))
+		t.Errorf("%d prompts, %d at once, %s", len(prompts), server.most, lab.JSON(sum))
 	}
 }
 
@@ -78,7 +79,7 @@ func TestALoadGivesUpOnAServerThatOnlyFails(t *testing.T) {
 	server := &scripted{reply: func(s stream) { http.Error(s, "no", http.StatusInternalServerError) }}
 	run := sweep(t, Plan{Load: Load{Users: 50, Duration: time.Hour}}, serve(t, server))
 	if run.Status != record.Failed || !noted(run.Limitations, "ended_early") {
-		t.Errorf("%s: %s", run.Status, show(run.Limitations))
+		t.Errorf("%s: %s", run.Status, lab.JSON(run.Limitations))
 	}
 }
 
@@ -93,11 +94,11 @@ func TestEveryEntryOfADatasetIsAccountedFor(t *testing.T) {
 	server := &scripted{reply: stream.whole}
 	run := sweep(t, Plan{GenTokens: 7, Load: Load{Users: 1, Requests: 12, MaxPromptTokens: 60, Dataset: &sample}}, serve(t, server))
 	want := `[{"reason":"empty, or with no turn of the user's","entries":1},{"reason":"over --max-prompt-tokens 60","entries":2}]`
-	if d := run.Dataset; d.Entries != 8 || d.Used != 5 || show(d.LeftOut) != want || strings.Contains(show(run), "private") {
-		t.Errorf("%s", show(run))
+	if d := run.Dataset; d.Entries != 8 || d.Used != 5 || lab.JSON(d.LeftOut) != want || strings.Contains(lab.JSON(run), "private") {
+		t.Errorf("%s", lab.JSON(run))
 	}
 	if got := server.requests(7); len(got) != 12 || got[0].Messages[0].Content != "a private question" {
-		t.Errorf("sent %s", show(got))
+		t.Errorf("sent %s", lab.JSON(got))
 	}
 }
 
@@ -109,7 +110,7 @@ func TestObjectivesHoldTheWorstStep(t *testing.T) {
 	}
 	s.judge()
 	if missed := s.run.Missed(); len(missed) != 2 || *missed[0].Value != 19.9 || missed[1].Name != "total_mean" || missed[1].Value != nil {
-		t.Errorf("%s", show(s.run.Objectives))
+		t.Errorf("%s", lab.JSON(s.run.Objectives))
 	}
 }
 
@@ -140,7 +141,7 @@ func TestAPromptThatAServerRepeatsIsNotSaved(t *testing.T) {
 	plan := Plan{GenTokens: 7, Load: Load{Users: 1, Requests: 2, Dataset: &sample}}
 	run := sweep(t, plan, serve(t, &scripted{reply: func(s stream) {
 		if s.MaxTokens == 7 {
-			http.Error(s, show(map[string]string{"error": "cannot take " + s.Messages[0].Content}), http.StatusBadRequest)
+			http.Error(s, lab.JSON(map[string]string{"error": "cannot take " + s.Messages[0].Content}), http.StatusBadRequest)
 		} else {
 			s.whole()
 		}

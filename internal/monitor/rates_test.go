@@ -33,7 +33,7 @@ func TestEachTokenIsCountedOnce(t *testing.T) {
 		"an embedding keeps the old count":          {{busy(1, 50), 0, 50}, {idle(1, 80), 80, 30}, {idle(90, 80), 80, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newCoreRig()
+			r := newServerRig()
 			r.read(sample.Activity{Slots: []sample.Slot{{}}, Finished: &sample.Counter{}})
 			var total float64
 			for i, round := range rounds {
@@ -48,7 +48,7 @@ func TestEachTokenIsCountedOnce(t *testing.T) {
 }
 
 func TestCoarseCounterAddsNoTokens(t *testing.T) {
-	r := newCoreRig()
+	r := newServerRig()
 	read := func(task, decoded int64, busy bool, finished int64) monitor.Server {
 		shown := &sample.Counter{Value: float64((finished + 50) / 100 * 100), Step: 100}
 		return r.read(sample.Activity{Slots: []sample.Slot{{Task: &task, Decoded: decoded, Busy: busy}}, Finished: shown})
@@ -65,7 +65,7 @@ func TestCoarseCounterAddsNoTokens(t *testing.T) {
 }
 
 func TestUnansweredPollIsBusyThenStalled(t *testing.T) {
-	r := newCoreRig()
+	r := newServerRig()
 	r.read(sample.Activity{Generated: new(0.0)})
 	r.read(sample.Activity{Generated: new(30.0)})
 	r.send(sample.Sample{Asking: &sample.Asking{}})
@@ -81,13 +81,13 @@ func TestUnansweredPollIsBusyThenStalled(t *testing.T) {
 }
 
 func TestRestartIsOneEventAndKeepsTheTotal(t *testing.T) {
-	for name, between := range map[string]func(*coreRig){
-		"unseen":       func(*coreRig) {},
-		"seen down":    func(r *coreRig) { r.status(sample.Down); r.tick(); r.status(sample.Ready) },
-		"seen loading": func(r *coreRig) { r.status(sample.Down); r.status(sample.Loading); r.tick(); r.status(sample.Ready) },
+	for name, between := range map[string]func(*serverRig){
+		"unseen":       func(*serverRig) {},
+		"seen down":    func(r *serverRig) { r.status(sample.Down); r.tick(); r.status(sample.Ready) },
+		"seen loading": func(r *serverRig) { r.status(sample.Down); r.status(sample.Loading); r.tick(); r.status(sample.Ready) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newCoreRig()
+			r := newServerRig()
 			r.read(sample.Activity{Instance: "a", Generated: new(9000.0)})
 			r.read(sample.Activity{Instance: "a", Generated: new(9100.0)})
 			between(r)
@@ -101,7 +101,7 @@ func TestRestartIsOneEventAndKeepsTheTotal(t *testing.T) {
 }
 
 func TestPromptSpeedIsOverPromptTimeOnly(t *testing.T) {
-	r := newCoreRig()
+	r := newServerRig()
 	r.read(sample.Activity{Generated: new(0.0), Prompt: new(1000.0), PromptSeconds: new(10.0), PromptCached: new(5.0)})
 	after := sample.Activity{Generated: new(0.0), Prompt: new(1300.0), PromptSeconds: new(10.25), PromptCached: new(105.0)}
 	if e := r.read(after); *e.PromptTokS != 1200 || *e.CacheShare != 0.25 || *e.PromptTokens != 300 {
@@ -122,7 +122,7 @@ func TestNoOrderOfSamplesGivesABadRateOrAFallingTotal(t *testing.T) {
 				Stale: rapid.Bool().Draw(t, "stale"), Cut: rapid.Bool().Draw(t, "cut"),
 			}
 		})
-		r := newCoreRig()
+		r := newServerRig()
 		var generated, prompt int64
 		t.Repeat(map[string]func(*rapid.T){
 			"read": func(t *rapid.T) {

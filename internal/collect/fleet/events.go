@@ -1,0 +1,96 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"syscall"
+	"time"
+
+	"llmtop/internal/crash"
+	"llmtop/internal/probe/containers"
+	"llmtop/internal/sample"
+)
+
+func (d *daemon) listen(ctx context.Context) {
+	events, since := make(chan containers.Event), d.cursor
+	d.workers.Go(func() {
+		defer crash.Guard()
+		defer close(events)
+		// A broken stream is a daemon that restarts; the next sync says what is wrong, if anything is.
+		_ = d.api.Events(ctx, since, time.Time{}, func(e containers.Event) { events <- e })
+	})
+	for {
+		select {
+		case id := <-d.wants:
+			if c := d.fleet.get(id); c == nil {
+				d.read(ctx, id, true)
+			}
+		case e, ok := <-events:
+			if !ok {
+				return
+			}
+			d.hear(ctx, e, true)
+		}
+	}
+}
+
+// hear takes an event. One that is not live has been overtaken by a reading of its container.
+func (d *daemon) hear(ctx context.Context, e containers.Event, live bool) {
+	d.cursor = e.At
+	c := d.fleet.get(e.ID)
+	switch e.Action {
+	case containers.Kill:
+		// Other signals, such as HUP, ask for something else.
+		if slices.Contains([]syscall.Signal{0, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT}, syscall.Signal(e.Signal)) {
+			d.stopping[e.ID] = true
+		}
+	case containers.OOM:
+		d.fleet.report(d.subject(c, e), sample.Account{By: sample.ContainerOOM, At: e.At})
+	case containers.Die:
+		// Ctrl-C and a plain kill end a process with these codes.
+		if !d.stopping[e.ID] && !slices.Contains([]int{0, 128 + 2, 128 + 15}, e.ExitCode) {
+			d.fleet.report(d.subject(c, e), sample.Account{By: sample.ContainerExit, At: e.At, ExitCode: e.ExitCode})
+		}
+		if live && c != nil {
+			if c = d.read(ctx, e.ID, true); !d.stopping[e.ID] {
+				d.reportState(c)
+			}
+		}
+		delete(d.stopping, e.ID)
+	case containers.Destroy:
+		d.forget(e.ID)
+	default:
+		if e.Action == containers.Start {
+			delete(d.stopping, e.ID)
+		}
+		if live {
+			d.read(ctx, e.ID, false)
+		}
+	}
+}
+
+func (d *daemon) subject(c *Container, e containers.Event) *Container {
+	if c != nil {
+		return c
+	}
+	return &Container{Container: containers.Container{ID: e.ID, Name: sample.Clean(e.Name), Image: e.Image}, Daemon: d.api}
+}
+
+// reportState tells of a kill that only the container's state may still show.
+func (d *daemon) reportState(c *Container) {
+	if !c.OOMKilled || !c.Finished.IsZero() && d.ended[c.ID].Equal(c.Finished) {
+		return
+	}
+	d.ended[c.ID] = c.Finished
+	a := sample.Account{By: sample.ContainerState, Since: c.Started, At: c.Finished}
+	switch {
+	// Older daemons keep the flag over a restart, and newer ones raise it for a child's kill.
+	case c.Running && c.Restarts > 0 && !d.api.ClearsOOMKilled():
+		a.Since = time.Time{}
+	case c.Running:
+		a.At, a.Worker = time.Now(), true
+	case c.ExitCode == 128+9 && c.Engine != nil && c.Launch.File != "": // it has no child that could have been the one
+		a.Since = time.Time{}
+	}
+	d.fleet.report(c, a)
+}
