@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -150,3 +151,5 @@ func joinCounts(counts []int64) string {
 	}
 	return strings.Join(texts, ", ")
 }
+
+var errAllFailed = errors.New("every request of a step failed, so no heavier one was tried")

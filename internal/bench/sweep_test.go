@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -312,6 +313,14 @@ func TestDepthSaysWhyItStopsShortOfASharedContext(t *testing.T) {
 		plan := Plan{Preset: "depth", GenTokens: 8, Repeat: 1, Exclusive: exclusive}
 		if run := sweep(t, plan, serve(t, &scripted{models: `[{"id":"m","meta":{"n_ctx":256}}]`, reply: stream.whole})); noted(run.Limitations, "room_left") != want {
 			t.Errorf("exclusive %v: %s", exclusive, lab.JSON(run.Limitations))
+		}
+	}
+}
+
+func TestDepthKeepsToTheLimitWhateverContextIsClaimed(t *testing.T) {
+	for _, context := range []int64{10_000_000, math.MaxInt64} {
+		if got := deepest(context, 128); got != 1024*1024 {
+			t.Errorf("a context of %d gives prompts of %d", context, got)
 		}
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"llmtop/internal/units"
-
 	"github.com/charmbracelet/x/ansi"
 	"github.com/guptarohit/asciigraph"
+
+	"llmtop/internal/units"
 )
 
 const (

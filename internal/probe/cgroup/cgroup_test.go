@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"llmtop/internal/probe/sysfile"
-
 	"github.com/rogpeppe/go-internal/txtar"
+
+	"llmtop/internal/probe/sysfile"
 )
 
 const (
