@@ -38,29 +38,29 @@ func (o *deviceOptions) setBandwidth(text string) (err error) {
 	return nil
 }
 
-func (a *app) addBandwidth(root *cobra.Command) {
-	root.PersistentFlags().Func("bandwidth", "take the memory bandwidth to be `GBS`, in GB/s, in place of a measurement", a.devices.setBandwidth)
-	root.AddCommand(a.bandwidthCommand(), &cobra.Command{
+func bandwidthChildCommand() *cobra.Command {
+	return &cobra.Command{
 		Use: bandwidth.ChildCommand, Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			signal.Reset() // a driver call cannot be cancelled, so a signal must end the process
 			return bandwidth.Child(args[0], cmd.OutOrStdout())
 		},
-	})
+	}
 }
 
 func (a *app) bandwidthCommand() *cobra.Command {
 	var asJSON bool
 	var device string
-	var request bandwidth.Request
+	request := bandwidth.Request{Timeout: bandwidth.DefaultTimeout}
 	cmd := &cobra.Command{
 		Use:   "bandwidth",
 		Short: "Measure memory bandwidth, which sets a model's ceiling",
-		Long: `Measures how fast each NVIDIA GPU reads its memory, or the CPU its RAM if there is
-none, and saves the figure for the ceiling. It takes some seconds, and at most half
-of the memory that is free.`,
-		Example: "  llmtop bandwidth\n  llmtop bandwidth --device cpu --json",
-		Args:    cobra.NoArgs,
+		Long: `Measures how fast each NVIDIA GPU reads its memory, or the CPU its RAM if there
+is none, and saves the figure for the ceiling. It takes some seconds, and at
+most half of the memory that is free.`,
+		SuggestFor: []string{"measure", "ceiling"},
+		Example:    "  llmtop bandwidth\n  llmtop bandwidth --device cpu --json",
+		Args:       atMostArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := completeRequest(&request, device); err != nil {
 				return usage(err)
@@ -74,12 +74,12 @@ of the memory that is free.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&asJSON, "json", false, "print each result as a line of JSON")
-	flags.StringVar(&device, "device", "", "cpu, or a GPU's index in nvidia-smi")
-	flags.Int64SliceVar(&request.SizesMiB, "sizes-mib", nil, "`sizes` to read and copy (default 8,32,128,512,1024; for RAM, one well past its caches)")
-	flags.Int64SliceVar(&request.GraphMiB, "graph-mib", nil, "`sizes` that each launch of a graph reads (default 1,4,16)")
+	flags.StringVar(&device, "device", "", "the `DEVICE` to measure: cpu, or a GPU's index in nvidia-smi")
+	flags.Int64SliceVar(&request.SizesMiB, "sizes-mib", nil, "`SIZES` to read and copy (default 8,32,128,512,1024; for RAM, one well past its caches)")
+	flags.Int64SliceVar(&request.GraphMiB, "graph-mib", nil, "`SIZES` that each launch of a graph reads (default 1,4,16)")
 	flags.Lookup("sizes-mib").DefValue, flags.Lookup("graph-mib").DefValue = "", "" // or help adds "(default [])"
-	flags.IntVar(&request.Iters, "iters", bandwidth.DefaultIters, "timed runs for each figure")
-	flags.DurationVar(&request.Timeout, "timeout", bandwidth.DefaultTimeout, "how long a driver may be silent")
+	flags.IntVar(&request.Iters, "iters", bandwidth.DefaultIters, "`N` timed runs for each figure")
+	flags.Var(durationFlag{&request.Timeout, parseSpan}, "timeout", "how long a driver may be silent")
 	return cmd
 }
 
@@ -145,43 +145,4 @@ func warnOfBusyServers(cmd *cobra.Command) (busy bool, err error) {
 		}
 	}
 	return busy, nil
-}
-
-func (a *app) checkDevices(_ context.Context, s monitor.Snapshot) (findings []finding) {
-	for _, h := range s.Hosts {
-		if h.Problem != nil {
-			continue
-		}
-		on := ""
-		if len(s.Hosts) > 1 {
-			on = " on " + h.Name
-		}
-		if i := slices.IndexFunc(h.Notes, func(n sample.Note) bool { return n.Code == "no_gpu_reading" }); i >= 0 {
-			findings = append(findings, finding{lacks, "GPUs" + on, h.Notes[i].Message, nil})
-		} else if len(h.GPUs) == 0 {
-			findings = append(findings, finding{works, "GPUs" + on, "none from NVIDIA or AMD", nil}, checkBandwidth("RAM"+on, h.Bandwidth))
-		}
-		for _, g := range h.GPUs {
-			findings = append(findings, checkBandwidth(fmt.Sprintf("GPU %d%s, %s", g.Index, on, g.Name), g.Bandwidth))
-		}
-	}
-	if _, err := bandwidth.Saved(); err != nil {
-		findings = append(findings, finding{lacks, "saved bandwidth", err.Error(), nil})
-	}
-	return findings
-}
-
-func checkBandwidth(device string, b *monitor.Bandwidth) finding {
-	fixes := []string{"Run llmtop bandwidth for RAM or an NVIDIA GPU, or pass --bandwidth GBS."}
-	switch {
-	case b == nil:
-		return finding{lacks, device, "its bandwidth is not known, so there is no ceiling", fixes}
-	case b.Busy:
-		return finding{lacks, device, fmt.Sprintf("%.1f GB/s, measured on a busy machine and so too low", b.GBs), []string{"Run llmtop bandwidth again when the machine is quiet."}}
-	case b.MeasuredAt != nil:
-		return finding{works, device, fmt.Sprintf("%.1f GB/s, measured on %s", b.GBs, b.MeasuredAt.Local().Format(time.DateOnly)), nil}
-	case b.Source == sample.Datasheet:
-		return finding{lacks, device, fmt.Sprintf("%.1f GB/s by its data sheet, which no kernel reaches", b.GBs), fixes}
-	}
-	return finding{works, device, fmt.Sprintf("%.1f GB/s, from --bandwidth", b.GBs), nil}
 }

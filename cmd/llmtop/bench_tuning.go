@@ -40,7 +40,7 @@ func (o *tuningOptions) addFlags(cmd *cobra.Command, plan *bench.Plan) {
 		load.Rate, err = bench.ParseRate(text)
 		return err
 	})
-	flags.Var(durationFlag{&load.Duration}, "duration", "load: how long to start requests for (default 30s)")
+	flags.Var(durationFlag{&load.Duration, bench.ParseDuration}, "duration", "load: how long to start requests for (default 30s)")
 	flags.Var(countFlag{&load.Requests}, "requests", "load: how many requests to send")
 	flags.StringVar(&o.dataset, "dataset", "", "load: prompts from `FILE`: ShareGPT JSON, JSON lines, CSV or text")
 	flags.Var(countFlag{&load.MaxPromptTokens}, "max-prompt-tokens", "load: leave out longer prompts")
@@ -91,7 +91,7 @@ func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.
 		plan.Context = plan.Contexts[0]
 	}
 	if cmd.Flags().Changed("dataset") {
-		return plan.ReadDataset(cmd.Context(), o.dataset)
+		return withWayOut(plan.ReadDataset(cmd.Context(), o.dataset), datasetFix)
 	}
 	return plan.Validate()
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"llmtop/internal/collect"
+	"llmtop/internal/history"
 	"llmtop/internal/sample"
 )
 
@@ -160,4 +161,26 @@ func (c config) withNames(err error) error {
 		return err
 	}
 	return fmt.Errorf("%w, or a name from the config file: %s", err, strings.Join(names, ", "))
+}
+
+// The bounds are in the config file alone, as every llmtop that records must agree on them.
+func (c config) limits() history.Limits {
+	limits := history.DefaultLimits
+	if c.historyDays != nil {
+		limits.Age = time.Duration(*c.historyDays * float64(24*time.Hour))
+	}
+	if c.historyMB != nil {
+		limits.Bytes = *c.historyMB * 1e6
+	}
+	return limits
+}
+
+func (c config) checkLimits() error {
+	if days := c.historyDays; days != nil && !(*days >= 0 && *days <= 36500) {
+		return errors.New("history_days must be from 0, which keeps none, to 36500")
+	}
+	if mb := c.historyMB; mb != nil && (*mb < 1 || *mb > 1e6) {
+		return errors.New("history_mb must be from 1 to 1000000")
+	}
+	return nil
 }

@@ -13,7 +13,7 @@ func (a *app) demoCommand() *cobra.Command {
 		Use:     "demo",
 		Short:   "Play a recording of real servers: traffic, a sweep and an OOM kill",
 		Example: "  llmtop demo --speed 4\n  llmtop demo --json | jq -c '.events[]'",
-		Args:    cobra.NoArgs,
+		Args:    atMostArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return p.play(cmd, past.FromBytes(demo.Recording), "demo recording")
 		},

@@ -38,7 +38,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "doctor [TARGET...]",
 		Short:   "Check each source of figures, and say how to mend it",
-		Long:    "Checks each source of figures, and says how to mend it. Exits 1 if a server cannot be read.",
+		Long:    "Checks each source of figures, and says how to mend it.\nExits 1 if a server cannot be read.",
 		Example: "  llmtop doctor\n  llmtop doctor gpu-box:8080",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			loop, err := a.newLoop(cmd, args)

@@ -1,9 +1,18 @@
 package main
 
 import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
 	"errors"
 	"fmt"
 	"io/fs"
+
+	"llmtop/internal/sample"
 )
 
 const datasetFix = "name a file of prompts: ShareGPT JSON, JSON lines, CSV or text"
@@ -14,4 +23,37 @@ func withWayOut(err error, fix string) error {
 		return fmt.Errorf("%q: %w: %s", file.Path, file.Err, fix)
 	}
 	return err
+}
+
+// flagError puts the flag library's errors in a user's words.
+func flagError(cmd *cobra.Command, err error) error {
+	help := "see " + cmd.CommandPath() + " --help"
+	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		why := bad.Unwrap().Error()
+		if number, ok := errors.AsType[*strconv.NumError](err); ok {
+			why = cmp.Or(map[string]string{"ParseFloat": "give a number", "ParseBool": "give it no value"}[number.Func], "give a whole number")
+			if errors.Is(err, strconv.ErrRange) {
+				why = "it is out of range: " + help
+			}
+		}
+		return fmt.Errorf("--%s %q: %s", bad.GetFlag().Name, sample.Scrub(bad.GetValue()), why)
+	}
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	switch {
+	case !ok:
+	case unknown.GetSpecifiedName() == "json" && !cmd.HasParent():
+		help = "use llmtop watch --json"
+	case slices.Contains([]string{"port", "host", "url"}, unknown.GetSpecifiedName()) && takesTargets(cmd):
+		help = "name a server as a target, as in " + cmd.CommandPath() + " host:8080"
+	}
+	return fmt.Errorf("%w: %s", err, help)
+}
+
+func atMostArgs(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > n {
+			return fmt.Errorf("%q is one argument too many: the usage is %s", sample.Scrub(args[n]), cmd.UseLine())
+		}
+		return nil
+	}
 }

@@ -5,46 +5,27 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"llmtop/internal/collect"
 	"llmtop/internal/export"
 	"llmtop/internal/live/past"
 	"llmtop/internal/monitor"
-	"llmtop/internal/probe/logs"
 	"llmtop/internal/sample"
 )
 
-type killOptions struct{ logs []string }
-
-func (o killOptions) configure(config *collect.Config) error {
-	for _, path := range o.logs {
-		if err := (&logs.File{Path: path}).Read(func(time.Time, string) {}); err != nil {
-			if cause, ok := errors.AsType[*os.PathError](err); ok {
-				err = cause.Err
-			}
-			return fmt.Errorf("--log %s: %w: name the file that the server's output goes to", sample.Clean(path), err)
-		}
-		config.Logs = append(config.Logs, filepath.Clean(path))
-	}
-	return nil
-}
-
-func (a *app) addEvents(root *cobra.Command) {
-	root.PersistentFlags().StringArrayVar(&a.kills.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")
+func (a *app) eventsCommand() *cobra.Command {
 	var asJSON bool
 	var since string
 	cmd := &cobra.Command{
 		Use:   "events [TARGET...]",
 		Short: "Print what happened, with post-mortems",
-		Long: `Prints what was recorded, and the kills that a container's state, a cgroup or a log
-still shows, oldest first, with reboots and the spans when nothing recorded.`,
-		Example: "  llmtop events --since 12h\n  llmtop events --json | jq 'select(.kind == \"oom_kill\")'",
+		Long: `Prints what was recorded, and the kills that a container's state, a cgroup or a
+log still shows, oldest first, with reboots and the spans when nothing recorded.`,
+		SuggestFor: []string{"kills", "logs", "history"},
+		Example:    "  llmtop events --since 12h\n  llmtop events --json | jq 'select(.kind == \"oom_kill\")'",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var from time.Time
 			if cmd.Flags().Changed("since") {
@@ -61,7 +42,7 @@ still shows, oldest first, with reboots and the spans when nothing recorded.`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as a line of JSON")
 	cmd.Flags().StringVar(&since, "since", "", "leave out what is before `WHEN`: 12h, 2d, 03:00 or \"2026-12-25 03:00\"")
-	root.AddCommand(cmd)
+	return cmd
 }
 
 // parseSince is zero for a text that names no moment before now.

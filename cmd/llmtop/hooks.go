@@ -19,17 +19,6 @@ type hookOptions struct {
 	onScreen bool
 }
 
-func (a *app) addHooks(root *cobra.Command) {
-	for _, cmd := range append(root.Commands(), root) {
-		if cmd == root || cmd.Name() == "serve" || cmd.Name() == "watch" {
-			cmd.Flags().Func("on-event", "run `CMD` for each event, with the event as JSON on its stdin", func(command string) error {
-				a.hooks = hookOptions{&command, cmd == root}
-				return nil
-			})
-		}
-	}
-}
-
 // attachHooks runs --on-event's command for the loop's events, until llmtop ends.
 func (a *app) attachHooks(ctx context.Context, loop *live.Loop) error {
 	if a.hooks.command == nil {

@@ -35,12 +35,12 @@ func (a *app) replayCommand() *cobra.Command {
 		Use:     "replay [FILE]",
 		Short:   "Play the history, or a file that --record wrote",
 		Example: "  llmtop replay --seek 02:55 --speed 4\n  llmtop replay --json bug.gz | jq '.servers[0].decode_tok_s'",
-		Args:    cobra.MaximumNArgs(1),
+		Args:    atMostArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				r, err := past.OpenFile(args[0])
 				if err != nil {
-					return err
+					return withWayOut(err, "name a file that --record wrote, or none to play the history")
 				}
 				return p.play(cmd, r, "replay")
 			}
@@ -69,7 +69,7 @@ func (p *playing) play(cmd *cobra.Command, r *past.Recording, label string) erro
 		}
 		player.Seek(from)
 	}
-	if p.asJSON || !hasScreen() {
+	if p.asJSON || !hasScreen(cmd, "here is a table for each round") {
 		return p.print(cmd, r, from, label)
 	}
 	if first.IsZero() {

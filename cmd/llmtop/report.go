@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
@@ -17,16 +15,15 @@ import (
 	"llmtop/internal/bench/store"
 )
 
-func (a *app) addReports(root *cobra.Command) { root.AddCommand(reportCommand(), compareCommand()) }
-
 // formatFlags adds --format and --json, and returns the way to read them.
 func formatFlags(cmd *cobra.Command) func() (report.Format, error) {
-	name := cmd.Flags().String("format", "text", strings.Join(report.Formats(), ", "))
+	name := cmd.Flags().String("format", "text", "`FORMAT` is one of "+strings.Join(report.Formats(), ", "))
 	asJSON := cmd.Flags().Bool("json", false, "the same as --format json")
-	cmd.MarkFlagsMutuallyExclusive("format", "json")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats(), cobra.ShellCompDirectiveNoFileComp))
 	return func() (report.Format, error) {
-		if *asJSON {
+		if *asJSON && cmd.Flags().Changed("format") {
+			return "", errors.New("give --format or --json, not both")
+		} else if *asJSON {
 			return "json", nil
 		}
 		return report.ParseFormat(*name)
@@ -37,11 +34,11 @@ func reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report [RUN]",
 		Short: "Print a saved run as text, Markdown, HTML, CSV, JSON or one line",
-		Long:  "RUN is an id, a unique prefix of one, a file, - for standard input, or last, the default.",
+		Long:  "Prints a saved run. RUN is an id, a unique prefix of one, a file, - for\nstandard input, or last, the default.",
 		Example: `  llmtop report last
   llmtop report 20261225-1402 --format html > run.html
   llmtop report run.json --format markdown >> "$GITHUB_STEP_SUMMARY"`,
-		Args: cobra.MaximumNArgs(1),
+		Args: atMostArgs(1),
 	}
 	chosen := formatFlags(cmd)
 	requests := cmd.Flags().Bool("requests", false, "with --format csv, a row for each request instead of each step")
@@ -60,7 +57,8 @@ func reportCommand() *cobra.Command {
 		case *requests:
 			return report.RequestsCSV(cmd.OutOrStdout(), runs[0])
 		}
-		return report.Run(cmd.OutOrStdout(), runs[0], format, reportWidth(cmd.OutOrStdout()))
+		out, width := reportOut(cmd, format)
+		return report.Run(out, runs[0], format, width)
 	}
 	return cmd
 }
@@ -69,7 +67,7 @@ func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare RUN RUN...",
 		Short: "Show what differed between runs, and what changed",
-		Long:  "Each later run is compared with the first. RUN is an id, a unique prefix of one, a file, - or last.",
+		Long:  "Shows what differed between each later run and the first, and what changed.\nRUN is an id, a unique prefix of one, a file, - for standard input, or last.",
 		Example: `  llmtop compare 20261225-1402 last
   llmtop compare main.json branch.json --max-drop 5 --format markdown`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -99,7 +97,8 @@ func compareCommand() *cobra.Command {
 			return err
 		}
 		c := compare.Runs(runs, maxDrop)
-		if err := report.Comparison(cmd.OutOrStdout(), c, format, reportWidth(cmd.OutOrStdout())); err != nil || maxDrop == nil {
+		out, width := reportOut(cmd, format)
+		if err := report.Comparison(out, c, format, width); err != nil || maxDrop == nil {
 			return err
 		}
 		for _, later := range c.Runs {
@@ -127,18 +126,16 @@ func openRuns(cmd *cobra.Command, refs []string) ([]record.Run, error) {
 			err = fmt.Errorf("standard input: %w", err)
 		}
 		if err != nil {
-			return nil, err
+			return nil, withWayOut(err, "name a run's file, or an id that `llmtop runs` lists")
 		}
 	}
 	return runs, nil
 }
 
-// reportWidth is the terminal's, or enough for a table in a file.
-func reportWidth(out io.Writer) int {
-	if file, ok := out.(*os.File); ok {
-		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
-			return width
-		}
+// reportOut leaves every format but those for a terminal as it is.
+func reportOut(cmd *cobra.Command, format report.Format) (out io.Writer, width int) {
+	if format == "text" || format == "status" {
+		return textOut(cmd)
 	}
-	return 140
+	return cmd.OutOrStdout(), unwrapped
 }

@@ -2,9 +2,12 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"runtime/debug"
 	"slices"
 	"time"
+
+	"llmtop/internal/sample"
 
 	"github.com/spf13/cobra"
 )
@@ -45,7 +48,8 @@ A TARGET is 8080, host:8080, a URL, unix:///path, docker://NAME,
 ssh://[user@]host[:port], or a server's name from the config file.`,
 		Example: `  llmtop                      watch the servers on this machine
   llmtop 8080 gpu-box:11434   watch only these two
-  llmtop watch --json         one line of JSON each round`,
+  llmtop ssh://gpu-box        watch another machine
+  llmtop demo                 see the screen with no server at hand`,
 		Version:           buildVersion(),
 		Args:              cobra.ArbitraryArgs,
 		SilenceErrors:     true,
@@ -55,25 +59,15 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 
 		SuggestionsMinimumDistance: 2,
 	}
-	flags := root.PersistentFlags()
-	a.interval = defaultInterval
-	flags.Var((*span)(&a.interval), "interval", "time between rounds")
-	flags.StringVar(&a.apiKey, "api-key", "", "key for the targets named on the command line (or LLMTOP_API_KEY)")
-	flags.BoolVar(&a.insecure, "insecure", false, "do not check the TLS certificates of those targets")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		if cmd == root && err.Error() == "unknown flag: --json" {
-			return fmt.Errorf("%w: use llmtop watch --json", err)
-		}
-		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
-	})
-	root.AddCommand(a.watchCommand(), a.doctorCommand())
-	a.addSweeps(root)
-	a.addReports(root)
-	a.addBandwidth(root)
-	a.addEvents(root)
+	root.AddCommand(
+		a.watchCommand(), a.doctorCommand(), a.eventsCommand(), a.replayCommand(), a.demoCommand(),
+		a.benchCommand(), a.bandwidthCommand(), runsCommand(), reportCommand(), compareCommand(),
+		a.agentCommand(), bandwidthChildCommand(),
+	)
 	a.addServe(root)
-	a.addHooks(root)
-	a.addHistory(root)
+	a.addSharedFlags(root)
+	root.SetFlagErrorFunc(flagError)
+	root.SetUsageFunc(printUsage)
 	addManual(root)
 	return root
 }
@@ -82,9 +76,6 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 func (a *app) prepare(cmd *cobra.Command, _ []string) (err error) {
 	if slices.Contains([]string{"help", cobra.ShellCompRequestCmd}, cmd.Name()) || (cmd.HasParent() && cmd.Parent().Name() == "completion") {
 		return nil
-	}
-	if err := cmd.ValidateFlagGroups(); err != nil {
-		return err
 	}
 	if a.config, err = loadConfig(configPath()); err != nil {
 		return err
@@ -111,4 +102,15 @@ func buildVersion() string {
 		return info.Main.Version
 	}
 	return version
+}
+
+// warn tells of trouble that stops nothing, on the screen while that is open.
+func (a *app) warn(message string) {
+	select {
+	case a.history.notices <- sample.Clean(message):
+	default:
+		if a.history.notices == nil {
+			fmt.Fprintln(os.Stderr, "llmtop:", sample.Clean(message))
+		}
+	}
 }

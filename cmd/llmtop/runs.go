@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 func runsCommand() *cobra.Command {
@@ -22,7 +23,7 @@ func runsCommand() *cobra.Command {
 		Use:     "runs",
 		Short:   "List the saved sweeps, newest first",
 		Example: "  llmtop runs\n  llmtop runs --json | jq -r '.[0].id'",
-		Args:    cobra.NoArgs,
+		Args:    atMostArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			saved, err := savedRuns()
 			if err != nil {
@@ -39,14 +40,13 @@ func runsCommand() *cobra.Command {
 				fmt.Fprintln(cmd.ErrOrStderr(), "No runs are saved yet: make one with `llmtop bench`.")
 				return nil
 			}
-			return printRuns(cmd.OutOrStdout(), runs)
+			out, _ := textOut(cmd)
+			return printRuns(out, runs)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON list of the runs, without their requests")
 	return cmd
 }
-
-const unknown = "–"
 
 func printRuns(w io.Writer, runs []record.Run) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -54,7 +54,7 @@ func printRuns(w io.Writer, runs []record.Run) error {
 	for _, run := range runs {
 		head := fmt.Sprintf("%s\t%s\t%s", run.ID, run.Status, run.Preset)
 		if len(run.Setups) == 0 {
-			fmt.Fprintln(table, head+strings.Repeat("\t"+unknown, 6))
+			fmt.Fprintln(table, head+strings.Repeat("\t"+units.Unknown, 6))
 		}
 		for _, s := range run.Setups {
 			engine := strings.TrimSpace(s.Engine + " " + *cmp.Or(s.Version, new("")))
@@ -65,7 +65,7 @@ func printRuns(w io.Writer, runs []record.Run) error {
 				}
 			}
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", head, s.ServerID, engine, strings.TrimSpace(s.Model+" "+s.Variant),
-				figure(speed, 1, 1), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), unknown))
+				figure(speed, 1, 1), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), units.Unknown))
 			head = "\t\t"
 		}
 	}
@@ -74,7 +74,7 @@ func printRuns(w io.Writer, runs []record.Run) error {
 
 func describeHardware(h *record.Hardware) string {
 	if h == nil {
-		return unknown
+		return units.Unknown
 	}
 	parts := []string{fmt.Sprintf("%d × %s", h.Cores, *cmp.Or(h.CPU, &h.Arch))}
 	if h.MemoryBytes != nil {
@@ -85,7 +85,7 @@ func describeHardware(h *record.Hardware) string {
 
 func figure[N int64 | float64](n *N, unit float64, decimals int) string {
 	if n == nil {
-		return unknown
+		return units.Unknown
 	}
 	return strconv.FormatFloat(float64(*n)/unit, 'f', decimals, 64)
 }

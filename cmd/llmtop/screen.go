@@ -11,20 +11,13 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"llmtop/internal/bench"
 	"llmtop/internal/ui"
 )
 
-// hasScreen is false where output goes to a file, a pipe or a terminal that cannot move its cursor.
-func hasScreen() bool { return term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb" }
-
 func (a *app) runScreen(cmd *cobra.Command, args []string) error {
-	if !hasScreen() {
-		if term.IsTerminal(int(os.Stdout.Fd())) {
-			fmt.Fprintln(cmd.ErrOrStderr(), "llmtop: TERM=dumb cannot show the screen, so here is one table; llmtop watch goes on printing them")
-		}
+	if !hasScreen(cmd, "here is one table; llmtop watch goes on printing them") {
 		return a.watch(cmd, args, false, 1)
 	}
 	loop, err := a.newLoop(cmd, args)

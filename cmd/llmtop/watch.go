@@ -14,8 +14,9 @@ func (a *app) watchCommand() *cobra.Command {
 	var asJSON bool
 	var count int
 	cmd := &cobra.Command{
-		Use:   "watch [TARGET...]",
-		Short: "Print a snapshot each round, as a table or a line of JSON",
+		Use:        "watch [TARGET...]",
+		Short:      "Print a snapshot each round, as a table or a line of JSON",
+		SuggestFor: []string{"status", "ps", "list", "json"},
 		Example: `  llmtop watch
   llmtop watch --json --count 1 8080 | jq '.servers[0].decode_tok_s'`,
 		RunE: func(cmd *cobra.Command, args []string) error {

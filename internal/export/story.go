@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/monitor"
-	"llmtop/internal/monitor/inquest"
+	"llmtop/internal/units"
 )
 
 // Story writes an event on one line, and under it all that is known of it.
@@ -32,7 +32,7 @@ func Story(e monitor.Event) string {
 		field("when", "after "+p.Earliest.Local().Format(time.DateTime))
 	}
 	if p.LimitBytes != nil {
-		field("limit", inquest.Size(*p.LimitBytes))
+		field("limit", units.Size(*p.LimitBytes))
 	}
 	if n := len(p.Memory); n > 0 {
 		field("memory", memoryBefore(e.Time, p.Memory[0]), memoryBefore(e.Time, p.Memory[n-1]))
@@ -55,9 +55,9 @@ func Story(e monitor.Event) string {
 }
 
 func memoryBefore(death time.Time, m monitor.MemoryPoint) string {
-	text := inquest.Size(m.Bytes)
+	text := units.Size(m.Bytes)
 	if m.AnonymousBytes != nil {
-		text += " (" + inquest.Size(*m.AnonymousBytes) + " anonymous)"
+		text += " (" + units.Size(*m.AnonymousBytes) + " anonymous)"
 	}
 	return fmt.Sprintf("%s, %.0f s before", text, death.Sub(m.Time).Seconds())
 }

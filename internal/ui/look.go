@@ -1,7 +1,13 @@
 package ui
 
 import (
+	"io"
+	"os"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
 
 	"github.com/charmbracelet/colorprofile"
 )
@@ -41,4 +47,20 @@ func terminalOf(getenv func(string) string) (dark, ascii bool) {
 	}
 	// Containers set no locale, and are looked at through a UTF-8 terminal.
 	return dark, strings.HasPrefix(getenv("TERM"), "vt")
+}
+
+// ForLocale is a terminal that gets ASCII in place of other text, if that is all that it can show.
+func ForLocale(terminal io.Writer) io.Writer {
+	if _, ascii := terminalOf(os.Getenv); !ascii {
+		return terminal
+	}
+	return transform.NewWriter(terminal, runes.Map(func(r rune) rune {
+		switch {
+		case r < utf8.RuneSelf:
+			return r
+		case r > '█' && r <= '▏': // the tip of a bar
+			return '#'
+		}
+		return rune(asciiFor(r))
+	}))
 }

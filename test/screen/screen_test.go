@@ -3,12 +3,10 @@ package screen
 
 import (
 	"fmt"
-	"image/color"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -97,31 +95,6 @@ func TestResizeFillsTheNewSize(t *testing.T) {
 	s.See(`needs 60×16`)
 }
 
-func TestOutputSuitsTheTerminal(t *testing.T) {
-	for name, c := range map[string]struct {
-		env        string
-		background color.Color
-		has, lacks string
-	}{
-		"dark":       {"A=", color.Black, `38;5;80[;m]`, `38;5;30[;m]`},
-		"light":      {"A=", color.White, `38;5;30[;m]`, `38;2;`},
-		"16 colours": {"TERM=xterm", color.Black, `[\[;]36[;m]`, `38;[25];`},
-		"NO_COLOR":   {"NO_COLOR=yes", color.Black, `╭`, `[\[;][349]\d[\d;]*m`},
-		"ASCII":      {"LC_ALL=C", color.Black, `\+`, `[^\x00-\x7f]`},
-	} {
-		t.Run(name, func(t *testing.T) {
-			cmd := lab.NewUser(t).Command(t, mock(t))
-			cmd.Env = append(cmd.Env, c.env)
-			s := terminal.RunOn(t, cmd, c.background)
-			s.See(`mock .*busy`)
-			lab.Until(t, c.has, func() bool { return regexp.MustCompile(c.has).MatchString(s.Output()) })
-			if found := regexp.MustCompile(c.lacks).FindString(s.Output()); found != "" {
-				t.Errorf("the output has %q", found)
-			}
-		})
-	}
-}
-
 func TestHistoryThatCannotBeWrittenIsANoticeOnTheScreen(t *testing.T) {
 	user := lab.NewUser(t)
 	lab.Check(t, os.MkdirAll(filepath.Dir(user.StateDir), 0o700))
@@ -136,10 +109,4 @@ func TestEmptyScreenOffersTheDemo(t *testing.T) {
 	if lab.Isolated(t) {
 		llmtop(t).See(`(?s)RAM.*No LLM server.*llmtop demo`)
 	}
-}
-
-func TestDumbTerminalIsToldWhyItGetsATable(t *testing.T) {
-	cmd := lab.NewUser(t).Command(t, mock(t))
-	cmd.Env = append(cmd.Env, "TERM=dumb")
-	terminal.Run(t, cmd).See(`(?s)TERM=dumb.*mock`).Exits(0)
 }

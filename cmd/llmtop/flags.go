@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"llmtop/internal/bench"
+)
+
+// addSharedFlags gives each command the flags that several have in common.
+func (a *app) addSharedFlags(root *cobra.Command) {
+	all := root.PersistentFlags()
+	a.interval = defaultInterval
+	all.Var(durationFlag{&a.interval, parseSpan}, "interval", "`TIME` between rounds")
+	all.StringVar(&a.apiKey, "api-key", "", "`KEY` for the targets on the command line (or LLMTOP_API_KEY)")
+	all.BoolVar(&a.insecure, "insecure", false, "do not check the targets' TLS certificates")
+	all.StringArrayVar(&a.kills.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")
+	all.Func("bandwidth", "take the memory bandwidth to be `GBS`, in GB/s, in place of a measurement", a.devices.setBandwidth)
+	for _, cmd := range append(root.Commands(), root) {
+		flags := cmd.Flags()
+		if takesTargets(cmd) {
+			flags.StringVar(&a.history.ssh, "ssh", "", "the `COMMAND` that reaches ssh:// targets (or LLMTOP_SSH; default ssh)")
+			flags.BoolVar(&a.history.install, "install", false, "first copy this llmtop to ~/.local/bin on the ssh:// targets")
+			flags.StringVar(&a.history.from, "from", "", "with --install, copy `FILE` instead: a build for their platform")
+		}
+		if cmd == root || cmd.Name() == "serve" || cmd.Name() == "watch" {
+			flags.BoolVar(&a.history.off, "no-record", false, "add nothing to the history")
+			flags.Lookup("no-record").Hidden = cmd.Name() == "watch" // which keeps no history anyway
+			flags.StringVar(&a.history.file, "record", "", "also write a recording to `FILE`, for replay or a bug report")
+			flags.Func("on-event", "run `CMD` for each event, with the event as JSON on its stdin", func(command string) error {
+				a.hooks = hookOptions{&command, cmd == root}
+				return nil
+			})
+		}
+	}
+}
+
+func takesTargets(cmd *cobra.Command) bool { return strings.Contains(cmd.Use, "TARGET") }
+
+// countsFlag is a list such as 1,2,4, which grows if the flag is repeated.
+type countsFlag struct{ to *[]int64 }
+
+func (countsFlag) String() string { return "" }
+func (countsFlag) Type() string   { return "N,N" }
+
+func (f countsFlag) Set(text string) error {
+	counts, err := bench.ParseCounts(text)
+	if err == nil && len(counts) == 0 {
+		err = errors.New("give a whole number above zero")
+	}
+	*f.to = append(*f.to, slices.DeleteFunc(counts, func(n int64) bool { return slices.Contains(*f.to, n) })...)
+	return err
+}
+
+// countFlag is one count above zero.
+type countFlag struct{ to *int64 }
+
+func (countFlag) String() string { return "" }
+func (countFlag) Type() string   { return "N" }
+
+func (f countFlag) Set(text string) error {
+	var counts []int64
+	if err := (countsFlag{&counts}).Set(text); err != nil {
+		return err
+	}
+	if len(counts) > 1 {
+		return errors.New("give one number, not a list")
+	}
+	*f.to = counts[0]
+	return nil
+}
+
+// durationFlag is a length of time, in seconds if it has no unit.
+type durationFlag struct {
+	to    *time.Duration
+	parse func(string) (time.Duration, error)
+}
+
+func (durationFlag) Type() string { return "TIME" }
+
+func (f durationFlag) String() string {
+	if *f.to == 0 {
+		return "0" // which help shows as no default
+	}
+	return strings.Replace(f.to.String(), "m0s", "m", 1)
+}
+
+func (f durationFlag) Set(text string) (err error) {
+	*f.to, err = f.parse(text)
+	return err
+}
+
+// parseSpan also takes days, and a bare number as seconds, as top does.
+func parseSpan(text string) (time.Duration, error) {
+	const mostDays = 100 * 365
+	number, days := strings.CutSuffix(text, "d")
+	if strings.Trim(number, "0123456789.") == "" {
+		text = number + "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || days && d > mostDays*time.Second {
+		return 0, errors.New("write a length of time, such as 500ms, 2s, 12h or 7d")
+	}
+	if days {
+		d *= 24 * 60 * 60
+	}
+	return d, nil
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"llmtop/internal/ui"
+)
+
+// hasScreen is false where output goes to a file, a pipe or a terminal that cannot move its cursor.
+// On such a terminal it says what comes instead.
+func hasScreen(cmd *cobra.Command, instead string) bool {
+	onTerminal := term.IsTerminal(int(os.Stdout.Fd()))
+	if onTerminal && os.Getenv("TERM") == "dumb" {
+		fmt.Fprintln(cmd.ErrOrStderr(), "llmtop: TERM=dumb cannot show the screen, so "+instead)
+		return false
+	}
+	return onTerminal
+}
+
+// unwrapped is the width of a pipe or a file, where grep needs each sentence and row on one line.
+const unwrapped = 1 << 20
+
+// textOut is where text for people goes, and its width.
+func textOut(cmd *cobra.Command) (out io.Writer, width int) {
+	out = cmd.OutOrStdout()
+	file, ok := out.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) {
+		return out, unwrapped
+	}
+	if width, _, _ = term.GetSize(int(file.Fd())); width <= 0 { // a serial line has no size
+		width = 80
+	}
+	return ui.ForLocale(out), width
+}
