@@ -20,6 +20,7 @@ import (
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 const maxIters = 10000
@@ -79,7 +80,7 @@ most half of the memory that is free.`,
 	flags.Int64SliceVar(&request.GraphMiB, "graph-mib", nil, "`SIZES` that each launch of a graph reads (default 1,4,16)")
 	flags.Lookup("sizes-mib").DefValue, flags.Lookup("graph-mib").DefValue = "", "" // or help adds "(default [])"
 	flags.IntVar(&request.Iters, "iters", bandwidth.DefaultIters, "`N` timed runs for each figure")
-	flags.Var(durationFlag{&request.Timeout, parseSpan}, "timeout", "how long a driver may be silent")
+	flags.Var(durationFlag{&request.Timeout, units.ParseDuration}, "timeout", "how long a driver may be silent")
 	return cmd
 }
 

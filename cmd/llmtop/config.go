@@ -19,6 +19,7 @@ import (
 	"llmtop/internal/collect"
 	"llmtop/internal/history"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 const (
@@ -98,7 +99,7 @@ func parseConfig(text []byte) (c config, err error) {
 		return c, explainTOML(err)
 	}
 	if file.Interval != "" {
-		if c.interval, err = parseSpan(file.Interval); err != nil {
+		if c.interval, err = units.ParseDuration(file.Interval); err != nil {
 			return c, errors.New(`interval is no duration: write it as "2s"`)
 		}
 		if err := checkInterval(c.interval); err != nil {

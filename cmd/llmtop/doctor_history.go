@@ -88,6 +88,7 @@ func serviceSteps() []string {
 		`  printf '%s\n' '[Service]' ` + shellWord(start) + " Restart=on-failure SuccessExitStatus=130 '[Install]' WantedBy=default.target > ~/.config/systemd/user/llmtop.service",
 		"  systemctl --user enable --now llmtop",
 		"  loginctl enable-linger",
+		"The last keeps it running after you log out. If it is denied: sudo loginctl enable-linger $USER",
 	}
 }
 

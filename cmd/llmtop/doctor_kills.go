@@ -50,6 +50,9 @@ func checkKillers(ctx context.Context) []finding {
 	_ = logs.Journal(ctx, func(logs.Entry) {
 		journal, kernel = finding{works, "journal", "can be read", nil}, finding{works, "kernel log", "can be read in the journal", nil}
 	}, "--lines=1", "SYSLOG_IDENTIFIER="+oom.Kernel)
+	if journal.grade != works { // in a container, the journal has no line of the kernel's
+		_ = logs.Journal(ctx, func(logs.Entry) { journal = finding{works, "journal", "can be read", nil} }, "--lines=1", "_PID=1")
+	}
 	if ring, err := oom.OpenRing("/"); err == nil {
 		kernel = finding{works, "kernel log", "can be read", nil}
 		ring.Close()

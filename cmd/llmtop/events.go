@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/live/past"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
+	"llmtop/internal/units"
 )
 
 func (a *app) eventsCommand() *cobra.Command {
@@ -48,7 +49,7 @@ log still shows, oldest first, with reboots and the spans when nothing recorded.
 // parseSince is zero for a text that names no moment before now.
 func parseSince(text string, now time.Time) time.Time {
 	from, _ := past.Clock(text, now)
-	if d, err := parseSpan(text); err == nil {
+	if d, err := units.ParseDuration(text); err == nil {
 		from = now.Add(-d)
 	}
 	if !from.Before(now) {
@@ -87,7 +88,7 @@ func (a *app) findEvents(cmd *cobra.Command, args []string, since time.Time) ([]
 	there, err := a.eventsThere(ctx, since)
 	stop()
 	here, recorded, failed := eventsHere(ctx, since)
-	if failed != nil {
+	if a.warnOfDamage(ctx, since); failed != nil {
 		a.warn("the history cannot be read: " + failed.Error())
 	} else if !recorded && loop.Local != nil {
 		a.warn("nothing was ever recorded here: `llmtop doctor` says how to keep a history")

@@ -9,13 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench"
+	"llmtop/internal/units"
 )
 
 // addSharedFlags gives each command the flags that several have in common.
 func (a *app) addSharedFlags(root *cobra.Command) {
 	all := root.PersistentFlags()
 	a.interval = defaultInterval
-	all.Var(durationFlag{&a.interval, parseSpan}, "interval", "`TIME` between rounds")
+	all.Var(durationFlag{&a.interval, units.ParseDuration}, "interval", "`TIME` between rounds")
 	all.StringVar(&a.apiKey, "api-key", "", "`KEY` for the targets on the command line (or LLMTOP_API_KEY)")
 	all.BoolVar(&a.insecure, "insecure", false, "do not check the targets' TLS certificates")
 	all.StringArrayVar(&a.kills.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")
@@ -92,21 +93,4 @@ func (f durationFlag) String() string {
 func (f durationFlag) Set(text string) (err error) {
 	*f.to, err = f.parse(text)
 	return err
-}
-
-// parseSpan also takes days, and a bare number as seconds, as top does.
-func parseSpan(text string) (time.Duration, error) {
-	const mostDays = 100 * 365
-	number, days := strings.CutSuffix(text, "d")
-	if strings.Trim(number, "0123456789.") == "" {
-		text = number + "s"
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || days && d > mostDays*time.Second {
-		return 0, errors.New("write a length of time, such as 500ms, 2s, 12h or 7d")
-	}
-	if days {
-		d *= 24 * 60 * 60
-	}
-	return d, nil
 }

@@ -103,9 +103,19 @@ func showProgress(w io.Writer) func(bench.Progress) {
 	var shown float64
 	return func(p bench.Progress) {
 		if (p.Doing != last || p.Fraction >= shown+0.1) && p.Doing != "" && p.Run.Status == record.Running {
-			fmt.Fprintf(w, "%3.0f%%  %s\n", 100*p.Fraction, p.Doing)
+			fmt.Fprintf(w, "%3.0f%%  %s%s\n", 100*p.Fraction, p.Doing, requestsEnded(p))
 			shown = p.Fraction
 		}
 		last = p.Doing
 	}
+}
+
+func requestsEnded(p bench.Progress) string {
+	switch {
+	case p.Failed > 0:
+		return fmt.Sprintf(" (%d done, %d failed)", p.Done-p.Failed, p.Failed)
+	case p.Done > 0:
+		return fmt.Sprintf(" (%d done)", p.Done)
+	}
+	return ""
 }

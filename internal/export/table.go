@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/units"
 )
 
 // The table is ASCII but for names, as it often ends in a file or a pipe.
@@ -66,12 +67,9 @@ func writeServers(b *strings.Builder, s monitor.Snapshot) {
 	var remarks []string
 	about := map[string][]string{}
 	for _, e := range s.Servers {
-		name, model := e.Name, unknown
+		name, model := e.Name, maybe.Or(e.Model, unknown)
 		if len(s.Hosts) > 1 {
 			name = e.Host + " " + name
-		}
-		if e.Model != nil {
-			model = *e.Model
 		}
 		slots := count(e.SlotsBusy)
 		if e.SlotsTotal != nil {
@@ -154,20 +152,6 @@ func rate(e monitor.Server, key string, v *float64) string {
 	return fmt.Sprintf("%.1f", *v)
 }
 
-func count(n *int64) string {
-	if n == nil {
-		return unknown
-	}
-	return strconv.FormatInt(*n, 10)
-}
-
-func percent(v *float64) string {
-	if v == nil {
-		return unknown
-	}
-	return fmt.Sprintf("%.0f%%", *v)
-}
-
 func size(bytes *int64) string {
 	switch {
 	case bytes == nil:
@@ -176,4 +160,10 @@ func size(bytes *int64) string {
 		return fmt.Sprintf("%dM", (*bytes+1<<19)>>20)
 	}
 	return fmt.Sprintf("%.1fG", float64(*bytes)/(1<<30))
+}
+
+func count(n *int64) string { return maybe.Format(n, units.Whole, unknown) }
+
+func percent(v *float64) string {
+	return maybe.Format(v, func(v float64) string { return units.Share(v / 100) }, unknown)
 }

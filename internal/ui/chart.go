@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -82,10 +83,10 @@ func (m *model) decodeFacts(s *monitor.Server) []line {
 	if s.Model == nil && s.State == monitor.Idle {
 		facts = append(facts, say(dim, "no model loaded"))
 	}
-	if or(s.DecodeTokS, 0) > 0 {
+	if maybe.Or(s.DecodeTokS, 0) > 0 {
 		facts = append(facts, fact("", estimate(s, "ceiling_used", s.CeilingUsed, fraction), " of ceiling"))
 	}
-	if or(s.SlotsBusy, 0) > 1 {
+	if maybe.Or(s.SlotsBusy, 0) > 1 {
 		facts = append(facts, fact("", estimate(s, "stream_tok_s", s.StreamTokS, rate), " a stream"))
 	}
 	if m.awaitsMeasure(s) {
@@ -181,7 +182,7 @@ func labelCeiling(plot area, ceiling []timeline.Range, top float64, lined bool) 
 // deaths are the columns in which the server, or one of its processes, died.
 func (m *model) deaths(x axis, s *monitor.Server, found func(column int, e *monitor.Event)) {
 	for i := len(m.events) - 1; i >= 0 && !m.events[i].Time.Before(x.start(0)); i-- {
-		if e := &m.events[i]; isDeath(e) && or(e.ServerID, "") == s.ID && x.column(e.Time) < x.columns {
+		if e := &m.events[i]; isDeath(e) && maybe.Or(e.ServerID, "") == s.ID && x.column(e.Time) < x.columns {
 			found(x.column(e.Time), e)
 		}
 	}

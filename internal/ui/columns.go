@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -96,7 +97,9 @@ func (m *model) allColumns(w int) []column {
 		{"TTFT", 6, false, 11, func(s server) line { return numeric(plain, figure(kept(s).ttft, millis)) }},
 		{"SLOTS", 5, false, 2, slotsCell},
 		{"QUEUE", 5, false, 7, func(s server) line { return numeric(warn, figure(s.Queued, count)) }},
-		{"KV", 4, false, 10, func(s server) line { return numeric(pressure(or(s.KVUsed, 0), plain), figure(s.KVUsed, fraction)) }},
+		{"KV", 4, false, 10, func(s server) line {
+			return numeric(pressure(maybe.Or(s.KVUsed, 0), plain), figure(s.KVUsed, fraction))
+		}},
 		{"CPU", 5, false, 8, func(s server) line { return numeric(plain, figure(s.CPUPercent, percent)) }},
 		{"RAM", 8, false, 3, func(s server) line {
 			return numeric(pressure(share(s.AnonymousBytes, s.MemoryLimitBytes), plain), figure(s.MemoryBytes, size))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -84,9 +85,9 @@ func kindInk(e *monitor.Event) ink {
 // named splits a message into its server's name, as the table has it, and the rest with the colon or space
 // before it. A message begins with a name, which is all there is to go by once the server has no row.
 func (m *model) named(e *monitor.Event) (name, rest string) {
-	if i := slices.IndexFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == or(e.ServerID, "") }); i >= 0 {
+	if i := slices.IndexFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == maybe.Or(e.ServerID, "") }); i >= 0 {
 		s := &m.shown.Servers[i]
-		for _, lead := range [...]string{s.Name, or(s.Container, s.Name)} {
+		for _, lead := range [...]string{s.Name, maybe.Or(s.Container, s.Name)} {
 			if rest, ok := strings.CutPrefix(e.Message, lead); ok && (strings.HasPrefix(rest, ": ") || lead == s.Name && strings.HasPrefix(rest, " ")) {
 				return s.Name, rest
 			}
@@ -190,7 +191,7 @@ func (m *model) goToEvent(int) {
 	e := m.eventInView()
 	m.view = mainView
 	if e.ServerID != nil {
-		m.table.selected, m.table.chosen, m.table.gone = timeline.Key{Server: *e.ServerID, Model: or(e.Model, "")}, true, nil
+		m.table.selected, m.table.chosen, m.table.gone = timeline.Key{Server: *e.ServerID, Model: maybe.Or(e.Model, "")}, true, nil
 		if live(m) && !slices.ContainsFunc(m.shown.Servers, func(s monitor.Server) bool { return s.ID == *e.ServerID }) {
 			name, _ := m.named(e)
 			m.table.gone = &monitor.Server{

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 )
 
@@ -39,7 +40,7 @@ func unit(figure, name string) string {
 	return figure + name
 }
 
-func address(s *monitor.Server) string { return strings.TrimPrefix(or(s.URL, ""), "http://") }
+func address(s *monitor.Server) string { return strings.TrimPrefix(maybe.Or(s.URL, ""), "http://") }
 
 // serverFacts are what changes seldom, the most telling first.
 func serverFacts(s *monitor.Server, now time.Time) []entry {
@@ -54,7 +55,7 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 			expires = "within a minute"
 		}
 	}
-	switch on := or(s.GPUShare, -1); {
+	switch on := maybe.Or(s.GPUShare, -1); {
 	case on >= 1:
 		placed = "GPU"
 	case on > 0:
@@ -62,8 +63,8 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 	case on == 0:
 		placed = "CPU"
 	}
-	held, weights := "weights", or(s.Quant, "")
-	if or(s.Engine, "") == "ollama" { // its size includes the cache and buffers
+	held, weights := "weights", maybe.Or(s.Quant, "")
+	if maybe.Or(s.Engine, "") == "ollama" { // its size includes the cache and buffers
 		held = "loaded"
 	}
 	if s.ModelBytes != nil {
@@ -77,8 +78,8 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 		entry{"generated", unit(estimate(s, "generated_tokens", s.GeneratedTokens, count), " tokens")},
 		entry{"ceiling", unit(estimate(s, "ceiling_tok_s", s.CeilingTokS, rate), " a stream")},
 		entry{"drafts", unit(figure(s.DraftAcceptance, fraction), " accepted")},
-		entry{"engine", or(s.Engine, "") + " " + or(s.Version, "")},
-		entry{"container", or(s.Container, "")},
+		entry{"engine", maybe.Or(s.Engine, "") + " " + maybe.Or(s.Version, "")},
+		entry{"container", maybe.Or(s.Container, "")},
 		entry{"address", address(s)},
 	)
 }
@@ -110,7 +111,7 @@ func (m *model) serverPage(w int) (lines []line) {
 	for _, n := range m.notesOf(s) {
 		lines = append(lines, wrap(w, say(faint, "· "), plain, n.Message)...)
 	}
-	all := slices.Concat(entries(entry{"host", s.Host}, entry{"model", or(s.Model, "")}), serverFacts(s, m.shown.Time), entries(
+	all := slices.Concat(entries(entry{"host", s.Host}, entry{"model", maybe.Or(s.Model, "")}), serverFacts(s, m.shown.Time), entries(
 		entry{"memory", sizeOf(s.MemoryBytes, s.MemoryLimitBytes)},
 		entry{"anonymous", unit(figure(s.AnonymousBytes, size), ", which gets a process killed at a limit")},
 		entry{"mapped", unit(figure(s.MappedBytes, size), ", which the kernel can drop and read again")},

@@ -7,10 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/units"
 )
 
-const unknown = "–"
+const unknown = units.Unknown
 
 type number interface{ int64 | float64 }
 
@@ -38,16 +40,9 @@ func fact(before, figure, after string) line {
 	return line{{dim, before}, {plain, figure}, {dim, after}}
 }
 
-func or[T any](v *T, otherwise T) T {
-	if v == nil {
-		return otherwise
-	}
-	return *v
-}
-
 // share is a part of a whole, or 0 when either is unknown.
 func share(part, whole *int64) float64 {
-	if part == nil || or(whole, 0) <= 0 {
+	if part == nil || maybe.Or(whole, 0) <= 0 {
 		return 0
 	}
 	return float64(*part) / float64(*whole)

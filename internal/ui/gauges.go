@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
@@ -33,7 +34,7 @@ func (m *model) gauges(s *monitor.Server) (all []gauge) {
 		make  func(*monitor.Server) gauge
 	}{
 		{m.has(timeline.Prompt) || s.PromptTokens != nil, m.promptGauge},
-		{m.has(timeline.GPUMemory) && or(s.GPUMemoryBytes, 1) > 0, m.vramGauge},
+		{m.has(timeline.GPUMemory) && maybe.Or(s.GPUMemoryBytes, 1) > 0, m.vramGauge},
 		{m.has(timeline.Memory) && !ramIsIdle(s), m.memoryGauge},
 		{m.has(timeline.BandwidthUsed), m.bandwidthGauge},
 		{m.has(timeline.KVUsed), m.cacheGauge},
@@ -50,7 +51,7 @@ func (m *model) gauges(s *monitor.Server) (all []gauge) {
 
 // ramIsIdle is true of a model on a GPU, with no limit that its RAM could meet.
 func ramIsIdle(s *monitor.Server) bool {
-	return or(s.GPUMemoryBytes, 0) > 0 && s.MemoryLimitBytes == nil
+	return maybe.Or(s.GPUMemoryBytes, 0) > 0 && s.MemoryLimitBytes == nil
 }
 
 func (m *model) promptGauge(s *monitor.Server) gauge {
@@ -77,7 +78,7 @@ func contextRoom(s *monitor.Server) line {
 func (m *model) memoryGauge(s *monitor.Server) gauge {
 	g := gauge{
 		title: "memory", hue: memoryHue, metric: timeline.Memory, format: size,
-		now: headline(sizeOf(s.MemoryBytes, s.MemoryLimitBytes), ""), limit: float64(or(s.MemoryLimitBytes, 0)),
+		now: headline(sizeOf(s.MemoryBytes, s.MemoryLimitBytes), ""), limit: float64(maybe.Or(s.MemoryLimitBytes, 0)),
 	}
 	// Only anonymous memory gets a process killed; mapped weights can be dropped.
 	anonymous := fact("", figure(s.AnonymousBytes, size), " anon")
@@ -85,10 +86,10 @@ func (m *model) memoryGauge(s *monitor.Server) gauge {
 		anonymous[1].ink = pressure(share(s.AnonymousBytes, s.MemoryLimitBytes), plain)
 	}
 	g.words = []line{anonymous, fact("", figure(s.MappedBytes, size), " mapped")}
-	if or(s.SwapBytes, 0) > 0 {
+	if maybe.Or(s.SwapBytes, 0) > 0 {
 		g.words = append(g.words, line{{warn, figure(s.SwapBytes, size)}, {dim, " swap"}})
 	}
-	if or(s.GPUMemoryBytes, 0) == 0 {
+	if maybe.Or(s.GPUMemoryBytes, 0) == 0 {
 		g.words = append(g.words, contextRoom(s))
 	}
 	return g
@@ -109,12 +110,12 @@ func (m *model) vramGauge(s *monitor.Server) gauge {
 	}
 	g := gauge{
 		title: "VRAM", hue: memoryHue, metric: timeline.GPUMemory, format: size,
-		now: headline(sizeOf(s.GPUMemoryBytes, total), ""), limit: float64(or(total, 0)), words: []line{contextRoom(s)},
+		now: headline(sizeOf(s.GPUMemoryBytes, total), ""), limit: float64(maybe.Or(total, 0)), words: []line{contextRoom(s)},
 	}
 	if s.GPUMemoryBytes != nil && slices.Contains(s.Estimated, "gpu_memory_bytes") {
 		g.now[0].text = "~" + g.now[0].text
 	}
-	if or(others, 0) > 256*mib {
+	if maybe.Or(others, 0) > 256*mib {
 		g.words = append(g.words, fact("", figure(others, size), " used by others"))
 	}
 	return g
@@ -122,7 +123,7 @@ func (m *model) vramGauge(s *monitor.Server) gauge {
 
 func (m *model) bandwidthGauge(s *monitor.Server) gauge {
 	g := gauge{
-		title: "bandwidth", hue: ceilingHue, metric: timeline.BandwidthUsed, format: rate, unit: " GB/s", limit: or(s.BandwidthGBs, 0),
+		title: "bandwidth", hue: ceilingHue, metric: timeline.BandwidthUsed, format: rate, unit: " GB/s", limit: maybe.Or(s.BandwidthGBs, 0),
 	}
 	used := estimate(s, "bandwidth_used_gbs", s.BandwidthUsedGBs, rate)
 	if s.State == monitor.Sleeping {
@@ -131,7 +132,7 @@ func (m *model) bandwidthGauge(s *monitor.Server) gauge {
 	if g.now = headline(used, g.unit); s.BandwidthGBs != nil {
 		g.now = headline(used, "/"+rate(*s.BandwidthGBs)+g.unit)
 	}
-	switch source := or(s.CeilingSource, ""); source {
+	switch source := maybe.Or(s.CeilingSource, ""); source {
 	case sample.Measured:
 		words := "measured"
 		if b := m.bandwidthOf(s); b != nil && b.MeasuredAt != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 )
 
@@ -109,10 +110,10 @@ func hostParts(h *monitor.Host, bar int) []line {
 	}
 	used := share(h.MemoryUsedBytes, h.MemoryTotalBytes)
 	parts := []line{
-		gaugeLine("CPU", bar, or(h.CPUPercent, 0)/100, cpuHue, padRight(figure(h.CPUPercent, percent), 4)),
+		gaugeLine("CPU", bar, maybe.Or(h.CPUPercent, 0)/100, cpuHue, padRight(figure(h.CPUPercent, percent), 4)),
 		gaugeLine("RAM", bar, used, pressure(used, memoryHue), steadySize(h.MemoryUsedBytes, h.MemoryTotalBytes)),
 	}
-	if or(h.SwapUsedBytes, 0) > 0 {
+	if maybe.Or(h.SwapUsedBytes, 0) > 0 {
 		parts = append(parts, gaugeLine("swap", 0, 0, plain, figure(h.SwapUsedBytes, size)))
 	}
 	return parts

@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -21,7 +22,7 @@ func (m *model) eventPage(e *monitor.Event, w int) []line {
 	if e.Advice != nil {
 		lines = append(lines, section(w, "What to do", "· ", plain, strings.SplitAfter(*e.Advice, ". "))...)
 	}
-	p := or(e.PostMortem, monitor.PostMortem{})
+	p := maybe.Or(e.PostMortem, monitor.PostMortem{})
 	const layout = "Mon Jan 2 15:04:05"
 	when := e.Time.Local().Format(layout) + ", " + ago(e.Time, m.shown.Time)
 	if p.Earliest != nil {
@@ -41,7 +42,7 @@ func (m *model) eventPage(e *monitor.Event, w int) []line {
 		entry{"when", when},
 		entry{"host", e.Host},
 		entry{"process", p.Victim},
-		entry{"model", or(e.Model, "")},
+		entry{"model", maybe.Or(e.Model, "")},
 		entry{"doing", strings.Join(doing, ", ")},
 		entry{"limit", figure(p.LimitBytes, size)},
 		entry{"restarts", figure(p.Restarts, whole)},
@@ -65,14 +66,14 @@ func memoryBefore(p *monitor.PostMortem, w int) []line {
 	whole := c.reset(w, rows+1)
 	plot := whole.part(rect{labels, 0, w - labels, rows})
 	total, anonymous := make([]timeline.Range, plot.w+1), make([]timeline.Range, plot.w+1)
-	top := float64(or(p.LimitBytes, 0))
+	top := float64(maybe.Or(p.LimitBytes, 0))
 	for _, point := range p.Memory {
 		top = max(top, float64(point.Bytes))
 		// Each reading holds until the next; the last gets a few columns to be seen in.
 		from := int(math.Round(float64(plot.w-3) * float64(point.Time.Sub(first.Time)) / float64(max(span, 1))))
 		for x := max(from, 0); x <= plot.w; x++ {
 			total[x] = timeline.Range{Max: float64(point.Bytes), Known: true}
-			held := float64(or(point.AnonymousBytes, 0))
+			held := float64(maybe.Or(point.AnonymousBytes, 0))
 			anonymous[x] = timeline.Range{Min: held, Max: held, Known: point.AnonymousBytes != nil}
 		}
 	}

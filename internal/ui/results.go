@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/maybe"
 )
 
 func subjectName(s record.Subject) string {
@@ -27,7 +28,7 @@ func stepLines(run *record.Run, w int) []line {
 		if step.Concurrency > 0 {
 			users = whole(float64(step.Concurrency))
 		}
-		most = max(most, or(s.ThroughputTokS, 0))
+		most = max(most, maybe.Or(s.ThroughputTokS, 0))
 		g.rows = append(g.rows, []span{
 			{plain, name}, {plain, step.Name}, {plain, users}, {dim, figure(step.PromptTokens, whole)},
 			{strong, figure(s.DecodeTokS.Mean, rate)}, {strong, figure(s.ThroughputTokS, rate)},
@@ -66,7 +67,7 @@ func outcome(run *record.Run, w int) (lines []line) {
 		if s.Verdict != nil {
 			lines = append(lines, wrap(w, say(promptHue, "▸ "), plain, name+s.Verdict.Message)...)
 		}
-		if s.Error != nil && *s.Error != or(run.Error, "") {
+		if s.Error != nil && *s.Error != maybe.Or(run.Error, "") {
 			lines = append(lines, wrap(w, say(bad, "× "), plain, name+*s.Error)...)
 		}
 	}

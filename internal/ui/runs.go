@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
 )
 
 // runs are the saved ones, as last listed.
@@ -88,7 +89,7 @@ func speeds(steps []record.Step) (one, most *float64) {
 		if one == nil && step.Concurrency == 1 {
 			one = step.Summary.DecodeTokS.Mean
 		}
-		if or(step.Summary.ThroughputTokS, 0) > or(most, 0) {
+		if maybe.Or(step.Summary.ThroughputTokS, 0) > maybe.Or(most, 0) {
 			most = step.Summary.ThroughputTokS
 		}
 		crowded = crowded || step.Concurrency != 1
@@ -108,13 +109,13 @@ func runCells(run *record.Run, w int) []span {
 	one, most := speeds(run.StepsOf(setup.Subject))
 	hardware := ""
 	if h := setup.Hardware; h != nil {
-		if hardware = or(h.CPU, ""); len(h.GPUs) > 0 {
+		if hardware = maybe.Or(h.CPU, ""); len(h.GPUs) > 0 {
 			hardware = shortGPUName(h.GPUs[0])
 		}
 	}
 	return []span{
 		{dim, run.Started.Local().Format("Jan _2 15:04")}, {plain, run.Preset}, statusCell(run)[0], {plain, name},
-		{dim, shorten(setup.Engine+" "+or(setup.Version, ""), 24)}, {strong, figure(one, rate)}, {strong, figure(most, rate)},
+		{dim, shorten(setup.Engine+" "+maybe.Or(setup.Version, ""), 24)}, {strong, figure(one, rate)}, {strong, figure(most, rate)},
 		{dim, shorten(hardware, 24)}, {dim, shorten(strings.Join(setup.Flags, " "), 60)},
 	}
 }

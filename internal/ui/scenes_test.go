@@ -11,6 +11,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
@@ -68,7 +69,7 @@ func full(round int) *monitor.Snapshot {
 		PowerWatts: new(388.0), TemperatureC: new(71.0), Bandwidth: &monitor.Bandwidth{GBs: 940, Source: sample.Measured, MeasuredAt: new(noon.Add(-72 * time.Hour))},
 	}}
 	s := bareServer(round)
-	used := or(s.StreamTokS, 0) / 44.7
+	used := maybe.Or(s.StreamTokS, 0) / 44.7
 	s.GPUs, s.GPUShare, s.GPUMemoryBytes, s.MemoryBytes, s.ContextRoom = []int{0}, new(1.0), new(int64(20*gib)), new(int64(820*mib)), new(int64(9000))
 	s.AnonymousBytes, s.MappedBytes = new(int64(600*mib)), new(int64(220*mib))
 	s.CeilingTokS, s.CeilingUsed, s.CeilingSource, s.BandwidthGBs, s.BandwidthUsedGBs = new(44.7), &used, new(sample.Measured), new(940.0), new(940*used)

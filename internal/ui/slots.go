@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -26,14 +27,14 @@ func busySlots(s *monitor.Server) string {
 }
 
 func (m *model) drawSlots(panel area, s *monitor.Server) {
-	g := gauge{hue: slotsHue, metric: timeline.SlotsBusy, format: whole, unit: " busy", limit: float64(or(s.SlotsTotal, 0))}
+	g := gauge{hue: slotsHue, metric: timeline.SlotsBusy, format: whole, unit: " busy", limit: float64(maybe.Or(s.SlotsTotal, 0))}
 	if busy := busySlots(s); busy == unknown || s.SlotsTotal == nil {
 		g.now = headline(busy, " busy")
 	} else {
 		g.now = headline(busy, fmt.Sprintf(" of %d busy", *s.SlotsTotal))
 	}
 	var queued line
-	if or(s.Queued, 0) > 0 && !m.window.scrolled() {
+	if maybe.Or(s.Queued, 0) > 0 && !m.window.scrolled() {
 		queued = say(warn, figure(s.Queued, count)+" queued")
 	}
 	a := panel.panel(slotsHue, "slots", m.headline(g), queued)

@@ -134,11 +134,28 @@ func (s *sweep) lines(w int) (steps, foot []line) {
 		}
 		return steps, foot
 	}
-	doing := s.Doing
-	if s.cancelled {
-		doing = "cancelling, and putting back what was changed"
+	doing := s.doing()
+	// The bar has one of two lengths, so that it holds still as the counts grow.
+	bar := min(w/3, 40)
+	if bar+7+doing.width() > w {
+		bar = w / 8
 	}
-	return steps, []line{meter(min(w/3, 40), s.Fraction, promptHue).add(plain, padLeft(fraction(s.Fraction), 5)+"  ").add(dim, doing)}
+	return steps, []line{append(meter(bar, s.Fraction, promptHue).add(plain, padLeft(fraction(s.Fraction), 5)+"  "), doing...)}
+}
+
+// doing is the step under way, and how many of its requests have ended.
+func (s *sweep) doing() line {
+	if s.cancelled {
+		return say(dim, "cancelling, and putting back what was changed")
+	}
+	l := say(dim, s.Doing)
+	if s.Done > 0 {
+		l = append(l.add(faint, " · "), fact("", whole(float64(s.Done-s.Failed)), " done")...)
+	}
+	if s.Failed > 0 {
+		l = l.add(faint, " · ").add(bad, whole(float64(s.Failed))+" failed")
+	}
+	return l
 }
 
 // rows is the height that it asks for. While it runs, there is room for the steps to come;

@@ -143,7 +143,7 @@ func TestRunsRowIsOfOneSubjectAndOfWarmSteps(t *testing.T) {
 type cutOff struct{ sweeper }
 
 func (*cutOff) Sweep(ctx context.Context, _ bench.Plan, progress func(bench.Progress)) (record.Run, error) {
-	progress(bench.Progress{Run: record.Run{ID: "a", Preset: "load"}, Doing: "load", Fraction: 0.1})
+	progress(bench.Progress{Run: record.Run{ID: "a", Preset: "load"}, Doing: "load", Fraction: 0.1, Done: 39, Failed: 2})
 	<-ctx.Done()
 	return record.Run{}, errors.New("the link dropped")
 }
@@ -153,7 +153,7 @@ func TestLoadTestHasNoEmptyRowsAndSaysWhenItIsCutOff(t *testing.T) {
 	s.send = func(msg tea.Msg) { progress <- msg }
 	running := s.startSweep(bench.Plan{Preset: "load"})
 	s.give(<-progress)
-	s.shows(t, `╭ sweep .*\n.* 10%  load`).sweep.cancel()
+	s.shows(t, `╭ sweep .*\n.* 10%  load · 37 done · 2 failed`).sweep.cancel()
 	s.run(running)
 	s.shows(t, `sweep interrupted`, `the link dropped`)
 }

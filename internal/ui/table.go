@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 )
@@ -16,10 +17,16 @@ var orders = [...]struct {
 	compare func(a, b *monitor.Server) int
 }{
 	{"", func(_, _ *monitor.Server) int { return 0 }},
-	{"TOK/S", func(a, b *monitor.Server) int { return cmp.Compare(or(b.DecodeTokS, -1), or(a.DecodeTokS, -1)) }},
-	{"RAM", func(a, b *monitor.Server) int { return cmp.Compare(or(b.MemoryBytes, -1), or(a.MemoryBytes, -1)) }},
+	{"TOK/S", func(a, b *monitor.Server) int {
+		return cmp.Compare(maybe.Or(b.DecodeTokS, -1), maybe.Or(a.DecodeTokS, -1))
+	}},
+	{"RAM", func(a, b *monitor.Server) int {
+		return cmp.Compare(maybe.Or(b.MemoryBytes, -1), maybe.Or(a.MemoryBytes, -1))
+	}},
 	{"STATE", func(a, b *monitor.Server) int { return cmp.Compare(urgency(a.State), urgency(b.State)) }},
-	{"MODEL", func(a, b *monitor.Server) int { return cmp.Compare(or(a.Model, "\xff"), or(b.Model, "\xff")) }},
+	{"MODEL", func(a, b *monitor.Server) int {
+		return cmp.Compare(maybe.Or(a.Model, "\xff"), maybe.Or(b.Model, "\xff"))
+	}},
 	{"SERVER", func(a, b *monitor.Server) int { return cmp.Compare(a.Name, b.Name) }},
 }
 
@@ -72,7 +79,7 @@ func (t *table) matches(s *monitor.Server) bool {
 	if t.filter == "" {
 		return true
 	}
-	text := strings.ToLower(strings.Join([]string{s.Name, s.Host, or(s.Model, ""), or(s.Engine, ""), or(s.Container, ""), string(s.State)}, " "))
+	text := strings.ToLower(strings.Join([]string{s.Name, s.Host, maybe.Or(s.Model, ""), maybe.Or(s.Engine, ""), maybe.Or(s.Container, ""), string(s.State)}, " "))
 	for word := range strings.FieldsSeq(strings.ToLower(t.filter)) {
 		if !strings.Contains(text, word) {
 			return false

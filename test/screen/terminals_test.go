@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
 	"llmtop/test/lab"
 	"llmtop/test/screen/terminal"
 )
@@ -27,7 +28,7 @@ func TestOutputSuitsTheTerminal(t *testing.T) {
 		"NO_COLOR":      {"NO_COLOR=yes", color.Black, `╭`, `[\[;][349]\d[\d;]*m`},
 		"Linux console": {"TERM=linux", color.Black, `[\[;]36[;m]`, `[^\x00-\x7f]|38;[25];|\x1b\]`},
 		"GNU screen":    {"TERM=screen", color.Black, `╭`, `38;2;`},
-		"Latin-1":       {"LANG=de_DE.ISO-8859-1", color.Black, `\+ decode -`, `[^\x00-\x7f]`},
+		"Latin-1":       {"LANG=de_DE.ISO-8859-1", color.Black, `\+`, `[^\x00-\x7f]`},
 		"ASCII":         {"LC_ALL=C", color.Black, `\+`, `[^\x00-\x7f]`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -62,7 +63,7 @@ func TestReportIsASCIIOnATerminalThatShowsNothingElse(t *testing.T) {
 	cmd := lab.NewUser(t).Command(t, "report", run)
 	cmd.Env = append(cmd.Env, "LC_ALL=C")
 	s := terminal.Run(t, cmd)
-	s.See(`Verdict`).Exits(0)
+	s.See(`decode_p50`).Exits(0)
 	if found := regexp.MustCompile(`[^\x00-\x7f]|\?`).FindString(s.Output()); found != "" {
 		t.Errorf("the report has %q:\n%s", found, s.Output())
 	}
@@ -74,7 +75,7 @@ func TestPipedReportKeepsEachSentenceOnOneLine(t *testing.T) {
 	var run record.Run
 	lab.Check(t, json.Unmarshal(saved, &run))
 	verdict := strings.Repeat("It is fast. ", 30) + "The end."
-	run.Setups[0].Verdict.Message = verdict
+	run.Setups[0].Verdict = &sample.Note{Message: verdict}
 	saved, err = json.Marshal(run)
 	lab.Check(t, err)
 	cmd := lab.NewUser(t).Command(t, "report", "-")
