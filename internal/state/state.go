@@ -3,6 +3,7 @@ package state
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -19,8 +20,15 @@ func Dir() (string, error) {
 	return filepath.Join(home, ".local", "state", "llmtop"), nil
 }
 
-// WriteFile replaces a file whole or not at all. It and its folders are private to the user.
+// WriteFile replaces a file under Dir, whole or not at all. It and its folders are private to the user.
 func WriteFile(path string, data []byte) error {
+	if err := replace(path, data); err != nil {
+		return fmt.Errorf("%w: set XDG_STATE_HOME to a writable folder with room", err)
+	}
+	return nil
+}
+
+func replace(path string, data []byte) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
