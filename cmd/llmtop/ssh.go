@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -118,7 +119,10 @@ func (a *app) agentCalls(loop *live.Loop, name string) map[string]remote.Handler
 			case <-loop.Local.PastTold():
 			case <-ctx.Done():
 			}
-			events, _, err := eventsHere(ctx, ask.From)
+			events, recorded, err := eventsHere(ctx, ask.From)
+			if !recorded && err == nil {
+				events = append(events, past.NeverRecorded(probe.Hostname(), cmp.Or(ask.From, time.Now())))
+			}
 			return past.Summary{Events: events}.Pack(probe.Hostname(), name, 0), err
 		}),
 	}

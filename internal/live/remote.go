@@ -100,6 +100,9 @@ func (s Sweeps) sweepThere(ctx context.Context, link *remote.Link, plan bench.Pl
 	if errors.Is(err, remote.ErrDown) {
 		return record.Run{}, fmt.Errorf("%w: the steps that were done are in `llmtop runs` there", err)
 	}
+	if err != nil && !a.Usage && ctx.Err() == nil {
+		err = fmt.Errorf("on %s: %w", link.Name, err) // it may name that machine's files
+	}
 	if a.Run == nil || a.Run.ID == "" {
 		return record.Run{}, err
 	}

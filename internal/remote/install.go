@@ -14,9 +14,9 @@ import (
 // installScript takes a size and that many bytes, and puts them in place only
 // once they have run as an agent. It is one session, so that a password is asked once.
 const installScript = `echo; echo "` + marker + `platform $(uname -sm)"; read n || exit; ` +
-	`d="$HOME/.local/bin"; t="$d/.llmtop.$$"; ` +
+	`umask 077; d="$HOME/.local/bin"; t="$d/.llmtop.$$"; ` +
 	`fail() { rm -f "$t"; echo "` + marker + `failed: $1"; exit 1; }; ` +
-	`mkdir -p "$d" && head -c "$n" >"$t" && [ $(wc -c <"$t") -eq "$n" ] && chmod 755 "$t" || fail "cannot write ~/.local/bin/llmtop there: check its permissions and free space"; ` +
+	`mkdir -p "$d" && head -c "$n" >"$t" && [ $(wc -c <"$t") -eq "$n" ] && chmod 700 "$t" || fail "cannot write ~/.local/bin/llmtop there: check its permissions and free space"; ` +
 	`"$t" agent </dev/null 2>/dev/null | grep -q "^` + marker + `agent" || fail "the file does not run there as llmtop: name a static build for $(uname -sm) with --from"; ` +
 	`mv -f "$t" "$d/llmtop" || fail "cannot replace ~/.local/bin/llmtop there"; exec "$d/llmtop" agent`
 

@@ -166,6 +166,8 @@ func (s *session) meet() error {
 		return unfit{errors.New("llmtop is not installed there: add --install to copy this one to ~/.local/bin")}
 	case word == "missing":
 		return unfit{fmt.Errorf("llmtop is not installed there: add --install --from FILE, with a build for %s", platform(rest))}
+	case word == "failed:":
+		return unfit{errors.New(rest)}
 	case word != "agent":
 		return unfit{fmt.Errorf("%s %s", word, rest)}
 	}

@@ -66,10 +66,10 @@ func (m *machine) write(t testing.TB, name, text string) {
 	lab.Check(t, os.WriteFile(filepath.Join(m.dir, name), []byte(text), 0o600))
 }
 
-// setLogin gives later logins far's environment as it is now.
-func (m *machine) setLogin(t testing.TB) {
+// setLogin gives later logins far's environment as it is now, and runs their commands through wrapper.
+func (m *machine) setLogin(t testing.TB, wrapper ...string) {
 	m.write(t, "login", "export '"+strings.Join(m.far.Env, "' '")+"' PATH=/usr/bin:/bin\n"+
-		"printf 'Welcome!\\n{\"schema\": 1}\\nLast login: never'\neval \"exec $SSH_ORIGINAL_COMMAND\"\n")
+		"printf 'Welcome!\\n{\"schema\": 1}\\nLast login: never'\numask 0\neval \"exec "+strings.Join(wrapper, " ")+" $SSH_ORIGINAL_COMMAND\"\n")
 }
 
 func (m *machine) install(t testing.TB) {

@@ -47,6 +47,11 @@ func Events(ctx context.Context, dir string, since, now time.Time, current Boot)
 	return events, true, ctx.Err()
 }
 
+// NeverRecorded is the one gap of a host that has no history.
+func NeverRecorded(host string, since time.Time) monitor.Event {
+	return event(monitor.Gap, since, host, "nothing was ever recorded there: `llmtop doctor` says how to keep a history", "its history is empty")
+}
+
 func byTime(a, b monitor.Event) int { return a.Time.Compare(b.Time) }
 
 func event(kind monitor.Kind, at time.Time, host, message string, evidence ...string) monitor.Event {
