@@ -45,10 +45,14 @@ nfpms:
     description: top for local LLM servers
     license: MIT
     section: utils
+    overrides:
+      deb: { dependencies: [libc6], suggests: [openssh-client] }
+      rpm: { dependencies: [glibc] }
     contents:
       - { src: LICENSE, dst: /usr/share/doc/llmtop/copyright }
       - { src: docs/*, dst: /usr/share/doc/llmtop/ }
       - { src: contrib/*, dst: /usr/share/llmtop/ }
+      - { src: contrib/llmtop.service, dst: /usr/lib/systemd/user/llmtop.service }
       - { src: build/man/*, dst: /usr/share/man/man1/ }
       - { src: build/completions/llmtop.bash, dst: /usr/share/bash-completion/completions/llmtop }
       - { src: build/completions/llmtop.fish, dst: /usr/share/fish/vendor_completions.d/llmtop.fish }

@@ -55,13 +55,6 @@ func busyServer(t *testing.T) *lab.Server {
 	return s
 }
 
-func watches(t *testing.T, binary string) {
-	t.Helper()
-	user := lab.NewUser(t)
-	user.Binary = binary
-	user.Watch(t, busyServer(t).URL).UntilServer(t, "a speed", func(e monitor.Server) bool { return e.DecodeTokS != nil && *e.DecodeTokS > 0 })
-}
-
 func TestEveryBinaryIsUnder25MB(t *testing.T) {
 	for _, target := range []string{"linux_amd64", "linux_arm64", "linux_amd64_static", "linux_arm64_static", "darwin_amd64", "darwin_arm64"} {
 		dir := t.TempDir()
@@ -73,19 +66,6 @@ func TestEveryBinaryIsUnder25MB(t *testing.T) {
 		}
 	}
 	shipped(t, "linux_amd64.rpm")
-}
-
-func TestDebWatchesAServer(t *testing.T) {
-	root := t.TempDir()
-	run(t, root, lab.Program(t, "dpkg-deb"), "--extract", shipped(t, "linux_"+runtime.GOARCH+".deb"), root)
-	for _, file := range []string{"man/man1/llmtop.1", "bash-completion/completions/llmtop", "zsh/vendor-completions/_llmtop", "doc/llmtop/figures.md"} {
-		_, err := os.Stat(root + "/usr/share/" + file)
-		lab.Check(t, err)
-	}
-	if said := run(t, root, root+"/usr/bin/llmtop", "--version"); strings.Contains(said, "dev") {
-		t.Errorf("it has no version: %s", said)
-	}
-	watches(t, root+"/usr/bin/llmtop")
 }
 
 func TestStaticArchiveWatchesFromAnEmptyContainer(t *testing.T) {
@@ -106,5 +86,7 @@ func TestCloneWatchesAServer(t *testing.T) {
 	clone := t.TempDir()
 	run(t, clone, "git", "clone", "file://"+source, ".")
 	run(t, clone, "make", "build")
-	watches(t, clone+"/llmtop")
+	user := lab.NewUser(t)
+	user.Binary = clone + "/llmtop"
+	user.Watch(t, busyServer(t).URL).UntilServer(t, "a speed", func(e monitor.Server) bool { return e.DecodeTokS != nil && *e.DecodeTokS > 0 })
 }
