@@ -109,6 +109,7 @@ func (a *app) agentCommand() *cobra.Command {
 // agentCalls are what the machine that knows this one as name can ask of it.
 func (a *app) agentCalls(loop *live.Loop, name string) map[string]remote.Handler {
 	calls := map[string]remote.Handler{
+		callDoctor: a.doctorCall(loop),
 		callPast: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (past.Packed, error) {
 			s, err := recallHere(ctx, ask.From, ask.To)
 			return s.Pack(probe.Hostname(), name, ask.Skew), err
