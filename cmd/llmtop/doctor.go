@@ -53,7 +53,7 @@ func (a *app) doctorCommand() *cobra.Command {
 				return ctx.Err()
 			}
 			findings := slices.Concat(a.checkConfig(), checkHosts(s), checkSockets(), checkServers(s),
-				a.checkKills(ctx, loop), a.checkDevices(ctx, s), a.checkHistory(), checkDamage(ctx))
+				a.checkKills(ctx, loop), a.checkDevices(ctx, s), a.checkHistory(), checkDamage(ctx), a.checkThere(ctx))
 			printFindings(cmd.OutOrStdout(), findings)
 			if slices.ContainsFunc(findings, func(f finding) bool { return f.grade == fails }) {
 				return exitError{code: exitFailed}

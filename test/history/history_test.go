@@ -174,6 +174,32 @@ func TestEventsOfATargetLeaveOutKillsOfNoServer(t *testing.T) {
 	}
 }
 
+func TestDamageBehindACacheIsTold(t *testing.T) {
+	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
+	for range 2 {
+		l, _ := serve(t, u, target)
+		l.Stop(t, syscall.SIGTERM)
+	}
+	commands := [][]string{{"events", target}, {"doctor", target}}
+	for _, args := range commands {
+		if r := u.Run(t, args...); strings.Contains(r.Stdout+r.Stderr, "damaged") {
+			t.Errorf("before any damage: %+v", r)
+		}
+	}
+	file := recordings(u)[0]
+	_, err := os.Stat(strings.TrimSuffix(file, ".jsonl.gz") + ".cache")
+	lab.Check(t, err)
+	data, err := os.ReadFile(file)
+	lab.Check(t, err)
+	data[len(data)/2] ^= 1
+	lab.Check(t, os.WriteFile(file, data, 0o600))
+	for _, args := range commands {
+		if r := u.Run(t, args...); r.Code != 0 || !strings.Contains(r.Stdout+r.Stderr, file+" are damaged") {
+			t.Errorf("%s: %+v", args[0], r)
+		}
+	}
+}
+
 func TestRecordingCanBeTurnedOff(t *testing.T) {
 	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 	l, _ := serve(t, u, "--no-record", target)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -59,6 +60,9 @@ func TestOrdinaryUsersFilesArePrivateAndAReadOnlyHomeIsNamed(t *testing.T) {
 	r := m.near.Run(t, sweep...)
 	if runs, _ := filepath.Glob(m.near.StateDir + "/runs/*.json"); len(runs) != 2 || !strings.Contains(r.Stderr, "on far: cannot save") {
 		t.Errorf("saved here: %v, after %+v", runs, r)
+	}
+	if r := m.near.Run(t, "doctor", "ssh://far"); !regexp.MustCompile(`(?s)kernel log on far: .*history on far: \S+ cannot be written: read-only`).MatchString(r.Stdout) {
+		t.Errorf("doctor: %+v", r)
 	}
 	if r := m.near.Run(t, "watch", "--install", "ssh://far"); r.Code != 1 || !strings.Contains(r.Stderr, "far: cannot write ~/.local/bin") {
 		t.Errorf("install: %+v", r)

@@ -100,10 +100,10 @@ func (r *Recording) summarise(ctx context.Context, i int) (digest, error) {
 	// A file that goes on from the one before repeats its Start, which the reader then leaves out.
 	for _, s := range p.reader.Standing() {
 		if s.Start != nil {
-			d.Boots = append(d.Boots, BootOf(s))
+			d.Boots = append(d.Boots, bootOf(s))
 		}
 	}
-	p.started = func(s sample.Sample) { d.Boots = append(d.Boots, BootOf(s)) }
+	p.started = func(s sample.Sample) { d.Boots = append(d.Boots, bootOf(s)) }
 	var t timeline.Timeline
 	_, err := p.play(ctx, r, i, func(s *monitor.Snapshot) bool {
 		t.Add(s, p.interval)

@@ -17,8 +17,8 @@ type Boot struct {
 	At   time.Time `json:"at"`
 }
 
-// BootOf is the boot that a Start sample tells of.
-func BootOf(s sample.Sample) Boot { return Boot{s.Host, s.Start.BootID, s.Start.Booted} }
+// bootOf is the boot that a Start sample tells of.
+func bootOf(s sample.Sample) Boot { return Boot{s.Host, s.Start.BootID, s.Start.Booted} }
 
 // Events returns what the store in dir holds from since until now, oldest first,
 // with reboots up to the current boot and the spans when nothing was recorded.
