@@ -2,7 +2,7 @@
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 PACKAGES ?= ./...
 
-.PHONY: demo build static test lint cross lab lab-all recordings bench bench-footprint bench-ram ptx gpu-check release release-check soak
+.PHONY: demo build static test lint cross lab lab-all recordings bench ratios bench-ram ptx gpu-check release release-check soak
 
 build:
 	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
@@ -43,8 +43,9 @@ recordings:
 bench:
 	go test -p 1 -run '^$$' -bench . -timeout 60m $(PACKAGES)
 
-bench-footprint:
-	go test ./test/footprint -run '^$$' -bench . -benchtime 1x
+# Needs `make lab`, btop, gcc and dockerd; as root, on an idle machine.
+ratios:
+	go run ./test/ratios
 
 bench-ram:
 	go test ./internal/probe/ram -run '^$$' -bench AgainstOpenMP -benchtime 1x

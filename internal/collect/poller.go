@@ -23,6 +23,8 @@ const (
 	heartbeat = 2 * time.Minute
 	// Where workers show the activity, the server itself is asked less.
 	listEvery = 5 * time.Second
+	// So is what no engine recognises, since each try is a request from every engine.
+	strangerEvery = 5 * time.Second
 	// A server that takes this share of a core is at work, even if it does not answer.
 	workingLoad = 0.1
 )
@@ -39,6 +41,8 @@ type poller struct {
 	watcher engines.Watcher
 	// answered is set once this run of the server has.
 	answered bool
+	// stranger is set while it answers, but as no engine does.
+	stranger bool
 
 	// listed is the server's own answer, and status what was last sent: the same, with its processes tied in.
 	listed, status sample.Status
@@ -60,7 +64,7 @@ func (p *poller) move(at site) {
 	if p.client == nil || at.instance() != p.site.instance() || at.endpoint.URL != p.site.endpoint.URL {
 		p.client, p.watcher, p.answered, p.due, p.gate = engines.NewClient(at.endpoint), nil, false, true, gate{}
 		p.keepMeters(nil)
-		p.tally = nil
+		p.tally, p.stranger = nil, false
 		p.server.wasReady.Store(false)
 		p.status = sample.Status{} // a new run's status is news even if it reads the same
 		if engine := at.engine(); engine != nil {
@@ -136,6 +140,8 @@ func (p *poller) statusWanted() bool {
 		viaWorkers = viaWorkers && m.worker != nil && slices.Contains(p.site.workers, m.worker)
 	}
 	switch {
+	case p.stranger:
+		return since > strangerEvery
 	case p.site.main == nil || unsettled:
 		return since > time.Second || p.askedAt.IsZero()
 	case viaWorkers && len(p.meters) == len(p.site.workers):
@@ -239,7 +245,7 @@ func (p *poller) ask(ctx context.Context) (sample.Status, error) {
 	}
 	if p.watcher == nil {
 		engine, err := recognise(ctx, p.collector.config.Engines, p.client)
-		if err != nil {
+		if p.stranger = answeredWrongly(err); err != nil {
 			return sample.Status{}, err
 		}
 		p.engine, p.watcher = engine, engine.Watch(p.client)
@@ -248,28 +254,6 @@ func (p *poller) ask(ctx context.Context) (sample.Status, error) {
 	}
 	p.server.known.Store(&Server{ID: p.collector.config.Host + "/" + p.server.key, Key: p.server.key, Engine: p.engine, Endpoint: p.site.endpoint})
 	return p.watcher.Status(ctx)
-}
-
-// recognise tries each engine in turn, and stops early if the server gives no answer at all.
-func recognise(ctx context.Context, all []engines.Engine, c *engines.Client) (engines.Engine, error) {
-	var first error
-	for _, engine := range all {
-		ok, err := engine.Recognise(ctx, c)
-		if ok && err == nil {
-			return engine, nil
-		}
-		_, badReply := errors.AsType[*engines.ReplyError](err)
-		if err != nil && !badReply && engines.Code(err) == 0 {
-			return nil, cmp.Or(first, err)
-		}
-		if first == nil || engines.Denied(err) {
-			first = err
-		}
-	}
-	if first == nil {
-		first = &engines.ReplyError{Reason: "answers, but not as an inference server: check the port and the path"}
-	}
-	return nil, first
 }
 
 func (p *poller) publish(ctx context.Context, status sample.Status) {

@@ -57,7 +57,7 @@ func (r replies) bounds(from, to time.Time, window time.Duration) (least, most f
 // watchReplies runs that many replies at once, each to its own end, and long
 // enough to fill four whole rounds. It returns the snapshots from before their
 // start to after their end, and the indexes of those that they filled.
-func watchReplies(t *testing.T, server *lab.Server, w *lab.Watch, streams int) (all replies, seen []monitor.Snapshot, filled []int) {
+func watchReplies(t testing.TB, server *lab.Server, w *lab.Watch, streams int) (all replies, seen []monitor.Snapshot, filled []int) {
 	t.Helper()
 	run := func(tokens int) replies {
 		all := make(replies, streams)
@@ -112,21 +112,29 @@ func speedMatches(t *testing.T, all replies, seen []monitor.Snapshot, filled []i
 		least, most := all.bounds(earliest, to, to.Sub(from))
 		return got >= 0.95*least && got <= 1.05*most
 	}
-	var tokens float64
 	var rounds []string
 	strays := 0
 	for _, i := range filled {
 		got, from, to := value(only(t, seen[i]).DecodeTokS), seen[i-1].Time, seen[i].Time
-		tokens += got * to.Sub(from).Seconds()
 		rounds = append(rounds, fmt.Sprintf("%.1f/%.1f", got, all.rate(from, to)))
 		if !matches(got, from, to) {
 			strays++
 		}
 	}
-	from, to := seen[filled[0]-1].Time, seen[filled[len(filled)-1]].Time
-	mean := tokens / to.Sub(from).Seconds()
+	mean, from, to := meanSpeed(t, seen, filled)
 	t.Logf("%d streams: off by %+.1f%%, %d rounds stray; shown/counted tok/s: %v", len(all), 100*(mean/all.rate(from, to)-1), strays, rounds)
 	return matches(mean, from, to) && strays <= len(filled)/4
+}
+
+// meanSpeed is what llmtop showed over the filled rounds.
+func meanSpeed(t testing.TB, seen []monitor.Snapshot, filled []int) (mean float64, from, to time.Time) {
+	t.Helper()
+	var tokens float64
+	for _, i := range filled {
+		tokens += value(only(t, seen[i]).DecodeTokS) * seen[i].Time.Sub(seen[i-1].Time).Seconds()
+	}
+	from, to = seen[filled[0]-1].Time, seen[filled[len(filled)-1]].Time
+	return tokens / to.Sub(from).Seconds(), from, to
 }
 
 func checkNoGapOrSpike(t *testing.T, all replies, seen []monitor.Snapshot, filled []int) {
@@ -158,6 +166,23 @@ func TestSpeedIsWhatClientsCount(t *testing.T) {
 		server := startLoaded(t, r, brisk, 0)
 		checkSpeed(t, server, lab.NewUser(t).Watch(t, server.URL))
 	})
+}
+
+// BenchmarkAccuracy gives llmtop's tok/s as a ratio to the clients', with no allowance for timing.
+func BenchmarkAccuracy(b *testing.B) {
+	for _, r := range lab.Installed(b) {
+		b.Run(string(r), func(b *testing.B) {
+			server, user := startLoaded(b, r, brisk, 0), lab.NewUser(b)
+			user.Binary = lab.PlainBinary(b)
+			w := user.Watch(b, server.URL)
+			for _, streams := range []int{1, 4} {
+				all, seen, filled := watchReplies(b, server, w, streams)
+				mean, from, to := meanSpeed(b, seen, filled)
+				b.ReportMetric(mean/all.rate(from, to), fmt.Sprint("ratio-", streams))
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
 }
 
 // llama-server answers between batches, which take this long for a large model on a CPU.

@@ -3,6 +3,7 @@ package live
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -180,4 +181,28 @@ func TestWatchingOllamaLoadsNothingAndKeepsItsExpiry(t *testing.T) {
 			t.Errorf("%d requests did more than read, and %d read /api/ps", n, far.asked("/api/ps"))
 		}
 	})
+}
+
+func TestWhatIsNoInferenceServerIsSeldomAsked(t *testing.T) {
+	t.Parallel()
+	var mended atomic.Bool
+	mock := lab.MockLlama("late")
+	other := newSpy(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if mended.Load() {
+			mock.ServeHTTP(w, r)
+		} else {
+			http.NotFound(w, r)
+		}
+	}))
+	began := time.Now()
+	w := lab.NewUser(t).Watch(t, other.URL)
+	w.UntilState(t, monitor.Down)
+	for range 5 {
+		w.Next(t)
+	}
+	if tries, took := other.asked("/props"), time.Since(began); tries > 1+int(took/(5*time.Second)) {
+		t.Errorf("%d tries in %v", tries, took)
+	}
+	mended.Store(true)
+	w.UntilState(t, monitor.Busy)
 }

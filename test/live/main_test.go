@@ -46,7 +46,7 @@ func llamaEnds(r lab.Release) bool { return r == lab.OldestLlama || r == lab.New
 func recentLlama(r lab.Release) bool { return r.Build() > 7327 }
 
 // startLoaded starts any release with the model loaded, four slots, and room for long replies.
-func startLoaded(t *testing.T, r lab.Release, model lab.Model, uid int, llamaArgs ...string) *lab.Server {
+func startLoaded(t testing.TB, r lab.Release, model lab.Model, uid int, llamaArgs ...string) *lab.Server {
 	t.Helper()
 	if !r.IsOllama() {
 		return lab.StartLlama(t, lab.Options{Release: r, Model: model, UID: uid, Args: slices.Concat([]string{"-np", "4", "-c", "32768"}, bothSources, llamaArgs)})
@@ -64,7 +64,7 @@ var brisk = lab.Model{Width: 1024, Layers: 3}
 const endless = 100_000
 
 // only is the one entry of a snapshot.
-func only(t *testing.T, snapshot monitor.Snapshot) monitor.Server {
+func only(t testing.TB, snapshot monitor.Snapshot) monitor.Server {
 	t.Helper()
 	if len(snapshot.Servers) != 1 {
 		t.Fatalf("%d entries, want one", len(snapshot.Servers))
@@ -97,7 +97,7 @@ func noteWith(s monitor.Server, text string) bool {
 }
 
 // settled waits until the server is shown idle twice, so that all its work is booked.
-func settled(t *testing.T, w *lab.Watch) monitor.Server {
+func settled(t testing.TB, w *lab.Watch) monitor.Server {
 	t.Helper()
 	w.Fresh(t)
 	w.UntilState(t, monitor.Idle)

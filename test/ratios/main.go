@@ -1,0 +1,38 @@
+// Command ratios reruns the footprint, accuracy, bandwidth and load-client
+// benchmarks, and prints each figure beside its target.
+package main
+
+import (
+	"bytes"
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+
+	"llmtop/internal/child"
+)
+
+func main() {
+	span := flag.String("span", "30s", "how long each footprint is measured")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	var output bytes.Buffer
+	ran := true
+	for _, args := range [][]string{
+		{"./test/footprint", "-bench", ".", "-benchtime", "1x", "-span", *span},
+		{"./test/live", "-bench", "Accuracy", "-benchtime", "1x"},
+		{"./internal/probe/ram", "-bench", "AgainstOpenMP", "-benchtime", "1x"},
+		{"./internal/bench", "-bench", "ManyStreams", "-benchtime", "2x"},
+	} {
+		cmd := child.Command(ctx, "go", append([]string{"test", "-run", "^$", "-timeout", "30m"}, args...)...)
+		cmd.Stdout, cmd.Stderr = io.MultiWriter(&output, os.Stderr), os.Stderr
+		ran = cmd.Run() == nil && ran
+	}
+	stop()
+	fmt.Fprintln(os.Stderr)
+	if met := table(os.Stdout, targets, parse(output.String())); !met || !ran {
+		os.Exit(1)
+	}
+}
