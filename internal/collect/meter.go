@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"llmtop/internal/crash"
+	"llmtop/internal/pause"
 	"llmtop/internal/sample"
 )
 
@@ -145,10 +146,7 @@ func (m *meter) read(ctx context.Context, pids []int) {
 	m.mu.Lock()
 	rest, load := time.Until(m.readAt.Add(silence)), m.gate.load
 	m.mu.Unlock()
-	select {
-	case <-time.After(rest):
-	case <-ctx.Done():
-	}
+	pause.For(ctx, rest)
 	m.emit(sample.Sample{Asking: &sample.Asking{}})
 	a := m.source.read(ctx, load)
 	if ctx.Err() == context.Canceled {

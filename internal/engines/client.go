@@ -106,7 +106,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) (*htt
 	if resp.StatusCode != http.StatusOK {
 		defer resp.Body.Close()
 		text, _ := io.ReadAll(io.LimitReader(resp.Body, 8<<10))
-		return nil, &StatusError{Code: resp.StatusCode, Message: c.Scrub(ErrorMessage(text))}
+		return nil, &StatusError{Code: resp.StatusCode, Message: c.Scrub(errorMessage(text))}
 	}
 	return resp, nil
 }

@@ -60,8 +60,8 @@ func Absent(err error) bool {
 	return false
 }
 
-// ErrorMessage finds the message in a JSON error body, in any engine's form.
-func ErrorMessage(body []byte) string {
+// errorMessage finds the message in a JSON error body, in any engine's form.
+func errorMessage(body []byte) string {
 	var reply struct {
 		Error   json.RawMessage `json:"error"`
 		Message string          `json:"message"`

@@ -63,7 +63,7 @@ func Stream[Request any](ctx context.Context, c *Client, path string, request Re
 }
 
 func (c *Client) streamError(line []byte) string {
-	if message := ErrorMessage(line); message != "" {
+	if message := errorMessage(line); message != "" {
 		return c.Scrub(message)
 	}
 	return "it has no message"

@@ -21,6 +21,7 @@ func FuzzLaunch(f *testing.F) {
 	for _, seed := range []string{
 		"llama-server -m m.gguf --port 99999 -c 9 -ngl all --host /a.sock --sleep-idle-seconds 5", "ollama serve", "ollama runner --port 1",
 		"python3 -W x -m vllm.entrypoints.openai.api_server --model=m", "vllm serve m", "python -m sglang.launch_server", "llama-swap -listen :9292",
+		"llama-swap -listen :99999", "llama-swap -listen :-1",
 	} {
 		f.Add(seed, "OLLAMA_HOST='https://[::1]:70000/a/' LLAMA_ARG_PORT=-1")
 	}

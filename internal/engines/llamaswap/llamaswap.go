@@ -40,8 +40,8 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 		launch.DefaultPort = 8443
 	}
 	if host, port, err := net.SplitHostPort(f.Value("-listen", "--listen")); err == nil {
-		launch.Host = host
-		launch.Port, _ = strconv.Atoi(port)
+		number, _ := strconv.ParseUint(port, 10, 16)
+		launch.Host, launch.Port = host, int(number)
 	}
 	launch.Settings.Flags = sample.ScrubArgs(f.Args)
 	return launch, true
