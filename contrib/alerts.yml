@@ -71,3 +71,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "llmtop at {{ $labels.instance }} gives no fresh figures"
+
+      - alert: LlmtopNotRecording
+        expr: llmtop_source_up{source="history"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "llmtop at {{ $labels.instance }} cannot write its history: its log says why"

@@ -108,3 +108,16 @@ tests:
             exp_annotations: {summary: "llmtop at ended gives no fresh figures"}
           - exp_labels: {severity: warning, job: llmtop, instance: stuck}
             exp_annotations: {summary: "llmtop at stuck gives no fresh figures"}
+
+  - name: a history that cannot be written is told, unless that passes
+    interval: 1m
+    input_series:
+      - {series: 'llmtop_source_up{source="history",instance="full"}', values: '1 0x10'}
+      - {series: 'llmtop_source_up{source="history",instance="freed"}', values: '1x5 0 0 0 1'}
+      - {series: 'llmtop_source_up{source="containers",instance="freed"}', values: '0x10'}
+    alert_rule_test:
+      - alertname: LlmtopNotRecording
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, source: history, instance: full}
+            exp_annotations: {summary: "llmtop at full cannot write its history: its log says why"}

@@ -20,6 +20,8 @@ type historyOptions struct {
 	file string
 	// notices is set where there is a screen.
 	notices chan string
+	// failing says that the history cannot be written. It is nil where none is kept.
+	failing *atomic.Bool
 
 	ssh, from string
 	install   bool
@@ -36,21 +38,22 @@ func historyDir() (string, error) {
 // record attaches --record, and the history too if asked. Call finish once the loop has stopped.
 func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 	var ends []func()
-	attach := func(w *history.Writer, what, fix string) {
-		var warned atomic.Bool
+	attach := func(w *history.Writer, what, fix string) *atomic.Bool {
+		var failing atomic.Bool
 		recorder := history.NewRecorder(w, func(err error) {
 			failed := err != nil && !errors.Is(err, history.ErrTaken)
-			if warned.Store(failed && a.history.notices == nil); failed {
+			if failing.Store(failed); failed {
 				a.warn(fmt.Sprintf("%s cannot be written: %v: %s", what, err, fix))
 			}
 		})
 		loop.OnSample(recorder.Add)
 		ends = append(ends, func() {
 			// A warning on the screen went with it, but one on stderr is still there.
-			if err := recorder.Close(); err != nil && !errors.Is(err, history.ErrTaken) && !warned.Load() {
+			if err := recorder.Close(); err != nil && !errors.Is(err, history.ErrTaken) && (!failing.Load() || a.history.notices != nil) {
 				fmt.Fprintf(os.Stderr, "llmtop: %s is incomplete: %s: %s\n", what, sample.Clean(err.Error()), fix)
 			}
 		})
+		return &failing
 	}
 	if a.history.file != "" {
 		w, err := history.Create(a.history.file)
@@ -64,7 +67,7 @@ func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 			a.warn("no history is kept: " + err.Error())
 		} else {
 			rotated, stop := past.KeepCaches(dir)
-			attach(history.OpenStore(dir, a.config.limits(), rotated), "the history", historyFix)
+			a.history.failing = attach(history.OpenStore(dir, a.config.limits(), rotated), "the history", historyFix)
 			ends = append(ends, stop)
 		}
 	}

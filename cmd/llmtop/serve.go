@@ -15,6 +15,7 @@ import (
 
 	"llmtop/internal/crash"
 	"llmtop/internal/export"
+	"llmtop/internal/live"
 )
 
 const defaultListen = "127.0.0.1:9877"
@@ -64,12 +65,27 @@ func (a *app) serve(cmd *cobra.Command, args []string, address string) error {
 	}()
 	fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: serving http://%s/metrics\n", listener.Addr())
 	for s := range snapshots {
-		metrics.Add(s)
+		metrics.Add(s, a.sources(ctx, loop)...)
 	}
 	if err := cmd.Context().Err(); err != nil {
 		return err
 	}
 	return context.Cause(ctx)
+}
+
+// sources is the health of what no snapshot tells of. One that is not in use is left out.
+func (a *app) sources(ctx context.Context, loop *live.Loop) (sources []export.Source) {
+	if a.history.failing != nil {
+		sources = append(sources, export.Source{Name: "history", Up: !a.history.failing.Load()})
+	}
+	if loop.Local != nil {
+		ctx, cancel := context.WithCancel(ctx)
+		cancel() // what is known now will do
+		if problems, working := loop.Local.Daemons(ctx); working+len(problems) > 0 {
+			sources = append(sources, export.Source{Name: "containers", Up: len(problems) == 0})
+		}
+	}
+	return sources
 }
 
 func listen(ctx context.Context, address string) (net.Listener, error) {

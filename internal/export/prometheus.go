@@ -26,10 +26,17 @@ type Prometheus struct {
 	version string
 	started time.Time
 
-	mu   sync.Mutex
-	last monitor.Snapshot
+	mu      sync.Mutex
+	last    monitor.Snapshot
+	sources []Source
 	// kept holds the series that outlive a snapshot.
 	kept map[series]keptValue
+}
+
+// Source is a part of this llmtop that can fail while its snapshots go on.
+type Source struct {
+	Name string
+	Up   bool
 }
 
 type series struct {
@@ -48,10 +55,10 @@ func NewPrometheus(version string, started time.Time) *Prometheus {
 }
 
 // Add takes each snapshot in turn.
-func (p *Prometheus) Add(s monitor.Snapshot) {
+func (p *Prometheus) Add(s monitor.Snapshot, sources ...Source) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.last = s
+	p.last, p.sources = s, sources
 	for i := range s.Servers {
 		e := &s.Servers[i]
 		for _, kind := range alarms {
@@ -112,6 +119,9 @@ func (p *Prometheus) page() page {
 	out := page{}
 	p.mu.Lock()
 	s := p.last
+	for _, source := range p.sources {
+		out.flag(sourceUp, labels("source", source.Name), source.Up)
+	}
 	for key, v := range p.kept {
 		out[key] = v.value
 	}

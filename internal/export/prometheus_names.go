@@ -13,6 +13,7 @@ type family struct{ name, help string }
 var (
 	buildInfo    = &family{"build_info", "llmtop's version."}
 	snapshotTime = &family{"snapshot_timestamp_seconds", "When these figures were taken."}
+	sourceUp     = &family{"source_up", "Whether this llmtop can write its history, and read the container daemons that it found."}
 	note         = &family{"note", "A reason why a figure is missing or uncertain; llmtop doctor explains it."}
 	events       = &family{"events_total", "Events since llmtop began watching."}
 	oomKills     = &family{"oom_kills_total", "Kills for lack of memory since llmtop began watching."}

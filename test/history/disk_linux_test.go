@@ -24,6 +24,9 @@ func TestFullDiskNeverStopsTheMonitor(t *testing.T) {
 	l, metrics := serve(t, u, lab.Serve(t, lab.MockLlama("m")))
 	lab.Until(t, "the warning", func() bool { return strings.Contains(l.Stderr(), "no space left") })
 	moves(t, metrics)
+	if page := metrics(); !strings.Contains(page, `llmtop_source_up{source="history"} 0`) {
+		t.Errorf("the metrics do not tell of it:\n%s", page)
+	}
 	lab.Check(t, os.Remove(u.StateDir+"/filler"))
 	freed := time.Now()
 	moves(t, metrics)

@@ -114,7 +114,7 @@ func TestDashboardAndRulesFindTheirSeries(t *testing.T) {
 	p := startPrometheus(t, exporter.URL)
 	killed := everything()
 	killed.Events = []monitor.Event{{Time: time.Now(), Kind: monitor.OOMKill, Host: "box", ServerID: new("box/8000")}}
-	metrics.Add(killed)
+	metrics.Add(killed, export.Source{Name: "history", Up: true})
 	lab.Until(t, "the kill fires an alert", func() bool {
 		return len(p.query(t, `ALERTS{alertname="LLMServerOOMKilled",alertstate="firing"}`, time.Now())) == 1
 	})

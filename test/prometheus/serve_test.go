@@ -85,6 +85,8 @@ func TestListensOnLoopbackByDefault(t *testing.T) {
 	user := lab.NewUser(t)
 	s := &served{Llmtop: user.Start(t, "serve"), client: lab.Client{URL: "http://127.0.0.1:9877"}}
 	s.until(t, `llmtop_host_up\{.*\} 1`)
+	s.until(t, `llmtop_source_up\{source="history"\} 1`)
+	s.until(t, `llmtop_source_up\{source="containers"\} 0`) // nothing listens at the user's DOCKER_HOST
 	// Another loopback address reaches a listener on all addresses.
 	if status, _ := (&lab.Client{URL: "http://127.0.0.2:9877"}).Get(t, "/metrics"); status != 0 {
 		t.Error("it listens on more than 127.0.0.1")
