@@ -168,6 +168,3 @@ func tokens(n int64) string {
 	}
 	return fmt.Sprint(n, " tokens")
 }
-
-// Size is units.Size.
-func Size(bytes int64) string { return units.Size(bytes) }
