@@ -46,7 +46,7 @@ func (m *model) adviceLines(s *monitor.Server, w int, withEvent bool) []line {
 	for _, p := range parts {
 		lines = append(lines, atMost(2, p)...)
 	}
-	if withEvent && len(lines) < 3 && len(m.alarms) == 0 {
+	if withEvent && len(lines) < 3 && len(m.alarms) == 0 && m.hasNews() {
 		lines = append(lines, m.eventLines(0, 1)...)
 	}
 	return lines

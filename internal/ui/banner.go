@@ -3,6 +3,7 @@ package ui
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"llmtop/internal/sample"
 )
@@ -26,6 +27,12 @@ func (m *model) bannerLines(w int) []line {
 	}
 	if one := slices.Concat(when, say(plain, "  "+what)); one.width() <= w {
 		return []line{one}
+	}
+	// Words move up beside the time where that saves a line.
+	if room := w - when.width() - 2; width(what) > w {
+		if first := wrap(room, nil, plain, what)[0]; first.width() <= room && strings.HasPrefix(what, first[0].text+" ") {
+			when, what = append(when.add(plain, "  "), first...), what[len(first[0].text):]
+		}
 	}
 	return append([]line{when}, atMost(2, wrap(w, nil, plain, what))...)
 }

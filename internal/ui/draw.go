@@ -40,7 +40,7 @@ func (m *model) draw(screen area) {
 	screen.part(p.banner).tint(urgency)
 	top := p.banner.y + p.banner.h
 	switch body := screen.part(rect{0, top, w, p.footer.y - top}); {
-	case m.view == pageView:
+	case m.view == pageView && !m.helpFloats():
 		m.page.draw(body)
 	case m.view == eventsView:
 		m.drawEventList(body)
@@ -73,9 +73,12 @@ func (m *model) draw(screen area) {
 		screen.part(p.advice).inset().part(rect{0, max(0, p.advice.h-len(advice)), w, h}).writeLines(advice)
 	}
 	m.drawFooter(screen.part(p.footer).inset(), p.table.h-1)
-	if m.dialog != nil {
+	switch {
+	case m.dialog != nil:
 		m.dialog.draw(screen)
-	} else if m.form.open {
+	case m.form.open:
 		m.form.draw(screen)
+	case m.helpFloats():
+		m.drawFloatingHelp(screen)
 	}
 }

@@ -118,6 +118,16 @@ func (m *model) sentence(e *monitor.Event) string {
 // listed keeps gaps to the list of events: on the main view, every start would bring one.
 func (m *model) listed(e *monitor.Event) bool { return m.view == eventsView || e.Kind != monitor.Gap }
 
+// hasNews is false where the newest event is from before the start, and no death.
+func (m *model) hasNews() bool {
+	for i := len(m.events) - 1; i >= 0; i-- {
+		if e := &m.events[i]; m.listed(e) {
+			return isDeath(e) || !e.Time.Before(m.began)
+		}
+	}
+	return false
+}
+
 func (m *model) countListed() (n int) {
 	for i := range m.events {
 		if m.listed(&m.events[i]) {

@@ -55,7 +55,7 @@ func fields() []field {
 		{flag: "--prompt-tokens", example: "prompt lengths, as in 128,2k", set: counts(func(p *bench.Plan) *[]int64 { return &p.PromptTokens })},
 		{flag: "--gen-tokens", example: "reply length, as in 128", set: oneCount(func(p *bench.Plan) *int64 { return &p.GenTokens })},
 		{flag: "--repeat", example: "requests from each user, as in 3", set: oneCount(func(p *bench.Plan) *int64 { return &p.Repeat })},
-		{flag: "--users", example: "who each ask again, as in 4", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Users })},
+		{flag: "--users", example: "steady users, as in 4", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Users })},
 		{flag: "--rate", example: "requests a second, in place of users", set: func(p *bench.Plan, text string) (err error) {
 			p.Load.Rate, err = bench.ParseRate(text)
 			return err

@@ -36,8 +36,21 @@ var marks = [2][]mark{{
 // helpColumn holds a key and its longest words.
 const helpColumn, helpKey = 38, 7
 
+func helping(m *model) bool { return m.view == pageView && m.page.title == "help" }
+
+// helpFloats is true where the help leaves the main view to be seen around it.
+func (m *model) helpFloats() bool {
+	return helping(m) && m.page.from == mainView && m.width >= 100 && m.height >= 30
+}
+
+func (m *model) drawFloatingHelp(screen area) {
+	const w = 2*helpColumn + 4
+	lines := append(m.helpPage(w), nil, keyHint("esc", "close"))
+	popUp(screen, w+6, len(lines), accent, "help").writeLines(lines)
+}
+
 func (m *model) toggleHelp(int) {
-	if m.view == pageView && m.page.title == "help" {
+	if helping(m) {
 		m.back(0)
 		return
 	}

@@ -151,7 +151,7 @@ func (m *model) take(s *monitor.Snapshot) (ring tea.Cmd) {
 		if !isDeath(&e) || age > 24*time.Hour {
 			continue
 		}
-		m.alarms = append(m.alarms[max(0, len(m.alarms)-98):], e)
+		m.alarms, m.adviceRows = append(m.alarms[max(0, len(m.alarms)-98):], e), 0
 		slices.SortStableFunc(m.alarms, func(a, b monitor.Event) int { return a.Time.Compare(b.Time) })
 		if age < time.Minute {
 			ring = ask(bell{})

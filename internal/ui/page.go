@@ -13,6 +13,8 @@ type page struct {
 	// event is the one that it tells of, if any.
 	event *monitor.Event
 	top   int
+	// whole is set once it has been drawn with nothing left to scroll to.
+	whole bool
 	// from is the view that it was opened in.
 	from view
 }
@@ -24,6 +26,8 @@ func (m *model) open(p page) {
 	m.page, m.view = p, pageView
 }
 
+func scrolls(m *model) bool { return !m.page.whole }
+
 func pageWidth(screen int) int { return min(screen-4, 140) }
 
 func (p *page) draw(panel area) {
@@ -31,7 +35,7 @@ func (p *page) draw(panel area) {
 	inView := max(panel.h-2, 0)
 	p.top = max(0, min(p.top, len(lines)-inView))
 	var place line
-	if len(lines) > inView {
+	if p.whole = len(lines) <= inView; !p.whole {
 		place = say(faint, fmt.Sprintf("lines %d–%d of %d", p.top+1, p.top+inView, len(lines)))
 	}
 	panel.panel(accent, p.title, place).writeLines(lines[p.top:])

@@ -39,7 +39,7 @@ func TestBannerKeepsTheEndOfALongMessage(t *testing.T) {
 	first.Events = []monitor.Event{kill(noon)}
 	first.Events[0].ServerID, first.Events[0].Message = nil, "llama-server in container 86995d2bc86a: killed at the container's 280 MiB limit, loading"
 	s.give(first)
-	s.shows(t, `limit, loading`).keys("e").shows(t, `OOM KILL  llama.*2bc86a  killed at`)
+	s.shows(t, `OOM KILL  12:00:00  llama-server in.*\n .*limit, loading *\n +SERVER`).keys("e").shows(t, `OOM KILL  llama.*2bc86a  killed at`)
 }
 
 func TestGapsAreInTheListOfEventsOnly(t *testing.T) {
@@ -58,4 +58,23 @@ func TestSeekKeepsTheLastPromptSpeed(t *testing.T) {
 	s := newScreen(120, 40, Options{Player: new(player)})
 	s.give(Past{Timeline: &past, Replace: true})
 	s.play(full, 209, 210).shows(t, `prompt .* 1940 tok/s`)
+}
+
+func TestHelpFloatsOverALargeScreen(t *testing.T) {
+	s := newScreen(160, 50, Options{}).play(bare, 0, 2)
+	s.keys("?").shows(t, `╭ decode`, ` ╭ help ─+╮ `, `zoom the charts`).keys("esc").hides(t, `zoom the charts`)
+}
+
+func TestScrollIsOfferedOnlyWhereThereIsMore(t *testing.T) {
+	s := newScreen(80, 40, Options{}).play(bare, 0, 2).keys("i").hides(t, `scroll`)
+	s.give(resized{80, 16})
+	s.shows(t, `↑↓ scroll`).keys("end").shows(t, `mapped`)
+}
+
+func TestSmallScreenDoesNotPassOffAnOldEventAsNews(t *testing.T) {
+	loaded := full(20).Events
+	s := newScreen(80, 24, Options{}).play(bare, 100, 102)
+	s.give(Past{Events: loaded})
+	s.hides(t, `loaded`)
+	newScreen(80, 24, Options{}).play(full, 0, 30).shows(t, `12:00:25  loaded`)
 }
