@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"llmtop/internal/bench"
-	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
 )
 
@@ -27,16 +25,5 @@ func TestAFarHostsServersAreSweptOnlyWhenNamed(t *testing.T) {
 		if got := fmt.Sprint(ids, err); !strings.Contains(got, c.want) || strings.Count(strings.TrimSuffix(targets[0], "/"), "/") != 2 {
 			t.Errorf("%s: got %s from %s, want %s", c.args, got, targets, c.want)
 		}
-	}
-}
-
-func TestALongStepShowsItsProgress(t *testing.T) {
-	var out strings.Builder
-	report := showProgress(&out)
-	for _, fraction := range []float64{0, 0.05, 0.25, 0.3, 0.5} {
-		report(bench.Progress{Run: record.Run{Status: record.Running}, Doing: "load", Fraction: fraction})
-	}
-	if want := "  0%  load\n 25%  load\n 50%  load\n"; out.String() != want {
-		t.Errorf("got %q, want %q", out.String(), want)
 	}
 }

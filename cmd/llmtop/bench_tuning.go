@@ -105,8 +105,9 @@ func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuni
 	if err != nil {
 		return record.Run{}, err
 	}
-	ctx := cmd.Context()
-	local := bench.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: hardware(), Runs: runs, Report: showProgress(cmd.ErrOrStderr())}
+	ctx, progress := cmd.Context(), newProgress(cmd)
+	defer progress.clear()
+	local := bench.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: hardware(), Runs: runs, Report: progress.show}
 	switch {
 	case o.tool != "":
 		return local.Tool(ctx, o.tool, args)

@@ -5,14 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
+	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 	"llmtop/internal/units"
 )
@@ -40,36 +40,36 @@ func runsCommand() *cobra.Command {
 				fmt.Fprintln(cmd.ErrOrStderr(), "No runs are saved yet: make one with `llmtop bench`.")
 				return nil
 			}
-			out, _ := textOut(cmd)
-			return printRuns(out, runs)
+			out, width := textOut(cmd)
+			_, err = io.WriteString(out, fitTable(runRows(runs), width, "HARDWARE", "SERVER", "ENGINE", "FLAGS"))
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON list of the runs, without their requests")
 	return cmd
 }
 
-func printRuns(w io.Writer, runs []record.Run) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "RUN\tSTATUS\tPRESET\tSERVER\tENGINE\tMODEL\tTOK/S\tHARDWARE\tFLAGS")
+// runRows has a row for each model of each run, under the titles.
+func runRows(runs []record.Run) [][]string {
+	rows := [][]string{strings.Fields("RUN STATUS PRESET SERVER ENGINE MODEL TOK/S HARDWARE FLAGS")}
 	for _, run := range runs {
-		head := fmt.Sprintf("%s\t%s\t%s", run.ID, run.Status, run.Preset)
+		head := []string{run.ID, string(run.Status), run.Preset}
 		if len(run.Setups) == 0 {
-			fmt.Fprintln(table, head+strings.Repeat("\t"+units.Unknown, 6))
+			rows = append(rows, append(head, slices.Repeat([]string{units.Unknown}, 6)...))
 		}
 		for _, s := range run.Setups {
-			engine := strings.TrimSpace(s.Engine + " " + *cmp.Or(s.Version, new("")))
 			var speed *float64
-			for _, step := range run.Steps {
-				if step.Subject == s.Subject && step.Name != summary.Cold {
+			for _, step := range run.StepsOf(s.Subject) {
+				if step.Name != summary.Cold {
 					speed = cmp.Or(speed, step.Summary.DecodeTokS.Mean)
 				}
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", head, s.ServerID, engine, strings.TrimSpace(s.Model+" "+s.Variant),
-				figure(speed, 1, 1), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), units.Unknown))
-			head = "\t\t"
+			rows = append(rows, append(head, s.ServerID, strings.TrimSpace(s.Engine+" "+maybe.Value(s.Version)), strings.TrimSpace(s.Model+" "+s.Variant),
+				units.Show(speed, func(v float64) string { return fmt.Sprintf("%.1f", v) }), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), units.Unknown)))
+			head = make([]string, len(head))
 		}
 	}
-	return table.Flush()
+	return rows
 }
 
 func describeHardware(h *record.Hardware) string {
@@ -78,14 +78,7 @@ func describeHardware(h *record.Hardware) string {
 	}
 	parts := []string{fmt.Sprintf("%d × %s", h.Cores, *cmp.Or(h.CPU, &h.Arch))}
 	if h.MemoryBytes != nil {
-		parts = append(parts, figure(h.MemoryBytes, 1<<30, 0)+" GiB")
+		parts = append(parts, fmt.Sprintf("%.0f GiB", float64(*h.MemoryBytes)/(1<<30)))
 	}
 	return strings.Join(append(parts, h.GPUs...), ", ")
-}
-
-func figure[N int64 | float64](n *N, unit float64, decimals int) string {
-	if n == nil {
-		return units.Unknown
-	}
-	return strconv.FormatFloat(float64(*n)/unit, 'f', decimals, 64)
 }

@@ -81,7 +81,9 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 	for _, warning := range warnings {
 		fmt.Fprintln(stderr, warning.Message)
 	}
-	return sweeper.Sweep(ctx, plan, showProgress(stderr))
+	progress := newProgress(cmd)
+	defer progress.clear()
+	return sweeper.Sweep(ctx, plan, progress.show)
 }
 
 // awaitLoaded returns a settled snapshot, once no server is still starting.
@@ -95,27 +97,4 @@ func awaitLoaded(ctx context.Context, snapshots <-chan monitor.Snapshot, patienc
 		s, ok = <-snapshots
 	}
 	return s
-}
-
-// showProgress prints a line whenever the sweep turns to something else, or has come a tenth further.
-func showProgress(w io.Writer) func(bench.Progress) {
-	var last string
-	var shown float64
-	return func(p bench.Progress) {
-		if (p.Doing != last || p.Fraction >= shown+0.1) && p.Doing != "" && p.Run.Status == record.Running {
-			fmt.Fprintf(w, "%3.0f%%  %s%s\n", 100*p.Fraction, p.Doing, requestsEnded(p))
-			shown = p.Fraction
-		}
-		last = p.Doing
-	}
-}
-
-func requestsEnded(p bench.Progress) string {
-	switch {
-	case p.Failed > 0:
-		return fmt.Sprintf(" (%d done, %d failed)", p.Done-p.Failed, p.Failed)
-	case p.Done > 0:
-		return fmt.Sprintf(" (%d done)", p.Done)
-	}
-	return ""
 }

@@ -42,12 +42,12 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 	}
 	values, ceiling := m.read(metric, x), m.read(timeline.Ceiling, x)
 	most, _ := peak(values)
-	_, limited := peak(ceiling)
-	limited = limited && metric == timeline.Decode
+	newest := newestKnown(ceiling)
+	limited := newest.Known && metric == timeline.Decode
 	// A ceiling far overhead would press the line flat: then it is only named.
 	fastest := most
 	near := func(v timeline.Range) bool { return fastest == 0 || v.Max < 4*fastest }
-	lined := limited && near(ceiling[len(ceiling)-1])
+	lined := limited && near(newest)
 	for _, v := range ceiling {
 		if lined && near(v) {
 			most = max(most, 1.05*v.Max)
@@ -153,7 +153,9 @@ func drawCeiling(plot area, ceiling []timeline.Range, top float64) {
 // says that it is off the chart.
 func labelCeiling(plot area, ceiling []timeline.Range, top float64, lined bool) {
 	if v := ceiling[len(ceiling)-1]; !lined {
-		plot.writeRight(0, say(ceilingHue, " ↑ ceiling "+rate(v.Max)))
+		if v.Known {
+			plot.writeRight(0, say(ceilingHue, " ↑ ceiling "+rate(v.Max)))
+		}
 		return
 	}
 	for _, figured := range [...]bool{true, false} {

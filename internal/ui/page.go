@@ -26,7 +26,7 @@ func (m *model) open(p page) {
 	m.page, m.view = p, pageView
 }
 
-func scrolls(m *model) bool { return !m.page.whole }
+func scrolls(m *model) bool { return !m.page.whole && !m.helpFloats() }
 
 func pageWidth(screen int) int { return min(screen-4, 140) }
 

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/guptarohit/asciigraph"
@@ -14,6 +15,15 @@ func peak(values []timeline.Range) (most float64, known bool) {
 		most, known = max(most, v.Max), known || v.Known
 	}
 	return most, known
+}
+
+func newestKnown(values []timeline.Range) timeline.Range {
+	for _, v := range slices.Backward(values) {
+		if v.Known {
+			return v
+		}
+	}
+	return timeline.Range{}
 }
 
 // roundUp gives the next number that reads well on an axis.

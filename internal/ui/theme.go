@@ -124,6 +124,9 @@ func newTheme(l look) *theme {
 		if rich && s.dark < 0 { // the terminal's own colour may not show on this paper, if its background was guessed wrong
 			on[selected] = on[selected].Foreground(pick(swatch{dark: 255, light: 234}))
 		}
+		if l.profile == colorprofile.ANSI { // black on the console's dark red cannot be read
+			on[alarm] = on[alarm].Reverse(false).Foreground(ansi.BrightWhite).Background(ansi.Red)
+		}
 		if rich {
 			on[caution] = on[caution].Reverse(false).Foreground(lipgloss.ANSIColor(16)).Background(lipgloss.ANSIColor(220))
 			on[alarm] = on[alarm].Reverse(false).Foreground(lipgloss.ANSIColor(231)).Background(lipgloss.ANSIColor(124))

@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/charmbracelet/colorprofile"
+	"github.com/charmbracelet/x/ansi"
+
 	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
@@ -77,4 +80,22 @@ func TestSmallScreenDoesNotPassOffAnOldEventAsNews(t *testing.T) {
 	s.give(Past{Events: loaded})
 	s.hides(t, `loaded`)
 	newScreen(80, 24, Options{}).play(full, 0, 30).shows(t, `12:00:25  loaded`)
+}
+
+func TestCeilingOverTheChartIsNotNamedOnceItsModelIsGone(t *testing.T) {
+	scene := changed(bare, func(round int, s *monitor.Server) {
+		if round < 110 {
+			s.CeilingTokS = new(5000.0)
+		}
+	})
+	s := newScreen(120, 40, Options{}).play(bare, 0, 80)
+	s.play(scene, 80, 110).shows(t, `↑ ceiling 5000`).play(scene, 110, 120).hides(t, `ceiling`)
+}
+
+func TestBannerIsWhiteOnRedWith16Colours(t *testing.T) {
+	s := newScreen(80, 24, Options{})
+	s.setLook(look{profile: colorprofile.ANSI, dark: true})
+	if style := s.play(full, 0, 180).terminal().CellAt(1, 2).Style; style.Fg != ansi.BrightWhite || style.Bg != ansi.Red {
+		t.Errorf("it is %v on %v:\n%s", style.Fg, style.Bg, s.text())
+	}
 }

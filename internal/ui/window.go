@@ -1,9 +1,9 @@
 package ui
 
 import (
-	"slices"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/timeline"
 )
 
@@ -127,12 +127,7 @@ func (m *model) readOut(metric timeline.Metric, format func(float64) string) str
 	return format(v.Min) + "–" + format(v.Max)
 }
 
-// recent is the newest reading of the last few minutes, if there is one.
+// recent is the newest reading of the last five minutes, if there is one.
 func (m *model) recent(k timeline.Key, metric timeline.Metric) *float64 {
-	for _, v := range slices.Backward(m.past.Read(k, metric, columnEnd(m.shown.Time, time.Second), time.Second, 300)) {
-		if v.Known {
-			return &v.Max
-		}
-	}
-	return nil
+	return maybe.NonZero(newestKnown(m.past.Read(k, metric, columnEnd(m.shown.Time, time.Second), time.Second, 300)).Max)
 }
