@@ -96,12 +96,12 @@ func (m *model) decodeFacts(s *monitor.Server) []line {
 }
 
 func whyNoChart(s *monitor.Server) string {
-	switch {
-	case s.State == monitor.Loading:
+	switch s.State {
+	case monitor.Loading:
 		return "The model is loading."
-	case s.State == monitor.Sleeping:
+	case monitor.Sleeping:
 		return "The server is asleep, and watching does not wake it."
-	case s.State == monitor.Up:
+	case monitor.Up:
 		return "The server answers, but does not show its activity."
 	}
 	return "No reading yet."

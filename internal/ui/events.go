@@ -120,7 +120,7 @@ func (m *model) listed(e *monitor.Event) bool { return m.view == eventsView || e
 
 // hasNews is false where the newest event is from before the start, and no death.
 func (m *model) hasNews() bool {
-	for i := len(m.events) - 1; i >= 0; i-- {
+	for i := range slices.Backward(m.events) {
 		if e := &m.events[i]; m.listed(e) {
 			return isDeath(e) || !e.Time.Before(m.began)
 		}
