@@ -52,7 +52,7 @@ func writePages(root *cobra.Command, dir string) (err error) {
 		name := strings.ReplaceAll(cmd.CommandPath(), " ", "-") + ".1"
 		err = errors.Join(err,
 			doc.GenMan(cmd, &doc.GenManHeader{Section: "1", Source: "llmtop", Manual: "llmtop manual"}, &page),
-			os.WriteFile(filepath.Join(dir, name), flag.ReplaceAll(page.Bytes(), []byte(".TP\n$1\n")), 0o644))
+			os.WriteFile(filepath.Join(dir, name), flag.ReplaceAll(page.Bytes(), []byte(".TP\n$1\n")), 0o644)) //nolint:gosec // every user reads a man page
 	}
 	return err
 }

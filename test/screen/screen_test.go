@@ -100,7 +100,7 @@ func TestHistoryThatCannotBeWrittenIsANoticeOnTheScreen(t *testing.T) {
 	lab.Check(t, os.MkdirAll(filepath.Dir(user.StateDir), 0o700))
 	lab.Check(t, os.WriteFile(user.StateDir, nil, 0o600))
 	s := terminal.Run(t, user.Command(t, mock(t))).See(`history cannot be`).See(`mock .*busy`)
-	if strings.Contains(s.Output(), "llmtop: ") {
+	if strings.Contains(s.Output(), "llmtop: the history") { // a path in the notice can end in "llmtop: "
 		t.Error("a message was printed over the screen")
 	}
 }
