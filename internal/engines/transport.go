@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"math"
 	"net"
@@ -140,7 +141,7 @@ func (r *reply) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := r.body.Read(p)
-	if r.ended = err == io.EOF; err != nil && !r.ended {
+	if r.ended = errors.Is(err, io.EOF); err != nil && !r.ended {
 		err = cmp.Or(r.ctx.Err(), err)
 	}
 	return n, err
