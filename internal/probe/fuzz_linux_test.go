@@ -24,7 +24,7 @@ func FuzzSocket(f *testing.F) {
 	f.Fuzz(func(t *testing.T, attributes []byte) {
 		m := make([]byte, messageSize)
 		copy(m, []byte{unix.AF_INET, 0, 0, 0, 0x1f, 0x90, 0, 0, 127, 0, 0, 1})
-		if got := parseSocket(slices.Clip(append(m, attributes...))); got.Local.String() != "127.0.0.1:8080" {
+		if got := parseSocket(slices.Clip(slices.Concat(m, attributes))); got.Local.String() != "127.0.0.1:8080" {
 			t.Errorf("got %+v", got)
 		}
 	})

@@ -65,12 +65,12 @@ func FuzzWatch(f *testing.F) {
 			if len(s.Models) > 0 && s.Models[0].Metered {
 				a, _ = w.Activity(t.Context(), s.Models[0].Name)
 			}
-			shown := s.Version + s.Problem
+			shown := []string{s.Version, s.Problem}
 			for _, m := range s.Models {
-				shown += m.Name + m.Quant
+				shown = append(shown, m.Name, m.Quant)
 			}
 			if asJSON(s) == "" || asJSON(a) == "" || len(s.Models) > engines.MaxModels || min(maybe.Value(a.Running), maybe.Value(a.Queued)) < 0 ||
-				strings.ContainsFunc(shown, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+				strings.ContainsFunc(strings.Join(shown, ""), func(r rune) bool { return !unicode.IsGraphic(r) }) {
 				t.Errorf("%s: %s\n%s", engine.Name(), asJSON(s), asJSON(a))
 			}
 		}
