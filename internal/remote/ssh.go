@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -81,7 +82,7 @@ func (l *Link) start(script string, ask bool) (*session, error) {
 	// To read the terminal it must be in our process group; in a session of its own it has none.
 	cmd.SysProcAttr.Setpgid, cmd.SysProcAttr.Setsid = false, !ask
 	if ask {
-		cmd.Cancel = func() error { return terminate(&process.Process{Pid: int32(cmd.Process.Pid)}) }
+		cmd.Cancel = func() error { return terminate(cmd.Process.Pid) }
 		s.patience = askingLogin
 		s.stderr.copyTo(l.options.Messages)
 	} else {
@@ -115,14 +116,23 @@ func (l *Link) start(script string, ask bool) (*session, error) {
 	return s, nil
 }
 
-// terminate ends an ssh that has no process group of its own, and those that it runs
-// to reach a jump host. SIGTERM lets one that is at a prompt turn the echo back on.
-func terminate(p *process.Process) error {
-	children, _ := p.Children() // having none is an error
-	for _, c := range children {
-		_ = terminate(c) // it may have ended
+// terminate ends an ssh that has no process group of its own, and those that it runs to reach a
+// jump host. SIGTERM lets one at a prompt turn the echo back on. It is sent again, as one that
+// gets it while it writes a prompt goes on to wait for the answer.
+func terminate(pid int) error {
+	left := []*process.Process{{Pid: int32(pid)}}
+	for i := 0; i < len(left); i++ {
+		children, _ := left[i].Children() // having none is an error
+		left = append(left, children...)
 	}
-	return syscall.Kill(int(p.Pid), syscall.SIGTERM)
+	for range 20 {
+		left = slices.DeleteFunc(left, func(p *process.Process) bool { return syscall.Kill(int(p.Pid), syscall.SIGTERM) != nil })
+		if len(left) == 0 {
+			break
+		}
+		time.Sleep(25 * time.Millisecond)
+	}
+	return nil
 }
 
 // wait gives the far side its patience anew.
