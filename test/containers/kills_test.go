@@ -2,7 +2,9 @@ package containers
 
 import (
 	"encoding/json"
+	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -95,7 +97,7 @@ func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
 			}
 			settle(t, watches[root], time.Now().Add(-2*time.Second))
 		}
-		now := time.Now()
+		now, kills := time.Now(), machineKills(t)
 		for v, w := range watches {
 			settle(t, w, now)
 			checkRunnerKills(t, v, w, client.Model)
@@ -111,11 +113,18 @@ func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
 		now = time.Now()
 		for v, w := range watches {
 			before := len(w.Events(monitor.OOMKill))
-			if settle(t, w, now); len(w.Events(monitor.OOMKill)) != before {
+			if settle(t, w, now); len(w.Events(monitor.OOMKill)) != before && machineKills(t) == kills {
 				t.Errorf("%s takes docker kill for a kill by the kernel", v)
 			}
 		}
 	})
+}
+
+// machineKills counts the kernel's kills. One elsewhere on the machine is rightly told too, or taken for a likely cause.
+func machineKills(t *testing.T) string {
+	text, err := os.ReadFile("/proc/vmstat")
+	lab.Check(t, err)
+	return regexp.MustCompile(`(?m)^oom_kill \d+`).FindString(string(text))
 }
 
 func checkRunnerKills(t *testing.T, v viewer, w *lab.Watch, model string) {
