@@ -2,9 +2,7 @@ package containers
 
 import (
 	"encoding/json"
-	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -112,24 +110,32 @@ func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
 		d.Do(t, "kill", "ollama")
 		now = time.Now()
 		for v, w := range watches {
-			before := len(w.Events(monitor.OOMKill))
-			if settle(t, w, now); len(w.Events(monitor.OOMKill)) != before && machineKills(t) == kills {
+			own := *ownKills(w)[0].ServerID
+			settle(t, w, now)
+			if len(about(strings.SplitN(own, "/", 2)[1], w.Events(monitor.OOMKill))) != 2 && (v == root || machineKills(t) == kills) {
 				t.Errorf("%s takes docker kill for a kill by the kernel", v)
 			}
 		}
 	})
 }
 
-// machineKills counts the kernel's kills. One elsewhere on the machine is rightly told too, or taken for a likely cause.
-func machineKills(t *testing.T) string {
-	text, err := os.ReadFile("/proc/vmstat")
+// machineKills counts the kernel's kills. Without its log, another test's kill at the same moment makes an end "likely" a kill.
+func machineKills(t *testing.T) int64 {
+	counter, err := oom.OpenCounter("/")
 	lab.Check(t, err)
-	return regexp.MustCompile(`(?m)^oom_kill \d+`).FindString(string(text))
+	defer counter.Close()
+	n, _ := counter.Read()
+	return n
+}
+
+// ownKills leaves out other tests' kills, which root sees in the kernel's log.
+func ownKills(w *lab.Watch) []monitor.Event {
+	return about(strings.SplitN(w.Seen[len(w.Seen)-1].Servers[0].ID, "/", 2)[1], w.Events(monitor.OOMKill))
 }
 
 func checkRunnerKills(t *testing.T, v viewer, w *lab.Watch, model string) {
 	t.Helper()
-	events := about(strings.SplitN(w.Seen[len(w.Seen)-1].Servers[0].ID, "/", 2)[1], w.Events(monitor.OOMKill))
+	events := ownKills(w)
 	if len(events) != 2 || len(w.Events(monitor.Crash)) > 0 {
 		t.Fatalf("%s: 2 kills gave %+v, and the crashes %+v", v, events, w.Events(monitor.Crash))
 	}
@@ -172,18 +178,14 @@ func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
 	d := lab.StartDocker(t)
 	runLlama(t, d, "signalled", 9001, lab.Limit(300), lab.Tiny)
 	watches := watchAs(t, d, root, member, distant)
-	counter, err := oom.OpenCounter("/")
-	lab.Check(t, err)
-	defer counter.Close()
-	before, _ := counter.Read()
+	before := machineKills(t)
 	lab.Check(t, syscall.Kill(d.MainPID(t, "signalled"), syscall.SIGKILL))
 	d.Run(t, "failed", lab.Limit(300), lab.NewestLlama.Path(t), "-m", "/missing.gguf")
 	d.Do(t, "wait", "failed")
 	now := time.Now()
 	for v, w := range watches {
 		settle(t, w, now)
-		// Without the kernel's log, another test's kill at the same moment makes this one "likely".
-		if after, _ := counter.Read(); after != before && v != root {
+		if machineKills(t) != before && v != root {
 			continue
 		}
 		for name, words := range map[string]string{"signalled": "SIGKILL", "failed": "missing.gguf"} {
