@@ -19,6 +19,8 @@ type Process struct {
 	Args []string
 	// cpu is the time it had used when it was last read in a full scan.
 	cpu time.Duration
+	// midExec is set while it has a new name, but no command line yet.
+	midExec bool
 }
 
 // Instance names this run of the process.
@@ -81,10 +83,12 @@ func (t *Table) Scan() bool {
 			continue
 		}
 		// Reading a command line takes the process's memory lock, so only a new name is worth it.
-		if seen && p.Started == old.Started && p.Name == old.Name && !slices.Contains(t.young, pid) {
+		if seen && p.Started == old.Started && p.Name == old.Name && !old.midExec && !slices.Contains(t.young, pid) {
 			p.Args = old.Args
 		} else if args := readArgs(pid); t.keep(args) {
 			p.Args = args
+		} else {
+			p.midExec = seen && args == nil
 		}
 		if !seen && t.known != nil {
 			young = append(young, pid)
