@@ -25,11 +25,19 @@ var (
 
 // Scrub is Clean, with secrets and home folders taken out.
 func Scrub(s string) string {
-	s = clean(s, math.MaxInt) // a colour code between a name and its secret would hide one from the other
+	// Dropping a control character can join a name to its secret, or to the word before it.
+	s = hideSecrets(withoutEscapes(s))
+	if cleaned := clean(s, math.MaxInt); cleaned != s {
+		s = hideSecrets(cleaned)
+	}
+	return Clean(Unhome(s))
+}
+
+func hideSecrets(s string) string {
 	for _, re := range secretText {
 		s = re().ReplaceAllString(s, "${1}"+hidden+"${2}")
 	}
-	return Clean(Unhome(s))
+	return s
 }
 
 // Unhome writes ~ for a home folder, which gives away a user's name.

@@ -13,10 +13,15 @@ var escapeSequence = Pattern(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`
 // Clean makes text from outside one printable line of bounded length.
 func Clean(s string) string { return clean(s, MaxText) }
 
-func clean(s string, most int) string {
-	if strings.Contains(s, "\x1b") {
-		s = escapeSequence().ReplaceAllString(s, "")
+func withoutEscapes(s string) string {
+	if !strings.Contains(s, "\x1b") {
+		return s
 	}
+	return escapeSequence().ReplaceAllString(s, "")
+}
+
+func clean(s string, most int) string {
+	s = withoutEscapes(s)
 	n := 0
 	return strings.TrimSpace(strings.Map(func(r rune) rune {
 		switch n++; {

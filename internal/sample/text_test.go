@@ -27,6 +27,8 @@ func TestScrubTakesOutSecretsAndHomes(t *testing.T) {
 		"run --api-key abc --port 1":    "run --api-key *** --port 1",
 		"HTTPS_PROXY:http://me:pw@host": "HTTPS_PROXY:http://***@host",
 		"load /home/someone/m.gguf":     "load ~/m.gguf",
+		"A=1\x00token=abc":              "A=1token=***",
+		"to\u200bken=abc":               "token=***",
 		"n_tokens = 5, max_tokens=7":    "n_tokens = 5, max_tokens=7",
 	} {
 		if got := sample.Scrub(in); got != want {
