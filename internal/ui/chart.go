@@ -33,7 +33,7 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 		metric, hue, title, facts = g.metric, g.hue, g.title, []line{m.headline(g)}
 	}
 	if m.window.scrolled() {
-		facts = slices.Insert(facts, 1, say(warn, "at "+clock(m.window.cursor, m.shown.Time)))
+		facts = slices.Insert(facts, 1, m.cursorTime())
 	}
 	inside := panel.panel(hue, title, facts...)
 	if !m.has(metric) {
@@ -66,10 +66,18 @@ func (m *model) drawChart(panel area, s *monitor.Server) {
 	m.drawMarks(plot, x, s)
 	plot.graph(values, top, hue)
 	if limited {
-		labelCeiling(plot, ceiling, top, lined)
+		labelCeiling(plot, s, ceiling, top, lined)
 	}
 	m.labelMarks(plot, x, s)
 	m.drawTimes(panel.part(rect{1 + axisWidth, panel.h - 1, x.columns + 1, 1}), x)
+}
+
+// cursorTime is nothing while the charts follow the present.
+func (m *model) cursorTime() line {
+	if !m.window.scrolled() {
+		return nil
+	}
+	return say(warn, "at "+clock(m.window.cursor, m.shown.Time))
 }
 
 func (m *model) decodeFacts(s *monitor.Server) []line {
@@ -151,10 +159,11 @@ func drawCeiling(plot area, ceiling []timeline.Range, top float64) {
 
 // labelCeiling names the ceiling on the newest stretch of its line that is level and clear, or
 // says that it is off the chart.
-func labelCeiling(plot area, ceiling []timeline.Range, top float64, lined bool) {
+func labelCeiling(plot area, s *monitor.Server, ceiling []timeline.Range, top float64, lined bool) {
+	text := func(v timeline.Range) string { return estimate(s, "ceiling_tok_s", &v.Max, rate) }
 	if v := ceiling[len(ceiling)-1]; !lined {
 		if v.Known {
-			plot.writeRight(0, say(ceilingHue, " ↑ ceiling "+rate(v.Max)))
+			plot.writeRight(0, say(ceilingHue, " ↑ ceiling "+text(v)))
 		}
 		return
 	}
@@ -164,7 +173,7 @@ func labelCeiling(plot area, ceiling []timeline.Range, top float64, lined bool) 
 			v := ceiling[x+1]
 			y, label := plot.h-1-int(plot.level(v.Max, top)), " ceiling "
 			if figured {
-				label += rate(v.Max) + " "
+				label += text(v) + " "
 			}
 			if free++; !v.Known || plot.at(x, y) != '╌' {
 				free = 0

@@ -45,14 +45,15 @@ func (m *model) neverRead(s *monitor.Server) bool { return s.Problem != nil && !
 
 // drawProblem stands in the chart's place.
 func (m *model) drawProblem(panel area, s *monitor.Server) {
-	a := panel.panel(dim, "server", say(faint, address(s)))
+	a := panel.panel(dim, "server", m.cursorTime(), say(faint, address(s)))
 	w := min(a.w, 64)
 	lines := append([]line{say(strong, s.Name+"  ").add(stateCell(s)[0].ink, string(s.State))}, wrap(w, nil, plain, *s.Problem)...)
-	if live(m) && s != m.table.gone && a.h > len(lines)+2 {
-		lines = append(lines, nil, say(dim, "llmtop keeps trying, and shows it once it can be read."))
-		if s.State == monitor.Down {
-			lines = append(lines, say(accent, "llmtop doctor").add(dim, " lists the servers on this machine."))
-		}
+	hints := append([]line{nil}, wrap(w, nil, dim, "llmtop keeps trying, and shows it once it can be read.")...)
+	if s.State == monitor.Down {
+		hints = append(hints, say(accent, "llmtop doctor").add(dim, " lists the servers."))
+	}
+	if live(m) && s != m.table.gone && a.h >= len(lines)+len(hints) {
+		lines = append(lines, hints...)
 	}
 	a.centre(lines...)
 }

@@ -4,9 +4,9 @@ package ui
 // known, and then those from the right that do not fit.
 type grid struct {
 	titles []string
-	// text is how many of the first columns are aligned left.
-	text int
-	rows [][]span
+	// text is how many of the first columns are aligned left, and tail how many of the last.
+	text, tail int
+	rows       [][]span
 }
 
 func (g *grid) lines(w int) []line {
@@ -21,7 +21,7 @@ func (g *grid) lines(w int) []line {
 		}
 		w -= widest + columnGap
 		pad := padLeft
-		if i < g.text {
+		if i < g.text || i >= len(g.titles)-g.tail {
 			pad = padRight
 		}
 		lines[0] = lines[0].add(faint, pad(title, widest)).add(plain, "  ")

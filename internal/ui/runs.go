@@ -38,7 +38,7 @@ func (m *model) openListedRun(int) tea.Cmd { return m.openRun(m.runInView().ID) 
 func (m *model) openSweptRun(int) tea.Cmd  { return m.openRun(m.sweep.Run.ID) }
 
 func (m *model) drawRuns(body area) {
-	g := grid{text: 5, titles: []string{"STARTED", "PRESET", "STATUS", "MODEL", "ENGINE", "ONE USER", "PEAK TOK/S", "HARDWARE", "FLAGS"}}
+	g := grid{text: 5, tail: 2, titles: []string{"STARTED", "PRESET", "STATUS", "MODEL", "ENGINE", "ONE USER", "PEAK TOK/S", "HARDWARE", "FLAGS"}}
 	for i := range m.runs.all {
 		g.rows = append(g.rows, runCells(&m.runs.all[i], body.w))
 	}

@@ -25,9 +25,25 @@ var orders = [...]struct {
 	}},
 	{"STATE", func(a, b *monitor.Server) int { return cmp.Compare(urgency(a.State), urgency(b.State)) }},
 	{"MODEL", func(a, b *monitor.Server) int {
-		return cmp.Compare(maybe.Or(a.Model, "\xff"), maybe.Or(b.Model, "\xff"))
+		return compareNames(maybe.Or(a.Model, "\xff"), maybe.Or(b.Model, "\xff"))
 	}},
-	{"SERVER", func(a, b *monitor.Server) int { return cmp.Compare(a.Name, b.Name) }},
+	{"SERVER", func(a, b *monitor.Server) int { return compareNames(a.Name, b.Name) }},
+}
+
+// compareNames orders the numbers in names by value: 8b before 14b, and :8080 before :11434.
+func compareNames(a, b string) int {
+	digits := func(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
+	for a != "" && b != "" {
+		i, j := digits(a), digits(b)
+		if i == 0 || j == 0 {
+			i, j = 1, 1
+		}
+		if c := cmp.Or(cmp.Compare(i, j), cmp.Compare(a[:i], b[:j])); c != 0 {
+			return c
+		}
+		a, b = a[i:], b[j:]
+	}
+	return cmp.Compare(a, b)
 }
 
 func urgency(s monitor.State) int {

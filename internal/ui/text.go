@@ -106,12 +106,19 @@ func width(s string) (w int) {
 func padRight(s string, w int) string { return s + strings.Repeat(" ", max(0, w-width(s))) }
 func padLeft(s string, w int) string  { return strings.Repeat(" ", max(0, w-width(s))) + s }
 
-// middleCut shortens a server's name to w cells. Such names differ at their ends.
+// middleCut shortens a server's name to w cells. Such names differ at their ends,
+// so a last word, such as a port, stays whole where it can.
 func middleCut(name string, w int) string {
-	if n := ansi.StringWidth(name); n > w {
-		return ansi.Truncate(name, w/3, "…") + ansi.TruncateLeft(name, n-(w-w/3), "")
+	n := ansi.StringWidth(name)
+	if n <= w {
+		return name
 	}
-	return name
+	if i := strings.LastIndexByte(name, ' '); i > 0 {
+		if head := w - ansi.StringWidth(name[i:]); head >= w/2 {
+			return ansi.Truncate(name[:i], head, "…") + name[i:]
+		}
+	}
+	return ansi.Truncate(name, w/3, "…") + ansi.TruncateLeft(name, n-(w-w/3), "")
 }
 
 // fit joins the parts that there is room for, the first ones first. The very

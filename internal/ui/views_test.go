@@ -99,3 +99,35 @@ func TestBannerIsWhiteOnRedWith16Colours(t *testing.T) {
 		t.Errorf("it is %v on %v:\n%s", style.Fg, style.Bg, s.text())
 	}
 }
+
+func TestServerKilledWhileLoadingHasWholeHintsAndTheCursorsTime(t *testing.T) {
+	scene := changed(bare, func(round int, s *monitor.Server) {
+		*s = monitor.Server{ID: s.ID, Name: s.Name, Host: s.Host, State: monitor.Loading, MemoryBytes: s.MemoryBytes}
+		if round > 5 {
+			s.State, s.Problem, s.MemoryBytes = monitor.Down, new("killed"), nil
+		}
+	})
+	s := newScreen(80, 24, Options{}).play(scene, 0, 9)
+	s.shows(t, `╭ server .*╭ memory`, `keeps trying`, `be read\.`, `llmtop doctor lists the servers\.`).hides(t, `…| at 12:`)
+	s.keys("left").shows(t, `╭ server ─+ at 12:00:\d\d`)
+}
+
+func TestEstimatedCeilingIsMarkedOnTheChart(t *testing.T) {
+	for ceiling, want := range map[float64]string{50: `╌ ceiling ~\d`, 5000: `↑ ceiling ~5000`} {
+		scene := changed(bare, func(_ int, s *monitor.Server) { s.CeilingTokS, s.Estimated = &ceiling, []string{"ceiling_tok_s"} })
+		newScreen(120, 40, Options{}).play(scene, 0, 110).shows(t, want)
+	}
+}
+
+func TestNamesSortByTheirNumbersAndKeepTheirPorts(t *testing.T) {
+	s, first := newScreen(80, 24, Options{}), bare(0)
+	first.Servers = nil
+	for _, row := range [][2]string{{"10050", "qwen3-8b"}, {"9000", "qwen3-32b"}, {"8080", "qwen3-14b"}} {
+		server := bareServer(0)
+		server.ID, server.Name, server.Model = "box/"+row[0], "llama-server :"+row[0], &row[1]
+		first.Servers = append(first.Servers, server)
+	}
+	s.give(first)
+	s.keys("s s s s").shows(t, `qwen3-8b.*\n.*qwen3-14b.*\n.*qwen3-32b`)
+	s.keys("s").shows(t, `:8080.*\n.*:9000.*\n.*llama-serv… :10050`)
+}
