@@ -31,7 +31,7 @@ func (m *model) notesOf(s *monitor.Server) []sample.Note {
 func (m *model) adviceLines(s *monitor.Server, w int, withEvent bool) []line {
 	var parts [][]line
 	if s.Problem != nil && !m.neverRead(s) { // else it stands in the chart's place
-		parts = append(parts, wrap(w, say(bad, "× "), plain, *s.Problem))
+		parts = append(parts, wrap(w, say(bad, "× "), plain, m.problemOf(s)))
 	} else if s.Verdict != nil {
 		parts = append(parts, wrap(w, say(ceilingHue, "▸ "), plain, s.Verdict.Message))
 	}

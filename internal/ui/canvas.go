@@ -127,6 +127,15 @@ func (a area) centre(lines ...line) {
 	}
 }
 
+// centreBlock centres lines that share their left edge.
+func (a area) centreBlock(lines []line) {
+	w := 0
+	for _, l := range lines {
+		w = max(w, l.width())
+	}
+	a.part(rect{max(0, a.w-w) / 2, max(0, a.h-len(lines)) / 2, a.w, a.h}).writeLines(lines)
+}
+
 // panel draws a border with a title and as many facts as fit, and returns the room inside.
 func (a area) panel(hue ink, title string, facts ...line) area {
 	return a.framed(border, hue, title, facts...)

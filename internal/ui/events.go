@@ -105,6 +105,9 @@ func (m *model) named(e *monitor.Event) (name, rest string) {
 // about is named, with the host where there are several.
 func (m *model) about(e *monitor.Event) (who, rest string) {
 	if who, rest = m.named(e); len(m.shown.Hosts) > 1 {
+		if after, ok := strings.CutPrefix(e.Message, e.Host); ok && who == "" && (strings.HasPrefix(after, ": ") || strings.HasPrefix(after, " ")) {
+			return e.Host, after
+		}
 		who = strings.TrimSpace(e.Host + " " + who)
 	}
 	return who, rest

@@ -15,6 +15,17 @@ func (m *model) hostOf(s *monitor.Server) *monitor.Host {
 	return &monitor.Host{Name: s.Host}
 }
 
+// outage tells in full why a host is down, for which the header has little room.
+func outage(h *monitor.Host) string { return h.Name + " is down: " + *h.Problem }
+
+// problemOf is for a server that has one. Its host's comes first, as the cause.
+func (m *model) problemOf(s *monitor.Server) string {
+	if h := m.hostOf(s); h.Problem != nil {
+		return outage(h)
+	}
+	return *s.Problem
+}
+
 func (m *model) gpusOf(s *monitor.Server) (gpus []monitor.GPU) {
 	for _, gpu := range m.hostOf(s).GPUs {
 		if slices.Contains(s.GPUs, gpu.Index) {
