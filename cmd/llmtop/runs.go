@@ -65,7 +65,7 @@ func runRows(runs []record.Run) [][]string {
 				}
 			}
 			rows = append(rows, append(head, s.ServerID, strings.TrimSpace(s.Engine+" "+maybe.Value(s.Version)), strings.TrimSpace(s.Model+" "+s.Variant),
-				units.Show(speed, func(v float64) string { return fmt.Sprintf("%.1f", v) }), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), units.Unknown)))
+				units.Show(speed, units.Number), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), units.Unknown)))
 			head = make([]string, len(head))
 		}
 	}
