@@ -20,6 +20,9 @@ const (
 	maxMetadata = 8 << 20
 )
 
+// So much of a part is read ahead of the parser. The first holds the vocabulary.
+const firstHead, laterHead = 16 << 20, 1 << 20
+
 var errCutOff = errors.New("the model file is cut off or damaged")
 
 // Read gives the shape of the model in a file or, for a part of a split model, in all its parts.
@@ -31,6 +34,11 @@ func Read(path string) sample.Shape {
 		}
 		if err := checkParts(parts); err != nil {
 			return sample.Shape{}, err
+		}
+		size := int64(firstHead)
+		for _, part := range parts {
+			preload(part, size)
+			size = laterHead
 		}
 		// Unmapped, the parser makes three system calls for each of a vocabulary's
 		// tokens. Mapped, a file that shrinks meanwhile is a fault.
@@ -89,4 +97,13 @@ func readHeader(path string) (header [16]byte, err error) {
 	defer f.Close()
 	_, err = io.ReadFull(f, header[:])
 	return header, err
+}
+
+// preload brings the start of a file into the page cache. A wait for a slow disk holds up
+// no other goroutine in a read, but in a page fault it stops the only core that llmtop runs on.
+func preload(path string, size int64) {
+	if f, err := os.Open(path); err == nil {
+		defer f.Close()
+		_, _ = io.CopyN(io.Discard, f, size) // the parser tells of what is wrong
+	}
 }
