@@ -35,7 +35,7 @@ func Story(e monitor.Event) string {
 		field("limit", units.Size(*p.LimitBytes))
 	}
 	if n := len(p.Memory); n > 0 {
-		field("memory", memoryBefore(e.Time, p.Memory[0]), memoryBefore(e.Time, p.Memory[n-1]))
+		field("memory", slices.Compact([]string{memoryBefore(e.Time, p.Memory[0]), memoryBefore(e.Time, p.Memory[n-1])})...)
 	}
 	field("doing", doing(e))
 	if p.Restarts != nil {

@@ -89,6 +89,9 @@ func (h *host) start(s sample.Sample) {
 	}
 	h.started, h.tickAt, h.servers, h.machine, h.cpuPercent = s.Time, 0, nil, nil, nil
 	h.restartDeaths()
+	for _, t := range h.totals {
+		t.sweeping = false // an llmtop that was cut off or killed never said that its sweep ended
+	}
 	if s.Start.Interval > 0 {
 		h.interval = s.Start.Interval
 	}

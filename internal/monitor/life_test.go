@@ -113,3 +113,17 @@ func TestRestGivesNoSpeedToAServerThatShowsNone(t *testing.T) {
 		t.Errorf("%v tok/s", *got.DecodeTokS)
 	}
 }
+
+func TestSweepEndsWithTheLlmtopThatRanIt(t *testing.T) {
+	r := newServerRig()
+	r.send(sample.Sample{Mark: &sample.Mark{Running: true}})
+	if !r.tick().Sweeping {
+		t.Fatal("the sweep is not shown")
+	}
+	r.send(sample.Sample{Start: &sample.Start{Interval: time.Second}})
+	r.send(sample.Sample{Found: &sample.Found{Name: "s"}})
+	r.status(sample.Ready)
+	if r.tick().Sweeping {
+		t.Error("it is still shown")
+	}
+}
