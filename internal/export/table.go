@@ -40,7 +40,11 @@ func Table(w io.Writer, s monitor.Snapshot) error {
 		fmt.Fprintf(&b, "Earlier kills (%d): llmtop events\n", left)
 	}
 	for _, e := range s.Events[left:] {
-		fmt.Fprintf(&b, "%s %s: %s\n", e.Time.Local().Format(time.DateTime), e.Kind, e.Message)
+		where := ""
+		if len(s.Hosts) > 1 {
+			where = " on " + e.Host
+		}
+		fmt.Fprintf(&b, "%s %s%s: %s\n", e.Time.Local().Format(time.DateTime), e.Kind, where, e.Message)
 	}
 	_, err := io.WriteString(w, b.String())
 	return err

@@ -33,3 +33,11 @@ Earlier kills (2): llmtop events
 		t.Error(b.String())
 	}
 }
+
+func TestTableNamesAnEventsHostAmongSeveral(t *testing.T) {
+	s := monitor.Snapshot{Hosts: []monitor.Host{{Name: "a"}, {Name: "b"}}, Events: []monitor.Event{{Kind: "crash", Host: "b", Message: "it ended"}}}
+	var b strings.Builder
+	if err := Table(&b, s); err != nil || !strings.HasSuffix(b.String(), " crash on b: it ended\n") {
+		t.Error(b.String(), err)
+	}
+}

@@ -94,11 +94,11 @@ func (f facts) moreRAM() string {
 	}
 	switch {
 	case f.limit != "" && f.Removed:
-		return fmt.Sprintf("Give the container a higher limit, as in `docker run --memory %s`.", size)
+		return fmt.Sprintf("Give the container a higher limit, as in `docker run --memory %s`, or higher still.", size)
 	case f.limit != "" && f.Container != "":
-		return fmt.Sprintf("Raise the container's limit, as in `docker update --memory %s --memory-swap %[1]s %s`.", size, f.Container)
+		return fmt.Sprintf("Raise the container's limit, as in `docker update --memory %s --memory-swap %[1]s %s`, or higher still.", size, f.Container)
 	case f.limit != "" && f.Unit != "":
-		return fmt.Sprintf("Raise the unit's limit, as in `systemctl set-property %s MemoryMax=%s`.", f.Unit, size)
+		return fmt.Sprintf("Raise the unit's limit, as in `systemctl set-property %s MemoryMax=%s`, or higher still.", f.Unit, size)
 	case f.limit != "":
 		return "Raise the memory limit that it runs under."
 	case f.killer == sample.Oomd:
