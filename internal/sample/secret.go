@@ -11,14 +11,17 @@ const hidden = "***"
 
 const secretName = `(?:[\w.-]*[-_])?(?:api[-_]?keys?|key|token|secret|password|passwd|authorization)`
 
+// unseen is a character that Clean drops, so it does not end a secret.
+const unseen = `(?-i:[^\PC\s])`
+
 var (
 	secretFlag = Pattern(`(?i)^(?:--` + secretName + `|-hft|-p|--prompt|-sys|--system-prompt)$`)
 	secretText = []func() *regexp.Regexp{
-		Pattern(`(?i)(\b(?:bearer|basic) )[\w.~+/=-]{6,}`),
+		Pattern(`(?i)(\b(?:bearer|basic) )[\w.~+/=-]{6,}(?:` + unseen + `[\w.~+/=-]*)*`),
 		Pattern(`(?i)(\b` + secretName + `["']?(?:=|: ?)\[?["']?)[^\s"',&]+`),
 		Pattern(`(?i)(--` + secretName + ` )[^\s-]\S*`),
 		Pattern(`(://)[^/\s@]+(@)`),
-		Pattern(`()\b(?:hf_|sk-)[\w-]{16,}`),
+		Pattern(`()\b(?:hf_|sk-)[\w-]{16,}(?:` + unseen + `[\w-]*)*`),
 	}
 	anyHome = Pattern(`(^|[\s="':,])(?:/home/[^/\s]+|/Users/[^/\s]+|/root)(/|$)`)
 )

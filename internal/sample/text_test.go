@@ -28,6 +28,8 @@ func TestScrubTakesOutSecretsAndHomes(t *testing.T) {
 		"HTTPS_PROXY:http://me:pw@host": "HTTPS_PROXY:http://***@host",
 		"load /home/someone/m.gguf":     "load ~/m.gguf",
 		"A=1\x00token=abc":              "A=1token=***",
+		"Bearer abcdef\x00gh\nnext":     "Bearer *** next",
+		"sk-0123456789abcdef\u200bg h":  "*** h",
 		"to\u200bken=abc":               "token=***",
 		"n_tokens = 5, max_tokens=7":    "n_tokens = 5, max_tokens=7",
 	} {
