@@ -47,31 +47,62 @@ func TestDoctorNamesTheFix(t *testing.T) {
 	}
 }
 
-// llmtop reaches the daemon through a relay, which checks each request and can be cut.
-func TestOnlyReadsAndCatchesUp(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
-		return
-	}
-	d := lab.StartDocker(t)
+// relayed is a user whose requests each go through "first" on their way to the daemon.
+func relayed(t *testing.T, d *lab.Docker, first func(*http.Request)) (*lab.User, *httptest.Server) {
+	t.Helper()
 	proxy := &httputil.ReverseProxy{
 		FlushInterval: -1,
 		Rewrite:       func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" },
 		Transport:     &http.Transport{Dial: func(string, string) (net.Conn, error) { return new(net.Dialer).Dial("unix", d.Socket) }},
 		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	}
-	var cut atomic.Bool
 	relay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		first(r)
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(relay.Close)
+	u := distant.user(t, d)
+	u.Env = append(u.Env, "DOCKER_HOST=tcp://"+relay.Listener.Addr().String())
+	return u, relay
+}
+
+// Docker can leave the stream of a log open and silent when its container ends.
+func TestCrashIsToldWithItsLogThoughTheStreamIsStuck(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	var stuck atomic.Bool
+	u, _ := relayed(t, d, func(r *http.Request) {
+		if r.URL.Query().Has("follow") {
+			stuck.Store(true)
+			<-r.Context().Done()
+		}
+	})
+	runLlama(t, d, "llm", 9001, nil, lab.Tiny)
+	w := u.Watch(t)
+	w.UntilServer(t, "its row", in("llm", monitor.Idle))
+	lab.Until(t, "a request for the log", stuck.Load)
+	lab.Check(t, syscall.Kill(d.MainPID(t, "llm"), syscall.SIGKILL))
+	if tail := w.UntilEvent(t, monitor.Crash).PostMortem.LogTail; !strings.Contains(strings.Join(tail, "\n"), "model loaded") {
+		t.Errorf("the tail is %q", tail)
+	}
+}
+
+func TestOnlyReadsAndCatchesUp(t *testing.T) {
+	if t.Parallel(); !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	var cut atomic.Bool
+	u, relay := relayed(t, d, func(r *http.Request) {
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
 			t.Errorf("llmtop sent %s %s", r.Method, r.URL)
 		}
 		if cut.Load() {
 			panic(http.ErrAbortHandler)
 		}
-		proxy.ServeHTTP(w, r)
-	}))
-	t.Cleanup(relay.Close)
-	u := distant.user(t, d)
-	u.Env = append(u.Env, "DOCKER_HOST=tcp://"+relay.Listener.Addr().String())
+	})
 	steady := runLlama(t, d, "steady", 9001, nil, lab.Tiny)
 	w := u.Watch(t)
 	w.UntilServer(t, "the steady one", in("steady", monitor.Idle))

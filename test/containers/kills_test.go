@@ -182,16 +182,21 @@ func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
 	lab.Check(t, syscall.Kill(d.MainPID(t, "signalled"), syscall.SIGKILL))
 	d.Run(t, "failed", lab.Limit(300), lab.NewestLlama.Path(t), "-m", "/missing.gguf")
 	d.Do(t, "wait", "failed")
+	// One time in fifty, llama-server ends before it has written its log.
+	cause := "exited with code 1"
+	if strings.Contains(d.Logs(t, "failed"), "exiting due to model loading error") {
+		cause = "missing.gguf"
+	}
 	now := time.Now()
 	for v, w := range watches {
 		settle(t, w, now)
 		if machineKills(t) != before && v != root {
 			continue
 		}
-		for name, words := range map[string]string{"signalled": "SIGKILL", "failed": "missing.gguf"} {
-			crashes := about(name, w.Events(monitor.Crash))
-			if len(about(name, w.Events(monitor.OOMKill))) > 0 || len(crashes) != 1 || !strings.Contains(crashes[0].Message, words) {
-				t.Errorf("%s, %s: kills %+v, crashes %+v", v, name, w.Events(monitor.OOMKill), crashes)
+		for name, words := range map[string]string{"signalled": "SIGKILL", "failed": cause} {
+			kills, crashes := about(name, w.Events(monitor.OOMKill)), about(name, w.Events(monitor.Crash))
+			if len(kills) > 0 || len(crashes) != 1 || !strings.Contains(crashes[0].Message, words) {
+				t.Errorf("%s, %s: kills %+v, crashes %+v", v, name, kills, crashes)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -151,6 +152,14 @@ func (d *Docker) Run(t testing.TB, name string, options []string, command ...str
 func (d *Docker) Inspect(t testing.TB, name, field string) string {
 	t.Helper()
 	return d.Do(t, "inspect", "--format", "{{"+field+"}}", name)
+}
+
+// Logs returns all that the daemon has of a container's output and errors.
+func (d *Docker) Logs(t testing.TB, name string) string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), d.cli[0], slices.Concat(d.cli[1:], []string{"logs", name})...).CombinedOutput()
+	Check(t, err)
+	return string(out)
 }
 
 // MainPID is that of a container's main process.

@@ -20,6 +20,8 @@ const (
 	longestSleep = 1300 * time.Millisecond
 	// The first sign of a death is followed this soon by the rest.
 	settleTime = 350 * time.Millisecond
+	// A sign this late in that time can be the first of another death.
+	lateSign = settleTime / 3
 	// The daemons get this long to tell of the past along with the other witnesses.
 	daemonTime = 900 * time.Millisecond
 	// A server's processes are remembered this long after they were last seen.
@@ -158,15 +160,30 @@ func (c *Coroner) watch(ctx context.Context, journal <-chan []oom.Kill, daemons 
 			alarmed = false
 		}
 		if c.look() || alarmed {
-			pause.For(ctx, settleTime)
-			select {
-			case <-c.alarms:
-			default:
-			}
-			c.look()
+			c.settle(ctx)
 			c.gather(ctx, kills)
 		}
 		sleep.Reset(longestSleep)
+	}
+}
+
+// settle waits until the signs have stopped coming, and twice settleTime at most.
+func (c *Coroner) settle(ctx context.Context) {
+	news := func(wait time.Duration) bool {
+		pause.For(ctx, wait)
+		select {
+		case <-c.alarms:
+			c.look()
+			return true
+		default:
+			return c.look()
+		}
+	}
+	news(settleTime - lateSign)
+	for range 1 + settleTime/lateSign {
+		if !news(lateSign) {
+			return
+		}
 	}
 }
 

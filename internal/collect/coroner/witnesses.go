@@ -21,8 +21,11 @@ func (g *gathering) hearDaemons(kills []oom.Kill) {
 				d = g.open(Subject{Key: c.Name, Engine: engine, Container: c.Name, ContainerID: c.ID, Owns: true}, c)
 			}
 		}
-		if d != nil {
-			d.accounts = append(d.accounts, r.Account)
+		if d == nil {
+			continue
+		}
+		if d.accounts = append(d.accounts, r.Account); r.Logged != nil {
+			<-r.Logged
 		}
 	}
 }

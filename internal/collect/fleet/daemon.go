@@ -185,7 +185,7 @@ func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 
 func (d *daemon) forget(id string) {
 	if t := d.tails[id]; t != nil {
-		t.stop()
+		t.drop()
 	}
 	delete(d.tails, id)
 	delete(d.stopping, id)

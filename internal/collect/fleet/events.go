@@ -45,18 +45,9 @@ func (d *daemon) hear(ctx context.Context, e containers.Event, live bool) {
 			d.stopping[e.ID] = true
 		}
 	case containers.OOM:
-		d.fleet.report(d.subject(c, e), sample.Account{By: sample.ContainerOOM, At: e.At})
+		d.fleet.report(Report{Container: d.subject(c, e), Account: sample.Account{By: sample.ContainerOOM, At: e.At}})
 	case containers.Die:
-		// Ctrl-C and a plain kill end a process with these codes.
-		if !d.stopping[e.ID] && !slices.Contains([]int{0, 128 + 2, 128 + 15}, e.ExitCode) {
-			d.fleet.report(d.subject(c, e), sample.Account{By: sample.ContainerExit, At: e.At, ExitCode: e.ExitCode})
-		}
-		if live && c != nil {
-			if c = d.read(ctx, e.ID, true); !d.stopping[e.ID] {
-				d.reportState(c)
-			}
-		}
-		delete(d.stopping, e.ID)
+		d.hearEnd(ctx, c, e, live)
 	case containers.Destroy:
 		d.forget(e.ID)
 	default:
@@ -66,6 +57,27 @@ func (d *daemon) hear(ctx context.Context, e containers.Event, live bool) {
 		if live {
 			d.read(ctx, e.ID, false)
 		}
+	}
+}
+
+func (d *daemon) hearEnd(ctx context.Context, c *Container, e containers.Event, live bool) {
+	asked := d.stopping[e.ID]
+	delete(d.stopping, e.ID)
+	logged, done := context.WithTimeout(ctx, logTime)
+	// Ctrl-C and a plain kill end a process with these codes.
+	if !asked && !slices.Contains([]int{0, 128 + 2, 128 + 15}, e.ExitCode) {
+		d.fleet.report(Report{d.subject(c, e), sample.Account{By: sample.ContainerExit, At: e.At, ExitCode: e.ExitCode}, logged.Done()})
+	}
+	if live && c != nil {
+		if c = d.read(ctx, e.ID, true); !asked {
+			d.reportState(c)
+		}
+	}
+	// The log of one that runs again has no end to wait for.
+	if t := d.tails[e.ID]; t != nil && !t.newest.Started.After(e.At) {
+		context.AfterFunc(t.newest.ctx, done)
+	} else {
+		done()
 	}
 }
 
@@ -92,5 +104,5 @@ func (d *daemon) reportState(c *Container) {
 	case c.ExitCode == 128+9 && c.Engine != nil && c.Launch.File != "": // it has no child that could have been the one
 		a.Since = time.Time{}
 	}
-	d.fleet.report(c, a)
+	d.fleet.report(Report{Container: c, Account: a})
 }

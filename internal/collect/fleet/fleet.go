@@ -33,6 +33,8 @@ type Report struct {
 	// Container has only its ID, Name and Image if it was removed before it could be read.
 	Container *Container
 	Account   sample.Account
+	// Logged, where set, is closed once the container's Log has its last lines, or has had its time.
+	Logged <-chan struct{}
 }
 
 // Options say what to track.
@@ -152,9 +154,9 @@ func (f *Fleet) Problems() (problems []string, working int) {
 	return problems, working
 }
 
-func (f *Fleet) report(c *Container, a sample.Account) {
+func (f *Fleet) report(r Report) {
 	f.mu.Lock()
-	f.reports = append(f.reports[max(0, len(f.reports)-1024):], Report{c, a})
+	f.reports = append(f.reports[max(0, len(f.reports)-1024):], r)
 	f.mu.Unlock()
 	f.Alarm()
 }

@@ -11,13 +11,27 @@ import (
 	"llmtop/internal/probe/containers"
 )
 
+const (
+	// A stream gets this long to bring its last lines once it is outdated. Docker can leave it open for good.
+	lastLines = 250 * time.Millisecond
+	// A death is told without its log's end if that takes longer.
+	logTime = 800 * time.Millisecond
+)
+
 // tail is the reading of one container's log.
 type tail struct {
-	stop context.CancelFunc
-	// again has the newest reading of the container, for when its stream ends.
-	again chan containers.Container
+	// again has the stream to open when the one before it ends.
+	again  chan stream
+	newest stream
 	// heard is when the last line came, in nanoseconds.
 	heard atomic.Int64
+}
+
+// stream is one request for a log, made for one reading of its container. Its ctx ends with it.
+type stream struct {
+	containers.Container
+	ctx context.Context
+	end context.CancelFunc
 }
 
 // follow reads a container's log from where it was left, and on while it runs.
@@ -25,22 +39,32 @@ func (d *daemon) follow(ctx context.Context, c *Container) {
 	if c.Started.IsZero() {
 		return
 	}
+	next := stream{Container: c.Container}
+	next.ctx, next.end = context.WithCancel(ctx)
 	t := d.tails[c.ID]
 	if t == nil {
-		t = &tail{again: make(chan containers.Container, 1)}
+		t = &tail{again: make(chan stream, 1)}
 		t.heard.Store(time.Now().UnixNano())
-		ctx, t.stop = context.WithCancel(ctx)
 		d.tails[c.ID] = t
 		d.workers.Go(func() {
 			defer crash.Guard()
 			t.run(ctx, c)
 		})
+	} else {
+		time.AfterFunc(lastLines, t.newest.end)
 	}
 	select {
 	case <-t.again:
 	default:
 	}
-	t.again <- c.Container
+	t.newest = next
+	t.again <- next
+}
+
+// drop ends the reading of a removed container's log.
+func (t *tail) drop() {
+	time.AfterFunc(lastLines, t.newest.end)
+	close(t.again)
 }
 
 func (t *tail) run(ctx context.Context, c *Container) {
@@ -49,16 +73,20 @@ func (t *tail) run(ctx context.Context, c *Container) {
 		select {
 		case <-ctx.Done():
 			return
-		case now := <-t.again:
+		case s, open := <-t.again:
+			if !open {
+				return
+			}
 			for flood := true; flood; {
 				// A log driver that keeps nothing gives an error, and there is no more to do about it.
-				err := c.Daemon.Logs(ctx, now, last, tailLines, func(at time.Time, line string) {
+				err := c.Daemon.Logs(s.ctx, s.Container, last, tailLines, func(at time.Time, line string) {
 					last = at
 					c.Log.Add(at, line)
 					t.heard.Store(time.Now().UnixNano())
 				})
-				flood = errors.Is(err, containers.ErrFlood) && pause.For(ctx, 2*retryAfter)
+				flood = errors.Is(err, containers.ErrFlood) && pause.For(s.ctx, 2*retryAfter)
 			}
+			s.end()
 		}
 	}
 }
