@@ -67,10 +67,18 @@ const (
 	ContainerState Witness = "container_state"
 	// ContainerExit is the end of a container that nobody asked to stop.
 	ContainerExit Witness = "container_exit"
+	// UnitExit is the same of a systemd unit's main process.
+	UnitExit Witness = "unit_exit"
 	// GPULog is a log line about GPU memory, and WorkerLog one about a worker's end.
 	GPULog    Witness = "gpu_log"
 	WorkerLog Witness = "worker_log"
 )
+
+// TellsExit reports whether a witness gives a server's exit code, and no cause.
+func (w Witness) TellsExit() bool { return w == ContainerExit || w == UnitExit }
+
+// Failure reports whether an exit code is neither success, nor that of Ctrl-C or a plain kill.
+func Failure(code int) bool { return code != 0 && code != 128+2 && code != 128+15 }
 
 // Account is what one witness says of one death. What it does not tell is zero.
 type Account struct {

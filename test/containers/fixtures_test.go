@@ -26,6 +26,11 @@ func appendTo(t *testing.T, path, text string) {
 	lab.Check(t, err)
 }
 
+func journalEntry(from, text string) string {
+	message, _ := json.Marshal(text)
+	return fmt.Sprintf(`{"__REALTIME_TIMESTAMP":"%d","SYSLOG_IDENTIFIER":%q,"MESSAGE":%s}`+"\n", time.Now().UnixMicro(), from, message)
+}
+
 func mount(t *testing.T, args ...string) {
 	t.Helper()
 	lab.Check(t, exec.CommandContext(t.Context(), "mount", args...).Run())
@@ -33,10 +38,6 @@ func mount(t *testing.T, args ...string) {
 
 func TestBareProcessKilled(t *testing.T) {
 	t.Parallel()
-	journal := func(from, text string) string {
-		message, _ := json.Marshal(text)
-		return fmt.Sprintf(`{"__REALTIME_TIMESTAMP":"%d","SYSLOG_IDENTIFIER":%q,"MESSAGE":%s}`+"\n", time.Now().UnixMicro(), from, message)
-	}
 	const killed = "Out of memory: Killed process %d (llama-server) total-vm:48211320kB, anon-rss:30408704kB, file-rss:0kB, shmem-rss:0kB, UID:0"
 	for name, c := range map[string]struct {
 		// record gives the lines for the kernel's log and the journal.
@@ -48,14 +49,14 @@ func TestBareProcessKilled(t *testing.T) {
 		"kernel": {func(pid int, group string) (string, string) {
 			return fmt.Sprintf("6,1,1,-;oom-kill:constraint=CONSTRAINT_NONE,global_oom,task_memcg=%s,task=llama-server,pid=%d,uid=0\n3,2,1,-;"+killed+"\n", group, pid, pid), ""
 		}, true, "the machine ran out of memory", monitor.Certain},
-		"kernel in the journal": {func(pid int, _ string) (string, string) { return "", journal("kernel", fmt.Sprintf(killed, pid)) },
+		"kernel in the journal": {func(pid int, _ string) (string, string) { return "", journalEntry("kernel", fmt.Sprintf(killed, pid)) },
 			true, "the machine ran out of memory", monitor.Certain},
 		"count alone": {func(int, string) (string, string) { return "", "" }, true, "probably killed", monitor.Likely},
 		"oomd": {func(_ int, group string) (string, string) {
-			return "", journal("systemd-oomd", "Killed "+group+" due to memory pressure for / being 61.07% > 50.00% for > 20s with reclaim activity")
+			return "", journalEntry("systemd-oomd", "Killed "+group+" due to memory pressure for / being 61.07% > 50.00% for > 20s with reclaim activity")
 		}, false, "killed by systemd-oomd", monitor.Certain},
 		"earlyoom": {func(pid int, _ string) (string, string) {
-			return "", journal("earlyoom", fmt.Sprintf(`sending SIGKILL to process %d uid 0 "llama-server": badness 901, VmRSS 14000 MiB`, pid))
+			return "", journalEntry("earlyoom", fmt.Sprintf(`sending SIGKILL to process %d uid 0 "llama-server": badness 901, VmRSS 14000 MiB`, pid))
 		}, false, "killed by earlyoom", monitor.Certain},
 		"kill -9 as another is killed": {func(int, string) (string, string) {
 			return "3,2,1,-;Out of memory: Killed process 99999 (chrome) total-vm:1kB, anon-rss:1kB\n", ""
@@ -111,11 +112,9 @@ alloc_tensor_range: failed to allocate CUDA0 buffer of size 9663676416
 llama_init_from_model: failed to initialize the context: failed to allocate buffer for kv cache
 `
 
-// The unit's cgroup v2 files and its journal are fixtures.
-func TestUnitsLimitJournalAndEarlierKill(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
-		return
-	}
+// watchUnit watches a real server in a unit whose cgroup v2 files and journal are fixtures.
+func watchUnit(t *testing.T, kills int) (w *lab.Watch, log func(from, text string)) {
+	t.Helper()
 	u := lab.NewUserAs(t, stranger)
 	server := lab.StartLlama(t, lab.Options{})
 	dir := lab.TempDir(t, 0)
@@ -125,28 +124,45 @@ func TestUnitsLimitJournalAndEarlierKill(t *testing.T) {
 	for _, tree := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
 		group := tree + "/system.slice/llama-server.service/"
 		lab.Check(t, os.MkdirAll(group, 0o755))
-		for name, text := range map[string]string{"max": "2147483648", "current": "5000", "stat": "active_anon 4000", "events": "oom 3\noom_kill 1"} {
+		for name, text := range map[string]string{"max": "2147483648", "current": "5000", "stat": "active_anon 4000", "events": fmt.Sprint("oom 3\noom_kill ", kills)} {
 			appendTo(t, group+"memory."+name, text+"\n")
 		}
 	}
-	entry := func(text string) string {
-		return fmt.Sprintf(`{"__REALTIME_TIMESTAMP":"%d","MESSAGE":%q}`+"\n", time.Now().UnixMicro(), text)
-	}
-	appendTo(t, dir+"/journal", entry("main: model loaded"))
+	log = func(from, text string) { appendTo(t, dir+"/journal", journalEntry(from, text)) }
+	log("llama-server", "main: model loaded")
 	lab.Check(t, os.WriteFile(dir+"/journalctl", []byte(`#!/bin/sh
 case "$*" in
 *--unit=llama-server.service*--follow*) exec tail -f `+dir+`/journal ;;
 *--unit=llama-server.service*) cat `+dir+`/journal ;;
 esac`), 0o755))
 	u.Env = append(u.Env, "PATH="+dir+":"+os.Getenv("PATH"))
-	w := u.Watch(t, server.URL)
+	return u.Watch(t, server.URL), log
+}
+
+func TestUnitsCrash(t *testing.T) {
+	if t.Parallel(); !lab.Isolated(t) {
+		return
+	}
+	w, log := watchUnit(t, 0)
+	w.UntilState(t, monitor.Idle)
+	log("systemd", "llama-server.service: Main process exited, code=killed, status=11/SEGV")
+	if e := w.UntilEvent(t, monitor.Crash); e.ServerID == nil || !strings.Contains(e.Message, "segmentation fault") {
+		t.Errorf("got %+v", e)
+	}
+}
+
+func TestUnitsLimitJournalAndEarlierKill(t *testing.T) {
+	if t.Parallel(); !lab.Isolated(t) {
+		return
+	}
+	w, log := watchUnit(t, 1)
 	if s := w.UntilState(t, monitor.Idle); s.MemoryLimitBytes == nil || *s.MemoryLimitBytes != 2<<30 {
 		t.Errorf("got %+v", s)
 	}
 	if e := w.UntilEvent(t, monitor.OOMKill); !strings.Contains(*e.Advice, "systemctl set-property llama-server.service") {
 		t.Errorf("got %+v", e)
 	}
-	appendTo(t, dir+"/journal", entry("CUDA error: out of memory"))
+	log("llama-server", "CUDA error: out of memory")
 	if e := w.UntilEvent(t, monitor.GPUOOM); e.ServerID == nil {
 		t.Errorf("got %+v", e)
 	}

@@ -70,7 +70,7 @@ func (d *dossier) hearCgroup(g *gathering) {
 	}
 	for i := range d.accounts {
 		a := &d.accounts[i]
-		if a.By != sample.ContainerExit {
+		if !a.By.TellsExit() {
 			d.victim(a)
 		}
 		// The count is exact, but only of this run. In a container that holds more than the server, a kill can be anyone's.
@@ -93,8 +93,14 @@ func (g *gathering) countedAt(since time.Time) time.Time {
 }
 
 func (d *dossier) hearLog() {
-	if d.Log != nil {
-		d.accounts = append(d.accounts, d.Log.Take()...)
+	if d.Log == nil {
+		return
+	}
+	for _, a := range d.Log.Take() {
+		// The main process of a unit that runs more than the server can be any.
+		if a.By != sample.UnitExit || d.Owns {
+			d.accounts = append(d.accounts, a)
+		}
 	}
 }
 
@@ -169,7 +175,7 @@ func (d *dossier) claim(g *gathering, k oom.Kill, a sample.Account, isServer boo
 func (g *gathering) hearHost() {
 	has := func(d *dossier, is func(sample.Account) bool) bool { return slices.ContainsFunc(d.accounts, is) }
 	explained := func(a sample.Account) bool {
-		return a.By != sample.ContainerExit && a.By != sample.WorkerLog && !a.Hint && g.now.Sub(a.At) < claimTime
+		return !a.By.TellsExit() && a.By != sample.WorkerLog && !a.Hint && g.now.Sub(a.At) < claimTime
 	}
 	for _, d := range g.dossiers {
 		if has(d, explained) && !has(d, func(a sample.Account) bool { return a.By == sample.KernelLog }) {
@@ -179,7 +185,7 @@ func (g *gathering) hearHost() {
 	for _, d := range g.dossiers {
 		ended := len(d.gone) > 0 && d.container == nil ||
 			has(d, func(a sample.Account) bool {
-				return a.By == sample.WorkerLog || a.ExitCode == killedCode && d.container.Daemon.Machine() == ""
+				return a.By == sample.WorkerLog || a.ExitCode == killedCode && (d.container == nil || d.container.Daemon.Machine() == "")
 			})
 		if g.ring == nil && g.unclaimed > 0 && ended && !d.spared && !has(d, explained) {
 			a := sample.Account{By: sample.HostCount, Since: g.risen.Add(-longestSleep), At: g.risen}

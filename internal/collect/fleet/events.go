@@ -64,8 +64,7 @@ func (d *daemon) hearEnd(ctx context.Context, c *Container, e containers.Event, 
 	asked := d.stopping[e.ID]
 	delete(d.stopping, e.ID)
 	logged, done := context.WithTimeout(ctx, logTime)
-	// Ctrl-C and a plain kill end a process with these codes.
-	if !asked && !slices.Contains([]int{0, 128 + 2, 128 + 15}, e.ExitCode) {
+	if !asked && sample.Failure(e.ExitCode) {
 		d.fleet.report(Report{d.subject(c, e), sample.Account{By: sample.ContainerExit, At: e.At, ExitCode: e.ExitCode}, logged.Done()})
 	}
 	if live && c != nil {

@@ -162,7 +162,16 @@ func (s *Shelf) Keep(books []*Book) {
 
 func followJournal(ctx context.Context, book *Book, match string) {
 	var last time.Time
-	add := func(e logs.Entry) { last = e.At; book.Add(e.At, e.Text) }
+	var systemd supervisor
+	add := func(e logs.Entry) {
+		last = e.At
+		book.Add(e.At, e.Text)
+		if a, ok := systemd.hear(e); ok {
+			book.mu.Lock()
+			defer book.mu.Unlock()
+			book.tell(a, e.Text)
+		}
+	}
 	_ = logs.Journal(ctx, add, match, "--lines="+strconv.Itoa(journalLines)) // doctor tells of a journal that cannot be read
 	// With no line we have no access, and a journalctl that waits would only take memory.
 	for !last.IsZero() && ctx.Err() == nil {

@@ -24,7 +24,7 @@ func (c *Case) repeats(a sample.Account, past bool) bool {
 	if !ok {
 		return false
 	}
-	exit, ended := c.by(sample.ContainerExit)
+	exit, ended := c.exit()
 	switch after := a.At.Sub(said.At); a.By {
 	case sample.KernelLog, sample.Earlyoom:
 		return a.PID == said.PID && after.Abs() < 24*time.Hour
@@ -34,7 +34,7 @@ func (c *Case) repeats(a sample.Account, past bool) bool {
 		return after.Abs() < retryDelay && (!ended || a.At.Before(exit.At))
 	case sample.WorkerLog, sample.Oomd:
 		return after.Abs() < echo
-	case sample.ContainerExit:
+	case sample.ContainerExit, sample.UnitExit:
 		return after.Abs() < echo/10
 	}
 	return false
@@ -45,12 +45,12 @@ func (c *Case) accepts(a sample.Account, gap time.Duration, past bool) bool {
 	if _, said := c.by(a.By); said || a.PID != 0 && c.pid() != 0 && a.PID != c.pid() {
 		return false
 	}
-	exit, ended := c.by(sample.ContainerExit)
+	exit, ended := c.exit()
 	if _, logged := c.by(sample.KernelLog); past && logged && rank(a) == 1 && gap < pastSlack {
-		return a.By != sample.ContainerExit || a.ExitCode == killedCode
+		return !a.By.TellsExit() || a.ExitCode == killedCode
 	}
 	switch a.By {
-	case sample.ContainerExit, sample.WorkerLog:
+	case sample.ContainerExit, sample.UnitExit, sample.WorkerLog:
 		if cause == GPUMemory {
 			return gap < dumpDelay && c.At().Sub(a.At) < echo
 		}
@@ -98,6 +98,14 @@ func (c *Case) by(w sample.Witness) (sample.Account, bool) {
 	return sample.Account{}, false
 }
 
+// exit is the account that has the server's exit code.
+func (c *Case) exit() (sample.Account, bool) {
+	if a, ok := c.by(sample.ContainerExit); ok {
+		return a, true
+	}
+	return c.by(sample.UnitExit)
+}
+
 // best is the account that knows the time most closely.
 func (c *Case) best() sample.Account {
 	return slices.MinFunc(c.accounts, func(a, b sample.Account) int { return cmp.Compare(a.At.Sub(begin(a)), b.At.Sub(begin(b))) })
@@ -122,13 +130,13 @@ func (c *Case) Earliest() (time.Time, bool) {
 // Cause is the gravest that any witness gives. An exit code alone never proves a want of memory.
 func (c *Case) Cause() Cause {
 	cause := Crash
-	exit, _ := c.by(sample.ContainerExit)
+	exit, _ := c.exit()
 	for _, a := range c.accounts {
 		switch {
 		case a.By == sample.ContainerOOM && exit.ExitCode == killedCode:
 			// After a quick restart it is only a hint, as the new run's cgroup has counted no kill.
 			cause = Memory
-		case a.Hint, a.By == sample.ContainerExit, a.By == sample.WorkerLog:
+		case a.Hint, a.By.TellsExit(), a.By == sample.WorkerLog:
 		case a.By == sample.GPULog:
 			cause = max(cause, GPUMemory)
 		default:
@@ -141,6 +149,6 @@ func (c *Case) Cause() Cause {
 // Certain is false where only a coincidence in time ties a kill to the server.
 func (c *Case) Certain() bool {
 	return c.Cause() != Memory || slices.ContainsFunc(c.accounts, func(a sample.Account) bool {
-		return !slices.Contains([]sample.Witness{sample.HostCount, sample.ContainerExit, sample.WorkerLog, sample.GPULog}, a.By)
+		return !a.By.TellsExit() && !slices.Contains([]sample.Witness{sample.HostCount, sample.WorkerLog, sample.GPULog}, a.By)
 	})
 }

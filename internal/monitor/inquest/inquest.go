@@ -105,7 +105,7 @@ func rank(a sample.Account) int {
 	switch a.By {
 	case sample.KernelLog, sample.Oomd, sample.Earlyoom, sample.GPULog:
 		return 0
-	case sample.ContainerOOM, sample.ContainerExit:
+	case sample.ContainerOOM, sample.ContainerExit, sample.UnitExit:
 		return 1
 	case sample.CgroupCount:
 		return 2

@@ -56,6 +56,8 @@ func TestOneEventForEachDeath(t *testing.T) {
 		{"a runner's kill, then its server's word", false, []batch{{span(sample.CgroupCount, -900, 0)}, {said(sample.WorkerLog, 400)}}, []Cause{Memory}},
 		{"GPU failures, then an abort", false, []batch{{said(gpu, 0), said(gpu, 5)}, {said(gpu, 900)}, {exit(20_000, 134)}}, []Cause{GPUMemory}},
 		{"GPU failures in two runs", false, []batch{{said(gpu, 0), exit(100, 1)}, {said(gpu, 2000), exit(2100, 1)}}, []Cause{GPUMemory, GPUMemory}},
+		{"a unit's kill, then systemd's word", false, []batch{{kernel(0, 7)}, {{By: sample.UnitExit, At: at(400), ExitCode: 137}}}, []Cause{Memory}},
+		{"a unit that crashes twice", false, []batch{{{By: sample.UnitExit, At: at(0), ExitCode: 139}, {By: sample.UnitExit, At: at(300), ExitCode: 139}}}, []Cause{Crash, Crash}},
 		{"earlyoom's two signals", false, []batch{{{By: sample.Earlyoom, At: at(0), PID: 9}, {By: sample.Earlyoom, At: at(9000), PID: 9}}}, []Cause{Memory}},
 		{"past: the kernel's clock is off", true, []batch{{kernel(-40_000, 7), said(oom, 0), exit(90, 137), span(sample.ContainerState, -900, 90)}}, []Cause{Memory}},
 		{"past: the count knows of more", true, []batch{{kernel(0, 7), span(sample.CgroupCount, -hour, hour), span(sample.CgroupCount, -hour, hour), span(sample.ContainerState, -hour, hour)}}, []Cause{Memory, Memory}},

@@ -81,7 +81,7 @@ func (c *Case) facts(d *sample.Death) facts {
 	// The killer knows its victim, where the others can only infer.
 	if i := slices.IndexFunc(c.accounts, func(a sample.Account) bool { return a.PID != 0 }); i >= 0 {
 		f.Worker, f.Bystander = c.accounts[i].Worker, c.accounts[i].Bystander
-	} else if _, ended := c.by(sample.ContainerExit); ended && f.cause == Memory {
+	} else if _, ended := c.exit(); ended && f.cause == Memory {
 		f.Worker, f.Bystander = false, false
 	}
 	of := "cgroup"
@@ -156,6 +156,8 @@ func evidence(a sample.Account) string {
 		return "container: OOMKilled is true"
 	case sample.ContainerExit:
 		return fmt.Sprintf("container: exit code %d, and no request to stop it", a.ExitCode)
+	case sample.UnitExit:
+		return "systemd: " + said
 	case sample.GPULog, sample.WorkerLog:
 		return "log: " + said
 	}
