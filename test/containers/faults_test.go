@@ -79,11 +79,11 @@ func TestCrashIsToldWithItsLogThoughTheStreamIsStuck(t *testing.T) {
 			<-r.Context().Done()
 		}
 	})
-	runLlama(t, d, "llm", 9001, nil, lab.Tiny)
-	w := u.Watch(t)
+	d.Run(t, "llm", []string{"--publish", "127.0.0.1:9001:8080"}, "/bin/busybox", "sh", "-c", strings.Join(llama(t, lab.Tiny, "--host 0.0.0.0; exit 3"), " "))
+	w := u.Watch(t, "docker://llm")
 	w.UntilServer(t, "its row", in("llm", monitor.Idle))
 	lab.Until(t, "a request for the log", stuck.Load)
-	lab.Check(t, syscall.Kill(d.MainPID(t, "llm"), syscall.SIGKILL))
+	d.Do(t, "exec", "--detach", "llm", "/bin/busybox", "killall", "llama-server")
 	if tail := w.UntilEvent(t, monitor.Crash).PostMortem.LogTail; !strings.Contains(strings.Join(tail, "\n"), "model loaded") {
 		t.Errorf("the tail is %q", tail)
 	}

@@ -113,10 +113,10 @@ llama_init_from_model: failed to initialize the context: failed to allocate buff
 `
 
 // watchUnit watches a real server in a unit whose cgroup v2 files and journal are fixtures.
-func watchUnit(t *testing.T, kills int) (w *lab.Watch, log func(from, text string)) {
+func watchUnit(t *testing.T, kills int) (server *lab.Server, w *lab.Watch, log func(from, text string)) {
 	t.Helper()
 	u := lab.NewUserAs(t, stranger)
-	server := lab.StartLlama(t, lab.Options{})
+	server = lab.StartLlama(t, lab.Options{})
 	dir := lab.TempDir(t, 0)
 	appendTo(t, dir+"/cgroup", "0::/system.slice/llama-server.service\n")
 	mount(t, "--bind", dir+"/cgroup", fmt.Sprintf("/proc/%d/cgroup", server.PID))
@@ -136,15 +136,20 @@ case "$*" in
 *--unit=llama-server.service*) cat `+dir+`/journal ;;
 esac`), 0o755))
 	u.Env = append(u.Env, "PATH="+dir+":"+os.Getenv("PATH"))
-	return u.Watch(t, server.URL), log
+	return server, u.Watch(t, server.URL), log
 }
 
 func TestUnitsCrash(t *testing.T) {
 	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
-	w, log := watchUnit(t, 0)
+	server, w, log := watchUnit(t, 0)
 	w.UntilState(t, monitor.Idle)
+	log("systemd", "llama-server.service: Main process exited, code=exited, status=3/NOTIMPLEMENTED")
+	if settle(t, w, time.Now()); len(w.Events(monitor.Crash)) > 0 {
+		t.Fatalf("the end of another process is taken for the server's: %+v", w.Events(monitor.Crash))
+	}
+	server.Kill()
 	log("systemd", "llama-server.service: Main process exited, code=killed, status=11/SEGV")
 	if e := w.UntilEvent(t, monitor.Crash); e.ServerID == nil || !strings.Contains(e.Message, "segmentation fault") {
 		t.Errorf("got %+v", e)
@@ -155,7 +160,7 @@ func TestUnitsLimitJournalAndEarlierKill(t *testing.T) {
 	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
-	w, log := watchUnit(t, 1)
+	_, w, log := watchUnit(t, 1)
 	if s := w.UntilState(t, monitor.Idle); s.MemoryLimitBytes == nil || *s.MemoryLimitBytes != 2<<30 {
 		t.Errorf("got %+v", s)
 	}

@@ -132,7 +132,6 @@ func (c *Coroner) Run(ctx context.Context, containers *fleet.Fleet) {
 	case <-c.looks: // the first subjects
 	case <-ctx.Done():
 	}
-	c.look()
 	c.gather(ctx, kills)
 	c.watch(ctx, journal, daemons)
 }

@@ -26,6 +26,8 @@ type dossier struct {
 	*file
 	container *fleet.Container
 	accounts  []sample.Account
+	// logged is what its log had told when it was opened.
+	logged []sample.Account
 	// spared is set when its cgroup is known to have had no kill.
 	spared bool
 }
@@ -38,14 +40,22 @@ type gathering struct {
 }
 
 // gather asks every witness, and emits what they say. Kills are those already read from the journal.
+// Those who know only of an end come first, so that whoever knows its cause has it by the time they are asked.
 func (c *Coroner) gather(ctx context.Context, kills []oom.Kill) {
+	reports := c.fleet.Reports()
+	for _, r := range reports {
+		if r.Logged != nil {
+			<-r.Logged
+		}
+	}
+	c.look()
 	g := &gathering{Coroner: c, now: time.Now(), heard: map[uint64]bool{}}
 	if g.now.Sub(c.risen) > claimTime {
 		c.unclaimed = 0
 	}
 	ended := false
 	for _, key := range slices.Sorted(maps.Keys(c.files)) {
-		g.dossiers, ended = append(g.dossiers, &dossier{file: c.files[key]}), ended || len(c.files[key].gone) > 0
+		ended = len(g.add(c.files[key], nil).gone) > 0 || ended
 	}
 	for _, container := range c.fleet.Containers() {
 		g.forContainer(container)
@@ -61,7 +71,7 @@ func (c *Coroner) gather(ctx context.Context, kills []oom.Kill) {
 	if unread := c.ring == nil && c.unclaimed > 0; ended || unread {
 		kills = append(kills, c.journal(ctx, 400*time.Millisecond, g.now.Add(-killerLead), unread)...)
 	}
-	g.hearDaemons(kills)
+	g.hearDaemons(reports, kills)
 	for _, d := range g.dossiers {
 		d.hearCgroup(g)
 		d.hearLog()
@@ -121,7 +131,14 @@ func (g *gathering) forContainer(c *fleet.Container) *dossier {
 }
 
 func (g *gathering) open(s Subject, c *fleet.Container) *dossier {
-	d := &dossier{file: &file{Subject: s}, container: c}
+	return g.add(&file{Subject: s}, c)
+}
+
+func (g *gathering) add(f *file, c *fleet.Container) *dossier {
+	d := &dossier{file: f, container: c}
+	if d.Log != nil {
+		d.logged = d.Log.Take()
+	}
 	g.dossiers = append(g.dossiers, d)
 	return d
 }

@@ -11,8 +11,8 @@ import (
 	"llmtop/internal/sample"
 )
 
-func (g *gathering) hearDaemons(kills []oom.Kill) {
-	for _, r := range g.fleet.Reports() {
+func (g *gathering) hearDaemons(reports []fleet.Report, kills []oom.Kill) {
+	for _, r := range reports {
 		c := r.Container
 		d := g.forContainer(c)
 		// Of a container that was removed, only the kernel may still say what it ran.
@@ -21,11 +21,8 @@ func (g *gathering) hearDaemons(kills []oom.Kill) {
 				d = g.open(Subject{Key: c.Name, Engine: engine, Container: c.Name, ContainerID: c.ID, Owns: true}, c)
 			}
 		}
-		if d == nil {
-			continue
-		}
-		if d.accounts = append(d.accounts, r.Account); r.Logged != nil {
-			<-r.Logged
+		if d != nil {
+			d.accounts = append(d.accounts, r.Account)
 		}
 	}
 }
@@ -93,12 +90,11 @@ func (g *gathering) countedAt(since time.Time) time.Time {
 }
 
 func (d *dossier) hearLog() {
-	if d.Log == nil {
-		return
-	}
-	for _, a := range d.Log.Take() {
-		// The main process of a unit that runs more than the server can be any.
-		if a.By != sample.UnitExit || d.Owns {
+	isMain := func(p Process) bool { return !p.Worker }
+	// The main process of a unit that a server was merely left in is another program.
+	unharmed := slices.ContainsFunc(d.alive, isMain) && !slices.ContainsFunc(slices.Concat(d.gone, d.dead), isMain)
+	for _, a := range d.logged {
+		if a.By != sample.UnitExit || !unharmed {
 			d.accounts = append(d.accounts, a)
 		}
 	}
@@ -185,7 +181,8 @@ func (g *gathering) hearHost() {
 	for _, d := range g.dossiers {
 		ended := len(d.gone) > 0 && d.container == nil ||
 			has(d, func(a sample.Account) bool {
-				return a.By == sample.WorkerLog || a.ExitCode == killedCode && (d.container == nil || d.container.Daemon.Machine() == "")
+				return a.By == sample.WorkerLog || a.ExitCode == killedCode && g.now.Sub(a.At) < 2*claimTime &&
+					(d.container == nil || d.container.Daemon.Machine() == "")
 			})
 		if g.ring == nil && g.unclaimed > 0 && ended && !d.spared && !has(d, explained) {
 			a := sample.Account{By: sample.HostCount, Since: g.risen.Add(-longestSleep), At: g.risen}

@@ -62,7 +62,8 @@ func (c *Case) accepts(a sample.Account, gap time.Duration, past bool) bool {
 			return false
 		}
 	}
-	return gap < slack && (cause == Memory || cause == Crash && (!ended || exit.ExitCode == killedCode))
+	// A span that only begins at an exit is that of the next run.
+	return gap < slack && (cause == Memory || cause == Crash && (!ended || exit.ExitCode == killedCode && a.At.Sub(exit.At) < exitDelay))
 }
 
 // gap is the time between an account and a case, where each can be a span.

@@ -72,6 +72,15 @@ func TestOneEventForEachDeath(t *testing.T) {
 	}
 }
 
+func TestAKillInTheNextRunDoesNotMakeOneOfKill9(t *testing.T) {
+	const hour = 3600_000
+	var q Inquest
+	cases := q.Hear(&sample.Death{Past: true, Accounts: []sample.Account{exit(0, 137), kernel(2*hour, 7), span(sample.CgroupCount, -900, 3*hour)}})
+	if len(cases) != 1 || !cases[0].At().Equal(at(2*hour)) {
+		t.Errorf("got %+v", cases)
+	}
+}
+
 func TestAnyWitnessesGiveOneEventAKill(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		has := rapid.IntRange(1, 7).Draw(t, "witnesses")
