@@ -3,7 +3,9 @@ package coroner
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"llmtop/internal/collect/fleet"
 	"llmtop/internal/probe/cgroup"
@@ -44,6 +46,17 @@ func TestACgroupsKillIsToldOnce(t *testing.T) {
 		c.gather(t.Context(), nil)
 		if c.gather(t.Context(), nil); len(told) != 1 || told[0] != "new" {
 			t.Errorf("%s: told of %q", name, told)
+		}
+	}
+}
+
+func TestOnlyAnEndBySIGKILLCanBeTheMachinesKill(t *testing.T) {
+	for code, want := range map[int]bool{137: true, 139: false, 1: false} {
+		now := time.Now()
+		d := &dossier{file: &file{gone: []Process{{PID: 7}}}, accounts: []sample.Account{{By: sample.UnitExit, At: now, ExitCode: code}}}
+		(&gathering{Coroner: &Coroner{unclaimed: 1, risen: now}, now: now, dossiers: []*dossier{d}}).hearHost()
+		if got := slices.ContainsFunc(d.accounts, func(a sample.Account) bool { return a.By == sample.HostCount }); got != want {
+			t.Errorf("exit code %d: tied to the machine's count: %v", code, got)
 		}
 	}
 }

@@ -178,12 +178,13 @@ func (g *gathering) hearHost() {
 			g.unclaimed--
 		}
 	}
+	exited := func(a sample.Account) bool { return a.By.TellsExit() && g.now.Sub(a.At) < 2*claimTime }
+	killed := func(a sample.Account) bool { return exited(a) && a.ExitCode == killedCode }
 	for _, d := range g.dossiers {
-		ended := len(d.gone) > 0 && d.container == nil ||
-			has(d, func(a sample.Account) bool {
-				return a.By == sample.WorkerLog || a.ExitCode == killedCode && g.now.Sub(a.At) < 2*claimTime &&
-					(d.container == nil || d.container.Daemon.Machine() == "")
-			})
+		// The kernel kills with SIGKILL, so any other exit code clears it.
+		ended := len(d.gone) > 0 && d.container == nil && !has(d, exited) ||
+			has(d, killed) && (d.container == nil || d.container.Daemon.Machine() == "") ||
+			has(d, func(a sample.Account) bool { return a.By == sample.WorkerLog })
 		if g.ring == nil && g.unclaimed > 0 && ended && !d.spared && !has(d, explained) {
 			a := sample.Account{By: sample.HostCount, Since: g.risen.Add(-longestSleep), At: g.risen}
 			d.victim(&a)
