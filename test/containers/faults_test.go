@@ -89,6 +89,28 @@ func TestCrashIsToldWithItsLogThoughTheStreamIsStuck(t *testing.T) {
 	}
 }
 
+// Docker can end the stream of a running container's log as it rotates the file.
+func TestLogIsFollowedAgainAfterItsStreamEnds(t *testing.T) {
+	if t.Parallel(); !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	var ended atomic.Bool
+	u, _ := relayed(t, d, func(r *http.Request) {
+		if query := r.URL.Query(); query.Has("follow") && !ended.Swap(true) {
+			query.Del("follow")
+			r.URL.RawQuery = query.Encode()
+		}
+	})
+	runLlama(t, d, "llm", 9001, nil, lab.Tiny)
+	w := u.Watch(t)
+	w.UntilServer(t, "its row", in("llm", monitor.Idle))
+	lab.Until(t, "a request for the log", ended.Load)
+	w.Fresh(t)
+	d.Do(t, "exec", "llm", "/bin/busybox", "sh", "-c", "echo 'CUDA error: out of memory' >/proc/1/fd/2")
+	w.UntilEvent(t, monitor.GPUOOM)
+}
+
 func TestOnlyReadsAndCatchesUp(t *testing.T) {
 	if t.Parallel(); !lab.Isolated(t) {
 		return

@@ -228,11 +228,11 @@ func TestMappedWeightsThrashAndAreNotWarnedOf(t *testing.T) {
 		return
 	}
 	d := lab.StartDocker(t)
-	// A copy of its own, which no other cgroup holds in the page cache.
+	// A copy of its own, which no other cgroup holds in the page cache, but for what is read ahead of its header.
 	model := lab.TempDir(t, 0) + "/small.gguf"
 	lab.Check(t, exec.CommandContext(t.Context(), "dd", "if="+lab.Small.Path(t), "of="+model, "bs=1M", "conv=fsync").Run())
 	lab.Check(t, exec.CommandContext(t.Context(), "dd", "if="+model, "iflag=nocache", "count=0").Run())
-	client := runLlama(t, d, "llm", 9001, append(lab.Limit(100), "--volume", model+":/small.gguf"), lab.Small, "-m", "/small.gguf", "-c", "256", "--no-warmup")
+	client := runLlama(t, d, "llm", 9001, append(lab.Limit(70), "--volume", model+":/small.gguf"), lab.Small, "-m", "/small.gguf", "-c", "256", "--no-warmup")
 	w := root.user(t, d).Watch(t)
 	stream := client.Generate(t, lab.Request{Tokens: 200})
 	s := w.UntilServer(t, "thrashing", func(s monitor.Server) bool { return noted(s, "thrashing") })

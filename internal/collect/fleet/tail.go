@@ -27,7 +27,7 @@ type tail struct {
 	heard atomic.Int64
 }
 
-// stream is one request for a log, made for one reading of its container. Its ctx ends with it.
+// stream is the reading of a log for one reading of its container. Its ctx ends once it has nothing more to bring.
 type stream struct {
 	containers.Container
 	ctx context.Context
@@ -68,25 +68,36 @@ func (t *tail) drop() {
 }
 
 func (t *tail) run(ctx context.Context, c *Container) {
-	var last time.Time
+	var (
+		s     stream
+		last  time.Time
+		retry <-chan time.Time
+	)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case s, open := <-t.again:
+		case next, open := <-t.again:
 			if !open {
 				return
 			}
-			for flood := true; flood; {
-				// A log driver that keeps nothing gives an error, and there is no more to do about it.
-				err := c.Daemon.Logs(s.ctx, s.Container, last, tailLines, func(at time.Time, line string) {
-					last = at
-					c.Log.Add(at, line)
-					t.heard.Store(time.Now().UnixNano())
-				})
-				flood = errors.Is(err, containers.ErrFlood) && pause.For(s.ctx, 2*retryAfter)
-			}
+			s = next
+		case <-retry:
+		}
+		err := c.Daemon.Logs(s.ctx, s.Container, last, tailLines, func(at time.Time, line string) {
+			last = at
+			c.Log.Add(at, line)
+			t.heard.Store(time.Now().UnixNano())
+		})
+		switch retry = nil; {
+		case errors.Is(err, containers.ErrFlood):
+			retry = time.After(2 * retryAfter)
+		case !s.Running || s.ctx.Err() != nil:
 			s.end()
+		case err == nil: // Docker can end the stream as it rotates the log
+			retry = time.After(retryAfter)
+		default: // as from a log driver that keeps nothing
+			retry = time.After(time.Minute)
 		}
 	}
 }
