@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -120,6 +121,7 @@ func (d *Docker) Try(args ...string) (string, error) {
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, d.cli[0], append(d.cli[1:len(d.cli):len(d.cli)], args...)...)
+	cmd.Dir = filepath.Dir(d.Socket) // on a kill, Podman's conmon leaves a file "oom" where it was started
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
