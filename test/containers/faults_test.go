@@ -158,21 +158,31 @@ func TestOnlyReadsAndCatchesUp(t *testing.T) {
 	}
 }
 
+// The line of zeros is a flood by itself, unless rotation happens to cut it short.
+// The server starts after the second of that flood, whose lines may be skipped.
 func TestHugeBinaryLog(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
-		return
-	}
-	d := lab.StartDocker(t)
-	d.Run(t, "loud", []string{"--network", "host", "--log-opt", "max-size=20m"}, "/bin/busybox", "sh", "-c",
-		"/bin/busybox head -c 10000000 /dev/urandom; /bin/busybox head -c 10000000 /dev/zero; echo; "+strings.Join(llama(t, lab.Tiny), " ")+
-			" & until [ -e /go ]; do /bin/busybox sleep 0.1; done; echo 'CUDA error: out of memory'; wait")
-	w := root.user(t, d).Watch(t)
-	w.UntilServer(t, "its row", in("loud", monitor.Idle))
-	d.Do(t, "exec", "loud", "/bin/busybox", "touch", "/go")
-	e := w.UntilEvent(t, monitor.GPUOOM)
-	for _, line := range e.PostMortem.LogTail {
-		if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
-			t.Errorf("the tail holds %q", line)
-		}
+	for _, c := range []struct {
+		name    string
+		start   func(testing.TB) *lab.Docker
+		maxSize string
+	}{{"whole", lab.StartDocker, "200m"}, {"rotated", lab.StartDocker, "20m"}, {"podman", lab.StartPodman, "200m"}} {
+		t.Run(c.name, func(t *testing.T) {
+			if t.Parallel(); !lab.Isolated(t) {
+				return
+			}
+			d := c.start(t)
+			d.Run(t, "loud", []string{"--network", "host", "--log-opt", "max-size=" + c.maxSize}, "/bin/busybox", "sh", "-c",
+				"/bin/busybox head -c 10000000 /dev/urandom; /bin/busybox head -c 10000000 /dev/zero; echo; /bin/busybox sleep 1; "+strings.Join(llama(t, lab.Tiny), " ")+
+					" & until [ -e /go ]; do /bin/busybox sleep 0.1; done; echo 'CUDA error: out of memory'; wait")
+			w := root.user(t, d).Watch(t)
+			w.UntilServer(t, "its row", in("loud", monitor.Idle))
+			d.Do(t, "exec", "loud", "/bin/busybox", "touch", "/go")
+			e := w.UntilEvent(t, monitor.GPUOOM)
+			for _, line := range e.PostMortem.LogTail {
+				if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
+					t.Errorf("the tail holds %q", line)
+				}
+			}
+		})
 	}
 }

@@ -84,13 +84,18 @@ func (t *tail) run(ctx context.Context, c *Container) {
 			s = next
 		case <-retry:
 		}
-		err := c.Daemon.Logs(s.ctx, s.Container, last, tailLines, func(at time.Time, line string) {
+		since := last
+		err := c.Daemon.Logs(s.ctx, s.Container, since, tailLines, func(at time.Time, line string) {
 			last = at
 			c.Log.Add(at, line)
 			t.heard.Store(time.Now().UnixNano())
 		})
 		switch retry = nil; {
 		case errors.Is(err, containers.ErrFlood):
+			// Podman's times are whole seconds, so the next request would bring the same flood again.
+			if skip := since.Add(time.Second - time.Nanosecond); last.Before(skip) {
+				last = skip
+			}
 			retry = time.After(2 * retryAfter)
 		case !s.Running || s.ctx.Err() != nil:
 			s.end()
