@@ -70,7 +70,7 @@ func (t *tail) drop() {
 func (t *tail) run(ctx context.Context, c *Container) {
 	var (
 		s     stream
-		last  time.Time
+		from  time.Time // just past the last line, as all pieces of a long one share its time
 		retry <-chan time.Time
 	)
 	for {
@@ -84,17 +84,17 @@ func (t *tail) run(ctx context.Context, c *Container) {
 			s = next
 		case <-retry:
 		}
-		since := last
-		err := c.Daemon.Logs(s.ctx, s.Container, since, tailLines, func(at time.Time, line string) {
-			last = at
+		asked := from
+		err := c.Daemon.Logs(s.ctx, s.Container, asked, tailLines, func(at time.Time, line string) {
+			from = at.Add(time.Nanosecond)
 			c.Log.Add(at, line)
 			t.heard.Store(time.Now().UnixNano())
 		})
 		switch retry = nil; {
 		case errors.Is(err, containers.ErrFlood):
-			// Podman's times are whole seconds, so the next request would bring the same flood again.
-			if skip := since.Add(time.Second - time.Nanosecond); last.Before(skip) {
-				last = skip
+			// Podman 4.3 gives whole seconds, so only the next second gets past a flood.
+			if next := asked.Truncate(time.Second).Add(time.Second); from.Before(next) {
+				from = next
 			}
 			retry = time.After(2 * retryAfter)
 		case !s.Running || s.ctx.Err() != nil:

@@ -87,23 +87,18 @@ const (
 	floodPeriod = 2 * time.Second
 )
 
-// Logs hands on the last lines written after since, tail at most, and then, while
+// Logs hands on the last lines written at since or later, tail at most, and then, while
 // the container runs, new ones.
 func (d *Daemon) Logs(ctx context.Context, c Container, since time.Time, tail int, line func(at time.Time, text string)) error {
-	// Docker includes the moment asked for, and all pieces of a long line share theirs: one that floods would come for ever.
-	from := since
-	if !from.IsZero() {
-		from = from.Add(time.Nanosecond)
-	}
 	stream, err := d.api.ContainerLogs(ctx, c.ID, client.ContainerLogsOptions{
-		ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: c.Running, Since: stamp(from), Tail: strconv.Itoa(tail)})
+		ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: c.Running, Since: stamp(since), Tail: strconv.Itoa(tail)})
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	stamped := func(text string) {
 		word, rest, _ := strings.Cut(text, " ")
-		if at, err := time.Parse(time.RFC3339Nano, word); err == nil && at.After(since) {
+		if at, err := time.Parse(time.RFC3339Nano, word); err == nil && !at.Before(since) {
 			line(at, rest)
 		}
 	}
