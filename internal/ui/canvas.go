@@ -158,7 +158,11 @@ func (a area) framed(edge, hue ink, title string, facts ...line) area {
 	x := top.write(0, 0, say(hue, " "+title+" "))
 	top = top.part(rect{x - 1, 0, top.w, 1})
 	if l := fit(top.w-4, " · ", facts...); len(l) > 0 {
-		top.writeRight(0, padded(l))
+		row := top
+		if l = padded(l); l.width() > top.w {
+			row = a.row(a.h - 1).inset() // a cut would take a figure's unit, or its last digits
+		}
+		row.writeRight(0, l)
 	}
 	return a.part(rect{2, 1, a.w - 4, a.h - 2})
 }

@@ -91,3 +91,13 @@ func TestOllamasSizeIsNotCalledItsWeights(t *testing.T) {
 	s := newScreen(120, 40, Options{}).play(bare, 0, 2).shows(t, `weights +18.0 GiB`)
 	s.play(changed(bare, func(_ int, s *monitor.Server) { s.Engine = new("ollama") }), 2, 3).shows(t, `loaded +18.0 GiB`)
 }
+
+func TestFigureTooWideForItsTitleStaysWhole(t *testing.T) {
+	for want, gbs := range map[string][2]float64{`6.4/33.6 GB/s `: {6.4, 33.6}, `2400/3150 GB/s `: {2400, 3150}} {
+		for _, size := range sizes {
+			newScreen(size[0], size[1], Options{}).play(changed(full, func(_ int, s *monitor.Server) {
+				s.BandwidthUsedGBs, s.BandwidthGBs = &gbs[0], &gbs[1]
+			}), 0, 5).shows(t, `╭ bandwidth `, want).hides(t, `…╮`)
+		}
+	}
+}
