@@ -50,6 +50,8 @@ type poller struct {
 	// due is set when something happened that the last status may not show.
 	due  bool
 	gate gate
+	// mainCPU is the time that the server's own process had used by the last round.
+	mainCPU time.Duration
 
 	meters map[string]*meter
 	tally  *tally
@@ -103,7 +105,8 @@ func (p *poller) poll(ctx context.Context, next poll) {
 	}
 	gated := p.site.main != nil
 	stirred := !gated || p.gate.stirred(p.site.pids)
-	p.due = p.due || stirred
+	onlyWorkers := gated && p.mainRested() && len(p.site.workers) > 0
+	p.due = p.due || (stirred && !onlyWorkers)
 	for _, m := range p.meters {
 		m.decide(stirred)
 		// An old build tells which endpoints are off only when they are asked for.
@@ -123,6 +126,14 @@ func (p *poller) poll(ctx context.Context, next poll) {
 	for _, m := range p.meters {
 		m.start(ctx, next.round)
 	}
+}
+
+// mainRested reports whether the server's own process has not run at all since the
+// last call. Its answer is then the same as before, whatever its workers did.
+func (p *poller) mainRested() bool {
+	before := p.mainCPU
+	p.mainCPU = cpuTime([]int{p.site.main.PID})
+	return p.mainCPU == before
 }
 
 func (p *poller) statusWanted() bool {

@@ -2,6 +2,7 @@ package collect
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"net"
 	"net/http"
@@ -23,6 +24,7 @@ import (
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
+	"llmtop/test/lab"
 )
 
 // rig is a collector whose rounds the test makes.
@@ -87,6 +89,17 @@ func shell(t *testing.T) (pid int, tell func(command string)) {
 	return cmd.Process.Pid, tell
 }
 
+// burn is a command that takes a shell some tens of milliseconds.
+const burn = `i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done`
+
+// untilAtRest waits until a shell is blocked on its next command.
+func untilAtRest(t *testing.T, pid int) {
+	lab.Until(t, "the shell to rest", func() bool {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		return bytes.Contains(stat, []byte(") S "))
+	})
+}
+
 func siteOf(t *testing.T, engine engines.Engine, pid int, handler http.HandlerFunc) site {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
@@ -127,7 +140,7 @@ func TestOurOwnQuestionIsNotTakenForWork(t *testing.T) {
 	at := siteOf(t, llama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
 		switch req.URL.Path {
 		case "/props":
-			tell(`i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done`)
+			tell(burn)
 			fmt.Fprint(w, `{"default_generation_settings":{},"model_alias":"m","endpoint_slots":true,"endpoint_metrics":false}`)
 		case "/slots":
 			readings.Add(1)
@@ -140,6 +153,38 @@ func TestOurOwnQuestionIsNotTakenForWork(t *testing.T) {
 	}
 	if n := readings.Load(); n != 1 {
 		t.Errorf("an idle server was read %d times", n)
+	}
+}
+
+// A busy virtual machine now and then charges an idle runner's timer with milliseconds.
+func TestServerIsNotAskedWhenOnlyItsRunnerStirs(t *testing.T) {
+	r := newRig(t)
+	pid, tellServer := shell(t)
+	runner, tellRunner := shell(t)
+	var lists atomic.Int64
+	at := siteOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/api/ps" {
+			lists.Add(1)
+		}
+		fmt.Fprint(w, `{"models":[{"name":"m","digest":"1"}],"modelfile":"FROM /blobs/1\n"}`)
+	})
+	_, port := listenHere(t)
+	at.pids = append(at.pids, runner)
+	at.workers = []*program{{Process: probe.Process{PID: runner}, launch: engines.Launch{Port: port, File: "/blobs/1", Meter: engines.MeterSegments}}}
+	listsAfter := func(tell func(string)) int64 {
+		before := lists.Load()
+		tell(burn)
+		r.poller.askedAt = time.Now().Add(-2 * listEvery)
+		r.poll(t, at)
+		return lists.Load() - before
+	}
+	untilAtRest(t, pid)
+	r.poll(t, at)
+	if n := listsAfter(tellRunner); n != 0 {
+		t.Errorf("a server that has not run was asked %d times", n)
+	}
+	if n := listsAfter(tellServer); n != 1 {
+		t.Errorf("a server that has run was asked %d times", n)
 	}
 }
 
