@@ -97,11 +97,16 @@ linters:
           list-mode: lax
           deny: *ours
           allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/gguf]
+        discover:
+          files: ["**/internal/discover/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/discover, llmtop/internal/collect/logbook, llmtop/internal/engines, llmtop/internal/probe]
         collect:
           files: ["**/internal/collect/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/collect, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/gguf]
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/gguf]
         monitor:
           files: ["**/internal/monitor/**", "!$test"]
           list-mode: lax

@@ -12,8 +12,8 @@ import (
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
-	"llmtop/internal/collect"
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
 	"llmtop/internal/live"
 	"llmtop/internal/monitor"
 	"llmtop/internal/probe"
@@ -121,7 +121,7 @@ func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuni
 func (a *app) attach(ctx context.Context, url, key string) (bench.Target, error) {
 	// As a server of the config file, it keeps its name whatever its port.
 	own, cmd := *a, &cobra.Command{}
-	own.config.servers, own.apiKey = []collect.Target{{Name: bench.LaunchName, URL: url}}, cmp.Or(key, a.apiKey)
+	own.config.servers, own.apiKey = []discover.Target{{Name: bench.LaunchName, URL: url}}, cmp.Or(key, a.apiKey)
 	cmd.SetContext(ctx)
 	loop, err := own.newLoop(cmd, []string{bench.LaunchName})
 	if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"llmtop/internal/collect"
+	"llmtop/internal/discover"
 	"llmtop/internal/history"
 	"llmtop/internal/sample"
 	"llmtop/internal/units"
@@ -32,7 +33,7 @@ type config struct {
 	// path is empty if there is no file.
 	path     string
 	interval time.Duration
-	servers  []collect.Target
+	servers  []discover.Target
 	// historyDays and historyMB are nil where not set.
 	historyDays *float64
 	historyMB   *int64
@@ -47,6 +48,8 @@ type configFile struct {
 		Name     string `toml:"name"`
 		URL      string `toml:"url"`
 		Key      string `toml:"api_key"`
+		User     string `toml:"user"`
+		Password string `toml:"password"`
 		Insecure bool   `toml:"insecure"`
 	} `toml:"server"`
 }
@@ -111,17 +114,19 @@ func parseConfig(text []byte) (c config, err error) {
 		return c, err
 	}
 	for i, s := range file.Servers {
-		t := collect.Target{Name: sample.Clean(s.Name), Insecure: s.Insecure}
 		if s.URL == "" {
 			return c, fmt.Errorf(`server %d has no url: add url = "host:8080"`, i+1)
 		}
-		if t.URL, err = collect.ParseTarget(s.URL); err != nil {
+		t, err := discover.ParseTarget(s.URL)
+		if err != nil {
 			return c, fmt.Errorf("server %d: %w", i+1, err)
 		}
+		t.Name, t.Insecure = sample.Clean(s.Name), s.Insecure
+		t.User, t.Password = cmp.Or(s.User, t.User), cmp.Or(s.Password, t.Password)
 		if t.Key, err = checkKey(s.Key); err != nil {
 			return c, fmt.Errorf("server %d: %w", i+1, err)
 		}
-		if slices.ContainsFunc(c.servers, func(o collect.Target) bool { return o.URL == t.URL || (o.Name == t.Name && t.Name != "") }) {
+		if slices.ContainsFunc(c.servers, func(o discover.Target) bool { return o.URL == t.URL || (o.Name == t.Name && t.Name != "") }) {
 			return c, fmt.Errorf("server %d has the name or url of an earlier one", i+1)
 		}
 		c.servers = append(c.servers, t)
@@ -133,7 +138,7 @@ func parseConfig(text []byte) (c config, err error) {
 func explainTOML(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: unknown setting %q: there are version, interval, history_days, history_mb, and [[server]] with name, url, api_key and insecure", line, strings.Join(unknown.Errors[0].Key(), "."))
+		return fmt.Errorf("line %d: unknown setting %q: there are version, interval, history_days, history_mb, and [[server]] with name, url, api_key, user, password and insecure", line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := bad.Position()

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 
-	"llmtop/internal/collect"
+	"llmtop/internal/discover"
 	"llmtop/internal/units"
 )
 
@@ -22,7 +22,7 @@ func TestConfigOpensHoweverItWasSaved(t *testing.T) {
 	}
 	crlf := strings.ReplaceAll(string(plain), "\n", "\r\n")
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
-	want := []collect.Target{
+	want := []discover.Target{
 		{Name: "big", URL: "https://localhost:8443/llm", Key: "hunter2", Insecure: true},
 		{Name: "small", URL: "http://127.0.0.1:8081"},
 	}
@@ -54,7 +54,7 @@ func TestBadConfigNamesTheCauseButNoKey(t *testing.T) {
 }
 
 func TestKeyGoesOnlyWhereItWasGivenFor(t *testing.T) {
-	a := &app{config: config{servers: []collect.Target{{Name: "big", URL: "http://127.0.0.1:1", Key: "file"}, {URL: "http://127.0.0.1:2"}}}}
+	a := &app{config: config{servers: []discover.Target{{Name: "big", URL: "http://127.0.0.1:1", Key: "file"}, {URL: "http://127.0.0.1:2"}}}}
 	for _, c := range []struct{ flag, env, args, want string }{
 		{"flag", "env", "", "file,"},
 		{"", "", "big 3", "file,"},
@@ -89,7 +89,7 @@ func TestLengthsOfTime(t *testing.T) {
 }
 
 func TestMistypedNameListsTheConfiguredOnes(t *testing.T) {
-	a := &app{config: config{servers: []collect.Target{{Name: "big", URL: "http://a"}, {URL: "http://b"}, {Name: "small", URL: "http://c"}}}}
+	a := &app{config: config{servers: []discover.Target{{Name: "big", URL: "http://a"}, {URL: "http://b"}, {Name: "small", URL: "http://c"}}}}
 	if _, err := a.targets(&cobra.Command{}, []string{"bgi"}); err == nil || !strings.HasSuffix(err.Error(), ": big, small") {
 		t.Error(err)
 	}

@@ -13,8 +13,8 @@ import (
 
 	"llmtop/internal/collect"
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
 	"llmtop/internal/engines/all"
-	"llmtop/internal/engines/ollama"
 	"llmtop/internal/live"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/logs"
@@ -30,7 +30,7 @@ func (a *app) newLoop(cmd *cobra.Command, args []string) (*live.Loop, error) {
 	config := collect.Config{
 		Host: probe.Hostname(), Version: buildVersion(), Interval: a.interval, Engines: all.Engines(), Discover: len(args) == 0,
 	}
-	var remotes []collect.Target
+	var remotes []discover.Target
 	for _, t := range targets {
 		if strings.HasPrefix(t.URL, "ssh://") {
 			remotes = append(remotes, t)
@@ -38,9 +38,10 @@ func (a *app) newLoop(cmd *cobra.Command, args []string) (*live.Loop, error) {
 			config.Targets = append(config.Targets, t)
 		}
 	}
-	if value := os.Getenv("OLLAMA_HOST"); value != "" && config.Discover {
-		if config.OllamaURL, err = collect.ParseTarget(ollama.HostURL(value)); err != nil {
-			return nil, usage(fmt.Errorf("OLLAMA_HOST: %w", err))
+	if config.Discover {
+		config.Hinted, err = discover.FromEnvironment(config.Engines, os.Getenv)
+		if err != nil {
+			return nil, usage(err)
 		}
 	}
 	a.devices.configure(&config)

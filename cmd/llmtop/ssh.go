@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/child"
-	"llmtop/internal/collect"
+	"llmtop/internal/discover"
 	"llmtop/internal/live"
 	"llmtop/internal/live/past"
 	"llmtop/internal/probe"
@@ -25,7 +25,7 @@ import (
 )
 
 // remoteSources connects to the ssh:// targets, while ssh can still prompt on the terminal.
-func (a *app) remoteSources(cmd *cobra.Command, named []collect.Target) ([]live.Source, error) {
+func (a *app) remoteSources(cmd *cobra.Command, named []discover.Target) ([]live.Source, error) {
 	targets, options, err := a.sshPlan(named)
 	if err != nil {
 		return nil, usage(err)
@@ -47,7 +47,7 @@ func (a *app) remoteSources(cmd *cobra.Command, named []collect.Target) ([]live.
 	return sources, cmd.Context().Err()
 }
 
-func (a *app) sshPlan(named []collect.Target) (targets []remote.Target, options remote.Options, err error) {
+func (a *app) sshPlan(named []discover.Target) (targets []remote.Target, options remote.Options, err error) {
 	o := a.history
 	options = remote.Options{Interval: a.interval, BandwidthGBs: a.devices.gbs, Install: o.install, From: o.from}
 	switch info, err := os.Stat(o.from); {
@@ -88,7 +88,7 @@ func (a *app) agentCommand() *cobra.Command {
 			// When the link drops, a sweep must still put the server's models back.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			// Two machines whose configs name each other would connect without end.
-			a.config.servers = slices.DeleteFunc(a.config.servers, func(t collect.Target) bool { return remote.IsTarget(t.URL) })
+			a.config.servers = slices.DeleteFunc(a.config.servers, func(t discover.Target) bool { return remote.IsTarget(t.URL) })
 			begin := func(hello remote.Hello, emit func(sample.Sample)) (func(context.Context), map[string]remote.Handler, error) {
 				if checkInterval(hello.Interval) == nil {
 					a.interval = hello.Interval

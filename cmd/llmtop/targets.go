@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"llmtop/internal/collect"
+	"llmtop/internal/discover"
 )
 
 const maxTargets = 1000
 
 // targets resolves the command line's; with none, they are the config file's.
-func (a *app) targets(cmd *cobra.Command, args []string) ([]collect.Target, error) {
+func (a *app) targets(cmd *cobra.Command, args []string) ([]discover.Target, error) {
 	if len(args) == 0 {
 		return a.config.servers, nil
 	}
@@ -25,11 +25,11 @@ func (a *app) targets(cmd *cobra.Command, args []string) ([]collect.Target, erro
 	if err != nil {
 		return nil, err
 	}
-	var targets []collect.Target
+	var targets []discover.Target
 	for _, arg := range args {
-		url, err := collect.ParseTarget(arg)
-		t := collect.Target{URL: url}
-		if i := slices.IndexFunc(a.config.servers, func(s collect.Target) bool { return (s.Name == arg && arg != "") || s.URL == url }); i >= 0 {
+		typed, err := discover.ParseTarget(arg)
+		t := typed
+		if i := slices.IndexFunc(a.config.servers, func(s discover.Target) bool { return (s.Name == arg && arg != "") || s.URL == typed.URL }); i >= 0 {
 			t = a.config.servers[i]
 		} else if err != nil {
 			near := cmd.SuggestionsFor(arg)
@@ -40,6 +40,9 @@ func (a *app) targets(cmd *cobra.Command, args []string) ([]collect.Target, erro
 				return nil, fmt.Errorf("%q is neither a command nor a target: did you mean llmtop %s?", arg, near[0])
 			}
 			return nil, a.config.withNames(err)
+		}
+		if typed.User != "" || typed.Password != "" {
+			t.User, t.Password = typed.User, typed.Password
 		}
 		t.Key, t.Insecure = cmp.Or(key, t.Key), t.Insecure || a.insecure
 		if i := slices.IndexFunc(targets, t.Same); i < 0 {

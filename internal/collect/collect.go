@@ -1,5 +1,5 @@
-// Package collect finds servers, ties each to its processes, and decides what to
-// poll and when. What it learns goes out as samples.
+// Package collect runs the rounds: it decides what to ask of each server and when,
+// and ties the answers to its processes. What it learns goes out as samples.
 package collect
 
 import (
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
@@ -21,11 +22,11 @@ type Config struct {
 	Host, Version string
 	Interval      time.Duration
 	Engines       []engines.Engine
-	Targets       []Target
+	Targets       []discover.Target
 	// Discover adds the servers found on this machine to the Targets.
 	Discover bool
-	// OllamaURL is from OLLAMA_HOST, and is watched when discovering.
-	OllamaURL string
+	// Hinted are from discover.FromEnvironment.
+	Hinted []discover.Target
 	// Logs are the paths of servers' logs.
 	Logs    []string
 	Devices DeviceConfig
@@ -42,7 +43,7 @@ const (
 // Collector is the source of this machine's samples.
 type Collector struct {
 	config    Config
-	finder    *finder
+	finder    *discover.Finder
 	devices   devices
 	witnesses witnesses
 
@@ -56,8 +57,11 @@ type Collector struct {
 
 // New returns a collector that has read nothing yet.
 func New(config Config) *Collector {
-	c := &Collector{config: config, finder: newFinder(config)}
+	c := &Collector{config: config}
 	c.callWitnesses()
+	c.finder = discover.NewFinder(discover.Options{
+		Engines: config.Engines, Targets: config.Targets, Discover: config.Discover, Hinted: config.Hinted,
+	}, c.witnesses.containers)
 	return c
 }
 
@@ -109,7 +113,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) (answered
 	if err == nil {
 		c.Emit(sample.Sample{Machine: &machine})
 	}
-	servers := c.reconcile(ctx, c.finder.sites())
+	servers := c.reconcile(ctx, c.finder.Locations())
 	c.readDevices(ctx, servers)
 	var polls sync.WaitGroup
 	for _, s := range servers {
@@ -135,7 +139,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) (answered
 }
 
 // reconcile gives each site a server, and retires the servers whose sites have gone.
-func (c *Collector) reconcile(ctx context.Context, sites []site) []*server {
+func (c *Collector) reconcile(ctx context.Context, sites []discover.Location) []*server {
 	c.mu.Lock()
 	servers := slices.Clone(c.servers)
 	c.mu.Unlock()
@@ -145,21 +149,21 @@ func (c *Collector) reconcile(ctx context.Context, sites []site) []*server {
 		byKey[s.key] = s
 	}
 	for _, at := range sites {
-		s := byKey[at.key]
+		s := byKey[at.Key]
 		if s == nil {
 			s = newServer(ctx, c, at)
 			servers = append(servers, s)
 		}
-		s.site, s.missed = s.trusted(at), time.Time{}
-		delete(byKey, at.key)
+		s.location, s.missed = s.trusted(at), time.Time{}
+		delete(byKey, at.Key)
 	}
 	servers = slices.DeleteFunc(servers, func(s *server) bool {
 		if byKey[s.key] == nil {
 			return false
 		}
 		// A process goes by another key once a daemon names its container.
-		renamed := s.site.main != nil && slices.ContainsFunc(sites, func(at site) bool { return at.main == s.site.main })
-		if s.site, s.missed = s.site.ended(), cmp.Or(s.missed, now); now.Sub(s.missed) < lingerFor && !renamed {
+		renamed := s.location.Main != nil && slices.ContainsFunc(sites, func(at discover.Location) bool { return at.Main == s.location.Main })
+		if s.location, s.missed = s.location.Ended(), cmp.Or(s.missed, now); now.Sub(s.missed) < lingerFor && !renamed {
 			return false
 		}
 		s.stop()

@@ -124,12 +124,12 @@ func (d *devices) owners(servers []*server) map[int]owner {
 	defer d.mu.Unlock()
 	owners := map[int]owner{}
 	for _, s := range servers {
-		for _, pid := range s.site.pids {
+		for _, pid := range s.location.PIDs {
 			owners[pid] = owner{server: s.key}
 		}
 		models := d.models[s.key]
 		for _, m := range slices.Backward(models) { // of two that share a runner, the first has it
-			if worker := s.site.workerFor(m, models); worker != nil {
+			if worker := s.location.WorkerFor(m, models); worker != nil {
 				owners[worker.PID] = owner{s.key, m.Name}
 			}
 		}

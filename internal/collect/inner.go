@@ -5,7 +5,8 @@ import (
 	"errors"
 	"sync"
 
-	"llmtop/internal/collect/fleet"
+	"llmtop/internal/discover"
+	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/netns"
@@ -15,25 +16,25 @@ import (
 // This file reads a server, or a runner, whose port lies in a container's own network.
 
 // innerSource picks the best way in that our rights allow.
-func (p *poller) innerSource(worker *program) (source, error) {
+func (p *poller) innerSource(worker *discover.Process) (source, error) {
 	switch {
-	case netns.CanEnter(worker.PID) && worker.launch.Meter == engines.MeterSegments:
+	case netns.CanEnter(worker.PID) && worker.Launch.Meter == engines.MeterSegments:
 		return &segments{instance: worker.Instance(), connections: func() (sockets []probe.Socket, err error) {
 			err = netns.Do(worker.PID, func() error {
-				sockets, err = probe.Connections(worker.launch.Port)
+				sockets, err = probe.Connections(worker.Launch.Port)
 				return err
 			})
 			return sockets, err
 		}}, nil
 	case netns.CanEnter(worker.PID):
 		return newWorkerServer(worker, engines.Endpoint{Dial: netns.Dialer(worker.PID)}), nil
-	case worker.launch.Meter == engines.MeterSegments:
+	case worker.Launch.Meter == engines.MeterSegments:
 		if p.tally == nil {
-			p.tally = &tally{read: (&traffic{pid: p.site.main.PID, port: p.site.innerPort, container: p.site.container}).read}
+			p.tally = &tally{read: (&traffic{pid: p.location.Main.PID, port: p.location.InnerPort, container: p.location.Container}).read}
 		}
-	case p.site.container != nil:
+	case p.location.Container != nil:
 		if p.tally == nil {
-			p.tally = &tally{read: p.site.container.Log.Activity}
+			p.tally = &tally{read: p.location.Container.Log.Activity}
 		}
 	default:
 		return nil, errors.New("it is in a container's own network: run llmtop as root, or with access to the container's daemon")
@@ -90,7 +91,7 @@ func (p *portion) read(_ context.Context, load float64) sample.Activity {
 // is one segment from the runner, and one packet more if it is streamed to a client outside.
 type traffic struct {
 	pid, port int
-	container *fleet.Container
+	container *containerwatch.Container
 	last      netns.Traffic
 	total     float64
 	hidden    bool

@@ -5,8 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"llmtop/internal/collect/fleet"
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
+	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/sample"
 )
@@ -19,7 +20,7 @@ type limits struct {
 	limit cgroup.Limit
 	has   bool
 	// of and read say for which home it was read, and when.
-	of   home
+	of   discover.Scope
 	read time.Time
 	// asking is set while a daemon is asked for figures.
 	asking atomic.Bool
@@ -27,25 +28,25 @@ type limits struct {
 
 // readUsage sends what a server takes: as docker stats has it in a container, and else the sum of its processes.
 func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Machine) {
-	at := s.site
+	at := s.location
 	usage, ok := groupUsage(at)
-	if !ok && at.container != nil && at.container.Running && at.alone {
-		c.askUsage(ctx, s, at.container)
+	if !ok && at.Container != nil && at.Container.Running && at.Alone {
+		c.askUsage(ctx, s, at.Container)
 		return
 	}
 	if !ok {
-		if usage, ok = usageOf(at.pids); !ok {
+		if usage, ok = usageOf(at.PIDs); !ok {
 			return
 		}
 	}
 	l := &s.limits
-	if l.of != at.home || time.Since(l.read) > limitEvery {
-		l.limit, l.has = at.group.Limit()
-		l.of, l.read = at.home, time.Now()
+	if l.of != at.Scope || time.Since(l.read) > limitEvery {
+		l.limit, l.has = at.Group.Limit()
+		l.of, l.read = at.Scope, time.Now()
 	}
-	if l.has && (l.limit.Bytes < machine.MemoryTotal || l.limit.Group == at.group && at.owns) {
+	if l.has && (l.limit.Bytes < machine.MemoryTotal || l.limit.Group == at.Group && at.Owns) {
 		all := sample.Usage{Anonymous: usage.Anonymous, Swap: usage.Swap}
-		if !at.alone || l.limit.Group != at.group {
+		if !at.Alone || l.limit.Group != at.Group {
 			if m, ok := l.limit.Group.Memory(); ok {
 				all = fromMemory(m)
 			}
@@ -60,14 +61,14 @@ func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Mac
 	c.tell(s, sample.Sample{Usage: &usage})
 }
 
-func groupUsage(at site) (sample.Usage, bool) {
-	if !at.alone {
+func groupUsage(at discover.Location) (sample.Usage, bool) {
+	if !at.Alone {
 		return sample.Usage{}, false
 	}
-	m, ok := at.group.Memory()
+	m, ok := at.Group.Memory()
 	usage := fromMemory(m)
 	var timed bool
-	usage.CPU, timed = at.group.CPU()
+	usage.CPU, timed = at.Group.CPU()
 	return usage, ok && timed
 }
 
@@ -88,7 +89,7 @@ func limitOn(all sample.Usage, bytes int64, of string) *sample.Limit {
 }
 
 // askUsage does not hold up the round, since a daemon takes up to a second over it.
-func (c *Collector) askUsage(ctx context.Context, s *server, container *fleet.Container) {
+func (c *Collector) askUsage(ctx context.Context, s *server, container *containerwatch.Container) {
 	if !s.limits.asking.CompareAndSwap(false, true) {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
 	"llmtop/internal/pause"
 	"llmtop/internal/sample"
 )
@@ -30,7 +31,7 @@ type meter struct {
 	model  string
 	source source
 	// runner runs the model; it is the worker too if it is read directly.
-	runner, worker *program
+	runner, worker *discover.Process
 
 	// These belong to the poller's goroutine.
 	health sample.Health

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 )
 
@@ -41,7 +42,7 @@ func (n *names) learn(file, name string) {
 }
 
 // seek starts to look a file up, once. A daemon can take longer over it than a post-mortem may wait.
-func (n *names) seek(ctx context.Context, at site, file string) *naming {
+func (n *names) seek(ctx context.Context, at discover.Location, file string) *naming {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	found := n.known[file]
@@ -58,7 +59,7 @@ func (n *names) seek(ctx context.Context, at site, file string) *naming {
 }
 
 // of waits for a file's name until ctx ends.
-func (n *names) of(ctx context.Context, at site, file string) string {
+func (n *names) of(ctx context.Context, at discover.Location, file string) string {
 	found := n.seek(ctx, at, file)
 	select {
 	case <-found.done:
@@ -73,15 +74,15 @@ func (n *names) of(ctx context.Context, at site, file string) string {
 }
 
 // lookUp reads the engine's catalogue: from the server's files if they are open to us, or else through its daemon.
-func lookUp(ctx context.Context, at site, file string) (name string) {
-	engine, can := at.engine().(engines.Cataloguer)
+func lookUp(ctx context.Context, at discover.Location, file string) (name string) {
+	engine, can := at.Engine().(engines.Cataloguer)
 	if !can || engine.Catalogue(file) == "" {
 		return ""
 	}
 	dir := engine.Catalogue(file)
 	try := func(path string, content []byte) { name = cmp.Or(name, engine.NameIn(path, content, file)) }
-	if at.main != nil {
-		files := os.DirFS("/proc/" + strconv.Itoa(at.main.PID) + "/root" + dir)
+	if at.Main != nil {
+		files := os.DirFS("/proc/" + strconv.Itoa(at.Main.PID) + "/root" + dir)
 		paths, _ := fs.Glob(files, "*/*/*/*") // another user's are closed to us
 		for _, path := range paths {
 			if info, err := fs.Stat(files, path); err == nil && info.Mode().IsRegular() && info.Size() < 64<<10 {
@@ -90,7 +91,7 @@ func lookUp(ctx context.Context, at site, file string) (name string) {
 			}
 		}
 	}
-	if c := at.container; name == "" && c != nil {
+	if c := at.Container; name == "" && c != nil {
 		_ = c.Daemon.Files(ctx, c.ID, dir, try) // the name then stays unknown
 	}
 	return name

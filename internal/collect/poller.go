@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
@@ -33,7 +34,7 @@ const (
 type poller struct {
 	collector *Collector
 	server    *server
-	site      site
+	location  discover.Location
 	found     sample.Found
 
 	client  *engines.Client
@@ -61,33 +62,33 @@ type poller struct {
 func (p *poller) emit(s sample.Sample) { p.collector.tell(p.server, s) }
 
 // move takes in the round's site, and starts afresh if the server is a new one.
-func (p *poller) move(at site) {
-	p.due = p.due || !at.sameWorkers(p.site)
-	if p.client == nil || at.instance() != p.site.instance() || at.endpoint.URL != p.site.endpoint.URL {
-		p.client, p.watcher, p.answered, p.due, p.gate = engines.NewClient(at.endpoint), nil, false, true, gate{}
+func (p *poller) move(at discover.Location) {
+	p.due = p.due || !at.SameWorkers(p.location)
+	if p.client == nil || at.Instance() != p.location.Instance() || at.Endpoint.URL != p.location.Endpoint.URL {
+		p.client, p.watcher, p.answered, p.due, p.gate = engines.NewClient(at.Endpoint), nil, false, true, gate{}
 		p.keepMeters(nil)
 		p.tally, p.stranger = nil, false
 		p.server.wasReady.Store(false)
 		p.status = sample.Status{} // a new run's status is news even if it reads the same
-		if engine := at.engine(); engine != nil {
+		if engine := at.Engine(); engine != nil {
 			p.engine, p.watcher = engine, engine.Watch(p.client)
 		}
 	}
-	p.site = at
+	p.location = at
 	p.announce()
 }
 
 func (p *poller) announce() {
-	at := p.site
-	found := sample.Found{Name: at.label, URL: sample.Clean(at.endpoint.URL), Local: len(at.pids) > 0, Instance: at.instance(), Notes: at.notes}
-	if found.Container, found.Unit = at.containerName(), at.unit; at.endpoint.Dial != nil {
+	at := p.location
+	found := sample.Found{Name: at.Label, URL: sample.Clean(at.Endpoint.URL), Local: len(at.PIDs) > 0, Instance: at.Instance(), Notes: at.Notes}
+	if found.Container, found.Unit = at.ContainerName(), at.Unit; at.Endpoint.Dial != nil {
 		found.URL = "" // out here it would lead to something else
 	}
 	if p.engine != nil {
 		found.Engine = p.engine.Name()
-		found.Name = found.Engine + " " + at.label
+		found.Name = found.Engine + " " + at.Label
 	}
-	found.Name = cmp.Or(at.name, found.Name)
+	found.Name = cmp.Or(at.Name, found.Name)
 	if !reflect.DeepEqual(found, p.found) {
 		p.found = found
 		p.emit(sample.Sample{Found: &found})
@@ -95,17 +96,17 @@ func (p *poller) announce() {
 }
 
 func (p *poller) poll(ctx context.Context, next poll) {
-	p.move(next.site)
-	if p.site.pending {
+	p.move(next.location)
+	if p.location.Pending {
 		return
 	}
-	if p.site.problem != "" {
-		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.site.problem})
+	if p.location.Problem != "" {
+		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.location.Problem})
 		return
 	}
-	gated := p.site.main != nil
-	stirred := !gated || p.gate.stirred(p.site.pids)
-	onlyWorkers := gated && p.mainRested() && len(p.site.workers) > 0
+	gated := p.location.Main != nil
+	stirred := !gated || p.gate.stirred(p.location.PIDs)
+	onlyWorkers := gated && p.mainRested() && len(p.location.Workers) > 0
 	p.due = p.due || (stirred && !onlyWorkers)
 	for _, m := range p.meters {
 		m.decide(stirred)
@@ -118,7 +119,7 @@ func (p *poller) poll(ctx context.Context, next poll) {
 		if gated && stirred && !p.anyWork() && reflect.DeepEqual(before, p.status) {
 			p.gate.falseAlarm()
 		}
-		p.gate.reset(p.site.pids)
+		p.gate.reset(p.location.PIDs)
 		for _, m := range p.meters {
 			m.excuse()
 		}
@@ -132,7 +133,7 @@ func (p *poller) poll(ctx context.Context, next poll) {
 // last call. Its answer is then the same as before, whatever its workers did.
 func (p *poller) mainRested() bool {
 	before := p.mainCPU
-	p.mainCPU = cpuTime([]int{p.site.main.PID})
+	p.mainCPU = cpuTime([]int{p.location.Main.PID})
 	return p.mainCPU == before
 }
 
@@ -148,14 +149,14 @@ func (p *poller) statusWanted() bool {
 		if m.followsStatus() {
 			return true
 		}
-		viaWorkers = viaWorkers && m.worker != nil && slices.Contains(p.site.workers, m.worker)
+		viaWorkers = viaWorkers && m.worker != nil && slices.Contains(p.location.Workers, m.worker)
 	}
 	switch {
 	case p.stranger:
 		return since > strangerEvery
-	case p.site.main == nil || unsettled:
+	case p.location.Main == nil || unsettled:
 		return since > time.Second || p.askedAt.IsZero()
-	case viaWorkers && len(p.meters) == len(p.site.workers):
+	case viaWorkers && len(p.meters) == len(p.location.Workers):
 		return (p.due && since > listEvery) || since > heartbeat
 	}
 	return p.due || since > heartbeat || p.mayHaveSlept()
@@ -164,8 +165,8 @@ func (p *poller) statusWanted() bool {
 // mayHaveSlept is true once for each idle spell that is long enough to put a model to sleep.
 func (p *poller) mayHaveSlept() bool {
 	for _, m := range p.meters {
-		at := m.lastRead().Add(p.site.main.launch.SleepAfter + time.Second)
-		if p.site.main.launch.SleepAfter > 0 && time.Now().After(at) && p.askedAt.Before(at) {
+		at := m.lastRead().Add(p.location.Main.Launch.SleepAfter + time.Second)
+		if p.location.Main.Launch.SleepAfter > 0 && time.Now().After(at) && p.askedAt.Before(at) {
 			return true
 		}
 	}
@@ -189,22 +190,22 @@ func (p *poller) readStatus(ctx context.Context) {
 		listed, err = p.ask(ctx)
 	}
 	p.askedAt, p.due = time.Now(), false
-	local := p.site.main != nil
+	local := p.location.Main != nil
 	switch {
 	case ctx.Err() != nil:
 		return
 	case err == nil:
-		if !p.answered && len(p.site.pids) == 0 { // its port has an owner by now
-			p.collector.finder.stale.Store(true)
+		if !p.answered && len(p.location.PIDs) == 0 { // its port has an owner by now
+			p.collector.finder.LookAgain()
 		}
 		p.answered, p.listed = true, listed
 		p.publish(ctx, p.tie(listed))
 	case engines.Denied(err), errors.Is(err, syscall.EACCES):
 		p.publish(ctx, sample.Status{Health: sample.Unauthorized, Problem: p.client.Explain(err)})
-	case local && errors.Is(err, context.DeadlineExceeded) && p.gate.stirred(p.site.pids) && p.gate.load > workingLoad:
+	case local && errors.Is(err, context.DeadlineExceeded) && p.gate.stirred(p.location.PIDs) && p.gate.load > workingLoad:
 		p.due = true
 		p.publish(ctx, p.tie(p.whileBusy()))
-	case p.site.instance() != "" && !p.answered && p.starting(err):
+	case p.location.Instance() != "" && !p.answered && p.starting(err):
 		p.publish(ctx, sample.Status{Health: sample.Loading})
 	default:
 		if !local { // another kind of server may come up in its place
@@ -218,11 +219,11 @@ func (p *poller) readStatus(ctx context.Context) {
 func (p *poller) starting(err error) bool {
 	// A published port takes the connection, and drops it.
 	dropped := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
-	if c := p.site.container; c != nil && !c.HostNetwork && dropped {
+	if c := p.location.Container; c != nil && !c.HostNetwork && dropped {
 		return time.Since(c.Started) < 10*time.Minute
 	}
 	// One that listens already was named by an address that is not its own.
-	return !p.site.listens && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT))
+	return !p.location.Listens && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT))
 }
 
 // whileBusy is the status of a server that is too hard at work to give one.
@@ -230,19 +231,19 @@ func (p *poller) whileBusy() sample.Status {
 	if p.answered {
 		return p.listed
 	}
-	if l := p.site.main.launch; l.Model != "" && l.Meter == engines.MeterHTTP {
+	if l := p.location.Main.Launch; l.Model != "" && l.Meter == engines.MeterHTTP {
 		return sample.Status{Health: sample.Ready, Models: []sample.Model{{Name: l.Model, Health: sample.Ready, File: l.File, Metered: true}}}
 	}
 	return sample.Status{Health: sample.Ready}
 }
 
 func (p *poller) ask(ctx context.Context) (sample.Status, error) {
-	if p.site.endpoint.URL == "" {
+	if p.location.Endpoint.URL == "" {
 		return p.inferStatus(ctx), nil
 	}
 	patience := firstPatience
 	if p.answered {
-		if patience = laterPatience; p.site.main == nil && p.anyWork() {
+		if patience = laterPatience; p.location.Main == nil && p.anyWork() {
 			patience = busyPatience
 		}
 	}
@@ -263,7 +264,7 @@ func (p *poller) ask(ctx context.Context) (sample.Status, error) {
 		p.keepMeters(nil)
 		p.announce()
 	}
-	p.server.known.Store(&Server{ID: p.collector.config.Host + "/" + p.server.key, Key: p.server.key, Engine: p.engine, Endpoint: p.site.endpoint})
+	p.server.known.Store(&Server{ID: p.collector.config.Host + "/" + p.server.key, Key: p.server.key, Engine: p.engine, Endpoint: p.location.Endpoint})
 	return p.watcher.Status(ctx)
 }
 

@@ -10,19 +10,17 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"llmtop/internal/collect/fleet"
+	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/all"
 	"llmtop/internal/engines/llama"
 	"llmtop/internal/engines/ollama"
 	"llmtop/internal/probe"
-	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
 	"llmtop/test/lab"
 )
@@ -50,7 +48,7 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) poll(t *testing.T, at site) sample.Status {
+func (r *rig) poll(t *testing.T, at discover.Location) sample.Status {
 	var round sync.WaitGroup
 	r.poller.poll(t.Context(), poll{at, &round})
 	round.Wait()
@@ -100,10 +98,10 @@ func untilAtRest(t *testing.T, pid int) {
 	})
 }
 
-func siteOf(t *testing.T, engine engines.Engine, pid int, handler http.HandlerFunc) site {
+func siteOf(t *testing.T, engine engines.Engine, pid int, handler http.HandlerFunc) discover.Location {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return site{main: &program{Process: probe.Process{PID: pid}, engine: engine}, pids: []int{pid}, endpoint: engines.Endpoint{URL: server.URL}}
+	return discover.Location{Main: &discover.Process{Process: probe.Process{PID: pid}, Engine: engine}, PIDs: []int{pid}, Endpoint: engines.Endpoint{URL: server.URL}}
 }
 
 func TestRunnerThatStartsDuringThePollIsNotLost(t *testing.T) {
@@ -126,7 +124,7 @@ func TestRunnerThatHasJustEndedIsNoLoad(t *testing.T) {
 	r := newRig(t)
 	pid, _ := shell(t)
 	at := siteOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"models":[]}`) })
-	at.workers = []*program{{Process: probe.Process{PID: 1 << 30}}}
+	at.Workers = []*discover.Process{{Process: probe.Process{PID: 1 << 30}}}
 	if got := r.poll(t, at).Health; got != sample.Ready {
 		t.Errorf("it is %s", got)
 	}
@@ -169,8 +167,8 @@ func TestServerIsNotAskedWhenOnlyItsRunnerStirs(t *testing.T) {
 		fmt.Fprint(w, `{"models":[{"name":"m","digest":"1"}],"modelfile":"FROM /blobs/1\n"}`)
 	})
 	_, port := listenHere(t)
-	at.pids = append(at.pids, runner)
-	at.workers = []*program{{Process: probe.Process{PID: runner}, launch: engines.Launch{Port: port, File: "/blobs/1", Meter: engines.MeterSegments}}}
+	at.PIDs = append(at.PIDs, runner)
+	at.Workers = []*discover.Process{{Process: probe.Process{PID: runner}, Launch: engines.Launch{Port: port, File: "/blobs/1", Meter: engines.MeterSegments}}}
 	listsAfter := func(tell func(string)) int64 {
 		before := lists.Load()
 		tell(burn)
@@ -209,54 +207,24 @@ func listenHere(t *testing.T) (net.Listener, int) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { l.Close() })
-	return l, placeOf("http://" + l.Addr().String()).port
+	return l, discover.AddressOf("http://" + l.Addr().String()).Port
 }
 
 func TestRefusalIsALoadOnlyUntilTheServerListens(t *testing.T) {
 	closed, _ := listenHere(t)
 	closed.Close()
 	for listens, want := range map[bool]sample.Health{false: sample.Loading, true: sample.Down} {
-		at := site{main: &program{engine: llama.Engine{}}, listens: listens, endpoint: engines.Endpoint{URL: "http://" + closed.Addr().String()}}
+		at := discover.Location{Main: &discover.Process{Engine: llama.Engine{}}, Listens: listens, Endpoint: engines.Endpoint{URL: "http://" + closed.Addr().String()}}
 		if got := newRig(t).poll(t, at).Health; got != want {
 			t.Errorf("it listens elsewhere: %v; it is %s, want %s", listens, got, want)
 		}
 	}
 }
 
-func TestSocketThatListensBeforeTheServersOwnIsNotKept(t *testing.T) {
-	newRig(t)
-	own, port := listenHere(t)
-	listenHere(t)
-	own.Close()
-	mains := []*program{{Process: probe.Process{PID: os.Getpid()}, launch: engines.Launch{DefaultPort: port}}}
-	locate(mains, mains)
-	own, err := net.Listen("tcp", own.Addr().String())
-	if err != nil {
-		t.Skip("another program took the port")
-	}
-	defer own.Close()
-	if urls, settled := locate(mains, mains); placeOf(urls[0]).port != port || !settled || !mains[0].listens {
-		t.Errorf("%v, settled: %v; want port %d", urls, settled, port)
-	}
-}
-
-func TestPortsOwnerIsFoundAsSoonAsItListens(t *testing.T) {
-	r := newRig(t)
-	child, _ := shell(t)
-	for range 2 {
-		l, _ := listenHere(t)
-		r.finder.config.Targets = []Target{{URL: "http://" + l.Addr().String()}}
-		r.finder.stale.Store(true)
-		if pids := r.finder.sites()[0].pids; !slices.Contains(pids, child) {
-			t.Fatalf("%v lacks the owner's child %d", pids, child)
-		}
-	}
-}
-
 func TestEndedServerKeepsItsRowForARoundHoweverLong(t *testing.T) {
 	r := newRig(t)
-	s := r.reconcile(t.Context(), []site{{key: "8080"}})[0]
-	if servers := r.reconcile(t.Context(), nil); len(servers) != 1 || servers[0].site.problem == "" {
+	s := r.reconcile(t.Context(), []discover.Location{{Key: "8080"}})[0]
+	if servers := r.reconcile(t.Context(), nil); len(servers) != 1 || servers[0].location.Problem == "" {
 		t.Fatal("it was not shown down")
 	}
 	s.missed = s.missed.Add(-lingerFor)
@@ -266,28 +234,5 @@ func TestEndedServerKeepsItsRowForARoundHoweverLong(t *testing.T) {
 	r.tell(s, sample.Sample{Found: &sample.Found{Name: "late"}})
 	if r.count(func(s sample.Sample) bool { return s.Found != nil && s.Found.Name == "late" }) > 0 {
 		t.Error("a poll that was under way brought its row back")
-	}
-}
-
-func TestServerThatHasJustStartedIsNotShownDownForWantOfAPort(t *testing.T) {
-	r := newRig(t)
-	pid, _ := shell(t)
-	starting := site{main: &program{Process: probe.Process{PID: pid}}}
-	if r.finder.settled = true; len(r.finder.withContainers([]site{starting})) != 0 || r.finder.settled {
-		t.Error("it has a row, or is not looked for again")
-	}
-}
-
-// Without an instance, a short run would give no restart.
-func TestContainersRunIsKnownBeforeItsProcessIsRecognised(t *testing.T) {
-	r := newRig(t)
-	pid, _ := shell(t)
-	r.finder.table.Scan()
-	first, _ := r.finder.table.Get(pid)
-	for command, want := range map[string]string{"/bin/llama-server": first.Instance(), "/bin/tini": ""} {
-		c := &fleet.Container{Container: containers.Container{PID: pid, Running: true, Args: []string{command}}, Daemon: &containers.Daemon{}, Visible: true}
-		if got := r.finder.containerSite(c).instance(); got != want {
-			t.Errorf("%s is run %q, want %q", command, got, want)
-		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
 	"llmtop/internal/sample"
 )
 
@@ -16,12 +17,12 @@ import (
 type server struct {
 	key string
 	// site belongs to the round's goroutine, and missed too: when a round first found none.
-	site   site
-	missed time.Time
+	location discover.Location
+	missed   time.Time
 	// So do its limit, and its log with the process that it was looked for in.
 	limits limits
 	log    *logbook.Book
-	logged *program
+	logged *discover.Process
 
 	names    names
 	wasReady atomic.Bool
@@ -46,13 +47,13 @@ func (c *Collector) tell(s *server, news sample.Sample) {
 }
 
 type poll struct {
-	site  site
-	round *sync.WaitGroup
+	location discover.Location
+	round    *sync.WaitGroup
 }
 
-func newServer(ctx context.Context, c *Collector, at site) *server {
+func newServer(ctx context.Context, c *Collector, at discover.Location) *server {
 	ctx, stop := context.WithCancel(ctx)
-	s := &server{key: at.key, polls: make(chan poll, 1), stop: stop}
+	s := &server{key: at.Key, polls: make(chan poll, 1), stop: stop}
 	p := &poller{collector: c, server: s}
 	p.move(s.trusted(at))
 	go func() {
@@ -72,9 +73,9 @@ func newServer(ctx context.Context, c *Collector, at site) *server {
 }
 
 // trusted leaves out the processes of a proxy: the command line of a llama-server or an Ollama would have been recognised.
-func (s *server) trusted(at site) site {
-	if known := s.known.Load(); at.mayForward && (known == nil || known.Engine.Name() == "llama-server" || known.Engine.Name() == "ollama") {
-		at.pids, at.home = nil, home{}
+func (s *server) trusted(at discover.Location) discover.Location {
+	if known := s.known.Load(); at.MayForward && (known == nil || known.Engine.Name() == "llama-server" || known.Engine.Name() == "ollama") {
+		at.PIDs, at.Scope = nil, discover.Scope{}
 	}
 	return at
 }
@@ -84,6 +85,6 @@ func (s *server) trusted(at site) site {
 func (s *server) startPoll(round *sync.WaitGroup) {
 	if s.polling.CompareAndSwap(false, true) {
 		round.Add(1)
-		s.polls <- poll{s.site, round}
+		s.polls <- poll{s.location, round}
 	}
 }

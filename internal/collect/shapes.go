@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/gguf"
 	"llmtop/internal/sample"
@@ -37,9 +38,9 @@ func (p *poller) readShapes(ctx context.Context) {
 		if m.Health != sample.Ready {
 			continue
 		}
-		key := shapeKey{p.site.instance(), m.Name, m.File}
+		key := shapeKey{p.location.Instance(), m.Name, m.File}
 		if read[key] = true; !p.shapes[key] {
-			at, engine, client := p.site, p.engine, p.client
+			at, engine, client := p.location, p.engine, p.client
 			go func() {
 				defer crash.Guard()
 				p.emit(sample.Sample{Model: m.Name, Shape: new(shapeOf(ctx, m, at, engine, client))})
@@ -49,7 +50,7 @@ func (p *poller) readShapes(ctx context.Context) {
 	p.shapes = read
 }
 
-func shapeOf(ctx context.Context, m sample.Model, at site, engine engines.Engine, client *engines.Client) sample.Shape {
+func shapeOf(ctx context.Context, m sample.Model, at discover.Location, engine engines.Engine, client *engines.Client) sample.Shape {
 	if path, certain := modelPath(m, at); path != "" {
 		shape := gguf.Read(path)
 		// A file of another size is not the one that was loaded.
@@ -75,11 +76,11 @@ func shapeOf(ctx context.Context, m sample.Model, at site, engine engines.Engine
 
 // modelPath is where we can read the file that the server has. Where the server's
 // root is closed to us, a file at the same path is only likely to be that one.
-func modelPath(m sample.Model, at site) (path string, certain bool) {
-	if len(at.pids) == 0 || !filepath.IsAbs(m.File) {
+func modelPath(m sample.Model, at discover.Location) (path string, certain bool) {
+	if len(at.PIDs) == 0 || !filepath.IsAbs(m.File) {
 		return "", false
 	}
-	root := fmt.Sprintf("/proc/%d/root", at.pids[0])
+	root := fmt.Sprintf("/proc/%d/root", at.PIDs[0])
 	if _, err := os.Stat(root); err != nil {
 		return readable(m.File), runtime.GOOS != "linux"
 	}

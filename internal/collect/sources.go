@@ -4,18 +4,19 @@ import (
 	"context"
 	"errors"
 
+	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
 )
 
 // sourceFor is the way to read a worker directly.
-func (p *poller) sourceFor(worker *program) (source, error) {
+func (p *poller) sourceFor(worker *discover.Process) (source, error) {
 	if !probe.SameNetwork(worker.PID) {
 		return p.innerSource(worker)
 	}
-	if worker.launch.Meter == engines.MeterSegments {
-		connections := func() ([]probe.Socket, error) { return probe.Connections(worker.launch.Port) }
+	if worker.Launch.Meter == engines.MeterSegments {
+		connections := func() ([]probe.Socket, error) { return probe.Connections(worker.Launch.Port) }
 		if _, err := connections(); errors.Is(err, errors.ErrUnsupported) {
 			return nil, errors.New("before Ollama 0.30, that takes Linux")
 		}
@@ -24,10 +25,10 @@ func (p *poller) sourceFor(worker *program) (source, error) {
 	return newWorkerServer(worker, engines.Endpoint{}), nil
 }
 
-func newWorkerServer(worker *program, at engines.Endpoint) source {
-	at.URL = worker.flagURL()
+func newWorkerServer(worker *discover.Process, at engines.Endpoint) source {
+	at.URL = worker.FlagURL()
 	client := engines.NewClient(at)
-	return &workerServer{watched: watched{watcher: worker.engine.Watch(client), client: client}, instance: worker.Instance(), sleeps: worker.launch.SleepAfter > 0}
+	return &workerServer{watched: watched{watcher: worker.Engine.Watch(client), client: client}, instance: worker.Instance(), sleeps: worker.Launch.SleepAfter > 0}
 }
 
 // watched asks an engine's watcher.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
@@ -14,17 +15,17 @@ import (
 // tie adds to a server's own status what its processes show, and gives each model its meter.
 func (p *poller) tie(status sample.Status) sample.Status {
 	status.Models = slices.Clone(status.Models)
-	main := p.site.main
-	if main != nil && len(status.Models) == 0 && status.Health == sample.Loading && main.launch.Model != "" {
-		status.Models = []sample.Model{{Name: main.launch.Model, Health: sample.Loading, File: main.launch.File}}
+	main := p.location.Main
+	if main != nil && len(status.Models) == 0 && status.Health == sample.Loading && main.Launch.Model != "" {
+		status.Models = []sample.Model{{Name: main.Launch.Model, Health: sample.Loading, File: main.Launch.File}}
 	}
 	meters := map[string]*meter{}
-	var tied []*program
+	var tied []*discover.Process
 	for i := range status.Models {
 		m := &status.Models[i]
 		runner := main
 		if status.Several {
-			runner = p.site.workerFor(*m, status.Models)
+			runner = p.location.WorkerFor(*m, status.Models)
 		}
 		p.tieContainer(m, status.Several)
 		if runner != nil {
@@ -40,7 +41,7 @@ func (p *poller) tie(status sample.Status) sample.Status {
 			meters[m.Name] = p.serverMeter(*m, runner)
 		case !status.Several || m.Health != sample.Ready:
 		case runner == nil && p.runnerLost(*m):
-			m.Health = p.site.withoutRunner()
+			m.Health = withoutRunner(p.location)
 		case slices.Contains(tied, runner):
 			m.Notes = append(slices.Clip(m.Notes), sample.Note{Code: "shared_runner", Message: "It shares its runner with another model, whose row shows the speed."})
 		default:
@@ -50,7 +51,7 @@ func (p *poller) tie(status sample.Status) sample.Status {
 		}
 	}
 	// Ollama lists a model only some time after its runner has started.
-	if status.Several && len(status.Models) == 0 && slices.ContainsFunc(p.site.workers, func(w *program) bool { return probe.Alive(w.PID) }) {
+	if status.Several && len(status.Models) == 0 && slices.ContainsFunc(p.location.Workers, func(w *discover.Process) bool { return probe.Alive(w.PID) }) {
 		status.Health = sample.Loading
 	}
 	p.keepMeters(meters)
@@ -59,48 +60,48 @@ func (p *poller) tie(status sample.Status) sample.Status {
 
 // tieContainer gives a model the flags of its container's command line, and remembers its file's name.
 func (p *poller) tieContainer(m *sample.Model, several bool) {
-	if c := p.site.container; c != nil && c.Engine != nil && !several {
+	if c := p.location.Container; c != nil && c.Engine != nil && !several {
 		m.Settings = &c.Launch.Settings
 	}
-	if m.File != "" && p.site.endpoint.URL != "" {
+	if m.File != "" && p.location.Endpoint.URL != "" {
 		p.server.names.learn(m.File, m.Name)
 	}
 }
 
 // settingsOf is a runner's settings, with those that only its server's environment holds.
-func settingsOf(runner, main *program) *sample.Settings {
-	s := runner.launch.Settings
-	if runner != main && runner.launch.Worker {
-		s.Parallel = cmp.Or(s.Parallel, main.launch.Settings.Parallel)
-		s.CacheTypeK = cmp.Or(s.CacheTypeK, main.launch.Settings.CacheTypeK)
-		s.CacheTypeV = cmp.Or(s.CacheTypeV, main.launch.Settings.CacheTypeV)
+func settingsOf(runner, main *discover.Process) *sample.Settings {
+	s := runner.Launch.Settings
+	if runner != main && runner.Launch.Worker {
+		s.Parallel = cmp.Or(s.Parallel, main.Launch.Settings.Parallel)
+		s.CacheTypeK = cmp.Or(s.CacheTypeK, main.Launch.Settings.CacheTypeK)
+		s.CacheTypeV = cmp.Or(s.CacheTypeV, main.Launch.Settings.CacheTypeV)
 	}
 	return &s
 }
 
 // runnerLost is true only where every process is in sight, and none can be the model's runner.
 func (p *poller) runnerLost(m sample.Model) bool {
-	if p.site.main == nil || m.Metered || m.Health != sample.Ready || m.File == "" {
+	if p.location.Main == nil || m.Metered || m.Health != sample.Ready || m.File == "" {
 		return false
 	}
 	alive := 0
-	for _, pid := range p.site.pids {
+	for _, pid := range p.location.PIDs {
 		if _, ok := probe.ReadUse(pid); ok {
 			alive++
 		}
 	}
-	strangers := alive - 1 - len(p.site.workers)
-	return strangers <= 0 && !slices.ContainsFunc(p.site.workers, func(w *program) bool {
-		return w.launch.File == m.File || !strings.HasPrefix(w.launch.File, "/")
+	strangers := alive - 1 - len(p.location.Workers)
+	return strangers <= 0 && !slices.ContainsFunc(p.location.Workers, func(w *discover.Process) bool {
+		return w.Launch.File == m.File || !strings.HasPrefix(w.Launch.File, "/")
 	})
 }
 
 // withoutRunner is the health of a listed model that has no runner in the site. A server's
 // answer can wait for a whole load, whose runner then started after the site was made.
-func (s site) withoutRunner() sample.Health {
+func withoutRunner(s discover.Location) sample.Health {
 	now := probe.NewTable(func([]string) bool { return false })
 	now.Scan()
-	if slices.ContainsFunc(now.Tree(s.main.PID), func(p probe.Process) bool { return !slices.Contains(s.pids, p.PID) }) {
+	if slices.ContainsFunc(now.Tree(s.Main.PID), func(p probe.Process) bool { return !slices.Contains(s.PIDs, p.PID) }) {
 		return sample.Loading
 	}
 	return sample.Down
@@ -114,7 +115,7 @@ func (p *poller) lostRunner(status sample.Status) bool {
 }
 
 // serverMeter asks the server itself, when the model's process has stirred.
-func (p *poller) serverMeter(model sample.Model, runner *program) *meter {
+func (p *poller) serverMeter(model sample.Model, runner *discover.Process) *meter {
 	m := p.meters[model.Name]
 	if m == nil || m.worker != nil || m.runner != runner {
 		m = newMeter(p, model.Name, watched{p.watcher, p.client, model.Name})
@@ -123,8 +124,8 @@ func (p *poller) serverMeter(model sample.Model, runner *program) *meter {
 	m.wanted = m.wanted || m.health != model.Health
 	m.health, m.pids = model.Health, nil
 	if runner != nil {
-		m.pids = p.site.pids
-		if runner != p.site.main {
+		m.pids = p.location.PIDs
+		if runner != p.location.Main {
 			m.pids = []int{runner.PID}
 		}
 	}
@@ -132,7 +133,7 @@ func (p *poller) serverMeter(model sample.Model, runner *program) *meter {
 }
 
 // workerMeter reads a runner directly, for a server that tells nothing of its activity.
-func (p *poller) workerMeter(model *sample.Model, runner *program) *meter {
+func (p *poller) workerMeter(model *sample.Model, runner *discover.Process) *meter {
 	note := func(message string) *meter {
 		model.Notes = append(slices.Clip(model.Notes), sample.Note{Code: "no_runner", Message: message})
 		return nil
@@ -140,7 +141,7 @@ func (p *poller) workerMeter(model *sample.Model, runner *program) *meter {
 	switch {
 	case runner == nil:
 		return note("Its speed shows only in its runner process, which is out of reach: run llmtop on its host, or use ssh://HOST.")
-	case runner.launch.Meter == engines.NoMeter || runner.launch.Port == 0:
+	case runner.Launch.Meter == engines.NoMeter || runner.Launch.Port == 0:
 		return note("Its runner is of a kind that shows no activity.")
 	}
 	m := p.meters[model.Name]

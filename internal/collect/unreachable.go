@@ -14,16 +14,16 @@ import (
 
 // onlyLogTells holds for a lone model only: a log does not say which one a line is about.
 func (p *poller) onlyLogTells(status sample.Status, m sample.Model) bool {
-	at := p.site
-	hidden := status.Several && at.main == nil || !status.Several && at.endpoint.URL == ""
-	return hidden && at.container != nil && len(status.Models) == 1 && m.Health == sample.Ready && !m.Metered && at.container.Log.TellsTokens()
+	at := p.location
+	hidden := status.Several && at.Main == nil || !status.Several && at.Endpoint.URL == ""
+	return hidden && at.Container != nil && len(status.Models) == 1 && m.Health == sample.Ready && !m.Metered && at.Container.Log.TellsTokens()
 }
 
 // logMeter reads a model's speed from its container's log, where no process can be read for it.
 func (p *poller) logMeter(model *sample.Model) *meter {
 	m := p.meters[model.Name]
 	if m == nil {
-		m = newMeter(p, model.Name, &portion{tally: &tally{read: p.site.container.Log.Activity}})
+		m = newMeter(p, model.Name, &portion{tally: &tally{read: p.location.Container.Log.Activity}})
 	}
 	m.health, model.Metered = sample.Ready, true
 	return m
@@ -31,23 +31,23 @@ func (p *poller) logMeter(model *sample.Model) *meter {
 
 // inferStatus stands in for the answer of a server that cannot be asked.
 func (p *poller) inferStatus(ctx context.Context) sample.Status {
-	at := p.site
+	at := p.location
 	var launch engines.Launch
 	var load logbook.Load
-	if at.container != nil {
-		launch = at.container.Launch
-		load = at.container.Log.LastLoad()
+	if at.Container != nil {
+		launch = at.Container.Launch
+		load = at.Container.Log.LastLoad()
 	}
-	if at.main != nil {
-		launch = at.main.launch
+	if at.Main != nil {
+		launch = at.Main.Launch
 	}
 	loading := !load.Began.IsZero() && load.Done.IsZero()
 	status := sample.Status{Health: sample.Ready, Several: launch.Model == ""}
 	var files []string
-	for _, w := range at.workers {
-		files = append(files, w.launch.File)
+	for _, w := range at.Workers {
+		files = append(files, w.Launch.File)
 	}
-	if at.main == nil && load.Worker && !load.Ended {
+	if at.Main == nil && load.Worker && !load.Ended {
 		files = []string{load.File}
 	}
 	for _, file := range files {

@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"llmtop/internal/collect/coroner"
-	"llmtop/internal/collect/fleet"
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
+	"llmtop/internal/discover"
+	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/containers"
@@ -22,9 +23,9 @@ const daemonPatience = 150 * time.Millisecond
 
 // witnesses are the sources that tell of containers and of deaths.
 type witnesses struct {
-	fleet   *fleet.Fleet
-	coroner *coroner.Coroner
-	shelf   *logbook.Shelf
+	containers *containerwatch.Watcher
+	coroner    *coroner.Coroner
+	shelf      *logbook.Shelf
 }
 
 func (c *Collector) callWitnesses() {
@@ -42,15 +43,14 @@ func (c *Collector) callWitnesses() {
 		if ok {
 			named = append(named, name)
 		}
-		needed = needed || ok || placeOf(t.URL).ours()
+		needed = needed || ok || discover.AddressOf(t.URL).IsLocal()
 	}
-	w.fleet = fleet.New(fleet.Options{
-		Engines: config.Engines, Named: named, Alarm: w.coroner.Alarm, Changed: func() { c.finder.stale.Store(true) },
+	w.containers = containerwatch.New(containerwatch.Options{
+		Engines: config.Engines, Named: named, Alarm: w.coroner.Alarm, Changed: func() { c.finder.LookAgain() },
 		Hosts: func() []containers.Host {
 			return slices.DeleteFunc(containers.Hosts("/"), func(h containers.Host) bool { return !needed && h.Machine() == "" })
 		},
 	})
-	c.finder.fleet = w.fleet
 }
 
 // start runs the witnesses until ctx ends, which the returned function waits for.
@@ -58,14 +58,14 @@ func (w *witnesses) start(ctx context.Context) (wait func()) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		defer crash.Guard()
-		w.fleet.Run(ctx)
+		w.containers.Run(ctx)
 	})
 	running.Go(func() {
 		defer crash.Guard()
-		w.coroner.Run(ctx, w.fleet)
+		w.coroner.Run(ctx, w.containers)
 	})
 	select {
-	case <-w.fleet.Ready():
+	case <-w.containers.Ready():
 	case <-time.After(daemonPatience):
 	}
 	return running.Wait
@@ -80,9 +80,9 @@ func (w *witnesses) brief(ctx context.Context, servers []*server) {
 		subjects[i] = s.subject()
 		books[i] = w.logOf(ctx, s)
 		subjects[i].Log = books[i]
-		if log := subjects[i].Log; log != nil && s.site.container != nil {
+		if log := subjects[i].Log; log != nil && s.location.Container != nil {
 			if load := log.LastLoad(); load.Worker && load.Done.IsZero() {
-				s.names.seek(ctx, s.site, load.File)
+				s.names.seek(ctx, s.location, load.File)
 			}
 		}
 		loose = slices.DeleteFunc(loose, func(b *logbook.Book) bool { return b == subjects[i].Log })
@@ -96,46 +96,46 @@ func (w *witnesses) brief(ctx context.Context, servers []*server) {
 }
 
 func (w *witnesses) logOf(ctx context.Context, s *server) *logbook.Book {
-	at := s.site
+	at := s.location
 	switch {
-	case at.container != nil:
-		s.log = at.container.Log
-	case at.main == nil || at.main == s.logged:
-	case at.containerID == "":
-		s.logged, s.log = at.main, w.shelf.Output(at.main.PID)
-		if _, user := cgroup.Unit(at.group.Path); s.log == nil && at.unit != "" {
-			s.log = w.shelf.Unit(ctx, at.unit, user)
+	case at.Container != nil:
+		s.log = at.Container.Log
+	case at.Main == nil || at.Main == s.logged:
+	case at.ContainerID == "":
+		s.logged, s.log = at.Main, w.shelf.Output(at.Main.PID)
+		if _, user := cgroup.Unit(at.Group.Path); s.log == nil && at.Unit != "" {
+			s.log = w.shelf.Unit(ctx, at.Unit, user)
 		}
 	}
 	return s.log
 }
 
 func (s *server) subject() coroner.Subject {
-	at := s.site
+	at := s.location
 	subject := coroner.Subject{
-		Key: s.key, Container: at.containerName(), ContainerID: at.containerID, Unit: at.unit, Group: at.group, Owns: at.owns,
-		Loading: at.main != nil && !s.wasReady.Load(),
+		Key: s.key, Container: at.ContainerName(), ContainerID: at.ContainerID, Unit: at.Unit, Group: at.Group, Owns: at.Owns,
+		Loading: at.Main != nil && !s.wasReady.Load(),
 		ModelIn: func(ctx context.Context, file string) string { return s.names.of(ctx, at, file) },
 	}
 	if known := s.known.Load(); known != nil {
 		subject.Engine = known.Engine.Name()
 	}
-	if engine := at.engine(); engine != nil {
+	if engine := at.Engine(); engine != nil {
 		subject.Engine = engine.Name()
 	}
-	if c := at.container; c != nil {
+	if c := at.Container; c != nil {
 		subject.Since, subject.Several = c.Started, c.Launch.Model == ""
 	}
-	if at.main == nil {
+	if at.Main == nil {
 		return subject
 	}
-	if at.main.began.IsZero() {
-		at.main.began = probe.Began(at.main.PID)
+	if at.Main.Began.IsZero() {
+		at.Main.Began = probe.Began(at.Main.PID)
 	}
-	subject.Since, subject.Several = at.main.began, at.main.launch.Model == "" || len(at.pids) > 1
-	for _, p := range append([]*program{at.main}, at.workers...) {
+	subject.Since, subject.Several = at.Main.Began, at.Main.Launch.Model == "" || len(at.PIDs) > 1
+	for _, p := range append([]*discover.Process{at.Main}, at.Workers...) {
 		subject.Processes = append(subject.Processes, coroner.Process{
-			PID: p.PID, Name: p.Name, Worker: p != at.main, Model: p.launch.Model, File: p.launch.File, Settings: settingsOf(p, at.main),
+			PID: p.PID, Name: p.Name, Worker: p != at.Main, Model: p.Launch.Model, File: p.Launch.File, Settings: settingsOf(p, at.Main),
 		})
 	}
 	return subject
@@ -148,8 +148,8 @@ func (c *Collector) PastTold() <-chan struct{} { return c.witnesses.coroner.Past
 // those that can. It waits until all have answered or timed out.
 func (c *Collector) Daemons(ctx context.Context) (problems []string, working int) {
 	select {
-	case <-c.witnesses.fleet.Ready():
+	case <-c.witnesses.containers.Ready():
 	case <-ctx.Done():
 	}
-	return c.witnesses.fleet.Problems()
+	return c.witnesses.containers.Problems()
 }

@@ -2,8 +2,10 @@ package engines
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +33,8 @@ type Endpoint struct {
 	// URL is the base, with no trailing slash: http, https or unix.
 	URL string
 	Key string
+	// User and Password are for HTTP Basic authentication, as a proxy in front may want.
+	User, Password string
 	// Insecure skips the check of a TLS certificate.
 	Insecure bool
 	// Dial replaces the way that connections are made.
@@ -96,9 +100,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) (*htt
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
-	if c.Key != "" {
-		req.Header.Set("Authorization", "Bearer "+c.Key)
-	}
+	c.authorize(req)
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, err
@@ -106,15 +108,37 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) (*htt
 	if resp.StatusCode != http.StatusOK {
 		defer resp.Body.Close()
 		text, _ := io.ReadAll(io.LimitReader(resp.Body, 8<<10))
-		return nil, &StatusError{Code: resp.StatusCode, Message: c.Scrub(errorMessage(text))}
+		basic := strings.HasPrefix(strings.ToLower(resp.Header.Get("WWW-Authenticate")), "basic")
+		return nil, &StatusError{Code: resp.StatusCode, Message: c.Scrub(errorMessage(text)), Basic: basic}
 	}
 	return resp, nil
 }
 
-// Scrub cleans text from the server, which may echo the key.
+func (e Endpoint) hasLogin() bool { return e.User != "" || e.Password != "" }
+
+func (e Endpoint) authorize(req *http.Request) {
+	if e.hasLogin() {
+		req.SetBasicAuth(e.User, e.Password)
+	}
+	switch {
+	case e.Key == "":
+	case e.hasLogin(): // there is one Authorization header, and llama-server also takes its key from this one
+		req.Header.Set("X-Api-Key", e.Key)
+	default:
+		req.Header.Set("Authorization", "Bearer "+e.Key)
+	}
+}
+
+// Scrub cleans text from the server, which may echo the key or the password.
 func (c *Client) Scrub(text string) string {
-	if c.Key != "" {
-		text = strings.ReplaceAll(text, c.Key, "***")
+	secrets := []string{c.Key}
+	if c.hasLogin() {
+		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(c.User+":"+c.Password)), cmp.Or(c.Password, c.User))
+	}
+	for _, secret := range secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
 	}
 	return sample.Scrub(text)
 }

@@ -35,6 +35,13 @@ type Watcher interface {
 	Activity(ctx context.Context, model string) (sample.Activity, error)
 }
 
+// Hinter is an Engine whose clients take their server's address from the environment.
+type Hinter interface {
+	// AddressVariable is the variable's name, and AddressURL the base URL that a value of it means.
+	AddressVariable() string
+	AddressURL(value string) string
+}
+
 // Meter is how a worker process shows its activity.
 type Meter int
 

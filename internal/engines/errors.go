@@ -24,6 +24,8 @@ type StatusError struct {
 	Code int
 	// Message is the server's own, if it sent one as JSON.
 	Message string
+	// Basic is set when the server asks for a user and a password.
+	Basic bool
 }
 
 func (e *StatusError) Error() string {
@@ -83,7 +85,13 @@ func errorMessage(body []byte) string {
 func (c *Client) Explain(err error) string {
 	var dns *net.DNSError
 	var cert *tls.CertificateVerificationError
+	status, _ := errors.AsType[*StatusError](err)
+	wantsLogin := Denied(err) && status.Basic
 	switch {
+	case wantsLogin && !c.hasLogin():
+		return fmt.Sprintf("wants a user and a password (HTTP %d): put them in the config file, or write USER:PASSWORD@ before its host", Code(err))
+	case wantsLogin:
+		return fmt.Sprintf("refuses the user or the password (HTTP %d)", Code(err))
 	case Denied(err) && c.Key == "":
 		return fmt.Sprintf("wants an API key (HTTP %d): name it as a target and set LLMTOP_API_KEY or pass --api-key", Code(err))
 	case Denied(err):

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"llmtop/internal/collect/fleet"
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
+	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/engines"
 	"llmtop/internal/pause"
 	"llmtop/internal/probe/oom"
@@ -53,12 +53,12 @@ type Coroner struct {
 	loose []*logbook.Book
 
 	// The rest belongs to Run.
-	fleet    *fleet.Fleet
-	began    time.Time
-	files    map[string]*file
-	ring     *oom.Ring
-	counter  *oom.Counter
-	samePIDs bool
+	containers *containerwatch.Watcher
+	began      time.Time
+	files      map[string]*file
+	ring       *oom.Ring
+	counter    *oom.Counter
+	samePIDs   bool
 	// counted is the machine's count of kills. Unclaimed of them have no known victim; the last was at risen.
 	counted, unclaimed int64
 	risen, gathered    time.Time
@@ -96,8 +96,8 @@ func (c *Coroner) Alarm() { signal(c.alarms) }
 func (c *Coroner) PastTold() <-chan struct{} { return c.pastTold }
 
 // Run watches until ctx ends.
-func (c *Coroner) Run(ctx context.Context, containers *fleet.Fleet) {
-	c.fleet = containers
+func (c *Coroner) Run(ctx context.Context, containers *containerwatch.Watcher) {
+	c.containers = containers
 	var err error
 	if c.counter, err = oom.OpenCounter(c.Root); err == nil {
 		defer c.counter.Close()

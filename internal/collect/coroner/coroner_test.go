@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"llmtop/internal/collect/fleet"
+	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/sample"
 )
@@ -33,7 +33,7 @@ func TestACgroupsKillIsToldOnce(t *testing.T) {
 				told = append(told, server)
 			}
 		}})
-		c.fleet = fleet.New(fleet.Options{})
+		c.containers = containerwatch.New(containerwatch.Options{})
 		for _, round := range keys {
 			var subjects []Subject
 			for _, key := range round {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"llmtop/internal/collect/fleet"
+	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
 )
@@ -24,7 +24,7 @@ const (
 // dossier is what was gathered on one server.
 type dossier struct {
 	*file
-	container *fleet.Container
+	container *containerwatch.Container
 	accounts  []sample.Account
 	// logged is what its log had told when it was opened.
 	logged []sample.Account
@@ -42,7 +42,7 @@ type gathering struct {
 // gather asks every witness, and emits what they say. Kills are those already read from the journal.
 // Those who know only of an end come first, so that whoever knows its cause has it by the time they are asked.
 func (c *Coroner) gather(ctx context.Context, kills []oom.Kill) {
-	reports := c.fleet.Reports()
+	reports := c.containers.Reports()
 	for _, r := range reports {
 		if r.Logged != nil {
 			<-r.Logged
@@ -57,7 +57,7 @@ func (c *Coroner) gather(ctx context.Context, kills []oom.Kill) {
 	for _, key := range slices.Sorted(maps.Keys(c.files)) {
 		ended = len(g.add(c.files[key], nil).gone) > 0 || ended
 	}
-	for _, container := range c.fleet.Containers() {
+	for _, container := range c.containers.Containers() {
 		g.forContainer(container)
 	}
 	c.mu.Lock()
@@ -104,7 +104,7 @@ func (g *gathering) readRing() []oom.Kill {
 }
 
 // forContainer finds the dossier of a container's server, or opens one if any server is of interest.
-func (g *gathering) forContainer(c *fleet.Container) *dossier {
+func (g *gathering) forContainer(c *containerwatch.Container) *dossier {
 	var found *dossier
 	for _, d := range g.dossiers {
 		// One that was made anew has its old name, and a new id.
@@ -116,7 +116,7 @@ func (g *gathering) forContainer(c *fleet.Container) *dossier {
 		found.container = c
 		return found
 	}
-	engine := fleet.EngineNamed(g.Engines, c.Image)
+	engine := containerwatch.EngineNamed(g.Engines, c.Image)
 	if c.Engine != nil {
 		engine = c.Engine.Name()
 	}
@@ -130,11 +130,11 @@ func (g *gathering) forContainer(c *fleet.Container) *dossier {
 	return g.open(s, c)
 }
 
-func (g *gathering) open(s Subject, c *fleet.Container) *dossier {
+func (g *gathering) open(s Subject, c *containerwatch.Container) *dossier {
 	return g.add(&file{Subject: s}, c)
 }
 
-func (g *gathering) add(f *file, c *fleet.Container) *dossier {
+func (g *gathering) add(f *file, c *containerwatch.Container) *dossier {
 	d := &dossier{file: f, container: c}
 	if d.Log != nil {
 		d.logged = d.Log.Take()

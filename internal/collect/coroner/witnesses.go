@@ -5,19 +5,19 @@ import (
 	"slices"
 	"time"
 
-	"llmtop/internal/collect/fleet"
+	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
 )
 
-func (g *gathering) hearDaemons(reports []fleet.Report, kills []oom.Kill) {
+func (g *gathering) hearDaemons(reports []containerwatch.Report, kills []oom.Kill) {
 	for _, r := range reports {
 		c := r.Container
 		d := g.forContainer(c)
 		// Of a container that was removed, only the kernel may still say what it ran.
 		for _, kill := range kills {
-			if engine := fleet.EngineNamed(g.Engines, kill.Name); d == nil && g.All && engine != "" && cgroup.ContainerID(kill.Cgroup) == c.ID {
+			if engine := containerwatch.EngineNamed(g.Engines, kill.Name); d == nil && g.All && engine != "" && cgroup.ContainerID(kill.Cgroup) == c.ID {
 				d = g.open(Subject{Key: c.Name, Engine: engine, Container: c.Name, ContainerID: c.ID, Owns: true}, c)
 			}
 		}
@@ -111,9 +111,9 @@ func (g *gathering) hearKiller(k oom.Kill) {
 	if k.By == oom.Kernel && g.now.Sub(k.At) < claimTime {
 		g.unclaimed--
 	}
-	engine := fleet.EngineNamed(g.Engines, k.Name)
+	engine := containerwatch.EngineNamed(g.Engines, k.Name)
 	if k.By == oom.Oomd {
-		engine = fleet.EngineNamed(g.Engines, path.Base(k.Cgroup))
+		engine = containerwatch.EngineNamed(g.Engines, path.Base(k.Cgroup))
 	}
 	claimed := false
 	for _, d := range g.dossiers {

@@ -51,8 +51,11 @@ func settings(f engines.Flags) sample.Settings {
 	return sample.Settings{Parallel: f.Int("--parallel", "OLLAMA_NUM_PARALLEL"), CacheTypeK: cache, CacheTypeV: cache, NoMmap: f.Has("--no-mmap")}
 }
 
-// HostURL is the base URL that a value of OLLAMA_HOST means.
-func HostURL(value string) string {
+// AddressVariable implements engines.Hinter.
+func (Engine) AddressVariable() string { return "OLLAMA_HOST" }
+
+// AddressURL implements engines.Hinter.
+func (Engine) AddressURL(value string) string {
 	scheme, host, port, prefix := splitHost(value)
 	if ip := net.ParseIP(host); host == "" || ip.IsUnspecified() {
 		host = "127.0.0.1"

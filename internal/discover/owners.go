@@ -1,4 +1,4 @@
-package collect
+package discover
 
 import (
 	"os"

@@ -1,4 +1,4 @@
-package collect
+package discover
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
 
@@ -17,9 +18,38 @@ type Target struct {
 	// Name is from the config file, and can be empty.
 	Name string
 	// URL is its base, with no trailing slash: http, https, unix, docker or ssh.
-	URL      string
-	Key      string
-	Insecure bool
+	URL string
+	Key string
+	// User and Password are for HTTP Basic authentication. Like Key, they are never shown.
+	User, Password string
+	Insecure       bool
+}
+
+// endpoint is how to be let in at the target's URL.
+func (t Target) endpoint() engines.Endpoint {
+	return engines.Endpoint{URL: t.URL, Key: t.Key, User: t.User, Password: t.Password, Insecure: t.Insecure}
+}
+
+// FromEnvironment lists the servers that engines' own variables point their clients to.
+func FromEnvironment(all []engines.Engine, getenv func(name string) string) ([]Target, error) {
+	var targets []Target
+	for _, engine := range all {
+		hinter, ok := engine.(engines.Hinter)
+		if !ok {
+			continue
+		}
+		variable := hinter.AddressVariable()
+		value := getenv(variable)
+		if value == "" {
+			continue
+		}
+		target, err := ParseTarget(hinter.AddressURL(value))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", variable, err)
+		}
+		targets = append(targets, target)
+	}
+	return targets, nil
 }
 
 var (
@@ -27,22 +57,60 @@ var (
 	containerName = sample.Pattern(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 )
 
-// ParseTarget turns any of the ways to name a server into its base URL.
-func ParseTarget(text string) (string, error) {
-	base, err := parseTarget(strings.TrimSpace(text))
+// ParseTarget reads any of the ways to name a server. A user and a password are taken out of its URL.
+func ParseTarget(text string) (Target, error) {
+	target, err := parseTarget(strings.TrimSpace(text))
 	if err != nil {
-		shown, _, _ := strings.Cut(text, "?")
-		if at := strings.LastIndexByte(shown, '@'); at >= 0 {
-			shown = "..." + shown[at:]
-		}
-		return "", fmt.Errorf("bad target %q: %w", sample.Scrub(shown), err)
+		return Target{}, fmt.Errorf("bad target %q: %w", sample.Scrub(withoutSecrets(text)), err)
 	}
-	return base, nil
+	return target, nil
+}
+
+// withoutSecrets leaves out what can be a password or a query.
+func withoutSecrets(text string) string {
+	beforeQuery, _, _ := strings.Cut(text, "?")
+	at := strings.LastIndexByte(text, '@')
+	switch {
+	case at < 0:
+		return beforeQuery
+	case at < len(beforeQuery):
+		return "..." + beforeQuery[at:]
+	}
+	return "..."
+}
+
+func parseTarget(text string) (Target, error) {
+	scheme, rest, given := strings.Cut(text, "://")
+	if !given {
+		scheme, rest = "http", text
+	}
+	overHTTP := strings.EqualFold(scheme, "http") || strings.EqualFold(scheme, "https")
+	at := strings.LastIndexByte(rest, '@')
+	if !overHTTP || at < 0 {
+		base, err := baseURL(text)
+		return Target{URL: base}, err
+	}
+	login, address := rest[:at], rest[at+1:]
+	// Such an @ may as well be in the path or the query, and a guess would send a secret to the wrong host.
+	if strings.ContainsAny(login, "/?#") {
+		return Target{}, errors.New("write / ? and # in a password as %2F %3F and %23, and @ in a path as %40")
+	}
+	user, password, _ := strings.Cut(login, ":")
+	user, badUser := url.PathUnescape(user)
+	password, badPassword := url.PathUnescape(password)
+	if badUser != nil || badPassword != nil {
+		return Target{}, errors.New("write % in a user or a password as %25")
+	}
+	if given {
+		address = scheme + "://" + address
+	}
+	base, err := baseURL(address)
+	return Target{URL: base, User: user, Password: password}, err
 }
 
 var errForms = errors.New("write 8080, host:8080, a URL, unix:///path, docker://NAME or ssh://host")
 
-func parseTarget(text string) (string, error) {
+func baseURL(text string) (string, error) {
 	scheme, rest, given := strings.Cut(text, "://")
 	if !given {
 		scheme, rest = "http", text
@@ -80,8 +148,6 @@ func parseHTTP(scheme, rest string, schemeGiven bool) (string, error) {
 	address, notIP := netip.ParseAddr(host)
 	number, badPort := strconv.ParseUint(port, 10, 16)
 	switch {
-	case u.User != nil:
-		return "", errors.New("a password in a URL is not sent: use --api-key or the config file")
 	case u.RawQuery != "" || u.Fragment != "":
 		return "", errors.New("give the server's base URL, with no ? or #")
 	case port == "" && !schemeGiven:
@@ -123,18 +189,18 @@ func (t Target) Same(other Target) bool {
 }
 
 // place is where a base URL leads.
-type place struct {
-	host, prefix, socket string
-	port                 int
+type Address struct {
+	Host, Prefix, Socket string
+	Port                 int
 }
 
-func placeOf(base string) place {
+func AddressOf(base string) Address {
 	if socket, ok := strings.CutPrefix(base, "unix://"); ok {
-		return place{socket: socket}
+		return Address{Socket: socket}
 	}
 	u, err := url.Parse(base)
 	if err != nil {
-		return place{}
+		return Address{}
 	}
 	port, err := strconv.Atoi(u.Port())
 	if err != nil {
@@ -142,31 +208,31 @@ func placeOf(base string) place {
 			port = 443
 		}
 	}
-	return place{host: u.Hostname(), port: port, prefix: u.Path}
+	return Address{Host: u.Hostname(), Port: port, Prefix: u.Path}
 }
 
-func (p place) loopback() bool {
-	address, _ := netip.ParseAddr(p.host)
-	return p.host == "localhost" || address.IsLoopback()
+func (p Address) Loopback() bool {
+	address, _ := netip.ParseAddr(p.Host)
+	return p.Host == "localhost" || address.IsLoopback()
 }
 
 // key is short for the usual address: only the port.
-func (p place) key() string {
+func (p Address) key() string {
 	switch {
-	case p.socket != "":
-		return strings.TrimPrefix(p.socket, "/")
-	case p.host == "127.0.0.1" || p.host == "localhost":
-		return strconv.Itoa(p.port) + p.prefix
+	case p.Socket != "":
+		return strings.TrimPrefix(p.Socket, "/")
+	case p.Host == "127.0.0.1" || p.Host == "localhost":
+		return strconv.Itoa(p.Port) + p.Prefix
 	}
-	return net.JoinHostPort(p.host, strconv.Itoa(p.port)) + p.prefix
+	return net.JoinHostPort(p.Host, strconv.Itoa(p.Port)) + p.Prefix
 }
 
 // label is how a server's name tells where it is.
-func (p place) label() string {
-	if p.socket != "" {
-		return p.socket[strings.LastIndexByte(p.socket, '/')+1:]
+func (p Address) label() string {
+	if p.Socket != "" {
+		return p.Socket[strings.LastIndexByte(p.Socket, '/')+1:]
 	}
-	if p.host == "127.0.0.1" || p.host == "localhost" {
+	if p.Host == "127.0.0.1" || p.Host == "localhost" {
 		return ":" + p.key()
 	}
 	return p.key()

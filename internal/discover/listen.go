@@ -1,4 +1,4 @@
-package collect
+package discover
 
 import (
 	"cmp"
@@ -15,10 +15,10 @@ import (
 
 // locate gives each server's base URL: from its sockets where it listens, else
 // from its flags. It is settled once none is a guess.
-func locate(mains, all []*program) (urls []string, settled bool) {
+func locate(mains, all []*Process) (urls []string, settled bool) {
 	var listeners []probe.Socket
 	var unlisted error
-	if slices.ContainsFunc(mains, func(p *program) bool { return p.url == "" }) {
+	if slices.ContainsFunc(mains, func(p *Process) bool { return p.url == "" }) {
 		listeners, unlisted = probe.Listeners()
 		slices.SortFunc(listeners, func(a, b probe.Socket) int { return cmp.Compare(a.Inode, b.Inode) })
 	}
@@ -26,14 +26,14 @@ func locate(mains, all []*program) (urls []string, settled bool) {
 	for i, p := range mains {
 		switch {
 		case p.url != "":
-		case p.launch.Socket != "":
+		case p.Launch.Socket != "":
 			p.url = socketURL(p)
 			urls[i] = p.url
 			continue
 		case !probe.SameNetwork(p.PID):
 			continue
 		case unlisted != nil:
-			p.url = p.flagURL()
+			p.url = p.FlagURL()
 		default:
 			if at, final := listenerOf(p, listeners, all); final {
 				p.url, p.listens = p.urlAt(at.Addr().String(), int(at.Port())), true
@@ -45,9 +45,9 @@ func locate(mains, all []*program) (urls []string, settled bool) {
 		if urls[i] = p.url; p.url == "" {
 			settled = false
 			// The default port is only a guess, and someone else may hold it.
-			port := cmp.Or(p.launch.Port, p.launch.DefaultPort)
-			if p.launch.Port != 0 || !slices.ContainsFunc(listeners, func(s probe.Socket) bool { return int(s.Local.Port()) == port }) {
-				urls[i] = p.flagURL()
+			port := cmp.Or(p.Launch.Port, p.Launch.DefaultPort)
+			if p.Launch.Port != 0 || !slices.ContainsFunc(listeners, func(s probe.Socket) bool { return int(s.Local.Port()) == port }) {
+				urls[i] = p.FlagURL()
 			}
 		}
 	}
@@ -56,28 +56,28 @@ func locate(mains, all []*program) (urls []string, settled bool) {
 
 // listenerOf is not final for a socket on a port that nothing told of: a server
 // can open one for its workers long before its own.
-func listenerOf(p *program, listeners []probe.Socket, all []*program) (at netip.AddrPort, final bool) {
+func listenerOf(p *Process, listeners []probe.Socket, all []*Process) (at netip.AddrPort, final bool) {
 	sockets, certain := probe.Owned(p.PID, listeners)
 	// Sockets matched only by user and cgroup include those of its workers and neighbours.
 	sockets = slices.DeleteFunc(sockets, func(s probe.Socket) bool {
 		port := int(s.Local.Port())
-		return !certain && port != p.launch.Port && slices.ContainsFunc(all, func(other *program) bool {
-			return other != p && (other.launch.Port == port || (other.url != "" && placeOf(other.url).port == port))
+		return !certain && port != p.Launch.Port && slices.ContainsFunc(all, func(other *Process) bool {
+			return other != p && (other.Launch.Port == port || (other.url != "" && AddressOf(other.url).Port == port))
 		})
 	})
 	for _, s := range sockets {
-		if int(s.Local.Port()) == cmp.Or(p.launch.Port, p.launch.DefaultPort) {
+		if int(s.Local.Port()) == cmp.Or(p.Launch.Port, p.Launch.DefaultPort) {
 			return s.Local, true
 		}
 	}
-	if p.launch.Port != 0 || len(sockets) == 0 {
+	if p.Launch.Port != 0 || len(sockets) == 0 {
 		return netip.AddrPort{}, false
 	}
 	if !certain {
 		// Ports are never tried blindly: take one only if there is one for each such server, in the order made.
 		peers := 0
 		for _, other := range all {
-			if other.url == "" && other.launch.Port == 0 && !other.launch.Worker && other.launch.Socket == "" {
+			if other.url == "" && other.Launch.Port == 0 && !other.Launch.Worker && other.Launch.Socket == "" {
 				if theirs, _ := probe.Owned(other.PID, sockets); len(theirs) > 0 {
 					peers++
 				}
@@ -90,8 +90,8 @@ func listenerOf(p *program, listeners []probe.Socket, all []*program) (at netip.
 	return sockets[0].Local, !certain
 }
 
-func socketURL(p *program) string {
-	path := p.launch.Socket
+func socketURL(p *Process) string {
+	path := p.Launch.Socket
 	if !filepath.IsAbs(path) {
 		dir := probe.Dir(p.PID)
 		if dir == "" {
@@ -102,24 +102,24 @@ func socketURL(p *program) string {
 	return "unix://" + path
 }
 
-func (p *program) flagURL() string {
-	port := cmp.Or(p.launch.Port, p.launch.DefaultPort)
+func (p *Process) FlagURL() string {
+	port := cmp.Or(p.Launch.Port, p.Launch.DefaultPort)
 	// A command line is anyone's to write, and must not send us to another machine.
-	if host := p.launch.Host; port == 0 || (host != "" && !(place{host: host}).ours()) {
+	if host := p.Launch.Host; port == 0 || (host != "" && !(Address{Host: host}).IsLocal()) {
 		return ""
 	}
-	return p.urlAt(p.launch.Host, port)
+	return p.urlAt(p.Launch.Host, port)
 }
 
-func (p *program) urlAt(host string, port int) string {
+func (p *Process) urlAt(host string, port int) string {
 	if address, err := netip.ParseAddr(host); err != nil || address.IsUnspecified() {
 		host = "127.0.0.1"
 	}
 	scheme := "http://"
-	if p.launch.TLS {
+	if p.Launch.TLS {
 		scheme = "https://"
 	}
-	prefix := p.launch.Prefix
+	prefix := p.Launch.Prefix
 	if prefix != "" && !strings.HasPrefix(prefix, "/") {
 		prefix = "/" + prefix
 	}
@@ -127,14 +127,14 @@ func (p *program) urlAt(host string, port int) string {
 }
 
 // ours reports whether the host is this machine, without asking DNS.
-func (p place) ours() bool {
-	address, err := netip.ParseAddr(p.host)
-	if p.loopback() || address.IsUnspecified() {
+func (p Address) IsLocal() bool {
+	address, err := netip.ParseAddr(p.Host)
+	if p.Loopback() || address.IsUnspecified() {
 		return true
 	}
 	if err != nil {
 		name, _ := os.Hostname()
-		return strings.EqualFold(name, p.host)
+		return strings.EqualFold(name, p.Host)
 	}
 	interfaces, _ := net.InterfaceAddrs()
 	return slices.ContainsFunc(interfaces, func(a net.Addr) bool {
@@ -144,14 +144,14 @@ func (p place) ours() bool {
 }
 
 // serves reports whether a local server is the one that a target leads to.
-func serves(local site, target place) bool {
-	at := placeOf(local.endpoint.URL)
-	if at.socket != "" || target.socket != "" {
-		return at.socket == target.socket
+func serves(local Location, target Address) bool {
+	at := AddressOf(local.Endpoint.URL)
+	if at.Socket != "" || target.Socket != "" {
+		return at.Socket == target.Socket
 	}
-	if at.port != target.port {
+	if at.Port != target.Port {
 		return false
 	}
 	// 127.0.0.1 also stands for a server that listens on every address.
-	return at.host == target.host || (at.host == "127.0.0.1" && target.ours()) || (at.loopback() && target.host == "localhost")
+	return at.Host == target.Host || (at.Host == "127.0.0.1" && target.IsLocal()) || (at.Loopback() && target.Host == "localhost")
 }

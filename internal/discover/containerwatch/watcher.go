@@ -1,5 +1,5 @@
-// Package fleet keeps track of the containers that hold servers, by their daemons' events and without polling.
-package fleet
+// Package containerwatch keeps track of the containers that hold servers, by their daemons' events and without polling.
+package containerwatch
 
 import (
 	"context"
@@ -47,8 +47,8 @@ type Options struct {
 	Changed, Alarm func()
 }
 
-// Fleet is the containers of all daemons. Its methods may be called from any goroutine, and never wait for a daemon.
-type Fleet struct {
+// Watcher is the containers of all daemons. Its methods may be called from any goroutine, and never wait for a daemon.
+type Watcher struct {
 	Options
 	ready chan struct{}
 
@@ -59,51 +59,51 @@ type Fleet struct {
 	reports []Report
 }
 
-// New returns a fleet that is yet to Run.
-func New(o Options) *Fleet {
-	return &Fleet{Options: o, ready: make(chan struct{}), tracked: map[string]*Container{}, wanted: map[string]bool{}}
+// New returns a watcher that is yet to Run.
+func New(o Options) *Watcher {
+	return &Watcher{Options: o, ready: make(chan struct{}), tracked: map[string]*Container{}, wanted: map[string]bool{}}
 }
 
 // Run follows the daemons until ctx ends, and takes up those that start later.
-func (f *Fleet) Run(ctx context.Context) {
+func (w *Watcher) Run(ctx context.Context) {
 	var all, first sync.WaitGroup
 	defer all.Wait()
 	for round := 0; round == 0 || pause.For(ctx, lookAgain); round++ {
-		for _, host := range f.Hosts() {
-			f.mu.Lock()
-			if !slices.ContainsFunc(f.daemons, func(d *daemon) bool { return d.host.Address == host.Address }) {
-				d := &daemon{fleet: f, host: host, wants: make(chan string, 64), tried: func() {}}
+		for _, host := range w.Hosts() {
+			w.mu.Lock()
+			if !slices.ContainsFunc(w.daemons, func(d *daemon) bool { return d.host.Address == host.Address }) {
+				d := &daemon{watcher: w, host: host, wants: make(chan string, 64), tried: func() {}}
 				if round == 0 {
 					first.Add(1)
 					d.tried = sync.OnceFunc(first.Done)
 				}
-				f.daemons = append(f.daemons, d)
+				w.daemons = append(w.daemons, d)
 				all.Go(func() {
 					defer crash.Guard()
 					d.run(ctx)
 				})
 			}
-			f.mu.Unlock()
+			w.mu.Unlock()
 		}
 		if round == 0 {
 			all.Go(func() {
 				defer crash.Guard()
 				first.Wait()
-				close(f.ready)
+				close(w.ready)
 			})
 		}
 	}
 }
 
 // Ready is closed once each daemon has told of its containers and their past, or has failed to.
-func (f *Fleet) Ready() <-chan struct{} { return f.ready }
+func (w *Watcher) Ready() <-chan struct{} { return w.ready }
 
 // Containers lists those that are tracked, stopped ones too, by name.
-func (f *Fleet) Containers() []*Container {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	list := make([]*Container, 0, len(f.tracked))
-	for _, c := range f.tracked {
+func (w *Watcher) Containers() []*Container {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	list := make([]*Container, 0, len(w.tracked))
+	for _, c := range w.tracked {
 		list = append(list, c)
 	}
 	slices.SortFunc(list, func(a, b *Container) int { return strings.Compare(a.Name+a.ID, b.Name+b.ID) })
@@ -111,14 +111,14 @@ func (f *Fleet) Containers() []*Container {
 }
 
 // Want asks for a container to be tracked, since a server's process was seen in it.
-func (f *Fleet) Want(id string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.wanted[id] {
+func (w *Watcher) Want(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.wanted[id] {
 		return
 	}
-	f.wanted[id] = true
-	for _, d := range f.daemons {
+	w.wanted[id] = true
+	for _, d := range w.daemons {
 		select {
 		case d.wants <- id:
 		default: // a daemon that is away reads all that are wanted when it is back
@@ -127,13 +127,13 @@ func (f *Fleet) Want(id string) {
 }
 
 // Reports returns those that were not taken yet.
-func (f *Fleet) Reports() []Report {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	reports := f.reports
-	f.reports = nil
+func (w *Watcher) Reports() []Report {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	reports := w.reports
+	w.reports = nil
 	for i, r := range reports {
-		if newer := f.tracked[r.Container.ID]; newer != nil && r.Container.Engine == nil {
+		if newer := w.tracked[r.Container.ID]; newer != nil && r.Container.Engine == nil {
 			reports[i].Container = newer
 		}
 	}
@@ -141,10 +141,10 @@ func (f *Fleet) Reports() []Report {
 }
 
 // Problems names what is wrong with each daemon that cannot be read, and counts those that can.
-func (f *Fleet) Problems() (problems []string, working int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, d := range f.daemons {
+func (w *Watcher) Problems() (problems []string, working int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, d := range w.daemons {
 		if d.problem != "" {
 			problems = append(problems, d.problem)
 		} else if d.synced {
@@ -154,34 +154,34 @@ func (f *Fleet) Problems() (problems []string, working int) {
 	return problems, working
 }
 
-func (f *Fleet) report(r Report) {
-	f.mu.Lock()
-	f.reports = append(f.reports[max(0, len(f.reports)-1024):], r)
-	f.mu.Unlock()
-	f.Alarm()
+func (w *Watcher) report(r Report) {
+	w.mu.Lock()
+	w.reports = append(w.reports[max(0, len(w.reports)-1024):], r)
+	w.mu.Unlock()
+	w.Alarm()
 }
 
-func (f *Fleet) get(id string) *Container {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.tracked[id]
+func (w *Watcher) get(id string) *Container {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.tracked[id]
 }
 
 // put forgets a container where c is nil.
-func (f *Fleet) put(id string, c *Container) {
-	f.mu.Lock()
-	if f.tracked[id] = c; c == nil {
-		delete(f.tracked, id)
-		delete(f.wanted, id)
+func (w *Watcher) put(id string, c *Container) {
+	w.mu.Lock()
+	if w.tracked[id] = c; c == nil {
+		delete(w.tracked, id)
+		delete(w.wanted, id)
 	}
-	f.mu.Unlock()
-	f.Changed()
+	w.mu.Unlock()
+	w.Changed()
 }
 
-func (f *Fleet) asked(id, name string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.wanted[id] || slices.ContainsFunc(f.Named, func(named string) bool { return Is(named, id, name) })
+func (w *Watcher) asked(id, name string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.wanted[id] || slices.ContainsFunc(w.Named, func(named string) bool { return Is(named, id, name) })
 }
 
 // Is reports whether a user's word for a container is its name, or the start of its id.

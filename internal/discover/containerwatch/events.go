@@ -1,4 +1,4 @@
-package fleet
+package containerwatch
 
 import (
 	"context"
@@ -22,7 +22,7 @@ func (d *daemon) listen(ctx context.Context) {
 	for {
 		select {
 		case id := <-d.wants:
-			if c := d.fleet.get(id); c == nil {
+			if c := d.watcher.get(id); c == nil {
 				d.read(ctx, id, true)
 			}
 		case e, ok := <-events:
@@ -37,7 +37,7 @@ func (d *daemon) listen(ctx context.Context) {
 // hear takes an event. One that is not live has been overtaken by a reading of its container.
 func (d *daemon) hear(ctx context.Context, e containers.Event, live bool) {
 	d.cursor = e.At
-	c := d.fleet.get(e.ID)
+	c := d.watcher.get(e.ID)
 	switch e.Action {
 	case containers.Kill:
 		// Other signals, such as HUP, ask for something else.
@@ -45,7 +45,7 @@ func (d *daemon) hear(ctx context.Context, e containers.Event, live bool) {
 			d.stopping[e.ID] = true
 		}
 	case containers.OOM:
-		d.fleet.report(Report{Container: d.subject(c, e), Account: sample.Account{By: sample.ContainerOOM, At: e.At}})
+		d.watcher.report(Report{Container: d.subject(c, e), Account: sample.Account{By: sample.ContainerOOM, At: e.At}})
 	case containers.Die:
 		d.hearEnd(ctx, c, e, live)
 	case containers.Destroy:
@@ -65,7 +65,7 @@ func (d *daemon) hearEnd(ctx context.Context, c *Container, e containers.Event, 
 	delete(d.stopping, e.ID)
 	logged, done := context.WithTimeout(ctx, logTime)
 	if !asked && sample.Failure(e.ExitCode) {
-		d.fleet.report(Report{d.subject(c, e), sample.Account{By: sample.ContainerExit, At: e.At, ExitCode: e.ExitCode}, logged.Done()})
+		d.watcher.report(Report{d.subject(c, e), sample.Account{By: sample.ContainerExit, At: e.At, ExitCode: e.ExitCode}, logged.Done()})
 	}
 	if live && c != nil {
 		if c = d.read(ctx, e.ID, true); !asked {
@@ -103,5 +103,5 @@ func (d *daemon) reportState(c *Container) {
 	case c.ExitCode == 128+9 && c.Engine != nil && c.Launch.File != "": // it has no child that could have been the one
 		a.Since = time.Time{}
 	}
-	d.fleet.report(Report{Container: c, Account: a})
+	d.watcher.report(Report{Container: c, Account: a})
 }

@@ -1,4 +1,4 @@
-package fleet
+package containerwatch
 
 import (
 	"context"
@@ -27,11 +27,11 @@ const (
 
 // daemon follows one daemon. Its own goroutine owns all but problem and synced.
 type daemon struct {
-	fleet *Fleet
-	host  containers.Host
-	api   *containers.Daemon
-	wants chan string
-	tried func()
+	watcher *Watcher
+	host    containers.Host
+	api     *containers.Daemon
+	wants   chan string
+	tried   func()
 
 	problem string
 	synced  bool
@@ -78,12 +78,12 @@ func (d *daemon) setState(err error) {
 	if err != nil {
 		problem = sample.Scrub(d.host.Explain(err))
 	}
-	d.fleet.mu.Lock()
+	d.watcher.mu.Lock()
 	changed := problem != d.problem || err == nil
 	d.problem, d.synced = problem, err == nil
-	d.fleet.mu.Unlock()
+	d.watcher.mu.Unlock()
 	if changed {
-		d.fleet.Changed()
+		d.watcher.Changed()
 	}
 }
 
@@ -100,13 +100,13 @@ func (d *daemon) sync(ctx context.Context) error {
 	stopped := 0
 	var others []string
 	for _, s := range list {
-		engine, _ := d.fleet.recognise(strings.Fields(s.Command), nil)
-		switch asked := d.fleet.asked(s.ID, s.Name) || d.fleet.get(s.ID) != nil; {
+		engine, _ := d.watcher.recognise(strings.Fields(s.Command), nil)
+		switch asked := d.watcher.asked(s.ID, s.Name) || d.watcher.get(s.ID) != nil; {
 		case asked, engine != nil && s.Running:
 			d.read(ctx, s.ID, true)
 		case s.Running:
 			others = append(others, s.ID)
-		case (engine != nil || EngineNamed(d.fleet.Engines, s.Image) != "") && stopped < maxStopped:
+		case (engine != nil || EngineNamed(d.watcher.Engines, s.Image) != "") && stopped < maxStopped:
 			stopped++
 			d.read(ctx, s.ID, true)
 		}
@@ -115,7 +115,7 @@ func (d *daemon) sync(ctx context.Context) error {
 	short, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	_ = d.api.Events(short, d.cursor, now, func(e containers.Event) { d.hear(ctx, e, false) }) // listen takes up from the cursor
-	for _, c := range d.fleet.Containers() {
+	for _, c := range d.watcher.Containers() {
 		if c.Daemon != d.api {
 			continue
 		}
@@ -147,7 +147,7 @@ func visible(c containers.Container) bool {
 
 // read brings a container's reading up to date. Unless it is wanted, it is tracked only if it holds a server.
 func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
-	old := d.fleet.get(id)
+	old := d.watcher.get(id)
 	found, err := d.api.Inspect(ctx, id)
 	if err != nil || old != nil && old.Daemon != d.api {
 		return old
@@ -157,8 +157,8 @@ func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 		c.Visible = d.sees // it may have ended since the daemon answered
 	}
 	c.Name = sample.Clean(c.Name)
-	c.Engine, c.Launch = d.fleet.recognise(c.Args, c.Env)
-	switch wanted = wanted || old != nil || d.fleet.asked(id, c.Name); {
+	c.Engine, c.Launch = d.watcher.recognise(c.Args, c.Env)
+	switch wanted = wanted || old != nil || d.watcher.asked(id, c.Name); {
 	case c.Engine != nil:
 	case wanted && old != nil && old.Engine != nil:
 		c.Engine, c.Launch = old.Engine, old.Launch
@@ -176,10 +176,10 @@ func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 	if old != nil {
 		c.Log = old.Log
 	} else {
-		c.Log = logbook.New(d.fleet.Engines, d.fleet.Alarm)
+		c.Log = logbook.New(d.watcher.Engines, d.watcher.Alarm)
 	}
 	d.follow(ctx, c)
-	d.fleet.put(id, c)
+	d.watcher.put(id, c)
 	return c
 }
 
@@ -190,7 +190,7 @@ func (d *daemon) forget(id string) {
 	delete(d.tails, id)
 	delete(d.stopping, id)
 	delete(d.ended, id)
-	if d.fleet.get(id) != nil {
-		d.fleet.put(id, nil)
+	if d.watcher.get(id) != nil {
+		d.watcher.put(id, nil)
 	}
 }

@@ -1,4 +1,4 @@
-package fleet
+package containerwatch
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 )
 
 // recognise finds a server in a command line, also behind an init program or in a shell's script.
-func (f *Fleet) recognise(args, env []string) (engines.Engine, engines.Launch) {
+func (w *Watcher) recognise(args, env []string) (engines.Engine, engines.Launch) {
 	lines := [][]string{args}
 	for command := range strings.FieldsFuncSeq(strings.Join(args, " "), func(r rune) bool { return strings.ContainsRune(";&|\n", r) }) {
 		words := strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t'\"", r) })
@@ -23,7 +23,7 @@ func (f *Fleet) recognise(args, env []string) (engines.Engine, engines.Launch) {
 		}
 	}
 	for _, line := range lines {
-		for _, engine := range f.Engines {
+		for _, engine := range w.Engines {
 			if l, ok := engine.Launch(line, env); ok && !l.Worker {
 				return engine, l
 			}
@@ -56,7 +56,7 @@ func (d *daemon) search(ctx context.Context, delay time.Duration, ids ...string)
 			return
 		}
 		if engine, _ := d.inside(ctx, id, nil); engine != nil {
-			d.fleet.Want(id)
+			d.watcher.Want(id)
 		}
 	}
 }
@@ -65,7 +65,7 @@ func (d *daemon) search(ctx context.Context, delay time.Duration, ids ...string)
 func (d *daemon) inside(ctx context.Context, id string, env []string) (engines.Engine, engines.Launch) {
 	commands, _ := d.api.Commands(ctx, id) // a container that has stopped has none
 	for _, command := range commands {
-		if engine, l := d.fleet.recognise(strings.Fields(command), env); engine != nil {
+		if engine, l := d.watcher.recognise(strings.Fields(command), env); engine != nil {
 			return engine, l
 		}
 	}
