@@ -32,7 +32,7 @@ func hasNote(text string) func(monitor.Server) bool {
 }
 
 func verdict(code string) func(monitor.Server) bool {
-	return func(s monitor.Server) bool { return s.Verdict != nil && s.Verdict.Code == code }
+	return func(s monitor.Server) bool { return s.Verdict != nil && string(s.Verdict.Code) == code }
 }
 
 func wantStep(t *testing.T, s monitor.Server, m lab.Model) {
@@ -121,7 +121,7 @@ func copyModel(t *testing.T) string {
 
 func TestSplitModel(t *testing.T) {
 	prefix := filepath.Join(t.TempDir(), "m")
-	split := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(lab.NewestLlama.Path(t)), "llama-gguf-split"), "--split-max-tensors", "8", lab.Tiny.Path(t), prefix)
+	split := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(lab.Llama9222.Path(t)), "llama-gguf-split"), "--split-max-tensors", "8", lab.Tiny.Path(t), prefix)
 	if out, err := split.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -135,7 +135,7 @@ func TestModelInAnotherMountNamespace(t *testing.T) {
 	lab.Check(t, os.WriteFile(filepath.Join(inner, "m.gguf"), []byte("the host has another file at this path"), 0o600))
 	lab.Start(t, lab.Command{Args: []string{
 		lab.Program(t, "unshare"), "-m", "sh", "-c", `mount --bind "$1" "$2" && cd "$2" && exec "$3" -m m.gguf -t 1 --port "$4"`,
-		"sh", filepath.Dir(copyModel(t)), inner, lab.NewestLlama.Path(t), port,
+		"sh", filepath.Dir(copyModel(t)), inner, lab.Llama9222.Path(t), port,
 	}})
 	wantStep(t, lab.NewUser(t).Watch(t, "--bandwidth", "10", port).UntilServer(t, "a ceiling", hasCeiling), lab.Tiny)
 }

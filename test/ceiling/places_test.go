@@ -20,7 +20,7 @@ func TestInContainers(t *testing.T) {
 		return
 	}
 	d := lab.StartDocker(t)
-	d.Run(t, "llm", append(lab.Limit(200), "--volume", filepath.Dir(copyModel(t))+":/models"), lab.NewestLlama.Path(t), "-m", "/models/m.gguf", "-t", "1", "-c", "512")
+	d.Run(t, "llm", append(lab.Limit(200), "--volume", filepath.Dir(copyModel(t))+":/models"), lab.Llama9222.Path(t), "-m", "/models/m.gguf", "-t", "1", "-c", "512")
 	u := withGPU(t, both, fmt.Sprintf("COMPUTE=0:%d:700", d.MainPID(t, "llm")))
 	u.Env = append(u.Env, "DOCKER_HOST="+d.Host)
 	s := u.Watch(t).UntilServer(t, "a ceiling", hasCeiling)

@@ -159,8 +159,8 @@ func TestOllamaWithNoNetwork(t *testing.T) {
 		return
 	}
 	d := lab.StartDocker(t)
-	model := d.RunOllama(t, "published", lab.Ollama30, nil, lab.Small).Model
-	d.Run(t, "sealed", []string{"--network", "none", "--volumes-from", "published", "--env", "OLLAMA_MODELS=/models"}, lab.Ollama30.Path(t), "serve")
+	model := d.RunOllama(t, "published", lab.Ollama40, nil, lab.Small).Model
+	d.Run(t, "sealed", []string{"--network", "none", "--volumes-from", "published", "--env", "OLLAMA_MODELS=/models"}, lab.Ollama40.Path(t), "serve")
 	d.Do(t, "rm", "--force", "published")
 	watches := watchAs(t, d, root, member, distant)
 	generate := func(tokens int) {

@@ -180,7 +180,7 @@ func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
 	watches := watchAs(t, d, root, member, distant)
 	before := machineKills(t)
 	lab.Check(t, syscall.Kill(d.MainPID(t, "signalled"), syscall.SIGKILL))
-	d.Run(t, "failed", lab.Limit(300), lab.NewestLlama.Path(t), "-m", "/missing.gguf")
+	d.Run(t, "failed", lab.Limit(300), lab.Llama9222.Path(t), "-m", "/missing.gguf")
 	d.Do(t, "wait", "failed")
 	// One time in fifty, llama-server ends before it has written its log.
 	cause := "exited with code 1"

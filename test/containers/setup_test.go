@@ -65,7 +65,7 @@ func watchAs(t *testing.T, d *lab.Docker, viewers ...viewer) map[viewer]*lab.Wat
 }
 
 func llama(t testing.TB, model lab.Model, args ...string) []string {
-	return append([]string{lab.NewestLlama.Path(t), "-m", model.Path(t), "-t", "1", "-c", "2048"}, args...)
+	return append([]string{lab.Llama9222.Path(t), "-m", model.Path(t), "-t", "1", "-c", "2048"}, args...)
 }
 
 // runLlama starts a llama-server whose port is published, and waits until it is ready.
@@ -87,7 +87,7 @@ func in(container string, state monitor.State) func(monitor.Server) bool {
 }
 
 func noted(s monitor.Server, code string) bool {
-	return slices.ContainsFunc(s.Notes, func(n sample.Note) bool { return n.Code == code })
+	return slices.ContainsFunc(s.Notes, func(n sample.Note) bool { return string(n.Code) == code })
 }
 
 // about picks a server's events. The kernel's log can hold the kills of other tests.

@@ -40,7 +40,7 @@ func realSwap(t *testing.T, config string) *lab.Process {
 		return nil
 	}
 	file := filepath.Join(t.TempDir(), "config.yaml")
-	command := fmt.Sprintf("%s -m %s -t 1 --port ${PORT} --metrics", lab.NewestLlama.Path(t), lab.Tiny.Path(t))
+	command := fmt.Sprintf("%s -m %s -t 1 --port ${PORT} --metrics", lab.Llama9222.Path(t), lab.Tiny.Path(t))
 	lab.Check(t, os.WriteFile(file, []byte(strings.ReplaceAll(config, "%s", command)), 0o600))
 	return lab.Start(t, lab.Command{Args: []string{program, "-config", file, "-listen", "127.0.0.1:9292"}})
 }

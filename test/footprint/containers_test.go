@@ -20,7 +20,7 @@ func BenchmarkFiftyContainers(b *testing.B) {
 	for i := range 50 {
 		d.Run(b, fmt.Sprint("other", i), []string{"--network", "none"}, "/bin/busybox", "sleep", "3600")
 	}
-	d.Run(b, "llm", append(lab.Limit(1000), "--network", "host"), lab.NewestLlama.Path(b), "-m", lab.Small.Path(b), "-t", "1", "--metrics", "-c", "32768")
+	d.Run(b, "llm", append(lab.Limit(1000), "--network", "host"), lab.Llama9222.Path(b), "-m", lab.Small.Path(b), "-t", "1", "--metrics", "-c", "32768")
 	server := &lab.Client{URL: "http://127.0.0.1:8080"}
 	lab.Until(b, "the server", func() bool {
 		status, _ := server.Get(b, "/health")

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,17 +19,19 @@ type Release string
 // The releases that tests name.
 const (
 	OldestLlama Release = "llama-5649"
-	NewestLlama Release = "llama-9222"
-	// Ollama24 has runners of its own, and Ollama30 runs llama-server.
+	Llama9222   Release = "llama-9222"
+	// NewestLlama is Debian unstable's build, which follows upstream within days.
+	NewestLlama Release = "llama-newest"
+	// Ollama24 has runners of its own, and Ollama40 runs llama-server.
 	Ollama24 Release = "ollama-0.24.0"
-	Ollama30 Release = "ollama-0.30.0"
+	Ollama40 Release = "ollama-0.40.4"
 )
 
 var (
 	// Releases are all that the lab can install, oldest first.
-	Releases = []Release{OldestLlama, "llama-6441", "llama-7327", "llama-8646", NewestLlama, Ollama24, Ollama30}
+	Releases = []Release{OldestLlama, "llama-6441", "llama-7327", "llama-8646", Llama9222, NewestLlama, Ollama24, Ollama40}
 	// DefaultReleases are those that `make lab` installs.
-	DefaultReleases = []Release{OldestLlama, NewestLlama, Ollama24, Ollama30}
+	DefaultReleases = []Release{OldestLlama, Llama9222, NewestLlama, Ollama24, Ollama40}
 )
 
 // IsOllama tells Ollama from llama.cpp.
@@ -40,8 +43,14 @@ func (r Release) Version() string {
 	return version
 }
 
-// Build is llama.cpp's build number; zero for Ollama.
+// The newest build is this one or later.
+const newestBuild = 11669
+
+// Build is llama.cpp's build number, or the least that the newest can have; zero for Ollama.
 func (r Release) Build() int {
+	if r == NewestLlama {
+		return newestBuild
+	}
 	build, _ := strconv.Atoi(r.Version())
 	return build
 }
@@ -125,8 +134,10 @@ func (r Release) Install(ctx context.Context) error {
 		return err
 	}
 	switch {
-	case r == Ollama30:
+	case r == Ollama40:
 		err = buildOllama(ctx, root, r)
+	case r == NewestLlama:
+		err = unpackNewestLlama(ctx, dir)
 	case r.IsOllama():
 		err = Conda(ctx, dir, "ollama="+r.Version()+"=cpu*")
 	default:
@@ -160,14 +171,29 @@ func buildOllama(ctx context.Context, root string, r Release) error {
 	if err := os.MkdirAll(lib, 0o755); err != nil {
 		return err
 	}
-	for _, name := range []string{"llama-server", "llama-quantize"} {
-		if err := os.Symlink(filepath.Join(root, string(NewestLlama), "bin", name), filepath.Join(lib, name)); err != nil {
+	programs, err := filepath.Glob(filepath.Join(root, string(NewestLlama), "bin", "*"))
+	if err != nil {
+		return err
+	}
+	for _, program := range programs {
+		if err := os.Symlink(program, filepath.Join(lib, filepath.Base(program))); err != nil {
 			return err
 		}
 	}
 	cmd := exec.CommandContext(ctx, "go", "install", "github.com/ollama/ollama@v"+r.Version())
 	cmd.Env = append(os.Environ(), "GOBIN="+filepath.Dir(r.server(root)))
 	return show(cmd)
+}
+
+//go:embed newest-llama.sh
+var newestLlamaScript string
+
+func unpackNewestLlama(ctx context.Context, dir string) error {
+	err := show(exec.CommandContext(ctx, "bash", "-c", newestLlamaScript, "newest-llama", dir))
+	if err != nil {
+		_ = os.RemoveAll(dir) // half an installation would pass for a whole one
+	}
+	return err
 }
 
 func show(cmd *exec.Cmd) error {

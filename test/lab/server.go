@@ -19,7 +19,7 @@ import (
 
 // Options say how to start a server. The zero value will do.
 type Options struct {
-	// Release is NewestLlama or Ollama24 unless given.
+	// Release is Llama9222 or Ollama24 unless given.
 	Release Release
 	// Model is llama-server's, Tiny unless given. NoModel leaves -m out, as a router needs.
 	Model   Model
@@ -58,7 +58,7 @@ func FreePort(t testing.TB) int {
 // StartLlama starts a llama-server, with one thread, and waits until it is ready.
 func StartLlama(t testing.TB, o Options) *Server {
 	t.Helper()
-	s := &Server{Release: cmp.Or(o.Release, NewestLlama), Port: cmp.Or(o.Port, FreePort(t))}
+	s := &Server{Release: cmp.Or(o.Release, Llama9222), Port: cmp.Or(o.Port, FreePort(t))}
 	args := []string{s.Release.Path(t)}
 	if !o.NoModel {
 		args = append(args, "-m", cmp.Or(o.Model, Tiny).Path(t))

@@ -13,7 +13,7 @@ import (
 
 func TestServersAreFoundAsTheyComeAndGo(t *testing.T) {
 	t.Parallel()
-	lab.NewestLlama.Path(t)
+	lab.Llama9222.Path(t)
 	if !lab.Isolated(t) {
 		return
 	}
@@ -28,7 +28,7 @@ func TestServersAreFoundAsTheyComeAndGo(t *testing.T) {
 		servers = append(servers, startLoaded(t, r, lab.Tiny, 0))
 	}
 	// With no --port, only its listening socket or its environment tells where it is.
-	hidden := lab.Start(t, lab.Command{Args: []string{lab.NewestLlama.Path(t), "-m", lab.Tiny.Path(t), "-t", "1"}, Env: []string{"LLAMA_ARG_PORT=4321"}})
+	hidden := lab.Start(t, lab.Command{Args: []string{lab.Llama9222.Path(t), "-m", lab.Tiny.Path(t), "-t", "1"}, Env: []string{"LLAMA_ARG_PORT=4321"}})
 	servers = append(servers, &lab.Server{Process: hidden, Client: &lab.Client{URL: "http://127.0.0.1:4321"}})
 	var snapshot monitor.Snapshot
 	for _, server := range servers {

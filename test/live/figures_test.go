@@ -104,7 +104,7 @@ func TestEmbeddingsGenerateNothing(t *testing.T) {
 }
 
 func TestMemoryAndCPUAreThoseOfTheProcessTree(t *testing.T) {
-	eachInParallel(t, func(r lab.Release) bool { return r == lab.NewestLlama || r == lab.Ollama24 }, func(t *testing.T, r lab.Release) {
+	eachInParallel(t, func(r lab.Release) bool { return r == lab.Llama9222 || r == lab.Ollama24 }, func(t *testing.T, r lab.Release) {
 		server := startLoaded(t, r, lab.Small, 0)
 		server.Generate(t, lab.Request{Tokens: endless}).WaitFor(t, 10)
 		w := lab.NewUser(t).Watch(t, server.URL)

@@ -40,7 +40,7 @@ func anyRelease(lab.Release) bool { return true }
 func anyLlama(r lab.Release) bool { return !r.IsOllama() }
 
 // llamaEnds are the oldest and newest builds, for what does not differ between builds.
-func llamaEnds(r lab.Release) bool { return r == lab.OldestLlama || r == lab.NewestLlama }
+func llamaEnds(r lab.Release) bool { return r == lab.OldestLlama || r == lab.Llama9222 }
 
 // Sleep and router mode are in the builds after 7327.
 func recentLlama(r lab.Release) bool { return r.Build() > 7327 }

@@ -32,7 +32,7 @@ func TestSoak(t *testing.T) {
 	ollama.Create(t, "tiny", lab.Tiny)
 	cycle := func() {
 		port := strconv.Itoa(lab.FreePort(t))
-		docker.Run(t, "on-"+port, append(lab.Limit(400), "--network", "host"), lab.NewestLlama.Path(t), "-m", lab.Tiny.Path(t), "-t", "1", "--port", port)
+		docker.Run(t, "on-"+port, append(lab.Limit(400), "--network", "host"), lab.Llama9222.Path(t), "-m", lab.Tiny.Path(t), "-t", "1", "--port", port)
 		llama.Generate(t, lab.Request{Tokens: 300}).Wait(t)
 		_ = ollama.Generate(t, lab.Request{Tokens: 50}).Err(t) // the first after a kill can fail
 		time.Sleep(5 * time.Second)

@@ -27,7 +27,7 @@ func alive(pid int) bool { return syscall.Kill(pid, 0) == nil }
 // server is a script that notes its id and becomes llama-server.
 func server(t *testing.T) (script, noted string) {
 	noted = write(t, "pids", "")
-	return write(t, "serve", fmt.Sprintf("#!/bin/sh\necho $$ >> %s\nexec %s -m %s -c 2048 \"$@\"\n", noted, lab.NewestLlama.Path(t), lab.Tiny.Path(t))), noted
+	return write(t, "serve", fmt.Sprintf("#!/bin/sh\necho $$ >> %s\nexec %s -m %s -c 2048 \"$@\"\n", noted, lab.Llama9222.Path(t), lab.Tiny.Path(t))), noted
 }
 
 func TestAThreadSweepRanksItsSettingsAndLeavesNothingRunning(t *testing.T) {
