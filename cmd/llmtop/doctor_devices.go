@@ -20,7 +20,7 @@ func (a *app) checkDevices(_ context.Context, s monitor.Snapshot) (findings []fi
 		if len(s.Hosts) > 1 {
 			on = " on " + h.Name
 		}
-		if i := slices.IndexFunc(h.Notes, func(n sample.Note) bool { return n.Code == "no_gpu_reading" }); i >= 0 {
+		if i := slices.IndexFunc(h.Notes, func(n sample.Note) bool { return n.Code == sample.NoteNoGPUReading }); i >= 0 {
 			findings = append(findings, finding{lacks, "GPUs" + on, h.Notes[i].Message, nil})
 		} else if len(h.GPUs) == 0 {
 			findings = append(findings, finding{works, "GPUs" + on, "none from NVIDIA or AMD", nil}, checkBandwidth("RAM"+on, h.Bandwidth))

@@ -142,7 +142,7 @@ func TestARateThatTheServerCannotKeepUpWithIsNamed(t *testing.T) {
 	for rate, want := range map[float64]string{0.5: "load", 30: "overloaded"} {
 		synctest.Test(t, func(t *testing.T) {
 			run := sweep(t, Plan{GenTokens: 25, Load: Load{Rate: rate, Requests: 100}}, simulate(1, 10*time.Millisecond).target())
-			if got := run.Setups[0].Verdict; got.Code != want || rate == 30 && !strings.Contains(got.Message, "finished 3.9") && !strings.Contains(got.Message, "finished 4.0") {
+			if got := run.Setups[0].Verdict; string(got.Code) != want || rate == 30 && !strings.Contains(got.Message, "finished 3.9") && !strings.Contains(got.Message, "finished 4.0") {
 				t.Errorf("at %g a second: %v", rate, got)
 			}
 		})

@@ -61,7 +61,7 @@ func (s *subject) noteUnknowns(step record.Step) {
 }
 
 func note(code, format string, args ...any) sample.Note {
-	return sample.Note{Code: code, Message: fmt.Sprintf(format, args...)}
+	return sample.Note{Code: sample.NoteCode(code), Message: fmt.Sprintf(format, args...)}
 }
 
 // noteUnseen names the series that a server did not give.

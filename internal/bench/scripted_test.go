@@ -130,5 +130,5 @@ func sweep(t testing.TB, plan Plan, targets ...Target) record.Run {
 }
 
 func noted(notes []sample.Note, code string) bool {
-	return slices.ContainsFunc(notes, func(n sample.Note) bool { return n.Code == code })
+	return slices.ContainsFunc(notes, func(n sample.Note) bool { return string(n.Code) == code })
 }

@@ -126,7 +126,7 @@ func (s *subject) describe(ctx context.Context) {
 	s.facts = facts
 	s.context = cmp.Or(s.context, maybe.Value(facts.Context))
 	for _, limitation := range facts.Limitations {
-		s.limit(limitation.Code, "%s", limitation.Message)
+		s.limit(string(limitation.Code), "%s", limitation.Message)
 	}
 	setup := s.setup()
 	setup.Version, setup.Quant = cmp.Or(text(facts.Version), seen.Version), cmp.Or(seen.Quant, text(facts.Quant))

@@ -43,7 +43,7 @@ func (p *poller) tie(status sample.Status) sample.Status {
 		case runner == nil && p.runnerLost(*m):
 			m.Health = withoutRunner(p.location)
 		case slices.Contains(tied, runner):
-			m.Notes = append(slices.Clip(m.Notes), sample.Note{Code: "shared_runner", Message: "It shares its runner with another model, whose row shows the speed."})
+			m.Notes = append(slices.Clip(m.Notes), sample.Note{Code: sample.NoteSharedRunner, Message: "It shares its runner with another model, whose row shows the speed."})
 		default:
 			if meter := p.workerMeter(m, runner); meter != nil {
 				meters[m.Name], tied = meter, append(tied, runner)
@@ -135,7 +135,7 @@ func (p *poller) serverMeter(model sample.Model, runner *discover.Process) *mete
 // workerMeter reads a runner directly, for a server that tells nothing of its activity.
 func (p *poller) workerMeter(model *sample.Model, runner *discover.Process) *meter {
 	note := func(message string) *meter {
-		model.Notes = append(slices.Clip(model.Notes), sample.Note{Code: "no_runner", Message: message})
+		model.Notes = append(slices.Clip(model.Notes), sample.Note{Code: sample.NoteNoRunner, Message: message})
 		return nil
 	}
 	switch {

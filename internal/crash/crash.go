@@ -11,7 +11,15 @@ func Before(f func()) (callOff func()) {
 	return func() { cleanUp.Store(nil) }
 }
 
-// Guard is deferred first in every goroutine. The panic goes on, with its stack.
+// Go runs f in a guarded goroutine.
+func Go(f func()) {
+	go func() {
+		defer Guard()
+		f()
+	}()
+}
+
+// Guard is deferred first in a goroutine that Go did not start. The panic goes on, with its stack.
 func Guard() {
 	if cause := recover(); cause != nil {
 		if f := cleanUp.Swap(nil); f != nil {

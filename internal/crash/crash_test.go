@@ -33,13 +33,13 @@ func TestEveryGoroutineIsGuarded(t *testing.T) {
 		case *ast.GoStmt:
 			started = n.Call.Fun
 		case *ast.CallExpr:
-			if strings.HasSuffix(types.ExprString(n.Fun), ".Go") {
+			if name := types.ExprString(n.Fun); strings.HasSuffix(name, ".Go") && name != "crash.Go" {
 				started = n.Args[0]
 			}
 		}
 		if started != nil {
 			if seen++; !guarded(started) {
-				t.Errorf("%s: start it as a func that begins with defer crash.Guard()", files.Position(n.Pos()))
+				t.Errorf("%s: start it with crash.Go, or as a func that begins with defer crash.Guard()", files.Position(n.Pos()))
 			}
 		}
 		return true
@@ -70,5 +70,5 @@ func guarded(started ast.Expr) bool {
 		return false
 	}
 	first, ok := literal.Body.List[0].(*ast.DeferStmt)
-	return ok && types.ExprString(first.Call.Fun) == "crash.Guard"
+	return ok && strings.TrimPrefix(types.ExprString(first.Call.Fun), "crash.") == "Guard"
 }

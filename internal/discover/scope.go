@@ -101,7 +101,7 @@ func (f *Finder) withContainers(local []Location) []Location {
 		}
 		s.Label = "(" + s.runtime() + " " + s.ContainerName() + ")"
 		if problems, _ := f.containers.Problems(); s.Container == nil {
-			s.Notes = append(s.Notes, sample.Note{Code: "no_daemon", Message: "Its container's name and log cannot be read: " +
+			s.Notes = append(s.Notes, sample.Note{Code: sample.NoteNoDaemon, Message: "Its container's name and log cannot be read: " +
 				append(problems, "no daemon has told of it; llmtop doctor says why")[0] + "."})
 		} else if s.Alone {
 			s.Name = s.Container.Name + " (" + s.runtime() + ")"
@@ -167,7 +167,7 @@ func (f *Finder) reach(s *Location) {
 	}
 }
 
-var unreachable = sample.Note{Code: "no_port", Message: "Its port is out of reach, so only its processes and its log are read: publish the port, and have it listen on 0.0.0.0."}
+var unreachable = sample.Note{Code: sample.NoteNoPort, Message: "Its port is out of reach, so only its processes and its log are read: publish the port, and have it listen on 0.0.0.0."}
 
 func innerListener(listeners []netip.AddrPort, launch engines.Launch, workers []*Process) (netip.AddrPort, bool) {
 	if i := slices.IndexFunc(listeners, func(l netip.AddrPort) bool { return int(l.Port()) == cmp.Or(launch.Port, launch.DefaultPort) }); i >= 0 {

@@ -94,7 +94,7 @@ func (out page) addHost(h *monitor.Host) {
 	set(out, hostSwapUsed, l, h.SwapUsedBytes, 1)
 	out.addBandwidth(hostBandwidth, l, h.Bandwidth)
 	for _, n := range h.Notes {
-		out.flag(note, with(l, "code", n.Code), true)
+		out.flag(note, with(l, "code", string(n.Code)), true)
 	}
 	for _, g := range h.GPUs {
 		l := with(l, "gpu", strconv.Itoa(g.Index), "name", g.Name)
@@ -135,13 +135,13 @@ func (out page) addModel(e *monitor.Server) {
 		out.flag(state, with(l, "state", string(s)), e.State == s)
 	}
 	for _, n := range e.Notes {
-		out.flag(note, with(l, "code", n.Code), true)
+		out.flag(note, with(l, "code", string(n.Code)), true)
 	}
 	for _, key := range e.Estimated {
-		out.flag(estimated, with(l, "figure", key), true)
+		out.flag(estimated, with(l, "figure", string(key)), true)
 	}
 	if e.Verdict != nil {
-		out.flag(verdict, with(l, "code", e.Verdict.Code), true)
+		out.flag(verdict, with(l, "code", string(e.Verdict.Code)), true)
 	}
 	set(out, decodeRate, l, e.DecodeTokS, 1)
 	set(out, streamRate, l, e.StreamTokS, 1)

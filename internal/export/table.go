@@ -144,7 +144,7 @@ func remarksOn(e monitor.Server) (remarks []string) {
 	return remarks
 }
 
-func rate(e monitor.Server, key string, v *float64) string {
+func rate(e monitor.Server, key monitor.Figure, v *float64) string {
 	switch {
 	case v == nil:
 		return unknown

@@ -13,7 +13,7 @@ import (
 func TestTableSaysEachThingOnce(t *testing.T) {
 	notes := []sample.Note{{Message: "Start it with --metrics."}}
 	s := monitor.Snapshot{Time: time.Unix(1e9, 0), Servers: []monitor.Server{
-		{Name: "a", State: monitor.Busy, Model: new("模型"), DecodeTokS: new(12.34), Estimated: []string{"decode_tok_s"}, Notes: notes},
+		{Name: "a", State: monitor.Busy, Model: new("模型"), DecodeTokS: new(12.34), Estimated: []monitor.Figure{"decode_tok_s"}, Notes: notes},
 		{Name: "b", State: monitor.Up, Queued: new(int64(2)), Notes: notes},
 	}}
 	for hours := 5; hours >= 0; hours-- {

@@ -36,7 +36,7 @@ func (s *server) describeCeiling(m *model, e *Server) {
 	switch {
 	case m == nil || m.Health != sample.Ready || m.shape == nil:
 	case m.shape.Problem != "" || m.shape.DenseBytes <= 0:
-		e.note("no_ceiling", "No ceiling: "+cmp.Or(m.shape.Problem, "the model's size is not known")+".")
+		e.note(sample.NoteNoCeiling, "No ceiling: "+cmp.Or(m.shape.Problem, "the model's size is not known")+".")
 	default:
 		p = placement{problem: "its process is not on this machine, so use ssh://HOST or pass --bandwidth"}
 		if s.found.Local {
@@ -49,7 +49,7 @@ func (s *server) describeCeiling(m *model, e *Server) {
 	e.Verdict = s.verdict(p, e)
 }
 
-func (e *Server) note(code, message string) {
+func (e *Server) note(code sample.NoteCode, message string) {
 	e.Notes = append(e.Notes, sample.Note{Code: code, Message: message})
 }
 
@@ -58,10 +58,10 @@ func (s *server) describeMemory(m *model, p placement, e *Server) {
 		e.KVBytesPerToken = new(int64(perToken))
 	}
 	e.ContextRoom = s.contextRoom(m, p)
-	e.estimate("context_room_tokens", e.ContextRoom != nil)
+	e.estimate(FigureContextRoom, e.ContextRoom != nil)
 	if e.GPUShare == nil && len(p.parts) > 0 && len(s.host.gpus()) > 0 {
 		e.GPUShare = ratio(p.gpuShare, 1)
-		e.estimate("gpu_share", p.guessed)
+		e.estimate(FigureGPUShare, p.guessed)
 	}
 }
 
@@ -100,7 +100,7 @@ func (s *server) lanes(m *model, p placement, e *Server) []lane {
 		if given && whole && (!s.found.Local || (m.VRAMBytes != nil && len(s.host.gpus()) == 0)) {
 			return []lane{{inRAM.parts[0], &Bandwidth{GBs: flag.GBs, Source: flag.Source}}}
 		}
-		e.note("no_ceiling", "No ceiling: "+p.problem+".")
+		e.note(sample.NoteNoCeiling, "No ceiling: "+p.problem+".")
 		return nil
 	}
 	var lanes []lane
@@ -108,13 +108,13 @@ func (s *server) lanes(m *model, p placement, e *Server) []lane {
 		b := s.host.bandwidth(part.gpu, part.gpu != nil || p.onlyRAM())
 		switch {
 		case b == nil && part.gpu == nil:
-			e.note("no_bandwidth", "Run llmtop bandwidth --device cpu to measure its ceiling.")
+			e.note(sample.NoteNoBandwidth, "Run llmtop bandwidth --device cpu to measure its ceiling.")
 			return nil
 		case b == nil && measurable(part.gpu):
-			e.note("no_bandwidth", "Run llmtop bandwidth to measure its ceiling.")
+			e.note(sample.NoteNoBandwidth, "Run llmtop bandwidth to measure its ceiling.")
 			return nil
 		case b == nil:
-			e.note("no_bandwidth", "Its GPU cannot be measured: pass --bandwidth GBS for a ceiling.")
+			e.note(sample.NoteNoBandwidth, "Its GPU cannot be measured: pass --bandwidth GBS for a ceiling.")
 			return nil
 		}
 		lanes = append(lanes, lane{part, b})
@@ -126,7 +126,7 @@ func (s *server) describeSpeed(m *model, p placement, e *Server) {
 	cache, deep := m.cachePerStream(e.Slots)
 	one := m.step(1, cache)
 	e.StepBytes = new(int64(one.bytes()))
-	e.estimate("step_bytes", m.shape.Estimated)
+	e.estimate(FigureStepBytes, m.shape.Estimated)
 	lanes := s.lanes(m, p, e)
 	if lanes == nil {
 		return
@@ -148,21 +148,21 @@ func (s *server) describeSpeed(m *model, p placement, e *Server) {
 
 	busy := slices.ContainsFunc(lanes, func(l lane) bool { return l.Busy })
 	if busy {
-		e.note("measured_busy", "The ceiling is too low, as the machine was busy when it was measured: measure again.")
+		e.note(sample.NoteMeasuredBusy, "The ceiling is too low, as the machine was busy when it was measured: measure again.")
 	}
 	guessed := m.shape.Estimated || p.guessed || drafts || busy
-	e.estimate("ceiling_tok_s", guessed)
+	e.estimate(FigureCeilingTokS, guessed)
 	guessed = guessed || m.meter.shown.guessed || (streams > 1 && m.shape.ExpertBytes > 0)
-	e.estimate("ceiling_used", guessed && e.CeilingUsed != nil)
-	e.estimate("bandwidth_used_gbs", guessed && e.CeilingUsed != nil)
+	e.estimate(FigureCeilingUsed, guessed && e.CeilingUsed != nil)
+	e.estimate(FigureBandwidthUsedGBs, guessed && e.CeilingUsed != nil)
 	switch {
 	case m.shape.Estimated:
-		e.note("weights_only", "The ceiling counts the model's whole size, as its tensors cannot be read.")
+		e.note(sample.NoteWeightsOnly, "The ceiling counts the model's whole size, as its tensors cannot be read.")
 	case !deep:
-		e.note("weights_only", "The ceiling counts weights only: the context's depth is not known.")
+		e.note(sample.NoteWeightsOnly, "The ceiling counts weights only: the context's depth is not known.")
 	}
 	if drafts && yield == 1 {
-		e.note("speculative", "Speculative decoding can pass the ceiling.")
+		e.note(sample.NoteSpeculative, "Speculative decoding can pass the ceiling.")
 	}
 }
 

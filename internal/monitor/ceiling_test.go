@@ -240,7 +240,7 @@ func TestVerdicts(t *testing.T) {
 	} {
 		got := ""
 		if v := rigged(c.setUp).Verdict; v != nil {
-			got = v.Code
+			got = string(v.Code)
 		}
 		if got != c.want {
 			t.Errorf("case %d: verdict %q, want %q", i, got, c.want)

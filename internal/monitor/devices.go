@@ -85,6 +85,6 @@ func (h *host) describeDevices(out *Host) {
 		})
 	}
 	if problem := h.gpuProblem(); problem != "" {
-		out.Notes = append(out.Notes, sample.Note{Code: "no_gpu_reading", Message: "GPUs cannot be read: " + problem + "."})
+		out.Notes = append(out.Notes, sample.Note{Code: sample.NoteNoGPUReading, Message: "GPUs cannot be read: " + problem + "."})
 	}
 }

@@ -48,7 +48,7 @@ func (s *server) entry(state State, problem string) Server {
 		Sweeping: s.host.totalsOf(s.key, "").sweeping,
 		ID:       s.id(), Name: s.found.Name, Host: s.host.name, URL: maybe.NonZero(s.found.URL), Engine: maybe.NonZero(s.found.Engine),
 		Version: maybe.NonZero(s.status.Version), Container: maybe.NonZero(s.found.Container), State: state, Problem: maybe.NonZero(problem),
-		Flags: []string{}, Slots: []Slot{}, GPUs: []int{}, Estimated: []string{},
+		Flags: []string{}, Slots: []Slot{}, GPUs: []int{}, Estimated: []Figure{},
 		Notes: append([]sample.Note{}, s.found.Notes...),
 	}
 }

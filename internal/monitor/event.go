@@ -17,6 +17,10 @@ const (
 	ModelLoaded   Kind = "model_loaded"
 	ModelUnloaded Kind = "model_unloaded"
 	Slow          Kind = "slow"
+	CacheMiss     Kind = "cache_miss"
+	Truncated     Kind = "truncated"
+	Refused       Kind = "refused"
+	OffGPU        Kind = "off_gpu"
 
 	// Only a history can tell of these two. A Gap is a span in which nothing was recorded.
 	Reboot Kind = "reboot"
@@ -34,6 +38,10 @@ const (
 
 // Event is something that happened to a server or a host.
 type Event struct {
+	// ID is the same when an event comes again with more known of it.
+	ID string `json:"id"`
+	// Count is how many repeats the event stands for; zero means one.
+	Count      int         `json:"count,omitempty"`
 	Time       time.Time   `json:"time"`
 	Kind       Kind        `json:"kind"`
 	Host       string      `json:"host"`

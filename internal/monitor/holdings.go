@@ -68,13 +68,13 @@ func (s *server) describeGPUUse(m *model, held []holding, p placement, e *Server
 	}
 	if e.DecodeTokS != nil && *e.DecodeTokS > 0 {
 		e.TokensPerJoule = ratio(*e.DecodeTokS, watts)
-		e.estimate("tokens_per_joule", shared && e.TokensPerJoule != nil)
+		e.estimate(FigureTokensPerJoule, shared && e.TokensPerJoule != nil)
 	}
 	switch e.GPUMemoryBytes = heldBytes(held); {
 	case e.GPUMemoryBytes != nil:
 	case m != nil && m.VRAMBytes != nil && *m.VRAMBytes > 0:
 		e.GPUMemoryBytes = m.VRAMBytes
-		e.estimate("gpu_memory_bytes", true)
+		e.estimate(FigureGPUMemoryBytes, true)
 	case len(held) == 0 && s.found.Local && len(s.host.gpus()) > 0 && p.onlyRAM():
 		e.GPUMemoryBytes = new(int64)
 	}

@@ -45,7 +45,7 @@ func (m *Monitor) Apply(s sample.Sample) (urgent bool) {
 
 // Tick returns what is known now, with the events since the last call.
 func (m *Monitor) Tick(t time.Time) Snapshot {
-	snapshot := Snapshot{Schema: Schema, Time: stamp(t), Hosts: []Host{}, Servers: []Server{}, Events: []Event{}}
+	snapshot := Snapshot{Schema: Schema, Time: stamp(t), Hosts: []Host{}, Servers: []Server{}, Requests: []Request{}, Events: []Event{}}
 	for _, h := range m.hosts {
 		snapshot.Hosts = append(snapshot.Hosts, h.describe())
 		for _, s := range h.servers {

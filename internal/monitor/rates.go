@@ -86,7 +86,7 @@ func (m *meter) describe(e *Server) {
 	e.Pending = m.problem == "" && !r.blocked && !r.measured
 	switch {
 	case m.problem != "":
-		e.Notes = append(e.Notes, sample.Note{Code: "no_activity", Message: "Its activity cannot be read: " + m.problem})
+		e.Notes = append(e.Notes, sample.Note{Code: sample.NoteNoActivity, Message: "Its activity cannot be read: " + m.problem})
 		return
 	case r.stalled:
 		e.State = Stalled
@@ -100,7 +100,7 @@ func (m *meter) describe(e *Server) {
 		e.State = Idle
 	}
 	if r.blocked {
-		e.Notes = append(e.Notes, sample.Note{Code: "blocked", Message: "Too busy to answer, as during a long prompt."})
+		e.Notes = append(e.Notes, sample.Note{Code: sample.NoteBlocked, Message: "Too busy to answer, as during a long prompt."})
 		return
 	}
 	if a == nil {
@@ -125,16 +125,10 @@ func (m *meter) describe(e *Server) {
 		}
 		e.Slots = append(e.Slots, slot)
 	}
-	e.estimate("decode_tok_s", r.guessed && e.DecodeTokS != nil)
-	e.estimate("stream_tok_s", r.guessed && e.StreamTokS != nil)
-	e.estimate("prompt_tok_s", r.promptGuessed && e.PromptTokS != nil)
-	e.estimate("slots_busy", a.Estimated && e.SlotsBusy != nil)
-}
-
-func (e *Server) estimate(key string, is bool) {
-	if is {
-		e.Estimated = append(e.Estimated, key)
-	}
+	e.estimate(FigureDecodeTokS, r.guessed && e.DecodeTokS != nil)
+	e.estimate(FigureStreamTokS, r.guessed && e.StreamTokS != nil)
+	e.estimate(FigurePromptTokS, r.promptGuessed && e.PromptTokS != nil)
+	e.estimate(FigureSlotsBusy, a.Estimated && e.SlotsBusy != nil)
 }
 
 func (t *track) describe() Slot {

@@ -150,7 +150,7 @@ func (s *server) describeRisk(e *Server) {
 	}
 	r := &s.host.record(s.key).risk
 	if r.grew {
-		e.Notes = append(e.Notes, sample.Note{Code: "memory_growing", Message: "Its " + r.growing + "."})
+		e.Notes = append(e.Notes, sample.Note{Code: sample.NoteMemoryGrowing, Message: "Its " + r.growing + "."})
 	}
 	if r.thrash.Thrashing() && e.State != Loading {
 		how := "again and again"
@@ -158,7 +158,7 @@ func (s *server) describeRisk(e *Server) {
 			how = "again, at " + units.Size(rate) + "/s"
 		}
 		e.Notes = append(e.Notes, sample.Note{
-			Code: "thrashing", Message: "Thrashing: its weights do not fit in memory and are read from disk " + how + ". Give it more, or use a smaller quant.",
+			Code: sample.NoteThrashing, Message: "Thrashing: its weights do not fit in memory and are read from disk " + how + ". Give it more, or use a smaller quant.",
 		})
 	}
 }

@@ -16,6 +16,8 @@ type Snapshot struct {
 	Time    time.Time `json:"time"`
 	Hosts   []Host    `json:"hosts"`
 	Servers []Server  `json:"servers"`
+	// Requests are those in flight, and those that ended since the last snapshot.
+	Requests []Request `json:"requests"`
 	// Events are those new since the last snapshot.
 	Events []Event `json:"events"`
 }
@@ -156,7 +158,7 @@ type Server struct {
 
 	Verdict *sample.Note `json:"verdict"`
 	// Estimated lists the JSON keys whose values are estimates.
-	Estimated []string      `json:"estimated"`
+	Estimated []Figure      `json:"estimated"`
 	Notes     []sample.Note `json:"notes"`
 }
 

@@ -64,7 +64,7 @@ func (t *totals) describe(e *Server) {
 	if t.missed {
 		e.GeneratedTokens = nil
 	} else if t.estimated && t.generated != nil {
-		e.Estimated = append(e.Estimated, "generated_tokens")
+		e.Estimated = append(e.Estimated, FigureGeneratedTokens)
 	}
 	if t.cached != nil && t.prompt != nil {
 		e.CacheShare = ratio(*t.cached, *t.cached+*t.prompt)

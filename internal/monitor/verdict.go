@@ -51,7 +51,7 @@ func (s *server) verdict(p placement, e *Server) *sample.Note {
 	}
 	working := e.DecodeTokS != nil && *e.DecodeTokS > 0
 	// Drafts, and a figure from a busy machine, make the share of the ceiling too high.
-	doubtful := slices.ContainsFunc(e.Notes, func(n sample.Note) bool { return n.Code == "speculative" || n.Code == "measured_busy" })
+	doubtful := slices.ContainsFunc(e.Notes, func(n sample.Note) bool { return n.Code == sample.NoteSpeculative || n.Code == sample.NoteMeasuredBusy })
 	bound := working && e.CeilingUsed != nil && *e.CeilingUsed >= boundShare
 	// A GPU at full speed often touches its power limit, and can have a quiet neighbour.
 	slow := working && !bound
@@ -61,15 +61,15 @@ func (s *server) verdict(p placement, e *Server) *sample.Note {
 			continue
 		}
 		if advice, ok := throttleAdvice[g.Throttled]; ok && working && (g.Throttled != "power" || (slow && e.CeilingUsed != nil)) {
-			throttled = say("throttled", "GPU %d is throttled %s.", g.Index, advice)
+			throttled = say(sample.NoteThrottled, "GPU %d is throttled %s.", g.Index, advice)
 		}
 		if rival := s.rival(&g); rival != nil && slow {
-			shared = say("gpu_shared", "Another process is on GPU %d: PID %d, with %s.", g.Index, rival.PID, units.Size(*rival.Bytes))
+			shared = say(sample.NoteGPUShared, "Another process is on GPU %d: PID %d, with %s.", g.Index, rival.PID, units.Size(*rival.Bytes))
 		}
 	}
 	var limited *sample.Note
 	if bound && *e.CeilingUsed <= overShare && !doubtful {
-		limited = say("bandwidth_bound", "Bound by memory bandwidth: a smaller quant would be faster.")
+		limited = say(sample.NoteBandwidthBound, "Bound by memory bandwidth: a smaller quant would be faster.")
 	}
 	return cmp.Or(s.thrashing(e), s.reloading(e), contextFull(e), throttled, queueing(e), spilled(e), shared, limited)
 }
@@ -80,7 +80,7 @@ var throttleAdvice = map[string]string{
 	"hardware": "by its hardware: check its power supply",
 }
 
-func say(code, format string, args ...any) *sample.Note {
+func say(code sample.NoteCode, format string, args ...any) *sample.Note {
 	return &sample.Note{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
@@ -88,7 +88,7 @@ func (s *server) thrashing(e *Server) *sample.Note {
 	if e.State == Loading || e.State == Idle || !s.host.record(s.key).risk.thrash.Thrashing() {
 		return nil
 	}
-	return say("thrashing", "Bound by the disk: its weights do not fit in memory.")
+	return say(sample.NoteThrashing, "Bound by the disk: its weights do not fit in memory.")
 }
 
 func (s *server) reloading(e *Server) *sample.Note {
@@ -96,7 +96,7 @@ func (s *server) reloading(e *Server) *sample.Note {
 	for _, l := range slices.Backward(s.host.devices.loads) {
 		if l.server == s.key && s.host.wall.Sub(l.at) <= reloadSpan && (e.Model == nil || *e.Model == l.model) {
 			if counts[l.model]++; counts[l.model] == reloads && !e.Sweeping {
-				return say("reloading", "%s is loaded again and again: keep it alive, with one context size for all clients.", l.model)
+				return say(sample.NoteReloading, "%s is loaded again and again: keep it alive, with one context size for all clients.", l.model)
 			}
 		}
 	}
@@ -113,7 +113,7 @@ func contextFull(e *Server) *sample.Note {
 	if full < fullShare || e.State == Idle {
 		return nil
 	}
-	return say("context_full", "The context is %.0f%% full: requests will soon be cut short or wait.", 100*min(full, 1))
+	return say(sample.NoteContextFull, "The context is %.0f%% full: requests will soon be cut short or wait.", 100*min(full, 1))
 }
 
 func queueing(e *Server) *sample.Note {
@@ -121,14 +121,14 @@ func queueing(e *Server) *sample.Note {
 	case e.Queued == nil || *e.Queued < 1:
 		return nil
 	case *e.Queued == 1:
-		return say("queueing", "A request is waiting for a slot: more slots would start it sooner.")
+		return say(sample.NoteQueueing, "A request is waiting for a slot: more slots would start it sooner.")
 	}
-	return say("queueing", "%d requests are waiting for a slot: more slots would start them sooner.", *e.Queued)
+	return say(sample.NoteQueueing, "%d requests are waiting for a slot: more slots would start them sooner.", *e.Queued)
 }
 
 func spilled(e *Server) *sample.Note {
 	if e.GPUShare == nil || *e.GPUShare <= 0 || *e.GPUShare >= spillShare {
 		return nil
 	}
-	return say("cpu_spill", "About %.0f%% of the model has spilled to the CPU: a smaller quant or context would be faster.", 100*(1-*e.GPUShare))
+	return say(sample.NoteCPUSpill, "About %.0f%% of the model has spilled to the CPU: a smaller quant or context would be faster.", 100*(1-*e.GPUShare))
 }

@@ -31,6 +31,8 @@ type Sample struct {
 	Status   *Status   `json:"status,omitempty"`
 	Asking   *Asking   `json:"asking,omitempty"`
 	Activity *Activity `json:"activity,omitempty"`
+	Log      *Log      `json:"log,omitempty"`
+	Callers  *Callers  `json:"callers,omitempty"`
 	Usage    *Usage    `json:"usage,omitempty"`
 	Shape    *Shape    `json:"shape,omitempty"`
 
@@ -66,10 +68,4 @@ type Machine struct {
 	MemoryTotal int64         `json:"memory_total"`
 	SwapUsed    int64         `json:"swap_used,omitempty"`
 	SwapTotal   int64         `json:"swap_total,omitempty"`
-}
-
-// Note says why a figure is missing or uncertain, and how to do better.
-type Note struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
 }

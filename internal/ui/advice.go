@@ -10,7 +10,7 @@ import (
 )
 
 func asksToMeasure(n sample.Note) bool {
-	return n.Code == "no_bandwidth" && strings.HasPrefix(n.Message, "Run llmtop bandwidth")
+	return n.Code == sample.NoteNoBandwidth && strings.HasPrefix(n.Message, "Run llmtop bandwidth")
 }
 
 func (m *model) awaitsMeasure(s *monitor.Server) bool {
@@ -21,7 +21,7 @@ func (m *model) awaitsMeasure(s *monitor.Server) bool {
 func (m *model) notesOf(s *monitor.Server) []sample.Note {
 	notes := slices.DeleteFunc(slices.Concat(s.Notes, m.hostOf(s).Notes), asksToMeasure)
 	if m.awaitsMeasure(s) {
-		notes = append(notes, sample.Note{Code: "no_bandwidth", Message: "Press m to measure its ceiling."})
+		notes = append(notes, sample.Note{Code: sample.NoteNoBandwidth, Message: "Press m to measure its ceiling."})
 	}
 	return notes
 }

@@ -43,7 +43,7 @@ func (m *model) banner(w int) ([]line, paper) {
 		return m.bannerLines(w), alarm
 	}
 	for _, s := range m.shown.Servers {
-		if i := slices.IndexFunc(s.Notes, func(n sample.Note) bool { return n.Code == "memory_growing" }); i >= 0 {
+		if i := slices.IndexFunc(s.Notes, func(n sample.Note) bool { return n.Code == sample.NoteMemoryGrowing }); i >= 0 {
 			return atMost(2, wrap(w, say(strong, "MEMORY  "), plain, s.Name+": "+s.Notes[i].Message)), caution
 		}
 	}

@@ -87,15 +87,15 @@ func (m *model) decodeFacts(s *monitor.Server) []line {
 			fact("ceiling ", m.readOut(timeline.Ceiling, rate), ""),
 		}
 	}
-	facts := []line{{{strong, estimate(s, "decode_tok_s", s.DecodeTokS, rate)}, {dim, " tok/s"}}}
+	facts := []line{{{strong, estimate(s, monitor.FigureDecodeTokS, s.DecodeTokS, rate)}, {dim, " tok/s"}}}
 	if s.Model == nil && s.State == monitor.Idle {
 		facts = append(facts, say(dim, "no model loaded"))
 	}
 	if maybe.Or(s.DecodeTokS, 0) > 0 {
-		facts = append(facts, fact("", estimate(s, "ceiling_used", s.CeilingUsed, fraction), " of ceiling"))
+		facts = append(facts, fact("", estimate(s, monitor.FigureCeilingUsed, s.CeilingUsed, fraction), " of ceiling"))
 	}
 	if maybe.Or(s.SlotsBusy, 0) > 1 {
-		facts = append(facts, fact("", estimate(s, "stream_tok_s", s.StreamTokS, rate), " a stream"))
+		facts = append(facts, fact("", estimate(s, monitor.FigureStreamTokS, s.StreamTokS, rate), " a stream"))
 	}
 	if m.awaitsMeasure(s) {
 		facts = append(facts, say(faint, "m measures the ceiling"))
@@ -160,7 +160,7 @@ func drawCeiling(plot area, ceiling []timeline.Range, top float64) {
 // labelCeiling names the ceiling on the newest stretch of its line that is level and clear, or
 // says that it is off the chart.
 func labelCeiling(plot area, s *monitor.Server, ceiling []timeline.Range, top float64, lined bool) {
-	text := func(v timeline.Range) string { return estimate(s, "ceiling_tok_s", &v.Max, rate) }
+	text := func(v timeline.Range) string { return estimate(s, monitor.FigureCeilingTokS, &v.Max, rate) }
 	if v := ceiling[len(ceiling)-1]; !lined {
 		if v.Known {
 			plot.writeRight(0, say(ceilingHue, " ↑ ceiling "+text(v)))

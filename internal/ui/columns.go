@@ -90,10 +90,14 @@ func (m *model) allColumns(w int) []column {
 		{"SERVER", max(18, w/5), true, 0, func(s server) line { return say(plain, s.Name) }},
 		{"MODEL", max(12, w/6), true, 0, modelCell},
 		{"STATE", 7, true, 0, stateCell},
-		{"TOK/S", 6, false, 0, func(s server) line { return numeric(strong, estimate(s, "decode_tok_s", s.DecodeTokS, rate)) }},
+		{"TOK/S", 6, false, 0, func(s server) line { return numeric(strong, estimate(s, monitor.FigureDecodeTokS, s.DecodeTokS, rate)) }},
 		{"HISTORY", 8, false, 4, nil},
-		{"CEILING", 7, false, 9, func(s server) line { return numeric(plain, estimate(s, "ceiling_tok_s", timeline.CeilingOf(s), rate)) }},
-		{"PROMPT/S", 8, false, 6, func(s server) line { return numeric(plain, estimate(s, "prompt_tok_s", kept(s).prompt, rate)) }},
+		{"CEILING", 7, false, 9, func(s server) line {
+			return numeric(plain, estimate(s, monitor.FigureCeilingTokS, timeline.CeilingOf(s), rate))
+		}},
+		{"PROMPT/S", 8, false, 6, func(s server) line {
+			return numeric(plain, estimate(s, monitor.FigurePromptTokS, kept(s).prompt, rate))
+		}},
 		{"TTFT", 6, false, 11, func(s server) line { return numeric(plain, figure(kept(s).ttft, millis)) }},
 		{"SLOTS", 5, false, 2, slotsCell},
 		{"QUEUE", 5, false, 7, func(s server) line { return numeric(warn, figure(s.Queued, count)) }},
@@ -104,7 +108,9 @@ func (m *model) allColumns(w int) []column {
 		{"RAM", 8, false, 3, func(s server) line {
 			return numeric(pressure(share(s.AnonymousBytes, s.MemoryLimitBytes), plain), figure(s.MemoryBytes, size))
 		}},
-		{"VRAM", 9, false, 5, func(s server) line { return numeric(plain, estimate(s, "gpu_memory_bytes", s.GPUMemoryBytes, size)) }},
+		{"VRAM", 9, false, 5, func(s server) line {
+			return numeric(plain, estimate(s, monitor.FigureGPUMemoryBytes, s.GPUMemoryBytes, size))
+		}},
 	}
 }
 

@@ -28,7 +28,7 @@ func TestSleepingServerUsesNoSlotAndNoBandwidth(t *testing.T) {
 func TestUnknownVRAMIsNotPutDownToOthers(t *testing.T) {
 	s := newScreen(160, 50, Options{}).play(full, 0, 5).shows(t, `2.0 GiB used by others`)
 	s.play(changed(full, func(_ int, s *monitor.Server) {
-		s.GPUMemoryBytes, s.Estimated = nil, []string{"gpu_memory_bytes"}
+		s.GPUMemoryBytes, s.Estimated = nil, []monitor.Figure{"gpu_memory_bytes"}
 	}), 5, 6).hides(t, `used by others`, `~–`)
 }
 

@@ -25,7 +25,7 @@ func figure[T number](v *T, format func(float64) string) string {
 }
 
 // estimate is figure, marked where the server's entry lists the JSON key as an estimate.
-func estimate[T number](s *monitor.Server, key string, v *T, format func(float64) string) string {
+func estimate[T number](s *monitor.Server, key monitor.Figure, v *T, format func(float64) string) string {
 	if v != nil && *v != 0 && slices.Contains(s.Estimated, key) {
 		return "~" + figure(v, format)
 	}

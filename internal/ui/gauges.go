@@ -57,7 +57,7 @@ func ramIsIdle(s *monitor.Server) bool {
 func (m *model) promptGauge(s *monitor.Server) gauge {
 	g := gauge{title: "prompt", hue: promptHue, metric: timeline.Prompt, format: rate, unit: " tok/s"}
 	if last := m.kept[timeline.KeyOf(s)].prompt; last != nil {
-		g.now = headline(estimate(s, "prompt_tok_s", last, rate), g.unit)
+		g.now = headline(estimate(s, monitor.FigurePromptTokS, last, rate), g.unit)
 	}
 	g.words = []line{fact("", figure(s.CacheShare, fraction), " from cache"), fact("", figure(s.PromptTokens, count), " tokens computed")}
 	return g
@@ -112,7 +112,7 @@ func (m *model) vramGauge(s *monitor.Server) gauge {
 		title: "VRAM", hue: memoryHue, metric: timeline.GPUMemory, format: size,
 		now: headline(sizeOf(s.GPUMemoryBytes, total), ""), limit: float64(maybe.Or(total, 0)), words: []line{contextRoom(s)},
 	}
-	if s.GPUMemoryBytes != nil && slices.Contains(s.Estimated, "gpu_memory_bytes") {
+	if s.GPUMemoryBytes != nil && slices.Contains(s.Estimated, monitor.FigureGPUMemoryBytes) {
 		g.now[0].text = "~" + g.now[0].text
 	}
 	if maybe.Or(others, 0) > 256*mib {
@@ -125,7 +125,7 @@ func (m *model) bandwidthGauge(s *monitor.Server) gauge {
 	g := gauge{
 		title: "bandwidth", hue: ceilingHue, metric: timeline.BandwidthUsed, format: rate, unit: " GB/s", limit: maybe.Or(s.BandwidthGBs, 0),
 	}
-	used := estimate(s, "bandwidth_used_gbs", s.BandwidthUsedGBs, rate)
+	used := estimate(s, monitor.FigureBandwidthUsedGBs, s.BandwidthUsedGBs, rate)
 	if s.State == monitor.Sleeping {
 		used = "0"
 	}
@@ -154,7 +154,7 @@ func (m *model) bandwidthGauge(s *monitor.Server) gauge {
 func (m *model) cacheGauge(s *monitor.Server) gauge {
 	return gauge{
 		title: "KV cache", hue: slotsHue, metric: timeline.KVUsed, format: fraction, unit: " used", limit: 1,
-		now:   headline(estimate(s, "kv_cache_used", s.KVUsed, fraction), " used"),
+		now:   headline(estimate(s, monitor.FigureKVUsed, s.KVUsed, fraction), " used"),
 		words: []line{fact("", figure(s.Preemptions, count), " preemptions"), fact("context ", figure(s.ContextTokens, contextSize), "")},
 	}
 }

@@ -87,7 +87,7 @@ func full(round int) *monitor.Snapshot {
 	}
 	ollama := monitor.Server{
 		ID: "box/ollama", Name: "ollama (docker)", Host: "box", Engine: new("ollama"), Container: new("ollama"), State: monitor.Idle,
-		DecodeTokS: new(0.0), MemoryBytes: new(int64(100 * mib)), MemoryLimitBytes: new(int64(8 * gib)), Estimated: []string{"decode_tok_s"},
+		DecodeTokS: new(0.0), MemoryBytes: new(int64(100 * mib)), MemoryLimitBytes: new(int64(8 * gib)), Estimated: []monitor.Figure{"decode_tok_s"},
 	}
 	if round < 170 {
 		ollama.Model, ollama.DecodeTokS, ollama.MemoryBytes = new("gemma3:12b"), new(12.5), new(int64(round)*48*mib)

@@ -23,7 +23,7 @@ func busySlots(s *monitor.Server) string {
 	if s.State == monitor.Sleeping {
 		return "0"
 	}
-	return estimate(s, "slots_busy", s.SlotsBusy, whole)
+	return estimate(s, monitor.FigureSlotsBusy, s.SlotsBusy, whole)
 }
 
 func (m *model) drawSlots(panel area, s *monitor.Server) {

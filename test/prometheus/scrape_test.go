@@ -98,7 +98,7 @@ func everything() monitor.Snapshot {
 			}},
 		}},
 		Servers: []monitor.Server{{
-			ID: "box/8000", Host: "box", Engine: new("vllm"), Model: new("m"), State: monitor.Busy, Estimated: []string{"prompt_tok_s"},
+			ID: "box/8000", Host: "box", Engine: new("vllm"), Model: new("m"), State: monitor.Busy, Estimated: []monitor.Figure{"prompt_tok_s"},
 			DecodeTokS: share, StreamTokS: share, PromptTokS: share, TTFTMs: share, GeneratedTokens: size, PromptTokens: size, Preemptions: size,
 			SlotsBusy: size, SlotsTotal: size, Queued: size, KVUsed: share, CacheShare: share, DraftAcceptance: share, ContextTokens: size,
 			CPUPercent: share, MemoryBytes: size, AnonymousBytes: size, SwapBytes: size, MemoryLimitBytes: size, ModelBytes: size,

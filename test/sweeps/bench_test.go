@@ -27,7 +27,7 @@ func saved(t *testing.T, u *lab.User) []record.Run {
 }
 
 func noted(notes []sample.Note, code string) bool {
-	return slices.ContainsFunc(notes, func(n sample.Note) bool { return n.Code == code })
+	return slices.ContainsFunc(notes, func(n sample.Note) bool { return string(n.Code) == code })
 }
 
 // checkTrust holds a step of repeats to the server's own account of it.

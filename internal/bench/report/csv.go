@@ -48,7 +48,7 @@ func stepsCSV(w io.Writer, run record.Run) error {
 		}
 		var codes []string
 		for _, note := range step.Notes {
-			codes = append(codes, note.Code)
+			codes = append(codes, string(note.Code))
 		}
 		rows = append(rows, append(row, maybe.Format(s.PeakMemoryBytes, units.Whole, ""), maybe.Format(s.PeakGPUMemoryBytes, units.Whole, ""), maybe.Format(s.CPUPercent, exact, ""),
 			maybe.Format(s.CeilingUsed, exact, ""), maybe.Format(step.Skipped, cell, ""), cell(strings.Join(codes, " "))))

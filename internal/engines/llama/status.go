@@ -114,7 +114,7 @@ func (w *watcher) routerStatus(ctx context.Context, router props) (sample.Status
 				sources[model.Name] = on
 			case loading(err):
 			case engines.Code(err) >= http.StatusInternalServerError: // the router could not reach it, which is no unloading
-				model.Health, model.Notes = sample.Ready, []sample.Note{{Code: "no_activity", Message: "Its activity cannot be read: " + w.client.Explain(err)}}
+				model.Health, model.Notes = sample.Ready, []sample.Note{{Code: sample.NoteNoActivity, Message: "Its activity cannot be read: " + w.client.Explain(err)}}
 			case engines.Code(err) == 0 || engines.Denied(err):
 				return sample.Status{}, err
 			default:
@@ -158,11 +158,11 @@ func (w *watcher) describe(name string, p props, entry listed) (sample.Model, en
 func (on endpoints) notes() []sample.Note {
 	switch {
 	case on.noSlots && on.noMetrics:
-		return []sample.Note{{Code: "no_metrics", Message: "It shows no activity: start it with --slots --metrics."}}
+		return []sample.Note{{Code: sample.NoteNoMetrics, Message: "It shows no activity: start it with --slots --metrics."}}
 	case on.noMetrics:
-		return []sample.Note{{Code: "no_metrics", Message: "Start it with --metrics to see prompt speed and the queue."}}
+		return []sample.Note{{Code: sample.NoteNoMetrics, Message: "Start it with --metrics to see prompt speed and the queue."}}
 	case on.noSlots:
-		return []sample.Note{{Code: "no_slots", Message: "Start it with --slots to see each slot, and an exact speed."}}
+		return []sample.Note{{Code: sample.NoteNoSlots, Message: "Start it with --slots to see each slot, and an exact speed."}}
 	}
 	return nil
 }

@@ -64,7 +64,7 @@ func newBackend(p process, front engines.Endpoint, known []engines.Engine) *back
 }
 
 func unread(why string) []sample.Note {
-	return []sample.Note{{Code: "backend_unread", Message: "Its backend is not read: " + why + "."}}
+	return []sample.Note{{Code: sample.NoteBackendUnread, Message: "Its backend is not read: " + why + "."}}
 }
 
 // words splits a command as llama-swap does: comments and line ends count for nothing.

@@ -88,7 +88,7 @@ func (w *watcher) loaded(ctx context.Context) (sample.Status, error) {
 }
 
 func status(listed []sample.Model, several bool) sample.Status {
-	notes := []sample.Note{{Code: "no_activity", Message: "The OpenAI API shows no activity: a sweep measures its speed."}}
+	notes := []sample.Note{{Code: sample.NoteNoActivity, Message: "The OpenAI API shows no activity: a sweep measures its speed."}}
 	if len(listed) > maxModels {
 		notes = append(notes, sample.Note{Code: "many_models", Message: fmt.Sprintf("Only the first %d of its %d models are shown.", maxModels, len(listed))})
 		listed = listed[:maxModels]

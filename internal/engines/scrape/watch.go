@@ -58,7 +58,7 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 	var notes []sample.Note
 	// A key does not guard /metrics, which also names the model.
 	if engines.Denied(err) && len(page) > 0 {
-		notes = append(notes, sample.Note{Code: "needs_key", Message: "It can be watched, but for a sweep it " + w.client.Explain(err) + "."})
+		notes = append(notes, sample.Note{Code: sample.NoteNeedsKey, Message: "It can be watched, but for a sweep it " + w.client.Explain(err) + "."})
 		cards, err = page.cards(), nil
 	}
 	if err != nil {
@@ -68,9 +68,9 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 	}
 	switch {
 	case pageErr != nil:
-		notes = append(notes, sample.Note{Code: "no_metrics", Message: "Its /metrics cannot be read: " + w.client.Explain(pageErr) + "."})
+		notes = append(notes, sample.Note{Code: sample.NoteNoMetrics, Message: "Its /metrics cannot be read: " + w.client.Explain(pageErr) + "."})
 	case len(page) == 0:
-		notes = append(notes, sample.Note{Code: "no_metrics", Message: w.NoMetrics})
+		notes = append(notes, sample.Note{Code: sample.NoteNoMetrics, Message: w.NoMetrics})
 	}
 	models := served(cards)
 	for i := range models {

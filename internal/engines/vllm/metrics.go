@@ -83,7 +83,7 @@ func activity(page scrape.Page, last *prompts) sample.Activity {
 	case all != nil:
 		// Their gpu_prefix_cache_hits_total counts blocks in some versions and tokens in others.
 		a.Prompt = all
-		a.Notes = []sample.Note{{Code: "prompt_includes_cache", Message: "This version counts cached prompt tokens as computed ones."}}
+		a.Notes = []sample.Note{{Code: sample.NotePromptIncludesCache, Message: "This version counts cached prompt tokens as computed ones."}}
 	}
 	return a
 }

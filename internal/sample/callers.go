@@ -1,0 +1,4 @@
+package sample
+
+// Callers is the connections to a server's port.
+type Callers struct{}
