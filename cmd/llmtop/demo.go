@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/history/demo"
-	"llmtop/internal/live/past"
+	"llmtop/internal/replay"
 )
 
 func (a *app) demoCommand() *cobra.Command {
@@ -15,7 +15,7 @@ func (a *app) demoCommand() *cobra.Command {
 		Example: "  llmtop demo --speed 4\n  llmtop demo --json | jq -c '.events[]'",
 		Args:    atMostArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return p.play(cmd, past.FromBytes(demo.Recording), "demo recording")
+			return p.play(cmd, replay.FromBytes(demo.Recording), "demo recording")
 		},
 	}
 	p.addFlags(cmd)

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/export"
-	"llmtop/internal/live/past"
 	"llmtop/internal/monitor"
+	"llmtop/internal/replay"
 	"llmtop/internal/sample"
 	"llmtop/internal/units"
 )
@@ -48,7 +48,7 @@ log still shows, oldest first, with reboots and the spans when nothing recorded.
 
 // parseSince is zero for a text that names no moment before now.
 func parseSince(text string, now time.Time) time.Time {
-	from, _ := past.Clock(text, now)
+	from, _ := replay.Clock(text, now)
 	if d, err := units.ParseDuration(text); err == nil {
 		from = now.Add(-d)
 	}
@@ -103,7 +103,7 @@ func (a *app) findEvents(cmd *cobra.Command, args []string, since time.Time) ([]
 		// Of what tells of no server, only this machine's reboots and gaps concern a target.
 		return loop.Local == nil || e.Host != loop.Local.Host() || e.Kind != monitor.Reboot && e.Kind != monitor.Gap
 	})
-	return past.Join(past.Join(there, here), kills.Tick(time.Now()).Events), cmp.Or(ctx.Err(), err)
+	return replay.Join(replay.Join(there, here), kills.Tick(time.Now()).Events), cmp.Or(ctx.Err(), err)
 }
 
 func printEvents(cmd *cobra.Command, events []monitor.Event, asJSON bool) (err error) {

@@ -9,8 +9,8 @@ import (
 
 	"llmtop/internal/history"
 	"llmtop/internal/live"
-	"llmtop/internal/live/past"
 	"llmtop/internal/remote"
+	"llmtop/internal/replay"
 	"llmtop/internal/sample"
 	"llmtop/internal/state"
 )
@@ -66,7 +66,7 @@ func (a *app) record(loop *live.Loop, keep bool) (finish func(), err error) {
 		if dir, err := historyDir(); err != nil {
 			a.warn("no history is kept: " + err.Error())
 		} else {
-			rotated, stop := past.KeepCaches(dir)
+			rotated, stop := replay.KeepCaches(dir)
 			a.history.failing = attach(history.OpenStore(dir, a.config.limits(), rotated), "the history", historyFix)
 			ends = append(ends, stop)
 		}

@@ -10,11 +10,11 @@ import (
 
 	"llmtop/internal/crash"
 	"llmtop/internal/live"
-	"llmtop/internal/live/past"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/probe"
 	"llmtop/internal/remote"
+	"llmtop/internal/replay"
 	"llmtop/internal/ui"
 )
 
@@ -33,38 +33,38 @@ type pastRequest struct {
 
 type nothing struct{}
 
-func openHistory() (*past.Recording, error) {
+func openHistory() (*replay.Recording, error) {
 	dir, err := historyDir()
 	if err != nil {
 		return nil, err
 	}
-	return past.OpenStore(dir)
+	return replay.OpenStore(dir)
 }
 
 // recallHere reads this machine's history.
-func recallHere(ctx context.Context, from, to time.Time) (past.Summary, error) {
+func recallHere(ctx context.Context, from, to time.Time) (replay.Summary, error) {
 	r, err := openHistory()
 	switch {
 	case err != nil:
-		return past.Summary{}, err
+		return replay.Summary{}, err
 	case to.IsZero():
 		return r.Summary(ctx, time.Now(), currentBoot(ctx)), nil
 	}
-	return past.Summary{Timeline: r.Detail(ctx, from, to)}, nil
+	return replay.Summary{Timeline: r.Detail(ctx, from, to)}, nil
 }
 
 // recallThere reads a remote machine's.
-func recallThere(ctx context.Context, link *remote.Link, from, to time.Time) (past.Summary, error) {
+func recallThere(ctx context.Context, link *remote.Link, from, to time.Time) (replay.Summary, error) {
 	ask := pastRequest{Skew: link.Skew(ctx)}
 	if !to.IsZero() {
 		ask.From, ask.To = from.Add(-ask.Skew), to.Add(-ask.Skew)
 	}
-	packed, err := remote.Call[pastRequest, nothing, past.Packed](ctx, link, callPast, ask, nil)
+	packed, err := remote.Call[pastRequest, nothing, replay.Packed](ctx, link, callPast, ask, nil)
 	return packed.Unpack(), err
 }
 
 // recallAfterDrops gives a machine's history each time that its link comes up, which fills in what the drop hid.
-func recallAfterDrops(ctx context.Context, link *remote.Link, give func(past.Summary)) {
+func recallAfterDrops(ctx context.Context, link *remote.Link, give func(replay.Summary)) {
 	for asked := 0; link.WaitUp(ctx); asked++ {
 		// A link that flaps must not carry a week each time.
 		rest := time.After(min(time.Duration(asked)*10*time.Second, time.Minute))
@@ -85,7 +85,7 @@ func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) 
 	pasts := make(chan ui.Past)
 	a.history.notices = make(chan string, 4)
 	options.Past, options.Notices = pasts, a.history.notices
-	give := func(s past.Summary) { offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events}) }
+	give := func(s replay.Summary) { offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events}) }
 	go func() {
 		defer crash.Guard()
 		s, err := recallHere(ctx, time.Time{}, time.Time{})
@@ -103,7 +103,7 @@ func (a *app) recall(ctx context.Context, loop *live.Loop, options *ui.Options) 
 		}()
 	}
 	options.Detail = func(ctx context.Context, from, to time.Time) (*timeline.Timeline, error) {
-		parts := make([]past.Summary, len(a.history.links))
+		parts := make([]replay.Summary, len(a.history.links))
 		var asked sync.WaitGroup
 		for i, link := range a.history.links {
 			asked.Go(func() {
@@ -133,12 +133,12 @@ func eventsHere(ctx context.Context, since time.Time) (events []monitor.Event, r
 	if err != nil {
 		return nil, false, err
 	}
-	return past.Events(ctx, dir, since, time.Now(), currentBoot(ctx))
+	return replay.Events(ctx, dir, since, time.Now(), currentBoot(ctx))
 }
 
-func currentBoot(ctx context.Context) past.Boot {
+func currentBoot(ctx context.Context) replay.Boot {
 	booted, id := probe.Boot(ctx)
-	return past.Boot{Host: probe.Hostname(), ID: id, At: booted}
+	return replay.Boot{Host: probe.Hostname(), ID: id, At: booted}
 }
 
 // offer sends v unless ctx ends first.
@@ -158,7 +158,7 @@ func (a *app) eventsThere(ctx context.Context, since time.Time) (events []monito
 		if !since.IsZero() {
 			ask.From = since.Add(-link.Skew(ctx))
 		}
-		packed, err := remote.Call[pastRequest, nothing, past.Packed](ctx, link, callEvents, ask, nil)
+		packed, err := remote.Call[pastRequest, nothing, replay.Packed](ctx, link, callEvents, ask, nil)
 		if _, cause := link.Opened(); cause != nil {
 			err = fmt.Errorf("%s: %w", link.Name, cause)
 		}
@@ -168,7 +168,7 @@ func (a *app) eventsThere(ctx context.Context, since time.Time) (events []monito
 				packed.Events[i].Time = since.UTC()
 			}
 		}
-		events, failed = past.Join(events, packed.Events), errors.Join(failed, err)
+		events, failed = replay.Join(events, packed.Events), errors.Join(failed, err)
 	}
 	return events, failed
 }

@@ -11,8 +11,8 @@ import (
 	"llmtop/internal/crash"
 	"llmtop/internal/export"
 	"llmtop/internal/live"
-	"llmtop/internal/live/past"
 	"llmtop/internal/monitor"
+	"llmtop/internal/replay"
 	"llmtop/internal/ui"
 )
 
@@ -38,7 +38,7 @@ func (a *app) replayCommand() *cobra.Command {
 		Args:    atMostArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
-				r, err := past.OpenFile(args[0])
+				r, err := replay.OpenFile(args[0])
 				if err != nil {
 					return withWayOut(err, "name a file that --record wrote, or none to play the history")
 				}
@@ -55,16 +55,16 @@ func (a *app) replayCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *playing) play(cmd *cobra.Command, r *past.Recording, label string) error {
+func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) error {
 	if !(p.speed >= 0.02 && p.speed <= 10_000) {
 		return usage(errors.New("--speed must be from 0.02 to 10000"))
 	}
-	player := past.NewPlayer(r)
+	player := replay.NewPlayer(r)
 	first, last := player.Span()
 	var from time.Time
 	if p.seek != "" {
 		var err error
-		if from, err = past.Moment(p.seek, first, last); err != nil {
+		if from, err = replay.Moment(p.seek, first, last); err != nil {
 			return usage(fmt.Errorf("--seek %w", err))
 		}
 		player.Seek(from)
@@ -83,7 +83,7 @@ func (p *playing) play(cmd *cobra.Command, r *past.Recording, label string) erro
 	go func() {
 		defer crash.Guard()
 		player.Run(ctx,
-			func(s past.Summary) {
+			func(s replay.Summary) {
 				offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events, Replace: true})
 			},
 			func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
@@ -94,11 +94,11 @@ func (p *playing) play(cmd *cobra.Command, r *past.Recording, label string) erro
 var errNothingRecorded = errors.New("nothing was recorded yet: the screen and `llmtop serve` record, and `llmtop demo` plays an example")
 
 // print writes what `llmtop watch` wrote, or would have.
-func (p *playing) print(cmd *cobra.Command, r *past.Recording, from time.Time, label string) error {
+func (p *playing) print(cmd *cobra.Command, r *replay.Recording, from time.Time, label string) error {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
 	snapshots := make(chan monitor.Snapshot, 16)
-	var lost past.Losses
+	var lost replay.Losses
 	go func() {
 		defer crash.Guard()
 		defer close(snapshots)

@@ -18,9 +18,9 @@ import (
 	"llmtop/internal/child"
 	"llmtop/internal/discover"
 	"llmtop/internal/live"
-	"llmtop/internal/live/past"
 	"llmtop/internal/probe"
 	"llmtop/internal/remote"
+	"llmtop/internal/replay"
 	"llmtop/internal/sample"
 )
 
@@ -110,11 +110,11 @@ func (a *app) agentCommand() *cobra.Command {
 func (a *app) agentCalls(loop *live.Loop, name string) map[string]remote.Handler {
 	calls := map[string]remote.Handler{
 		callDoctor: a.doctorCall(loop),
-		callPast: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (past.Packed, error) {
+		callPast: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (replay.Packed, error) {
 			s, err := recallHere(ctx, ask.From, ask.To)
 			return s.Pack(probe.Hostname(), name, ask.Skew), err
 		}),
-		callEvents: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (past.Packed, error) {
+		callEvents: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (replay.Packed, error) {
 			// The kills that can still be found go ahead of the answer, as samples.
 			select {
 			case <-loop.Local.PastTold():
@@ -122,9 +122,9 @@ func (a *app) agentCalls(loop *live.Loop, name string) map[string]remote.Handler
 			}
 			events, recorded, err := eventsHere(ctx, ask.From)
 			if !recorded && err == nil {
-				events = append(events, past.NeverRecorded(probe.Hostname(), cmp.Or(ask.From, time.Now())))
+				events = append(events, replay.NeverRecorded(probe.Hostname(), cmp.Or(ask.From, time.Now())))
 			}
-			return past.Summary{Events: events}.Pack(probe.Hostname(), name, 0), err
+			return replay.Summary{Events: events}.Pack(probe.Hostname(), name, 0), err
 		}),
 	}
 	if sweeper, err := sweeps(loop); err == nil {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"llmtop/internal/history"
-	"llmtop/internal/live/past"
 	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/replay"
 	"llmtop/internal/sample"
 	"llmtop/test/lab"
 )
@@ -56,9 +56,9 @@ func fill(b *testing.B, samples []sample.Sample, length time.Duration, end time.
 // chart does what the screen does at its start, and returns how long that took.
 func chart(b *testing.B, dir string, key timeline.Key, end time.Time) time.Duration {
 	began := time.Now()
-	r, err := past.OpenStore(dir)
+	r, err := replay.OpenStore(dir)
 	lab.Check(b, err)
-	columns := r.Summary(b.Context(), end, past.Boot{}).Timeline.Read(key, timeline.Decode, end, day/120, 120)
+	columns := r.Summary(b.Context(), end, replay.Boot{}).Timeline.Read(key, timeline.Decode, end, day/120, 120)
 	took := time.Since(began)
 	if slices.ContainsFunc(columns, func(r timeline.Range) bool { return r.Max == 0 }) {
 		b.Fatalf("the chart has holes: %v", columns)
@@ -77,7 +77,7 @@ func BenchmarkDays(b *testing.B) {
 		if i == 0 {
 			b.ReportMetric(chart(b, dir, key, end).Seconds(), "s/chart-uncached")
 		}
-		past.Digest(b.Context(), dir)
+		replay.Digest(b.Context(), dir)
 		seconds[i] = min(chart(b, dir, key, end), chart(b, dir, key, end), chart(b, dir, key, end)).Seconds()
 		paths, _ := filepath.Glob(dir + "/*")
 		for _, path := range paths {

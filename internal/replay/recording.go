@@ -1,6 +1,6 @@
-// Package past runs recordings through the monitor: to replay them, to fill the
+// Package replay runs recordings through the monitor: to replay them, to fill the
 // charts, and to say what happened.
-package past
+package replay
 
 import (
 	"bytes"
