@@ -131,12 +131,32 @@ linters:
           files: ["**/internal/live/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/live, llmtop/internal/collect, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/bench]
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/monitor]
+        replay:
+          files: ["**/internal/replay/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/usage]
+        usage:
+          files: ["**/internal/usage/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/monitor]
+        session:
+          files: ["**/internal/session/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/live, llmtop/internal/replay, llmtop/internal/usage, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/bench]
+        doctor:
+          files: ["**/internal/doctor/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/session, llmtop/internal/live, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor]
         export:
           files: ["**/internal/export/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/export, llmtop/internal/monitor]
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/export, llmtop/internal/monitor, llmtop/internal/usage]
         ui:
           files: ["**/internal/ui/**", "!$test"]
           list-mode: lax

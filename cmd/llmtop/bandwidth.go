@@ -13,13 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"llmtop/internal/collect"
-	"llmtop/internal/engines/all"
 	"llmtop/internal/live"
 	"llmtop/internal/monitor"
-	"llmtop/internal/probe"
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/sample"
+	"llmtop/internal/session"
 	"llmtop/internal/units"
 )
 
@@ -29,8 +27,6 @@ type deviceOptions struct {
 	// gbs is --bandwidth; zero if not given.
 	gbs float64
 }
-
-func (o deviceOptions) configure(config *collect.Config) { config.Devices.GBs = o.gbs }
 
 func (o *deviceOptions) setBandwidth(text string) (err error) {
 	if o.gbs, err = strconv.ParseFloat(text, 64); err != nil || !bandwidth.Plausible(o.gbs) {
@@ -130,11 +126,14 @@ func runMeasurement(cmd *cobra.Command, request bandwidth.Request, asJSON bool) 
 // warnOfBusyServers takes a short look at this machine's servers.
 func warnOfBusyServers(cmd *cobra.Command) (busy bool, err error) {
 	const lookEvery, workingPercent = 300 * time.Millisecond, 50
-	loop := live.New(collect.New(collect.Config{Host: probe.Hostname(), Interval: lookEvery, Engines: all.Engines(), Discover: true}))
+	watched, err := session.Open(cmd.Context(), session.Options{Version: buildVersion(), Interval: lookEvery, Discover: true})
+	if err != nil {
+		return false, err
+	}
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
-	snapshots := loop.Subscribe(ctx)
-	defer start(cmd, loop)()
+	snapshots := watched.Subscribe(ctx)
+	defer watched.Start(ctx)()
 	s, ok := live.Settled(ctx, snapshots)
 	if !ok {
 		return false, ctx.Err()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -12,12 +13,10 @@ import (
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
-	"llmtop/internal/crash"
 	"llmtop/internal/discover"
-	"llmtop/internal/live"
-	"llmtop/internal/monitor"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
+	"llmtop/internal/session"
 )
 
 const maxLabels = 64
@@ -101,13 +100,13 @@ func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuni
 	if o.launch+o.command+o.tool == "" {
 		return a.sweep(cmd, args, plan)
 	}
-	runs, err := savedRuns()
+	runs, err := session.SavedRuns()
 	if err != nil {
 		return record.Run{}, err
 	}
 	ctx, progress := cmd.Context(), newProgress(cmd)
 	defer progress.clear()
-	local := bench.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: hardware(), Runs: runs, Report: progress.show}
+	local := bench.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: session.Hardware(), Runs: runs, Report: progress.show}
 	switch {
 	case o.tool != "":
 		return local.Tool(ctx, o.tool, args)
@@ -119,36 +118,10 @@ func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuni
 
 // attach watches a launched server until ctx ends, and returns once it takes requests.
 func (a *app) attach(ctx context.Context, url, key string) (bench.Target, error) {
-	// As a server of the config file, it keeps its name whatever its port.
-	own, cmd := *a, &cobra.Command{}
-	own.config.servers, own.apiKey = []discover.Target{{Name: bench.LaunchName, URL: url}}, cmp.Or(key, a.apiKey)
-	cmd.SetContext(ctx)
-	loop, err := own.newLoop(cmd, []string{bench.LaunchName})
+	key, err := checkKey(cmp.Or(key, a.apiKey, os.Getenv("LLMTOP_API_KEY")))
 	if err != nil {
-		return bench.Target{}, err
+		return bench.Target{}, usage(err)
 	}
-	sweeper, err := sweeps(loop)
-	if err != nil {
-		return bench.Target{}, err
-	}
-	waiting, done := context.WithCancel(ctx)
-	defer done()
-	snapshots := loop.Subscribe(waiting)
-	go func() {
-		defer crash.Guard()
-		loop.Run(ctx)
-	}()
-	for s, ok := live.Settled(waiting, snapshots); ok; s, ok = <-snapshots {
-		for _, e := range s.Servers {
-			switch {
-			case e.State == monitor.Unauthorized:
-				return bench.Target{}, errors.New("the server wants an API key: set LLMTOP_API_KEY or pass --api-key")
-			case e.State != monitor.Loading && e.State != monitor.Down:
-				if targets, err := sweeper.Targets([]string{e.ID}); err == nil {
-					return targets[0], nil
-				}
-			}
-		}
-	}
-	return bench.Target{}, ctx.Err()
+	options := session.Options{Version: buildVersion(), Interval: a.interval, Logs: a.logs, BandwidthGBs: a.devices.gbs, Warn: a.warn}
+	return session.WatchLaunched(ctx, options, discover.Target{URL: url, Key: key, Insecure: a.insecure})
 }

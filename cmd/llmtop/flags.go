@@ -19,19 +19,19 @@ func (a *app) addSharedFlags(root *cobra.Command) {
 	all.Var(durationFlag{&a.interval, units.ParseDuration}, "interval", "`TIME` between rounds")
 	all.StringVar(&a.apiKey, "api-key", "", "`KEY` for the targets on the command line (or LLMTOP_API_KEY)")
 	all.BoolVar(&a.insecure, "insecure", false, "do not check the targets' TLS certificates")
-	all.StringArrayVar(&a.kills.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")
+	all.StringArrayVar(&a.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")
 	all.Func("bandwidth", "take the memory bandwidth to be `GBS`, in GB/s, in place of a measurement", a.devices.setBandwidth)
 	for _, cmd := range append(root.Commands(), root) {
 		flags := cmd.Flags()
 		if takesTargets(cmd) {
-			flags.StringVar(&a.history.ssh, "ssh", "", "the `COMMAND` that reaches ssh:// targets (or LLMTOP_SSH; default ssh)")
-			flags.BoolVar(&a.history.install, "install", false, "first copy this llmtop to ~/.local/bin on the ssh:// targets")
-			flags.StringVar(&a.history.from, "from", "", "with --install, copy `FILE` instead: a build for their platform")
+			flags.StringVar(&a.ssh.Command, "ssh", "", "the `COMMAND` that reaches ssh:// targets (or LLMTOP_SSH; default ssh)")
+			flags.BoolVar(&a.ssh.Install, "install", false, "first copy this llmtop to ~/.local/bin on the ssh:// targets")
+			flags.StringVar(&a.ssh.From, "from", "", "with --install, copy `FILE` instead: a build for their platform")
 		}
 		if cmd == root || cmd.Name() == "serve" || cmd.Name() == "watch" {
-			flags.BoolVar(&a.history.off, "no-record", false, "add nothing to the history")
+			flags.BoolVar(&a.noRecord, "no-record", false, "add nothing to the history")
 			flags.Lookup("no-record").Hidden = cmd.Name() == "watch" // which keeps no history anyway
-			flags.StringVar(&a.history.file, "record", "", "also write a recording to `FILE`, for replay or a bug report")
+			flags.StringVar(&a.recordFile, "record", "", "also write a recording to `FILE`, for replay or a bug report")
 			flags.Func("on-event", "run `CMD` for each event, with the event as JSON on its stdin", func(command string) error {
 				a.hooks = hookOptions{&command, cmd == root}
 				return nil

@@ -37,14 +37,13 @@ func (a *app) attachHooks(ctx context.Context, loop *live.Loop) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	snapshots, done := loop.Subscribe(ctx), make(chan struct{})
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		defer close(done)
 		defer command.Close()
 		for s := range snapshots {
 			command.Add(s)
 		}
-	}()
+	})
 	cobra.OnFinalize(func() {
 		cancel()
 		if <-done; held != nil {

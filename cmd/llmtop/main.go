@@ -61,7 +61,7 @@ func run(args []string) int {
 	code := exitFailed
 	exit, coded := errors.AsType[exitError](err)
 	switch {
-	case coded && exit.code == exitUsage, !a.running:
+	case coded && exit.code == exitUsage, isUsageError(err), !a.running:
 		code = exitUsage
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
 		return exitInterrupted

@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/live"
 	"llmtop/internal/monitor"
 	"llmtop/internal/replay"
+	"llmtop/internal/session"
 	"llmtop/internal/ui"
 )
 
@@ -44,7 +45,7 @@ func (a *app) replayCommand() *cobra.Command {
 				}
 				return p.play(cmd, r, "replay")
 			}
-			r, err := openHistory()
+			r, err := session.OpenHistory()
 			if err != nil {
 				return err
 			}
@@ -80,14 +81,13 @@ func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) er
 	// Neither channel has a buffer, so that the screen gets a seek's past before its snapshots.
 	snapshots, pasts := make(chan monitor.Snapshot), make(chan ui.Past)
 	player.SetSpeed(p.speed)
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		player.Run(ctx,
 			func(s replay.Summary) {
 				offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events, Replace: true})
 			},
 			func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
-	}()
+	})
 	return show(ctx, ui.Options{Snapshots: snapshots, Past: pasts, Interval: r.Interval(ctx), Player: player, Label: label, Speed: p.speed})
 }
 
@@ -99,11 +99,10 @@ func (p *playing) print(cmd *cobra.Command, r *replay.Recording, from time.Time,
 	defer cancel()
 	snapshots := make(chan monitor.Snapshot, 16)
 	var lost replay.Losses
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		defer close(snapshots)
 		lost = r.Each(ctx, from, func(s *monitor.Snapshot, _ time.Duration) bool { return offer(ctx, snapshots, *s) })
-	}()
+	})
 	var s monitor.Snapshot
 	var ok bool
 	if from.IsZero() {

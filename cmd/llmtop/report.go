@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/report"
 	"llmtop/internal/bench/store"
+	"llmtop/internal/session"
 )
 
 // formatFlags adds --format and --json, and returns the way to read them.
@@ -116,7 +117,7 @@ func compareCommand() *cobra.Command {
 
 func openRuns(cmd *cobra.Command, refs []string) ([]record.Run, error) {
 	// A file opens even where there is no state folder.
-	saved, _ := savedRuns()
+	saved, _ := session.SavedRuns()
 	runs := make([]record.Run, len(refs))
 	for i, ref := range refs {
 		var err error

@@ -5,21 +5,19 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"llmtop/internal/sample"
-
 	"github.com/spf13/cobra"
+
+	"llmtop/internal/sample"
+	"llmtop/internal/session"
 )
 
 // version is set by a release build.
 var version = "dev"
 
-const (
-	defaultInterval = 1250 * time.Millisecond
-	leastInterval   = 100 * time.Millisecond
-	mostInterval    = time.Hour
-)
+const defaultInterval = 1250 * time.Millisecond
 
 // app is what the flags and the config file say, for every command.
 type app struct {
@@ -30,10 +28,15 @@ type app struct {
 	// running is set once the command line has been accepted.
 	running bool
 
-	devices deviceOptions
-	kills   killOptions
-	history historyOptions
-	hooks   hookOptions
+	devices    deviceOptions
+	logs       []string
+	ssh        session.SSH
+	recordFile string
+	noRecord   bool
+	hooks      hookOptions
+
+	// notices takes warnings while the screen is open.
+	notices atomic.Pointer[chan string]
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -91,7 +94,7 @@ func (a *app) prepare(cmd *cobra.Command, _ []string) (err error) {
 }
 
 func checkInterval(d time.Duration) error {
-	if d < leastInterval || d > mostInterval {
+	if d < session.LeastInterval || d > session.MostInterval {
 		return fmt.Errorf("%s is out of range: use 100ms to 1h", d)
 	}
 	return nil
@@ -106,11 +109,14 @@ func buildVersion() string {
 
 // warn tells of trouble that stops nothing, on the screen while that is open.
 func (a *app) warn(message string) {
+	message = sample.Clean(message)
+	notices := a.notices.Load()
+	if notices == nil {
+		fmt.Fprintln(os.Stderr, "llmtop:", message)
+		return
+	}
 	select {
-	case a.history.notices <- sample.Clean(message):
+	case *notices <- message:
 	default:
-		if a.history.notices == nil {
-			fmt.Fprintln(os.Stderr, "llmtop:", sample.Clean(message))
-		}
 	}
 }

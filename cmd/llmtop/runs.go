@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
+	"llmtop/internal/session"
 	"llmtop/internal/units"
 )
 
@@ -25,7 +26,7 @@ func runsCommand() *cobra.Command {
 		Example: "  llmtop runs\n  llmtop runs --json | jq -r '.[0].id'",
 		Args:    atMostArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			saved, err := savedRuns()
+			saved, err := session.SavedRuns()
 			if err != nil {
 				return err
 			}

@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench"
+	"llmtop/internal/replay"
+	"llmtop/internal/session"
 	"llmtop/internal/ui"
 )
 
@@ -20,22 +22,35 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	if !hasScreen(cmd, "here is one table; llmtop watch goes on printing them") {
 		return a.watch(cmd, args, false, 1)
 	}
-	loop, err := a.newLoop(cmd, args)
+	s, err := a.open(cmd, args, a.keepHistory, func(o *session.Options) { o.WarningsFade = true })
 	if err != nil {
 		return err
 	}
-	options := ui.Options{Snapshots: loop.Subscribe(cmd.Context()), Interval: a.interval, Measure: loop.Measure}
-	a.recall(cmd.Context(), loop, &options)
-	finish, err := a.record(loop, true)
-	if err != nil {
-		return err
+	ctx := cmd.Context()
+	pasts, notices := make(chan ui.Past), make(chan string, 4)
+	options := ui.Options{
+		Snapshots: s.Subscribe(ctx), Interval: a.interval, Past: pasts, Notices: notices,
+		Detail: s.Detail, Measure: s.Measure,
 	}
-	defer finish()
-	if sweeper, err := sweeps(loop); err == nil {
-		options.Sweeper, options.Runs, options.OpenRun, options.ReadDataset = sweeper, sweeper.Runs.List, sweeper.Runs.Open, readTypedDataset
+	if sweeps, err := s.Sweeps(); err == nil {
+		options.Sweeper, options.ReadDataset = sweeps, readTypedDataset
+		options.Runs, options.OpenRun = sweeps.Runs.List, sweeps.Runs.Open
 	}
-	defer start(cmd, loop)()
-	return show(cmd.Context(), options)
+	a.notices.Store(&notices)
+	defer s.Start(ctx)()
+	defer a.notices.Store(nil)
+	s.Recall(ctx, func(past replay.Summary) { offer(ctx, pasts, ui.Past{Timeline: past.Timeline, Events: past.Events}) })
+	return show(ctx, options)
+}
+
+// offer sends v unless ctx ends first.
+func offer[T any](ctx context.Context, to chan<- T, v T) bool {
+	select {
+	case to <- v:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // show runs the screen. As for every command, a signal or Ctrl-C counts as an interruption.

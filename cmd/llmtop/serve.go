@@ -15,7 +15,7 @@ import (
 
 	"llmtop/internal/crash"
 	"llmtop/internal/export"
-	"llmtop/internal/live"
+	"llmtop/internal/session"
 )
 
 const defaultListen = "127.0.0.1:9877"
@@ -35,20 +35,15 @@ func (a *app) addServe(root *cobra.Command) {
 
 func (a *app) serve(cmd *cobra.Command, args []string, address string) error {
 	metrics := export.NewPrometheus(buildVersion(), time.Now())
-	loop, err := a.newLoop(cmd, args)
-	if err != nil {
-		return err
-	}
 	listener, err := listen(cmd.Context(), address)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	finish, err := a.record(loop, true)
+	watched, err := a.open(cmd, args, a.keepHistory)
 	if err != nil {
 		return err
 	}
-	defer finish()
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", metrics)
@@ -57,15 +52,14 @@ func (a *app) serve(cmd *cobra.Command, args []string, address string) error {
 	defer server.Close()
 	ctx, fail := context.WithCancelCause(cmd.Context())
 	defer fail(nil)
-	snapshots := loop.Subscribe(ctx)
-	defer start(cmd, loop)()
-	go func() {
-		defer crash.Guard()
+	snapshots := watched.Subscribe(ctx)
+	defer watched.Start(ctx)()
+	crash.Go(func() {
 		fail(server.Serve(listener))
-	}()
+	})
 	fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: serving http://%s/metrics\n", listener.Addr())
 	for s := range snapshots {
-		metrics.Add(s, a.sources(ctx, loop)...)
+		metrics.Add(s, sourcesOf(ctx, watched)...)
 	}
 	if err := cmd.Context().Err(); err != nil {
 		return err
@@ -73,17 +67,16 @@ func (a *app) serve(cmd *cobra.Command, args []string, address string) error {
 	return context.Cause(ctx)
 }
 
-// sources is the health of what no snapshot tells of. One that is not in use is left out.
-func (a *app) sources(ctx context.Context, loop *live.Loop) (sources []export.Source) {
-	if a.history.failing != nil {
-		sources = append(sources, export.Source{Name: "history", Up: !a.history.failing.Load()})
+// sourcesOf is the health of what no snapshot tells of. One that is not in use is left out.
+func sourcesOf(ctx context.Context, s *session.Session) (sources []export.Source) {
+	if kept, works := s.HistoryHealth(); kept {
+		sources = append(sources, export.Source{Name: "history", Up: works})
 	}
-	if loop.Local != nil {
-		ctx, cancel := context.WithCancel(ctx)
-		cancel() // what is known now will do
-		if problems, working := loop.Local.Daemons(ctx); working+len(problems) > 0 {
-			sources = append(sources, export.Source{Name: "containers", Up: len(problems) == 0})
-		}
+	ctx, cancel := context.WithCancel(ctx)
+	cancel() // what is known now will do
+	problems, working := s.Daemons(ctx)
+	if working+len(problems) > 0 {
+		sources = append(sources, export.Source{Name: "containers", Up: len(problems) == 0})
 	}
 	return sources
 }

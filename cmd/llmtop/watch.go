@@ -33,21 +33,16 @@ func (a *app) watchCommand() *cobra.Command {
 
 // watch prints count snapshots, or with zero all until it is interrupted.
 func (a *app) watch(cmd *cobra.Command, args []string, asJSON bool, count int) error {
-	loop, err := a.newLoop(cmd, args)
+	watched, err := a.open(cmd, args)
 	if err != nil {
 		return err
 	}
-	finish, err := a.record(loop, false)
-	if err != nil {
-		return err
-	}
-	defer finish()
 	ctx, out, write := cmd.Context(), cmd.OutOrStdout(), export.Table
 	if asJSON {
 		write = export.JSON
 	}
-	snapshots := loop.Subscribe(ctx)
-	defer start(cmd, loop)()
+	snapshots := watched.Subscribe(ctx)
+	defer watched.Start(ctx)()
 	s, ok := live.Settled(ctx, snapshots)
 	for printed := 1; ok; printed++ {
 		if err := write(out, s); err != nil || printed == count {

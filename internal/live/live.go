@@ -1,5 +1,5 @@
 // Package live is the loop: samples from sources go through the monitor, and
-// snapshots go to subscribers. It also starts sweeps and measurements.
+// snapshots go to subscribers.
 package live
 
 import (
@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"llmtop/internal/collect"
 	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
@@ -20,8 +19,6 @@ type Source interface {
 
 // Loop joins sources to subscribers.
 type Loop struct {
-	// Local is this machine's collector; nil when only other sources are watched.
-	Local   *collect.Collector
 	sources []Source
 
 	// feeding keeps samples, and so snapshots, in one order for everyone.
@@ -33,14 +30,8 @@ type Loop struct {
 	listeners []*listener
 }
 
-// New returns a loop over the local collector, which may be nil, and other sources.
-func New(local *collect.Collector, others ...Source) *Loop {
-	l := &Loop{Local: local, sources: others}
-	if local != nil {
-		l.sources = append([]Source{local}, others...)
-	}
-	return l
-}
+// New returns a loop over these sources.
+func New(sources ...Source) *Loop { return &Loop{sources: sources} }
 
 // Run returns when every source has.
 func (l *Loop) Run(ctx context.Context) {

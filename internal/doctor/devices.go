@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-func (a *app) checkDevices(_ context.Context, s monitor.Snapshot) (findings []finding) {
+func checkDevices(_ context.Context, s monitor.Snapshot) (findings []finding) {
 	for _, h := range s.Hosts {
 		if h.Problem != nil {
 			continue

@@ -1,9 +1,12 @@
-package live
+package session
 
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
+
+	"github.com/shirou/gopsutil/v4/cpu"
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
@@ -11,25 +14,45 @@ import (
 	"llmtop/internal/collect"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
+	"llmtop/internal/state"
 )
 
 // Sweeps runs plans on the servers that a running loop watches: from this machine, or on their ssh host.
 type Sweeps struct {
-	Loop *Loop
-	Runs store.Store
-	// Hardware describes this machine.
-	Hardware func() *record.Hardware
+	session *Session
+	Runs    store.Store
+}
+
+// Sweeps fails where there is no folder to save runs in.
+func (s *Session) Sweeps() (Sweeps, error) {
+	runs, err := SavedRuns()
+	return Sweeps{session: s, Runs: runs}, err
+}
+
+// SavedRuns is this machine's store of runs.
+func SavedRuns() (store.Store, error) {
+	dir, err := state.Dir()
+	return store.At(dir), err
+}
+
+// Hardware describes this machine.
+func Hardware() *record.Hardware {
+	h := &record.Hardware{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.NumCPU()}
+	if info, err := cpu.Info(); err == nil && len(info) > 0 && info[0].ModelName != "" {
+		h.CPU = new(sample.Clean(info[0].ModelName))
+	}
+	return h
 }
 
 // CheckSweep returns what a person should agree to before the plan is run.
 func (s Sweeps) CheckSweep(ctx context.Context, plan bench.Plan) ([]sample.Note, error) {
-	if link, err := s.Loop.linkOf(plan.Servers); err != nil {
+	if link, err := s.session.linkOf(plan.Servers); err != nil {
 		return nil, err
 	} else if link != nil {
 		a, err := ask(ctx, link, callCheck, plan, nil)
 		return a.Notes, err
 	}
-	targets, err := s.Targets(plan.Servers)
+	targets, err := s.Targets(ctx, plan.Servers)
 	if err != nil {
 		return nil, err
 	}
@@ -38,12 +61,12 @@ func (s Sweeps) CheckSweep(ctx context.Context, plan bench.Plan) ([]sample.Note,
 
 // Sweep runs a plan until it is done or ctx ends, as bench.Run does.
 func (s Sweeps) Sweep(ctx context.Context, plan bench.Plan, progress func(bench.Progress)) (record.Run, error) {
-	if link, err := s.Loop.linkOf(plan.Servers); err != nil {
+	if link, err := s.session.linkOf(plan.Servers); err != nil {
 		return record.Run{}, err
 	} else if link != nil {
 		return s.sweepThere(ctx, link, plan, progress)
 	}
-	targets, err := s.Targets(plan.Servers)
+	targets, err := s.Targets(ctx, plan.Servers)
 	if err != nil {
 		return record.Run{}, err
 	}
@@ -51,26 +74,26 @@ func (s Sweeps) Sweep(ctx context.Context, plan bench.Plan, progress func(bench.
 }
 
 // Targets ties the servers with these ids to the loop's snapshots and marks.
-func (s Sweeps) Targets(ids []string) ([]bench.Target, error) {
+func (s Sweeps) Targets(_ context.Context, ids []string) ([]bench.Target, error) {
 	var targets []bench.Target
 	for _, id := range ids {
-		server, ok := s.Loop.server(id)
+		server, ok := s.session.server(id)
 		if !ok {
-			return nil, s.Loop.unreachable(id)
+			return nil, s.session.unreachable(id)
 		}
 		target := bench.NewTarget(id, server.Engine, server.Endpoint)
-		target.Hardware, target.Watch = s.Hardware(), s.Loop.fromLatest
+		target.Hardware, target.Watch = Hardware(), s.session.fromLatest
 		target.Mark = func(running bool) {
-			s.Loop.Local.Emit(sample.Sample{Server: server.Key, Mark: &sample.Mark{Running: running}})
+			s.session.local.Emit(sample.Sample{Server: server.Key, Mark: &sample.Mark{Running: running}})
 		}
 		targets = append(targets, target)
 	}
 	return targets, nil
 }
 
-func (l *Loop) server(id string) (collect.Server, bool) {
-	if l.Local != nil {
-		for _, server := range l.Local.Servers() {
+func (s *Session) server(id string) (collect.Server, bool) {
+	if s.local != nil {
+		for _, server := range s.local.Servers() {
 			if server.ID == id {
 				return server, true
 			}
@@ -79,8 +102,8 @@ func (l *Loop) server(id string) (collect.Server, bool) {
 	return collect.Server{}, false
 }
 
-func (l *Loop) unreachable(id string) error {
-	entries := l.Latest().Servers
+func (s *Session) unreachable(id string) error {
+	entries := s.Latest().Servers
 	if i := slices.IndexFunc(entries, func(e monitor.Server) bool { return e.ID == id && e.Problem != nil }); i >= 0 {
 		return fmt.Errorf("%s: %s", entries[i].Name, *entries[i].Problem)
 	}
@@ -88,7 +111,7 @@ func (l *Loop) unreachable(id string) error {
 }
 
 // fromLatest is Subscribe, beginning with the latest snapshot.
-func (l *Loop) fromLatest(ctx context.Context) (monitor.Snapshot, <-chan monitor.Snapshot) {
-	next := l.Subscribe(ctx)
-	return l.Latest(), next
+func (s *Session) fromLatest(ctx context.Context) (monitor.Snapshot, <-chan monitor.Snapshot) {
+	next := s.Subscribe(ctx)
+	return s.Latest(), next
 }

@@ -1,6 +1,7 @@
-package main
+package doctor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,10 +15,11 @@ import (
 
 	"llmtop/internal/history"
 	"llmtop/internal/sample"
+	"llmtop/internal/session"
 )
 
-func (a *app) checkHistory() []finding {
-	dir, err := historyDir()
+func checkHistory(setup Setup) []finding {
+	dir, err := session.HistoryDir()
 	var files []history.File
 	if err == nil {
 		files, err = history.List(dir)
@@ -25,12 +27,12 @@ func (a *app) checkHistory() []finding {
 	if err != nil {
 		return []finding{{lacks, "history", "cannot be read: " + err.Error(), nil}}
 	}
-	limits := a.config.limits()
+	limits := setup.History
 	if limits.Age == 0 {
 		return []finding{{works, "history", "is turned off by history_days = 0", nil}}
 	}
 	if err := writable(dir); err != nil {
-		return []finding{{lacks, "history", dir + " cannot be written: " + err.Error(), []string{"To mend it, " + historyFix + "."}}}
+		return []finding{{lacks, "history", dir + " cannot be written: " + err.Error(), []string{"To mend it, " + session.HistoryFix + "."}}}
 	}
 	kept := "it is empty"
 	var written time.Time
@@ -46,7 +48,7 @@ func (a *app) checkHistory() []finding {
 	switch pid, recording := history.Holder(dir); {
 	case !recording:
 		return []finding{{lacks, "history", "nothing is recording; " + kept, serviceSteps()}}
-	case time.Since(written) > time.Minute+2*a.interval:
+	case time.Since(written) > time.Minute+2*setup.Interval:
 		return []finding{{lacks, "history", fmt.Sprintf("pid %d should be recording, but writes nothing; %s", pid, kept), []string{
 			"It may be suspended, or the disk may be full.",
 		}}}
@@ -93,3 +95,12 @@ func serviceSteps() []string {
 }
 
 func shellWord(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+func checkDamage(ctx context.Context) []finding {
+	damage := session.HistoryDamage(ctx, time.Time{})
+	if damage == "" {
+		return nil
+	}
+	fix := "Only the damaged blocks are lost. Unless the machine lost power then, check its disk."
+	return []finding{{lacks, "history", damage, []string{fix}}}
+}

@@ -1,12 +1,12 @@
-package main
+package doctor
 
 import (
 	"context"
 	"slices"
 	"time"
 
-	"llmtop/internal/live"
 	"llmtop/internal/remote"
+	"llmtop/internal/session"
 )
 
 const callDoctor = "doctor"
@@ -19,25 +19,27 @@ type farFinding struct {
 	Fixes   []string `json:"fixes,omitempty"`
 }
 
-// doctorCall makes the checks that samples do not answer.
-func (a *app) doctorCall(loop *live.Loop) remote.Handler {
-	return remote.Handle(func(ctx context.Context, _ nothing, _ func(nothing)) (found []farFinding, _ error) {
-		for _, f := range slices.Concat(a.checkKills(ctx, loop), a.checkHistory(), checkDamage(ctx)) {
+// Calls let an agent make the checks that its samples do not answer.
+func Calls(s *session.Session, setup Setup) session.Calls {
+	check := func(ctx context.Context, _ struct{}, _ func(struct{})) (found []farFinding, _ error) {
+		for _, f := range slices.Concat(checkKills(ctx, s), checkHistory(setup), checkDamage(ctx)) {
 			found = append(found, farFinding{f.grade, f.source, f.message, f.fixes})
 		}
 		return found, nil
-	})
+	}
+	return session.Calls{callDoctor: remote.Handle(check)}
 }
 
 // checkThere asks each ssh host that is up. One that is down has its finding already.
-func (a *app) checkThere(ctx context.Context) (findings []finding) {
-	for _, link := range a.history.links {
+func checkThere(ctx context.Context, s *session.Session) (findings []finding) {
+	for _, link := range s.Links() {
 		if _, err := link.Opened(); err != nil {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-		found, err := remote.Call[nothing, nothing, []farFinding](ctx, link, callDoctor, nothing{}, nil)
-		if cancel(); err != nil {
+		found, err := remote.Call[struct{}, struct{}, []farFinding](ctx, link, callDoctor, struct{}{}, nil)
+		cancel()
+		if err != nil {
 			findings = append(findings, finding{lacks, "host " + link.Name, "its containers, logs and history were not checked: " + err.Error(), nil})
 		}
 		for _, f := range found {

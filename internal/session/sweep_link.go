@@ -1,4 +1,4 @@
-package live
+package session
 
 import (
 	"context"
@@ -20,24 +20,14 @@ const (
 	callSweep   = "sweep"
 )
 
-// Link returns the link to a host, or nil where that is this machine.
-func (l *Loop) Link(host string) *remote.Link {
-	for _, source := range l.sources {
-		if link, ok := source.(*remote.Link); ok && link.Name == host {
-			return link
-		}
-	}
-	return nil
-}
-
 // linkOf returns the link to the host that the servers are on; nil for this one.
-func (l *Loop) linkOf(ids []string) (link *remote.Link, err error) {
+func (s *Session) linkOf(ids []string) (link *remote.Link, err error) {
 	for i, id := range ids {
 		host, _, _ := strings.Cut(id, "/")
-		if i > 0 && l.Link(host) != link {
+		if i > 0 && s.Link(host) != link {
 			return nil, &bench.UsageError{Reason: "a sweep runs on one machine: sweep each, then use `llmtop compare`"}
 		}
-		link = l.Link(host)
+		link = s.Link(host)
 	}
 	return link, nil
 }
@@ -52,11 +42,15 @@ type answer struct {
 	Usage bool `json:"usage,omitempty"`
 }
 
-// Calls are the far ends of remote sweeps and measurements.
-func (s Sweeps) Calls() map[string]remote.Handler {
-	host := s.Loop.Local.Host()
+// actionCalls are the far ends of remote sweeps and measurements.
+func (s *Session) actionCalls() Calls {
+	host := s.host
+	sweeps, noFolder := s.Sweeps()
 	handle := func(do func(context.Context, bench.Plan, func(answer)) (answer, error)) remote.Handler {
 		return remote.Handle(func(ctx context.Context, plan bench.Plan, progress func(answer)) (answer, error) {
+			if noFolder != nil {
+				return answer{Host: host}, noFolder
+			}
 			for i, id := range plan.Servers {
 				_, key, _ := strings.Cut(id, "/")
 				plan.Servers[i] = host + "/" + key
@@ -66,16 +60,16 @@ func (s Sweeps) Calls() map[string]remote.Handler {
 			return a, err
 		})
 	}
-	return map[string]remote.Handler{
+	return Calls{
 		callMeasure: remote.Handle(func(ctx context.Context, gpus []int, _ func(struct{})) (string, error) {
-			return s.Loop.Measure(ctx, host, gpus)
+			return s.Measure(ctx, host, gpus)
 		}),
 		callCheck: handle(func(ctx context.Context, plan bench.Plan, _ func(answer)) (answer, error) {
-			notes, err := s.CheckSweep(ctx, plan)
+			notes, err := sweeps.CheckSweep(ctx, plan)
 			return answer{Notes: notes}, err
 		}),
 		callSweep: handle(func(ctx context.Context, plan bench.Plan, progress func(answer)) (answer, error) {
-			run, err := s.Sweep(ctx, plan, func(p bench.Progress) { progress(answer{Host: host, Progress: &p}) })
+			run, err := sweeps.Sweep(ctx, plan, func(p bench.Progress) { progress(answer{Host: host, Progress: &p}) })
 			return answer{Run: &run}, err
 		}),
 	}

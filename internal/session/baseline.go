@@ -1,4 +1,4 @@
-package live
+package session
 
 import (
 	"context"
@@ -18,7 +18,7 @@ const lookForRunsEvery = 5 * time.Second
 
 // baselines tells the monitor of each loaded model's best saved speed.
 type baselines struct {
-	loop *Loop
+	loop *Session
 	runs store.Store
 	wake chan struct{}
 
@@ -29,18 +29,18 @@ type baselines struct {
 	told   map[record.Subject][]sample.BaselinePoint
 }
 
-// SendBaselines keeps the baselines of this machine's servers current until ctx
+// sendBaselines keeps the baselines of this machine's servers current until ctx
 // ends. Call it before Run.
-func (l *Loop) SendBaselines(ctx context.Context, runs store.Store) {
-	if l.Local == nil {
+func (s *Session) sendBaselines(ctx context.Context) {
+	runs, err := SavedRuns()
+	if err != nil || s.local == nil {
 		return
 	}
-	b := &baselines{loop: l, runs: runs, wake: make(chan struct{}, 1), loaded: map[string][]string{}, told: map[record.Subject][]sample.BaselinePoint{}}
-	l.OnSample(b.observe)
-	go func() {
-		defer crash.Guard()
+	b := &baselines{loop: s, runs: runs, wake: make(chan struct{}, 1), loaded: map[string][]string{}, told: map[record.Subject][]sample.BaselinePoint{}}
+	s.OnSample(b.observe)
+	crash.Go(func() {
 		b.run(ctx)
-	}()
+	})
 }
 
 // observe follows which models are loaded, as the monitor forgets a baseline with its model.
@@ -123,6 +123,6 @@ func (b *baselines) tell(who record.Subject, baseline sample.Baseline) {
 	b.mu.Unlock()
 	same := slices.EqualFunc(before, baseline.Points, func(x, y sample.BaselinePoint) bool { return x.Run == y.Run && x.StreamTokS == y.StreamTokS })
 	if server, ok := b.loop.server(who.ServerID); ok && wanted && !same {
-		b.loop.Local.Emit(sample.Sample{Server: server.Key, Model: who.Model, Baseline: &baseline})
+		b.loop.local.Emit(sample.Sample{Server: server.Key, Model: who.Model, Baseline: &baseline})
 	}
 }

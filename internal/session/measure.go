@@ -1,4 +1,4 @@
-package live
+package session
 
 import (
 	"context"
@@ -11,16 +11,16 @@ import (
 
 // Measure measures the bandwidth of some of a host's GPUs, or with none of its RAM.
 // A model that has spilled from those GPUs needs the figure for RAM too.
-func (l *Loop) Measure(ctx context.Context, host string, gpus []int) (summary string, err error) {
-	if link := l.Link(host); link != nil {
+func (s *Session) Measure(ctx context.Context, host string, gpus []int) (summary string, err error) {
+	if link := s.Link(host); link != nil {
 		return remote.Call[[]int, struct{}, string](ctx, link, callMeasure, gpus, nil)
 	}
-	if l.Local == nil || l.Local.Host() != host {
+	if s.local == nil || s.host != host {
 		return "", fmt.Errorf("%s cannot be measured from here: run llmtop bandwidth on it", host)
 	}
-	measure := l.Local.Measure
-	spilled := slices.ContainsFunc(l.Latest().Servers, func(s monitor.Server) bool {
-		return s.Host == host && len(gpus) > 0 && slices.Equal(s.GPUs, gpus) && s.GPUShare != nil && *s.GPUShare < 1
+	measure := s.local.Measure
+	spilled := slices.ContainsFunc(s.Latest().Servers, func(e monitor.Server) bool {
+		return e.Host == host && len(gpus) > 0 && slices.Equal(e.GPUs, gpus) && e.GPUShare != nil && *e.GPUShare < 1
 	})
 	if spilled {
 		if summary, err = measure(ctx, nil); err != nil {

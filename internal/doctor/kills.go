@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"context"
@@ -6,17 +6,17 @@ import (
 	"runtime"
 	"time"
 
-	"llmtop/internal/live"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/logs"
 	"llmtop/internal/probe/oom"
+	"llmtop/internal/session"
 )
 
-func (a *app) checkKills(ctx context.Context, loop *live.Loop) (findings []finding) {
-	if loop.Local == nil {
+func checkKills(ctx context.Context, s *session.Session) (findings []finding) {
+	if !s.WatchesHere() {
 		return nil
 	}
-	problems, working := loop.Local.Daemons(ctx)
+	problems, working := s.Daemons(ctx)
 	for _, problem := range problems {
 		findings = append(findings, finding{lacks, "containers", problem, nil})
 	}

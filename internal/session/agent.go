@@ -1,0 +1,51 @@
+package session
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"llmtop/internal/discover"
+	"llmtop/internal/remote"
+	"llmtop/internal/sample"
+)
+
+// The bounds on the time between rounds.
+const (
+	LeastInterval = 100 * time.Millisecond
+	MostInterval  = time.Hour
+)
+
+// nothing is the request, progress or result of a call that has none.
+type nothing = struct{}
+
+// Calls are what one end of a link can ask of the other, by name.
+type Calls = map[string]remote.Handler
+
+// ServeAgent is the far end of an ssh:// target. more adds calls to the session's own.
+func ServeAgent(ctx context.Context, options Options, more func(*Session) Calls, in io.Reader, out io.Writer) error {
+	// Two machines whose configs name each other would connect without end.
+	options.Targets = slices.DeleteFunc(slices.Clone(options.Targets), func(t discover.Target) bool { return remote.IsTarget(t.URL) })
+	begin := func(hello remote.Hello, emit func(sample.Sample)) (func(context.Context), Calls, error) {
+		if hello.Interval >= LeastInterval && hello.Interval <= MostInterval {
+			options.Interval = hello.Interval
+		}
+		options.BandwidthGBs = hello.BandwidthGBs
+		s, err := Open(ctx, options)
+		if err != nil {
+			return nil, nil, err
+		}
+		s.OnSample(emit)
+		calls := more(s)
+		maps.Copy(calls, s.pastCalls(hello.Host))
+		maps.Copy(calls, s.actionCalls())
+		run := func(ctx context.Context) {
+			defer s.Start(ctx)()
+			<-ctx.Done()
+		}
+		return run, calls, nil
+	}
+	return remote.Agent{Version: options.Version, Begin: begin}.Serve(ctx, in, out)
+}
