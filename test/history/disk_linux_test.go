@@ -31,7 +31,7 @@ func TestFullDiskNeverStopsTheMonitor(t *testing.T) {
 	freed := time.Now()
 	moves(t, metrics)
 	l.Stop(t, syscall.SIGTERM)
-	all := replay(t, u)
+	all := replayed(t, u)
 	if last := all[len(all)-1]; last.Time.Before(freed) || *last.Servers[0].Model != "m" {
 		t.Errorf("after room was made, the history ends with %+v", last)
 	}

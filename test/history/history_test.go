@@ -36,7 +36,7 @@ func lines[T any](t testing.TB, r lab.Result) (list []T) {
 	return list
 }
 
-func replay(t testing.TB, u *lab.User, args ...string) []monitor.Snapshot {
+func replayed(t testing.TB, u *lab.User, args ...string) []monitor.Snapshot {
 	t.Helper()
 	return lines[monitor.Snapshot](t, u.Run(t, append([]string{"replay", "--json"}, args...)...))
 }
@@ -120,7 +120,7 @@ func TestTwoAtOnceRecordOnceAndKillLosesOneBlock(t *testing.T) {
 	moves(t, metrics)
 	second.Stop(t, syscall.SIGTERM)
 
-	all := replay(t, u)
+	all := replayed(t, u)
 	span := all[len(all)-1].Time.Sub(all[0].Time)
 	if !slices.IsSortedFunc(all, func(a, b monitor.Snapshot) int { return a.Time.Compare(b.Time) }) || len(all) > int(span/round)+3 {
 		t.Errorf("%d snapshots in %v, or out of order", len(all), span)
@@ -166,7 +166,7 @@ func TestEventsOfATargetLeaveOutKillsOfNoServer(t *testing.T) {
 		store.Add(s)
 	}
 	lab.Check(t, store.Close())
-	if all := replay(t, u); len(all[0].Events) != 1 {
+	if all := replayed(t, u); len(all[0].Events) != 1 {
 		t.Fatalf("the history holds %+v", all)
 	}
 	if r := u.Run(t, "events", "--json", "--since", "1d", target); strings.Contains(r.Stdout, "oom_kill") || !strings.Contains(r.Stdout, `"gap"`) {
