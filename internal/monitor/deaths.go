@@ -20,8 +20,8 @@ const (
 	keepAlive = 5 * time.Minute
 )
 
-// deaths is what a host remembers of kills, and of memory on its way to one.
-type deaths struct {
+// records is what a host remembers of kills, and of memory on its way to one.
+type records struct {
 	// records outlive their servers, since a kill can be told after a row has gone.
 	records map[string]*record
 }

@@ -1,6 +1,10 @@
 package monitor
 
-import "time"
+import (
+	"time"
+
+	"llmtop/internal/monitor/deaths"
+)
 
 // Kind is what an event tells of.
 type Kind string
@@ -40,28 +44,59 @@ const (
 type Event struct {
 	// ID is the same when an event comes again with more known of it.
 	ID string `json:"id"`
+	// Was is set when the event comes again, to the kind that it last had.
+	Was *Kind `json:"was"`
 	// Count is how many repeats the event stands for; zero means one.
-	Count      int         `json:"count,omitempty"`
-	Time       time.Time   `json:"time"`
-	Kind       Kind        `json:"kind"`
-	Host       string      `json:"host"`
-	ServerID   *string     `json:"server_id"`
-	Model      *string     `json:"model"`
-	Confidence Confidence  `json:"confidence"`
-	Message    string      `json:"message"`
-	Evidence   []string    `json:"evidence"`
-	Advice     *string     `json:"advice"`
-	PostMortem *PostMortem `json:"post_mortem"`
+	Count    int       `json:"count,omitempty"`
+	Time     time.Time `json:"time"`
+	Kind     Kind      `json:"kind"`
+	Host     string    `json:"host"`
+	ServerID *string   `json:"server_id"`
+	// Server is the server's name. A death has one even where ServerID is not known.
+	Server     *string    `json:"server"`
+	Model      *string    `json:"model"`
+	Confidence Confidence `json:"confidence"`
+	// Message is a whole sentence, and Summary the same less the name of the server or host in front.
+	Message  string   `json:"message"`
+	Summary  string   `json:"summary"`
+	Evidence []string `json:"evidence"`
+	// Advice is all of AdviceSteps in one text.
+	Advice      *string     `json:"advice"`
+	AdviceSteps []string    `json:"advice_steps"`
+	PostMortem  *PostMortem `json:"post_mortem"`
 	// SecondsLeft is a memory warning's estimate of the time until a kill.
 	SecondsLeft *float64 `json:"seconds_left"`
+}
+
+// IsDeath reports whether the event tells of a process that died.
+func (e *Event) IsDeath() bool { return e.Kind == OOMKill || e.Kind == GPUOOM || e.Kind == Crash }
+
+// Steps is the advice, one step an item. The first format of runs stored it as a single text.
+func (e *Event) Steps() []string {
+	if len(e.AdviceSteps) == 0 && e.Advice != nil {
+		return []string{*e.Advice}
+	}
+	return e.AdviceSteps
 }
 
 // PostMortem is what is known of a death.
 type PostMortem struct {
 	// Earliest is set where only a count or a flag tells of it: it happened between then and the event's time.
 	Earliest *time.Time `json:"earliest"`
-	// Victim names the process that died.
-	Victim     string `json:"victim"`
+	// Past is set for a death from before llmtop began, which it found by its traces.
+	Past  bool         `json:"past"`
+	Cause deaths.Cause `json:"cause"`
+	// Victim names the process that died in words, and the next four in parts.
+	Victim   string      `json:"victim"`
+	Role     deaths.Role `json:"role"`
+	Process  *string     `json:"process"`
+	PID      *int        `json:"pid"`
+	ExitCode *int        `json:"exit_code"`
+	// UnitStopped is set when systemd stopped the whole unit because one of its processes was killed.
+	UnitStopped bool    `json:"unit_stopped"`
+	Container   *string `json:"container"`
+	Unit        *string `json:"unit"`
+	// LimitBytes is the limit that the server ran under. Only Cause says whether it died of it.
 	LimitBytes *int64 `json:"limit_bytes"`
 	// Memory covers the last minute, oldest first.
 	Memory        []MemoryPoint `json:"memory"`

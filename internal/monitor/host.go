@@ -18,6 +18,8 @@ type host struct {
 	name     string
 	interval time.Duration
 	started  time.Time
+	// bootID is empty where the system has none.
+	bootID string
 	// now and wall are the times of its latest sample.
 	now  time.Duration
 	wall time.Time
@@ -36,7 +38,7 @@ type host struct {
 	ticksUnseen int
 
 	devices devices
-	deaths  deaths
+	deaths  records
 }
 
 func (h *host) apply(s sample.Sample) (urgent bool) {
@@ -88,6 +90,7 @@ func (h *host) start(s sample.Sample) {
 		return
 	}
 	h.started, h.tickAt, h.servers, h.machine, h.cpuPercent = s.Time, 0, nil, nil, nil
+	h.bootID = s.Start.BootID
 	h.restartDeaths()
 	for _, t := range h.totals {
 		t.sweeping = false // an llmtop that was cut off or killed never said that its sweep ended
@@ -113,21 +116,6 @@ func (h *host) server(key string) *server {
 		}
 	}
 	return nil
-}
-
-// raise queues an event. Unless it says otherwise, it is certain and happens now.
-func (h *host) raise(e Event) {
-	if e.Time.IsZero() {
-		e.Time = h.wall
-	}
-	if e.Confidence == "" {
-		e.Confidence = Certain
-	}
-	if e.Evidence == nil {
-		e.Evidence = []string{}
-	}
-	e.Time, e.Host = stamp(e.Time), h.name
-	h.events = append(h.events, e)
 }
 
 func (h *host) describe() Host {
