@@ -52,12 +52,11 @@ func (e *errand) run(work func()) {
 		return
 	}
 	done := make(chan struct{})
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		defer close(done)
 		defer e.underWay.Store(false)
 		work()
-	}()
+	})
 	select {
 	case <-done:
 	case <-time.After(errandGrace):
@@ -97,23 +96,38 @@ func (c *Collector) readGPUs(ctx context.Context, owners map[int]owner) {
 	d.reading.run(func() {
 		limited, cancel := context.WithTimeout(ctx, gpuPatience)
 		defer cancel()
-		gpus := d.reader.Read(limited, slices.Collect(maps.Keys(owners)))
+		gpus := d.reader.Watch(limited, slices.Collect(maps.Keys(owners)))
 		d.answered.Store(true)
-		for _, g := range gpus.Devices {
-			for i := range g.Processes {
-				p := &g.Processes[i]
-				by, owned := owners[p.PID]
-				if p.Server, p.Model = by.server, by.model; !owned {
-					_, seen := probe.CPUTime(p.PID)
-					p.Hidden = !seen
-				}
-			}
+		for i := range gpus.Devices {
+			nameOwners(&gpus.Devices[i], owners)
 		}
 		present := len(gpus.Devices) > 0 || gpus.Problem != ""
-		if was := d.present.Swap(present); (was || present) && ctx.Err() == nil {
+		wasPresent := d.present.Swap(present)
+		worthTelling := present || wasPresent
+		if worthTelling && ctx.Err() == nil {
 			c.Emit(sample.Sample{GPUs: &gpus})
 		}
 	})
+}
+
+// nameOwners ties a GPU's processes to the watched servers.
+func nameOwners(g *sample.GPU, owners map[int]owner) {
+	for i := range g.Processes {
+		p := &g.Processes[i]
+		by, owned := owners[p.PID]
+		p.Server, p.Model = by.server, by.model
+		if !owned {
+			_, seen := probe.CPUTime(p.PID)
+			p.Hidden = !seen
+		}
+	}
+	for _, pid := range g.ClosedPIDs {
+		server := owners[pid].server
+		listed := slices.ContainsFunc(g.Processes, func(p sample.GPUProcess) bool { return p.Server == server })
+		if !listed && !slices.Contains(g.ClosedServers, server) {
+			g.ClosedServers = append(g.ClosedServers, server)
+		}
+	}
 }
 
 // owner is the server that a process belongs to, and the model that it runs.

@@ -3,7 +3,6 @@ package monitor
 import (
 	"time"
 
-	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -72,17 +71,13 @@ func (h *host) bandwidth(g *sample.GPU, flagged bool) *Bandwidth {
 	return nil
 }
 
-func measurable(g *sample.GPU) bool { return g.Maker == sample.NVIDIA && !g.Partitioned }
+func measurable(g *sample.GPU) bool { return g.Measurable() }
 
 func (h *host) describeDevices(out *Host) {
 	gpus := h.gpus()
 	out.Bandwidth = h.bandwidth(nil, len(gpus) == 0)
 	for _, g := range gpus {
-		out.GPUs = append(out.GPUs, GPU{
-			Index: g.Index, Name: g.Name, BusyPercent: g.BusyPercent, BusPercent: g.BusPercent,
-			MemoryUsedBytes: g.MemoryUsed, MemoryTotalBytes: g.MemoryTotal, PowerWatts: g.PowerWatts, TemperatureC: g.TemperatureC,
-			Throttled: maybe.NonZero(g.Throttled), Bandwidth: h.bandwidth(&g, true), Measurable: measurable(&g),
-		})
+		out.GPUs = append(out.GPUs, h.describeGPU(&g))
 	}
 	if problem := h.gpuProblem(); problem != "" {
 		out.Notes = append(out.Notes, sample.Note{Code: sample.NoteNoGPUReading, Message: "GPUs cannot be read: " + problem + "."})

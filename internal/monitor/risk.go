@@ -86,8 +86,12 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 		})
 	}
 	if m := s.host.machine; m != nil && u.Anonymous != nil && s.found.Local {
-		consider(&r.ram, *u.Anonymous+swapped, threat{
-			what: "memory", bound: "the end of the machine's " + units.Size(m.MemoryTotal),
+		what, onGPUs := "memory", s.gpuBytesInRAM()
+		if onGPUs > 0 {
+			what = "memory, shared with the GPU,"
+		}
+		consider(&r.ram, *u.Anonymous+swapped+onGPUs, threat{
+			what: what, bound: "the end of the machine's " + units.Size(m.MemoryTotal),
 			room: m.MemoryTotal - m.MemoryUsed + m.SwapTotal - m.SwapUsed, total: m.MemoryTotal, cause: inquest.Memory,
 		})
 	}

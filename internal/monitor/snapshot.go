@@ -39,22 +39,6 @@ type Host struct {
 	Notes     []sample.Note `json:"notes"`
 }
 
-// GPU is one of a host's GPUs.
-type GPU struct {
-	Index            int        `json:"index"`
-	Name             string     `json:"name"`
-	BusyPercent      *float64   `json:"busy_percent"`
-	BusPercent       *float64   `json:"memory_bus_percent"`
-	MemoryUsedBytes  *int64     `json:"memory_used_bytes"`
-	MemoryTotalBytes *int64     `json:"memory_total_bytes"`
-	PowerWatts       *float64   `json:"power_watts"`
-	TemperatureC     *float64   `json:"temperature_c"`
-	Throttled        *string    `json:"throttled"`
-	Bandwidth        *Bandwidth `json:"bandwidth"`
-	// Measurable is set where llmtop can measure its bandwidth.
-	Measurable bool `json:"measurable"`
-}
-
 // Bandwidth is how fast a device reads its memory, and how that is known.
 type Bandwidth struct {
 	GBs        float64    `json:"gbs"`

@@ -1,3 +1,5 @@
+//go:build linux
+
 package gpu
 
 import (
@@ -25,9 +27,9 @@ func wantSane(t *testing.T, g sample.GPU) {
 }
 
 func FuzzNvidiaSMI(f *testing.F) {
-	f.Add("0, GPU-a, 97, 81, 2, 3, 6, 350.50, 71, 0x0000000000000004, [N/A], NVIDIA RTX, Ada\n", "GPU-a, 42, 1\n")
-	f.Add("1, GPU-b, 5, 0, [N/A], [N/A], [N/A], [N/A], 40, 0x1, Enabled, NVIDIA GB10\r\n", "GPU-b, 43, [N/A]")
-	f.Add("-1, a, 1, 1, 1, 1, 1, 1, 1, 1, 1, x\n2, a, 101, NaN, 9, -1, 1, Inf, 1e300, 1, 1, \x1b[2J", "a, -4, 1e18")
+	f.Add("0, GPU-a, 97, 81, 2, 3, 6, 350.50, 71, 0x0000000000000004, [N/A], 450, NVIDIA RTX, Ada\n", "GPU-a, 42, 1\n")
+	f.Add("1, GPU-b, 5, 0, [N/A], [N/A], [N/A], [N/A], 40, 0x1, Enabled, [N/A], NVIDIA GB10\r\n", "GPU-b, 43, [N/A]")
+	f.Add("-1, a, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, x\n2, a, 101, NaN, 9, -1, 1, Inf, 1e300, 1, 1, 1, \x1b[2J", "a, -4, 1e18")
 	f.Fuzz(func(t *testing.T, devices, processes string) {
 		gpus := parseDevices(devices)
 		addProcesses(gpus, processes)
@@ -39,15 +41,15 @@ func FuzzNvidiaSMI(f *testing.F) {
 }
 
 func FuzzSysfs(f *testing.F) {
-	f.Add("PCI_SLOT_NAME=0000:03:00.0", "4000", "x\x00\x01\x03", "drm_render_minor 128", "drm-pdev:\t0000:03:00.0\ndrm-memory-vram:\t2 KiB")
-	f.Add("PCI_SLOT_NAME=\x1b[2J", "-5", "x\x00\x03", "drm_render_minor [", "drm-resident-gtt: 9007199254740992 MiB")
-	f.Add("", "9223372036854775807", "x\x00\x02", "drm_render_minor 128", "drm-resident-vram: -1")
+	f.Add("PCI_SLOT_NAME=0000:03:00.0", "4000", "x\x00\x01\x03", "drm_render_minor 128", "drm-client-id: 1\ndrm-memory-vram:\t2 KiB")
+	f.Add("PCI_SLOT_NAME=\x1b[2J", "-5", "x\x00\x03", "drm_render_minor [", "drm-client-id: 1\ndrm-resident-gtt: 9007199254740992 MiB")
+	f.Add("", "9223372036854775807", "x\x00\x02", "drm_render_minor 128", "drm-client-id: 1\ndrm-resident-vram: -1")
 	f.Fuzz(func(t *testing.T, uevent, number, metrics, properties, fdinfo string) {
 		const kfd = "sys/class/kfd/kfd/"
 		// The space keeps a text from being taken for a link.
-		files := radeon(card+"uevent", " "+uevent, card+"product_name", " "+uevent, card+"gpu_metrics", "x"+strings.TrimPrefix(metrics, "x"),
-			card+"drm/renderD128/dev", "", kfd+"topology/nodes/1/properties", " "+properties, kfd+"topology/nodes/1/gpu_id", "5", "proc/8/fdinfo/3", " "+fdinfo)
-		for _, name := range []string{card + "mem_info_vram_used", card + "mem_busy_percent", card + "hwmon/hwmon0/power1_input", kfd + "proc/7/vram_5"} {
+		files := radeon(deviceDir+"uevent", "DRIVER=amdgpu\n"+uevent, deviceDir+"product_name", " "+uevent, deviceDir+"gpu_metrics", "x"+strings.TrimPrefix(metrics, "x"),
+			deviceDir+"drm/renderD128/dev", "", kfd+"topology/nodes/1/properties", " "+properties, kfd+"topology/nodes/1/gpu_id", "5", "proc/8/fdinfo/3", " "+fdinfo)
+		for _, name := range []string{deviceDir + "mem_info_vram_used", deviceDir + "mem_busy_percent", deviceDir + "hwmon/hwmon0/power1_input", kfd + "proc/7/vram_5"} {
 			files = append(files, name, " "+number)
 		}
 		got := machine(t, files...).Read(t.Context(), []int{8})

@@ -1,40 +1,156 @@
-// Package gpu reads a machine's GPUs: NVIDIA's through NVML or nvidia-smi, AMD's
-// through sysfs, and Apple's from a table. A figure that a driver does not give is nil.
+// Package gpu reads a machine's GPUs: NVIDIA's through NVML or nvidia-smi, Apple's
+// from a table, and all others through the kernel's DRM files. A figure that a
+// driver does not give is nil.
 package gpu
 
 import (
 	"context"
 	"errors"
-	"os/exec"
-	"runtime"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/shirou/gopsutil/v4/mem"
-
 	"llmtop/internal/crash"
-	"llmtop/internal/probe/ram"
 	"llmtop/internal/sample"
 )
 
+// source is one way to read GPUs. It is never asked twice at once.
+type source interface {
+	// read gives the devices that answer, and why others do not.
+	read(ctx context.Context, q query) ([]sample.GPU, error)
+}
+
+// query is what one reading asks of a source.
+type query struct {
+	now time.Time
+	// watched are the PIDs of the servers' processes, in order.
+	watched []int
+	// mayRest lets a GPU that none of them uses go unread, so that it can power down.
+	mayRest bool
+}
+
+// searchEvery is how often new cards and newly installed drivers are looked for.
+// It also spares a driver that refuses: each try can run nvidia-modprobe, and add
+// lines to the kernel's log.
+const searchEvery = 30 * time.Second
+
 // Reader reads GPUs again and again.
 type Reader struct {
-	// root holds /sys and /proc.
-	root    string
-	library string
-	// apple is a Mac's GPU, of which nothing is read again.
-	apple []sample.GPU
+	// root holds /sys, /proc and /dev.
+	root folder
+	now  func() time.Time
 
-	mu sync.Mutex
-	// nvidia is nil until the first call has chosen a way.
-	nvidia func(context.Context) ([]sample.GPU, error)
-	// refusal is the NVIDIA driver's last answer, if that had no GPU. It stands until retryAt.
-	refusal error
-	retryAt time.Time
-	// calls are those to each maker's driver that have yet to return.
-	calls [2]chan answer
-	// listed is the most NVIDIA GPUs seen, so that others keep their index.
+	mu             sync.Mutex
+	nvidia, others caller
+	// listed is the most GPUs seen of NVIDIA's driver, so that others keep their index.
 	listed int
+	// names has the program of each PID in the last reading.
+	names map[int]string
+}
+
+// NewReader loads no driver yet.
+func NewReader() *Reader { return newReader("/", "libnvidia-ml.so.1") }
+
+func newReader(root folder, nvmlLibrary string) *Reader {
+	return &Reader{
+		root: root, now: time.Now,
+		nvidia: caller{name: "NVIDIA", source: &nvidia{root: root, library: nvmlLibrary}},
+		others: caller{name: "GPU", source: systemSource(root)},
+	}
+}
+
+// Read reads all GPUs, for one who needs them once. It returns by the time that
+// ctx ends. A driver that hangs is left to do so, and is not asked again until it
+// has answered. The memory of these processes is looked up with more care than others'.
+func (r *Reader) Read(ctx context.Context, pids []int) sample.GPUs {
+	return r.read(ctx, pids, false)
+}
+
+// Watch is Read for one who asks again and again. Reading keeps a GPU awake, so one
+// that could power down is left to rest while none of these processes uses it.
+func (r *Reader) Watch(ctx context.Context, pids []int) sample.GPUs {
+	return r.read(ctx, pids, true)
+}
+
+func (r *Reader) read(ctx context.Context, pids []int, mayRest bool) sample.GPUs {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	q := query{now: r.now(), watched: slices.Sorted(slices.Values(pids)), mayRest: mayRest}
+	r.nvidia.ask(ctx, q)
+	r.others.ask(ctx, q)
+	first, second := r.nvidia.await(ctx), r.others.await(ctx)
+
+	// These show NVIDIA's GPUs too, with no figures. They count where its library is missing.
+	if len(first.devices) > 0 || first.err != nil {
+		second.devices = slices.DeleteFunc(second.devices, func(g sample.GPU) bool {
+			return g.UsesCUDA() || g.Driver == sample.WSLDriver
+		})
+	}
+	for _, g := range first.devices {
+		r.listed = max(r.listed, g.Index+1)
+	}
+	for i := range second.devices {
+		second.devices[i].Index = r.listed + i
+	}
+
+	gpus := sample.GPUs{Devices: slices.Concat(first.devices, second.devices)}
+	for i := range gpus.Devices {
+		dropImpossible(&gpus.Devices[i])
+	}
+	r.nameProcesses(gpus.Devices)
+	err := errors.Join(first.err, second.err)
+	if err != nil {
+		gpus.Problem = sample.Clean(err.Error())
+	}
+	return gpus
+}
+
+func (r *Reader) nameProcesses(devices []sample.GPU) {
+	names := map[int]string{}
+	for _, g := range devices {
+		for i, p := range g.Processes {
+			name, known := r.names[p.PID]
+			if !known {
+				name = sample.Clean(r.root.process(p.PID).text("comm"))
+			}
+			names[p.PID], g.Processes[i].Name = name, name
+		}
+	}
+	r.names = names
+}
+
+// dropImpossible is for drivers that give all ones, or the like, in place of a failure.
+func dropImpossible(g *sample.GPU) {
+	g.BusyPercent, g.BusPercent = atMost(g.BusyPercent, 100), atMost(g.BusPercent, 100)
+	g.PowerWatts, g.PowerLimitWatts = atMost(g.PowerWatts, 10000), atMost(g.PowerLimitWatts, 10000)
+	g.TemperatureC = atMost(g.TemperatureC, 200)
+	if g.PowerLimitWatts != nil && *g.PowerLimitWatts == 0 { // a limit that is switched off
+		g.PowerLimitWatts = nil
+	}
+	if g.MemoryTotal == nil {
+		return
+	}
+	total := *g.MemoryTotal
+	beyond := func(v *int64) bool { return v != nil && (*v < 0 || *v > total) }
+	if total <= 0 || beyond(g.MemoryUsed) || beyond(g.MemoryFree) {
+		g.MemoryUsed, g.MemoryFree, g.MemoryTotal = nil, nil, nil
+	}
+}
+
+func atMost(v *float64, limit float64) *float64 {
+	if v == nil || *v > limit {
+		return nil
+	}
+	return v
+}
+
+// caller asks a source on a goroutine of its own, as a driver can hang.
+type caller struct {
+	name   string
+	source source
+	// call is the one that has yet to return, if any.
+	call chan answer
 }
 
 type answer struct {
@@ -42,151 +158,35 @@ type answer struct {
 	err     error
 }
 
-// NewReader loads no driver yet.
-func NewReader() *Reader {
-	r := &Reader{root: "/", library: "libnvidia-ml.so.1"}
-	if runtime.GOOS == "darwin" {
-		if memory, err := mem.VirtualMemory(); err == nil {
-			r.apple = appleGPU(ram.Processor(), runtime.NumCPU(), memory.Total)
-		}
+func (c *caller) ask(ctx context.Context, q query) {
+	if len(c.call) > 0 { // a late answer is out of date
+		c.call = nil
 	}
-	return r
-}
-
-// Read returns by the time that ctx ends. A driver that hangs is left to do so,
-// and is not asked again until it has answered. Only AMD's driver needs to be
-// told the processes whose memory is of interest.
-func (r *Reader) Read(ctx context.Context, pids []int) sample.GPUs {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	sources := [2]struct {
-		maker string
-		read  func() ([]sample.GPU, error)
-	}{
-		{"NVIDIA", func() ([]sample.GPU, error) { return r.readNVIDIA(ctx) }},
-		{"AMD", func() ([]sample.GPU, error) {
-			return append(readAMD(r.root, pids), r.apple...), nil
-		}},
+	if c.call != nil {
+		return
 	}
-	for i, source := range sources {
-		if len(r.calls[i]) > 0 { // a late answer is out of date
-			<-r.calls[i]
-			r.calls[i] = nil
-		}
-		if r.calls[i] == nil {
-			call := make(chan answer, 1)
-			r.calls[i] = call
-			go func() {
-				defer crash.Guard()
-				devices, err := source.read()
-				call <- answer{devices, err}
-			}()
-		}
-	}
-	var gpus sample.GPUs
-	for i, source := range sources {
-		a, answered := await(ctx, r.calls[i])
-		if answered {
-			r.calls[i] = nil
-		}
-		if errors.Is(a.err, context.DeadlineExceeded) {
-			a.err = errors.New("the " + source.maker + " driver does not answer")
-		}
-		if a.err != nil {
-			gpus.Problem = sample.Clean(a.err.Error())
-		}
-		gpus.Devices = append(gpus.Devices, a.devices...)
-	}
-	r.number(gpus.Devices)
-	for i := range gpus.Devices {
-		dropImpossible(&gpus.Devices[i])
-	}
-	return gpus
-}
-
-// dropImpossible is for drivers that give all ones, or the like, in place of a failure.
-func dropImpossible(g *sample.GPU) {
-	atMost := func(v *float64, limit float64) *float64 {
-		if v == nil || *v > limit {
-			return nil
-		}
-		return v
-	}
-	g.BusyPercent, g.BusPercent = atMost(g.BusyPercent, 100), atMost(g.BusPercent, 100)
-	g.PowerWatts, g.TemperatureC = atMost(g.PowerWatts, 10000), atMost(g.TemperatureC, 200)
-	if total := g.MemoryTotal; total != nil {
-		beyond := func(v *int64) bool { return v != nil && (*v < 0 || *v > *total) }
-		if *total <= 0 || beyond(g.MemoryUsed) || beyond(g.MemoryFree) {
-			g.MemoryUsed, g.MemoryFree, g.MemoryTotal = nil, nil, nil
-		}
-	}
+	call := make(chan answer, 1)
+	c.call = call
+	crash.Go(func() {
+		devices, err := c.source.read(ctx, q)
+		call <- answer{devices, err}
+	})
 }
 
 // await takes an answer that is there even if ctx has ended.
-func await(ctx context.Context, call <-chan answer) (answer, bool) {
+func (c *caller) await(ctx context.Context) answer {
+	var a answer
 	select {
-	case a := <-call:
-		return a, true
+	case a = <-c.call:
+		c.call = nil
 	case <-ctx.Done():
-		if len(call) > 0 {
-			return <-call, true
-		}
-		return answer{err: ctx.Err()}, false
-	}
-}
-
-// number puts other makers' devices after NVIDIA's.
-func (r *Reader) number(devices []sample.GPU) {
-	others := 0
-	for i := range devices {
-		if d := &devices[i]; d.Maker == sample.NVIDIA {
-			r.listed = max(r.listed, d.Index+1)
-		} else {
-			d.Index = r.listed + others
-			others++
+		a.err = ctx.Err()
+		if len(c.call) > 0 {
+			a, c.call = <-c.call, nil
 		}
 	}
-}
-
-// retryAfter spares a driver that refuses: each try can run nvidia-modprobe, and
-// add lines to the kernel's log.
-const retryAfter = 30 * time.Second
-
-func (r *Reader) readNVIDIA(ctx context.Context) ([]sample.GPU, error) {
-	if time.Now().Before(r.retryAt) {
-		return nil, r.refusal
+	if errors.Is(a.err, context.DeadlineExceeded) {
+		a.err = fmt.Errorf("the %s driver does not answer", c.name)
 	}
-	if r.nvidia == nil {
-		r.nvidia = func(context.Context) ([]sample.GPU, error) { return nil, nil }
-		if n := loadNVML(r.library); n != nil {
-			r.nvidia = func(context.Context) ([]sample.GPU, error) { return n.read() }
-		} else if path, err := exec.LookPath("nvidia-smi"); err == nil {
-			r.nvidia = func(ctx context.Context) ([]sample.GPU, error) {
-				// It may take longer than one Read waits, as it can have to wake the driver.
-				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), smiPatience)
-				defer cancel()
-				return readSMI(ctx, path)
-			}
-		}
-	}
-	gpus, err := r.nvidia(ctx)
-	if len(gpus) == 0 && err != nil {
-		r.refusal, r.retryAt = err, time.Now().Add(retryAfter)
-	}
-	return gpus, err
-}
-
-// throttled names the gravest of NVIDIA's reasons for holding clocks down. Idling
-// and clocks that the user set are none.
-func throttled(reasons uint64) string {
-	const powerCap, slowdown, softThermal, hardThermal, powerBrake = 0x4, 0x8, 0x20, 0x40, 0x80
-	switch {
-	case reasons&(softThermal|hardThermal) != 0:
-		return "thermal"
-	case reasons&(slowdown|powerBrake) != 0:
-		return "hardware"
-	case reasons&powerCap != 0:
-		return "power"
-	}
-	return ""
+	return a
 }

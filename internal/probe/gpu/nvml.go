@@ -69,14 +69,15 @@ type nvml struct {
 	// known holds what never changes of each device.
 	known map[device]sample.GPU
 
-	initialise                  func() status
+	initialise, shutdown        func() status
 	count                       func(*uint32) status
 	handle                      func(index uint32, d *device) status
 	name, uuid                  func(d device, text *byte, size uint32) status
 	utilisation                 func(d device, gpuAndBus *[2]uint32) status
 	memory                      func(device, *memory) status
 	oldMemory                   func(d device, totalFreeUsed *[3]uint64) status
-	milliwatts, busBits         func(device, *uint32) status
+	milliwatts, limitMilliwatts func(device, *uint32) status
+	busBits                     func(device, *uint32) status
 	temperature, maxClock       func(d device, which uint32, value *uint32) status
 	throttleReasons             func(device, *uint64) status
 	migMode                     func(d device, now, pending *uint32) status
@@ -94,6 +95,8 @@ func loadNVML(library string) *nvml {
 	dynlib.Need(lib, "nvmlDeviceGetCount_v2", &n.count)
 	dynlib.Need(lib, "nvmlDeviceGetHandleByIndex_v2", &n.handle)
 	dynlib.Need(lib, "nvmlDeviceGetName", &n.name)
+	dynlib.Bind(lib, "nvmlShutdown", &n.shutdown)
+	dynlib.Bind(lib, "nvmlDeviceGetEnforcedPowerLimit", &n.limitMilliwatts)
 	dynlib.Bind(lib, "nvmlDeviceGetUUID", &n.uuid)
 	dynlib.Bind(lib, "nvmlDeviceGetUtilizationRates", &n.utilisation)
 	dynlib.Bind(lib, "nvmlDeviceGetMemoryInfo_v2", &n.memory)
@@ -154,6 +157,15 @@ func (n *nvml) read() (gpus []sample.GPU, err error) {
 	return gpus, err
 }
 
+// shutDown closes the driver's devices, so that they can power down. The next read opens them again.
+func (n *nvml) shutDown() {
+	if n.ready && n.shutdown != nil {
+		n.shutdown()
+		n.ready = false
+		clear(n.known)
+	}
+}
+
 func (n *nvml) readDevice(d device) (sample.GPU, status) {
 	g, known := n.known[d]
 	if !known {
@@ -181,12 +193,15 @@ func (n *nvml) readDevice(d device) (sample.GPU, status) {
 	if n.milliwatts != nil && n.milliwatts(d, &v) == success {
 		g.PowerWatts = new(float64(v) / 1000)
 	}
+	if n.limitMilliwatts != nil && n.limitMilliwatts(d, &v) == success {
+		g.PowerLimitWatts = new(float64(v) / 1000)
+	}
 	if n.temperature != nil && n.temperature(d, 0, &v) == success {
 		g.TemperatureC = new(float64(v))
 	}
 	var reasons uint64
 	if n.throttleReasons != nil && n.throttleReasons(d, &reasons) == success {
-		g.Throttled = throttled(reasons)
+		g.Throttled = nvidiaThrottle(reasons)
 	}
 	g.Processes = n.computeUsers.list(d)
 	for _, p := range n.graphicsUsers.list(d) {

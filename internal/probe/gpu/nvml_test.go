@@ -15,10 +15,10 @@ import (
 	"llmtop/test/standin"
 )
 
-func standIn(t *testing.T, files []string, settings ...string) *Reader {
+func standIn(t *testing.T, files []string, settings ...string) *rig {
 	library := standin.Library(t, standin.NVML)
 	r := machine(t, files...)
-	r.library = library
+	r.nvidia.source.(*nvidia).library = library
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
 		t.Setenv("STANDIN_"+key, value)
@@ -26,7 +26,7 @@ func standIn(t *testing.T, files []string, settings ...string) *Reader {
 	return r
 }
 
-const known = `"name": "NVIDIA Stand-in 0", "maker": "nvidia", "device": "GPU-a0a1a2a3-a4a5-a6a7-a8a9-aaabacadae00", "power_watts": 350.5, "temperature_c": 71`
+const known = `"name": "NVIDIA Stand-in 0", "maker": "nvidia", "device": "GPU-a0a1a2a3-a4a5-a6a7-a8a9-aaabacadae00", "power_watts": 350.5, "power_limit_watts": 700, "temperature_c": 71`
 
 func TestNVML(t *testing.T) {
 	const memory = `"memory_used": 83886080000, "memory_free": 1048576000, "memory_total": 85520809984`
@@ -68,7 +68,7 @@ func TestDriverThatLoadsLater(t *testing.T) {
 	if got := r.Read(t.Context(), nil); len(got.Devices) != 0 {
 		t.Error("a driver that refused was asked again at once")
 	}
-	r.retryAt = r.retryAt.Add(-retryAfter)
+	r.clock = r.clock.Add(searchEvery)
 	if got := r.Read(t.Context(), nil); len(got.Devices) != 1 {
 		t.Errorf("%+v", got)
 	}
@@ -106,5 +106,58 @@ func TestWithheldGPUIsAProblemOnlyIfThereIsNoOther(t *testing.T) {
 	t.Setenv("STANDIN_GPUS", "1")
 	if got := r.Read(t.Context(), nil); !strings.Contains(got.Problem, "no permission") {
 		t.Errorf("%+v", got)
+	}
+}
+
+const laptopGPU = "sys/bus/pci/drivers/nvidia/0000:01:00.0/"
+
+func TestIdleLaptopGPUIsLetGoAndTakenUpAgain(t *testing.T) {
+	log := filepath.Join(t.TempDir(), "log")
+	r := standIn(t, []string{laptopGPU + "power/control", "auto", laptopGPU + "power/runtime_status", "active"}, "BUSY=0", "LOG="+log)
+	if r.after(0).Devices[0].Resting {
+		t.Fatal("it was never read")
+	}
+	g := r.after(readFor).Devices[0]
+	calls, _ := os.ReadFile(log)
+	if !g.Resting || g.Name != "NVIDIA Stand-in 0" || g.DatasheetGBs == nil || g.PowerWatts != nil || string(calls) != "shutdown 1\n" {
+		t.Fatalf("%+v after %q", g, calls)
+	}
+	r.write(laptopGPU+"power/runtime_status", "suspended")
+	if !r.after(time.Hour, 7).Devices[0].Resting {
+		t.Fatal("it was woken")
+	}
+	r.write(laptopGPU+"power/runtime_status", "active")
+	t.Setenv("STANDIN_COMPUTE", "0:7:900")
+	for range 3 {
+		if g := r.after(readFor-time.Second, 7).Devices[0]; g.Resting || len(g.Processes) != 1 {
+			t.Fatalf("with a server on it: %+v", g)
+		}
+	}
+}
+
+func TestGPUThatCannotPowerDownIsAlwaysRead(t *testing.T) {
+	for name, file := range map[string][]string{
+		"not allowed":   {laptopGPU + "power/control", "on"},
+		"not supported": {"proc/driver/nvidia/gpus/0000:01:00.0/power", "Runtime D3 status:          Disabled by default"},
+		"a display":     {laptopGPU + "drm/card1/card1-DP-1/enabled", "enabled"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := standIn(t, append([]string{laptopGPU + "power/control", "auto"}, file...), "BUSY=0")
+			r.after(0)
+			if r.after(2 * readFor).Devices[0].Resting {
+				t.Error("it rests")
+			}
+		})
+	}
+}
+
+func TestNVIDIACardIsListedOnce(t *testing.T) {
+	files := pciCard("nvidia", "10DE:2684", "0xa1", "0000:01:00.0")
+	for _, more := range [][]string{files, {"dev/dxg", ""}} {
+		t.Run(more[0], func(t *testing.T) {
+			if got := standIn(t, more).after(0).Devices; len(got) != 1 || got[0].Name != "NVIDIA Stand-in 0" {
+				t.Errorf("%+v", got)
+			}
+		})
 	}
 }

@@ -19,23 +19,23 @@ const smiPatience = 20 * time.Second
 
 // The name comes last, as it may hold a comma.
 const smiFields = "index,uuid,utilization.gpu,utilization.memory,memory.used,memory.free,memory.total," +
-	"power.draw,temperature.gpu,clocks_throttle_reasons.active,mig.mode.current,name"
+	"power.draw,temperature.gpu,clocks_throttle_reasons.active,mig.mode.current,enforced.power.limit,name"
 
 const smiProcessFields = "gpu_uuid,pid,used_gpu_memory"
 
 func readSMI(ctx context.Context, path string) ([]sample.GPU, error) {
-	out, err := query(ctx, path, "--query-gpu="+smiFields)
+	out, err := runSMI(ctx, path, "--query-gpu="+smiFields)
 	gpus := parseDevices(out)
 	if len(gpus) == 0 {
 		return nil, cmp.Or(err, errors.New("nvidia-smi lists no GPU"))
 	}
-	out, _ = query(ctx, path, "--query-compute-apps="+smiProcessFields) // the devices' figures stand without
+	out, _ = runSMI(ctx, path, "--query-compute-apps="+smiProcessFields) // the devices' figures stand without
 	addProcesses(gpus, out)
 	return gpus, err
 }
 
-// query returns the output also when some GPU made nvidia-smi fail.
-func query(ctx context.Context, path, question string) (string, error) {
+// runSMI returns the output also when some GPU made nvidia-smi fail.
+func runSMI(ctx context.Context, path, question string) (string, error) {
 	out, err := child.Output(ctx, 1<<20, path, question, "--format=csv,noheader,nounits")
 	if _, exited := errors.AsType[*exec.ExitError](err); exited {
 		for line := range strings.Lines(string(out)) { // it complains on stdout
@@ -69,11 +69,11 @@ func parseDevices(out string) (gpus []sample.GPU) {
 		}
 		reasons, _ := strconv.ParseUint(row[9], 0, 64)
 		g := sample.GPU{
-			Index: int(index), Maker: sample.NVIDIA, Device: row[1], Name: row[11],
+			Index: int(index), Maker: sample.NVIDIA, Device: row[1], Name: row[12],
 			BusyPercent: figure(row[2]), BusPercent: figure(row[3]),
 			MemoryUsed: mebibytes(row[4]), MemoryFree: mebibytes(row[5]), MemoryTotal: mebibytes(row[6]),
-			PowerWatts: figure(row[7]), TemperatureC: figure(row[8]),
-			Throttled: throttled(reasons), Partitioned: row[10] == "Enabled",
+			PowerWatts: figure(row[7]), PowerLimitWatts: figure(row[11]), TemperatureC: figure(row[8]),
+			Throttled: nvidiaThrottle(reasons), Partitioned: row[10] == "Enabled",
 		}
 		if !g.Partitioned && (row[6] == "[N/A]" || row[6] == "[Not Supported]") {
 			g.Unified, g.BusPercent = true, nil

@@ -14,6 +14,7 @@ static int index_of(nvmlDevice_t device) { return int((size_t)device) - 1; }
 #define GIVE(to, value) return *to = value, NVML_SUCCESS
 
 nvmlReturn_t nvmlInit() { ENTER; initialised = true; return NVML_SUCCESS; }
+nvmlReturn_t nvmlShutdown() { NEED_INIT; initialised = false; note("shutdown", 1); return NVML_SUCCESS; }
 nvmlReturn_t nvmlDeviceGetCount(unsigned* count) { NEED_INIT; GIVE(count, setting("GPUS", 1)); }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t* device) {
@@ -52,6 +53,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t, nvmlMemory_t* memory) {
 }
 
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t, unsigned* milliwatts) { NEED_INIT; GIVE(milliwatts, 350500); }
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t, unsigned* milliwatts) { NEED_INIT; GIVE(milliwatts, 700000); }
 nvmlReturn_t nvmlDeviceGetMemoryBusWidth(nvmlDevice_t, unsigned* bits) { NEED_INIT; GIVE(bits, 5120); }
 nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t, nvmlClockType_t type, unsigned* mhz) { NEED_INIT; GIVE(mhz, type == NVML_CLOCK_MEM ? 2619 : 1980); }
 
