@@ -32,13 +32,8 @@ type Config struct {
 	Devices DeviceConfig
 }
 
-const (
-	// A server whose process ended keeps its row this long, in case it comes back.
-	lingerFor = 30 * time.Second
-	// Rates take two answers. Until those have come, or so many rounds have passed, a round is no longer than this.
-	earlyRound  = 1250 * time.Millisecond
-	earlyRounds = 5
-)
+// A server whose process ended keeps its row this long, in case it comes back.
+const lingerFor = 30 * time.Second
 
 // Collector is the source of this machine's samples.
 type Collector struct {
@@ -46,6 +41,7 @@ type Collector struct {
 	finder    *discover.Finder
 	devices   devices
 	witnesses witnesses
+	pace      pace
 
 	emitting sync.Mutex
 	emit     func(sample.Sample)
@@ -58,6 +54,8 @@ type Collector struct {
 // New returns a collector that has read nothing yet.
 func New(config Config) *Collector {
 	c := &Collector{config: config}
+	c.pace.interval.Store(int64(config.Interval))
+	c.pace.newcomer = make(chan struct{}, 1)
 	c.callWitnesses()
 	c.finder = discover.NewFinder(discover.Options{
 		Engines: config.Engines, Targets: config.Targets, Discover: config.Discover, Hinted: config.Hinted,
@@ -90,20 +88,8 @@ func (c *Collector) Run(ctx context.Context, emit func(sample.Sample)) {
 	booted, bootID := probe.Boot(ctx)
 	c.Emit(sample.Sample{Start: &sample.Start{Version: c.config.Version, Interval: c.config.Interval, Booted: booted, BootID: bootID}})
 	defer c.witnesses.start(ctx)()
-	ticker := time.NewTicker(min(c.config.Interval, earlyRound))
-	defer ticker.Stop()
-	early := c.config.Interval > earlyRound
-	// The first round waits only briefly, so that the screen fills at once.
-	for n, patience := 0, 60*time.Millisecond; ; n, patience = n+1, min(c.config.Interval*2/5, 500*time.Millisecond) {
-		if answered := c.round(ctx, patience); early && n > 0 && (answered || n == earlyRounds) {
-			early = false
-			ticker.Reset(c.config.Interval)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for ctx.Err() == nil {
+		c.runRounds(ctx)
 	}
 }
 
@@ -163,7 +149,9 @@ func (c *Collector) reconcile(ctx context.Context, sites []discover.Location) []
 		}
 		// A process goes by another key once a daemon names its container.
 		renamed := s.location.Main != nil && slices.ContainsFunc(sites, func(at discover.Location) bool { return at.Main == s.location.Main })
-		if s.location, s.missed = s.location.Ended(), cmp.Or(s.missed, now); now.Sub(s.missed) < lingerFor && !renamed {
+		s.location, s.missed = s.location.Ended(), cmp.Or(s.missed, now)
+		stillShown := now.Sub(s.missed) < lingerFor && !c.finder.Unwanted(s.key)
+		if stillShown && !renamed {
 			return false
 		}
 		s.stop()

@@ -25,7 +25,7 @@ type Options struct {
 	Hinted   []Target
 }
 
-// Finder works out where the servers are. Only LookAgain may be called beside its other methods.
+// Finder works out where the servers are. Only LookAgain, SetWishes and Aliases may be called beside its other methods.
 type Finder struct {
 	options Options
 	table   *probe.Table
@@ -38,11 +38,16 @@ type Finder struct {
 	containers *containerwatch.Watcher
 	// stale is set when a container has changed.
 	stale atomic.Bool
+
+	wishes   atomic.Pointer[[]Wish]
+	aliases  atomic.Pointer[Aliases]
+	unwanted map[string]bool
 }
 
 // NewFinder returns a finder that has not looked yet.
 func NewFinder(options Options, containers *containerwatch.Watcher) *Finder {
 	f := &Finder{options: options, containers: containers}
+	f.wishes.Store(&[]Wish{{Targets: options.Targets, Discover: options.Discover, Hinted: options.Hinted}})
 	f.table = probe.NewTable(func(args []string) bool {
 		_, _, ok := f.recognise(args, nil)
 		return ok || child.IsKeeper(args)
@@ -67,10 +72,17 @@ func (f *Finder) LookAgain() { f.stale.Store(true) }
 // Locations lists the servers as of now. It is cheap while nothing changes.
 func (f *Finder) Locations() []Location {
 	if stale, changed := f.stale.Swap(false), f.table.Scan(); !stale && !changed && f.settled {
+		f.unwanted = nil
 		return f.last
 	}
 	local := f.withContainers(f.localLocations())
 	f.owners.listed = false
+	f.last = f.grant(local)
+	return f.last
+}
+
+// locationsOf lists the servers that a wish covers, under the keys that it gives them.
+func (f *Finder) locationsOf(wish Wish, local []Location) []Location {
 	var sites []Location
 	taken := map[string]bool{}
 	add := func(s Location) {
@@ -83,25 +95,24 @@ func (f *Finder) Locations() []Location {
 	}
 	named := map[*Process]bool{}
 	inNamed := map[string]bool{}
-	for _, t := range f.options.Targets {
+	for _, t := range wish.Targets {
 		s := f.targetLocation(t, local)
 		named[s.Main], inNamed[s.ContainerID] = true, true
 		add(s)
 	}
-	if f.options.Discover {
+	if wish.Discover {
 		for _, s := range slices.DeleteFunc(slices.Clone(local), f.launched) {
 			// Of two processes that want one port, the later is about to fail.
 			if (s.Main != nil && !named[s.Main] || s.Main == nil && !inNamed[s.ContainerID]) && !taken[s.Key] {
 				add(s)
 			}
 		}
-		for _, t := range f.options.Hinted {
+		for _, t := range wish.Hinted {
 			if s := f.targetLocation(t, local); s.Main == nil && s.Container == nil && !taken[s.Key] {
 				add(s)
 			}
 		}
 	}
-	f.last = sites
 	return sites
 }
 
