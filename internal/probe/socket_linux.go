@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
-	"slices"
-	"strings"
-	"syscall"
+	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,150 +16,195 @@ import (
 const (
 	stateEstablished = 1
 	stateListen      = 10
-	attrInfo         = 2
-	attrCgroup       = 21
-	requestSize      = 56
-	messageSize      = 72
-	sentOffset       = unsafe.Offsetof(unix.TCPInfo{}.Data_segs_out)
-	receivedOffset   = unsafe.Offsetof(unix.TCPInfo{}.Data_segs_in)
+	// getSockets is TCPDIAG_GETSOCK. Unlike its successor it lists IPv4 and IPv6
+	// in one walk of the kernel's table, and that walk is most of the cost.
+	getSockets  = 18
+	requestSize = 60
+	messageSize = 72
+
+	attrFilter = 1
+	attrInfo   = 2
+	attrCgroup = 21
+
+	opJump      = 1
+	opLocalPort = 11
+	// A filter's jumps have 16 bits.
+	mostFilteredPorts = 5000
 )
 
 var native = binary.NativeEndian
 
 // Listeners lists the listening TCP sockets. It needs no privilege.
-func Listeners() ([]Socket, error) {
-	v4, err := diagnose(unix.AF_INET, stateListen, 0)
-	v6, _ := diagnose(unix.AF_INET6, stateListen, 0) // IPv6 can be off
-	return append(v4, v6...), err
+func Listeners() (sockets []Socket, err error) {
+	err = diagnose(newRequest(stateListen, unix.NLM_F_DUMP), func(s Socket) { sockets = append(sockets, s) })
+	return sockets, err
 }
 
-// Connections lists the server's ends of the IPv4 connections to a port.
-func Connections(port int) ([]Socket, error) { return diagnose(unix.AF_INET, stateEstablished, port) }
+// Connections lists the server's ends of the connections to a port.
+func Connections(port int) (sockets []Socket, err error) {
+	err = EachConnection([]uint16{uint16(port)}, func(s Socket) { sockets = append(sockets, s) })
+	return sockets, err
+}
+
+// EachConnection visits the servers' ends of the connections to some ports.
+func EachConnection(ports []uint16, visit func(Socket)) error {
+	request := newRequest(stateEstablished, unix.NLM_F_DUMP)
+	return diagnose(append(request, portFilter(ports[:min(len(ports), mostFilteredPorts)])...), visit)
+}
+
+// FindConnection looks one socket up by its two ends, which costs little.
+func FindConnection(local, remote netip.AddrPort) (socket Socket, found bool) {
+	request := newRequest(stateEstablished, 0)
+	body := request[unix.NLMSG_HDRLEN:]
+	body[0] = unix.AF_INET6
+	if local.Addr().Is4() {
+		body[0] = unix.AF_INET
+	}
+	binary.BigEndian.PutUint16(body[4:], local.Port())
+	binary.BigEndian.PutUint16(body[6:], remote.Port())
+	copy(body[8:24], local.Addr().AsSlice())
+	copy(body[24:40], remote.Addr().AsSlice())
+	native.PutUint64(body[44:], ^uint64(0)) // any cookie
+	// With no such connection the kernel answers with an error, or with a listener on that port.
+	_ = diagnose(request, func(s Socket) { socket, found = s, s.Remote == remote })
+	return socket, found
+}
+
+// newRequest is a netlink header and a struct inet_diag_req.
+func newRequest(state byte, flags uint16) []byte {
+	request := make([]byte, unix.NLMSG_HDRLEN+requestSize)
+	native.PutUint16(request[4:], getSockets)
+	native.PutUint16(request[6:], unix.NLM_F_REQUEST|flags)
+	body := request[unix.NLMSG_HDRLEN:]
+	body[0] = unix.AF_INET
+	body[3] = 1 << (attrInfo - 1)
+	native.PutUint32(body[52:], 1<<state)
+	return request
+}
+
+// portFilter is a program for the kernel that accepts sockets on any of the ports. Each
+// step has a code, and how far to go on if it holds and if not. Reaching the end exactly accepts.
+func portFilter(ports []uint16) []byte {
+	const step = 4
+	size := step + 3*step*len(ports) + step
+	filter := native.AppendUint16(nil, uint16(size))
+	filter = native.AppendUint16(filter, attrFilter)
+	add := func(code, yes byte, no int) {
+		filter = native.AppendUint16(append(filter, code, yes), uint16(no))
+	}
+	for _, port := range ports {
+		add(opLocalPort, 2*step, 3*step)
+		add(0, 0, int(port))
+		add(opJump, step, size-len(filter))
+	}
+	add(opJump, step, 2*step)
+	return filter
+}
+
+var replyBuffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
 
 // diagnose asks the kernel's sock_diag, as ss does.
-func diagnose(family, state byte, port int) ([]Socket, error) {
+func diagnose(request []byte, visit func(Socket)) error {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
-		return nil, fmt.Errorf("sock_diag: %w", err)
+		return fmt.Errorf("sock_diag: %w", err)
 	}
 	defer unix.Close(fd)
-
-	request := make([]byte, unix.NLMSG_HDRLEN+requestSize)
 	native.PutUint32(request, uint32(len(request)))
-	native.PutUint16(request[4:], unix.SOCK_DIAG_BY_FAMILY)
-	native.PutUint16(request[6:], unix.NLM_F_REQUEST|unix.NLM_F_DUMP)
-	body := request[unix.NLMSG_HDRLEN:]
-	body[0], body[1], body[2] = family, unix.IPPROTO_TCP, 1<<(attrInfo-1)
-	native.PutUint32(body[4:], 1<<state)
-	binary.BigEndian.PutUint16(body[8:], uint16(port))
-	if err := unix.Sendto(fd, request, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
-		return nil, fmt.Errorf("sock_diag: %w", err)
+	err = unix.Sendto(fd, request, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK})
+	if err != nil {
+		return fmt.Errorf("sock_diag: %w", err)
 	}
-
-	var sockets []Socket
-	buf := make([]byte, 8<<10)
+	buf := replyBuffers.Get().(*[16 << 10]byte)
+	defer replyBuffers.Put(buf)
 	for {
-		n, err := unix.Read(fd, buf)
+		n, err := unix.Read(fd, buf[:])
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if err != nil {
-			return nil, fmt.Errorf("sock_diag: %w", err)
+			return fmt.Errorf("sock_diag: %w", err)
 		}
-		messages, err := syscall.ParseNetlinkMessage(buf[:n])
-		if err != nil {
-			return nil, fmt.Errorf("sock_diag: %w", err)
-		}
-		for _, m := range messages {
-			switch {
-			case m.Header.Type == unix.NLMSG_ERROR, m.Header.Type == unix.NLMSG_DONE && len(m.Data) >= 4 && native.Uint32(m.Data) != 0:
-				return nil, errors.New("sock_diag: the kernel does not list TCP sockets")
-			case m.Header.Type == unix.NLMSG_DONE:
-				return sockets, nil
-			case len(m.Data) >= messageSize:
-				sockets = append(sockets, parseSocket(m.Data))
-			}
+		more, err := parseReply(buf[:n], visit)
+		if !more {
+			return err
 		}
 	}
 }
 
+// parseReply visits the sockets in one datagram, and says whether another follows.
+func parseReply(reply []byte, visit func(Socket)) (more bool, err error) {
+	for len(reply) >= unix.NLMSG_HDRLEN {
+		size := int(native.Uint32(reply))
+		if size < unix.NLMSG_HDRLEN || size > len(reply) {
+			return false, errors.New("sock_diag: a message is cut short")
+		}
+		kind, flags, body := native.Uint16(reply[4:]), native.Uint16(reply[6:]), reply[unix.NLMSG_HDRLEN:size]
+		endedBadly := kind == unix.NLMSG_DONE && len(body) >= 4 && native.Uint32(body) != 0
+		switch {
+		case kind == unix.NLMSG_ERROR, endedBadly:
+			return false, errors.New("sock_diag: the kernel does not list TCP sockets")
+		case kind == unix.NLMSG_DONE:
+			return false, nil
+		case len(body) >= messageSize:
+			visit(parseSocket(body))
+		}
+		more = flags&unix.NLM_F_MULTI != 0
+		reply = reply[min(aligned(size), len(reply)):]
+	}
+	return more, nil
+}
+
+func aligned(size int) int { return (size + 3) &^ 3 }
+
+// parseSocket reads a struct inet_diag_msg and its attributes.
 func parseSocket(m []byte) Socket {
-	address := netip.AddrFrom16([16]byte(m[8:24])).Unmap()
-	if m[0] == unix.AF_INET {
-		address = netip.AddrFrom4([4]byte(m[8:12]))
+	end := func(address, port []byte) netip.AddrPort {
+		ip := netip.AddrFrom16([16]byte(address)).Unmap()
+		if m[0] == unix.AF_INET {
+			ip = netip.AddrFrom4([4]byte(address))
+		}
+		return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(port))
 	}
 	s := Socket{
-		Local:  netip.AddrPortFrom(address, binary.BigEndian.Uint16(m[4:])),
-		Cookie: native.Uint64(m[44:]), UID: native.Uint32(m[64:]), Inode: uint64(native.Uint32(m[68:])),
+		Local:  end(m[8:24], m[4:]),
+		Remote: end(m[24:40], m[6:]),
+		Cookie: native.Uint64(m[44:]),
+		UID:    native.Uint32(m[64:]),
+		Inode:  uint64(native.Uint32(m[68:])),
+	}
+	if m[1] == stateListen {
+		s.Backlog = native.Uint32(m[56:])
 	}
 	for attrs := m[messageSize:]; len(attrs) >= 4; {
 		size := int(native.Uint16(attrs))
 		if size < 4 || size > len(attrs) {
 			break
 		}
-		switch kind, value := native.Uint16(attrs[2:]), attrs[4:size]; {
-		case kind == attrInfo && len(value) >= int(sentOffset)+4:
-			s.SegmentsSent, s.SegmentsReceived = native.Uint32(value[sentOffset:]), native.Uint32(value[receivedOffset:])
+		kind, value := native.Uint16(attrs[2:]), attrs[4:size]
+		switch {
+		case kind == attrInfo:
+			s.readInfo(value, native.Uint32(m[60:]))
 		case kind == attrCgroup && len(value) == 8:
 			s.Cgroup = native.Uint64(value)
 		}
-		attrs = attrs[min((size+3)&^3, len(attrs)):]
+		attrs = attrs[min(aligned(size), len(attrs)):]
 	}
 	return s
 }
 
-// Owned picks the sockets that a process holds. Another user's descriptors
-// cannot be read; then it picks those of the same user and cgroup, and is not certain.
-func Owned(pid int, among []Socket) (sockets []Socket, certain bool) {
-	sockets = slices.Clone(among)
-	if links, ok := descriptors(pid); ok {
-		return slices.DeleteFunc(sockets, func(s Socket) bool { return !links[fmt.Sprintf("socket:[%d]", s.Inode)] }), true
+// readInfo takes a struct tcp_info, which is shorter on older kernels.
+func (s *Socket) readInfo(raw []byte, unacknowledged uint32) {
+	var info unix.TCPInfo
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&info)), unsafe.Sizeof(info)), raw) //nolint:gosec // a struct of plain numbers
+	s.SegmentSize = info.Snd_mss
+	s.Traffic = Traffic{
+		SegmentsSent:      info.Data_segs_out,
+		SegmentsReceived:  info.Data_segs_in,
+		BytesSent:         info.Bytes_acked + uint64(unacknowledged),
+		BytesReceived:     info.Bytes_received,
+		SinceSent:         time.Duration(info.Last_data_sent) * time.Millisecond,
+		SinceReceived:     time.Duration(info.Last_data_recv) * time.Millisecond,
+		SinceAcknowledged: time.Duration(info.Last_ack_recv) * time.Millisecond,
 	}
-	var owner unix.Stat_t
-	if unix.Stat(procPath(pid, ""), &owner) != nil {
-		return nil, false
-	}
-	cgroup := cgroupID(pid)
-	return slices.DeleteFunc(sockets, func(s Socket) bool {
-		return s.UID != owner.Uid || (s.Cgroup != 0 && cgroup != 0 && s.Cgroup != cgroup)
-	}), false
-}
-
-func descriptors(pid int) (map[string]bool, bool) {
-	entries, err := os.ReadDir(procPath(pid, "fd"))
-	links := map[string]bool{}
-	for _, entry := range entries {
-		link, err := os.Readlink(procPath(pid, "fd/"+entry.Name()))
-		if errors.Is(err, os.ErrPermission) { // root without CAP_SYS_PTRACE, as in a container
-			return nil, false
-		}
-		links[link] = true
-	}
-	return links, err == nil
-}
-
-// A cgroup's id is the inode of its folder in the v2 hierarchy.
-func cgroupID(pid int) uint64 {
-	text, _ := os.ReadFile(procPath(pid, "cgroup"))
-	for line := range strings.Lines(string(text)) {
-		path, ok := strings.CutPrefix(strings.TrimSpace(line), "0::")
-		if !ok {
-			continue
-		}
-		for _, mount := range []string{"/sys/fs/cgroup/unified", "/sys/fs/cgroup"} {
-			var folder unix.Stat_t
-			if unix.Access(mount+"/cgroup.controllers", unix.F_OK) == nil && unix.Stat(mount+path, &folder) == nil {
-				return folder.Ino
-			}
-		}
-	}
-	return 0
-}
-
-// SameNetwork reports whether a process's loopback is ours. Its ns/net link is
-// closed to other users, but each namespace has its own inodes under net/.
-func SameNetwork(pid int) bool {
-	theirs, err := os.Stat(procPath(pid, "net/dev"))
-	ours, errOurs := os.Stat("/proc/thread-self/net/dev") // the main thread can be in a container's
-	return err != nil || errOurs != nil || os.SameFile(theirs, ours)
 }

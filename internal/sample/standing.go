@@ -25,6 +25,8 @@ func (s Sample) subject() subject {
 		sub.kind = "found"
 	case s.Status != nil:
 		sub.kind = "status"
+	case s.Callers != nil:
+		sub.kind = "callers"
 	case s.Shape != nil:
 		sub.kind, sub.part = "shape", s.Model
 	case s.Mark != nil:

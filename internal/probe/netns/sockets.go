@@ -55,14 +55,9 @@ func parseEnd(text string) (netip.AddrPort, bool) {
 // BridgeAddress is a process's address on one of this machine's container bridges. A rootless
 // container has none: its address means another machine, or nothing, out here.
 func BridgeAddress(pid int) (netip.Addr, bool) {
-	text, _ := os.ReadFile(netFile(pid, "fib_trie")) // a process that has ended has no address
-	var last netip.Addr
-	for line := range strings.Lines(string(text)) {
-		line = strings.TrimSpace(line)
-		if leaf, ok := strings.CutPrefix(line, "|-- "); ok {
-			last, _ = netip.ParseAddr(leaf)
-		} else if line == "/32 host LOCAL" && !last.IsLoopback() && bridged(last) {
-			return last, true
+	for _, address := range Addresses(pid) {
+		if bridged(address) {
+			return address, true
 		}
 	}
 	return netip.Addr{}, false
