@@ -61,7 +61,7 @@ type excess struct {
 func NewClient(e Endpoint) *Client {
 	dial := e.Dial
 	if dial == nil {
-		dial = (&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 15 * time.Second}).DialContext
+		dial = (&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 15 * time.Second, ControlContext: markPoll}).DialContext
 	}
 	general := &http.Transport{
 		DialContext:            dial,
@@ -91,6 +91,9 @@ func sameOrigin(req *http.Request, via []*http.Request) error {
 // Do sends a request, with a JSON body unless that is nil. Any status but 200 is
 // a *StatusError. The caller closes the reply's body.
 func (c *Client) Do(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	if method == http.MethodGet {
+		ctx = asPoll(ctx)
+	}
 	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err

@@ -32,8 +32,8 @@ type Reader struct {
 	tcp probe.TCP
 }
 
-// Read looks once at the connections to all servers, and tells of those servers whose calls have changed.
-func (r *Reader) Read(ctx context.Context, servers []Server, tell func(key string, news *sample.Callers)) {
+// Read looks once at the connections to all servers, and tells of those whose calls have changed, by their index.
+func (r *Reader) Read(ctx context.Context, servers []Server, tell func(server int, news *sample.Callers)) {
 	ports := r.follow(servers, tell)
 	if len(ports) == 0 {
 		return
@@ -55,26 +55,27 @@ func (r *Reader) Read(ctx context.Context, servers []Server, tell func(key strin
 	r.names.nameAll(ctx, ports)
 	for _, p := range ports {
 		if news := p.news(time.Now()); news != nil {
-			tell(p.Key, news)
+			tell(p.index, news)
 		}
 	}
 }
 
 // follow keeps what is known of each server that is where it was.
-func (r *Reader) follow(servers []Server, tell func(string, *sample.Callers)) []*port {
+func (r *Reader) follow(servers []Server, tell func(int, *sample.Callers)) []*port {
 	if r.ports == nil {
 		r.ports = map[string]*port{}
 	}
 	ports := make([]*port, 0, len(servers))
-	for _, s := range servers {
+	for i, s := range servers {
 		p := r.ports[s.Key]
 		if p == nil || p.Server != s {
 			if p != nil && len(p.told) > 0 {
-				tell(s.Key, &sample.Callers{})
+				tell(i, &sample.Callers{})
 			}
 			p = newPort(s, p)
 			r.ports[s.Key] = p
 		}
+		p.index = i
 		if s.Outer.Port() != 0 || s.InnerPort != 0 {
 			ports = append(ports, p)
 		}
@@ -156,12 +157,11 @@ func readOuter(ports []*port) ([][]link, error) {
 		if s.BytesReceived == 0 || len(sharing) == 0 {
 			return
 		}
-		// Servers can share a port's number, each on an address of its own.
+		// Servers can share a port's number, each on an address of its own. One that
+		// listens on every address is known by just one of them.
 		exact := slices.IndexFunc(sharing, func(i int) bool { return ports[i].Outer.Addr() == s.Local.Addr() })
 		i := sharing[max(exact, 0)]
-		// 127.0.0.1 also stands for a server that listens on every address.
-		ours := exact >= 0 || ports[i].Outer.Addr().IsLoopback()
-		if ours && len(links[i]) < mostLinks {
+		if len(links[i]) < mostLinks {
 			links[i] = append(links[i], linkOf(s))
 		}
 	})

@@ -132,7 +132,7 @@ func (c *connection) replied(now time.Time) {
 	switch {
 	case onlyHeaders, c.took() < leastWork && c.call.phase == "":
 		c.call.phase = sample.CallOpened
-	case segments >= leastStream && c.SinceSent < silence:
+	case int64(segments) >= leastStream+c.call.in && c.SinceSent < silence: // earlier requests had replies too
 		c.call.phase = sample.CallStreaming
 	default:
 		c.call.phase = sample.CallAnswered

@@ -39,6 +39,8 @@ func linkOf(s probe.Socket) link {
 // port follows the connections to one server.
 type port struct {
 	Server
+	// index is its place in this round's list of servers.
+	index int
 	// bridged is set for a container that can be reached without going through Outer.
 	bridged bool
 	// cpu and innerTCP are as of the last round.
