@@ -41,6 +41,7 @@ type Collector struct {
 	finder    *discover.Finder
 	devices   devices
 	witnesses witnesses
+	callers   callerWatch
 	pace      pace
 
 	emitting sync.Mutex
@@ -102,6 +103,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) (answered
 	servers := c.reconcile(ctx, c.finder.Locations())
 	c.readDevices(ctx, servers)
 	var polls sync.WaitGroup
+	c.readCallers(ctx, servers, &polls)
 	for _, s := range servers {
 		c.readUsage(ctx, s, machine)
 		s.startPoll(&polls)

@@ -131,8 +131,8 @@ func backlogged(ports []*port) bool {
 	})
 }
 
-// mostLinks bounds the connections that are followed for one server.
-const mostLinks = 12_000
+// mostLinks bounds the connections that are followed for one server, and so the memory that a flood takes.
+const mostLinks = 2048
 
 // readOuter lists each port's connections in our network, in one request to the kernel.
 func readOuter(ports []*port) ([][]link, error) {
