@@ -64,7 +64,7 @@ func (p *poller) emit(s sample.Sample) { p.collector.tell(p.server, s) }
 // move takes in the round's site, and starts afresh if the server is a new one.
 func (p *poller) move(at discover.Location) {
 	p.due = p.due || !at.SameWorkers(p.location)
-	if p.client == nil || at.Instance() != p.location.Instance() || at.Endpoint.URL != p.location.Endpoint.URL {
+	if p.client == nil || at.Instance() != p.location.Instance() || at.Endpoint.URL != p.location.Endpoint.URL || at.Endpoint.Key != p.location.Endpoint.Key {
 		p.client, p.watcher, p.answered, p.due, p.gate = engines.NewClient(at.Endpoint), nil, false, true, gate{}
 		p.keepMeters(nil)
 		p.tally, p.stranger = nil, false
@@ -102,6 +102,10 @@ func (p *poller) poll(ctx context.Context, next poll) {
 	}
 	if p.location.Problem != "" {
 		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.location.Problem})
+		return
+	}
+	if p.location.Starting {
+		p.publish(ctx, p.tie(sample.Status{Health: sample.Loading}))
 		return
 	}
 	gated := p.location.Main != nil

@@ -9,6 +9,7 @@ import (
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
 	"llmtop/internal/discover"
+	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
 
@@ -74,7 +75,7 @@ func newServer(ctx context.Context, c *Collector, at discover.Location) *server 
 
 // trusted leaves out the processes of a proxy: the command line of a llama-server or an Ollama would have been recognised.
 func (s *server) trusted(at discover.Location) discover.Location {
-	if known := s.known.Load(); at.MayForward && (known == nil || known.Engine.Name() == "llama-server" || known.Engine.Name() == "ollama") {
+	if known := s.known.Load(); at.MayForward && (known == nil || engines.TraitsOf(known.Engine).Compiled) {
 		at.PIDs, at.Scope = nil, discover.Scope{}
 	}
 	return at

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"llmtop/internal/child"
@@ -29,10 +28,10 @@ type Options struct {
 type Finder struct {
 	options Options
 	table   *probe.Table
-	// programs holds the engines' processes by instance, so that each is read once.
-	programs map[string]*Process
-	owners   owners
-	last     []Location
+	// processes holds the engines' processes by instance, so that each is read once.
+	processes map[string]*Process
+	owners    owners
+	last      []Location
 	// settled is false while a process has yet to show where it listens.
 	settled    bool
 	containers *containerwatch.Watcher
@@ -71,7 +70,9 @@ func (f *Finder) LookAgain() { f.stale.Store(true) }
 
 // Locations lists the servers as of now. It is cheap while nothing changes.
 func (f *Finder) Locations() []Location {
-	if stale, changed := f.stale.Swap(false), f.table.Scan(); !stale && !changed && f.settled {
+	stale := f.stale.Swap(false)
+	changed := f.table.Scan()
+	if !stale && !changed && f.settled {
 		f.unwanted = nil
 		return f.last
 	}
@@ -83,114 +84,145 @@ func (f *Finder) Locations() []Location {
 
 // locationsOf lists the servers that a wish covers, under the keys that it gives them.
 func (f *Finder) locationsOf(wish Wish, local []Location) []Location {
-	var sites []Location
-	taken := map[string]bool{}
-	add := func(s Location) {
-		key := s.Key
-		for n := 2; taken[s.Key]; n++ {
-			s.Key = key + "#" + strconv.Itoa(n)
-		}
-		taken[s.Key] = true
-		sites = append(sites, s)
-	}
-	named := map[*Process]bool{}
-	inNamed := map[string]bool{}
+	var all locationList
 	for _, t := range wish.Targets {
-		s := f.targetLocation(t, local)
-		named[s.Main], inNamed[s.ContainerID] = true, true
-		add(s)
+		all.add(f.targetLocation(t, local))
 	}
 	if wish.Discover {
-		for _, s := range slices.DeleteFunc(slices.Clone(local), f.launched) {
-			// Of two processes that want one port, the later is about to fail.
-			if (s.Main != nil && !named[s.Main] || s.Main == nil && !inNamed[s.ContainerID]) && !taken[s.Key] {
-				add(s)
+		f.addFound(&all, local, wish.Hinted)
+	}
+	all.tellApart()
+	return all.list
+}
+
+// addFound adds the servers that no target leads to.
+func (f *Finder) addFound(all *locationList, local []Location, hinted []Target) {
+	targets := slices.Clone(all.list)
+	for _, l := range local {
+		named := slices.ContainsFunc(targets, func(target Location) bool {
+			if l.Main == nil {
+				return target.ContainerID == l.ContainerID
 			}
-		}
-		for _, t := range wish.Hinted {
-			if s := f.targetLocation(t, local); s.Main == nil && s.Container == nil && !taken[s.Key] {
-				add(s)
-			}
+			return target.Main == l.Main
+		})
+		// Of two processes that want one port, the later is about to fail.
+		if !named && !all.taken[l.Key] && !f.launched(l) {
+			all.add(l)
 		}
 	}
-	return sites
+	for _, t := range hinted {
+		l := f.targetLocation(t, local)
+		if l.Main == nil && l.Container == nil && !all.taken[l.Key] {
+			all.add(l)
+		}
+	}
+}
+
+// locationList gives each location a key and a label of its own.
+type locationList struct {
+	list  []Location
+	taken map[string]bool
+}
+
+func (all *locationList) add(l Location) {
+	if all.taken == nil {
+		all.taken = map[string]bool{}
+	}
+	key := l.Key
+	for n := 2; all.taken[l.Key]; n++ {
+		l.Key = key + "#" + strconv.Itoa(n)
+	}
+	all.taken[l.Key] = true
+	all.list = append(all.list, l)
+}
+
+// tellApart labels with their whole URLs those that would read the same, as http and https on one port do.
+func (all *locationList) tellApart() {
+	firstURL, shared := map[string]string{}, map[string]bool{}
+	for _, l := range all.list {
+		if l.Name == "" && l.ContainerID == "" {
+			firstURL[l.Label] = cmp.Or(firstURL[l.Label], l.Endpoint.URL)
+			shared[l.Label] = shared[l.Label] || firstURL[l.Label] != l.Endpoint.URL
+		}
+	}
+	for i, l := range all.list {
+		if shared[l.Label] && l.Endpoint.URL != "" {
+			all.list[i].Label = sample.Clean(l.Endpoint.URL)
+		}
+	}
 }
 
 // launched says whether a sweep started the server for one of its settings. Its end is no outage.
-func (f *Finder) launched(s Location) bool {
-	return s.Main != nil && slices.ContainsFunc(f.table.Kept(), func(p probe.Process) bool {
-		return child.IsKeeper(p.Args) && f.table.Descends(s.Main.Process, p.PID)
+func (f *Finder) launched(l Location) bool {
+	return l.Main != nil && slices.ContainsFunc(f.table.Kept(), func(p probe.Process) bool {
+		return child.IsKeeper(p.Args) && f.table.Descends(l.Main.Process, p.PID)
 	})
 }
 
-// localSites has a site for each engine's process that is no other's child.
-func (f *Finder) localLocations() []Location {
-	var all, mains []*Process
+// readProcesses lists the engines' processes, and those of them that are servers: no workers, and no other's children.
+func (f *Finder) readProcesses() (all, mains []*Process) {
 	known := map[string]*Process{}
-	for _, p := range f.table.Kept() {
-		prog := f.programs[p.Instance()]
-		if prog == nil || !slices.Equal(prog.Args, p.Args) {
-			engine, launch, ok := f.recognise(p.Args, probe.Environ(p.PID))
+	for _, kept := range f.table.Kept() {
+		p := f.processes[kept.Instance()]
+		if p == nil || !slices.Equal(p.Args, kept.Args) {
+			engine, launch, ok := f.recognise(kept.Args, kept.Env)
 			if !ok {
 				continue
 			}
-			prog = &Process{Process: p, Engine: engine, Launch: launch}
+			p = &Process{Process: kept, Engine: engine, Launch: launch, ours: launch.Key != "" && probe.RunsAsUs(kept.PID)}
 		}
-		known[p.Instance()] = prog
-		all = append(all, prog)
-		if !prog.Launch.Worker && !slices.ContainsFunc(mains, func(m *Process) bool { return f.table.Descends(p, m.PID) }) {
-			mains = append(mains, prog)
+		known[kept.Instance()] = p
+		all = append(all, p)
+		isChild := slices.ContainsFunc(mains, func(main *Process) bool { return f.table.Descends(kept, main.PID) })
+		if !p.Launch.Worker && !isChild {
+			mains = append(mains, p)
 		}
 	}
-	f.programs = known
-	var sites []Location
-	urls, settled := locate(mains, all)
-	f.settled = settled
-	for i, main := range mains {
-		s := Location{Main: main, Listens: main.listens, Endpoint: engines.Endpoint{URL: urls[i], Insecure: main.Launch.TLS}}
-		if at := AddressOf(urls[i]); urls[i] != "" {
-			s.Key, s.Label = sample.Clean(at.key()), sample.Clean(at.label())
-		} else {
-			s.Key, s.Label = "pid-"+strconv.Itoa(main.PID), "pid "+strconv.Itoa(main.PID)
-			s.Problem = "where it listens is not known: name it as a target"
-		}
-		for _, p := range f.table.Tree(main.PID) {
-			s.PIDs = append(s.PIDs, p.PID)
-			// A child with no model is only looking for GPUs.
-			if w := known[p.Instance()]; w != nil && w != main && (w.Launch.File != "" || w.Launch.Model != "") {
-				s.Workers = append(s.Workers, w)
-			}
-		}
-		sites = append(sites, s)
-	}
-	return sites
+	f.processes = known
+	return all, mains
 }
 
-// targetSite ties a target to the process that serves it, if that is on this machine.
-func (f *Finder) targetLocation(t Target, local []Location) Location {
-	if name, ok := strings.CutPrefix(t.URL, "docker://"); ok {
-		s := f.namedContainerLocation(name, local)
-		s.Key, s.Name = cmp.Or(t.Name, name), cmp.Or(t.Name, s.Name)
-		s.Endpoint.User, s.Endpoint.Password = t.User, t.Password
-		s.Endpoint.Key, s.Endpoint.Insecure = t.Key, s.Endpoint.Insecure || t.Insecure
-		f.settled = f.settled && !s.Pending
-		return s
-	}
-	at := AddressOf(t.URL)
-	s := Location{}
-	if i := slices.IndexFunc(local, func(l Location) bool { return l.Endpoint.URL != "" && l.Endpoint.Dial == nil && serves(l, at) }); i >= 0 {
-		s = local[i]
-	} else if at.Loopback() {
-		if s.PIDs = f.owners.tree(f.table, at.Port); s.PIDs != nil {
-			owner, _ := f.table.Get(s.PIDs[0])
-			s.Scope = f.scopeOf(owner, f.containers.Containers())
-			s.MayForward = !strings.Contains(owner.Name, "llama") && owner.Name != "server"
+// localLocations has the servers whose processes are in sight.
+func (f *Finder) localLocations() []Location {
+	all, mains := f.readProcesses()
+	urls, settled := locate(mains, all)
+	f.settled = settled
+	locations := make([]Location, len(mains))
+	for i, main := range mains {
+		l := locationAt(main, urls[i])
+		for _, p := range f.table.Tree(main.PID) {
+			l.PIDs = append(l.PIDs, p.PID)
+			worker := f.processes[p.Instance()]
+			// A child with no model is only looking for GPUs.
+			hasModel := worker != nil && (worker.Launch.File != "" || worker.Launch.Model != "")
+			if hasModel && worker != main {
+				l.Workers = append(l.Workers, worker)
+			}
 		}
+		locations[i] = l
 	}
-	s.Key, s.Name, s.Label = sample.Clean(at.key()), t.Name, sample.Clean(at.label())
-	if t.Name != "" {
-		s.Key = t.Name
+	return locations
+}
+
+func locationAt(main *Process, url string) Location {
+	l := Location{Main: main, Listens: main.listens, Endpoint: engines.Endpoint{URL: url, Insecure: main.Launch.TLS}}
+	// While the URL is a guess, another program may be behind it.
+	if main.url != "" || main.seenAt != "" {
+		l.Endpoint.Key = main.OwnKey()
 	}
-	s.Endpoint = t.endpoint()
-	return s
+	if url != "" {
+		at := AddressOf(url)
+		l.Key, l.Label = sample.Clean(at.key()), sample.Clean(at.label())
+		return l
+	}
+	l.Key, l.Label = pidNames(main.PID)
+	l.Starting = opensNoPortYet(main)
+	if !l.Starting {
+		l.Problem = "where it listens is not known: name it as a target"
+	}
+	return l
+}
+
+func pidNames(pid int) (key, label string) {
+	return "pid-" + strconv.Itoa(pid), "pid " + strconv.Itoa(pid)
 }

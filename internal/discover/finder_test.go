@@ -46,7 +46,7 @@ func TestSocketThatListensBeforeTheServersOwnIsNotKept(t *testing.T) {
 	own, port := listenHere(t)
 	listenHere(t)
 	own.Close()
-	mains := []*Process{{Process: probe.Process{PID: os.Getpid()}, Launch: engines.Launch{DefaultPort: port}}}
+	mains := []*Process{{Process: probe.Process{PID: os.Getpid()}, Launch: engines.Launch{DefaultPorts: []int{port}}}}
 	locate(mains, mains)
 	own, err := net.Listen("tcp", own.Addr().String())
 	if err != nil {
@@ -63,8 +63,7 @@ func TestPortsOwnerIsFoundAsSoonAsItListens(t *testing.T) {
 	child := sleeper(t)
 	for range 2 {
 		l, _ := listenHere(t)
-		f.options.Targets = []Target{{URL: "http://" + l.Addr().String()}}
-		f.stale.Store(true)
+		f.SetWishes([]Wish{{Targets: []Target{{URL: "http://" + l.Addr().String()}}}})
 		if pids := f.Locations()[0].PIDs; !slices.Contains(pids, child) {
 			t.Fatalf("%v lacks the owner's child %d", pids, child)
 		}

@@ -2,13 +2,8 @@ package discover
 
 import (
 	"cmp"
-	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 
 	"llmtop/internal/probe"
 )
@@ -27,131 +22,114 @@ func locate(mains, all []*Process) (urls []string, settled bool) {
 		switch {
 		case p.url != "":
 		case p.Launch.Socket != "":
-			p.url = socketURL(p)
-			urls[i] = p.url
-			continue
-		case !probe.SameNetwork(p.PID):
-			continue
+			p.url = p.socketURL(p.Launch.Socket)
+		case !probe.SameNetwork(p.PID): // found by reach
 		case unlisted != nil:
-			p.url = p.FlagURL()
+			p.url = unlistedURL(p)
+			settled = settled && p.url != ""
 		default:
-			if at, final := listenerOf(p, listeners, all); final {
-				p.url, p.listens = p.urlAt(at.Addr().String(), int(at.Port())), true
-			} else if at.IsValid() {
-				urls[i], settled = p.urlAt(at.Addr().String(), int(at.Port())), false
-				continue
-			}
+			urls[i] = listedURL(p, listeners, all)
+			settled = settled && p.url != ""
 		}
-		if urls[i] = p.url; p.url == "" {
-			settled = false
-			// The default port is only a guess, and someone else may hold it.
-			port := cmp.Or(p.Launch.Port, p.Launch.DefaultPort)
-			if p.Launch.Port != 0 || !slices.ContainsFunc(listeners, func(s probe.Socket) bool { return int(s.Local.Port()) == port }) {
-				urls[i] = p.FlagURL()
-			}
-		}
+		urls[i] = cmp.Or(p.url, urls[i])
 	}
 	return urls, settled
+}
+
+// unlistedURL is for a system that cannot list its sockets. Where releases differ in
+// their default port, the process is asked, since another program can hold either.
+func unlistedURL(p *Process) string {
+	if len(p.Launch.Ports()) < 2 {
+		return p.FlagURL()
+	}
+	open, err := probe.ListeningPorts(p.PID)
+	switch {
+	case err != nil:
+		return p.FlagURL()
+	case len(open) == 0 || p.FlagURL() == "":
+		return ""
+	}
+	return p.urlAt(p.Launch.Host, open[0])
+}
+
+// listedURL is the best URL so far. Once that is certain, the process keeps it.
+func listedURL(p *Process, listeners []probe.Socket, all []*Process) string {
+	at, final := listenerOf(p, listeners, all)
+	p.seenAt = ""
+	if at.IsValid() {
+		url := p.urlAt(at.Addr().String(), int(at.Port()))
+		p.seenAt = url
+		if final {
+			p.url, p.listens = url, true
+		}
+		return url
+	}
+	// A default port is only a guess: someone else may hold it, and of two there is no telling.
+	ports := p.Launch.Ports()
+	free := len(ports) == 1 && !slices.ContainsFunc(listeners, func(s probe.Socket) bool { return int(s.Local.Port()) == ports[0] })
+	if p.Launch.Port != 0 || free {
+		return p.FlagURL()
+	}
+	return ""
 }
 
 // listenerOf is not final for a socket on a port that nothing told of: a server
 // can open one for its workers long before its own.
 func listenerOf(p *Process, listeners []probe.Socket, all []*Process) (at netip.AddrPort, final bool) {
 	sockets, certain := probe.Owned(p.PID, listeners)
-	// Sockets matched only by user and cgroup include those of its workers and neighbours.
-	sockets = slices.DeleteFunc(sockets, func(s probe.Socket) bool {
-		port := int(s.Local.Port())
-		return !certain && port != p.Launch.Port && slices.ContainsFunc(all, func(other *Process) bool {
-			return other != p && (other.Launch.Port == port || (other.url != "" && AddressOf(other.url).Port == port))
+	if !certain {
+		// Sockets matched only by user and cgroup include those of its workers and neighbours.
+		sockets = slices.DeleteFunc(sockets, func(s probe.Socket) bool {
+			port := int(s.Local.Port())
+			return port != p.Launch.Port && anotherHas(port, p, all)
 		})
-	})
-	for _, s := range sockets {
-		if int(s.Local.Port()) == cmp.Or(p.Launch.Port, p.Launch.DefaultPort) {
-			return s.Local, true
+	}
+	for _, port := range p.Launch.Ports() {
+		i := slices.IndexFunc(sockets, func(s probe.Socket) bool { return int(s.Local.Port()) == port })
+		if i >= 0 {
+			return sockets[i].Local, true
 		}
 	}
 	if p.Launch.Port != 0 || len(sockets) == 0 {
 		return netip.AddrPort{}, false
 	}
-	if !certain {
-		// Ports are never tried blindly: take one only if there is one for each such server, in the order made.
-		peers := 0
-		for _, other := range all {
-			if other.url == "" && other.Launch.Port == 0 && !other.Launch.Worker && other.Launch.Socket == "" {
-				if theirs, _ := probe.Owned(other.PID, sockets); len(theirs) > 0 {
-					peers++
-				}
-			}
-		}
-		if len(sockets) != peers {
-			return netip.AddrPort{}, false
-		}
+	// Ports are never tried blindly: take one only if there is one for each such server, in the order made.
+	if !certain && len(sockets) != countRivals(sockets, all) {
+		return netip.AddrPort{}, false
 	}
 	return sockets[0].Local, !certain
 }
 
-func socketURL(p *Process) string {
-	path := p.Launch.Socket
-	if !filepath.IsAbs(path) {
-		dir := probe.Dir(p.PID)
-		if dir == "" {
-			return ""
-		}
-		path = filepath.Join(dir, path)
-	}
-	return "unix://" + path
-}
-
-func (p *Process) FlagURL() string {
-	port := cmp.Or(p.Launch.Port, p.Launch.DefaultPort)
-	// A command line is anyone's to write, and must not send us to another machine.
-	if host := p.Launch.Host; port == 0 || (host != "" && !(Address{Host: host}).IsLocal()) {
-		return ""
-	}
-	return p.urlAt(p.Launch.Host, port)
-}
-
-func (p *Process) urlAt(host string, port int) string {
-	if address, err := netip.ParseAddr(host); err != nil || address.IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	scheme := "http://"
-	if p.Launch.TLS {
-		scheme = "https://"
-	}
-	prefix := p.Launch.Prefix
-	if prefix != "" && !strings.HasPrefix(prefix, "/") {
-		prefix = "/" + prefix
-	}
-	return scheme + net.JoinHostPort(host, strconv.Itoa(port)) + prefix
-}
-
-// ours reports whether the host is this machine, without asking DNS.
-func (p Address) IsLocal() bool {
-	address, err := netip.ParseAddr(p.Host)
-	if p.Loopback() || address.IsUnspecified() {
-		return true
-	}
-	if err != nil {
-		name, _ := os.Hostname()
-		return strings.EqualFold(name, p.Host)
-	}
-	interfaces, _ := net.InterfaceAddrs()
-	return slices.ContainsFunc(interfaces, func(a net.Addr) bool {
-		prefix, err := netip.ParsePrefix(a.String())
-		return err == nil && prefix.Addr() == address
+func anotherHas(port int, p *Process, all []*Process) bool {
+	return slices.ContainsFunc(all, func(other *Process) bool {
+		found := other.url != "" && AddressOf(other.url).Port == port
+		return other != p && (found || other.Launch.Port == port)
 	})
 }
 
-// serves reports whether a local server is the one that a target leads to.
-func serves(local Location, target Address) bool {
-	at := AddressOf(local.Endpoint.URL)
-	if at.Socket != "" || target.Socket != "" {
-		return at.Socket == target.Socket
+// countRivals counts the servers with no known port that any of these sockets could belong to.
+func countRivals(sockets []probe.Socket, all []*Process) (rivals int) {
+	for _, other := range all {
+		told := other.url != "" || other.Launch.Port != 0 || other.Launch.Socket != ""
+		if told || other.Launch.Worker {
+			continue
+		}
+		if theirs, _ := probe.Owned(other.PID, sockets); len(theirs) > 0 {
+			rivals++
+		}
 	}
-	if at.Port != target.Port {
+	return rivals
+}
+
+// opensNoPortYet holds for a server that is still to listen, as while it downloads its model.
+func opensNoPortYet(p *Process) bool {
+	if p.Launch.Socket != "" || !probe.SameNetwork(p.PID) {
 		return false
 	}
-	// 127.0.0.1 also stands for a server that listens on every address.
-	return at.Host == target.Host || (at.Host == "127.0.0.1" && target.IsLocal()) || (at.Loopback() && target.Host == "localhost")
+	listeners, unlisted := probe.Listeners()
+	if unlisted != nil {
+		return p.FlagURL() != ""
+	}
+	sockets, _ := probe.Owned(p.PID, listeners)
+	return len(sockets) == 0
 }

@@ -9,96 +9,87 @@ import (
 	"llmtop/internal/sample"
 )
 
-// site is where a server is, as of one round. It is not changed once made.
+// Location is where a server is, as of one round. It is not changed once made.
 type Location struct {
+	// Key names it within this host, and holds over its restarts.
 	Key string
-	// name is the user's, and label tells where it is.
+	// Name is the whole name of its row, if it has one. Otherwise Label follows its engine's name.
 	Name, Label string
-	// endpoint has no URL if the server cannot be reached, and problem then says why.
+	// Endpoint has no URL if the server cannot be reached. Problem is set if it is down for that.
 	Endpoint engines.Endpoint
 	Problem  string
-	// listens is set once its process has been seen to.
-	Listens bool
-	// main is nil where the server's process is not known to be an engine's.
+	// Listens is set once its process has been seen to, and Starting while it has no port that we could try.
+	Listens, Starting bool
+	// Main is nil where the server's process is not known to be an engine's.
 	Main *Process
-	// becoming is the instance of a container's first process, which was scanned before it became the server.
-	becoming string
-	// pids is its whole process tree, and workers those of them that run a model.
+	// PIDs is its whole process tree, and Workers those of them that run a model.
 	PIDs    []int
 	Workers []*Process
 	Notes   []sample.Note
 	Scope
-	// innerPort is where it listens in a container's own network.
+	// InnerPort is where it listens in a network of its own.
 	InnerPort int
-	// mayForward is set where pids only hold the port, and can be a proxy's.
+	// MayForward is set where PIDs only hold the port, and can be a proxy's.
 	MayForward bool
-	// pending is set until a daemon has said whether the container exists.
+	// Pending is set until a daemon has said whether the container exists.
 	Pending bool
+
+	// becoming is the instance of a container's first process, which was scanned before it became the server.
+	becoming string
 }
 
-// program is a process of an engine.
-type Process struct {
-	probe.Process
-	Engine engines.Engine
-	Launch engines.Launch
-	// url is set once it is certain, and listens once a socket has shown it.
-	url     string
-	listens bool
-	// began is when it started, and noticed when it was first seen in a container with no name.
-	Began, noticed time.Time
-}
-
-func (s Location) Instance() string {
-	if s.Main != nil {
-		return s.Main.Instance()
+// Instance differs for each run of the server, and is empty where that is not known.
+func (l Location) Instance() string {
+	if l.Main != nil {
+		return l.Main.Instance()
 	}
-	if c := s.Container; c != nil && c.Running && !c.Visible {
+	if c := l.Container; c != nil && c.Running && !c.Visible {
 		return c.Started.Format(time.RFC3339Nano)
 	}
-	return s.becoming
+	return l.becoming
 }
 
-// A process gets this long to open its port before it is shown without one.
-const openingTime = 8 * time.Second
-
-// awaitsPort holds for a server on our network that is about to listen, and will then go by its port.
-func (s Location) awaitsPort() bool {
-	return s.Endpoint.URL == "" && probe.SameNetwork(s.Main.PID) && time.Since(probe.Began(s.Main.PID)) < openingTime
-}
-
-// engine is known without asking where a command line tells it.
-func (s Location) Engine() engines.Engine {
-	if s.Main != nil {
-		return s.Main.Engine
+// Engine is known without asking where a command line tells it. Otherwise it is nil.
+func (l Location) Engine() engines.Engine {
+	if l.Main != nil {
+		return l.Main.Engine
 	}
-	if s.Container != nil {
-		return s.Container.Engine
+	if l.Container != nil {
+		return l.Container.Engine
 	}
 	return nil
 }
 
-// ended is the site after its process has gone.
-func (s Location) Ended() Location {
+// Ended is the location after its process has gone.
+func (l Location) Ended() Location {
 	return Location{
-		Key: s.Key, Name: s.Name, Label: s.Label, Endpoint: s.Endpoint, Problem: "its process has ended",
-		Scope: Scope{Container: s.Container, ContainerID: s.ContainerID, Unit: s.Unit, Owns: s.Owns},
+		Key: l.Key, Name: l.Name, Label: l.Label, Endpoint: l.Endpoint, Problem: "its process has ended",
+		Scope: Scope{Container: l.Container, ContainerID: l.ContainerID, Unit: l.Unit, Owns: l.Owns},
 	}
 }
 
-func (s Location) SameWorkers(other Location) bool { return slices.Equal(s.Workers, other.Workers) }
+// AwaitsKey holds while a server's own key is kept back, since its socket has not been seen yet.
+func (l Location) AwaitsKey() bool {
+	return l.Main != nil && l.Main.keyIsOurs() && !l.Listens && l.Endpoint.Key == "" && probe.SameNetwork(l.Main.PID)
+}
 
-// workerFor finds the process that runs a model, on a server with several.
-func (s Location) WorkerFor(m sample.Model, models []sample.Model) *Process {
-	if w := s.namedWorker(m); w != nil || m.File != "" {
-		return w
+// SameWorkers reports whether no worker has started or ended between the two.
+func (l Location) SameWorkers(other Location) bool { return slices.Equal(l.Workers, other.Workers) }
+
+// WorkerFor finds the process that runs one of a server's models, or nil.
+func (l Location) WorkerFor(m sample.Model, models []sample.Model) *Process {
+	worker := l.namedWorker(m)
+	if worker != nil || m.File != "" {
+		return worker
 	}
 	// The last model and the last worker belong together.
-	free, untied := slices.Clone(s.Workers), 0
+	free, untied := slices.Clone(l.Workers), 0
 	for _, other := range models {
-		w := s.namedWorker(other)
-		if free = slices.DeleteFunc(free, func(p *Process) bool { return p == w }); w == nil {
+		taken := l.namedWorker(other)
+		if taken == nil {
 			untied++
 		}
+		free = slices.DeleteFunc(free, func(p *Process) bool { return p == taken })
 	}
 	if untied == 1 && len(free) == 1 {
 		return free[0]
@@ -106,15 +97,18 @@ func (s Location) WorkerFor(m sample.Model, models []sample.Model) *Process {
 	return nil
 }
 
-func (s Location) namedWorker(m sample.Model) *Process {
-	for _, w := range slices.Backward(s.Workers) {
-		if w.Launch.Model == m.Name {
-			return w
-		}
+// namedWorker tries the surest sign first, and of two workers takes the newer.
+func (l Location) namedWorker(m sample.Model) *Process {
+	signs := []func(engines.Launch) bool{
+		func(w engines.Launch) bool { return m.Port != 0 && w.Port == m.Port },
+		func(w engines.Launch) bool { return w.Model == m.Name },
+		func(w engines.Launch) bool { return m.File != "" && w.File == m.File },
 	}
-	for _, w := range slices.Backward(s.Workers) {
-		if m.File != "" && w.Launch.File == m.File {
-			return w
+	for _, matches := range signs {
+		for _, w := range slices.Backward(l.Workers) {
+			if matches(w.Launch) {
+				return w
+			}
 		}
 	}
 	return nil

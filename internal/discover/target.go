@@ -3,7 +3,6 @@ package discover
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"net/url"
 	"strconv"
@@ -165,75 +164,11 @@ func parseHTTP(scheme, rest string, schemeGiven bool) (string, error) {
 	if port != "" {
 		host += ":" + strconv.FormatUint(number, 10)
 	}
-	return scheme + "://" + host + prefixOf(u.EscapedPath(), number), nil
-}
-
-// prefixOf takes off the endpoint of a URL that was copied from a client's settings.
-func prefixOf(path string, port uint64) string {
-	path = strings.TrimRight(path, "/")
-	if path == "/api" && port == 11434 { // Ollama's base URL; elsewhere it is a prefix like any other
-		return ""
-	}
-	for _, endpoint := range []string{"/v1", "/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/models", "/api/chat", "/api/generate"} {
-		if prefix, ok := strings.CutSuffix(path, endpoint); ok {
-			return prefix
-		}
-	}
-	return path
+	return scheme + "://" + host + engines.BasePath(u.EscapedPath(), int(number)), nil
 }
 
 // Same reports whether two targets are one server, as 8080 and localhost:8080 are.
 func (t Target) Same(other Target) bool {
 	spelt := func(url string) string { return strings.Replace(url, "://localhost:", "://127.0.0.1:", 1) }
 	return spelt(t.URL) == spelt(other.URL)
-}
-
-// place is where a base URL leads.
-type Address struct {
-	Host, Prefix, Socket string
-	Port                 int
-}
-
-func AddressOf(base string) Address {
-	if socket, ok := strings.CutPrefix(base, "unix://"); ok {
-		return Address{Socket: socket}
-	}
-	u, err := url.Parse(base)
-	if err != nil {
-		return Address{}
-	}
-	port, err := strconv.Atoi(u.Port())
-	if err != nil {
-		if port = 80; u.Scheme == "https" {
-			port = 443
-		}
-	}
-	return Address{Host: u.Hostname(), Port: port, Prefix: u.Path}
-}
-
-func (p Address) Loopback() bool {
-	address, _ := netip.ParseAddr(p.Host)
-	return p.Host == "localhost" || address.IsLoopback()
-}
-
-// key is short for the usual address: only the port.
-func (p Address) key() string {
-	switch {
-	case p.Socket != "":
-		return strings.TrimPrefix(p.Socket, "/")
-	case p.Host == "127.0.0.1" || p.Host == "localhost":
-		return strconv.Itoa(p.Port) + p.Prefix
-	}
-	return net.JoinHostPort(p.Host, strconv.Itoa(p.Port)) + p.Prefix
-}
-
-// label is how a server's name tells where it is.
-func (p Address) label() string {
-	if p.Socket != "" {
-		return p.Socket[strings.LastIndexByte(p.Socket, '/')+1:]
-	}
-	if p.Host == "127.0.0.1" || p.Host == "localhost" {
-		return ":" + p.key()
-	}
-	return p.key()
 }

@@ -54,7 +54,7 @@ func (f *Finder) grant(local []Location) (all []Location) {
 				return !used && sameServer(at, other)
 			})
 			if i >= 0 {
-				lendSecrets(&all[i].Endpoint, at.Endpoint)
+				lendSecrets(&all[i].Endpoint, at)
 				covered[all[i].Key] = alias
 				continue
 			}
@@ -111,8 +111,13 @@ func sameServer(a, b Location) bool {
 	return Target{URL: x.URL}.Same(Target{URL: y.URL})
 }
 
-func lendSecrets(to *engines.Endpoint, from engines.Endpoint) {
-	to.Key = cmp.Or(to.Key, from.Key)
+func lendSecrets(to *engines.Endpoint, lender Location) {
+	from := lender.Endpoint
+	if lender.Main != nil && from.Key == lender.Main.OwnKey() {
+		*to = withOwnKey(*to, from)
+	} else {
+		to.Key = cmp.Or(to.Key, from.Key)
+	}
 	if to.User == "" {
 		to.User, to.Password = from.User, from.Password
 	}

@@ -35,6 +35,38 @@ type Watcher interface {
 	Activity(ctx context.Context, model string) (sample.Activity, error)
 }
 
+// Manners say what asking for a model's activity does to its server.
+type Manners struct {
+	// Silence is how long it must be left alone after each reading.
+	Silence time.Duration
+	// KeepsAwake is set where it may be waiting to fall asleep, and a reading starts that wait afresh.
+	KeepsAwake bool
+	// CanGlance is set where Glance works.
+	CanGlance bool
+}
+
+// Glance is a look at a model that does not keep it awake.
+type Glance struct {
+	// Busy is set while it holds a request, and Progress changes whenever it has done any work.
+	Busy     bool
+	Progress float64
+}
+
+// Delicate is a Watcher of servers that readings can disturb.
+type Delicate interface {
+	// Manners are as of the last Status.
+	Manners(model string) Manners
+	Glance(ctx context.Context, model string) (Glance, error)
+}
+
+// MannersOf is empty for a server that readings do not disturb.
+func MannersOf(w Watcher, model string) Manners {
+	if delicate, ok := w.(Delicate); ok {
+		return delicate.Manners(model)
+	}
+	return Manners{}
+}
+
 // Hinter is an Engine whose clients take their server's address from the environment.
 type Hinter interface {
 	// AddressVariable is the variable's name, and AddressURL the base URL that a value of it means.
@@ -62,17 +94,35 @@ type Launch struct {
 	// Meter applies when the process is another server's child.
 	Meter Meter
 	// Host and Port are where it was told to listen. Port is zero if it was not
-	// told, and DefaultPort then holds unless an unread environment says otherwise.
-	Host        string
-	Port        int
-	DefaultPort int
-	Socket      string
-	Prefix      string
-	TLS         bool
+	// told. It then has one of DefaultPorts, unless an unread environment says otherwise.
+	Host string
+	Port int
+	// DefaultPorts has several where releases differ, the newest first.
+	DefaultPorts []int
+	// Socket is set for a server that listens on no port.
+	Socket string
+	// OtherHosts and OtherSockets are where it listens as well.
+	OtherHosts, OtherSockets []string
+	Prefix                   string
+	TLS                      bool
+	// Key is one that it accepts. It may be sent to this process only, and is never shown.
+	Key string `json:"-"`
+	// Product is the name that users know it by, where another program ships the engine.
+	Product string
+	// BetterMeter is how to get a worker with a better Meter, as in "update it".
+	BetterMeter string
 	// File is the model's path, and Model its name.
 	File  string
 	Model string
 	// SleepAfter is the idle time after which it frees its model; zero for never.
 	SleepAfter time.Duration
 	Settings   sample.Settings
+}
+
+// Ports are those that it can be listening on, the likeliest first.
+func (l Launch) Ports() []int {
+	if l.Port != 0 {
+		return []int{l.Port}
+	}
+	return l.DefaultPorts
 }

@@ -47,6 +47,20 @@ func (f Flags) Has(names ...string) bool {
 	return slices.Contains([]string{"1", "true", "on", "enabled"}, Flags{Env: f.Env}.Value(names...))
 }
 
+// Switch reads an option that has names to turn it on and names to turn it off. The last one given wins.
+func (f Flags) Switch(on, off []string) (isOn, told bool) {
+	for _, arg := range slices.Backward(f.Args) {
+		if isFlag(arg, on) || isFlag(arg, off) {
+			return isFlag(arg, on), true
+		}
+	}
+	environment := Flags{Env: f.Env}
+	if environment.Has(off...) {
+		return false, true
+	}
+	return environment.Has(on...), environment.Value(on...) != ""
+}
+
 // Port is Value for a TCP port, and zero if there is none.
 func (f Flags) Port(names ...string) int {
 	port, _ := strconv.ParseUint(f.Value(names...), 10, 16)

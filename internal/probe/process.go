@@ -15,8 +15,8 @@ type Process struct {
 	Name string
 	// Started is in the system's own unit: it tells two users of one PID apart.
 	Started uint64
-	// Args is kept only for the processes that the Table was asked to keep.
-	Args []string
+	// Args and Env are kept only for the processes that the Table was asked to keep. Env is nil for another user's.
+	Args, Env []string
 	// cpu is the time it had used when it was last read in a full scan.
 	cpu time.Duration
 	// midExec is set while it has a new name, but no command line yet.
@@ -37,18 +37,27 @@ type Use struct {
 
 // Table follows the machine's processes, reading only those that are new.
 type Table struct {
-	keep    func(args []string) bool
-	known   map[int]Process
-	young   []int
-	scanned time.Time
-	lastPID string
+	commands commandReader
+	known    map[int]Process
+	young    []int
+	scanned  time.Time
+	lastPID  string
 }
 
 // A script can exec a server long after it began, which no new PID shows.
 const rescanAfter = 10 * time.Second
 
 // NewTable returns a table that keeps the command lines for which keep is true.
-func NewTable(keep func(args []string) bool) *Table { return &Table{keep: keep} }
+func NewTable(keep func(args []string) bool) *Table {
+	read := func(pid int) command {
+		args := readArgs(pid)
+		if !keep(args) {
+			return command{empty: args == nil}
+		}
+		return command{args: args, env: Environ(pid)}
+	}
+	return &Table{commands: commandReader{read: read}}
+}
 
 // Scan brings the table up to date, and reports whether anything changed.
 func (t *Table) Scan() bool {
@@ -60,6 +69,7 @@ func (t *Table) Scan() bool {
 	if t.lastPID = last; full {
 		t.scanned = time.Now()
 	}
+	t.commands.beginScan()
 	var young []int
 	changed := false
 	next := make(map[int]Process, len(t.known))
@@ -83,14 +93,19 @@ func (t *Table) Scan() bool {
 			continue
 		}
 		// Reading a command line takes the process's memory lock, so only a new name is worth it.
-		if seen && p.Started == old.Started && p.Name == old.Name && !old.midExec && !slices.Contains(t.young, pid) {
-			p.Args = old.Args
-		} else if args := readArgs(pid); t.keep(args) {
-			p.Args = args
-		} else {
-			p.midExec = seen && args == nil
+		same := seen && p.Started == old.Started
+		if same {
+			p.Args, p.Env = old.Args, old.Env
 		}
-		if !seen && t.known != nil {
+		readAgain := !seen && t.known != nil
+		if !same || p.Name != old.Name || old.midExec || slices.Contains(t.young, pid) {
+			found, answered := t.commands.of(p)
+			if answered {
+				p.Args, p.Env, p.midExec = found.args, found.env, seen && found.empty
+			}
+			readAgain = readAgain || !answered
+		}
+		if readAgain {
 			young = append(young, pid)
 		}
 		changed = changed || p.Started != old.Started || p.Parent != old.Parent || !slices.Equal(p.Args, old.Args)
@@ -158,6 +173,23 @@ func (t *Table) list(want func(Process) bool) []Process {
 		return a.PID - b.PID
 	})
 	return found
+}
+
+// Descendants lists all that descend from a process at this moment. It reads no command line.
+func Descendants(root int) []int {
+	now := Table{known: map[int]Process{}}
+	for _, pid := range listPIDs() {
+		if p, ok := readProcess(pid); ok {
+			now.known[pid] = p
+		}
+	}
+	var pids []int
+	for pid, p := range now.known {
+		if now.Descends(p, root) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }
 
 // Alive is false from the moment that a process begins to give up its memory, which can take seconds.

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -159,3 +160,15 @@ func holdsMemory(pid int) bool {
 	s, ok := readStat(pid)
 	return ok && !s.dead && s.rss > 0
 }
+
+// RunsAsUs reports whether a process is of the user that llmtop runs as.
+func RunsAsUs(pid int) bool {
+	var buf [4096]byte
+	status := sysfile.Read(buf[:], procPath(pid, "status"))
+	_, line, _ := bytes.Cut(status, []byte("\nUid:\t"))
+	ours := strconv.Itoa(os.Geteuid()) + "\t"
+	return bytes.HasPrefix(line, []byte(ours+ours)) // the real id, and the effective one
+}
+
+// ListeningPorts is for systems that cannot list all sockets at once, which Linux can.
+func ListeningPorts(int) ([]int, error) { return nil, errors.ErrUnsupported }

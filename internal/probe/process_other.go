@@ -3,8 +3,11 @@
 package probe
 
 import (
+	"context"
+	"os"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/net"
 	"github.com/shirou/gopsutil/v4/process"
 
 	"llmtop/internal/sample"
@@ -70,4 +73,24 @@ func ReadUse(pid int) (Use, bool) {
 func holdsMemory(pid int) bool {
 	_, ok := readProcess(pid)
 	return ok
+}
+
+// RunsAsUs reports whether a process is of the user that llmtop runs as.
+func RunsAsUs(pid int) bool {
+	ids, err := handle(pid).Uids()
+	return err == nil && len(ids) > 0 && int(ids[0]) == os.Geteuid()
+}
+
+// ListeningPorts asks lsof, which takes some tens of milliseconds.
+func ListeningPorts(pid int) ([]int, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
+	defer cancel()
+	sockets, err := net.ConnectionsPidWithContext(ctx, "tcp", int32(pid))
+	var ports []int
+	for _, s := range sockets {
+		if s.Status == "LISTEN" {
+			ports = append(ports, int(s.Laddr.Port))
+		}
+	}
+	return ports, err
 }

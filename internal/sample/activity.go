@@ -10,6 +10,8 @@ type Activity struct {
 	// Quiet stands for a reading that was not taken because the server's
 	// processes did nothing: all is as it was.
 	Quiet bool `json:"quiet,omitempty"`
+	// Glanced says that the counters were asked for once more than this sample shows, which took a task id.
+	Glanced bool `json:"glanced,omitempty"`
 	// Problem names why there is no reading.
 	Problem string `json:"problem,omitempty"`
 	// Missed says that the Problem kept tokens from being counted, for good.

@@ -13,6 +13,7 @@ type NoteCode string
 const (
 	NoteNoActivity          NoteCode = "no_activity"
 	NoteNoMetrics           NoteCode = "no_metrics"
+	NoteLeftAlone           NoteCode = "left_alone"
 	NoteNoSlots             NoteCode = "no_slots"
 	NoteNoRunner            NoteCode = "no_runner"
 	NoteSharedRunner        NoteCode = "shared_runner"

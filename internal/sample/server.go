@@ -51,7 +51,9 @@ type Model struct {
 	Health Health `json:"health"`
 	Quant  string `json:"quant,omitempty"`
 	// File is the weights' path as the server sees it. It is never recorded.
-	File        string `json:"-"`
+	File string `json:"-"`
+	// Port is where the model's own process listens, if the server tells. It is never recorded.
+	Port        int    `json:"-"`
 	Params      *int64 `json:"params,omitempty"`
 	WeightBytes *int64 `json:"weight_bytes,omitempty"`
 	// LoadedBytes and VRAMBytes are the server's own account of the loaded model.
@@ -83,6 +85,10 @@ type Settings struct {
 	Mlock       bool     `json:"mlock,omitempty"`
 	// SharedPool is set when all slots draw on one context.
 	SharedPool bool `json:"shared_pool,omitempty"`
+	// PoolTokens is that context's size. Where it is nil, the flags do not tell, and a slot's context is the best guess.
+	PoolTokens *int64 `json:"pool_tokens,omitempty"`
+	// LoadMode is the value of the flag that new builds have for NoMmap and Mlock.
+	LoadMode string `json:"load_mode,omitempty"`
 	// CPUExperts is set when experts or other tensors are placed by name.
 	CPUExperts  bool `json:"cpu_experts,omitempty"`
 	Speculative bool `json:"speculative,omitempty"`

@@ -103,13 +103,15 @@ func TestOllamaHostNamesAServer(t *testing.T) {
 	}
 }
 
+// Neither the user's key nor the one on the command line, which is another user's secret.
 func TestKeyIsNotSentToAServerThatWasOnlyFound(t *testing.T) {
 	t.Parallel()
+	lab.NeedRoot(t)
 	if !lab.Isolated(t) {
 		return
 	}
 	const key = "key-5be1d0"
-	lab.StartLlama(t, lab.Options{Args: []string{"--api-key", key}})
+	lab.StartLlama(t, lab.Options{Args: []string{"--api-key", key}, UID: 61001})
 	user := lab.NewUser(t)
 	user.Env = append(user.Env, "LLMTOP_API_KEY="+key)
 	w := user.Watch(t)

@@ -132,7 +132,7 @@ func TestAPIKey(t *testing.T) {
 			flags     []string
 			admitted  bool
 		}{
-			{name: "none"},
+			{name: "server's own command line", admitted: true},
 			{name: "wrong", env: wrong},
 			{name: "environment", env: key, admitted: true},
 			{name: "flag over environment", env: wrong, flags: []string{"--api-key", key}, admitted: true},
@@ -146,6 +146,10 @@ func TestAPIKey(t *testing.T) {
 				t.Errorf("key %s: the problem %q names no way out, or there is a speed", c.name, value(s.Problem))
 			}
 			checkNotShown(t, user, []string{key, wrong}, w.Stop(t, os.Interrupt), user.Run(t, append([]string{"doctor", server.URL}, c.flags...)...))
+		}
+		s := lab.NewUser(t).Watch(t, distant(t, server).URL).UntilState(t, monitor.Unauthorized)
+		if !strings.Contains(value(s.Problem), "LLMTOP_API_KEY") {
+			t.Errorf("with no key, the problem %q names no way out", value(s.Problem))
 		}
 	})
 }

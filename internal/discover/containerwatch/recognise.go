@@ -39,15 +39,7 @@ func wrapper(word string) bool {
 }
 
 // EngineNamed is the engine that a process's short name or an image's name speaks of, or empty.
-func EngineNamed(all []engines.Engine, name string) string {
-	name = strings.ReplaceAll(strings.ToLower(path.Base(name)), "llama.cpp", "llama-server")
-	for _, engine := range all {
-		if engine.Name() != "openai" && strings.HasPrefix(name, engine.Name()) {
-			return engine.Name()
-		}
-	}
-	return ""
-}
+func EngineNamed(all []engines.Engine, name string) string { return engines.Named(all, name) }
 
 // search asks what runs in containers whose command line does not tell.
 func (d *daemon) search(ctx context.Context, delay time.Duration, ids ...string) {

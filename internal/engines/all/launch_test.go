@@ -17,20 +17,20 @@ func launched(command string) string {
 		case strings.Contains(asJSON(l), "secret"):
 			return "a key in " + asJSON(l)
 		}
-		return strings.TrimSpace(fmt.Sprintf("%s %s%s:%d/%d tls=%t %s %s", engine.Name(), l.Socket, l.Host, l.Port, l.DefaultPort, l.TLS, l.Model, l.File))
+		return strings.TrimSpace(fmt.Sprintf("%s %s%s:%d/%v tls=%t %s %s", engine.Name(), l.Socket, l.Host, l.Port, l.DefaultPorts, l.TLS, l.Model, l.File))
 	}
 	return ""
 }
 
 func TestCommandLines(t *testing.T) {
 	for command, want := range map[string]string{
-		"/opt/v/bin/python3.12 /opt/v/bin/vllm serve Qwen/Qwen3-8B --port 8001 --api-key secret1 secret2": "vllm :8001/8000 tls=false Qwen/Qwen3-8B",
-		"python3 -u -X utf8 -m vllm.entrypoints.openai.api_server --model=/m/q.gguf --host ::1":           "vllm ::1:0/8000 tls=false /m/q.gguf /m/q.gguf",
-		"vllm serve --model m --served_model_name a b --uds /run/v.sock --ssl-certfile c.pem":             "vllm /run/v.sock:0/8000 tls=true a",
-		"python3 -m sglang.launch_server --model-path m --node-rank 0 --admin-api-key=secret":             "sglang 127.0.0.1:0/30000 tls=false m",
-		"python3 /usr/bin/sglang serve --model m --host 0.0.0.0 --port 31000":                             "sglang 0.0.0.0:31000/30000 tls=false m",
-		"/app/llama-swap -config c.yaml -listen localhost:9292":                                           "llama-swap localhost:9292/8080 tls=false",
-		"./llama-swap-linux-amd64 --tls-cert-file=c --tls-key-file=k":                                     "llama-swap :0/8443 tls=true",
+		"/opt/v/bin/python3.12 /opt/v/bin/vllm serve Qwen/Qwen3-8B --port 8001 --api-key secret1 secret2": "vllm :8001/[8000] tls=false Qwen/Qwen3-8B",
+		"python3 -u -X utf8 -m vllm.entrypoints.openai.api_server --model=/m/q.gguf --host ::1":           "vllm ::1:0/[8000] tls=false /m/q.gguf /m/q.gguf",
+		"vllm serve --model m --served_model_name a b --uds /run/v.sock --ssl-certfile c.pem":             "vllm /run/v.sock:0/[8000] tls=true a",
+		"python3 -m sglang.launch_server --model-path m --node-rank 0 --admin-api-key=secret":             "sglang 127.0.0.1:0/[30000] tls=false m",
+		"python3 /usr/bin/sglang serve --model m --host 0.0.0.0 --port 31000":                             "sglang 0.0.0.0:31000/[30000] tls=false m",
+		"/app/llama-swap -config c.yaml -listen localhost:9292":                                           "llama-swap localhost:9292/[8080] tls=false",
+		"./llama-swap-linux-amd64 --tls-cert-file=c --tls-key-file=k":                                     "llama-swap :0/[8443] tls=true",
 
 		"VLLM::EngineCore":      "vllm worker",
 		"sglang::scheduler_TP0": "sglang worker",

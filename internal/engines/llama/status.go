@@ -22,7 +22,7 @@ type props struct {
 	Alias      string `json:"model_alias"`
 	Path       string `json:"model_path"`
 	Build      string `json:"build_info"`
-	Sleeping   bool   `json:"is_sleeping"`
+	Sleeping   *bool  `json:"is_sleeping"`
 	HasSlots   *bool  `json:"endpoint_slots"`
 	HasMetrics *bool  `json:"endpoint_metrics"`
 }
@@ -47,6 +47,7 @@ type listing struct {
 type endpoints struct {
 	query              string
 	noSlots, noMetrics bool
+	manners            engines.Manners
 }
 
 type watcher struct {
@@ -111,6 +112,10 @@ func (w *watcher) routerStatus(ctx context.Context, router props) (sample.Status
 				var on endpoints
 				model, on = w.describe(model.Name, p, entry)
 				on.query = query
+				// The router tells its children's flags, so one that never sleeps is known.
+				if len(entry.Status.Args) > 0 && launch.SleepAfter == 0 {
+					on.manners.KeepsAwake, on.manners.CanGlance = false, false
+				}
 				sources[model.Name] = on
 			case loading(err):
 			case engines.Code(err) >= http.StatusInternalServerError: // the router could not reach it, which is no unloading
@@ -138,6 +143,7 @@ func (w *watcher) describe(name string, p props, entry listed) (sample.Model, en
 	if p.HasSlots != nil && p.HasMetrics != nil {
 		on = endpoints{noSlots: !*p.HasSlots, noMetrics: !*p.HasMetrics}
 	}
+	on.manners = mannersOf(p, on)
 	model := sample.Model{
 		Name: name, Health: sample.Ready, File: p.Path, Quant: quantIn(p.Path),
 		Params: entry.Meta.Params, WeightBytes: entry.Meta.Size,
@@ -149,7 +155,7 @@ func (w *watcher) describe(name string, p props, entry listed) (sample.Model, en
 	if p.Defaults != nil && p.Defaults.Context > 0 {
 		model.Context = &p.Defaults.Context
 	}
-	if p.Sleeping {
+	if p.Sleeping != nil && *p.Sleeping {
 		model.Health = sample.Sleeping
 	}
 	return model, on

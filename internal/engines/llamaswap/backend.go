@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -109,6 +110,9 @@ func (b *backend) status(ctx context.Context) sample.Model {
 	}
 	model := b.model
 	model.Name = b.Model
+	if address, err := url.Parse(b.Address); err == nil {
+		model.Port, _ = strconv.Atoi(address.Port())
+	}
 	if b.State == "starting" {
 		model.Health = sample.Loading
 	}

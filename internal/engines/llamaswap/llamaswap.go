@@ -35,9 +35,9 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 	if program != "llama-swap" || f.Has("-version", "--version", "-h", "-help", "--help") {
 		return engines.Launch{}, false
 	}
-	launch := engines.Launch{DefaultPort: 8080, TLS: f.Value("-tls-cert-file", "--tls-cert-file") != ""}
+	launch := engines.Launch{DefaultPorts: []int{8080}, TLS: f.Value("-tls-cert-file", "--tls-cert-file") != ""}
 	if launch.TLS {
-		launch.DefaultPort = 8443
+		launch.DefaultPorts = []int{8443}
 	}
 	if host, port, err := net.SplitHostPort(f.Value("-listen", "--listen")); err == nil {
 		number, _ := strconv.ParseUint(port, 10, 16)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"llmtop/internal/engines"
+	"llmtop/internal/engines/openai"
 	"llmtop/internal/sample"
 )
 
@@ -21,6 +22,9 @@ type Engine struct{}
 // Name implements engines.Engine.
 func (Engine) Name() string { return "ollama" }
 
+// Traits implements the optional part of engines.Engine.
+func (Engine) Traits() engines.Traits { return engines.Traits{Compiled: true} }
+
 // Launch implements engines.Engine. From 0.30 the runner is a llama-server,
 // which that engine reads.
 func (Engine) Launch(args, env []string) (engines.Launch, bool) {
@@ -31,14 +35,17 @@ func (Engine) Launch(args, env []string) (engines.Launch, bool) {
 	switch {
 	case f.Has("--help", "-h"):
 	case args[1] == "serve" || args[1] == "start":
-		l := engines.Launch{DefaultPort: defaultPort, Settings: settings(f)}
+		l := engines.Launch{DefaultPorts: []int{defaultPort}, Settings: settings(f)}
 		if value := f.Value("OLLAMA_HOST"); value != "" {
 			_, l.Host, l.Port, _ = splitHost(value)
 		}
 		return l, true
 	case args[1] == "runner" || args[1] == "--model":
 		l := engines.Launch{Worker: true, Port: f.Port("--port"), File: f.Value("--model"), Meter: engines.MeterSegments, Settings: settings(f)}
-		if f.Has("--mlx-engine", "--imagegen-engine") {
+		l.BetterMeter = "update Ollama to 0.30 or later"
+		// Today's MLX runner has no flag of its own, but is given a model's name where the others get a file.
+		named := l.File != "" && !strings.HasPrefix(l.File, "/") && !strings.Contains(l.File, "sha256-")
+		if named || f.Has("--mlx-engine", "--imagegen-engine") {
 			l.Meter, l.Model = engines.NoMeter, sample.Clean(l.File)
 		}
 		return l, true
@@ -87,11 +94,18 @@ func splitHost(value string) (scheme, host string, port int, prefix string) {
 	return scheme, strings.Trim(host, "[]"), port, prefix
 }
 
-// Recognise implements engines.Engine. Others imitate /api/tags and /api/version, but not /api/ps.
+// imitators answer Ollama's routes, but sign their lists of models. Ollama gives a model's namespace there.
+var imitators = []string{"lemonade", "koboldcpp", "docker"}
+
+// Recognise implements engines.Engine. Many imitate /api/tags and /api/version, and only a few /api/ps.
 func (Engine) Recognise(ctx context.Context, c *engines.Client) (bool, error) {
 	list, err := engines.Get[running](ctx, c, "/api/ps")
 	if engines.Code(err) != 0 && !engines.Denied(err) {
 		return false, nil
 	}
-	return list.Models != nil, err
+	if err != nil || list.Models == nil {
+		return false, err
+	}
+	imitated, _ := openai.SignedBy(ctx, c, imitators...) // a proxy may pass on only Ollama's own routes
+	return !imitated, nil
 }

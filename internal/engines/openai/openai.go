@@ -3,6 +3,7 @@ package openai
 
 import (
 	"context"
+	"slices"
 
 	"llmtop/internal/engines"
 )
@@ -12,6 +13,9 @@ type Engine struct{}
 
 // Name is the engine's name in snapshots.
 func (Engine) Name() string { return "openai" }
+
+// Traits implements the optional part of engines.Engine.
+func (Engine) Traits() engines.Traits { return engines.Traits{Generic: true} }
 
 // Launch knows no program: such a server is watched only when it is named.
 func (Engine) Launch(_, _ []string) (engines.Launch, bool) { return engines.Launch{}, false }
@@ -47,12 +51,12 @@ func Cards(ctx context.Context, c *engines.Client) ([]Card, error) {
 }
 
 // SignedBy recognises a server by the owner that it gives its models.
-func SignedBy(ctx context.Context, c *engines.Client, name string) (bool, error) {
+func SignedBy(ctx context.Context, c *engines.Client, names ...string) (bool, error) {
 	cards, err := Cards(ctx, c)
 	if engines.Absent(err) {
 		return false, nil
 	}
-	return owner(cards) == name, err
+	return slices.Contains(names, owner(cards)), err
 }
 
 func owner(cards []Card) string {

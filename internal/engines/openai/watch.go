@@ -84,7 +84,14 @@ func (w *watcher) loaded(ctx context.Context) (sample.Status, error) {
 			models = append(models, sample.Model{Name: m.ID, Quant: sample.Clean(m.Quant), Context: m.Context})
 		}
 	}
-	return status(models, true), err
+	loaded := status(models, true)
+	for i := range loaded.Models {
+		loaded.Models[i].Notes = []sample.Note{{
+			Code:    sample.NoteNoActivity,
+			Message: "This port shows no activity: run llmtop with no target, on LM Studio's machine and as its user.",
+		}}
+	}
+	return loaded, err
 }
 
 func status(listed []sample.Model, several bool) sample.Status {

@@ -38,13 +38,14 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 	}
 	model := cmp.Or(f.Value("--model-path", "--model"), engines.Positional(args))
 	return engines.Launch{
-		Meter:       engines.MeterHTTP,
-		Host:        cmp.Or(f.Value("--host"), "127.0.0.1"),
-		Port:        f.Port("--port"),
-		DefaultPort: 30000,
-		TLS:         f.Value("--ssl-certfile") != "",
-		File:        scrape.GGUF(model),
-		Model:       sample.Clean(cmp.Or(f.Value("--served-model-name"), model)),
+		Meter:        engines.MeterHTTP,
+		Host:         cmp.Or(f.Value("--host"), "127.0.0.1"),
+		Port:         f.Port("--port"),
+		DefaultPorts: []int{30000},
+		Key:          f.Value("--api-key"),
+		TLS:          f.Value("--ssl-certfile") != "",
+		File:         scrape.GGUF(model),
+		Model:        sample.Clean(cmp.Or(f.Value("--served-model-name"), model)),
 		Settings: sample.Settings{
 			Flags:       sample.ScrubArgs(args),
 			Context:     f.Int("--context-length"),

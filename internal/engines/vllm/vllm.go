@@ -4,6 +4,7 @@ package vllm
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"llmtop/internal/engines"
@@ -18,15 +19,20 @@ type Engine struct{}
 // Name is the engine's name in snapshots.
 func (Engine) Name() string { return "vllm" }
 
+var (
+	commands      = []string{"vllm", "vllm-rs", "vllm.entrypoints.cli.main"}
+	serverModules = []string{"vllm.entrypoints.openai.api_server", "vllm.entrypoints.launchers.api_server.entry"}
+)
+
 // Launch knows `vllm serve`, the API server's module, and the processes that they start.
 func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 	program, args := engines.Program(argv)
 	switch {
 	case strings.HasPrefix(program, "VLLM::"):
 		return engines.Launch{Worker: true}, true
-	case (program == "vllm" || program == "vllm.entrypoints.cli.main") && engines.Positional(args) == "serve":
+	case slices.Contains(commands, program) && engines.Positional(args) == "serve":
 		args = args[1:]
-	case program != "vllm.entrypoints.openai.api_server":
+	case !slices.Contains(serverModules, program):
 		return engines.Launch{}, false
 	}
 	f := engines.Flags{Args: args}
@@ -36,14 +42,15 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 	}
 	model := cmp.Or(engines.Positional(args), f.Value("--model"))
 	return engines.Launch{
-		Meter:       engines.MeterHTTP,
-		Host:        f.Value("--host"),
-		Port:        f.Port("--port"),
-		DefaultPort: 8000,
-		Socket:      f.Value("--uds"),
-		TLS:         f.Value("--ssl-certfile") != "",
-		File:        scrape.GGUF(model),
-		Model:       sample.Clean(cmp.Or(f.Value("--served-model-name"), model)),
+		Meter:        engines.MeterHTTP,
+		Host:         f.Value("--host"),
+		Port:         f.Port("--port"),
+		DefaultPorts: []int{8000},
+		Key:          f.Value("--api-key"),
+		Socket:       f.Value("--uds"),
+		TLS:          f.Value("--ssl-certfile") != "",
+		File:         scrape.GGUF(model),
+		Model:        sample.Clean(cmp.Or(f.Value("--served-model-name"), model)),
 		Settings: sample.Settings{
 			Flags:       sample.ScrubArgs(args),
 			Context:     f.Int("--max-model-len"),
@@ -56,7 +63,7 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 
 // Recognise goes by the owner that vLLM gives its models.
 func (Engine) Recognise(ctx context.Context, c *engines.Client) (bool, error) {
-	is, err := openai.SignedBy(ctx, c, "vllm")
+	is, err := openai.SignedBy(ctx, c, "vllm", "vllm-frontend-rs")
 	if !engines.Denied(err) {
 		return is, err
 	}

@@ -100,7 +100,7 @@ func (g Group) parent() (Group, bool) {
 	return up, up.Path != g.Path && g.tree.locate(g.Path) != ""
 }
 
-var containerPart = regexp.MustCompile(`/(?:(?:docker|libpod|crio|cri-containerd|nerdctl)-)?([0-9a-f]{64})(?:\.scope)?(?:/|$)`)
+var containerPart = regexp.MustCompile(`/(?:(?:docker|libpod|libpod-payload|crio|cri-containerd|nerdctl)-)?([0-9a-f]{64})(?:\.scope)?(?:/|$)`)
 
 // ContainerID is the id of the innermost container that a group belongs to, or empty.
 func ContainerID(group string) string {

@@ -66,7 +66,7 @@ func BridgeAddress(pid int) (netip.Addr, bool) {
 func bridged(address netip.Addr) bool {
 	links, _ := net.Interfaces() // with none, nothing is bridged
 	for _, link := range links {
-		if !slices.ContainsFunc([]string{"docker", "br-", "podman", "cni"}, func(prefix string) bool { return strings.HasPrefix(link.Name, prefix) }) {
+		if !slices.ContainsFunc([]string{"docker", "br-", "podman", "cni", "lxcbr", "lxdbr", "incusbr"}, func(prefix string) bool { return strings.HasPrefix(link.Name, prefix) }) {
 			continue
 		}
 		subnets, _ := link.Addrs()
