@@ -58,6 +58,7 @@ func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Mac
 		}
 		usage.Limit.SwapFree = max(0, min(swap, machine.SwapTotal-machine.SwapUsed))
 	}
+	addProcessFigures(&usage, at)
 	c.tell(s, sample.Sample{Usage: &usage})
 }
 

@@ -80,7 +80,7 @@ func writeServers(b *strings.Builder, s monitor.Snapshot) {
 			slots += "/" + count(e.SlotsTotal)
 		}
 		rows = append(rows, []string{
-			name, model, string(e.State), rate(e, "decode_tok_s", e.DecodeTokS), rate(e, "ceiling_tok_s", e.CeilingTokS),
+			name, model, string(e.State), rate(e, "decode_tok_s", e.DecodeTokS), rate(e, monitor.FigureCeilingAllTokS, e.CeilingAllTokS),
 			rate(e, "prompt_tok_s", e.PromptTokS), slots, count(e.Queued), percent(e.CPUPercent), size(e.MemoryBytes), size(e.GPUMemoryBytes),
 		})
 		for _, remark := range remarksOn(e) {

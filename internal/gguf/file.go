@@ -1,29 +1,22 @@
 package gguf
 
 import (
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"runtime/debug"
+	"slices"
 
 	parser "github.com/gpustack/gguf-parser-go"
 
 	"llmtop/internal/sample"
 )
 
-// The largest models have under 2,000 tensors and, less their vocabulary, 100 KB of metadata.
-const (
-	maxTensors  = 1 << 16
-	maxMetadata = 8 << 20
+var (
+	errCutOff  = errors.New("the model file is cut off or damaged")
+	errNotGGUF = errors.New("not GGUF")
 )
-
-// So much of a part is read ahead of the parser. The first holds the vocabulary.
-const firstHead, laterHead = 16 << 20, 1 << 20
-
-var errCutOff = errors.New("the model file is cut off or damaged")
 
 // Read gives the shape of the model in a file or, for a part of a split model, in all its parts.
 func Read(path string) sample.Shape {
@@ -32,78 +25,105 @@ func Read(path string) sample.Shape {
 		if len(parts) == 0 {
 			parts = []string{path}
 		}
-		if err := checkParts(parts); err != nil {
-			return sample.Shape{}, err
+		var meta metadata
+		var tensors []tensor
+		for i, part := range parts {
+			partMeta, partTensors, err := readPart(part)
+			if err != nil {
+				return sample.Shape{}, partError(err, i, len(parts))
+			}
+			if i == 0 {
+				meta = partMeta
+			}
+			tensors = append(tensors, partTensors...)
+			if len(tensors) > maxTensors {
+				return sample.Shape{}, fmt.Errorf("%w: it lists over %d tensors", errCutOff, maxTensors)
+			}
 		}
-		size := int64(firstHead)
-		for _, part := range parts {
-			preload(part, size)
-			size = laterHead
-		}
-		// Unmapped, the parser makes three system calls for each of a vocabulary's
-		// tokens. Mapped, a file that shrinks meanwhile is a fault.
-		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-		file, err := parser.ParseGGUFFile(path, parser.UseMMap(), parser.SkipLargeMetadata(), parser.UseMetadataReadBudget(maxMetadata))
-		if err != nil {
-			return sample.Shape{}, fmt.Errorf("%w: %w", errCutOff, err)
-		}
-		if count, ok := file.Header.MetadataKV.Get("split.count"); ok && parser.ValueNumeric[int](count) > len(parts) {
+		if meta.number("split.count") > int64(len(parts)) {
 			return sample.Shape{}, errors.New("the model is split, but its file is not named like NAME-00001-of-00002.gguf")
 		}
-		if file.TensorInfos.Bytes() > uint64(file.ModelSize) {
-			return sample.Shape{}, errCutOff
-		}
-		return shapeOf(file)
+		return shapeOf(meta, tensors)
 	})
 }
 
-// checkParts keeps from the parser what would block it, or make it take much memory.
-func checkParts(parts []string) error {
-	var tensors uint64
-	for i, part := range parts {
-		name := "the model file"
-		if len(parts) > 1 {
-			name = fmt.Sprintf("part %d of the model", i+1)
-		}
-		header, err := readHeader(part)
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			return fmt.Errorf("cannot read %s: %w", name, pathErr.Err)
-		}
-		switch {
-		case errors.Is(err, fs.ErrInvalid), err == nil && string(header[:4]) != "GGUF":
-			return fmt.Errorf("%s is not GGUF", name)
-		case err != nil:
-			return errCutOff
-		}
-		if tensors += min(binary.LittleEndian.Uint64(header[8:]), maxTensors+1); tensors > maxTensors {
-			return fmt.Errorf("%w: it lists over %d tensors", errCutOff, maxTensors)
-		}
+func partError(err error, index, parts int) error {
+	name := "the model file"
+	if parts > 1 {
+		name = fmt.Sprintf("part %d of the model", index+1)
 	}
-	return nil
+	pathErr, unreadable := errors.AsType[*fs.PathError](err)
+	switch {
+	case unreadable:
+		return fmt.Errorf("cannot read %s: %w", name, pathErr.Err)
+	case errors.Is(err, errNotGGUF):
+		return fmt.Errorf("%s is %w", name, err)
+	}
+	return err
 }
 
-func readHeader(path string) (header [16]byte, err error) {
+func readPart(path string) (metadata, []tensor, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return header, err
+		return nil, nil, err
 	}
-	if !info.Mode().IsRegular() {
-		return header, fs.ErrInvalid
+	if !info.Mode().IsRegular() { // opening a pipe would block
+		return nil, nil, errNotGGUF
 	}
 	f, err := os.Open(path)
 	if err != nil {
-		return header, err
+		return nil, nil, err
 	}
 	defer f.Close()
-	_, err = io.ReadFull(f, header[:])
-	return header, err
+	r := newHeaderReader(f)
+	magic := string(r.take(4))
+	if r.err == nil && magic != "GGUF" {
+		return nil, nil, errNotGGUF
+	}
+	meta, tensors, err := r.header()
+	if err != nil {
+		return nil, nil, err
+	}
+	alignment := cmp.Or(meta.number("general.alignment"), 32)
+	dataStart := (int64(r.read) + alignment - 1) / alignment * alignment
+	return meta, tensors, measure(tensors, max(0, info.Size()-dataStart))
 }
 
-// preload brings the start of a file into the page cache. A wait for a slow disk holds up
-// no other goroutine in a read, but in a page fault it stops the only core that llmtop runs on.
-func preload(path string, size int64) {
-	if f, err := os.Open(path); err == nil {
-		defer f.Close()
-		_, _ = io.CopyN(io.Discard, f, size) // the parser tells of what is wrong
+// measure sets the tensors' sizes. One of a type that is not known reaches to the next one.
+func measure(tensors []tensor, dataBytes int64) error {
+	slices.SortStableFunc(tensors, func(a, b tensor) int { return cmp.Compare(b.offset, a.offset) })
+	end := dataBytes
+	for i := range tensors { // from the last to the first
+		t := &tensors[i]
+		if t.offset > uint64(end) {
+			return errCutOff
+		}
+		room := end - int64(t.offset)
+		bytes, known := typedBytes(t.kind, t.dimensions)
+		if !known {
+			bytes = room
+		}
+		if bytes > room {
+			return errCutOff
+		}
+		t.bytes, end = bytes, int64(t.offset)
 	}
+	slices.Reverse(tensors)
+	return nil
+}
+
+func typedBytes(kind parser.GGMLType, dimensions []uint64) (bytes int64, known bool) {
+	trait, _ := kind.Trait()
+	if trait.BlockSize == 0 {
+		return 0, false
+	}
+	return sized(dimensions, float64(trait.TypeSize)/float64(trait.BlockSize)), true
+}
+
+func sized(dimensions []uint64, bytesPerNumber float64) int64 {
+	bytes := bytesPerNumber
+	for _, n := range dimensions {
+		bytes = min(bytes*float64(n), maxBytes)
+	}
+	return int64(bytes)
 }

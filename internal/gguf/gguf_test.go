@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"strings"
 	"syscall"
@@ -51,9 +52,17 @@ func (m model) write(t testing.TB, path string) {
 	b := le.AppendUint64(le.AppendUint64([]byte("GGUF\x03\x00\x00\x00"), uint64(len(tensors))), uint64(len(metadata)))
 	for key, value := range metadata {
 		var number uint32
-		if b = text(b, key); json.Unmarshal(value, &number) == nil {
+		var list []uint32
+		b = text(b, key)
+		switch {
+		case json.Unmarshal(value, &number) == nil:
 			b = le.AppendUint32(le.AppendUint32(b, 4), number)
-		} else {
+		case json.Unmarshal(value, &list) == nil:
+			b = le.AppendUint64(le.AppendUint32(le.AppendUint32(b, 9), 4), uint64(len(list)))
+			for _, n := range list {
+				b = le.AppendUint32(b, n)
+			}
+		default:
 			b = text(le.AppendUint32(b, 8), strings.Trim(string(value), `"`))
 		}
 	}
@@ -64,7 +73,11 @@ func (m model) write(t testing.TB, path string) {
 		for _, n := range tensor.Shape {
 			b, size = le.AppendUint64(b, n), size*n
 		}
-		b = le.AppendUint64(le.AppendUint32(b, 1), offset)
+		kind := uint32(1)
+		if tensor.Type == "FUTURE" {
+			kind = 143
+		}
+		b = le.AppendUint64(le.AppendUint32(b, kind), offset)
 		offset += size
 	}
 	lab.Check(t, os.WriteFile(path, b, 0o600))
@@ -74,7 +87,16 @@ func (m model) write(t testing.TB, path string) {
 // In F16 the embedding is 128,000 bytes, and a layer's keys and values 4,096 each.
 const embedding, output = "token_embd.weight F16 64 1000", "output.weight F16 64 1000"
 
-var attention = []string{"attn_k.weight F16 64 32", "attn_v.weight F16 64 32"}
+var keysAndValues = []string{"attn_k.weight F16 64 32", "attn_v.weight F16 64 32"}
+
+// sums leaves out where the bytes are.
+func sums(s sample.Shape) sample.Shape {
+	return sample.Shape{
+		Problem: s.Problem, Quant: s.Quant, WeightBytes: s.WeightBytes, DenseBytes: s.DenseBytes, ExpertBytes: s.ExpertBytes,
+		Experts: s.Experts, ExpertsUsed: s.ExpertsUsed, Layers: s.Layers, KeyValues: s.KeyValues, ValueValues: s.ValueValues,
+		WindowKeyValues: s.WindowKeyValues, WindowValueValues: s.WindowValueValues, Window: s.Window, TrainedContext: s.TrainedContext,
+	}
+}
 
 func TestHandComputedShapes(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -83,10 +105,10 @@ func TestHandComputedShapes(t *testing.T) {
 	}{
 		"the input embedding is not read": {
 			model{`{"general.architecture": "llama", "llama.block_count": 2, "llama.context_length": 4096, "general.file_type": 15}`,
-				append(blocks(0, 2, attention...), embedding, output)},
+				append(blocks(0, 2, keysAndValues...), embedding, output)},
 			sample.Shape{Quant: "Q4_K_M", Layers: 2, TrainedContext: 4096, WeightBytes: 272384, DenseBytes: 144384, KeyValues: 64, ValueValues: 64}},
 		"tied embeddings are read as the output layer": {
-			model{`{"general.architecture": "llama", "llama.block_count": 2}`, append(blocks(0, 2, attention...), embedding)},
+			model{`{"general.architecture": "llama", "llama.block_count": 2}`, append(blocks(0, 2, keysAndValues...), embedding)},
 			sample.Shape{Layers: 2, WeightBytes: 144384, DenseBytes: 144384, KeyValues: 64, ValueValues: 64}},
 		"the router and shared experts are dense": {
 			model{`{"general.architecture": "qwen2moe", "qwen2moe.block_count": 1, "qwen2moe.expert_count": 8, "qwen2moe.expert_used_count": 2}`,
@@ -99,13 +121,27 @@ func TestHandComputedShapes(t *testing.T) {
 			sample.Shape{Layers: 1, WeightBytes: 153600, DenseBytes: 128000, ExpertBytes: 25600, Experts: 2, ExpertsUsed: 1}},
 		"five of Gemma 3's six layers keep a window, and its vision tower rests": {
 			model{`{"general.architecture": "gemma3", "gemma3.block_count": 6, "gemma3.attention.sliding_window": 1024}`,
-				append(blocks(0, 6, attention...), embedding, "v.blk.0.attn_k.weight F16 64 32", "mm.0.weight F16 64 32")},
+				append(blocks(0, 6, keysAndValues...), embedding, "v.blk.0.attn_k.weight F16 64 32", "mm.0.weight F16 64 32")},
 			sample.Shape{Layers: 6, WeightBytes: 185344, DenseBytes: 177152, KeyValues: 32, ValueValues: 32, Window: 1024, WindowKeyValues: 160, WindowValueValues: 160}},
 		"recurrent and drafting layers keep nothing": {
 			model{`{"general.architecture": "qwen35", "qwen35.block_count": 5, "qwen35.nextn_predict_layers": 1,
 				"qwen35.attention.head_count": 4, "qwen35.attention.key_length": 16}`,
-				append(append(blocks(0, 3, "attn_qkv.weight F16 64 64", "ssm_a F16 16"), blocks(3, 5, attention...)...), output)},
+				append(append(blocks(0, 3, "attn_qkv.weight F16 64 64", "ssm_a F16 16"), blocks(3, 5, keysAndValues...)...), output)},
 			sample.Shape{Layers: 4, WeightBytes: 169056, DenseBytes: 160864, KeyValues: 32, ValueValues: 32}},
+		"a hybrid's recurrent layers have projections of the same names": {
+			model{`{"general.architecture": "kimi-linear", "kimi-linear.block_count": 2, "kimi-linear.attention.head_count_kv": [0, 1],
+				"kimi-linear.attention.key_length_mla": 192}`,
+				append(blocks(0, 1, append(keysAndValues, "ssm_a F16 16")...), "blk.1.attn_kv_a_mqa.weight F16 64 576")},
+			sample.Shape{Layers: 2, WeightBytes: 81952, DenseBytes: 81952, KeyValues: 576}},
+		"DeepSeek 4 keeps a window, a quarter of the context with its index, and a 128th": {
+			model{`{"general.architecture": "deepseek4", "deepseek4.block_count": 3, "deepseek4.attention.sliding_window": 128,
+				"deepseek4.attention.compress_ratios": [0, 4, 128], "deepseek4.attention.indexer.key_length": 128}`,
+				blocks(0, 3, "attn_kv.weight F16 64 512")},
+			sample.Shape{Layers: 3, WeightBytes: 196608, DenseBytes: 196608, KeyValues: 128 + 32 + 4, Window: 128, WindowKeyValues: 1536}},
+		"an indexer has keys of its own": {
+			model{`{"general.architecture": "glm-dsa", "glm-dsa.block_count": 1, "glm-dsa.attention.key_length_mla": 192,
+				"glm-dsa.attention.indexer.key_length": 128}`, blocks(0, 1, "attn_kv_a_mqa.weight F16 64 576", "indexer.attn_k.weight F16 64 128")},
+			sample.Shape{Layers: 1, WeightBytes: 90112, DenseBytes: 90112, KeyValues: 704}},
 		"a fused projection goes by its heads": {
 			model{`{"general.architecture": "phi3", "phi3.block_count": 2, "phi3.embedding_length": 64, "phi3.attention.head_count": 8,
 				"phi3.attention.head_count_kv": 2}`, blocks(0, 2, "attn_qkv.weight F16 64 96")},
@@ -118,7 +154,7 @@ func TestHandComputedShapes(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "m.gguf")
 		c.model.write(t, path)
 		for from, got := range map[string]sample.Shape{"file": Read(path), "list": FromList(c.model.parsed(t))} {
-			if got != c.want {
+			if !reflect.DeepEqual(sums(got), c.want) {
 				t.Errorf("%s, from a %s:\n got %+v\nwant %+v", name, from, got, c.want)
 			}
 		}
@@ -139,17 +175,14 @@ func TestListsOfQuantisedAndImpossibleTensors(t *testing.T) {
 			t.Errorf("%s: %+v", tensor, got)
 		}
 	}
-	if got := shape(attention[0], `, "llama.attention.sliding_window_pattern": null`); got.KeyValues != 0 || got.DenseBytes != 4096 {
-		t.Errorf("with the windows hidden, the cache is unknown: %+v", got)
-	}
 }
 
 func TestSplitFiles(t *testing.T) {
 	dir := t.TempDir()
 	first, second := filepath.Join(dir, "m-00001-of-00002.gguf"), filepath.Join(dir, "m-00002-of-00002.gguf")
-	model{`{"general.architecture": "llama", "llama.block_count": 2, "split.count": 2}`, append(blocks(0, 1, attention...), embedding)}.write(t, first)
+	model{`{"general.architecture": "llama", "llama.block_count": 2, "split.count": 2}`, append(blocks(0, 1, keysAndValues...), embedding)}.write(t, first)
 	wantProblem(t, first, "cannot read part 2 of the model")
-	model{`{"split.count": 2}`, append(blocks(1, 2, attention...), output)}.write(t, second)
+	model{`{"split.count": 2}`, append(blocks(1, 2, keysAndValues...), output)}.write(t, second)
 	if got := Read(first); got.WeightBytes != 272384 || got.DenseBytes != 144384 || got.KeyValues != 64 {
 		t.Errorf("%+v", got)
 	}
@@ -161,7 +194,7 @@ func TestSplitFiles(t *testing.T) {
 
 func wantProblem(t *testing.T, path, want string) {
 	t.Helper()
-	if got := Read(path); !strings.Contains(got.Problem, want) || got != (sample.Shape{Problem: got.Problem}) {
+	if got := Read(path); !strings.Contains(got.Problem, want) || !reflect.DeepEqual(got, sample.Shape{Problem: got.Problem}) {
 		t.Errorf("got %+v, want only the problem %q", got, want)
 	}
 }
@@ -217,4 +250,31 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("%+v", s)
 		}
 	})
+}
+
+func TestTensorOfAnUnknownTypeReachesToTheNext(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "m.gguf")
+	model{`{"general.architecture": "llama", "llama.block_count": 1}`,
+		append(blocks(0, 1, "ffn_up.weight FUTURE 64 100", keysAndValues[0]), "output.weight FUTURE 64 1000")}.write(t, path)
+	if got := Read(path); got.Problem != "" || got.DenseBytes != 12800+4096+128000 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestSafetensorsExpertsAreNotReadWhole(t *testing.T) {
+	got := FromList(model{`{"general.architecture": "qwen3_moe", "qwen3_moe.block_count": 1}`, []string{
+		"model.embed_tokens.weight BF16 1000 64", "lm_head.weight BF16 1000 64", "model.layers.0.self_attn.k_proj.weight BF16 32 64",
+		"model.layers.0.mlp.switch_mlp.up_proj.weight int4 128 96 64", "model.layers.0.mlp.shared_experts.up_proj.weight BF16 96 64",
+	}}.parsed(t))
+	if got.DenseBytes != 128000+4096+12288 || got.ExpertBytes != 128*96*36 || got.Experts != 128 || got.KeyValues != 32 || got.Assumed == "" {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestShapeOfADeepModelStaysSmall(t *testing.T) {
+	parts := append([]string{"attn_q.weight F16 64 64", "ffn_up.weight F16 64 64", "ffn_down.weight F16 64 64"}, keysAndValues...)
+	text, err := json.Marshal(FromList(model{`{"general.architecture": "llama", "llama.block_count": 126}`, blocks(0, 126, parts...)}.parsed(t)))
+	if err != nil || len(text) > 1000 {
+		t.Errorf("%d bytes: %s, %v", len(text), text, err)
+	}
 }

@@ -1,15 +1,14 @@
-// Package gguf turns a model's tensors into the bytes that a decode step reads
-// and the numbers that a token of context needs.
+// Package gguf turns a model's tensors into its shape: the bytes of each layer,
+// and the numbers that it keeps for a context.
 package gguf
 
 import (
 	"cmp"
 	"errors"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-
-	parser "github.com/gpustack/gguf-parser-go"
 
 	"llmtop/internal/sample"
 )
@@ -18,6 +17,12 @@ import (
 const (
 	maxBytes  = 1 << 50
 	maxValues = 1 << 24
+)
+
+// No real model comes near these, which keep a shape small enough to record.
+const (
+	maxLayers = 1 << 10
+	maxParts  = 128
 )
 
 var errImpossible = errors.New("the model's header holds impossible values")
@@ -36,133 +41,182 @@ func guarded(read func() (sample.Shape, error)) (shape sample.Shape) {
 	return shape
 }
 
-// unread are the tensors that a step does not read whole: tables of which it looks
-// up a row, and the parts of a model that see, hear or draft.
-var unread = []string{"token_embd.", "per_layer_token_embd.", "position_embd.", "token_types.", "v.", "a.", "mm.", "mtp."}
+var (
+	// inputTables are those of which a step looks up one row.
+	inputTables = []string{"token_embd.", "per_layer_token_embd.", "position_embd.", "token_types."}
+	// mediaParts see or hear.
+	mediaParts = []string{"v.", "a.", "mm.", "mtp."}
+)
 
-// layer is what one block's tensors show of its attention.
-type layer struct {
-	keyRows, valueRows uint64
-	// packed is set where keys have no projection of their own.
-	packed, recurrent bool
-}
+// block is one layer's tensors, by their names within it.
+type block map[string]tensor
 
-func shapeOf(file *parser.GGUFFile) (sample.Shape, error) {
-	arch := file.Architecture()
-	// The last blocks may only draft tokens.
-	layers := make([]layer, arch.BlockCount-min(arch.BlockCount, uint64(arch.NextNPredictLayers)))
+func shapeOf(meta metadata, tensors []tensor) (sample.Shape, error) {
+	arch := meta.architecture()
+	if arch.BlockCount > maxLayers {
+		return sample.Shape{}, errImpossible
+	}
 	s := sample.Shape{
-		Quant: quant(file), Layers: int64(len(layers)), TrainedContext: int64(min(arch.MaximumContextLength, 1<<40)),
-		Experts: int64(arch.ExpertCount), ExpertsUsed: int64(min(arch.ExpertUsedCount, arch.ExpertCount)),
+		Architecture:   sample.Clean(arch.Architecture),
+		Unfamiliar:     !familiar(arch.Architecture),
+		Quant:          meta.quant(),
+		Layers:         int64(arch.BlockCount - min(arch.BlockCount, uint64(arch.NextNPredictLayers))),
+		TrainedContext: int64(min(arch.MaximumContextLength, 1<<40)),
+		Experts:        int64(arch.ExpertCount),
+		ExpertsUsed:    int64(min(arch.ExpertUsedCount, arch.ExpertCount)),
+		Width:          bounded(arch.EmbeddingLength),
+		Heads:          bounded(arch.AttentionHeadCount),
+		Vocabulary:     cmp.Or(meta.number(vocabularyKey), bounded(arch.VocabularyLength)),
+		HeadsPerKey:    bounded(arch.AttentionHeadCount / max(1, arch.AttentionHeadCountKV)),
 	}
-	var embedding int64
-	tied, blocks := true, false
-	for _, t := range file.TensorInfos {
-		bytes := int64(min(t.Bytes(), maxBytes))
-		if s.WeightBytes += bytes; s.WeightBytes >= maxBytes {
-			return s, errImpossible
+	blocks, err := sortTensors(&s, tensors, int(arch.BlockCount))
+	if err != nil {
+		return s, err
+	}
+	attention := attention{arch: arch, meta: meta, blocks: blocks}
+	for i, b := range blocks {
+		kind := sample.LayerKind{Bytes: make([]int64, len(s.Parts)), Drafts: int64(i) >= s.Layers}
+		for j, part := range s.Parts {
+			kind.Bytes[j] = b[part].bytes
 		}
-		index, part, inBlock := block(t.Name)
-		switch {
-		case t.Name == "token_embd.weight":
-			embedding = bytes
-		case slices.ContainsFunc(unread, func(prefix string) bool { return strings.HasPrefix(t.Name, prefix) }):
-		case inBlock && index >= len(layers):
-		case inBlock && s.ExpertsUsed > 0 && routed(part):
-			s.ExpertBytes += bytes
-		default:
-			s.DenseBytes += bytes
+		kind.Caches, kind.State = attention.caches(i), attention.state(i)
+		err := addLayer(&s, kind)
+		if err != nil {
+			return s, err
 		}
-		tied = tied && t.Name != "output.weight"
-		if inBlock && index < len(layers) {
-			blocks = true
-			layers[index].note(part, t.Dimensions)
-		}
+		s.FeedForward = max(s.FeedForward, b.feedForward(s.ExpertsUsed))
 	}
-	if !blocks {
-		return s, errors.New("the model has no layers that llmtop knows")
-	}
-	if tied { // the table then serves as the output layer too
-		s.DenseBytes += embedding
-	}
-	return s, addCache(&s, arch, layers)
+	s.DenseBytes += s.OutputBytes
+	return s, nil
 }
 
-// block splits "blk.3.attn_k.weight".
-func block(name string) (index int, part string, ok bool) {
+func bounded(n uint64) int64 { return int64(min(n, maxValues)) }
+
+// sortTensors sums those outside the layers, and returns the rest by layer.
+func sortTensors(s *sample.Shape, tensors []tensor, layers int) ([]block, error) {
+	blocks := make([]block, layers)
+	hasOutput := false
+	for _, t := range tensors {
+		s.WeightBytes += t.bytes
+		if s.WeightBytes >= maxBytes {
+			return nil, errImpossible
+		}
+		hasOutput = hasOutput || t.name == "output.weight"
+		index, part, inBlock := splitName(t.name)
+		switch {
+		case inBlock && index < layers:
+			if blocks[index] == nil {
+				blocks[index] = block{}
+			}
+			part = partName(s, part)
+			t.bytes += blocks[index][part].bytes
+			blocks[index][part] = t
+		case inBlock, hasPrefix(t.name, mediaParts):
+			s.MediaBytes += t.bytes
+		case hasPrefix(t.name, inputTables):
+			s.InputBytes += t.bytes
+		default:
+			s.OutputBytes += t.bytes
+		}
+		if t.name == "token_embd.weight" {
+			s.TiedBytes = t.bytes
+			s.Vocabulary = cmp.Or(s.Vocabulary, t.rows())
+		}
+	}
+	if len(s.Parts) == 0 || s.Layers == 0 {
+		return nil, errors.New("the model has no layers that llmtop knows")
+	}
+	if hasOutput {
+		s.TiedBytes = 0
+	}
+	s.OutputBytes += s.TiedBytes
+	return blocks, nil
+}
+
+// partName adds a part to the shape's list. Past the most that are listed, parts are lumped together.
+func partName(s *sample.Shape, part string) string {
+	part = sample.Clean(part)
+	if len(s.Parts) >= maxParts && !slices.Contains(s.Parts, part) {
+		if sample.RoutedExperts(part) {
+			part = "ffn_exps.weight"
+		} else {
+			part = "other.weight"
+		}
+	}
+	if !slices.Contains(s.Parts, part) {
+		s.Parts = append(s.Parts, part)
+	}
+	return part
+}
+
+func hasPrefix(name string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// splitName splits "blk.3.attn_k.weight".
+func splitName(name string) (index int, part string, ok bool) {
 	rest, ok := strings.CutPrefix(name, "blk.")
 	number, part, _ := strings.Cut(rest, ".")
 	index, err := strconv.Atoi(number)
 	return index, part, ok && err == nil && index >= 0
 }
 
-// routed knows experts stacked in one tensor, and those of early files: "ffn_up.7.weight".
-func routed(part string) bool {
-	kind, rest, _ := strings.Cut(part, ".")
-	return strings.HasSuffix(kind, "_exps") && kind != "ffn_norm_exps" ||
-		strings.HasPrefix(kind, "ffn_") && rest != "" && rest[0] >= '0' && rest[0] <= '9'
-}
-
-func (l *layer) note(part string, dimensions []uint64) {
-	switch {
-	case part == "attn_k.weight" && len(dimensions) == 2:
-		l.keyRows = dimensions[1]
-	case part == "attn_v.weight" && len(dimensions) == 2:
-		l.valueRows = dimensions[1]
-	case part == "attn_qkv.weight" || part == "attn_kv_a_mqa.weight":
-		l.packed = true
-	case strings.HasPrefix(part, "ssm_"):
-		l.recurrent = true
+// addLayer appends a layer, and adds it to the sums.
+func addLayer(s *sample.Shape, kind sample.LayerKind) error {
+	index := slices.IndexFunc(s.Kinds, func(k sample.LayerKind) bool { return reflect.DeepEqual(k, kind) })
+	if index < 0 {
+		index = len(s.Kinds)
+		s.Kinds = append(s.Kinds, kind)
 	}
-}
-
-// addCache counts what each layer keeps for a token. The projections' own sizes
-// hold even where heads differ from layer to layer.
-func addCache(s *sample.Shape, arch parser.GGUFArchitecture, layers []layer) error {
-	if own := int(arch.AttentionKVFromStartLayerCount); own > 0 { // the later layers reuse these caches
-		layers = layers[:min(own, len(layers))]
+	s.Order = append(s.Order, index)
+	if kind.Drafts {
+		return nil
 	}
-	for i, l := range layers {
-		keys, values := l.keyRows, cmp.Or(l.valueRows, l.keyRows)
-		if keys == 0 && l.packed && !l.recurrent {
-			heads := arch.AttentionHeadCountKV
-			if i < len(arch.AttentionHeadCountKVs) {
-				heads = arch.AttentionHeadCountKVs[i]
-			}
-			heads = min(heads, maxValues)
-			keys, values = heads*uint64(arch.AttentionKeyLength), heads*uint64(arch.AttentionValueLength)
-			if arch.AttentionKeyLengthMLA > 0 { // one latent vector serves as both
-				keys, values = uint64(arch.AttentionKeyValueLORARank)+arch.RoPEDimensionCount, 0
-			}
-		}
-		if max(keys, values) > maxValues {
-			return errImpossible
-		}
-		if windowed(arch, i) {
-			s.Window = int64(min(arch.AttentionSlidingWindow, maxValues))
-			s.WindowKeyValues, s.WindowValueValues = s.WindowKeyValues+int64(keys), s.WindowValueValues+int64(values)
+	for i, part := range s.Parts {
+		if s.ExpertsUsed > 0 && sample.RoutedExperts(part) {
+			s.ExpertBytes += kind.Bytes[i]
 		} else {
-			s.KeyValues, s.ValueValues = s.KeyValues+int64(keys), s.ValueValues+int64(values)
+			s.DenseBytes += kind.Bytes[i]
+		}
+	}
+	for _, c := range kind.Caches {
+		switch {
+		case max(c.Keys, c.Values) >= maxValues:
+			return errImpossible
+		case c.Borrowed:
+		case c.Window > 0:
+			s.Window = c.Window
+			s.WindowKeyValues += c.Keys
+			s.WindowValueValues += c.Values
+		default:
+			s.KeyValues += c.Keys / max(1, c.Every)
+			s.ValueValues += c.Values / max(1, c.Every)
 		}
 	}
 	return nil
 }
 
-func windowed(arch parser.GGUFArchitecture, layer int) bool {
-	if arch.Architecture == "gptoss" { // Ollama's name for gpt-oss
-		return arch.AttentionSlidingWindow > 0 && layer%2 == 0
+// rows is the length of a projection's output; zero for a tensor that is missing or is no matrix.
+func (t tensor) rows() int64 {
+	if len(t.dimensions) < 2 {
+		return 0
 	}
-	return arch.AttentionSlidingWindow > 0 && layer < len(arch.AttentionSlidingWindowLayers) && arch.AttentionSlidingWindowLayers[layer]
+	return bounded(t.dimensions[1])
 }
 
-func quant(file *parser.GGUFFile) string {
-	kv, ok := file.Header.MetadataKV.Get("general.file_type")
-	if !ok || !kv.ValueType.IsNumeric() {
-		return ""
+func (b block) has(prefix string) bool {
+	for part := range b {
+		if strings.HasPrefix(part, prefix) {
+			return true
+		}
 	}
-	name, _ := strings.CutPrefix(parser.GGUFFileType(parser.ValueNumeric[uint32](kv)).String(), "MOSTLY_")
-	if strings.Contains(name, "(") || name == "Unknown" {
-		return ""
-	}
-	return name
+	return false
+}
+
+// feedForward is the numbers that a token takes in the layer's widest step.
+func (b block) feedForward(expertsUsed int64) int64 {
+	inner := max(b["ffn_up_exps.weight"].rows(), b["ffn_gate_up_exps.weight"].rows()/2)
+	results := b["ffn_down_exps.weight"].rows()
+	routed := min(expertsUsed, maxValues) * max(inner, results*2/3) // two results are live where three inner vectors are
+	return max(b["ffn_up.weight"].rows(), b["ffn_up_shexp.weight"].rows(), b["ssm_in.weight"].rows(), routed)
 }

@@ -2,29 +2,61 @@ package monitor
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/sample"
 )
 
-// ceiling is what a model's ceiling and verdict remember between rounds.
-type ceiling struct {
+// The figures of this file and memory.go that can be estimates.
+const (
+	FigureMemory         Figure = "memory"
+	FigureMaxContext     Figure = "max_context_tokens"
+	FigureCeilingAllTokS Figure = "ceiling_all_tok_s"
+)
+
+// ceilingState is what a model's ceiling and verdict remember between rounds.
+type ceilingState struct {
+	placer placer
+	// asked is where the settings alone would put the model.
+	asked *ceiling.Placement
+	// wasResident is set once its weights were seen in RAM. The kernel can drop them while it idles.
+	wasResident bool
 	// depthShown is set once the server has told how deep a context is.
 	depthShown bool
 	// loaded and context are as of the last round.
 	loaded  bool
 	context int64
+	// offGPURounds counts those in a row in which it was in RAM beside a usable GPU.
+	offGPURounds int
+	pace         pace
+}
+
+func (c *ceilingState) askedOver(model *ceiling.Model, split []float64) *ceiling.Placement {
+	if c.asked == nil || c.asked.Model != model || !slices.Equal(c.asked.Offload.Split, split) {
+		c.asked = model.Place(model.Asked(split))
+	}
+	return c.asked
+}
+
+func (m *model) worked() bool { return m.meter.shown.worked }
+
+// sized reports whether the model is loaded, and its size known.
+func (m *model) sized() bool {
+	return m != nil && m.Health == sample.Ready && m.shape != nil && m.shape.Problem == "" && m.shape.DenseBytes > 0
 }
 
 func (s *server) closeCeiling(m *model) {
 	m.ceiling.depthShown = m.ceiling.depthShown || (m.meter.last != nil && anyHeld(m.meter.last.Slots))
 	s.countLoads(m)
+	s.closeOffGPU(m)
+	s.closePace(m)
 }
 
 // describeCeiling runs last on each entry; the model is nil where the entry has none.
 func (s *server) describeCeiling(m *model, e *Server) {
+	e.Memory = []ceiling.Holding{}
 	var p placement
 	var held []holding
 	if s.found.Local && (m != nil || len(s.models) == 0) {
@@ -34,157 +66,164 @@ func (s *server) describeCeiling(m *model, e *Server) {
 		e.SharedPool = &m.Settings.SharedPool
 	}
 	switch {
-	case m == nil || m.Health != sample.Ready || m.shape == nil:
-	case m.shape.Problem != "" || m.shape.DenseBytes <= 0:
-		e.note(sample.NoteNoCeiling, "No ceiling: "+cmp.Or(m.shape.Problem, "the model's size is not known")+".")
-	default:
+	case m.sized():
 		p = placement{problem: "its process is not on this machine, so use ssh://HOST or pass --bandwidth"}
 		if s.found.Local {
 			p = s.place(m, held)
 		}
 		s.describeMemory(m, p, e)
 		s.describeSpeed(m, p, e)
+	case m != nil && m.Health == sample.Ready && m.shape != nil:
+		e.note(sample.NoteNoCeiling, "No ceiling: "+cmp.Or(m.shape.Problem, "the model's size is not known")+".")
 	}
 	s.describeGPUUse(m, held, p, e)
-	e.Verdict = s.verdict(p, e)
+	e.Verdict = s.verdict(m, p, e)
 }
 
 func (e *Server) note(code sample.NoteCode, message string) {
 	e.Notes = append(e.Notes, sample.Note{Code: code, Message: message})
 }
 
-func (s *server) describeMemory(m *model, p placement, e *Server) {
-	if perToken := m.cacheBytes(1); perToken > 0 {
-		e.KVBytesPerToken = new(int64(perToken))
+// bandwidths are those of the devices that a step reads.
+type bandwidths struct {
+	ceiling.Speeds
+	// source is the weakest evidence among them.
+	source string
+	busy   bool
+	// missing says what to do about one that is not known.
+	missing *sample.Note
+}
+
+func (b *bandwidths) add(figure *Bandwidth) float64 {
+	if figure == nil {
+		return 0
 	}
-	e.ContextRoom = s.contextRoom(m, p)
-	e.estimate(FigureContextRoom, e.ContextRoom != nil)
-	if e.GPUShare == nil && len(p.parts) > 0 && len(s.host.gpus()) > 0 {
-		e.GPUShare = ratio(p.gpuShare, 1)
-		e.estimate(FigureGPUShare, p.guessed)
+	b.busy = b.busy || figure.Busy
+	if b.source != sample.Datasheet && (b.source == "" || figure.Source != sample.Measured) {
+		b.source = figure.Source
 	}
+	return figure.GBs
 }
 
-// step is the bytes that one decode step reads.
-type step struct{ dense, experts, cache float64 }
-
-func (st step) bytes() float64 { return st.dense + st.experts + st.cache }
-
-// step reads the weights once for all streams, and each stream's cache. Each
-// stream picks its experts, taken here to be at random.
-func (m *model) step(streams, cachePerStream float64) step {
-	s := m.shape
-	idle := 1 - float64(s.ExpertsUsed)/float64(max(s.Experts, 1))
-	return step{float64(s.DenseBytes), float64(s.ExpertBytes) * (1 - math.Pow(idle, streams)), streams * cachePerStream}
-}
-
-// lane is a device's part in a step.
-type lane struct {
-	part
-	*Bandwidth
-}
-
-// seconds adds up the devices' times, as they take turns.
-func (st step) seconds(lanes []lane) (total float64) {
-	for _, l := range lanes {
-		total += (st.dense*l.dense + st.experts*l.experts + st.cache*l.cache) / (l.GBs * 1e9)
-	}
-	return total
-}
-
-// lanes finds each part's bandwidth, or notes why it cannot.
-func (s *server) lanes(m *model, p placement, e *Server) []lane {
-	if len(p.parts) == 0 {
-		flag, given := s.host.devices.bandwidths[""]
-		whole := e.GPUShare == nil || *e.GPUShare == 0 || *e.GPUShare == 1
-		if given && whole && (!s.found.Local || (m.VRAMBytes != nil && len(s.host.gpus()) == 0)) {
-			return []lane{{inRAM.parts[0], &Bandwidth{GBs: flag.GBs, Source: flag.Source}}}
+func (s *server) bandwidths(p placement) bandwidths {
+	var b bandwidths
+	if p.usesRAM() {
+		b.RAM = b.add(s.host.bandwidth(nil, p.onlyRAM()))
+		if b.RAM == 0 {
+			b.missing = say(sample.NoteNoBandwidth, "Run llmtop bandwidth --device cpu to measure its ceiling.")
 		}
-		e.note(sample.NoteNoCeiling, "No ceiling: "+p.problem+".")
-		return nil
 	}
-	var lanes []lane
-	for _, part := range p.parts {
-		b := s.host.bandwidth(part.gpu, part.gpu != nil || p.onlyRAM())
+	for i, g := range p.gpus {
+		if !p.GPUs[i].Read() {
+			b.GPUs = append(b.GPUs, 0)
+			continue
+		}
+		b.GPUs = append(b.GPUs, b.add(s.host.bandwidth(g, true)))
 		switch {
-		case b == nil && part.gpu == nil:
-			e.note(sample.NoteNoBandwidth, "Run llmtop bandwidth --device cpu to measure its ceiling.")
-			return nil
-		case b == nil && measurable(part.gpu):
-			e.note(sample.NoteNoBandwidth, "Run llmtop bandwidth to measure its ceiling.")
-			return nil
-		case b == nil:
-			e.note(sample.NoteNoBandwidth, "Its GPU cannot be measured: pass --bandwidth GBS for a ceiling.")
-			return nil
+		case b.GPUs[i] > 0:
+		case g.Measurable():
+			b.missing = say(sample.NoteNoBandwidth, "Run llmtop bandwidth to measure its ceiling.")
+		default:
+			b.missing = say(sample.NoteUnmeasurable, "Its GPU cannot be measured: pass --bandwidth GBS for a ceiling.")
 		}
-		lanes = append(lanes, lane{part, b})
 	}
-	return lanes
+	return b
+}
+
+// byFlag reports whether --bandwidth can stand for a device that llmtop does not see, which then holds all of the model.
+func (s *server) byFlag(m *model, e *Server) bool {
+	_, given := s.host.devices.bandwidths[""]
+	share := maybe.Value(e.GPUShare)
+	unseen := !s.found.Local || len(s.host.gpus()) == 0 && !m.placer().model.Settings.Layout.Remote
+	return given && unseen && (share == 0 || share == 1)
 }
 
 func (s *server) describeSpeed(m *model, p placement, e *Server) {
-	cache, deep := m.cachePerStream(e.Slots)
-	one := m.step(1, cache)
-	e.StepBytes = new(int64(one.bytes()))
-	e.estimate(FigureStepBytes, m.shape.Estimated)
-	lanes := s.lanes(m, p, e)
-	if lanes == nil {
+	drafts := m.drafting()
+	depths, deep := m.depths(e.Slots)
+	one := ceiling.Load{Streams: 1, Depths: depths, Drafts: drafts.tokens}
+	placed := cmp.Or(p.Placement, m.placer().inRAM)
+	roughSize := m.shape.Estimated || m.shape.Assumed != ""
+	e.StepBytes = new(int64(min(placed.Step(one, ceiling.Speeds{}).Bytes+0.5, 1<<60)))
+	e.estimate(FigureStepBytes, roughSize || drafts.tokens > 0)
+
+	var b bandwidths
+	switch {
+	case p.Placement != nil:
+		b = s.bandwidths(p)
+		e.Trace = s.trace(m, p, b.Speeds)
+	case s.byFlag(m, e):
+		b.RAM = b.add(s.host.bandwidth(nil, true))
+	default:
+		b.missing = say(sample.NoteNoCeiling, "No ceiling: %s.", p.problem)
+	}
+	if b.missing != nil {
+		e.Notes = append(e.Notes, *b.missing)
 		return
 	}
-	yield, drafts := m.tokensPerStep()
-	e.CeilingTokS, e.CeilingSource = ratio(yield, one.seconds(lanes)), new(sample.Measured)
-	for _, l := range lanes { // the weakest evidence names it
-		if l.Source != sample.Measured && *e.CeilingSource != sample.Datasheet {
-			e.CeilingSource = &l.Source
-		}
-	}
+	e.CeilingTokS = ratio(drafts.yield, placed.Step(one, b.Speeds).Seconds())
+	e.CeilingSource = &b.source
 	streams, pace := batch(e)
-	all := m.step(streams, cache)
-	e.BandwidthGBs = ratio(all.bytes(), all.seconds(lanes)*1e9)
+	all := placed.Step(ceiling.Load{Streams: streams, Depths: depths, Drafts: drafts.tokens}, b.Speeds)
+	e.BandwidthGBs = ratio(all.Bytes, all.Seconds()*1e9)
+	e.CeilingAllTokS = e.CeilingTokS
+	if pace > 0 {
+		e.CeilingAllTokS = ratio(streams*drafts.yield, all.Seconds())
+	}
 	if e.DecodeTokS != nil {
-		e.CeilingUsed = ratio(pace*all.seconds(lanes), yield)
-		e.BandwidthUsedGBs = ratio(pace*all.bytes(), yield*1e9)
+		e.CeilingUsed = ratio(pace*all.Seconds(), drafts.yield)
+		e.BandwidthUsedGBs = ratio(pace*all.Bytes, drafts.yield*1e9)
 	}
 
-	busy := slices.ContainsFunc(lanes, func(l lane) bool { return l.Busy })
-	if busy {
-		e.note(sample.NoteMeasuredBusy, "The ceiling is too low, as the machine was busy when it was measured: measure again.")
-	}
-	guessed := m.shape.Estimated || p.guessed || drafts || busy
+	guessed := roughSize || p.guessed || drafts.on || b.busy
+	randomExperts := streams > 1 && placed.Model.HasExperts()
 	e.estimate(FigureCeilingTokS, guessed)
-	guessed = guessed || m.meter.shown.guessed || (streams > 1 && m.shape.ExpertBytes > 0)
+	e.estimate(FigureCeilingAllTokS, guessed || randomExperts)
+	guessed = guessed || randomExperts || slices.Contains(e.Estimated, FigureDecodeTokS)
 	e.estimate(FigureCeilingUsed, guessed && e.CeilingUsed != nil)
 	e.estimate(FigureBandwidthUsedGBs, guessed && e.CeilingUsed != nil)
+	m.noteDoubts(e, b, drafts, deep)
+}
+
+func (m *model) noteDoubts(e *Server, b bandwidths, drafts drafting, deep bool) {
+	if b.busy {
+		e.note(sample.NoteMeasuredBusy, "The ceiling is too low, as the machine was busy when it was measured: measure again.")
+	}
+	recurrent := slices.ContainsFunc(m.shape.Kinds, func(k sample.LayerKind) bool { return k.State > 0 })
 	switch {
 	case m.shape.Estimated:
 		e.note(sample.NoteWeightsOnly, "The ceiling counts the model's whole size, as its tensors cannot be read.")
-	case !deep:
+	case e.KVBytesPerToken == nil && !recurrent:
+		e.note(sample.NoteWeightsOnly, "The ceiling counts weights only: llmtop cannot size this model's KV cache.")
+	case e.KVBytesPerToken != nil && !deep:
 		e.note(sample.NoteWeightsOnly, "The ceiling counts weights only: the context's depth is not known.")
 	}
-	if drafts && yield == 1 {
+	if m.shape.Assumed != "" {
+		e.note(sample.NoteAssumed, "The ceiling assumes that "+m.shape.Assumed+".")
+	}
+	if drafts.on && drafts.yield == 1 {
 		e.note(sample.NoteSpeculative, "Speculative decoding can pass the ceiling.")
 	}
 }
 
-// cachePerStream is the mean KV cache of the streams that generate; zero if any is not known.
-func (m *model) cachePerStream(slots []Slot) (bytes float64, known bool) {
-	var streams float64
+// depths are the tokens that the generating streams hold; none if any is not known.
+func (m *model) depths(slots []Slot) (depths []int64, known bool) {
 	for _, slot := range slots {
 		if slot.Phase != PhaseDecode {
 			continue
 		}
 		if slot.HeldTokens == nil {
-			return 0, false
+			return nil, false
 		}
-		bytes, streams = bytes+m.cacheBytes(float64(*slot.HeldTokens)), streams+1
+		depths = append(depths, *slot.HeldTokens)
 	}
-	return bytes / max(streams, 1), m.ceiling.depthShown && m.cacheBytes(1) > 0
+	return depths, m.ceiling.depthShown
 }
 
 // batch is how many streams shared each step, and the tokens a second of each.
 func batch(e *Server) (streams, pace float64) {
 	total := maybe.Value(e.DecodeTokS)
-	if total > 0 && e.StreamTokS != nil && *e.StreamTokS > 0 {
+	if total > 0 && maybe.Value(e.StreamTokS) > 0 {
 		pace = min(total, *e.StreamTokS)
 		return total / pace, pace
 	}
@@ -192,11 +231,24 @@ func batch(e *Server) (streams, pace float64) {
 	return streams, total / streams
 }
 
-// tokensPerStep is more than one where drafted tokens are accepted.
-func (m *model) tokensPerStep() (yield float64, drafts bool) {
+// drafting is what speculative decoding does to a step.
+type drafting struct {
+	on bool
+	// tokens are checked for each stream in a step, which gives it yield tokens.
+	tokens, yield float64
+}
+
+func (m *model) drafting() drafting {
+	settings := maybe.Value(m.Settings)
 	t := m.meter.totals
-	if t.accepted != nil && t.generated != nil && *t.accepted > 0 && *t.accepted < *t.generated {
-		return *t.generated / (*t.generated - *t.accepted), true
+	generated, accepted := maybe.Value(t.generated), maybe.Value(t.accepted)
+	if accepted <= 0 || accepted >= generated {
+		return drafting{on: settings.Speculative, yield: 1}
 	}
-	return 1, m.Settings != nil && m.Settings.Speculative
+	steps := generated - accepted
+	tokens := maybe.Value(t.drafted) / steps
+	if tokens <= 0 {
+		tokens = float64(settings.Layout.DraftTokens)
+	}
+	return drafting{on: true, tokens: max(tokens, accepted/steps), yield: generated / steps}
 }

@@ -1,12 +1,15 @@
 package monitor
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
+
+// A process opens GPUs that it does not use, and holds a little on each. Under this share of its weights, it is not on one.
+const leastHolding = 0.02
 
 // holding is a model's presence on one GPU.
 type holding struct {
@@ -18,27 +21,38 @@ type holding struct {
 // holdings finds a model's processes on the GPUs. Those of no model in
 // particular count for the server's first entry.
 func (s *server) holdings(m *model) []holding {
-	first := m == nil || m == s.models[0]
+	var least float64
+	if m != nil && m.shape != nil {
+		least = leastHolding * float64(m.shape.DenseBytes)
+	}
 	var out []holding
 	gpus := s.host.gpus()
 	for i := range gpus {
-		h, there := holding{gpu: &gpus[i], bytes: new(int64)}, false
-		for _, p := range gpus[i].Processes {
-			owner := s.model(p.Model)
-			if p.Server != s.key || (owner != nil && owner != m) || (owner == nil && !first) {
-				continue
-			}
-			if there = true; p.Bytes == nil || h.bytes == nil {
-				h.bytes = nil
-			} else {
-				*h.bytes += *p.Bytes
-			}
-		}
-		if there {
+		h, there := s.holdingOn(&gpus[i], m)
+		if there && (h.bytes == nil || float64(*h.bytes) >= least) {
 			out = append(out, h)
 		}
 	}
 	return out
+}
+
+func (s *server) holdingOn(g *sample.GPU, m *model) (h holding, there bool) {
+	first := m == nil || m == s.models[0]
+	var bytes int64
+	told := true
+	for _, p := range g.Processes {
+		owner := s.model(p.Model)
+		ours := owner == m || owner == nil && first
+		if p.Server == s.key && ours {
+			there = true
+			told = told && p.Bytes != nil
+			bytes += maybe.Value(p.Bytes)
+		}
+	}
+	if !there || !told {
+		return holding{gpu: g}, there
+	}
+	return holding{gpu: g, bytes: new(bytes)}, true
 }
 
 // heldBytes is nil unless all of it is known.
@@ -56,28 +70,49 @@ func heldBytes(held []holding) *int64 {
 // describeGPUUse gives an entry's VRAM, and its tokens for each joule that its GPUs take.
 func (s *server) describeGPUUse(m *model, held []holding, p placement, e *Server) {
 	var watts float64
-	shared := false
+	rough, cpuCounted := false, false
 	for _, g := range s.host.gpus() {
-		if slices.ContainsFunc(held, func(h holding) bool { return h.gpu.Index == g.Index }) || p.uses(g.Index) {
-			e.GPUs = append(e.GPUs, g.Index)
-			watts, shared = watts+*cmp.Or(g.PowerWatts, new(math.NaN())), shared || s.rival(&g) != nil
+		listed := slices.ContainsFunc(held, func(h holding) bool { return h.gpu.Index == g.Index })
+		if !listed && !p.usesGPU(g.Index) {
+			continue
+		}
+		e.GPUs = append(e.GPUs, g.Index)
+		watts += maybe.Or(g.PowerWatts, math.NaN())
+		cpuCounted = cpuCounted || g.PowerWithCPU
+		rough = rough || g.PowerWithCPU || s.rival(&g) != nil
+		if !listed {
+			s.explainHiddenMemory(&g, e)
 		}
 	}
-	if p.uses(ram) { // the CPU's power is not known
-		watts = math.NaN()
-	}
-	if e.DecodeTokS != nil && *e.DecodeTokS > 0 {
+	if maybe.Value(e.DecodeTokS) > 0 && (!p.usesRAM() || cpuCounted) {
 		e.TokensPerJoule = ratio(*e.DecodeTokS, watts)
-		e.estimate(FigureTokensPerJoule, shared && e.TokensPerJoule != nil)
+		e.estimate(FigureTokensPerJoule, rough && e.TokensPerJoule != nil)
 	}
-	switch e.GPUMemoryBytes = heldBytes(held); {
+	e.GPUMemoryBytes = heldBytes(held)
+	switch {
 	case e.GPUMemoryBytes != nil:
-	case m != nil && m.VRAMBytes != nil && *m.VRAMBytes > 0:
+	case p.onlyRAM() && len(held) == 0 && len(s.host.gpus()) > 0:
+		e.GPUMemoryBytes = new(int64)
+	case m != nil && maybe.Value(m.VRAMBytes) > 0:
 		e.GPUMemoryBytes = m.VRAMBytes
 		e.estimate(FigureGPUMemoryBytes, true)
-	case len(held) == 0 && s.found.Local && len(s.host.gpus()) > 0 && p.onlyRAM():
-		e.GPUMemoryBytes = new(int64)
 	}
+}
+
+// explainHiddenMemory says why a driver does not list a server that is taken to be on its GPU.
+func (s *server) explainHiddenMemory(g *sample.GPU, e *Server) {
+	var cause string
+	switch {
+	case slices.Contains(g.ClosedServers, s.key):
+		cause = "only its own user and root may read that"
+	case slices.ContainsFunc(g.Processes, func(p sample.GPUProcess) bool { return p.Hidden }):
+		cause = "the driver names processes by their ids outside this container"
+	case g.Maker == sample.Apple:
+		return
+	default:
+		cause = "the driver does not list it"
+	}
+	e.note(sample.NoteGPUMemoryHidden, "Its place on the GPU is an estimate, and its memory there is not known: "+cause+".")
 }
 
 // rival is the largest other process that computes on a GPU. A watched server that idles is none.
@@ -90,10 +125,11 @@ func (s *server) rival(g *sample.GPU) *sample.GPUProcess {
 	var largest *sample.GPUProcess
 	for i, p := range g.Processes {
 		other := s.host.server(p.Server)
-		if p.Graphics || other == s || p.Bytes == nil || *p.Bytes < leastBytes || (largest != nil && *p.Bytes <= *largest.Bytes) {
+		if p.Graphics || other == s || maybe.Value(p.Bytes) < leastBytes {
 			continue
 		}
-		if other == nil || slices.ContainsFunc(other.models, func(m *model) bool { return m.meter.shown.worked }) {
+		computes := other == nil || slices.ContainsFunc(other.models, (*model).worked)
+		if computes && (largest == nil || *p.Bytes > *largest.Bytes) {
 			largest = &g.Processes[i]
 		}
 	}

@@ -5,132 +5,321 @@ import (
 	"slices"
 
 	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/sample"
 )
 
-// placement is where a model's weights are.
+// placement is where a running model is.
 type placement struct {
-	parts []part
-	// problem says why there are no parts.
+	// Placement is nil where that is not known, and problem says why.
+	*ceiling.Placement
 	problem string
-	// guessed is set unless the model is known to be whole on one device.
+	// gpus has the device of each of the Placement's GPUs.
+	gpus []*sample.GPU
+	// guessed is set where it was worked out from sums of memory.
 	guessed bool
-	// gpuShare is of the weights that a step can read.
-	gpuShare float64
+	// logged is the load that it was read from, if any.
+	logged *loggedLoad
 }
 
-// part is one device's share of the dense weights, of the experts and of the KV cache.
-type part struct {
-	// gpu is nil for RAM.
-	gpu                   *sample.GPU
-	dense, experts, cache float64
+// unlistedGPU is the index of a GPU that only the server's log tells of.
+const unlistedGPU = -1
+
+func (p placement) usesGPU(index int) bool {
+	return slices.ContainsFunc(p.gpus, func(g *sample.GPU) bool { return g.Index == index })
 }
 
-// ram stands for RAM among GPUs' indexes.
-const ram = -1
+func (p placement) usesRAM() bool { return p.Placement != nil && p.RAM.Read() }
 
-func (p placement) uses(device int) bool {
-	return slices.ContainsFunc(p.parts, func(part part) bool {
-		return (part.gpu == nil && device == ram) || (part.gpu != nil && part.gpu.Index == device)
-	})
+func (p placement) onlyRAM() bool { return p.Placement != nil && len(p.gpus) == 0 }
+
+// placer keeps what it takes to place one model, so that a round in which nothing changed costs nothing.
+type placer struct {
+	model    *ceiling.Model
+	settings *sample.Settings
+	inRAM    *ceiling.Placement
+
+	lastAim   aim
+	lastSplit []float64
+	last      *ceiling.Placement
 }
 
-func (p placement) onlyRAM() bool { return len(p.parts) == 1 && p.uses(ram) }
+// aim is what is known of how much is on GPUs.
+type aim struct {
+	// bytes is zero where the settings alone decide. It counts the cache too where context is set.
+	bytes        float64
+	context      int64
+	expertsFirst bool
+}
 
-var inRAM = placement{parts: []part{{dense: 1, experts: 1, cache: 1}}}
-
-// place works out where a model is from the memory that it holds on each GPU.
-func (s *server) place(m *model, held []holding) placement {
-	settings := cmp.Or(m.Settings, &sample.Settings{})
-	weights := float64(m.shape.DenseBytes + m.shape.ExpertBytes)
-	limit := 1.0
-	if n := settings.GPULayers; n != nil && *n >= 0 && (*n < m.shape.Layers || *n == 0) {
-		limit = float64(*n) / float64(max(m.shape.Layers, 1))
-	}
-	if limit == 0 || (m.VRAMBytes != nil && *m.VRAMBytes == 0) {
-		return inRAM
-	}
-	found := len(held) > 0
-	if !found {
-		var problem string
-		if held, problem = s.unseenHoldings(m, weights); len(held) == 0 {
-			if problem == "" {
-				return inRAM
-			}
-			return placement{problem: problem}
-		}
-	}
-	vram := heldBytes(held)
-	switch {
-	case len(held) > 1 && (settings.SplitMode == "row" || settings.SplitMode == "tensor" || settings.SplitMode == "graph"):
-		return placement{problem: "a " + settings.SplitMode + " split over GPUs follows no simple rule"}
-	case len(held) > 1 && vram == nil:
-		return placement{problem: "the driver does not tell its memory on each GPU"}
-	}
-	share := limit
-	switch {
-	case m.VRAMBytes != nil && m.LoadedBytes != nil:
-		share = float64(*m.VRAMBytes) / float64(max(*m.LoadedBytes, 1))
-	case held[0].gpu.Unified && !settings.CPUExperts: // mapped weights need not count as its GPU memory
-	case vram != nil:
-		share = min(limit, float64(*vram)/(weights+m.reservedCache()))
-	case settings.CPUExperts:
-		return placement{problem: "its tensors are placed by name, and the driver does not tell its memory"}
-	default:
-		found = false
-	}
-	p := placement{gpuShare: min(share, 1), guessed: !found || share < 1 || len(held) > 1}
-	dense, experts := p.gpuShare, p.gpuShare
-	if m.shape.ExpertBytes > 0 && m.VRAMBytes == nil && limit == 1 && share < 1 && vram != nil {
-		// Unless told how many layers to take, llama-server moves experts out first.
-		first := float64(m.shape.DenseBytes) + m.reservedCache()
-		dense, experts = min(1, float64(*vram)/first), max(0, float64(*vram)-first)/float64(m.shape.ExpertBytes)
-		p.gpuShare = (dense*float64(m.shape.DenseBytes) + experts*float64(m.shape.ExpertBytes)) / weights
-	}
-	cache := dense // it follows its layers
-	if m.cacheInRAM() && !held[0].gpu.Unified {
-		cache = 0
-	}
-	for _, h := range held {
-		of := 1.0
-		if len(held) > 1 {
-			of = float64(*h.bytes) / float64(max(*vram, 1))
-		}
-		p.parts = append(p.parts, part{h.gpu, dense * of, experts * of, cache * of})
-	}
-	if p.gpuShare < 1 || cache < 1 {
-		p.parts = append(p.parts, part{nil, 1 - dense, 1 - experts, 1 - cache})
+// placer is ready for the model's present shape and settings.
+func (m *model) placer() *placer {
+	p := &m.ceiling.placer
+	if p.model == nil || p.model.Shape != m.shape || p.settings != m.Settings {
+		*p = placer{model: ceiling.New(m.shape, maybe.Value(m.Settings)), settings: m.Settings}
+		p.inRAM = p.model.Place(ceiling.Offload{})
 	}
 	return p
 }
 
-// unseenHoldings is for a model whose processes no driver lists, as under WSL or
-// on a Mac. With neither a holding nor a problem, it is in RAM.
-func (s *server) unseenHoldings(m *model, weights float64) ([]holding, string) {
-	gpus := s.host.gpus()
-	said := m.VRAMBytes != nil
-	var candidates []holding
-	for i, g := range gpus {
-		// Memory that no listed process accounts for could be this model.
-		unexplained := maybe.Value(g.MemoryUsed)
-		for _, p := range g.Processes {
-			if p.Bytes != nil && (p.Server != "" || p.Graphics || (s.usage != nil && !p.Hidden)) {
-				unexplained -= *p.Bytes
-			}
+func (p *placer) place(split []float64, a aim) *ceiling.Placement {
+	if p.last != nil && a == p.lastAim && slices.Equal(split, p.lastSplit) {
+		return p.last
+	}
+	asked := p.model.Asked(split)
+	p.lastAim, p.lastSplit = a, split
+	if a.bytes == 0 {
+		p.last = p.model.Place(asked)
+		return p.last
+	}
+	p.last = p.model.Nearest(p.model.Offloads(asked, a.expertsFirst), a.bytes, func(placed *ceiling.Placement, part *ceiling.Part) float64 {
+		if a.context == 0 {
+			return part.Weights()
 		}
-		if g.Maker == sample.Apple || float64(unexplained) >= weights/2 || (said && len(gpus) == 1) {
-			candidates = append(candidates, holding{gpu: &gpus[i]})
+		return part.Weights() + placed.KV(part, a.context)
+	})
+	return p.last
+}
+
+// contextTokens is the context of all slots together.
+func (m *model) contextTokens() int64 {
+	model := m.placer().model
+	return max(min(maybe.Value(m.Context), 1<<40)*model.Pools(), maybe.Value(model.Settings.Context), maybe.Value(model.Settings.PoolTokens))
+}
+
+// expertsFirst reports whether experts, and not whole layers, leave a GPU that is too small.
+func (m *model) expertsFirst() bool {
+	settings := maybe.Value(m.Settings)
+	if settings.GPULayers != nil && *settings.GPULayers >= 0 && *settings.GPULayers < m.shape.Layers {
+		return false
+	}
+	// A server that keeps its own account of VRAM moves whole layers, unless its runner fits itself.
+	return m.VRAMBytes == nil || settings.Layout.AutoFit
+}
+
+// place works out where a model is: from its log, else from its settings and the memory that it holds.
+func (s *server) place(m *model, held []holding) placement {
+	placer := m.placer()
+	settings := &placer.model.Settings
+	if settings.Layout.Remote {
+		return placement{problem: "some of its layers run on other machines"}
+	}
+	p := s.placeByLog(m, held)
+	if p.Placement == nil {
+		p = s.placeByMemory(m, held)
+	}
+	parallel := slices.Contains([]string{"row", "tensor", "graph"}, settings.SplitMode)
+	if parallel && len(p.gpus) > 1 {
+		return placement{problem: "a " + settings.SplitMode + " split over GPUs follows no simple rule"}
+	}
+	if len(p.gpus) > 0 && settings.Layout.ExpertCacheMiB > 0 {
+		p.guessed = true
+	}
+	return p
+}
+
+func (s *server) placeByLog(m *model, held []holding) placement {
+	placer := m.placer()
+	load := s.loads.of(placer.inRAM, m.contextTokens(), s.status.Several)
+	if load == nil {
+		return placement{}
+	}
+	devices := load.loadedGPUs()
+	if len(devices) == 0 {
+		return placement{Placement: placer.inRAM, logged: load}
+	}
+	if len(held) != len(devices) {
+		held = s.possibleHoldings(m)
+	}
+	p := placement{logged: load}
+	var split []float64
+	var weights float64
+	for i, d := range devices {
+		gpu := &sample.GPU{Index: unlistedGPU, Name: d.name}
+		if len(held) == len(devices) {
+			gpu = held[i].gpu
+		}
+		p.gpus = append(p.gpus, gpu)
+		split = append(split, float64(d.weights))
+		weights += float64(d.weights)
+	}
+	p.Placement = placer.place(split, aim{bytes: weights, expertsFirst: m.expertsFirst()})
+	p.guessed = placer.model.Unplaced || len(devices) > 1 && len(held) == len(devices) // their order is assumed
+	return p
+}
+
+func (s *server) placeByMemory(m *model, held []holding) placement {
+	placer := m.placer()
+	inRAM := placement{Placement: placer.inRAM}
+	saysRAM := m.VRAMBytes != nil && *m.VRAMBytes == 0
+	if placer.model.Asked(nil).GPULayers == 0 || saysRAM && !holdsModel(m, held) {
+		return inRAM
+	}
+	listed := len(held) > 0
+	if !listed {
+		held = s.possibleHoldings(m)
+		sure, problem := s.unlistedIsInRAM(m, held)
+		if problem != "" {
+			return placement{problem: problem}
+		}
+		if sure {
+			return inRAM
 		}
 	}
-	onMac := slices.ContainsFunc(gpus, func(g sample.GPU) bool { return g.Maker == sample.Apple })
-	resident := s.usage != nil && float64(s.usage.Memory) >= 0.9*float64(m.shape.DenseBytes)
+	vram := heldBytes(held)
+	split := m.split(held)
+	if split == nil {
+		return placement{problem: "the driver does not tell its memory on each GPU"}
+	}
+	target, known := m.aim(held, split)
+	if !known && placer.model.Unplaced {
+		return placement{problem: "its tensors are placed by name, and the driver does not tell its memory"}
+	}
+	p := placement{Placement: placer.place(split, target)}
+	if p.Offload.GPULayers == 0 {
+		inRAM.guessed = true
+		return inRAM
+	}
+	for _, h := range held {
+		p.gpus = append(p.gpus, h.gpu)
+	}
+	p.guessed = !listed || !known || target.bytes > 0 || len(held) > 1 || placer.model.Unplaced || saysRAM && vram != nil
+	return p
+}
+
+// holdsModel reports whether the driver shows more on GPUs than a process with no weights there would hold.
+func holdsModel(m *model, held []holding) bool {
+	inRAM := m.placer().inRAM
+	bare := 2*ceiling.DriverBytes + 2*inRAM.Compute(&inRAM.RAM, m.contextTokens())
+	return float64(maybe.Value(heldBytes(held))) >= bare+inRAM.Model.StepWeights()/2
+}
+
+// split is each GPU's share of the layers; nil if that is not known.
+func (m *model) split(held []holding) []float64 {
+	if len(held) == 1 {
+		return []float64{1}
+	}
+	if heldBytes(held) == nil {
+		given := m.placer().model.Settings.Layout.Split
+		if len(given) == len(held) {
+			return given
+		}
+		return nil
+	}
+	var split []float64
+	for _, h := range held {
+		split = append(split, max(1, float64(*h.bytes)-ceiling.DriverBytes))
+	}
+	return split
+}
+
+// aim checks what the settings ask for against the memory that the model holds on GPUs.
+func (m *model) aim(held []holding, split []float64) (a aim, known bool) {
+	model, context := m.placer().model, max(1, m.contextTokens())
+	asked := m.ceiling.askedOver(model, split)
+	var wanted, buffers float64
+	for i := range asked.GPUs {
+		wanted += asked.GPUs[i].Weights() + asked.KV(&asked.GPUs[i], context)
+		buffers += asked.Compute(&asked.GPUs[i], context)
+	}
+	vram := heldBytes(held)
+	ownAccount := maybe.Value(m.VRAMBytes) > 0 && m.LoadedBytes != nil
+	// Sums tell of a spill, but not to the layer, so they do not overrule a count of layers that they nearly bear out.
+	slack := 1.0
+	if asked.RAM.Read() {
+		slack = 0.9
+	}
+	var bytes float64
 	switch {
-	case !said && !onMac && resident:
-		return nil, ""
-	case len(candidates) == 1:
-		return candidates, ""
-	case len(candidates) > 1 || said:
-		return nil, "the GPU that holds it is not known"
+	case ownAccount && (*m.VRAMBytes >= *m.LoadedBytes || asked.RAM.Read()):
+		return aim{}, true
+	case ownAccount:
+		bytes = wanted * float64(*m.VRAMBytes) / float64(*m.LoadedBytes)
+	case held[0].gpu.Unified && !model.Unplaced: // mapped weights need not count as its GPU memory
+		return aim{}, true
+	case vram == nil:
+		return aim{}, false
+	case float64(*vram) >= slack*wanted:
+		return aim{}, true
+	default:
+		bytes = float64(*vram) - buffers - float64(len(held))*ceiling.DriverBytes - float64(model.Settings.Layout.ExpertCacheMiB)*(1<<20)
 	}
-	return nil, s.host.gpuProblem()
+	return aim{bytes: max(1, bytes), context: context, expertsFirst: m.expertsFirst()}, true
+}
+
+// possibleHoldings are the GPUs that a model can be on although no driver lists its processes, as under WSL or on a Mac.
+func (s *server) possibleHoldings(m *model) []holding {
+	gpus := s.host.gpus()
+	var likely, unread []holding
+	for i := range gpus {
+		g := &gpus[i]
+		blind := g.Unlisted || slices.Contains(g.ClosedServers, s.key)
+		switch {
+		case g.Maker == sample.Apple, float64(s.unexplained(g)) >= m.placer().model.StepWeights()/2:
+			likely = append(likely, holding{gpu: g})
+		case blind && (g.MemoryUsed == nil || maybe.Value(m.VRAMBytes) > 0):
+			unread = append(unread, holding{gpu: g})
+		}
+	}
+	if len(likely) > 0 {
+		return likely
+	}
+	if len(unread) > 1 { // a card is chosen before the processor's own GPU
+		cards := slices.DeleteFunc(slices.Clone(unread), func(h holding) bool { return !h.gpu.ForModels() })
+		if len(cards) > 0 {
+			return cards
+		}
+	}
+	return unread
+}
+
+// unexplained is a GPU's memory that no listed process accounts for, and that could be this server's.
+func (s *server) unexplained(g *sample.GPU) int64 {
+	bytes := maybe.Value(g.MemoryUsed)
+	for _, p := range g.Processes {
+		anothers := p.Server != "" || p.Graphics || s.usage != nil && !p.Hidden
+		if anothers {
+			bytes -= maybe.Value(p.Bytes)
+		}
+	}
+	return bytes
+}
+
+// unlistedIsInRAM decides for a model that no driver lists. It is in RAM only if its weights are seen there.
+// With neither that nor a problem, it is on the one possible GPU.
+func (s *server) unlistedIsInRAM(m *model, possible []holding) (inRAM bool, problem string) {
+	resident, readable := s.weightsResident(m)
+	saysGPU := maybe.Value(m.VRAMBytes) > 0
+	mapsIntoGPU := len(possible) == 1 && (possible[0].gpu.Maker == sample.Apple || saysGPU)
+	// A server's word that it is on a GPU fails only where the driver could show that, and does not.
+	denied := len(possible) == 0 && slices.ContainsFunc(s.host.gpus(), func(g sample.GPU) bool { return g.MemoryUsed != nil })
+	switch {
+	case resident && !mapsIntoGPU && (!saysGPU || denied):
+		return true, ""
+	case len(possible) == 1:
+		return false, ""
+	case len(possible) > 1 || saysGPU:
+		return false, "the GPU that holds it is not known"
+	case !readable && s.host.gpuProblem() == "":
+		return true, ""
+	}
+	return false, cmp.Or(s.host.gpuProblem(), "its weights are neither in RAM nor on a GPU that llmtop can read")
+}
+
+// weightsResident also holds for weights that would be resident if RAM had room for them.
+func (s *server) weightsResident(m *model) (resident, readable bool) {
+	u := s.usage
+	if u == nil {
+		return false, false
+	}
+	// A container's figure leaves out a file that another program read first.
+	if s.found.Container != "" && u.Resident == 0 && u.Memory < m.shape.DenseBytes {
+		return false, false
+	}
+	held := max(u.Memory, u.Resident) + maybe.Value(u.Swap)
+	if float64(held) >= 0.9*float64(m.shape.DenseBytes) || s.isThrashing() {
+		m.ceiling.wasResident = true
+	}
+	crowded := u.Limit != nil && u.Limit.Bytes-u.Limit.Anonymous < m.shape.DenseBytes && maybe.Value(u.Mapped) > u.Limit.Bytes/4
+	return m.ceiling.wasResident || crowded, true
 }

@@ -25,6 +25,7 @@ type server struct {
 	// awaited holds from its coming until it has loaded, which is when it is up.
 	awaited bool
 
+	loads      loggedLoads
 	usage      *sample.Usage
 	usageAt    time.Duration
 	cpuPercent *float64
@@ -35,7 +36,7 @@ type model struct {
 	sample.Model
 	meter    meter
 	shape    *sample.Shape
-	ceiling  ceiling
+	ceiling  ceilingState
 	baseline baseline
 }
 
@@ -53,6 +54,8 @@ func (s *server) apply(in sample.Sample) {
 			s.cpuPercent = ratio(100*float64(in.Usage.CPU-s.usage.CPU), float64(in.Mono-s.usageAt))
 		}
 		s.usage, s.usageAt = in.Usage, in.Mono
+	case in.Log != nil:
+		s.loads.read(in.Log)
 	case in.Mark != nil:
 		s.host.totalsOf(s.key, "").sweeping = in.Mark.Running
 	}

@@ -3,6 +3,7 @@ package monitor
 import (
 	"time"
 
+	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/sample"
 )
 
@@ -126,12 +127,19 @@ type Server struct {
 	TokensPerJoule *float64 `json:"tokens_per_joule"`
 	// ContextRoom estimates how many more tokens of context would fit in memory.
 	ContextRoom *int64 `json:"context_room_tokens"`
+	// MaxContextTokens is the most that ContextTokens could then be, up to what the model was trained for.
+	MaxContextTokens *int64 `json:"max_context_tokens"`
+	// Memory is what the model takes on each of its GPUs, and last in RAM. It is empty where that is not known.
+	Memory []ceiling.Holding `json:"memory"`
+	// Fit asks whether it would fit with other settings, and Trace tells where a token's time goes. Either can be nil.
+	Fit   *ceiling.Question `json:"-"`
+	Trace *ceiling.Trace    `json:"-"`
 
-	// CeilingTokS is one stream's limit. At that same pace all streams together
-	// would make DecodeTokS ÷ CeilingUsed.
-	CeilingTokS   *float64 `json:"ceiling_tok_s"`
-	CeilingUsed   *float64 `json:"ceiling_used"`
-	CeilingSource *string  `json:"ceiling_source"`
+	// CeilingTokS is one stream's limit, and CeilingAllTokS that of the running streams together.
+	CeilingAllTokS *float64 `json:"ceiling_all_tok_s"`
+	CeilingTokS    *float64 `json:"ceiling_tok_s"`
+	CeilingUsed    *float64 `json:"ceiling_used"`
+	CeilingSource  *string  `json:"ceiling_source"`
 	// StepBytes is what one stream's decode step reads.
 	StepBytes *int64 `json:"step_bytes"`
 	// KVBytesPerToken is the cache that one more token of context needs.

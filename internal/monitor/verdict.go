@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"llmtop/internal/maybe"
@@ -45,47 +46,69 @@ func (s *server) countLoads(m *model) {
 }
 
 // verdict names what most likely limits an entry; nil without evidence.
-func (s *server) verdict(p placement, e *Server) *sample.Note {
+func (s *server) verdict(m *model, p placement, e *Server) *sample.Note {
 	if e.State == Down || e.State == Unauthorized {
 		return nil
 	}
-	working := e.DecodeTokS != nil && *e.DecodeTokS > 0
-	// Drafts, and a figure from a busy machine, make the share of the ceiling too high.
-	doubtful := slices.ContainsFunc(e.Notes, func(n sample.Note) bool { return n.Code == sample.NoteSpeculative || n.Code == sample.NoteMeasuredBusy })
-	bound := working && e.CeilingUsed != nil && *e.CeilingUsed >= boundShare
-	// A GPU at full speed often touches its power limit, and can have a quiet neighbour.
-	slow := working && !bound
+	working := maybe.Value(e.DecodeTokS) > 0
+	bound := working && maybe.Value(e.CeilingUsed) >= boundShare
 	var throttled, shared *sample.Note
-	for _, g := range s.host.gpus() {
-		if !slices.Contains(e.GPUs, g.Index) || p.onlyRAM() {
-			continue
-		}
-		if advice, ok := throttleAdvice[g.Throttled]; ok && working && (g.Throttled != "power" || (slow && e.CeilingUsed != nil)) {
-			throttled = say(sample.NoteThrottled, "GPU %d is throttled %s.", g.Index, advice)
-		}
-		if rival := s.rival(&g); rival != nil && slow {
-			shared = say(sample.NoteGPUShared, "Another process is on GPU %d: PID %d, with %s.", g.Index, rival.PID, units.Size(*rival.Bytes))
-		}
+	if working && !p.onlyRAM() {
+		throttled, shared = s.gpuTrouble(e, bound)
 	}
-	var limited *sample.Note
+	hindrance := cmp.Or(throttled, shared)
+	if hindrance != nil && e.Trace != nil {
+		e.Trace.Hindrance = hindrance.Message
+	}
+	// Drafts, and a figure from a busy machine, make the share of the ceiling too high.
+	doubtful := slices.ContainsFunc(e.Notes, func(n sample.Note) bool {
+		return n.Code == sample.NoteSpeculative || n.Code == sample.NoteMeasuredBusy
+	})
+	var limited, offGPU *sample.Note
 	if bound && *e.CeilingUsed <= overShare && !doubtful {
 		limited = say(sample.NoteBandwidthBound, "Bound by memory bandwidth: a smaller quant would be faster.")
 	}
-	return cmp.Or(s.thrashing(e), s.reloading(e), contextFull(e), throttled, queueing(e), spilled(e), shared, limited)
+	if m.offGPU() {
+		offGPU = say(sample.NoteOffGPU, "It runs on the CPU, although a GPU is there: the server was not built for it, or cannot reach it.")
+	}
+	return cmp.Or(s.thrashing(e), s.reloading(e), contextFull(e), offGPU, throttled, queueing(e), spilled(e), shared, limited)
+}
+
+// gpuTrouble looks at the GPUs of an entry that generates. At full speed a GPU
+// often touches its power limit, and can have a quiet neighbour, so neither counts then.
+func (s *server) gpuTrouble(e *Server, bound bool) (throttled, shared *sample.Note) {
+	for _, g := range s.host.gpus() {
+		if !slices.Contains(e.GPUs, g.Index) {
+			continue
+		}
+		advice, held := throttleAdvice[g.Throttled]
+		knownSlow := !bound && e.CeilingUsed != nil
+		if held && (g.Throttled != sample.ThrottledByPower || knownSlow) {
+			throttled = say(sample.NoteThrottled, "GPU %d is throttled %s.", g.Index, advice)
+		}
+		rival := s.rival(&g)
+		if rival != nil && !bound {
+			who := strings.TrimSpace(fmt.Sprintf("%s PID %d", rival.Name, rival.PID))
+			shared = say(sample.NoteGPUShared, "Another process is on GPU %d: %s, with %s.", g.Index, who, units.Size(*rival.Bytes))
+		}
+	}
+	return throttled, shared
 }
 
 var throttleAdvice = map[string]string{
-	"thermal":  "by heat: check its cooling",
-	"power":    "by its power limit",
-	"hardware": "by its hardware: check its power supply",
+	sample.ThrottledByHeat:     "by heat: check its cooling",
+	sample.ThrottledByPower:    "by its power limit",
+	sample.ThrottledByHardware: "by its hardware: check its power supply",
 }
 
 func say(code sample.NoteCode, format string, args ...any) *sample.Note {
 	return &sample.Note{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+func (s *server) isThrashing() bool { return s.host.record(s.key).risk.thrash.Thrashing() }
+
 func (s *server) thrashing(e *Server) *sample.Note {
-	if e.State == Loading || e.State == Idle || !s.host.record(s.key).risk.thrash.Thrashing() {
+	if e.State == Loading || e.State == Idle || !s.isThrashing() {
 		return nil
 	}
 	return say(sample.NoteThrashing, "Bound by the disk: its weights do not fit in memory.")

@@ -92,12 +92,18 @@ type Settings struct {
 	// CPUExperts is set when experts or other tensors are placed by name.
 	CPUExperts  bool `json:"cpu_experts,omitempty"`
 	Speculative bool `json:"speculative,omitempty"`
+
+	Layout Layout `json:"layout,omitzero"`
 }
 
 // Usage is what a server's processes take from the host.
 type Usage struct {
 	// CPU is cumulative, and falls when a child exits.
 	CPU time.Duration `json:"cpu"`
+	// CPUWait is cumulative too: the time that its main threads were ready to run, and got no core.
+	CPUWait time.Duration `json:"cpu_wait,omitempty"`
+	// Resident is its processes' resident memory, where Memory is a container's and so can leave out a mapped file.
+	Resident int64 `json:"resident,omitempty"`
 	// Memory is resident memory; in a container, what docker stats shows.
 	Memory int64 `json:"memory"`
 	// Anonymous memory is what kills; Mapped memory can be dropped and read again.

@@ -143,6 +143,7 @@ func settings(f engines.Flags) sample.Settings {
 	}
 	readLoadMode(f, &s)
 	readPool(f, &s)
+	readLayout(f, &s)
 	return s
 }
 

@@ -12,6 +12,8 @@ const (
 type span struct{ from, to time.Time }
 
 // gap is zero for spans that overlap.
-func (s span) gap(other span) time.Duration { return max(0, s.from.Sub(other.to), other.from.Sub(s.to)) }
+func (s span) gap(other span) time.Duration {
+	return max(0, s.from.Sub(other.to), other.from.Sub(s.to))
+}
 
 func (s span) vague() bool { return s.to.Sub(s.from) > 2*exitDelay }

@@ -1,0 +1,166 @@
+package monitor
+
+import (
+	"cmp"
+	"slices"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/ceiling"
+	"llmtop/internal/sample"
+)
+
+// describeMemory gives what fills a model's memory, and how much more would fit.
+func (s *server) describeMemory(m *model, p placement, e *Server) {
+	inRAM := m.placer().inRAM
+	perToken := inRAM.TokenBytes(&inRAM.RAM, true)
+	if perToken > 0 {
+		e.KVBytesPerToken = new(int64(min(perToken, 1<<50)))
+	}
+	if p.Placement == nil {
+		return
+	}
+	ownShare := e.GPUShare != nil && !p.onlyRAM() && *e.GPUShare > 0 && !p.Model.HasExperts()
+	if !ownShare && (len(p.gpus) > 0 || len(s.host.gpus()) > 0) {
+		e.GPUShare = ratio(p.GPUShare(), 1)
+		e.estimate(FigureGPUShare, p.guessed)
+	}
+	context := m.contextTokens()
+	if m.shape.Estimated || context <= 0 {
+		e.ContextRoom = s.contextRoom(p)
+		e.estimate(FigureContextRoom, e.ContextRoom != nil)
+		return
+	}
+	e.Memory = p.holdings(context)
+	e.estimate(FigureMemory, p.logged == nil)
+	e.ContextRoom = s.contextRoom(p)
+	e.estimate(FigureContextRoom, e.ContextRoom != nil)
+	if e.ContextRoom != nil {
+		most := (context + *e.ContextRoom) / p.Model.Pools()
+		e.MaxContextTokens = new(min(most, cmp.Or(m.shape.TrainedContext, most)))
+		e.estimate(FigureMaxContext, true)
+	}
+	e.Fit = s.question(p, e.Memory, context)
+}
+
+// holdings lists the GPUs, and RAM last. What the log tells replaces what is worked out.
+func (p placement) holdings(context int64) []ceiling.Holding {
+	var out []ceiling.Holding
+	var logged []loggedDevice
+	if p.logged != nil {
+		logged = p.logged.loadedGPUs()
+	}
+	for i, g := range p.gpus {
+		h := p.Holding(&p.GPUs[i], context)
+		if logged != nil {
+			d := logged[i]
+			h = ceiling.Holding{WeightsBytes: d.weights, KVBytes: d.kv, BufferBytes: d.compute + d.output}
+		}
+		h.GPU = new(g.Index)
+		out = append(out, h)
+	}
+	ram := p.Holding(&p.RAM, context)
+	if p.logged != nil { // its figure for weights is the span of the file that is mapped, which can be far more
+		ram.KVBytes = p.logged.ram.kv
+	}
+	return append(out, ram)
+}
+
+// contextRoom is how many more tokens of cache fit on the device that fills first.
+func (s *server) contextRoom(p placement) *int64 {
+	const margin = 256 << 20 // compute buffers grow with the context too
+	ram := s.freeRAM(p)
+	var room *int64
+	fits := func(part *ceiling.Part, free *int64) bool {
+		perToken := p.TokenBytes(part, false)
+		if perToken <= 0 {
+			return true
+		}
+		if free == nil {
+			return false
+		}
+		tokens := int64(min(max(0, float64(*free-margin))/perToken, 1e15))
+		room = new(min(tokens, maybe.Or(room, tokens)))
+		return true
+	}
+	for i, g := range p.gpus {
+		if g.Partitioned || g.Unified && ram == nil || !fits(&p.GPUs[i], g.Room(maybe.Value(ram))) {
+			return nil
+		}
+	}
+	if !fits(&p.RAM, ram) {
+		return nil
+	}
+	return room
+}
+
+// freeRAM leaves room for the mapped weights, which the kernel counts as free.
+func (s *server) freeRAM(p placement) *int64 {
+	machine, u := s.host.machine, s.usage
+	if machine == nil {
+		return nil
+	}
+	free := machine.MemoryTotal - machine.MemoryUsed
+	mapped := int64(p.RAM.Weights())
+	if p.Model.Settings.NoMmap {
+		mapped = 0
+	}
+	if u != nil && u.Limit != nil {
+		free = min(free, u.Limit.Bytes-u.Limit.Anonymous)
+	}
+	return new(free - mapped)
+}
+
+// question asks whether the model would fit if it were loaded again, in place of itself.
+func (s *server) question(p placement, own []ceiling.Holding, context int64) *ceiling.Question {
+	free := s.freeRAM(p)
+	if free == nil {
+		return nil
+	}
+	ram := ceiling.Device{TotalBytes: s.host.machine.MemoryTotal, GBs: gbs(s.host.bandwidth(nil, p.onlyRAM()))}
+	ram.FreeBytes = *free + own[len(own)-1].Bytes()
+	if s.usage != nil && s.usage.Anonymous != nil && !p.Model.Settings.NoMmap { // which can be less, or with saved prompts more
+		ram.FreeBytes = *free + int64(p.RAM.Weights()) + *s.usage.Anonymous
+	}
+	if s.usage != nil && s.usage.Limit != nil {
+		ram.TotalBytes = min(ram.TotalBytes, s.usage.Limit.Bytes)
+	}
+	ram.FreeBytes = min(ram.FreeBytes, ram.TotalBytes)
+	q := &ceiling.Question{Shape: p.Model.Shape, Settings: p.Model.Settings, Machine: ceiling.Machine{RAM: ram}}
+	q.Settings.Context = &context
+	q.Settings.Layout.GPUs = nil // only its own are offered
+
+	gpus := p.gpus
+	if p.onlyRAM() {
+		q.Settings.GPULayers = new(int64)
+		q.Settings.Layout.NoGPU = false
+		gpus = s.usableGPUs()
+	}
+	for i, g := range gpus {
+		d, known := ceiling.DeviceOf(g, *free, gbs(s.host.bandwidth(g, true)))
+		if !known {
+			return nil
+		}
+		if !p.onlyRAM() {
+			d.FreeBytes = min(d.TotalBytes, d.FreeBytes+own[i].Bytes())
+		}
+		q.Machine.GPUs = append(q.Machine.GPUs, d)
+	}
+	return q
+}
+
+// usableGPUs are those on which a model would run faster than on the CPU.
+func (s *server) usableGPUs() []*sample.GPU {
+	var usable []*sample.GPU
+	gpus := s.host.gpus()
+	for i := range gpus {
+		usable = append(usable, &gpus[i])
+	}
+	return slices.DeleteFunc(usable, func(g *sample.GPU) bool { return !g.ForModels() })
+}
+
+func gbs(b *Bandwidth) float64 {
+	if b == nil {
+		return 0
+	}
+	return b.GBs
+}
