@@ -36,7 +36,10 @@ func (c *Collector) readCallers(ctx context.Context, servers []*server, round *s
 	round.Go(func() {
 		defer crash.Guard()
 		defer w.reading.Store(false)
-		w.reader.Read(ctx, list, func(i int, news *sample.Callers) { c.tell(servers[i], sample.Sample{Callers: news}) })
+		w.reader.Read(ctx, list, func(i int, news *sample.Callers) {
+			servers[i].noteCallers(news)
+			c.tell(servers[i], sample.Sample{Callers: news})
+		})
 	})
 }
 

@@ -30,7 +30,7 @@ func (p *poller) innerSource(worker *discover.Process) (source, error) {
 		return newWorkerServer(worker, engines.Endpoint{Dial: netns.Dialer(worker.PID)}), nil
 	case worker.Launch.Meter == engines.MeterSegments:
 		if p.tally == nil {
-			p.tally = &tally{read: (&traffic{pid: p.location.Main.PID, port: p.location.InnerPort, container: p.location.Container}).read}
+			p.tally = &tally{read: (&traffic{pid: p.location.Main.PID, port: p.location.InnerPort, advice: worker.Launch.BetterMeter, container: p.location.Container}).read}
 		}
 	case p.location.Container != nil:
 		if p.tally == nil {
@@ -95,6 +95,8 @@ type traffic struct {
 	last      netns.Traffic
 	total     float64
 	hidden    bool
+	// advice is how to get a runner that can be asked.
+	advice string
 }
 
 // loading is known from the log. Meanwhile Ollama asks its runner four times a second, which would pass for tokens.
@@ -121,7 +123,7 @@ func (t *traffic) read() sample.Activity {
 		tokens = 0
 	case hidden || t.hidden && inner > 0: // the round in which that client left is mixed too
 		t.hidden = hidden
-		return sample.Activity{Missed: inner > 10, Problem: "other traffic in its container hides it: run llmtop as root, or update to Ollama 0.30"}
+		return sample.Activity{Missed: inner > 10, Problem: "other traffic in its container hides it: run llmtop as root, or " + t.advice}
 	}
 	t.total, t.hidden = t.total+float64(tokens), false
 	return sample.Activity{Estimated: true, Generated: new(t.total), Running: new(min(tokens, 1))}

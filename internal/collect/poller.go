@@ -3,34 +3,19 @@ package collect
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
+	"fmt"
+	"maps"
 	"reflect"
 	"slices"
-	"syscall"
 	"time"
 
+	"llmtop/internal/collect/schedule"
 	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
 
-const (
-	firstPatience = 3 * time.Second
-	// A server that has answered before may have all its threads at work.
-	laterPatience = 10 * time.Second
-	busyPatience  = time.Minute
-	// An idle local server is still asked this often, to notice one that hangs.
-	heartbeat = 2 * time.Minute
-	// Where workers show the activity, the server itself is asked less.
-	listEvery = 5 * time.Second
-	// So is what no engine recognises, since each try is a request from every engine.
-	strangerEvery = 5 * time.Second
-	// A server that takes this share of a core is at work, even if it does not answer.
-	workingLoad = 0.1
-)
-
-// poller asks one server, no more often than it must.
+// poller asks one server. It gathers the facts for the schedule, and does what that says.
 type poller struct {
 	collector *Collector
 	server    *server
@@ -42,51 +27,65 @@ type poller struct {
 	watcher engines.Watcher
 	// answered is set once this run of the server has.
 	answered bool
-	// stranger is set while it answers, but as no engine does.
-	stranger bool
 
-	// listed is the server's own answer, and status what was last sent: the same, with its processes tied in.
-	listed, status sample.Status
-	askedAt        time.Time
-	// due is set when something happened that the last status may not show.
-	due  bool
-	gate gate
+	// listed is the server's own answer, tied the same with what its processes show, and status what was last sent.
+	listed, tied, status sample.Status
+	// asked is the part of the schedule's facts that lasts from round to round.
+	asked schedule.Server
+	gate  gate
 	// mainCPU is the time that the server's own process had used by the last round.
 	mainCPU time.Duration
 
 	meters map[string]*meter
+	// gaps has the length of the gap that each model is in, for those that are left alone.
+	gaps   map[string]time.Duration
 	tally  *tally
 	shapes shapes
 }
 
 func (p *poller) emit(s sample.Sample) { p.collector.tell(p.server, s) }
 
-// move takes in the round's site, and starts afresh if the server is a new one.
+// move takes in the round's location, and starts afresh if the server is a new one.
 func (p *poller) move(at discover.Location) {
-	p.due = p.due || !at.SameWorkers(p.location)
-	if p.client == nil || at.Instance() != p.location.Instance() || at.Endpoint.URL != p.location.Endpoint.URL || at.Endpoint.Key != p.location.Endpoint.Key {
-		p.client, p.watcher, p.answered, p.due, p.gate = engines.NewClient(at.Endpoint), nil, false, true, gate{}
-		p.keepMeters(nil)
-		p.tally, p.stranger = nil, false
+	was := p.location
+	p.location = at
+	p.asked.Changed = p.asked.Changed || !at.SameWorkers(was)
+	switch {
+	case p.client == nil || at.Instance() != was.Instance() || at.Endpoint.URL != was.Endpoint.URL:
+		p.answered, p.gate, p.tally = false, gate{}, nil
 		p.server.wasReady.Store(false)
 		p.status = sample.Status{} // a new run's status is news even if it reads the same
-		if engine := at.Engine(); engine != nil {
-			p.engine, p.watcher = engine, engine.Watch(p.client)
-		}
+		p.connect()
+	case !sameLogin(at.Endpoint, was.Endpoint):
+		p.connect()
 	}
-	p.location = at
 	p.announce()
+}
+
+func sameLogin(a, b engines.Endpoint) bool {
+	return a.Key == b.Key && a.User == b.User && a.Password == b.Password
+}
+
+func (p *poller) connect() {
+	p.client, p.watcher, p.asked = engines.NewClient(p.location.Endpoint), nil, schedule.Server{}
+	p.keepMeters(nil)
+	if engine := p.location.Engine(); engine != nil {
+		p.engine, p.watcher = engine, engine.Watch(p.client)
+	}
 }
 
 func (p *poller) announce() {
 	at := p.location
-	found := sample.Found{Name: at.Label, URL: sample.Clean(at.Endpoint.URL), Local: len(at.PIDs) > 0, Instance: at.Instance(), Notes: at.Notes}
-	if found.Container, found.Unit = at.ContainerName(), at.Unit; at.Endpoint.Dial != nil {
-		found.URL = "" // out here it would lead to something else
+	found := sample.Found{
+		Name: at.Label, Container: at.ContainerName(), Unit: at.Unit,
+		Local: len(at.PIDs) > 0, Instance: at.Instance(), Notes: at.Notes,
+	}
+	if at.Endpoint.Dial == nil { // otherwise it would lead to something else out here
+		found.URL = sample.Clean(at.Endpoint.URL)
 	}
 	if p.engine != nil {
 		found.Engine = p.engine.Name()
-		found.Name = found.Engine + " " + at.Label
+		found.Name = cmp.Or(at.Product, found.Engine) + " " + at.Label
 	}
 	found.Name = cmp.Or(at.Name, found.Name)
 	if !reflect.DeepEqual(found, p.found) {
@@ -97,84 +96,87 @@ func (p *poller) announce() {
 
 func (p *poller) poll(ctx context.Context, next poll) {
 	p.move(next.location)
-	if p.location.Pending {
+	switch {
+	case p.location.Pending:
 		return
-	}
-	if p.location.Problem != "" {
+	case p.location.Problem != "":
+		p.asked = schedule.Server{} // it is asked as soon as that is over
 		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.location.Problem})
 		return
-	}
-	if p.location.Starting {
+	case p.location.Starting:
 		p.publish(ctx, p.tie(sample.Status{Health: sample.Loading}))
 		return
 	}
-	gated := p.location.Main != nil
-	stirred := !gated || p.gate.stirred(p.location.PIDs)
-	onlyWorkers := gated && p.mainRested() && len(p.location.Workers) > 0
-	p.due = p.due || (stirred && !onlyWorkers)
-	for _, m := range p.meters {
-		m.decide(stirred)
-		// An old build tells which endpoints are off only when they are asked for.
-		p.due = m.hasBegun() || p.due
-	}
-	if p.statusWanted() {
-		before := p.status
-		p.readStatus(ctx)
-		if gated && stirred && !p.anyWork() && reflect.DeepEqual(before, p.status) {
-			p.gate.falseAlarm()
+	stirred := p.observe()
+	meters, plan := p.plan()
+	if plan.Status {
+		readingFollows := false
+		for i, m := range meters {
+			if plan.Steps[i].Action.Asks() {
+				m.emit(sample.Sample{Asking: &sample.Asking{}}) // from now on, silence means that the server is busy
+				readingFollows = readingFollows || m.worker == nil
+			}
 		}
-		p.gate.reset(p.location.PIDs)
+		p.refreshStatus(ctx, stirred, readingFollows)
+		meters, plan = p.plan()
+	}
+	p.showGaps(ctx, meters, plan)
+	for i, m := range meters {
+		m.take(ctx, plan.Steps[i], next.round)
+	}
+}
+
+// observe takes in what has happened since the last round. It reports whether the server's processes have run.
+func (p *poller) observe() (stirred bool) {
+	if p.server.askNow.Swap(false) {
+		p.asked.AskedAt, p.asked.Failures = time.Time{}, 0
 		for _, m := range p.meters {
-			m.excuse()
+			m.renew()
 		}
 	}
-	for _, m := range p.meters {
-		m.start(ctx, next.round)
+	if main := p.location.Main; main != nil {
+		stirred = p.gate.stirred(p.location.PIDs)
+		before := p.mainCPU
+		p.mainCPU = cpuTime([]int{main.PID})
+		// If its own process has not run at all, its answer is the same as before, whatever its workers did.
+		onlyWorkers := p.mainCPU == before && len(p.location.Workers) > 0
+		p.asked.Changed = p.asked.Changed || (stirred && !onlyWorkers)
 	}
+	for _, m := range p.meters {
+		m.observe(stirred)
+	}
+	return stirred
 }
 
-// mainRested reports whether the server's own process has not run at all since the
-// last call. Its answer is then the same as before, whatever its workers did.
-func (p *poller) mainRested() bool {
-	before := p.mainCPU
-	p.mainCPU = cpuTime([]int{p.location.Main.PID})
-	return p.mainCPU == before
+// plan has a step for each of the meters. It changes nothing.
+func (p *poller) plan() ([]*meter, schedule.Plan) {
+	at, facts := p.location, p.asked
+	if at.Main != nil {
+		facts.Local, facts.SleepAfter = true, at.Main.Launch.SleepAfter
+	}
+	facts.CallerWaits = p.server.callerWaits.Load()
+	facts.Unsettled = slices.Contains([]sample.Health{"", sample.Loading, sample.Down}, p.status.Health) ||
+		slices.ContainsFunc(p.status.Models, func(m sample.Model) bool { return m.Health == sample.Loading })
+	meters := slices.Collect(maps.Values(p.meters))
+	facts.OnlyWorkers = len(meters) > 0 && len(meters) == len(at.Workers)
+	for _, m := range meters {
+		facts.Models = append(facts.Models, m.facts())
+		facts.OnlyWorkers = facts.OnlyWorkers && slices.Contains(at.Workers, m.worker)
+	}
+	return meters, schedule.Next(facts, time.Now())
 }
 
-func (p *poller) statusWanted() bool {
-	since := time.Since(p.askedAt)
-	unsettled := p.status.Health == sample.Loading || p.status.Health == sample.Down || p.status.Health == ""
-	for _, m := range p.status.Models {
-		unsettled = unsettled || m.Health == sample.Loading
+// refreshStatus asks for the status, and keeps that from being taken for the server's work.
+func (p *poller) refreshStatus(ctx context.Context, stirred, readingFollows bool) {
+	before := p.status
+	p.readStatus(ctx, readingFollows)
+	if stirred && !p.anyWork() && reflect.DeepEqual(before, p.status) {
+		p.gate.falseAlarm()
 	}
-	viaWorkers := len(p.meters) > 0
+	p.gate.reset(p.location.PIDs)
 	for _, m := range p.meters {
-		// Only a status that has just said "awake" makes it safe to ask for activity.
-		if m.followsStatus() {
-			return true
-		}
-		viaWorkers = viaWorkers && m.worker != nil && slices.Contains(p.location.Workers, m.worker)
+		m.excuse()
 	}
-	switch {
-	case p.stranger:
-		return since > strangerEvery
-	case p.location.Main == nil || unsettled:
-		return since > time.Second || p.askedAt.IsZero()
-	case viaWorkers && len(p.meters) == len(p.location.Workers):
-		return (p.due && since > listEvery) || since > heartbeat
-	}
-	return p.due || since > heartbeat || p.mayHaveSlept()
-}
-
-// mayHaveSlept is true once for each idle spell that is long enough to put a model to sleep.
-func (p *poller) mayHaveSlept() bool {
-	for _, m := range p.meters {
-		at := m.lastRead().Add(p.location.Main.Launch.SleepAfter + time.Second)
-		if p.location.Main.Launch.SleepAfter > 0 && time.Now().After(at) && p.askedAt.Before(at) {
-			return true
-		}
-	}
-	return false
 }
 
 func (p *poller) anyWork() bool {
@@ -186,98 +188,53 @@ func (p *poller) anyWork() bool {
 	return false
 }
 
-func (p *poller) readStatus(ctx context.Context) {
-	listed, err := p.ask(ctx)
-	if err == nil && p.lostRunner(listed) {
-		// A model being unloaded is listed for a moment after its runner has gone.
-		time.Sleep(300 * time.Millisecond)
-		listed, err = p.ask(ctx)
+// showGaps sends the status again when a model's gap begins or ends.
+func (p *poller) showGaps(ctx context.Context, meters []*meter, plan schedule.Plan) {
+	gaps := map[string]time.Duration{}
+	for i, step := range plan.Steps {
+		if step.Action == schedule.LeaveAlone {
+			gaps[meters[i].model] = step.Wait
+		}
 	}
-	p.askedAt, p.due = time.Now(), false
-	local := p.location.Main != nil
-	switch {
-	case ctx.Err() != nil:
-		return
-	case err == nil:
-		if !p.answered && len(p.location.PIDs) == 0 { // its port has an owner by now
-			p.collector.finder.LookAgain()
-		}
-		p.answered, p.listed = true, listed
-		p.publish(ctx, p.tie(listed))
-	case engines.Denied(err), errors.Is(err, syscall.EACCES):
-		p.publish(ctx, sample.Status{Health: sample.Unauthorized, Problem: p.client.Explain(err)})
-	case local && errors.Is(err, context.DeadlineExceeded) && p.gate.stirred(p.location.PIDs) && p.gate.load > workingLoad:
-		p.due = true
-		p.publish(ctx, p.tie(p.whileBusy()))
-	case p.location.Instance() != "" && !p.answered && p.starting(err):
-		p.publish(ctx, sample.Status{Health: sample.Loading})
-	default:
-		if !local { // another kind of server may come up in its place
-			p.watcher, p.answered = nil, false
-		}
-		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.client.Explain(err)})
+	if !maps.Equal(gaps, p.gaps) {
+		p.gaps = maps.Clone(gaps)
+		p.publish(ctx, p.tied)
 	}
 }
 
-// starting reports whether an error is that of a server which has yet to listen.
-func (p *poller) starting(err error) bool {
-	// A published port takes the connection, and drops it.
-	dropped := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
-	if c := p.location.Container; c != nil && !c.HostNetwork && dropped {
-		return time.Since(c.Started) < 10*time.Minute
+// withGaps says of each model that is left alone that its activity is not known, and why.
+func (p *poller) withGaps(status sample.Status) sample.Status {
+	if len(p.gaps) == 0 {
+		return status
 	}
-	// One that listens already was named by an address that is not its own.
-	return !p.location.Listens && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT))
+	status.Models = slices.Clone(status.Models)
+	for i := range status.Models {
+		m := &status.Models[i]
+		gap := p.gaps[m.Name]
+		if gap == 0 || m.Health != sample.Ready {
+			continue
+		}
+		length := fmt.Sprintf("%.0f s", gap.Seconds())
+		if gap > 2*time.Minute {
+			length = fmt.Sprintf("%.0f min", gap.Minutes())
+		}
+		m.Metered = false
+		m.Notes = slices.Insert(slices.Clip(m.Notes), 0, sample.Note{
+			Code:    sample.NoteLeftAlone,
+			Message: "It was idle, and asking keeps it awake, so it is left alone for " + length + " to let it sleep.",
+		})
+	}
+	return status
 }
 
-// whileBusy is the status of a server that is too hard at work to give one.
-func (p *poller) whileBusy() sample.Status {
-	if p.answered {
-		return p.listed
-	}
-	if l := p.location.Main.Launch; l.Model != "" && l.Meter == engines.MeterHTTP {
-		return sample.Status{Health: sample.Ready, Models: []sample.Model{{Name: l.Model, Health: sample.Ready, File: l.File, Metered: true}}}
-	}
-	return sample.Status{Health: sample.Ready}
-}
-
-func (p *poller) ask(ctx context.Context) (sample.Status, error) {
-	if p.location.Endpoint.URL == "" {
-		return p.inferStatus(ctx), nil
-	}
-	patience := firstPatience
-	if p.answered {
-		if patience = laterPatience; p.location.Main == nil && p.anyWork() {
-			patience = busyPatience
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for _, m := range p.meters {
-		if m.followsStatus() {
-			ctx = engines.More(ctx)
-			break
-		}
-	}
-	if p.watcher == nil {
-		engine, err := recognise(ctx, p.collector.config.Engines, p.client)
-		if p.stranger = answeredWrongly(err); err != nil {
-			return sample.Status{}, err
-		}
-		p.engine, p.watcher = engine, engine.Watch(p.client)
-		p.keepMeters(nil)
-		p.announce()
-	}
-	p.server.known.Store(&Server{ID: p.collector.config.Host + "/" + p.server.key, Key: p.server.key, Engine: p.engine, Endpoint: p.location.Endpoint})
-	return p.watcher.Status(ctx)
-}
-
-func (p *poller) publish(ctx context.Context, status sample.Status) {
-	if status.Health != sample.Ready && status.Health != sample.Sleeping {
+func (p *poller) publish(ctx context.Context, tied sample.Status) {
+	if tied.Health != sample.Ready && tied.Health != sample.Sleeping {
 		for _, m := range p.meters {
-			m.wanted, m.health = false, status.Health
+			m.setHealth(tied.Health)
 		}
 	}
+	p.tied = tied
+	status := p.withGaps(tied)
 	if reflect.DeepEqual(status, p.status) {
 		return
 	}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"llmtop/internal/collect/schedule"
 	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/all"
@@ -146,7 +147,7 @@ func TestOurOwnQuestionIsNotTakenForWork(t *testing.T) {
 		}
 	})
 	for range 3 {
-		r.poller.askedAt = time.Now().Add(-2 * heartbeat)
+		r.poller.asked.AskedAt = time.Now().Add(-2 * schedule.Heartbeat)
 		r.poll(t, at)
 	}
 	if n := readings.Load(); n != 1 {
@@ -172,7 +173,7 @@ func TestServerIsNotAskedWhenOnlyItsRunnerStirs(t *testing.T) {
 	listsAfter := func(tell func(string)) int64 {
 		before := lists.Load()
 		tell(burn)
-		r.poller.askedAt = time.Now().Add(-2 * listEvery)
+		r.poller.asked.AskedAt = time.Now().Add(-time.Minute)
 		r.poll(t, at)
 		return lists.Load() - before
 	}

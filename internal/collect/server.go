@@ -2,6 +2,7 @@ package collect
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,8 @@ type server struct {
 
 	names    names
 	wasReady atomic.Bool
+	// askNow is set from outside until the poller has seen it, and callerWaits while someone awaits a reply.
+	askNow, callerWaits atomic.Bool
 
 	polls   chan poll
 	polling atomic.Bool
@@ -73,9 +76,11 @@ func newServer(ctx context.Context, c *Collector, at discover.Location) *server 
 	return s
 }
 
-// trusted leaves out the processes of a proxy: the command line of a llama-server or an Ollama would have been recognised.
+// trusted leaves out the processes of a proxy: a compiled engine's own would have been recognised by its command line.
 func (s *server) trusted(at discover.Location) discover.Location {
-	if known := s.known.Load(); at.MayForward && (known == nil || engines.TraitsOf(known.Engine).Compiled) {
+	known := s.known.Load()
+	mayBeScript := known != nil && !engines.TraitsOf(known.Engine).Compiled
+	if at.MayForward && !mayBeScript {
 		at.PIDs, at.Scope = nil, discover.Scope{}
 	}
 	return at
@@ -88,4 +93,21 @@ func (s *server) startPoll(round *sync.WaitGroup) {
 		round.Add(1)
 		s.polls <- poll{s.location, round}
 	}
+}
+
+// AskNow ends any gap in which the server with this key is left alone, and any wait after its
+// failures, from the next round on. An empty key means every server.
+func (c *Collector) AskNow(key string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.servers {
+		if key == "" || s.key == key {
+			s.askNow.Store(true)
+		}
+	}
+}
+
+// noteCallers keeps, for the schedule, whether anyone is waiting for the server's first byte.
+func (s *server) noteCallers(callers *sample.Callers) {
+	s.callerWaits.Store(slices.ContainsFunc(callers.Calls, func(c sample.Call) bool { return c.Phase == sample.CallWaiting }))
 }

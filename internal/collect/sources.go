@@ -15,20 +15,15 @@ func (p *poller) sourceFor(worker *discover.Process) (source, error) {
 	if !probe.SameNetwork(worker.PID) {
 		return p.innerSource(worker)
 	}
-	if worker.Launch.Meter == engines.MeterSegments {
-		connections := func() ([]probe.Socket, error) { return probe.Connections(worker.Launch.Port) }
-		if _, err := connections(); errors.Is(err, errors.ErrUnsupported) {
-			return nil, errors.New("before Ollama 0.30, that takes Linux")
-		}
-		return &segments{connections: connections, instance: worker.Instance()}, nil
+	if worker.Launch.Meter != engines.MeterSegments {
+		return newWorkerServer(worker, engines.Endpoint{}), nil
 	}
-	return newWorkerServer(worker, engines.Endpoint{}), nil
-}
-
-func newWorkerServer(worker *discover.Process, at engines.Endpoint) source {
-	at.URL = worker.FlagURL()
-	client := engines.NewClient(at)
-	return &workerServer{watched: watched{watcher: worker.Engine.Watch(client), client: client}, instance: worker.Instance(), sleeps: worker.Launch.SleepAfter > 0}
+	connections := func() ([]probe.Socket, error) { return probe.Connections(worker.Launch.Port) }
+	_, err := connections()
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil, errors.New("that takes Linux, unless you " + worker.Launch.BetterMeter)
+	}
+	return &segments{connections: connections, instance: worker.Instance()}, nil
 }
 
 // watched asks an engine's watcher.
@@ -36,14 +31,29 @@ type watched struct {
 	watcher engines.Watcher
 	client  *engines.Client
 	model   string
+	// err is that of the last reading.
+	err error
 }
 
-func (w watched) read(ctx context.Context, _ float64) sample.Activity {
-	a, err := w.watcher.Activity(ctx, w.model)
-	if err != nil {
-		return sample.Activity{Problem: w.client.Explain(err)}
+func (w *watched) read(ctx context.Context, _ float64) sample.Activity {
+	var a sample.Activity
+	a, w.err = w.watcher.Activity(ctx, w.model)
+	if w.err != nil {
+		return sample.Activity{Problem: w.client.Explain(w.err)}
 	}
 	return a
+}
+
+func (w *watched) failed() bool { return w.err != nil && !nothingListens(w.err) }
+
+func (w *watched) manners() engines.Manners { return engines.MannersOf(w.watcher, w.model) }
+
+func (w *watched) glance(ctx context.Context) (engines.Glance, error) {
+	delicate, ok := w.watcher.(engines.Delicate)
+	if !ok {
+		return engines.Glance{}, errors.ErrUnsupported
+	}
+	return delicate.Glance(ctx, w.model)
 }
 
 // workerServer is a worker that is a server of one model in its own right.
@@ -54,16 +64,26 @@ type workerServer struct {
 	sleeps bool
 }
 
+// newWorkerServer is for a worker that its server lists as ready, so the port is its own by now.
+func newWorkerServer(worker *discover.Process, at engines.Endpoint) source {
+	at.URL, at.Key = worker.FlagURL(), worker.OwnKey()
+	client := engines.NewClient(at)
+	return &workerServer{
+		watched:  watched{watcher: worker.Engine.Watch(client), client: client},
+		instance: worker.Instance(), sleeps: worker.Launch.SleepAfter > 0,
+	}
+}
+
 func (w *workerServer) read(ctx context.Context, load float64) sample.Activity {
 	if w.model == "" || w.sleeps {
-		status, err := w.watcher.Status(ctx)
-		if err != nil {
-			return sample.Activity{Problem: w.client.Explain(err)}
-		}
-		if status.Health == sample.Sleeping {
+		var status sample.Status
+		status, w.err = w.watcher.Status(ctx)
+		switch {
+		case w.err != nil:
+			return sample.Activity{Problem: w.client.Explain(w.err)}
+		case status.Health == sample.Sleeping:
 			return sample.Activity{Quiet: true}
-		}
-		if status.Health != sample.Ready || len(status.Models) == 0 {
+		case status.Health != sample.Ready || len(status.Models) == 0:
 			return sample.Activity{Problem: "its runner is " + string(status.Health)}
 		}
 		w.model = status.Models[0].Name
@@ -71,41 +91,5 @@ func (w *workerServer) read(ctx context.Context, load float64) sample.Activity {
 	a := w.watched.read(ctx, load)
 	// The queue is in the parent, out of the worker's sight.
 	a.Instance, a.Queued = w.instance, nil
-	return a
-}
-
-// segments counts tokens on a worker's sockets, which carry one TCP segment for
-// each. Every request, a health check too, also gets one segment that is no token.
-type segments struct {
-	connections func() ([]probe.Socket, error)
-	instance    string
-	// tokens holds each open socket's count, and total those of closed ones too.
-	tokens map[uint64]int64
-	total  float64
-}
-
-func (s *segments) read(_ context.Context, load float64) sample.Activity {
-	sockets, err := s.connections()
-	if err != nil {
-		return sample.Activity{Problem: err.Error()}
-	}
-	var streams int64
-	tokens := make(map[uint64]int64, len(sockets))
-	for _, socket := range sockets {
-		before := s.tokens[socket.Cookie]
-		now := max(before, int64(socket.SegmentsSent)-int64(socket.SegmentsReceived))
-		if tokens[socket.Cookie] = now; now > before && s.tokens != nil {
-			streams++
-		}
-		s.total += float64(now - before)
-	}
-	if streams == 0 && load > workingLoad && s.tokens != nil { // at work on a prompt
-		streams = 1
-	}
-	a := sample.Activity{Instance: s.instance, Generated: new(s.total), Estimated: true}
-	if s.tokens != nil { // one count cannot tell a running reply from an old one
-		a.Running = &streams
-	}
-	s.tokens = tokens
 	return a
 }

@@ -99,9 +99,8 @@ func (p *poller) runnerLost(m sample.Model) bool {
 // withoutRunner is the health of a listed model that has no runner in the site. A server's
 // answer can wait for a whole load, whose runner then started after the site was made.
 func withoutRunner(s discover.Location) sample.Health {
-	now := probe.NewTable(func([]string) bool { return false })
-	now.Scan()
-	if slices.ContainsFunc(now.Tree(s.Main.PID), func(p probe.Process) bool { return !slices.Contains(s.PIDs, p.PID) }) {
+	isNew := func(pid int) bool { return !slices.Contains(s.PIDs, pid) }
+	if slices.ContainsFunc(probe.Descendants(s.Main.PID), isNew) {
 		return sample.Loading
 	}
 	return sample.Down
@@ -118,11 +117,11 @@ func (p *poller) lostRunner(status sample.Status) bool {
 func (p *poller) serverMeter(model sample.Model, runner *discover.Process) *meter {
 	m := p.meters[model.Name]
 	if m == nil || m.worker != nil || m.runner != runner {
-		m = newMeter(p, model.Name, watched{p.watcher, p.client, model.Name})
+		m = newMeter(p, model.Name, &watched{watcher: p.watcher, client: p.client, model: model.Name})
 		m.runner = runner
 	}
-	m.wanted = m.wanted || m.health != model.Health
-	m.health, m.pids = model.Health, nil
+	m.setHealth(model.Health)
+	m.pids = nil
 	if runner != nil {
 		m.pids = p.location.PIDs
 		if runner != p.location.Main {
@@ -153,7 +152,10 @@ func (p *poller) workerMeter(model *sample.Model, runner *discover.Process) *met
 		m = newMeter(p, model.Name, source)
 		m.worker, m.runner, m.pids = runner, runner, []int{runner.PID}
 	}
-	m.health, model.Metered = sample.Ready, true
+	m.setHealth(sample.Ready)
+	model.Metered = true
+	// What its server could not read of it, we can.
+	model.Notes = slices.DeleteFunc(slices.Clone(model.Notes), func(n sample.Note) bool { return n.Code == sample.NoteBackendUnread })
 	model.Slots = cmp.Or(model.Slots, model.Settings.Parallel)
 	return m
 }

@@ -205,7 +205,8 @@ func (f *Finder) localLocations() []Location {
 }
 
 func locationAt(main *Process, url string) Location {
-	l := Location{Main: main, Listens: main.listens, Endpoint: engines.Endpoint{URL: url, Insecure: main.Launch.TLS}}
+	l := Location{Main: main, Listens: main.listens, Product: main.Launch.Product}
+	l.Endpoint = engines.Endpoint{URL: url, Insecure: main.Launch.TLS}
 	// While the URL is a guess, another program may be behind it.
 	if main.url != "" || main.seenAt != "" {
 		l.Endpoint.Key = main.OwnKey()

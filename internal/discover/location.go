@@ -15,6 +15,8 @@ type Location struct {
 	Key string
 	// Name is the whole name of its row, if it has one. Otherwise Label follows its engine's name.
 	Name, Label string
+	// Product stands for the engine's name there, where users know the server by another.
+	Product string
 	// Endpoint has no URL if the server cannot be reached. Problem is set if it is down for that.
 	Endpoint engines.Endpoint
 	Problem  string
@@ -63,7 +65,7 @@ func (l Location) Engine() engines.Engine {
 // Ended is the location after its process has gone.
 func (l Location) Ended() Location {
 	return Location{
-		Key: l.Key, Name: l.Name, Label: l.Label, Endpoint: l.Endpoint, Problem: "its process has ended",
+		Key: l.Key, Name: l.Name, Label: l.Label, Product: l.Product, Endpoint: l.Endpoint, Problem: "its process has ended",
 		Scope: Scope{Container: l.Container, ContainerID: l.ContainerID, Unit: l.Unit, Owns: l.Owns},
 	}
 }

@@ -1,0 +1,167 @@
+// Package schedule decides when a server is asked. Watching must change nothing: a question can add a line
+// to a server's log, keep it from falling asleep, or stop it noticing that a client has gone.
+// The package is pure: facts and a time go in, and a plan comes out.
+package schedule
+
+import (
+	"slices"
+	"time"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/sample"
+)
+
+const (
+	// A server whose processes are out of sight, or that is not ready, is asked for its status this often.
+	statusEvery = time.Second
+	// Where workers show the activity, the server itself is asked less.
+	listEvery = 5 * time.Second
+	// So is what no engine recognises, since each try is a request from every engine.
+	unrecognisedEvery = 5 * time.Second
+	// Heartbeat is how often an idle local server is still asked, to notice one that hangs.
+	Heartbeat = 2 * time.Minute
+	// The wait after a failure doubles from a second up to this.
+	longestRetry = 15 * time.Second
+)
+
+// Server is what is known of a server at the start of a round.
+type Server struct {
+	// Local is set where the CPU time of its processes tells when it works.
+	Local bool
+	// Unsettled is set while it is down, it or one of its models is loading, or it has not been asked yet.
+	Unsettled bool
+	// Unrecognised is set while it answers, but as no engine does.
+	Unrecognised bool
+	// AskedAt is when the last question for its status ended, and Failures how many in a row have failed.
+	AskedAt  time.Time
+	Failures int
+	// Changed says that its own process has run, or its workers have changed, since then.
+	Changed bool
+	// CallerWaits says that someone has sent it a request and has had no reply.
+	CallerWaits bool
+	// SleepAfter is the idle time after which it falls asleep, where its command line tells.
+	SleepAfter time.Duration
+	// OnlyWorkers is set where each model is read from a worker of its own, and each worker is read.
+	OnlyWorkers bool
+	Models      []Model
+}
+
+// Model is what is known of one model whose activity can be read.
+type Model struct {
+	Health sample.Health
+	// Direct is set where a reading asks the server itself, and not a worker.
+	Direct  bool
+	Manners engines.Manners
+	// Reading is set while one is in flight.
+	Reading bool
+	// Stirred says that its processes have used CPU time since the last round.
+	Stirred bool
+	History
+}
+
+// Action is what to do about a model in this round.
+type Action int
+
+// The actions.
+const (
+	// Skip does nothing, and claims nothing.
+	Skip Action = iota
+	// Rest says, without asking, that all is as it was.
+	Rest
+	// Glance takes a look that lets it sleep, and reads it only if that shows work.
+	Glance
+	// Read asks for its activity.
+	Read
+	// LeaveAlone asks nothing, so that it can fall asleep. What it does meanwhile is not known.
+	LeaveAlone
+)
+
+// Asks reports whether the action takes a question.
+func (a Action) Asks() bool { return a == Glance || a == Read }
+
+// Step is an action, and how long to wait before it. For LeaveAlone, Wait is the length of the whole gap.
+type Step struct {
+	Action Action
+	Wait   time.Duration
+}
+
+// Plan is what to ask in one round.
+type Plan struct {
+	// Status comes before the steps. Once it has been answered, plan again with what it said.
+	Status bool
+	// Steps has one for each of the server's Models.
+	Steps []Step
+}
+
+// Next plans a round.
+func Next(s Server, now time.Time) Plan {
+	// A frozen server uses no CPU, and looks idle. Only its caller shows that it is not.
+	unexplainedCaller := s.CallerWaits && !s.Unsettled && !slices.ContainsFunc(s.Models, Model.atWork)
+	plan := Plan{Steps: make([]Step, len(s.Models))}
+	for i, m := range s.Models {
+		plan.Steps[i] = stepFor(m, s.Local, unexplainedCaller, now)
+		// A reading wakes a sleeping server, so only a status that has just said "awake" makes it safe.
+		plan.Status = plan.Status || (m.Direct && plan.Steps[i].Action.Asks())
+	}
+	plan.Status = plan.Status || statusDue(s, unexplainedCaller, now)
+	return plan
+}
+
+func (m Model) atWork() bool { return m.Reading || m.Busy }
+
+func stepFor(m Model, local, callerWaits bool, now time.Time) Step {
+	since := now.Sub(m.ReadAt)
+	read := Step{Action: Read, Wait: max(0, m.Manners.Silence-since)}
+	switch {
+	case m.Reading: // asking again would starve an old build that is deep in a prompt
+		return Step{Action: Skip}
+	case m.Health == sample.Sleeping:
+		return Step{Action: Rest}
+	case m.Health != sample.Ready, since < retryAfter(m.Failures):
+		return Step{Action: Skip}
+	case m.ReadAt.IsZero(), m.Busy, m.Unsure, callerWaits:
+		return read
+	case local && !m.Stirred:
+		return Step{Action: Rest}
+	case local, !m.Manners.KeepsAwake:
+		return read
+	case m.Manners.CanGlance:
+		return Step{Action: Glance}
+	case since < m.Gap:
+		return Step{Action: LeaveAlone, Wait: m.Gap}
+	}
+	return read
+}
+
+func statusDue(s Server, callerWaits bool, now time.Time) bool {
+	since := now.Sub(s.AskedAt)
+	news := s.Changed || callerWaits
+	switch {
+	case s.AskedAt.IsZero(), since > Heartbeat:
+		return true
+	case since < retryAfter(s.Failures):
+		return false
+	case s.Unrecognised:
+		return since > unrecognisedEvery
+	case !s.Local || s.Unsettled:
+		return since > statusEvery
+	case s.OnlyWorkers:
+		return news && since > listEvery
+	}
+	return news || slices.ContainsFunc(s.Models, func(m Model) bool { return outdatesStatus(m, s, now) })
+}
+
+func outdatesStatus(m Model, s Server, now time.Time) bool {
+	// An old build tells which of its endpoints are off only when they are first asked for.
+	firstReading := m.Direct && m.FirstReadAt.After(s.AskedAt)
+	asleepAt := m.ReadAt.Add(s.SleepAfter + time.Second)
+	mayHaveSlept := s.SleepAfter > 0 && now.After(asleepAt) && s.AskedAt.Before(asleepAt)
+	return firstReading || mayHaveSlept
+}
+
+func retryAfter(failures int) time.Duration {
+	if failures == 0 {
+		return 0
+	}
+	return min(time.Second<<min(failures-1, 8), longestRetry)
+}
