@@ -86,12 +86,12 @@ linters:
           files: ["**/internal/probe/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/probe, llmtop/cuda]
-        cuda:
-          files: ["**/cuda/**", "!$test"]
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/probe, llmtop/cuda, llmtop/vulkan]
+        kernels:
+          files: ["**/cuda/**", "**/vulkan/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/cuda]
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/probe/dynlib, llmtop/internal/probe/pattern]
         gguf:
           files: ["**/internal/gguf/**", "!$test"]
           list-mode: lax

@@ -2,7 +2,7 @@
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 PACKAGES ?= ./...
 
-.PHONY: demo build static test lint cross lab lab-all recordings bench ratios bench-ram ptx gpu-check release release-check soak
+.PHONY: demo build static test lint cross lab lab-all recordings bench ratios bench-ram ptx spirv gpu-check release release-check soak
 
 build:
 	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
@@ -52,6 +52,9 @@ bench-ram:
 
 ptx:
 	go test ./cuda -run TestPTXMatchesSource -update
+
+spirv:
+	go test ./vulkan -run TestSPIRVMatchesSource -update
 
 gpu-check:
 	LLMTOP_REAL_GPU=1 go test -count 1 -v ./test/ceiling -run TestRealGPU

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"llmtop/cuda/dynlib"
+	"llmtop/internal/probe/dynlib"
 )
 
 const library = "libcuda.so.1"
@@ -123,7 +123,7 @@ func loadDriver() (*driver, error) {
 	lib, err := dynlib.Open(library)
 	switch {
 	case runtime.GOOS != "linux":
-		return nil, errors.New("only NVIDIA GPUs on Linux can be measured; --device cpu measures RAM")
+		return nil, errors.New("GPUs can be measured only on Linux; --device cpu measures RAM")
 	case errors.Is(err, dynlib.ErrUnsupported):
 		return nil, errors.New("the static build cannot load the NVIDIA driver: measure once with the standard build, or pass --bandwidth")
 	case err != nil:

@@ -49,7 +49,7 @@ __device__ __forceinline__ void report(unsigned sum, unsigned* total, unsigned c
 }
 
 // Zeros or a constant could be compressed, and would hide a wrong index.
-// patternSum in check.go follows this.
+// internal/probe/pattern follows this.
 KERNEL fill_tiles(uint4* dst, unsigned tiles) {
     for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
         for (unsigned i = 0; i < IN_FLIGHT; i++) {

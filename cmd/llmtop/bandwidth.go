@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/live"
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/sample"
@@ -52,8 +53,8 @@ func (a *app) bandwidthCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bandwidth",
 		Short: "Measure memory bandwidth, which sets a model's ceiling",
-		Long: `Measures how fast each NVIDIA GPU reads its memory, or the CPU its RAM if there
-is none, and saves the figure for the ceiling. It takes some seconds, and at
+		Long: `Measures how fast each GPU reads its memory, or the CPU its RAM if there is
+no GPU, and saves the figure for the ceiling. It takes some seconds, and at
 most half of the memory that is free.`,
 		SuggestFor: []string{"measure", "ceiling"},
 		Example:    "  llmtop bandwidth\n  llmtop bandwidth --device cpu --json",
@@ -62,8 +63,7 @@ most half of the memory that is free.`,
 			if err := completeRequest(&request, device); err != nil {
 				return usage(err)
 			}
-			var err error
-			if request.Disturbed, err = warnOfBusyServers(cmd); err != nil {
+			if err := lookAtServers(cmd, &request); err != nil {
 				return err
 			}
 			return runMeasurement(cmd, request, asJSON)
@@ -71,7 +71,8 @@ most half of the memory that is free.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&asJSON, "json", false, "print each result as a line of JSON")
-	flags.StringVar(&device, "device", "", "the `DEVICE` to measure: cpu, or a GPU's index in nvidia-smi")
+	flags.StringVar(&device, "device", "", "the `DEVICE` to measure: cpu, or a GPU's index as llmtop shows it")
+	flags.StringVar((*string)(&request.API), "api", "", "the `API` to reach a GPU through: cuda or vulkan (default cuda for NVIDIA's, vulkan for others)")
 	flags.Int64SliceVar(&request.SizesMiB, "sizes-mib", nil, "`SIZES` to read and copy (default 8,32,128,512,1024; for RAM, one well past its caches)")
 	flags.Int64SliceVar(&request.GraphMiB, "graph-mib", nil, "`SIZES` that each launch of a graph reads (default 1,4,16)")
 	flags.Lookup("sizes-mib").DefValue, flags.Lookup("graph-mib").DefValue = "", "" // or help adds "(default [])"
@@ -81,7 +82,8 @@ most half of the memory that is free.`,
 }
 
 func completeRequest(r *bandwidth.Request, device string) error {
-	if r.Any = device == ""; !r.Any && device != sample.CPUDevice {
+	r.Any = device == ""
+	if !r.Any && device != sample.CPUDevice {
 		index, err := strconv.ParseUint(device, 10, 16)
 		if err != nil {
 			return fmt.Errorf("--device %q is neither cpu nor a GPU's index, such as 0", device)
@@ -90,6 +92,8 @@ func completeRequest(r *bandwidth.Request, device string) error {
 	}
 	outOfRange := func(size int64) bool { return size < 1 || size > bandwidth.MaxMiB }
 	switch {
+	case !slices.Contains([]bandwidth.API{"", bandwidth.CUDA, bandwidth.Vulkan}, r.API):
+		return fmt.Errorf("--api %q is neither cuda nor vulkan", r.API)
 	case slices.ContainsFunc(r.SizesMiB, outOfRange):
 		return fmt.Errorf("--sizes-mib must be from 1 to %d", bandwidth.MaxMiB)
 	case slices.ContainsFunc(r.GraphMiB, outOfRange):
@@ -123,12 +127,12 @@ func runMeasurement(cmd *cobra.Command, request bandwidth.Request, asJSON bool) 
 	return cmp.Or(err, unprinted)
 }
 
-// warnOfBusyServers takes a short look at this machine's servers.
-func warnOfBusyServers(cmd *cobra.Command) (busy bool, err error) {
+// lookAtServers tells the request what this machine's servers are doing, and warns of busy ones.
+func lookAtServers(cmd *cobra.Command, request *bandwidth.Request) error {
 	const lookEvery, workingPercent = 300 * time.Millisecond, 50
 	watched, err := session.Open(cmd.Context(), session.Options{Version: buildVersion(), Interval: lookEvery, Discover: true})
 	if err != nil {
-		return false, err
+		return err
 	}
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
@@ -136,13 +140,15 @@ func warnOfBusyServers(cmd *cobra.Command) (busy bool, err error) {
 	defer watched.Start(ctx)()
 	s, ok := live.Settled(ctx, snapshots)
 	if !ok {
-		return false, ctx.Err()
+		return ctx.Err()
 	}
 	for _, e := range s.Servers {
-		if e.State == monitor.Busy || e.State == monitor.Loading || (e.CPUPercent != nil && *e.CPUPercent > workingPercent) {
+		request.ModelLoaded = request.ModelLoaded || e.Model != nil
+		working := maybe.Value(e.CPUPercent) > workingPercent
+		if e.State == monitor.Busy || e.State == monitor.Loading || working {
 			fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: warning: %s is busy: it will be slowed, and the figure may come out low\n", e.Name)
-			busy = true
+			request.Disturbed = true
 		}
 	}
-	return busy, nil
+	return nil
 }

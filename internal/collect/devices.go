@@ -160,6 +160,17 @@ func (d *devices) remember(server string, models []sample.Model) {
 	d.models[server] = models
 }
 
+func (d *devices) anyModel() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, models := range d.models {
+		if len(models) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (d *devices) forget(servers []*server) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -179,12 +190,14 @@ func (c *Collector) emitFigures(figures []sample.Bandwidth) {
 // Measure measures the bandwidth of these GPUs, or with none of RAM, and puts it to use.
 func (c *Collector) Measure(ctx context.Context, gpus []int) (summary string, err error) {
 	var caveat string
-	result, err := bandwidth.Measure(ctx, bandwidth.Request{GPUs: gpus, Options: bandwidth.Options{Brief: true}}, func(p bandwidth.Progress) {
+	request := bandwidth.Request{GPUs: gpus, Options: bandwidth.Options{Brief: true}, ModelLoaded: c.devices.anyModel()}
+	result, err := bandwidth.Measure(ctx, request, func(p bandwidth.Progress) {
 		if p.Note != "" {
 			caveat = "; " + p.Note
 		}
 	})
-	if c.emitFigures(result.Figures); result.Summary == "" {
+	c.emitFigures(result.Figures)
+	if result.Summary == "" {
 		return "", err
 	}
 	return result.Summary + caveat, err

@@ -20,14 +20,7 @@ func checkDevices(_ context.Context, s monitor.Snapshot) (findings []finding) {
 		if len(s.Hosts) > 1 {
 			on = " on " + h.Name
 		}
-		if i := slices.IndexFunc(h.Notes, func(n sample.Note) bool { return n.Code == sample.NoteNoGPUReading }); i >= 0 {
-			findings = append(findings, finding{lacks, "GPUs" + on, h.Notes[i].Message, nil})
-		} else if len(h.GPUs) == 0 {
-			findings = append(findings, finding{works, "GPUs" + on, "none from NVIDIA or AMD", nil}, checkBandwidth("RAM"+on, h.Bandwidth))
-		}
-		for _, g := range h.GPUs {
-			findings = append(findings, checkBandwidth(fmt.Sprintf("GPU %d%s, %s", g.Index, on, g.Name), g.Bandwidth))
-		}
+		findings = append(findings, checkHostDevices(&h, on)...)
 	}
 	if _, err := bandwidth.Saved(); err != nil {
 		findings = append(findings, finding{lacks, "saved bandwidth", err.Error(), nil})
@@ -35,8 +28,37 @@ func checkDevices(_ context.Context, s monitor.Snapshot) (findings []finding) {
 	return findings
 }
 
-func checkBandwidth(device string, b *monitor.Bandwidth) finding {
-	fixes := []string{"Run llmtop bandwidth for RAM or an NVIDIA GPU, or pass --bandwidth GBS."}
+func checkHostDevices(h *monitor.Host, on string) (findings []finding) {
+	unread := slices.IndexFunc(h.Notes, func(n sample.Note) bool { return n.Code == sample.NoteNoGPUReading })
+	switch {
+	case unread >= 0:
+		findings = append(findings, finding{lacks, "GPUs" + on, h.Notes[unread].Message, nil})
+	case len(h.GPUs) == 0:
+		findings = append(findings, finding{works, "GPUs" + on, "none", nil})
+	}
+	for _, g := range h.GPUs {
+		findings = append(findings, checkGPU(&g, fmt.Sprintf("GPU %d%s, %s", g.Index, on, g.Name)))
+	}
+	modelsInRAM := !slices.ContainsFunc(h.GPUs, func(g monitor.GPU) bool { return g.ForModels })
+	if unread < 0 && modelsInRAM {
+		findings = append(findings, checkBandwidth("RAM"+on, h.Bandwidth, "Run llmtop bandwidth --device cpu, or pass --bandwidth GBS."))
+	}
+	return findings
+}
+
+func checkGPU(g *monitor.GPU, name string) finding {
+	measure := fmt.Sprintf("llmtop bandwidth --device %d", g.Index)
+	switch {
+	case g.Measurable && !g.ForModels && g.Bandwidth == nil:
+		return finding{works, name, "if you run models on it, " + measure + " gives them a ceiling", nil}
+	case g.Measurable:
+		return checkBandwidth(name, g.Bandwidth, "Run "+measure+", or pass --bandwidth GBS.")
+	}
+	return checkBandwidth(name, g.Bandwidth, "It cannot be measured: pass its figure with --bandwidth GBS.")
+}
+
+func checkBandwidth(device string, b *monitor.Bandwidth, fix string) finding {
+	fixes := []string{fix}
 	switch {
 	case b == nil:
 		return finding{lacks, device, "its bandwidth is not known, so there is no ceiling", fixes}

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"slices"
 	"time"
 
 	"llmtop/internal/sample"
@@ -75,7 +76,8 @@ func measurable(g *sample.GPU) bool { return g.Measurable() }
 
 func (h *host) describeDevices(out *Host) {
 	gpus := h.gpus()
-	out.Bandwidth = h.bandwidth(nil, len(gpus) == 0)
+	modelsInRAM := !slices.ContainsFunc(gpus, func(g sample.GPU) bool { return g.ForModels() })
+	out.Bandwidth = h.bandwidth(nil, modelsInRAM)
 	for _, g := range gpus {
 		out.GPUs = append(out.GPUs, h.describeGPU(&g))
 	}

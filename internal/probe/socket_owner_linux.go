@@ -1,8 +1,8 @@
 package probe
 
 import (
-	"errors"
 	"bytes"
+	"errors"
 	"os"
 	"slices"
 	"strconv"

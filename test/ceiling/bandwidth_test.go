@@ -23,18 +23,18 @@ const mib = 1 << 20
 
 // line is any of those that `llmtop bandwidth --json` prints.
 type line struct {
-	Test, Device, Name, CC string
-	Bytes                  int64
-	BytesPerLaunch         int64 `json:"bytes_per_launch"`
-	BlocksPerSM            int   `json:"blocks_per_sm"`
-	Schema, Iters          int
-	Launches               int
-	PDL                    bool
-	GBs                    float64
-	Theoretical            float64 `json:"theoretical_gbs"`
-	Ms                     float64 `json:"ms_median"`
-	Us                     float64 `json:"us_per_launch"`
-	raw                    map[string]json.RawMessage
+	Test, Device, Name, CC, API string
+	Bytes                       int64
+	BytesPerLaunch              int64 `json:"bytes_per_launch"`
+	BlocksPerSM                 int   `json:"blocks_per_sm"`
+	Schema, Iters               int
+	Launches                    int
+	PDL                         bool
+	GBs                         float64
+	Theoretical                 float64 `json:"theoretical_gbs"`
+	Ms                          float64 `json:"ms_median"`
+	Us                          float64 `json:"us_per_launch"`
+	raw                         map[string]json.RawMessage
 }
 
 func measure(t *testing.T, u *lab.User, args ...string) (lines []line, stderr string) {
@@ -97,7 +97,7 @@ func TestDefaultRunOnTheStandIn(t *testing.T) {
 		want = append(want, fmt.Sprint("graph_read ", size, " 0 false"), fmt.Sprint("graph_read ", size, " 0 true"))
 	}
 	keys := map[string]string{
-		"device":     "bus_bits cc device kernel l2_bytes mem_clock_khz name schema sms test theoretical_gbs threads",
+		"device":     "api bus_bits cc device kernel l2_bytes mem_clock_khz name schema sms test theoretical_gbs threads",
 		"read":       "blocks_per_sm bytes device gbs gbs_best iters ms_median schema test",
 		"copy":       "blocks_per_sm bytes device gbs iters ms_median schema test",
 		"graph_read": "bytes_per_launch device gbs iters launches pdl schema test us_per_launch",
@@ -160,6 +160,14 @@ func TestOneGiBIsEnoughBesideALargeCacheAndContext(t *testing.T) {
 	left, _ := strconv.Atoi(regexp.MustCompile(`free_mib (\d+)`).FindStringSubmatch(driverLog(u))[1])
 	if top := best(lines); left < 200 || top.GBs > 3000 || !strings.Contains(stderr, "rough") || len(savedFiles(u)) != 1 {
 		t.Errorf("%d MiB left, best %s\n%s", left, top.raw, stderr)
+	}
+}
+
+// On DGX Spark the driver calls only unused RAM free, of which a full page cache leaves little.
+func TestUnifiedGPUIsMeasuredBesideAFullPageCache(t *testing.T) {
+	u := withGPU(t, both, "UNIFIED=1", "REPORTED_FREE_MIB=100")
+	if lines, stderr := measure(t, u, "--sizes-mib", "128", "--graph-mib", "1", "--iters", "3"); best(lines).Bytes != 128*mib {
+		t.Errorf("%s\n%s", best(lines).raw, stderr)
 	}
 }
 
@@ -277,7 +285,7 @@ func TestRAMLines(t *testing.T) {
 		nulls, moved := "blocks_per_sm", float64(l.Bytes)
 		switch l.Test {
 		case "device":
-			nulls = "cc sms l2_bytes bus_bits mem_clock_khz theoretical_gbs"
+			nulls = "api cc sms l2_bytes bus_bits mem_clock_khz theoretical_gbs"
 		case "copy":
 			moved *= 2
 		}
@@ -309,7 +317,7 @@ func TestRAMMeasuredOnBusyCoresIsMarked(t *testing.T) {
 
 func TestBadUsage(t *testing.T) {
 	for _, args := range []string{
-		"bandwidth --device gpu", "bandwidth --device -1", "bandwidth --iters 0", "bandwidth --sizes-mib 0", "bandwidth --sizes-mib 8,x",
+		"bandwidth --device gpu", "bandwidth --device -1", "bandwidth --iters 0", "bandwidth --api metal", "bandwidth --sizes-mib 0", "bandwidth --sizes-mib 8,x",
 		"bandwidth --graph-mib 99999999999999", "bandwidth --timeout 0", "watch --bandwidth -5 1", "watch --bandwidth NaN 1", "watch --bandwidth fast 1",
 	} {
 		words := strings.Fields(args)

@@ -2,6 +2,7 @@ package bandwidth
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"llmtop/internal/maybe"
 	"llmtop/internal/probe/ram"
 	"llmtop/internal/sample"
+	"llmtop/vulkan"
 )
 
 // ChildCommand is the hidden command that must call Child with its one argument.
@@ -23,6 +25,8 @@ type message struct {
 	// Crowded comes with a read during which other work held the cores.
 	Crowded bool   `json:"crowded,omitempty"`
 	Error   string `json:"error,omitempty"`
+	// NoDriver comes with the Error of a GPU that Vulkan does not reach.
+	NoDriver bool `json:"no_driver,omitempty"`
 	// ReadsDone says that the figure is whole, whatever comes of the tests after it.
 	ReadsDone bool `json:"reads_done,omitempty"`
 	Done      bool `json:"done,omitempty"`
@@ -59,12 +63,15 @@ func Child(argument string, out io.Writer) error {
 	// Should memory run out after all, the kernel is to take this process and no server.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0o600)
 	r := &reporter{out: json.NewEncoder(out)}
-	measure := measureRAM
-	if j.GPU != nil {
-		measure = measureGPU
+	measure := measureCUDA
+	switch {
+	case j.GPU == nil:
+		measure = measureRAM
+	case j.API == Vulkan:
+		measure = measureVulkan
 	}
 	if err := measure(j, r); err != nil {
-		r.send(message{Error: sample.Clean(err.Error())})
+		r.send(message{Error: sample.Clean(err.Error()), NoDriver: errors.Is(err, vulkan.ErrNoDriver)})
 	} else {
 		r.send(message{Done: true})
 	}
@@ -107,7 +114,8 @@ func measureRAM(j job, r *reporter) error {
 		}
 		r.send(message{Progress: j.pass(testRead, size*mib, 0, times), Crowded: meter.Crowded()})
 	}
-	if r.send(message{ReadsDone: true}); j.Brief {
+	r.send(message{ReadsDone: true})
+	if j.Brief {
 		return nil
 	}
 	copies, _ := fit(wanted, taken/2)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"llmtop/internal/sample"
+	"llmtop/vulkan"
 )
 
 const mib = 1 << 20
@@ -36,10 +37,25 @@ const MaxMiB = 16 << 10
 // job is what the child is told.
 type job struct {
 	Options
-	// GPU is nvidia-smi's index, nil for RAM. UUID, where known, finds it more surely.
-	GPU  *int   `json:"gpu,omitempty"`
-	UUID string `json:"uuid,omitempty"`
+	// GPU is its index, nil for RAM. Identity, where known, finds it more surely.
+	GPU      *int            `json:"gpu,omitempty"`
+	Identity vulkan.Identity `json:"identity"`
+	API      API             `json:"api,omitempty"`
+	// FreeBytes is the most that can be free on it, going by its kernel driver.
+	FreeBytes *int64 `json:"free_bytes,omitempty"`
+	// CarveOutFree is the free memory of an integrated GPU that is not RAM.
+	CarveOutFree int64    `json:"carve_out_free,omitempty"`
+	DatasheetGBs *float64 `json:"datasheet_gbs,omitempty"`
 }
+
+// API is a way to run a kernel on a GPU.
+type API string
+
+// The APIs. CUDA is the default for NVIDIA's own driver, and Vulkan for all others.
+const (
+	CUDA   API = "cuda"
+	Vulkan API = "vulkan"
+)
 
 // label is the device as --device takes it.
 func (j job) label() string {

@@ -30,10 +30,11 @@ type Head struct {
 }
 
 // DeviceLine says what is measured. Threads and Kernel are of RAM, and the other
-// figures of GPUs.
+// figures of GPUs. Vulkan tells only the name.
 type DeviceLine struct {
 	Head
 	Name           *string  `json:"name"`
+	API            *API     `json:"api"`
 	CC             *string  `json:"cc"`
 	SMs            *int     `json:"sms"`
 	L2Bytes        *int64   `json:"l2_bytes"`
@@ -127,6 +128,9 @@ func (d *DeviceLine) String() string {
 	name := *cmp.Or(d.Name, new("unnamed"))
 	if d.Threads != nil && d.Kernel != nil {
 		return fmt.Sprintf("RAM: %s, threads %d, %s", name, *d.Threads, *d.Kernel)
+	}
+	if maybe.Value(d.API) == Vulkan {
+		name += ", through Vulkan"
 	}
 	if d.TheoreticalGBs != nil {
 		return fmt.Sprintf("GPU %s: %s, %.0f GB/s by its data sheet", d.Device, name, *d.TheoreticalGBs)

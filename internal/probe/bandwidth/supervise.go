@@ -36,7 +36,8 @@ func supervise(ctx context.Context, j job, timeout time.Duration, each func(mess
 	cmd.Args[0] = "llmtop"
 	// CUDA is to number the GPUs as nvidia-smi does.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CUDA_VISIBLE_DEVICES=") })
-	cmd.Env = append(cmd.Env, "CUDA_DEVICE_ORDER=PCI_BUS_ID")
+	// Mesa is to hide no GPU, whichever the user has picked for games.
+	cmd.Env = append(cmd.Env, "CUDA_DEVICE_ORDER=PCI_BUS_ID", "NODEVICE_SELECT=1")
 	out, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
@@ -73,12 +74,25 @@ func supervise(ctx context.Context, j job, timeout time.Duration, each func(mess
 			if j.GPU == nil {
 				return fmt.Errorf("no progress for %s: the machine is overloaded", timeout)
 			}
-			return outcome(last, fmt.Errorf("%w for %s: see nvidia-smi and dmesg", errHung, timeout))
+			return outcome(last, fmt.Errorf("%w for %s: see dmesg", errHung, timeout))
 		}
 	}
 }
 
-var errHung = errors.New("the NVIDIA driver does not answer")
+var errHung = errors.New("its driver does not answer")
+
+// childError is a failure that the child has told of.
+type childError struct {
+	text     string
+	noDriver bool
+}
+
+func (e *childError) Error() string { return e.text }
+
+func lacksDriver(err error) bool {
+	failure, told := errors.AsType[*childError](err)
+	return told && failure.noDriver
+}
 
 // outcome goes by the child's last word, as a driver can still crash or hang while closing.
 func outcome(last message, end error) error {
@@ -86,7 +100,7 @@ func outcome(last message, end error) error {
 	case last.Done:
 		return nil
 	case last.Error != "":
-		return errors.New(last.Error)
+		return &childError{last.Error, last.NoDriver}
 	case errors.Is(end, errHung):
 		return end
 	}

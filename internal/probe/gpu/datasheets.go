@@ -13,12 +13,14 @@ type datasheet struct {
 const anyRevision = -1
 
 // datasheets has the cards that people run models on, by vendor. Ordinary integrated
-// GPUs are left out, as their bandwidth depends on the RAM that is fitted.
+// GPUs have no figure, as their bandwidth depends on the RAM that is fitted.
 //
 // An MI250's two chips are two GPUs, each with half of the card's bandwidth. The A770
 // has the figure of its 16 GB model; the 8 GB one has the same id, and 512 GB/s.
 var datasheets = map[uint16][]datasheet{
 	vendorAMD: {
+		{0x150e, anyRevision, "Radeon 880M / 890M", 0},
+		{0x15bf, anyRevision, "Radeon 740M / 760M / 780M", 0},
 		{0x1586, 0xc1, "Radeon 8060S", 256},
 		{0x1586, 0xc2, "Radeon 8050S", 256},
 		{0x1586, 0xc3, "Radeon 8060S", 256},

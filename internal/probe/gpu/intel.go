@@ -131,7 +131,12 @@ func (i *intel) readLoad(g *sample.GPU, clients []*client, now time.Time) {
 	case clientsTell && len(g.ClosedPIDs) == 0:
 		g.BusyPercent = clientsBusyPercent(clients)
 	case idleShare != nil:
-		g.BusyPercent, g.BusyIsAwake = new(100*max(0, 1-*idleShare)), true
+		awake := 100 * max(0, 1-*idleShare)
+		// A display wakes it for each frame, which says nothing of the load until it never sleeps.
+		unclear := i.card.hasDisplay && awake > leastBusyPercent && awake < alwaysAwakePercent
+		if !unclear {
+			g.BusyPercent, g.BusyIsAwake = &awake, true
+		}
 	}
 }
 

@@ -43,10 +43,11 @@ func parsePCIID(vendorAndDevice, revision string) pciID {
 // Only server cards have a product name of their own.
 func describeModel(root folder, id pciID, driver, productName string) (string, *float64) {
 	sheet := findDatasheet(id)
-	name := cmp.Or(sample.Clean(productName), sheet.name)
+	name := sample.Clean(productName)
 	if name == "" && id.vendor == vendorAMD {
 		name = nameInLibdrm(root, id)
 	}
+	name = cmp.Or(name, sheet.name)
 	if name == "" && id.vendor != 0 {
 		name = cmp.Or(nameInPCIIDs(root, id), fmt.Sprintf("GPU %04X:%04X", id.vendor, id.device))
 	}

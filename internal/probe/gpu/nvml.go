@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"llmtop/cuda/dynlib"
+	"llmtop/internal/probe/dynlib"
 	"llmtop/internal/sample"
 )
 

@@ -20,6 +20,8 @@ const (
 	leastHeld = 32 << 20
 	// leastBusyPercent is the load from which a GPU is at work for someone.
 	leastBusyPercent = 10
+	// alwaysAwakePercent is the same for a GPU that tells only how long it was awake.
+	alwaysAwakePercent = 90
 )
 
 // rest decides when to leave a GPU unread, so that it can power down.
@@ -92,7 +94,7 @@ func (r *rest) extend(now time.Time, by time.Duration) {
 func inUse(g *sample.GPU, watched []int) bool {
 	busyFrom := float64(leastBusyPercent)
 	if g.BusyIsAwake { // reading it wakes it for a part of the time
-		busyFrom = 90
+		busyFrom = alwaysAwakePercent
 	}
 	busy := maybe.Value(g.BusyPercent) >= busyFrom
 	// Where the servers cannot be seen on it, only its memory tells of them.

@@ -164,7 +164,11 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemGetInfo(size_t* free, size_t* total) { NEED_CONTEXT; *free = free_bytes(), *total = size_t(81559) << 20; return CUDA_SUCCESS; }
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+    NEED_CONTEXT;
+    *free = text("REPORTED_FREE_MIB") ? setting("REPORTED_FREE_MIB", 0) << 20 : free_bytes(), *total = size_t(81559) << 20;
+    return CUDA_SUCCESS;
+}
 
 CUresult cuMemAlloc(CUdeviceptr* at, size_t bytes) {
     NEED_CONTEXT;

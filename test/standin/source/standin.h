@@ -1,4 +1,4 @@
-// What the two stand-in libraries share. Variables named STANDIN_* steer them.
+// What the stand-in libraries share. Variables named STANDIN_* steer them.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,4 +30,4 @@ static int fault(const char* function) {
     }
 }
 
-static void device_name(char* name, unsigned size, int index) { snprintf(name, size, "NVIDIA Stand-in %d", index); }
+[[maybe_unused]] static void device_name(char* name, unsigned size, int index) { snprintf(name, size, "NVIDIA Stand-in %d", index); }

@@ -19,6 +19,9 @@ func Bind[F any](l *Library, name string, f *F) bool {
 	if err != nil {
 		return false
 	}
-	purego.RegisterFunc(f, address)
+	BindAddress(address, f)
 	return true
 }
+
+// BindAddress makes *f call a function whose address a library has given out.
+func BindAddress[F any](address uintptr, f *F) { purego.RegisterFunc(f, address) }

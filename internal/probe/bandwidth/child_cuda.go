@@ -28,8 +28,8 @@ func divideVRAM(free, l2Bytes int64) (room, flush int64) {
 	return room, flush
 }
 
-func measureGPU(j job, r *reporter) error {
-	d, err := cuda.Open(j.UUID, *j.GPU)
+func measureCUDA(j job, r *reporter) error {
+	d, err := cuda.Open(j.Identity.UUID, *j.GPU)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,8 @@ func measureGPU(j job, r *reporter) error {
 		if err != nil {
 			return err
 		}
-		free = min(free, machine.SpareBytes)
+		// The driver calls only unused RAM free, and not the page cache that it could have.
+		free = machine.SpareBytes
 	}
 	room, flush := divideVRAM(free, d.L2Bytes)
 	if room < leastVRAM {
@@ -68,7 +69,7 @@ func measureGPU(j job, r *reporter) error {
 	}
 	r.send(message{UUID: d.UUID})
 	r.tell(Progress{Device: &DeviceLine{
-		Head: j.head("device"), Name: maybe.NonZero(sample.Clean(d.Name)), CC: new(fmt.Sprintf("%d.%d", d.Major, d.Minor)), SMs: &d.SMs,
+		Head: j.head("device"), API: new(CUDA), Name: maybe.NonZero(sample.Clean(d.Name)), CC: new(fmt.Sprintf("%d.%d", d.Major, d.Minor)), SMs: &d.SMs,
 		L2Bytes: &d.L2Bytes, BusBits: maybe.NonZero(d.BusBits), MemClockKHz: maybe.NonZero(d.ClockKHz), TheoreticalGBs: maybe.NonZero(d.TheoreticalGBs()),
 	}})
 	if err := timePasses(j, r, testRead, reads, d.Read); err != nil {
