@@ -38,12 +38,14 @@ const (
 
 // Verdicts: what limits a server.
 const (
-	NoteBandwidthBound NoteCode = "bandwidth_bound"
-	NoteContextFull    NoteCode = "context_full"
-	NoteCPUSpill       NoteCode = "cpu_spill"
-	NoteGPUShared      NoteCode = "gpu_shared"
-	NoteQueueing       NoteCode = "queueing"
-	NoteReloading      NoteCode = "reloading"
-	NoteThrashing      NoteCode = "thrashing"
-	NoteThrottled      NoteCode = "throttled"
+	NoteBandwidthBound  NoteCode = "bandwidth_bound"
+	NoteContextFull     NoteCode = "context_full"
+	NoteCPUSpill        NoteCode = "cpu_spill"
+	NoteGPUShared       NoteCode = "gpu_shared"
+	NoteMemoryThrottled NoteCode = "memory_throttled"
+	NoteMemoryPressure  NoteCode = "memory_pressure"
+	NoteQueueing        NoteCode = "queueing"
+	NoteReloading       NoteCode = "reloading"
+	NoteThrashing       NoteCode = "thrashing"
+	NoteThrottled       NoteCode = "throttled"
 )

@@ -115,6 +115,11 @@ type Usage struct {
 	// Reread is cumulative: bytes of page cache that were dropped and then needed again.
 	Reread *int64 `json:"reread,omitempty"`
 	Limit  *Limit `json:"limit,omitempty"`
+	// High is the limit past which it is slowed down and not killed. Throttles counts the times that it was.
+	High      *Limit `json:"high,omitempty"`
+	Throttles int64  `json:"throttles,omitempty"`
+	// Stalled is cumulative: how long all its running processes waited for memory.
+	Stalled *time.Duration `json:"stalled,omitempty"`
 }
 
 // Limit is the memory limit that a server runs under.
@@ -122,8 +127,19 @@ type Limit struct {
 	Bytes int64 `json:"bytes"`
 	// Of is "container", "unit" or "cgroup".
 	Of string `json:"of"`
+	// Cgroup is the group that sets it, which can hold more than the server. Only a Subject's limits have it.
+	Cgroup string `json:"cgroup,omitempty"`
+	// SetBy is nil where Docker or the system's systemd sets it on the server's own container or unit.
+	SetBy *Manager `json:"set_by,omitempty"`
 	// Anonymous is what counts toward the limit, other processes' share included.
 	Anonymous int64 `json:"anonymous"`
 	// SwapFree is how much more could go to swap before a kill.
 	SwapFree int64 `json:"swap_free,omitempty"`
+}
+
+// Manager is the tool with which a limit is changed.
+type Manager struct {
+	Runtime  string `json:"runtime,omitempty"`
+	Unit     string `json:"unit,omitempty"`
+	UserUnit bool   `json:"user_unit,omitempty"`
 }
