@@ -5,6 +5,7 @@ package timeline
 import (
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -30,6 +31,8 @@ const (
 	CPU
 	// Sweeping is 1 while llmtop's own load runs, and a gap otherwise.
 	Sweeping
+	// Power is a GPU's, in watts.
+	Power
 	metrics
 )
 
@@ -38,6 +41,12 @@ const maxEntries = 512
 
 // Key names an entry: a server and one of its models, or none.
 type Key struct{ Server, Model string }
+
+// HostKey is the key of a machine's own figures, CPU and Memory. No server has an empty name.
+func HostKey(host string) Key { return Key{Server: host + "/"} }
+
+// GPUKey is the key of a GPU's figures: CPU for its load, Memory and Power.
+func GPUKey(host string, index int) Key { return Key{Server: host + "//" + strconv.Itoa(index)} }
 
 // KeyOf is the key of a snapshot's entry.
 func KeyOf(s *monitor.Server) Key {
@@ -77,15 +86,28 @@ func (t *Timeline) Add(s *monitor.Snapshot, interval time.Duration) {
 		return
 	}
 	for i := range s.Servers {
-		e := t.entry(KeyOf(&s.Servers[i]))
-		e.seen = to - 1
-		for m, c := range codes(&s.Servers[i]) {
-			if c == none {
-				continue
-			}
-			for j, tier := range tiers {
-				e.series[m][j].add(from/tier.seconds, (to-1)/tier.seconds+1, bucket{c, c}, tier.buckets)
-			}
+		t.entry(KeyOf(&s.Servers[i])).add(from, to, codes(&s.Servers[i]))
+	}
+	for _, h := range s.Hosts {
+		if h.MemoryUsedBytes != nil {
+			t.entry(HostKey(h.Name)).add(from, to, [metrics]code{CPU: known(h.CPUPercent), Memory: known(h.MemoryUsedBytes)})
+		}
+		for _, g := range h.GPUs {
+			figures := [metrics]code{CPU: known(g.BusyPercent), Memory: known(g.MemoryUsedBytes), Power: known(g.PowerWatts)}
+			t.entry(GPUKey(h.Name, g.Index)).add(from, to, figures)
+		}
+	}
+}
+
+// add notes figures that held for the seconds from..to.
+func (e *entry) add(from, to int64, figures [metrics]code) {
+	e.seen = to - 1
+	for m, c := range figures {
+		if c == none {
+			continue
+		}
+		for j, tier := range tiers {
+			e.series[m][j].add(from/tier.seconds, (to-1)/tier.seconds+1, bucket{c, c}, tier.buckets)
 		}
 	}
 }

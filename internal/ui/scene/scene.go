@@ -29,6 +29,7 @@ type Scene struct {
 	Servers  Servers
 	Requests Requests
 	Events   Events
+	Today    Today
 
 	last map[timeline.Key]Last
 }
@@ -50,6 +51,7 @@ func (s *Scene) Take(snapshot *monitor.Snapshot) (ring bool) {
 	}
 	s.Past.Add(snapshot, s.Interval)
 	s.Requests.take(snapshot.Requests)
+	s.Today.add(snapshot.Time, snapshot.Requests)
 	// A recording that is paused sends a snapshot only after a seek.
 	if !s.Paused || s.Recorded {
 		s.show()
@@ -74,6 +76,7 @@ func (s *Scene) show() {
 func (s *Scene) Forget() {
 	s.Past = timeline.Timeline{}
 	s.Requests = Requests{}
+	s.Today = Today{}
 	s.Events.forget()
 	clear(s.last)
 }

@@ -1,0 +1,82 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor"
+	"llmtop/internal/ui/draw"
+	"llmtop/internal/ui/format"
+)
+
+// openRequest shows all that is known of a request, and follows it to its end.
+func (e *Env) openRequest(r monitor.Request) {
+	e.Open(e.NewPage("request", func(width int) []draw.Line {
+		for i := 0; i < e.Requests.Len() && !r.State.Ended(); i++ {
+			if e.Requests.At(i).ID == r.ID {
+				r = e.Requests.At(i).Whole()
+				break
+			}
+		}
+		return e.requestLines(&r, width)
+	}))
+}
+
+func callerInFull(c *monitor.Caller) string {
+	if c == nil {
+		return "not known"
+	}
+	text := c.Name
+	if c.PID != nil {
+		text += fmt.Sprintf(" (pid %d)", *c.PID)
+	}
+	if c.Address != nil && *c.Address != c.Name {
+		text += " from " + *c.Address
+	}
+	return text
+}
+
+func (e *Env) requestLines(r *monitor.Request, width int) []draw.Line {
+	marks := r.Estimated
+	lines := []draw.Line{draw.Say(stateInk(r.State), string(r.State)+"  ").Add(draw.Strong, r.ID), nil}
+	if r.TTFTMs != nil && r.TotalMs != nil {
+		queue := maybe.Or(r.QueueMs, 0)
+		lines = append(lines, draw.Stack(min(width, 72), *r.TotalMs,
+			draw.Part{Ink: draw.Warn, Size: queue, Glyph: e.glyph(0)},
+			draw.Part{Ink: draw.Prompt.Shade(1), Size: *r.TTFTMs - queue, Glyph: e.glyph(1)},
+			draw.Part{Ink: draw.Decode.Shade(1), Size: *r.TotalMs - *r.TTFTMs, Glyph: e.glyph(2)},
+		), e.phaseLegend(e.swatch), nil)
+	}
+	lines = append(lines, entryLines(width, known(
+		entry{"caller", callerInFull(r.Caller)},
+		entry{"server", e.serverName(r.ServerID)},
+		entry{"model", maybe.Or(r.Model, "")},
+		entry{"slot", format.Figure(r.Slot, format.Whole)},
+		entry{"started", r.Started.Local().Format(time.StampMilli)},
+		entry{"waited", marked(marks, monitor.FigureQueueMs, r.QueueMs, format.Millis)},
+		entry{"first token", marked(marks, monitor.FigureTTFTMs, r.TTFTMs, format.Millis)},
+		entry{"took", marked(marks, monitor.FigureTotalMs, r.TotalMs, format.Millis)},
+		entry{"prompt", format.With(marked(marks, monitor.FigurePromptTokens, r.PromptTokens, format.Whole), " tokens")},
+		entry{"from cache", format.With(marked(marks, monitor.FigureCachedTokens, r.CachedTokens, format.Whole), " tokens")},
+		entry{"computed", format.With(format.Figure(r.ComputedTokens, format.Whole), " tokens")},
+		entry{"prompt speed", format.With(marked(marks, monitor.FigurePromptTokS, r.PromptTokS, format.Rate), " tok/s")},
+		entry{"time lost", format.With(format.Figure(r.RecomputedSeconds, format.Seconds), ", on tokens that the server had held before")},
+		entry{"reply", format.With(marked(marks, monitor.FigureGenTokens, r.GenTokens, format.Whole), " tokens")},
+		entry{"reply speed", format.With(marked(marks, monitor.FigureDecodeTokS, r.DecodeTokS, format.Rate), " tok/s")},
+		entry{"context", format.With(marked(marks, monitor.FigureContextUsed, r.ContextUsed, format.Fraction), " full")},
+	))...)
+	var notes []string
+	for _, note := range r.Notes {
+		notes = append(notes, note.Message)
+	}
+	return slices.Concat(lines, paragraphs(width, "Notes", "· ", draw.Plain, notes))
+}
+
+// phaseLegend names the colours of a request's three phases.
+func (e *Env) phaseLegend(swatch func(phase int) string) draw.Line {
+	return draw.Say(draw.Warn, swatch(0)).Add(draw.Dim, " waiting  ").
+		Add(draw.Prompt.Shade(1), swatch(1)).Add(draw.Dim, " prompt  ").
+		Add(draw.Decode.Shade(1), swatch(2)).Add(draw.Dim, " reply")
+}
