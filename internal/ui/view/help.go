@@ -30,7 +30,7 @@ type topic struct {
 
 var topics = []topic{
 	{"Look around", []key.Binding{KeyView, KeyMove, KeyOpen, KeySort, KeyFilter, KeyZoomIn, KeyTime, KeyPause, KeySlower, KeyMouse, KeyEscape, KeyQuit}},
-	{"Find out", []key.Binding{KeyInfo, KeyLog, KeyWhy, KeyFit, KeyGoTo, KeyRoutine, KeyDismiss}},
+	{"Find out", []key.Binding{KeyInfo, KeyLog, KeyAskNow, KeyWhy, KeyFit, KeyGoTo, KeyRoutine, KeyDismiss}},
 	{"Measure", []key.Binding{KeySweep, KeyCustom, KeyMeasure, KeyCompare, KeySave}},
 }
 

@@ -33,6 +33,7 @@ var (
 	KeyLog     = bind("o", "follow the server's log", "o")
 	KeyWhy     = bind("w", "why it is not faster", "w")
 	KeyFit     = bind("f", "what would fit in memory", "f")
+	KeyAskNow  = bind("u", "ask a resting server now", "u")
 	KeyDismiss = bind("x", "dismiss the banner or note", "x")
 	KeyGoTo    = bind("g", "go to an event's moment", "g")
 	KeyRoutine = bind("a", "events: hide starts and stops", "a")
