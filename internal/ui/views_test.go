@@ -114,7 +114,9 @@ func TestServerKilledWhileLoadingHasWholeHintsAndTheCursorsTime(t *testing.T) {
 
 func TestEstimatedCeilingIsMarkedOnTheChart(t *testing.T) {
 	for ceiling, want := range map[float64]string{50: `╌ ceiling ~\d`, 5000: `↑ ceiling ~5000`} {
-		scene := changed(bare, func(_ int, s *monitor.Server) { s.CeilingTokS, s.Estimated = &ceiling, []monitor.Figure{"ceiling_tok_s"} })
+		scene := changed(bare, func(_ int, s *monitor.Server) {
+			s.CeilingTokS, s.Estimated = &ceiling, []monitor.Figure{"ceiling_tok_s"}
+		})
 		newScreen(120, 40, Options{}).play(scene, 0, 110).shows(t, want)
 	}
 }

@@ -116,6 +116,7 @@ func (m *model) serverActions() []view.Action {
 	if s == nil || m.scene.Servers.IsGone(s) {
 		return actions
 	}
+	actions = append(actions, view.On(view.KeyWhy, word("why"), m.env.OpenWhy), view.On(view.KeyFit, word("fit"), func() { m.env.OpenFit(s) }))
 	if m.options.Log != nil {
 		actions = append(actions, view.Start(view.KeyLog, word("log"), func() tea.Cmd { return m.openLog(s) }))
 	}

@@ -206,6 +206,6 @@ func (m *model) GoTo(e monitor.Event) tea.Cmd {
 		return nil
 	}
 	m.compose() // which gives the window this view's width
-	m.scene.GoTo(e.Time, m.options.Detail != nil)
+	m.scene.CentreOn(e.Time, m.options.Detail != nil)
 	return nil
 }

@@ -85,8 +85,8 @@ func (s *Scene) Point(at time.Time) {
 	w.Cursor = at
 }
 
-// GoTo centres the charts on a moment, as close as there are readings for. With detail, that is any zoom.
-func (s *Scene) GoTo(at time.Time, detail bool) {
+// CentreOn centres the charts on a moment, as close as there are readings for. With detail, that is any zoom.
+func (s *Scene) CentreOn(at time.Time, detail bool) {
 	w := &s.Window
 	w.zoom = 0
 	for !detail && w.zoom < len(steps)-1 && w.Step() < timeline.Resolution(s.Now().Sub(at)) {

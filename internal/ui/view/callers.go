@@ -111,7 +111,9 @@ func (c *caller) add(r *scene.Request, x scene.Axis, now time.Time) {
 	c.estimated = c.estimated || scene.CountsEstimated(r.Shared)
 
 	queue, firstToken, total := r.Millis()
-	after := func(ms float64) time.Time { return r.Started().Add(time.Duration(orZero(ms) * float64(time.Millisecond))) }
+	after := func(ms float64) time.Time {
+		return r.Started().Add(time.Duration(orZero(ms) * float64(time.Millisecond)))
+	}
 	end := now
 	if state.Ended() {
 		end = after(total)

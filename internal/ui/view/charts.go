@@ -23,7 +23,9 @@ func (e *Env) chartsCPU(s *monitor.Server) bool {
 }
 
 // neverRead is true of a server with a problem and no past to chart.
-func (e *Env) neverRead(s *monitor.Server) bool { return s.Problem != nil && !e.has(s, timeline.Decode) }
+func (e *Env) neverRead(s *monitor.Server) bool {
+	return s.Problem != nil && !e.has(s, timeline.Decode)
+}
 
 // drawCharts draws the decode speed over the prompt speed, on one time axis.
 func (e *Env) drawCharts(c *draw.Canvas, panel draw.Rect, s *monitor.Server) {
@@ -117,7 +119,7 @@ func (e *Env) decodeFacts(s *monitor.Server, ceilingDrawn bool) []draw.Line {
 		facts = append(facts, fact("", perReply, " per reply"))
 	}
 	if !ceilingDrawn {
-		facts = append(facts, fact("↑ ceiling ", marked(marks, monitor.FigureCeilingTokS, timeline.CeilingOf(s), format.Rate), ""))
+		facts = append(facts, fact("↑ ceiling ", marked(marks, monitor.FigureCeilingAllTokS, s.CeilingAllTokS, format.Rate), ""))
 	}
 	if e.awaitsMeasure(s) {
 		facts = append(facts, draw.Say(draw.Faint, "m measures the ceiling"))

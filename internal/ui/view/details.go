@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/engines/wording"
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/ui/draw"
@@ -45,6 +46,9 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 	if s.ModelBytes != nil {
 		model = format.Figure(s.ModelBytes, format.Size) + " " + model
 	}
+	if wording.For(maybe.Or(s.Engine, ""), nil).SizeHasCaches && s.ModelBytes != nil {
+		model = strings.TrimSpace(model) + ", with cache"
+	}
 	return known(
 		entry{"model", model},
 		entry{"runs on", runsOn(s)},
@@ -67,7 +71,7 @@ func (e *Env) detailLines(width int) []draw.Line {
 	if s == nil {
 		return []draw.Line{draw.Say(draw.Dim, "The server is no longer watched.")}
 	}
-	lines := []draw.Line{slices.Concat(draw.Say(draw.Strong, s.Name+"  "), modelCell(s, width), draw.Say(draw.Plain, "  "), stateCell(s))}
+	lines := []draw.Line{slices.Concat(titleOf(s, width), draw.Say(draw.Plain, "  "), stateCell(s))}
 	if s.Problem != nil {
 		lines = append(lines, draw.Wrap(width, draw.Say(draw.Bad, "× "), draw.Plain, e.ProblemOf(s))...)
 	}
@@ -85,7 +89,7 @@ func (e *Env) detailLines(width int) []draw.Line {
 		entry{"files", format.With(format.Figure(s.MappedBytes, format.Size), " mapped, which the kernel can drop and read again")},
 		entry{"swap", format.Figure(s.SwapBytes, format.Size)},
 		entry{"VRAM", marked(marks, monitor.FigureGPUMemoryBytes, s.GPUMemoryBytes, format.Size)},
-		entry{"room for", format.With(format.Marked(s.ContextRoom, true, format.Count), " more tokens, if it is started with a larger context")},
+		entry{"could hold", format.With(marked(marks, monitor.FigureMaxContext, s.MaxContextTokens, format.Context), " tokens of context in this memory: f shows how")},
 		entry{"a step reads", marked(marks, monitor.FigureStepBytes, s.StepBytes, format.Size)},
 		entry{"KV cache", format.With(marked(marks, monitor.FigureKVUsed, s.KVUsed, format.Fraction), " used")},
 		entry{"preempted", format.Figure(s.Preemptions, format.Count)},

@@ -53,8 +53,8 @@ func repeats(e *monitor.Event) string {
 	return fmt.Sprintf(" ×%d", e.Count)
 }
 
-// summary is what happened, without the name of the server where the event has it apart.
-func summary(e *monitor.Event) string { return cmp.Or(e.Summary, e.Message) }
+// gist is what happened, without the name of the server where the event has it apart.
+func gist(e *monitor.Event) string { return cmp.Or(e.Summary, e.Message) }
 
 func sentence(text string) string { return strings.TrimSuffix(text, ".") + "." }
 
@@ -94,7 +94,7 @@ func (e *Env) eventCells(event *monitor.Event) []draw.Line {
 		draw.Say(draw.Faint, e.moment(event)),
 		draw.Say(kindInk(event), KindLabel(event)+repeats(event)),
 		draw.Say(draw.Dim, e.subject(event)),
-		draw.Say(ink, summary(event)),
+		draw.Say(ink, gist(event)),
 	}
 }
 
@@ -117,7 +117,7 @@ func (e *Env) drawRecentEvents(c *draw.Canvas, panel draw.Rect) {
 	slices.SortStableFunc(picked, func(a, b *monitor.Event) int { return b.Time.Compare(a.Time) })
 	for _, event := range picked {
 		cells := e.eventCells(event)
-		lines := draw.AtMost(rowsEach-1, draw.Wrap(room.W, draw.Say(draw.Plain, "  "), cells[3][0].Ink, summary(event)))
+		lines := draw.AtMost(rowsEach-1, draw.Wrap(room.W, draw.Say(draw.Plain, "  "), cells[3][0].Ink, gist(event)))
 		if room.H < 2 {
 			return
 		}

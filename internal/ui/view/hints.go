@@ -48,6 +48,9 @@ func (e *Env) allHints(s *monitor.Server) []hint {
 		hints = append(hints, hint{NoteKey{ServerID: s.ID, Code: code}, draw.Say(draw.Faint, "· "), text, false})
 	}
 	for _, note := range slices.Concat(s.Notes, e.HostOf(s).Notes) {
+		if note.Code == sample.NoteLeftAlone && !e.Recorded {
+			note.Message += " Press u to ask it now."
+		}
 		if !asksToMeasure(note) {
 			add(note.Code, note.Message)
 		}
@@ -68,7 +71,7 @@ func (e *Env) news(s *monitor.Server) []hint {
 		if scene.Routine(event) || event.IsDeath() || maybe.Or(event.ServerID, "") != s.ID {
 			continue
 		}
-		text := summary(event)
+		text := gist(event)
 		if steps := event.Steps(); len(steps) > 0 {
 			text = sentence(text) + " " + steps[0]
 		}

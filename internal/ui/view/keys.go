@@ -18,6 +18,7 @@ var (
 	KeyRuns     = bind("r", "", "r")
 
 	KeyMove    = bind("↑↓", "select, or scroll", "up", "down", "k", "j", "pgup", "pgdown", "home", "end")
+	KeyPick    = bind("↑↓", "", "up", "down", "k", "j")
 	KeyTime    = bind("←→", "move in time; shift: faster", "left", "right", "h", "l", "shift+left", "shift+right", "H", "L")
 	KeyZoomIn  = bind("+/-", "zoom the charts, up to a day", "+", "=")
 	KeyZoomOut = bind("-", "", "-", "_")

@@ -109,7 +109,7 @@ func (t *serverTable) cellsOf(s *monitor.Server) [serverColumns]draw.Line {
 		colState:       stateCell(s),
 		colSpeed:       numeric(draw.Strong, marked(marks, monitor.FigureDecodeTokS, s.DecodeTokS, format.Rate)),
 		colPerReply:    numeric(perReply, kept(last.Stream, format.Rate)),
-		colCeiling:     numeric(draw.Plain, marked(marks, monitor.FigureCeilingTokS, timeline.CeilingOf(s), format.Rate)),
+		colCeiling:     numeric(draw.Plain, marked(marks, monitor.FigureCeilingAllTokS, s.CeilingAllTokS, format.Rate)),
 		colPromptSpeed: numeric(draw.Plain, kept(last.Prompt, format.Rate)),
 		colFirstToken:  numeric(draw.Plain, kept(last.TTFT, format.Millis)),
 		colSlots:       slots,

@@ -6,6 +6,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/ui/draw"
 	"llmtop/internal/ui/format"
 )
@@ -123,7 +124,11 @@ func (e *Env) vramSection(s *monitor.Server, width int) section {
 		return section{}
 	}
 	var used, total int64
+	title := "VRAM"
 	for _, gpu := range e.GPUsOf(s) {
+		if gpu.MemoryShared {
+			title = "GPU, shared"
+		}
 		used += maybe.Or(gpu.MemoryUsedBytes, 0)
 		total += maybe.Or(gpu.MemoryTotalBytes, 0)
 	}
@@ -132,12 +137,35 @@ func (e *Env) vramSection(s *monitor.Server, width int) section {
 	if total > 0 {
 		fact = headline(own, " of "+format.Size(float64(total)))
 	}
-	fillings := append(e.vramFillings(s), filling{name: "others", ink: draw.Faint, bytes: used - *s.GPUMemoryBytes})
-	return section{draw.Memory, "VRAM", fact, e.stacked(width, max(total, *s.GPUMemoryBytes), fillings...), 1}
+	fillings := append(vramFillings(s), filling{name: "others", ink: draw.Faint, bytes: used - *s.GPUMemoryBytes})
+	return section{draw.Memory, title, fact, e.stacked(width, max(total, *s.GPUMemoryBytes), fillings...), 1}
 }
 
-func (e *Env) vramFillings(s *monitor.Server) []filling {
-	return []filling{{name: "this model", ink: draw.Memory.Shade(1), bytes: *s.GPUMemoryBytes}}
+// vramFillings are the model's parts on all GPUs together, where they are known.
+func vramFillings(s *monitor.Server) []filling {
+	var sum ceiling.Holding
+	for _, held := range s.Memory {
+		if held.GPU != nil {
+			sum.WeightsBytes += held.WeightsBytes
+			sum.KVBytes += held.KVBytes
+			sum.BufferBytes += held.BufferBytes
+		}
+	}
+	if sum.WeightsBytes == 0 {
+		return []filling{{name: "this model", ink: draw.Memory.Shade(1), bytes: *s.GPUMemoryBytes}}
+	}
+	return holdingFillings(sum, slices.Contains(s.Estimated, monitor.FigureMemory))
+}
+
+func holdingFillings(held ceiling.Holding, estimated bool) []filling {
+	part := func(name string, ink draw.Ink, bytes int64) filling {
+		return filling{name, ink, bytes, format.Marked(&bytes, estimated, format.Size)}
+	}
+	return []filling{
+		part("weights", draw.Memory.Shade(2), held.WeightsBytes),
+		part("KV", draw.Context.Shade(0), held.KVBytes),
+		part("buffers", draw.Decode.Shade(3), held.BufferBytes),
+	}
 }
 
 func (e *Env) ramSection(s *monitor.Server, width int) section {

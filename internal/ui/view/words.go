@@ -28,7 +28,9 @@ func fact(before, figure, after string) draw.Line {
 }
 
 // headline is a panel's main figure.
-func headline(figure, after string) draw.Line { return draw.Say(draw.Strong, figure).Add(draw.Dim, after) }
+func headline(figure, after string) draw.Line {
+	return draw.Say(draw.Strong, figure).Add(draw.Dim, after)
+}
 
 // numeric is a table's cell, in which an unknown or a zero recedes.
 func numeric(ink draw.Ink, figure string) draw.Line {
