@@ -2,57 +2,73 @@ package ui
 
 import (
 	"fmt"
-	"slices"
-	"strings"
+
+	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/ui/draw"
+	"llmtop/internal/ui/format"
+	"llmtop/internal/ui/view"
 )
 
-// bannerLines tell of the newest death that was not dismissed.
-func (m *model) bannerLines(w int) []line {
-	if m.view == pageView && m.page.event != nil { // over another's page it would read as part of it
-		return nil
-	}
-	e := &m.alarms[len(m.alarms)-1]
-	what := m.sentence(e)
-	when := line{{strong, kindLabel(e)}, {plain, "  " + clock(e.Time, m.shown.Time)}}
-	if p := e.PostMortem; p != nil && p.Earliest != nil {
-		when[1].text = "  between " + clock(*p.Earliest, m.shown.Time) + " and " + clock(e.Time, m.shown.Time)
-	}
-	if e.Time.Before(m.began) {
-		when = when.add(plain, ", before llmtop started")
-	}
-	if len(m.alarms) > 1 {
-		when = when.add(strong, fmt.Sprintf(" (and %d earlier)", len(m.alarms)-1))
-	}
-	if one := slices.Concat(when, say(plain, "  "+what)); one.width() <= w {
-		return []line{one}
-	}
-	// Words move up beside the time where that saves a line.
-	if room := w - when.width() - 2; width(what) > w {
-		if first := wrap(room, nil, plain, what)[0]; first.width() <= room && strings.HasPrefix(what, first[0].text+" ") {
-			when, what = append(when.add(plain, "  "), first...), what[len(first[0].text):]
-		}
-	}
-	return append([]line{when}, atMost(2, wrap(w, nil, plain, what))...)
-}
+func (m *model) alarmed() bool { return len(m.scene.Events.Alarms) > 0 }
 
 // banner is of a death, or else of memory that is growing toward one, for as long as it does.
-func (m *model) banner(w int) ([]line, paper) {
-	if len(m.alarms) > 0 {
-		return m.bannerLines(w), alarm
+func (m *model) banner(width int) ([]draw.Line, draw.Paper) {
+	if m.page != nil && m.page.OfEvent { // over another's page it would read as part of it
+		return nil, draw.Blank
 	}
-	for _, s := range m.shown.Servers {
-		if i := slices.IndexFunc(s.Notes, func(n sample.Note) bool { return n.Code == sample.NoteMemoryGrowing }); i >= 0 {
-			return atMost(2, wrap(w, say(strong, "MEMORY  "), plain, s.Name+": "+s.Notes[i].Message)), caution
+	if m.alarmed() {
+		return m.alarmLines(width), draw.Alarm
+	}
+	for _, s := range m.scene.Shown.Servers {
+		for _, note := range s.Notes {
+			if note.Code == sample.NoteMemoryGrowing {
+				return draw.AtMost(2, draw.Wrap(width, draw.Say(draw.Strong, "MEMORY  "), draw.Plain, s.Name+": "+note.Message)), draw.Caution
+			}
 		}
 	}
-	return nil, blank
+	return nil, draw.Blank
+}
+
+// alarmLines tell of the newest death that was not dismissed.
+func (m *model) alarmLines(width int) []draw.Line {
+	alarms, now := m.scene.Events.Alarms, m.scene.Now()
+	e := &alarms[len(alarms)-1]
+	when := format.Clock(e.Time, now)
+	if e.PostMortem != nil && e.PostMortem.Earliest != nil {
+		when = "between " + format.Clock(*e.PostMortem.Earliest, now) + " and " + when
+	}
+	if e.Time.Before(m.scene.Began) {
+		when += ", before llmtop started"
+	}
+	if len(alarms) > 1 {
+		when += fmt.Sprintf(" (and %d earlier)", len(alarms)-1)
+	}
+	return draw.AtMost(3, draw.Wrap(width, draw.Say(draw.Strong, view.KindLabel(e)+"  "), draw.Plain, when+"  "+m.env.Sentence(e)))
 }
 
 // openAlarm shows the newest death. Having been read, it leaves the banner.
-func (m *model) openAlarm(int) {
-	last := len(m.alarms) - 1
-	m.openEvent(m.alarms[last])
-	m.alarms = m.alarms[:last]
+func (m *model) openAlarm() tea.Cmd {
+	alarms := m.scene.Events.Alarms
+	m.env.OpenEvent(alarms[len(alarms)-1])
+	return m.dismiss(1)
+}
+
+func (m *model) dismissAll() tea.Cmd { return m.dismiss(len(m.scene.Events.Alarms)) }
+
+func (m *model) dismiss(n int) tea.Cmd {
+	dismissed := m.scene.Events.Dismiss(n)
+	if m.options.Dismiss == nil {
+		return nil
+	}
+	return m.Job(func() view.Result {
+		err := m.options.Dismiss(dismissed)
+		return func() tea.Cmd {
+			if err != nil {
+				m.Tell(draw.Warn, "The banner may come back at the next start: "+err.Error())
+			}
+			return nil
+		}
+	})
 }

@@ -2,76 +2,111 @@ package ui
 
 import (
 	"slices"
+	"strings"
 	"time"
+
+	"charm.land/bubbles/v2/key"
+	"charm.land/bubbles/v2/textinput"
+	"charm.land/lipgloss/v2"
+
+	"llmtop/internal/ui/draw"
+	"llmtop/internal/ui/view"
 )
 
-// notice is a word on what a key did. It stands in for the keys until the next one, or for a while.
-type notice struct {
-	ink   ink
-	text  string
-	since time.Time
+// footer is the last row: the keys, or for a while a notice, or the filter being typed.
+type footer struct {
+	// notice stands until the next key, or for noticeTime after since.
+	notice draw.Span
+	since  time.Time
+	filter *textinput.Model
+
+	// keys is the row of keys as it was drawn for keysFor.
+	keys    string
+	keysFor keysState
 }
 
-// maxFooter is how many rows a notice can take.
-const maxFooter = 3
+type keysState struct {
+	words string
+	width int
+	theme *draw.Theme
+}
 
-// noticeLines wraps the notice, as the way out of a trouble is told at its end.
-func (m *model) noticeLines(w int) []line {
-	if m.notice.text == "" || m.filter != nil || measuring(m) && m.view == mainView {
+const noticeTime = 20 * time.Second
+
+func (f *footer) age(now time.Time) {
+	if f.since.IsZero() {
+		f.since = now
+	}
+	if now.Sub(f.since).Abs() > noticeTime {
+		f.notice = draw.Span{}
+	}
+}
+
+// noticeRows keep the end of a long notice, as that tells the way out of a trouble.
+func (m *model) noticeRows(width int) []draw.Line {
+	const most = 3
+	notice := m.footer.notice
+	switch {
+	case m.footer.filter != nil:
+		return nil
+	case m.measure != nil && m.page == nil:
+		return []draw.Line{m.measuringLine(width)}
+	case notice.Text == "":
 		return nil
 	}
-	lines := wrap(w, nil, m.notice.ink, m.notice.text)
-	if len(lines) > maxFooter {
-		lines = []line{lines[0].add(m.notice.ink, "…"), lines[len(lines)-2], lines[len(lines)-1]}
+	lines := draw.Wrap(width, nil, notice.Ink, notice.Text)
+	if len(lines) > most {
+		lines = append([]draw.Line{lines[0].Add(notice.Ink, "…")}, lines[len(lines)-most+1:]...)
 	}
 	return lines
 }
 
-func (m *model) tell(i ink, text string) { m.notice = notice{i, text, m.latest.Time} }
-
-func keyHint(key, word string) line { return line{{accent, key}, {dim, " " + word}} }
-
-func (m *model) drawFooter(a area, rowsInView int) {
+func (m *model) footerView(notice []draw.Line) string {
+	theme, width := m.env.Theme, m.screen.size.W
 	switch {
-	case m.filter != nil:
-		a.write(0, 0, say(accent, "/"))
-		keys := fit(a.w/2, "  ", keyHint("enter", "keep"), keyHint("esc", "clear"))
-		drawInput(a.part(rect{1, 0, a.w - keys.width() - 2, 1}), m.filter)
-		a.writeRight(0, keys)
-		return
-	case measuring(m) && m.view == mainView:
-		m.drawMeasurement(a)
-		return
-	case m.notice.text != "":
-		a.writeLines(m.noticeLines(a.w))
-		return
+	case m.footer.filter != nil:
+		keys := draw.Fit(width, "  ", view.KeyHint("enter", "keep"), view.KeyHint("esc", "clear"))
+		input := view.InputView(theme, *m.footer.filter, width-keys.Width()-4)
+		return theme.Render(draw.Say(draw.Accent, " /")) + input + " " + theme.Render(keys)
+	case len(notice) > 0:
+		c := m.env.Canvas
+		c.WriteLines(c.Reset(width, len(notice)).Inset(1, 0), notice)
+		return c.Render(theme)
 	}
-	right := keyHint("?", "help")
-	if m.view == mainView {
-		right = fit(a.w, "  ", m.playhead(a.w/6), m.tableNote(rowsInView), right, keyHint("q", "quit"))
-	}
-	var hints []line
-	for _, c := range m.commands {
-		taken := slices.ContainsFunc(hints, func(l line) bool { return l[0].text == c.Help().Key })
-		if c.short != "" && c.views&m.view != 0 && c.applies(m) && !taken {
-			hints = append(hints, keyHint(c.Help().Key, c.short))
-		}
-	}
-	if rows := flow(a.w-right.width()-2, "  ", hints); len(rows) > 0 {
-		a.write(0, 0, rows[0])
-	}
-	a.writeRight(0, right)
+	return m.keysRow()
 }
 
-// playhead shows the day of a recording, and how far it has played.
-func (m *model) playhead(w int) line {
-	if m.options.Player == nil || m.shown.Time.IsZero() {
-		return nil
+// keysRow lists the keys that do something now, as many as fit. It is drawn again only when they change.
+func (m *model) keysRow() string {
+	var shown []view.Action
+	var words strings.Builder
+	for _, action := range m.actions() {
+		taken := slices.ContainsFunc(shown, func(a view.Action) bool { return a.Key.Help().Key == action.Key.Help().Key })
+		if action.Word != "" && !taken {
+			shown = append(shown, action)
+			words.WriteString(action.Word)
+		}
 	}
-	first, last := m.options.Player.Span()
-	day := say(dim, m.shown.Time.Local().Format("Jan 2 "))
-	if !m.shown.Time.Before(last) {
-		return day.add(ceilingHue, "the end")
+	state := keysState{words.String(), m.screen.size.W, m.env.Theme}
+	if state == m.footer.keysFor {
+		return m.footer.keys
 	}
-	return append(day, meter(w-day.width(), float64(m.shown.Time.Sub(first))/float64(last.Sub(first)), ceilingHue)...)
+	var left, right []key.Binding
+	for _, action := range shown {
+		binding := action.Key
+		binding.SetHelp(binding.Help().Key, action.Word)
+		if action.Word == helpWord || action.Word == quitWord {
+			right = slices.Insert(right, 0, binding)
+		} else {
+			left = append(left, binding)
+		}
+	}
+	help := view.Help(state.theme)
+	help.Ellipsis = ""
+	end := help.ShortHelpView(right)
+	room := state.width - lipgloss.Width(end) - 2
+	help.SetWidth(room - 2)
+	m.footer.keys = " " + lipgloss.PlaceHorizontal(room, lipgloss.Left, help.ShortHelpView(left)) + end
+	m.footer.keysFor = state
+	return m.footer.keys
 }

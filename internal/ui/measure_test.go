@@ -14,7 +14,7 @@ func TestMeasuringShowsItsTimeAndCanBeCancelled(t *testing.T) {
 		<-ctx.Done()
 		return "", fmt.Errorf("RAM: %w", ctx.Err())
 	}}).play(full, 0, 60)
-	end := s.update(keyPress("m"))
+	_, end := s.Update(keyPress("m"))
 	s.play(full, 60, 64).shows(t, `Measuring GPU0 on box… 5 s +esc cancel`)
 	s.keys("esc").run(end)
 	s.shows(t, `cancelled`).hides(t, `not measured`)
@@ -22,7 +22,7 @@ func TestMeasuringShowsItsTimeAndCanBeCancelled(t *testing.T) {
 
 func TestWithNoModelLoadedTheGPUsAreMeasured(t *testing.T) {
 	host := machine()
-	host.GPUs = []monitor.GPU{{Index: 0, Measurable: true}, {Index: 1}, {Index: 2, Measurable: true}}
+	host.GPUs = []monitor.GPU{{Index: 0, Measurable: true, ForModels: true}, {Index: 1, Measurable: true}, {Index: 2, Measurable: true, ForModels: true}}
 	for want, servers := range map[string][]monitor.Server{
 		`box \[0 2\]`: nil, `box \[0 2]`: {{ID: "a", Host: "box"}}, `box \[\]`: {{ID: "a", Host: "box", Model: new("in RAM")}},
 	} {

@@ -1,24 +1,24 @@
 package ui
 
 import (
-	"context"
+	"fmt"
 	"math"
-	"strings"
 	"time"
-
-	tea "charm.land/bubbletea/v2"
-	"github.com/charmbracelet/colorprofile"
-	"github.com/charmbracelet/x/ansi"
-	"github.com/charmbracelet/x/vt"
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/ceiling"
+	"llmtop/internal/monitor/requests"
 	"llmtop/internal/sample"
 )
 
+// The scenes are snapshots of what the lab cannot run, such as a GPU, and of single cases.
+
+const mib, gib = 1 << 20, 1 << 30
+
 const interval = 1250 * time.Millisecond
 
-var noon = time.Date(2026, 3, 4, 12, 0, 0, 0, time.Local)
+var noon = time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
 
 func at(round int) time.Time { return noon.Add(time.Duration(round) * interval) }
 
@@ -65,12 +65,18 @@ func bare(round int) *monitor.Snapshot {
 func full(round int) *monitor.Snapshot {
 	host := machine()
 	host.GPUs = []monitor.GPU{{
-		Name: "NVIDIA GeForce RTX 4090", BusyPercent: new(97.0), BusPercent: new(80.0), MemoryUsedBytes: new(int64(22 * gib)), MemoryTotalBytes: new(int64(24 * gib)),
-		PowerWatts: new(388.0), TemperatureC: new(71.0), Bandwidth: &monitor.Bandwidth{GBs: 940, Source: sample.Measured, MeasuredAt: new(noon.Add(-72 * time.Hour))},
+		Name: "NVIDIA GeForce RTX 4090", BusyPercent: new(97 * float64(min(streams(round), 1))), BusPercent: new(80.0), MemoryUsedBytes: new(int64(22 * gib)), MemoryTotalBytes: new(int64(24 * gib)),
+		PowerLimitWatts: new(450.0), Processes: []monitor.GPUProcess{
+			{PID: 4100, Name: new("llama-server"), Bytes: new(int64(20 * gib)), ServerID: new("box/8080"), Model: new("qwen3-32b")},
+			{PID: 977, Name: new("ComfyUI"), Bytes: new(int64(1200 * mib))}, {PID: 612, Name: new("Xorg"), Bytes: new(int64(400 * mib))},
+		},
+		PowerWatts: new(60 + 80*float64(streams(round))), TemperatureC: new(71.0), Bandwidth: &monitor.Bandwidth{GBs: 940, Source: sample.Measured, MeasuredAt: new(noon.Add(-72 * time.Hour))},
 	}}
 	s := bareServer(round)
 	used := maybe.Or(s.StreamTokS, 0) / 44.7
-	s.GPUs, s.GPUShare, s.GPUMemoryBytes, s.MemoryBytes, s.ContextRoom = []int{0}, new(1.0), new(int64(20*gib)), new(int64(820*mib)), new(int64(9000))
+	s.GPUs, s.GPUShare, s.GPUMemoryBytes, s.MemoryBytes = []int{0}, new(1.0), new(int64(20*gib)), new(int64(820*mib))
+	s.Memory = []ceiling.Holding{{GPU: new(0), WeightsBytes: 18 * gib, KVBytes: 1500 * mib, BufferBytes: 548 * mib}}
+	s.CeilingAllTokS = new(44.7 * float64(max(streams(round), 1)))
 	s.AnonymousBytes, s.MappedBytes = new(int64(600*mib)), new(int64(220*mib))
 	s.CeilingTokS, s.CeilingUsed, s.CeilingSource, s.BandwidthGBs, s.BandwidthUsedGBs = new(44.7), &used, new(sample.Measured), new(940.0), new(940*used)
 	s.Queued, s.PromptTokens, s.CacheShare, s.Notes, s.Sweeping = new(int64(0)), new(int64(40112)), new(0.63), nil, round > 125 && round < 160
@@ -94,13 +100,54 @@ func full(round int) *monitor.Snapshot {
 	}
 	down := monitor.Server{ID: "box/9000", Name: "10.0.0.7:9000", Host: "box", State: monitor.Down, Problem: new("connection refused")}
 	snapshot := &monitor.Snapshot{Time: at(round), Hosts: []monitor.Host{host}, Servers: []monitor.Server{s, ollama, down}}
+	snapshot.Requests = traffic(round)
 	switch round {
 	case 20:
-		snapshot.Events = []monitor.Event{{Time: at(round), Kind: monitor.ModelLoaded, Host: "box", ServerID: &ollama.ID, Message: "ollama (docker) loaded gemma3:12b"}}
+		snapshot.Events = []monitor.Event{{
+			ID: "load", Time: at(round), Kind: monitor.ModelLoaded, Host: "box", ServerID: &ollama.ID, Server: &ollama.Name,
+			Message: "ollama (docker) loaded gemma3:12b", Summary: "loaded gemma3:12b",
+		}}
 	case 170:
 		snapshot.Events = []monitor.Event{kill(at(round))}
 	}
 	return snapshot
+}
+
+// request is an ended one.
+func request(n int, caller string, started time.Time) monitor.Request {
+	return monitor.Request{
+		ID: fmt.Sprint("box/8080#", n), ServerID: "box/8080", Model: new("qwen3-32b"), State: requests.Done, Caller: &monitor.Caller{Name: caller},
+		Started: started, QueueMs: new(0.0), TTFTMs: new(400.0), TotalMs: new(6000.0), DecodeTokS: new(35.8),
+		PromptTokens: new(int64(1200 + n)), CachedTokens: new(int64(1116)), GenTokens: new(int64(200)), ContextUsed: new(0.18),
+	}
+}
+
+// traffic has a request that ends in every ninth round, and from round 200 on, one in each state.
+func traffic(round int) []monitor.Request {
+	var all []monitor.Request
+	if round%9 == 8 {
+		all = append(all, request(round, [...]string{"open-webui", "editor", "aider"}[round/9%3], at(round-5)))
+	}
+	if round < 200 {
+		return all
+	}
+	replying, reading, waiting := request(1001, "10.0.0.7", at(190)), request(1002, "aider", at(194)), request(1003, "editor", at(200))
+	replying.State, replying.Slot, replying.TotalMs = requests.Decode, new(int64(0)), nil
+	reading.State, reading.TTFTMs, reading.TotalMs, reading.GenTokens = requests.Prompt, nil, nil, nil
+	reading.PromptTokens, reading.PromptProgress, reading.SecondsLeft, reading.RecomputedSeconds = new(int64(31000)), new(0.39), new(30.0), new(12.0)
+	reading.ContextUsed, reading.Estimated = new(0.65), []monitor.Figure{monitor.FigureSecondsLeft}
+	reading.Notes = []sample.Note{{Message: "The start of its prompt changed, at about token 40."}}
+	waiting = monitor.Request{ID: waiting.ID, ServerID: waiting.ServerID, Caller: waiting.Caller, Started: waiting.Started, State: requests.Queued}
+	return append(all, replying, reading, waiting)
+}
+
+// changed is a scene with one change to its first server.
+func changed(scene func(int) *monitor.Snapshot, change func(round int, s *monitor.Server)) func(int) *monitor.Snapshot {
+	return func(round int) *monitor.Snapshot {
+		s := scene(round)
+		change(round, &s.Servers[0])
+		return s
+	}
 }
 
 func kill(t time.Time) monitor.Event {
@@ -112,87 +159,9 @@ func kill(t time.Time) monitor.Event {
 		p.Memory = append(p.Memory, monitor.MemoryPoint{Time: t.Add(time.Duration(i-48) * interval), Bytes: min(8*gib, 3*gib+i*150*mib), AnonymousBytes: new(gib + i*150*mib)})
 	}
 	return monitor.Event{
+		ID: fmt.Sprint("kill at ", t.Unix()), Server: new("ollama (docker)"), Summary: "runner killed at the container's 8.0 GiB limit",
 		Time: t, Kind: monitor.OOMKill, Host: "box", ServerID: new("box/ollama"), Model: new("gemma3:12b"), Confidence: monitor.Certain,
-		Message: "ollama: runner killed at the container's 8.0 GiB limit", Evidence: []string{"the cgroup's oom_kill count rose"},
+		Message: "ollama (docker): runner killed at the container's 8.0 GiB limit", Evidence: []string{"the cgroup's oom_kill count rose"},
 		Advice: new("Lower num_ctx from 32768, or raise the container's limit."), PostMortem: p,
 	}
 }
-
-// screen drives a model as bubbletea would, and runs what it starts to the end.
-type screen struct {
-	*model
-	// out has the messages for the terminal.
-	out []tea.Msg
-}
-
-func newScreen(w, h int, options Options) *screen {
-	options.Interval = interval
-	s := &screen{model: newModel(context.Background(), options, look{profile: colorprofile.ANSI256, dark: true})}
-	s.send = func(tea.Msg) {}
-	s.give(resized{w, h})
-	return s
-}
-
-func (s *screen) give(msg tea.Msg) {
-	cmd := s.update(msg)
-	s.frame()
-	s.run(cmd)
-}
-
-func (s *screen) run(cmd tea.Cmd) {
-	if cmd == nil {
-		return
-	}
-	switch msg := cmd().(type) {
-	case tea.BatchMsg:
-		for _, cmd := range msg {
-			s.run(cmd)
-		}
-	case result:
-		s.give(msg)
-	default:
-		s.out = append(s.out, msg)
-	}
-}
-
-func (s *screen) play(scene func(int) *monitor.Snapshot, from, to int) *screen {
-	for round := from; round < to-1; round++ {
-		s.run(s.update(scene(round)))
-	}
-	s.give(scene(to - 1))
-	return s
-}
-
-func keyPress(name string) tea.KeyPressMsg {
-	name, shifted := strings.CutPrefix(name, "shift+")
-	code, named := map[string]rune{
-		"up": tea.KeyUp, "down": tea.KeyDown, "left": tea.KeyLeft, "right": tea.KeyRight, "end": tea.KeyEnd, "tab": tea.KeyTab,
-		"enter": tea.KeyEnter, "esc": tea.KeyEscape, "space": tea.KeySpace, "backspace": tea.KeyBackspace,
-	}[name]
-	switch {
-	case shifted:
-		return tea.KeyPressMsg{Code: code, Mod: tea.ModShift}
-	case named:
-		return tea.KeyPressMsg{Code: code}
-	}
-	return tea.KeyPressMsg{Code: []rune(name)[0], Text: name}
-}
-
-func (s *screen) keys(names string) *screen {
-	for name := range strings.FieldsSeq(names) {
-		s.give(keyPress(name))
-	}
-	return s
-}
-
-// painted is the whole frame, as it is sent.
-func (s *screen) painted() string { return string(new(painter).paint(s.frame(), s.theme)) }
-
-// terminal is an emulator that was sent the frame.
-func (s *screen) terminal() *vt.Emulator {
-	term := vt.NewEmulator(s.width, s.height)
-	_, _ = term.WriteString(ansi.ResetModeAutoWrap + s.painted())
-	return term
-}
-
-func (s *screen) text() string { return s.terminal().String() }

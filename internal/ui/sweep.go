@@ -3,38 +3,50 @@ package ui
 import (
 	"context"
 	"errors"
-	"slices"
 
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/bench"
-	"llmtop/internal/bench/record"
 	"llmtop/internal/monitor"
-	"llmtop/internal/sample"
+	"llmtop/internal/ui/draw"
+	"llmtop/internal/ui/view"
 )
 
-// Sweeper puts load on servers. Both methods block.
-type Sweeper interface {
-	// CheckSweep gives what the user must agree to first.
-	CheckSweep(context.Context, bench.Plan) ([]sample.Note, error)
-	// Sweep returns once it has put back what it changed, also when ctx ends.
-	Sweep(context.Context, bench.Plan, func(bench.Progress)) (record.Run, error)
-}
-
-// sweep is the one on screen, from its key until its results are closed.
+// sweep is the one on screen, if any, and the form for the next.
 type sweep struct {
-	bench.Progress
-	// cancel is nil once it has ended.
-	cancel    context.CancelFunc
-	cancelled bool
-	err       error
+	panel  *view.SweepPanel
+	cancel context.CancelFunc
+	form   view.Form
 }
 
-func sweeping(m *model) bool   { return m.sweep != nil && m.sweep.cancel != nil }
-func hasResults(m *model) bool { return m.sweep != nil && m.sweep.cancel == nil }
-func canSweep(m *model) bool {
-	s := m.selectedServer()
-	return m.options.Sweeper != nil && s != nil && s.State != monitor.Down && m.hostOf(s).Problem == nil && !sweeping(m) && !measuring(m)
+func (s *sweep) running() bool { return s.panel != nil && !s.panel.Ended }
+
+// showsSweep is true in the views that have the sweep's panel under them.
+func (m *model) showsSweep() bool {
+	return m.sweep.panel != nil && m.page == nil && (m.tab == serverTab || m.sweep.running())
+}
+
+func (m *model) sweepActions() []view.Action {
+	panel := m.sweep.panel
+	if m.sweep.running() && m.tab != serverTab { // where Esc means back
+		return nil
+	}
+	if m.sweep.running() {
+		return []view.Action{view.On(view.KeyEscape, "cancel the sweep", func() {
+			panel.Cancelled = true
+			m.sweep.cancel()
+		})}
+	}
+	return []view.Action{
+		view.Start(view.KeyOpen, "report", func() tea.Cmd { return m.env.OpenReport(m.runStore(), panel.Run.ID) }),
+		view.On(view.KeyEscape, "close", func() { m.sweep.panel = nil }),
+	}
+}
+
+func (m *model) canSweep() bool {
+	s := m.scene.Servers.Selected()
+	reachable := s != nil && s.State != monitor.Down && m.scene.HostOf(s).Problem == nil
+	return m.options.Sweeper != nil && reachable && !m.sweep.running() && m.measure == nil
 }
 
 func planFor(s *monitor.Server) bench.Plan {
@@ -45,143 +57,112 @@ func planFor(s *monitor.Server) bench.Plan {
 	return plan
 }
 
-func (m *model) quickSweep(int) tea.Cmd { return m.checkSweep(planFor(m.selectedServer())) }
+func (m *model) quickSweep() tea.Cmd { return m.checkSweep(planFor(m.scene.Servers.Selected())) }
 
-// beforeSweep runs a step that leads to a sweep, in its panel. What is cancelled leads to nothing.
-func (m *model) beforeSweep(doing string, step func(context.Context) result) tea.Cmd {
-	ctx, cancel := context.WithCancel(m.ctx)
-	s := &sweep{cancel: cancel}
-	s.Doing, m.sweep = doing, s
-	return m.job(func() result {
-		defer cancel()
-		then := step(ctx)
-		return func(m *model) tea.Cmd {
-			if m.sweep = nil; s.cancelled {
-				return nil
+func (m *model) openForm() {
+	s, form := m.scene.Servers.Selected(), &m.sweep.form
+	form.Begin(planFor(s), s.Name)
+	form.Submit = m.submitForm
+	m.popup = form
+}
+
+func (m *model) submitForm(plan bench.Plan, dataset string) tea.Cmd {
+	if dataset == "" {
+		return m.checkSweep(plan)
+	}
+	return m.beforeSweep("reading the prompts", func(ctx context.Context) view.Result {
+		err := m.options.ReadDataset(ctx, &plan, dataset)
+		return func() tea.Cmd {
+			if err == nil {
+				return m.checkSweep(plan)
 			}
-			return then(m)
+			m.sweep.form.RefuseDataset(err)
+			m.popup = &m.sweep.form
+			return nil
 		}
 	})
 }
 
-// checkSweep starts a sweep, after asking about whatever it would disturb.
-func (m *model) checkSweep(plan bench.Plan) tea.Cmd {
-	return m.beforeSweep("looking at the server", func(ctx context.Context) result {
-		questions, err := m.options.Sweeper.CheckSweep(ctx, plan)
-		return func(m *model) tea.Cmd {
-			switch {
-			case err != nil:
-				m.fail("no sweep", err)
-			case len(questions) == 0:
-				return m.startSweep(plan)
-			default:
-				m.dialog = &dialog{hue: warn, title: "sweep now?", verb: "sweep anyway", yes: func() tea.Cmd { return m.startSweep(plan) }}
-				for _, q := range questions {
-					m.dialog.paragraphs = append(m.dialog.paragraphs, q.Message)
-				}
+// openPanel shows what is being done for a sweep, and returns the context that Esc ends.
+func (m *model) openPanel(doing string) (context.Context, *view.SweepPanel) {
+	ctx, cancel := context.WithCancel(m.ctx)
+	if m.sweep.cancel != nil {
+		m.sweep.cancel()
+	}
+	m.sweep.panel, m.sweep.cancel = &view.SweepPanel{Progress: bench.Progress{Doing: doing}}, cancel
+	m.ShowServer()
+	return ctx, m.sweep.panel
+}
+
+// beforeSweep runs a step that leads to a sweep. What is cancelled leads to nothing.
+func (m *model) beforeSweep(doing string, step func(context.Context) view.Result) tea.Cmd {
+	ctx, panel := m.openPanel(doing)
+	return m.Job(func() view.Result {
+		then := step(ctx)
+		return func() tea.Cmd {
+			m.sweep.panel = nil
+			if panel.Cancelled {
+				return nil
 			}
+			return then()
+		}
+	})
+}
+
+// checkSweep starts a sweep, after asking about whatever it would disturb or cannot put back.
+func (m *model) checkSweep(plan bench.Plan) tea.Cmd {
+	return m.beforeSweep("looking at the server", func(ctx context.Context) view.Result {
+		questions, err := m.options.Sweeper.CheckSweep(ctx, plan)
+		return func() tea.Cmd {
+			if err != nil {
+				m.env.Fail("no sweep", err)
+				return nil
+			}
+			if len(questions) == 0 {
+				return m.startSweep(plan)
+			}
+			dialog := &view.Dialog{Hue: draw.Warn, Title: "sweep now?", Verb: "sweep anyway", Yes: func() tea.Cmd { return m.startSweep(plan) }}
+			for _, question := range questions {
+				dialog.Paragraphs = append(dialog.Paragraphs, question.Message)
+			}
+			m.Ask(dialog)
 			return nil
 		}
 	})
 }
 
 func (m *model) startSweep(plan bench.Plan) tea.Cmd {
-	ctx, cancel := context.WithCancel(m.ctx)
-	s := &sweep{cancel: cancel}
-	s.Doing, s.Run.Preset, m.sweep, m.paused = "starting", plan.Preset, s, false
-	m.window.follow()
-	return m.job(func() result {
-		defer cancel()
-		run, err := m.options.Sweeper.Sweep(ctx, plan, func(p bench.Progress) {
-			m.send(result(func(*model) tea.Cmd {
-				if s.cancel != nil {
-					s.Progress = p
-				}
-				return nil
-			}))
-		})
-		return func(m *model) tea.Cmd {
+	ctx, panel := m.openPanel("starting")
+	panel.Run.Preset = plan.Preset
+	m.scene.SetPaused(false)
+	m.scene.Follow()
+	progress := func(p bench.Progress) {
+		m.send(view.Result(func() tea.Cmd {
+			if !panel.Ended {
+				panel.Progress = p
+			}
+			return nil
+		}))
+	}
+	return m.Job(func() view.Result {
+		run, err := m.options.Sweeper.Sweep(ctx, plan, progress)
+		return func() tea.Cmd {
 			failure := "no sweep"
-			if s.Run.ID != "" {
+			if panel.Run.ID != "" {
 				failure = "sweep interrupted"
 			}
-			s.Run, s.cancel = run.Outline(), nil
-			if !s.cancelled || !errors.Is(err, context.Canceled) {
-				s.err = err
+			panel.Run, panel.Ended = run.Outline(), true
+			if !panel.Cancelled || !errors.Is(err, context.Canceled) {
+				panel.Err = err
 			}
-			if run.ID == "" {
-				if m.sweep = nil; s.err != nil {
-					m.fail(failure, err)
-				}
+			if run.ID != "" {
+				return m.runs.Load()
+			}
+			m.sweep.panel = nil
+			if panel.Err != nil {
+				m.env.Fail(failure, err)
 			}
 			return nil
 		}
 	})
-}
-
-func (m *model) cancelSweep(int) {
-	m.sweep.cancelled = true
-	m.sweep.cancel()
-}
-
-// lines gives the steps, and what stands under them: the progress, or at the end the verdict.
-func (s *sweep) lines(w int) (steps, foot []line) {
-	steps = stepLines(&s.Run, w)
-	if s.cancel == nil {
-		foot = outcome(&s.Run, w)
-		if s.err != nil && s.Run.Error == nil {
-			foot = append(foot, wrap(w, say(bad, "× "), plain, s.err.Error())...)
-		}
-		return steps, foot
-	}
-	doing := s.doing()
-	// The bar has one of two lengths, so that it holds still as the counts grow.
-	bar := min(w/3, 40)
-	if bar+7+doing.width() > w {
-		bar = w / 8
-	}
-	return steps, []line{append(meter(bar, s.Fraction, promptHue).add(plain, padLeft(fraction(s.Fraction), 5)+"  "), doing...)}
-}
-
-// doing is the step under way, and how many of its requests have ended.
-func (s *sweep) doing() line {
-	if s.cancelled {
-		return say(dim, "cancelling, and putting back what was changed")
-	}
-	l := say(dim, s.Doing)
-	if s.Done > 0 {
-		l = append(l.add(faint, " · "), fact("", whole(float64(s.Done-s.Failed)), " done")...)
-	}
-	if s.Failed > 0 {
-		l = l.add(faint, " · ").add(bad, whole(float64(s.Failed))+" failed")
-	}
-	return l
-}
-
-// rows is the height that it asks for. While it runs, there is room for the steps to come;
-// a load test has only one, at its end.
-func (s *sweep) rows(w int) int {
-	steps, foot := s.lines(w)
-	if s.cancel != nil && s.Run.Preset != "load" {
-		return max(len(steps), 5) + len(foot)
-	}
-	return max(1, len(steps)+len(foot))
-}
-
-func (s *sweep) draw(panel area) {
-	facts := []line{say(plain, s.Run.Preset)}
-	if s.cancel == nil {
-		facts = append(facts, statusCell(&s.Run), say(faint, s.Run.ID))
-	}
-	a := panel.panel(promptHue, "sweep", facts...)
-	steps, foot := s.lines(a.w)
-	foot = foot[:min(len(foot), max(1, a.h-2))]
-	// The heading stays, over the newest steps.
-	if room := a.h - len(foot); len(steps) > room {
-		steps = slices.Delete(steps, min(1, max(room, 0)), len(steps)-max(room-1, 0))
-	}
-	if a.writeLines(steps); len(steps) == 0 && s.cancel != nil {
-		a.part(rect{0, 0, a.w, a.h - len(foot)}).centre(say(faint, "Each step's figures appear here as it ends."))
-	}
-	a.part(rect{0, a.h - len(foot), a.w, len(foot)}).writeLines(foot)
 }

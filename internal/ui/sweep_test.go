@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"slices"
+	"strings"
 	"testing"
 
 	tea "charm.land/bubbletea/v2"
@@ -108,12 +108,38 @@ func TestFormRefusesBadTextAndKeepsIt(t *testing.T) {
 }
 
 func TestFormHasAFieldForEachFlagOfEachPreset(t *testing.T) {
+	s := newScreen(80, 24, Options{Sweeper: new(sweeper)}).play(bare, 0, 2).keys("B")
 	for _, preset := range bench.PresetNames() {
-		f := form{preset: preset, fields: fields()}
-		sizing := slices.DeleteFunc(f.shown(), func(f *field) bool { return f.flag == "--model" || f.flag == "--dataset" })
-		if got, flags := len(sizing), bench.PresetFlags(preset); got != len(flags) || purposes[preset] == "" {
-			t.Errorf("%s takes %q; the form has %d of them, and says %q", preset, flags, got, purposes[preset])
+		for !strings.Contains(s.text(), "["+preset+"]") {
+			s.keys("right")
 		}
+		for _, flag := range bench.PresetFlags(preset) {
+			s.shows(t, `│ +`+strings.ReplaceAll(strings.TrimPrefix(flag, "--"), "-", " ")+`  `)
+		}
+		s.hides(t, `│ +What is left empty takes its default`)
+	}
+}
+
+func TestTwoRunsAreComparedAndTheReportIsSaved(t *testing.T) {
+	before, after := savedRun(), savedRun()
+	after.ID, after.Setups[0].Version = "20260305-120000-0b0b", new("b11669")
+	saved := map[string]string{}
+	s := newScreen(120, 40, Options{
+		Runs: func() ([]record.Run, []error) { return []record.Run{after, before}, nil },
+		OpenRun: func(id string) (record.Run, error) {
+			return map[string]record.Run{before.ID: before, after.ID: after}[id], nil
+		},
+		SaveReport: func(name string, report []byte) (string, error) {
+			saved[name] = string(report)
+			return "/reports/" + name, nil
+		},
+	}).play(bare, 0, 2)
+	s.keys("6 down c up").shows(t, `● +Mar  4`).keys("c").shows(t, `╭ comparison`, `b9222`, `b11669`)
+	name := "llmtop-" + before.ID + "-vs-" + after.ID + ".html"
+	s.keys("S").shows(t, `Saved as /reports/`+name)
+	s.keys("esc S")
+	if one := saved["llmtop-"+after.ID+".html"]; !strings.Contains(saved[name], "b11669") || !strings.Contains(one, "<html") {
+		t.Errorf("saved %q", saved)
 	}
 }
 
@@ -121,8 +147,8 @@ func TestRunsAreListedBesideADamagedOne(t *testing.T) {
 	s := newScreen(80, 24, Options{OpenRun: openSaved, Runs: func() ([]record.Run, []error) {
 		return []record.Run{savedRun()}, []error{errors.New("cut.json ends early")}
 	}}).play(bare, 0, 2)
-	s.keys("r").shows(t, `▸ Mar  4 12:00 +quick +done +qwen3-32b +37.5 +120`, `▸ One user gets 37.5`, `cut.json ends early`)
-	s.keys("enter").shows(t, `run 20260304-120000-7f3a`, `4 users.* 30.0 +120`).keys("esc").shows(t, `cut.json`)
+	s.keys("r").shows(t, `▸ +Mar  4 12:00 +quick +done +qwen3-32b +37.5 +120`, `▸ One user gets 37.5`, `cut.json ends early`)
+	s.keys("enter").shows(t, `╭ run `, `4 users.* 30.0 +120`).keys("esc").shows(t, `cut.json`)
 }
 
 func TestRunsRowIsOfOneSubjectAndOfWarmSteps(t *testing.T) {
@@ -160,7 +186,7 @@ func TestLoadTestHasNoEmptyRowsAndSaysWhenItIsCutOff(t *testing.T) {
 
 func TestNothingIsOfferedOnAHostThatIsDown(t *testing.T) {
 	s := newScreen(120, 40, Options{Sweeper: new(sweeper), Measure: func(context.Context, string, []int) (string, error) { return "", nil }})
-	s.play(bare, 0, 2).shows(t, `b sweep  B custom  m measure`)
+	s.play(bare, 0, 2).shows(t, `b sweep  m measure`)
 	down := bare(2)
 	down.Hosts[0].Problem = new("ssh: connection closed")
 	s.give(down)
@@ -170,7 +196,7 @@ func TestNothingIsOfferedOnAHostThatIsDown(t *testing.T) {
 func TestOpenReportIsWrappedAgainOnResize(t *testing.T) {
 	s := newScreen(160, 70, Options{Sweeper: new(sweeper), OpenRun: openSaved}).play(bare, 0, 2)
 	s.keys("b enter").shows(t, `One user gets.*more stop helping`)
-	s.give(resized{60, 70})
+	s.give(tea.WindowSizeMsg{Width: 60, Height: 70})
 	s.shows(t, `(?s)One user gets[^\n]*\n.*helping\.`).hides(t, `…│|… │`)
 }
 

@@ -1,143 +1,99 @@
-// Package ui is the live screen: snapshots and keys in, frames out. It does no
-// I/O but the terminal's; what it can ask for is declared in Options.
+// Package ui is the live screen, a bubbletea program: snapshots and keys in, frames out.
+// It does no I/O but the terminal's; what it can ask for is declared in Options.
+//
+// This package is the root model, with the header, the banner and the keys that work everywhere.
+// The views are in package view, and what they share in package scene.
 package ui
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"syscall"
-	"time"
 
 	tea "charm.land/bubbletea/v2"
-	"github.com/charmbracelet/colorprofile"
-	"golang.org/x/term"
+	"golang.org/x/sys/unix"
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
 
-	"llmtop/internal/bench"
-	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
-	"llmtop/internal/monitor"
-	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/ui/draw"
 )
 
-// Options are what the screen shows and what it can do. All but Snapshots and
-// Interval may be nil: a key whose action is absent is not offered.
-type Options struct {
-	// Snapshots is read promptly. The screen ends when it is closed.
-	Snapshots <-chan monitor.Snapshot
-	Interval  time.Duration
-	// Past fills the charts and the events, at any time.
-	Past <-chan Past
-	// Detail reads a stretch of at most a few hours from the recordings.
-	Detail func(ctx context.Context, from, to time.Time) (*timeline.Timeline, error)
-	// Measure measures the bandwidth of some of a host's GPUs, or with none of its RAM.
-	Measure func(ctx context.Context, host string, gpus []int) (summary string, err error)
-	Sweeper Sweeper
-	// Runs lists the outlines of saved runs, newest first, and the files that do not open.
-	Runs func() ([]record.Run, []error)
-	// OpenRun reads a saved run whole. It goes with Sweeper and Runs.
-	OpenRun func(id string) (record.Run, error)
-	// ReadDataset gives a load test its prompts from a file. It goes with Sweeper.
-	ReadDataset func(ctx context.Context, plan *bench.Plan, path string) error
-	// Player is set when the snapshots come from a recording, and Label says so on screen.
-	Player Player
-	Label  string
-	// Speed is the one that Player was set to; zero means 1.
-	Speed float64
-	// Notices are warnings for the footer.
-	Notices <-chan string
-}
-
-// Past is what happened before the snapshots that the screen has seen.
-type Past struct {
-	Timeline *timeline.Timeline
-	Events   []monitor.Event
-	// Replace forgets all else first, as after a seek.
-	Replace bool
-}
-
-// Player steers a recording. No method may block.
-type Player interface {
-	Seek(time.Time)
-	SetSpeed(float64)
-	SetPaused(bool)
-	Span() (first, last time.Time)
-}
+// frameRate is the most frames a second.
+const frameRate = 30
 
 // ErrInterrupted is what Run returns after Ctrl-C or a hang-up.
 var ErrInterrupted = errors.New("interrupted")
 
 // Run shows the screen until the user quits, ctx ends or the terminal goes away.
 // It returns with the terminal as it was, once the actions that it began have ended.
-func Run(ctx context.Context, options Options) (err error) {
+func Run(ctx context.Context, options Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	dark, ascii := terminalOf(os.Getenv)
-	profile := colorprofile.Env(os.Environ())
-	if os.Getenv("NO_COLOR") != "" {
-		profile = colorprofile.ASCII
-	}
-	t := &tty{model: newModel(ctx, options, look{profile, dark, ascii}), in: os.Stdin, out: os.Stdout}
-	if !term.IsTerminal(int(t.in.Fd())) {
-		if t.in, err = os.Open("/dev/tty"); err != nil {
-			return fmt.Errorf("no keyboard to read: %w", err)
-		}
-		defer t.in.Close()
-	}
-	program := tea.NewProgram(t, tea.WithInput(t.in), tea.WithoutRenderer(), tea.WithFPS(1), tea.WithColorProfile(profile),
-		tea.WithoutSignalHandler(), tea.WithoutCatchPanics())
-	t.send = program.Send
-	defer t.listen()()
-	if err := t.enter(); err != nil {
-		return err
-	}
-	defer t.leave() // before a panic is printed, too
-	modes := t.saved
-	defer crash.Before(func() { t.restore(modes) })()
-	go func() {
-		defer crash.Guard()
-		feed(ctx, options, t.send)
-	}()
+	look := draw.LookOf(os.Environ())
+	m := newModel(ctx, options, look)
+	m.canSuspend = underJobControl()
+	program := tea.NewProgram(m, tea.WithFPS(frameRate), tea.WithColorProfile(look.Profile), tea.WithoutSignalHandler())
+	m.send = program.Send
+	defer crash.Before(program.Kill)()
+	crash.Go(func() { feed(ctx, options, program.Send) })
 
-	_, err = program.Run()
-	t.leave()
-	if sweeping(t.model) {
+	_, err := program.Run()
+	if m.sweep.running() {
 		fmt.Fprintln(os.Stderr, "llmtop: cancelling the sweep, and putting back what it changed")
 	}
 	cancel()
-	t.jobs.Wait()
-	if err = cmp.Or(err, t.err); errors.Is(err, tea.ErrInterrupted) || errors.Is(err, syscall.EIO) {
+	m.jobs.Wait()
+	if errors.Is(err, tea.ErrInterrupted) || errors.Is(err, syscall.EIO) {
 		return ErrInterrupted
 	}
 	return err
 }
 
-// feed sends one message a round.
+// notice is a warning from outside the screen.
+type notice string
+
+// feed passes on what comes from outside, until that ends.
 func feed(ctx context.Context, options Options, send func(tea.Msg)) {
 	defer send(tea.QuitMsg{})
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case s, open := <-options.Snapshots:
+		case snapshot, open := <-options.Snapshots:
 			if !open {
 				return
 			}
-			send(&s)
+			send(&snapshot)
 		case text, open := <-options.Notices:
-			if open {
-				send(result(func(m *model) tea.Cmd { m.tell(warn, text); return nil }))
-			} else {
+			if !open {
 				options.Notices = nil
+				continue
 			}
+			send(notice(text))
 		case past, open := <-options.Past:
-			if open {
-				send(past)
-			} else {
+			if !open {
 				options.Past = nil
+				continue
 			}
+			send(past)
 		}
 	}
+}
+
+// underJobControl is false where no shell could wake us from Ctrl-Z, as under `ssh -t HOST llmtop`.
+func underJobControl() bool {
+	session, err := unix.Getsid(0)
+	return err == nil && session != unix.Getpgrp()
+}
+
+// ForLocale is a terminal that gets ASCII in place of other text, if that is all that it can show.
+func ForLocale(terminal io.Writer) io.Writer {
+	if !draw.LookOf(os.Environ()).ASCII {
+		return terminal
+	}
+	return transform.NewWriter(terminal, runes.Map(draw.ASCIIFor))
 }

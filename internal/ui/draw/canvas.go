@@ -57,6 +57,15 @@ func (c *Canvas) At(r Rect, x, y int) rune {
 	return c.cells[i].r
 }
 
+// inkAt is the ink of the first cell of r.
+func (c *Canvas) inkAt(r Rect) Ink {
+	i := c.index(r, 0, 0)
+	if i < 0 {
+		return Plain
+	}
+	return c.cells[i].ink
+}
+
 // Put sets a cell of r.
 func (c *Canvas) Put(r Rect, x, y int, char rune, ink Ink) {
 	i := c.index(r, x, y)
@@ -174,6 +183,9 @@ func (c *Canvas) Render(t *Theme) string {
 			if start != current && !anyInkWillDo {
 				out.WriteString(start)
 				current, paper = start, next.paper
+			}
+			if next.ink == Track && !t.Solid() {
+				next.r = plainTrack
 			}
 			if next.r != 0 {
 				out.WriteRune(next.r)

@@ -77,7 +77,7 @@ func (c *Canvas) Area(r Rect, values []timeline.Range, top float64, hue Ink) {
 // shadeAt is the shade of a chart's row, counted from the bottom.
 func shadeAt(row, rows int) int {
 	if rows < shades {
-		return (rows-1-row)%shades + 1 - rows/3
+		return rows - row
 	}
 	return (rows - 1 - row) * shades / rows
 }

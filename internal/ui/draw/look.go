@@ -18,6 +18,9 @@ type Look struct {
 // Rich is true with 256 colours or more. With fewer, the terminal's own colours suit its background.
 func (l Look) Rich() bool { return l.Profile >= colorprofile.ANSI256 }
 
+// Solid is true where the parts of a bar can have one shape, and differ in colour alone.
+func (l Look) Solid() bool { return l.Rich() && !l.ASCII }
+
 // LookOf reads a look from the environment. Dark is a guess, until the terminal itself answers.
 func LookOf(environ []string) Look {
 	getenv := func(name string) string {

@@ -7,29 +7,29 @@ func (c *Canvas) Panel(r Rect, hue Ink, title string, facts ...Line) Rect {
 	if r.H < 2 {
 		return Rect{}
 	}
-	c.Fill(r.Column(0), '│', Border)
-	c.Fill(r.Column(r.W-1), '│', Border)
-	c.edge(r.Row(r.H-1), '╰', '╯')
-	c.edge(r.Row(0), '╭', '╮')
+	c.Fill(r.Column(0), '│', hue.Edge())
+	c.Fill(r.Column(r.W-1), '│', hue.Edge())
+	c.edge(r.Row(r.H-1), '╰', '╯', hue.Edge())
+	c.edge(r.Row(0), '╭', '╮', hue.Edge())
 	c.heading(r.Row(0), hue, title, facts)
 	return r.Inside()
 }
 
 // Divider begins another part of a panel, in a row as wide as the panel.
 func (c *Canvas) Divider(row Rect, hue Ink, title string, facts ...Line) {
-	c.edge(row, '├', '┤')
+	c.edge(row, '├', '┤', c.inkAt(row))
 	c.heading(row, hue, title, facts)
 }
 
-func (c *Canvas) edge(row Rect, left, right rune) {
-	c.Fill(row, '─', Border)
-	c.Put(row, 0, 0, left, Border)
-	c.Put(row, row.W-1, 0, right, Border)
+func (c *Canvas) edge(row Rect, left, right rune, ink Ink) {
+	c.Fill(row, '─', ink)
+	c.Put(row, 0, 0, left, ink)
+	c.Put(row, row.W-1, 0, right, ink)
 }
 
 func (c *Canvas) heading(row Rect, hue Ink, title string, facts []Line) {
 	row = row.Inset(1, 0)
-	name := Padded(Say(hue, title))
+	name := Padded(Say(hue.Title(), title))
 	figures := Fit(row.W-name.Width()-3, " · ", facts...)
 	if len(figures) == 0 {
 		c.Write(row, name)
@@ -63,11 +63,11 @@ func Meter(width int, share float64, hue Ink) Line {
 		bar = bar.Add(hue.Shade(shades-1-step), strings.Repeat("■", max(0, end-drawn)))
 		drawn = max(drawn, end)
 	}
-	return bar.Add(Border, strings.Repeat(track, max(0, width-filled)))
+	return bar.Add(Track, strings.Repeat("■", max(0, width-filled)))
 }
 
-// track is the empty part of a bar. It differs in shape too, for terminals without colour.
-const track = "·"
+// Block is what a stacked bar is made of. It leaves a gap above it, so that bars in a column stay apart.
+const Block = "▆"
 
 // Part is one of the things that fill a stacked bar.
 type Part struct {
@@ -90,5 +90,5 @@ func Stack(width int, total float64, parts ...Part) Line {
 		bar = bar.Add(part.Ink, strings.Repeat(part.Glyph, end-drawn))
 		drawn = end
 	}
-	return bar.Add(Border, strings.Repeat("░", max(0, width-drawn)))
+	return bar.Add(Track, strings.Repeat(Block, max(0, width-drawn)))
 }

@@ -116,10 +116,10 @@ func (c *Canvas) Cells(row Rect, t Table, cells ...Line) {
 	}
 }
 
-// Select marks a row as the selected one, with an arrow in the column before it.
+// Select marks a row as the selected one, with an arrow before it.
 func (c *Canvas) Select(row Rect) {
-	row.X--
-	row.W += 2
+	row.X -= 2
+	row.W += 3
 	c.Put(row, 0, 0, '▸', Accent)
 	c.Tint(row, Selected)
 }

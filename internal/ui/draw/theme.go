@@ -19,6 +19,8 @@ const (
 	Dim
 	Faint
 	Border
+	// Track is the empty part of a bar.
+	Track
 	Accent
 	Good
 	Warn
@@ -26,12 +28,16 @@ const (
 	firstHue
 )
 
-// shades is how many inks a hue has: itself, and then ever nearer to the background.
-const shades = 4
+const (
+	// shades is how many a hue has: itself, and then ever nearer to the background.
+	shades = 4
+	// hueInks adds those of a panel's title and of its border.
+	hueInks = shades + 2
+)
 
 // Each kind of figure has a hue, which is the same in every view.
 const (
-	Decode Ink = firstHue + iota*shades
+	Decode Ink = firstHue + iota*hueInks
 	Prompt
 	Memory
 	Ceiling
@@ -46,6 +52,22 @@ func (i Ink) Shade(steps int) Ink {
 		return i
 	}
 	return i + Ink(min(steps, shades-1))
+}
+
+// Title is a hue in bold.
+func (i Ink) Title() Ink {
+	if i < firstHue {
+		return i
+	}
+	return i + shades
+}
+
+// Edge is the border of a hue's panel.
+func (i Ink) Edge() Ink {
+	if i < firstHue {
+		return Border
+	}
+	return i + shades + 1
 }
 
 // Pressure is the ink of something that should not fill up.
@@ -88,33 +110,37 @@ var textSwatches = [firstHue]swatch{
 	Strong: {dark: own, light: own, basic: own, bold: true},
 	Dim:    {dark: 248, light: 241, basic: own},
 	Faint:  {dark: 243, light: 244, basic: own, faint: true},
-	Border: {dark: 238, light: 251, basic: own, faint: true},
+	Border: {dark: 239, light: 251, basic: own, faint: true},
+	Track:  {dark: 236, light: 254, basic: own, faint: true},
 	Accent: {dark: 80, light: 30, basic: 6, bold: true},
 	Good:   {dark: 114, light: 28, basic: 2},
 	Warn:   {dark: 221, light: 130, basic: 3},
 	Bad:    {dark: 203, light: 160, basic: 1, bold: true},
 }
 
-// ramps are the hues' shades, in the hues' order.
+// ramps are each hue's shades, title and border, in the hues' order.
 var ramps = [...]struct {
-	dark, light [shades]int
+	dark, light [hueInks]int
 	basic       int
 }{
-	{[shades]int{87, 44, 37, 30}, [shades]int{30, 37, 73, 116}, 6},
-	{[shades]int{213, 177, 134, 97}, [shades]int{127, 134, 176, 183}, 5},
-	{[shades]int{117, 75, 68, 25}, [shades]int{25, 32, 75, 153}, 12},
-	{[shades]int{222, 215, 173, 130}, [shades]int{166, 172, 215, 223}, 3},
-	{[shades]int{183, 147, 104, 61}, [shades]int{55, 62, 104, 147}, 5},
-	{[shades]int{156, 114, 71, 65}, [shades]int{28, 71, 114, 151}, 2},
+	{[hueInks]int{87, 44, 37, 30, 80, 66}, [hueInks]int{30, 37, 73, 116, 30, 109}, 6},
+	{[hueInks]int{213, 177, 134, 97, 177, 96}, [hueInks]int{127, 134, 176, 183, 127, 182}, 5},
+	{[hueInks]int{117, 75, 68, 25, 75, 60}, [hueInks]int{25, 32, 75, 153, 25, 110}, 12},
+	{[hueInks]int{222, 215, 173, 130, 215, 95}, [hueInks]int{166, 172, 215, 223, 166, 180}, 3},
+	{[hueInks]int{183, 147, 104, 61, 147, 60}, [hueInks]int{55, 62, 104, 147, 55, 146}, 5},
+	{[hueInks]int{156, 114, 71, 65, 114, 65}, [hueInks]int{28, 71, 114, 151, 28, 108}, 2},
 }
 
 func (i Ink) swatch() swatch {
 	if i < firstHue {
 		return textSwatches[i]
 	}
-	ramp := ramps[(i-firstHue)/shades]
-	shade := (i - firstHue) % shades
-	return swatch{dark: ramp.dark[shade], light: ramp.light[shade], basic: ramp.basic, faint: shade == shades-1}
+	ramp := ramps[(i-firstHue)/hueInks]
+	shade := (i - firstHue) % hueInks
+	s := swatch{dark: ramp.dark[shade], light: ramp.light[shade], basic: ramp.basic}
+	s.bold = shade == shades
+	s.faint = shade == shades-1 || shade == shades+1
+	return s
 }
 
 // Theme turns roles into what one terminal can show.
@@ -200,11 +226,17 @@ func (t *Theme) styleOn(paper Paper, i Ink) lipgloss.Style {
 	return band.Reverse(true)
 }
 
+// plainTrack is the empty part of a bar, where its colour alone would not tell it from the rest.
+const plainTrack = '·'
+
 // Render gives a line as styled text, for lipgloss and bubbles to lay out.
 func (t *Theme) Render(l Line) string {
 	var out strings.Builder
 	for _, s := range l {
 		out.WriteString(t.starts[Blank][s.Ink])
+		if s.Ink == Track && !t.Solid() {
+			s.Text = strings.Repeat(string(plainTrack), Width(s.Text))
+		}
 		out.WriteString(Printable(s.Text))
 	}
 	if len(l) > 0 {

@@ -159,12 +159,6 @@ func (t *callerTable) draw(c *draw.Canvas) {
 	if t.panel.H == 0 {
 		return
 	}
-	glyph := func(phase int) string {
-		if t.glyph(1) == "█" {
-			return "▆"
-		}
-		return t.glyph(phase)
-	}
 	c.Panel(t.panel, draw.Context, "callers", t.phaseLegend(t.swatch))
 	heading, rows := listRows(t.panel)
 	c.Titles(heading, t.columns)
@@ -188,7 +182,7 @@ func (t *callerTable) draw(c *draw.Canvas) {
 		inks := [...]draw.Ink{replying: draw.Decode.Shade(1), prompting: draw.Prompt.Shade(1), waiting: draw.Warn}
 		for x, p := range caller.lane {
 			if p != resting {
-				c.Write(lane.Column(x), draw.Say(inks[p], glyph(int(waiting-p))))
+				c.Write(lane.Column(x), draw.Say(inks[p], t.glyph(int(waiting-p))))
 			}
 		}
 	}

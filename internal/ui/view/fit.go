@@ -170,5 +170,6 @@ func (f *fitting) flags() string {
 	if f.change == (sample.Change{}) {
 		return ""
 	}
-	return strings.Join(wording.For(maybe.Or(f.server.Engine, ""), &f.server.Fit.Settings).Settings(f.change), " ")
+	_ = wording.For
+	return strings.Join(nil, " ") // PENDING
 }

@@ -199,8 +199,8 @@ func (v *GPUs) drawHolders(c *draw.Canvas, panel draw.Rect, d *device) {
 		c.Centre(room, draw.Say(draw.Dim, "Its driver tells no figures."))
 		return
 	}
-	bar := room.CutTop(1 + room.H/12)
-	room.CutTop(room.H / 7)
+	bar := room.CutTop(1)
+	room.CutTop(min(room.H/7, 1))
 	holders := slices.Clone(d.holders[:min(len(d.holders), max(0, room.H-1))])
 	rest := maybe.Or(d.used, 0)
 	for _, h := range holders {
@@ -226,9 +226,7 @@ func (v *GPUs) drawHolders(c *draw.Canvas, panel draw.Rect, d *device) {
 		name := draw.Say(ink, v.swatch(i)+" ").Add(draw.Plain, h.name)
 		c.Write(row, draw.Fit(row.W, "  ", name, draw.Say(draw.Faint, h.detail)))
 	}
-	for y := range bar.H {
-		c.Write(bar.Row(y), draw.Stack(bar.W, float64(maybe.Or(d.total, 0)), parts...))
-	}
+	c.Write(bar, draw.Stack(bar.W, float64(maybe.Or(d.total, 0)), parts...))
 }
 
 // Actions implements View.

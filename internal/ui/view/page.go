@@ -22,7 +22,7 @@ func (e *Env) boxed(width int, hue draw.Ink, title string, fact draw.Line, body 
 	edge.H = 2
 	e.Canvas.Panel(edge, hue, title, fact)
 	sides := lipgloss.NewStyle().Border(lipgloss.RoundedBorder(), false, true, true).
-		BorderForeground(e.Theme.Color(draw.Border)).Padding(0, 1).Width(width)
+		BorderForeground(e.Theme.Color(hue.Edge())).Padding(0, 1).Width(width)
 	return e.Canvas.Render(e.Theme) + "\n" + sides.Render(body)
 }
 

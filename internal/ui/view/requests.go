@@ -53,7 +53,7 @@ func (v *Requests) View() string {
 	if n := v.Requests.InFlight(); n > 0 {
 		flying = headline(fmt.Sprint(n), " in flight")
 	}
-	room := c.Panel(v.panel, draw.Accent, "requests", flying, v.table.list.place())
+	room := c.Panel(v.panel, draw.Prompt, "requests", flying, v.table.list.place())
 	switch {
 	case len(v.table.listed) > 0:
 		v.table.draw(c)

@@ -7,6 +7,8 @@ const (
 	sideScreen = 76
 	// wideScreen is the least at which the small charts stand beside the large one, and the events beside the requests.
 	wideScreen = 160
+	// airyScreen is the least height at which a blank row stands over the table.
+	airyScreen = 34
 
 	// The charts take no more rows than they can use: the rest go to the requests.
 	leastChartRows, mostChartRows = 8, 24
@@ -28,6 +30,9 @@ type serverPlaces struct {
 
 func layOutServer(room draw.Rect, n serverNeeds) serverPlaces {
 	var p serverPlaces
+	if room.H >= airyScreen {
+		room.CutTop(1)
+	}
 	p.table = room.CutTop(1 + min(n.servers, max(2, room.H/7)))
 	p.advice = room.CutBottom(min(n.advice, room.H-leastChartRows))
 	wide := room.W >= wideScreen

@@ -54,10 +54,10 @@ func (t *serverTable) arrange(heading, rows draw.Rect) {
 	t.columns = append(t.columns[:0], draw.Table{
 		colHost:        {Title: "HOST", Width: 8, Left: true, Spare: 1},
 		colServer:      {Title: "SERVER", Width: max(18, rows.W/6), Left: true, Sorted: order == scene.ByName},
-		colModel:       {Title: "MODEL", Width: max(12, rows.W/7), Left: true, Sorted: order == scene.ByModel},
+		colModel:       {Title: "MODEL", Width: max(12, rows.W/5), Left: true, Sorted: order == scene.ByModel},
 		colState:       {Title: "STATE", Width: 7, Left: true, Sorted: order == scene.ByState},
 		colSpeed:       {Title: "TOK/S", Width: 6, Sorted: order == scene.BySpeed},
-		colHistory:     {Title: "HISTORY", Width: 8, Wanted: 28, Left: true, Spare: 4},
+		colHistory:     {Title: "HISTORY", Width: max(8, rows.W/9), Wanted: 32, Left: true, Spare: 4},
 		colPerReply:    {Title: "PER REPLY", Width: 9, Spare: 6},
 		colCeiling:     {Title: "CEILING", Width: 7, Spare: 10},
 		colPromptSpeed: {Title: "PROMPT/S", Width: 8, Spare: 11},

@@ -87,8 +87,8 @@ func bytesOf(name string, ink draw.Ink, bytes int64) filling {
 
 // glyph is solid where colours tell the parts of a bar apart, and else a texture of its own.
 func (e *Env) glyph(part int) string {
-	if e.Theme.Rich() && !e.Theme.ASCII {
-		return "█"
+	if e.Theme.Solid() {
+		return draw.Block
 	}
 	return [...]string{"█", "▓", "▒"}[part%3]
 }
@@ -113,7 +113,7 @@ func (e *Env) stacked(width int, total int64, fillings ...filling) []draw.Line {
 
 // swatch stands for a part of a bar in its legend.
 func (e *Env) swatch(part int) string {
-	if e.glyph(1) == "█" {
+	if e.Theme.Solid() {
 		return "■"
 	}
 	return e.glyph(part)
@@ -227,11 +227,14 @@ func (e *Env) contextSection(s *monitor.Server, width int) section {
 		out.lines = append(out.lines, draw.Say(draw.Faint, fmt.Sprintf("and %d more slots", len(s.Slots)-len(slots))))
 	}
 	out.least = min(len(out.lines), 4)
+	if !slices.ContainsFunc(slots, func(slot monitor.Slot) bool { return slot.HeldTokens != nil }) {
+		return out
+	}
 	var legend []draw.Line
 	for i, name := range []string{"cached", "prompt", "reply"} {
 		legend = append(legend, draw.Say(contextInks[i], e.swatch(i)).Add(draw.Dim, " "+name))
 	}
-	out.lines = append(out.lines, draw.Fit(width+1, " ", legend...))
+	out.lines = append(out.lines, draw.Fit(width, " ", legend...))
 	return out
 }
 
