@@ -84,7 +84,7 @@ func (m *model) status(width int) []draw.Line {
 	if down > 0 && len(m.scene.Shown.Hosts) > 1 {
 		parts = append(parts, draw.Say(draw.Bad, fmt.Sprintf("%d of %d hosts down", down, len(m.scene.Shown.Hosts))))
 	}
-	if servers := &m.scene.Servers; m.tab == serverTab && len(servers.Rows) > 2 {
+	if servers := &m.scene.Servers; m.tab == serverTab && len(servers.Rows) > view.ServerRows(m.screen.body.H) {
 		parts = append(parts, draw.Say(draw.Faint, fmt.Sprintf("server %d of %d", servers.At+1, len(servers.Rows))))
 	}
 	return append(parts, m.playhead(min(width/2, 28)))

@@ -7,7 +7,6 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/monitor"
-	"llmtop/internal/sample"
 	"llmtop/internal/ui/draw"
 	"llmtop/internal/ui/scene"
 	"llmtop/internal/ui/view"
@@ -130,7 +129,7 @@ func (m *model) serverActions() []view.Action {
 }
 
 func (m *model) openLog(s *monitor.Server) tea.Cmd {
-	return m.env.OpenLog(s, func() ([]sample.LogLine, error) { return m.options.Log(m.ctx, s.ID) })
+	return m.env.OpenLog(s, func() ([]string, error) { return m.options.Log(m.ctx, s.ID) })
 }
 
 // viewActions narrow a view, and lead out of it.

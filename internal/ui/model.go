@@ -155,7 +155,7 @@ func (m *model) recall(p Past) {
 		m.scene.Past.Merge(p.Timeline)
 	}
 	if p.Today != nil {
-		m.scene.Today.Recall(p.Day, p.Today)
+		m.scene.RecallToday(p.Day, p.Today)
 	}
 	if len(p.Requests) > 0 {
 		m.scene.Requests.Recall(p.Requests)

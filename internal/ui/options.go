@@ -32,7 +32,7 @@ type Options struct {
 	// Detail reads a stretch of at most a few hours from the recordings.
 	Detail func(ctx context.Context, from, to time.Time) (*timeline.Timeline, error)
 	// Log gives the last lines of a server's log, masked as in a post-mortem.
-	Log func(ctx context.Context, serverID string) ([]sample.LogLine, error)
+	Log func(ctx context.Context, serverID string) ([]string, error)
 	// AskNow ends a gap in a server's polling. It does not block.
 	AskNow func(serverID string)
 	// Measure measures the bandwidth of some of a host's GPUs, or with none of its RAM.

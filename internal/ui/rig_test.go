@@ -27,6 +27,7 @@ func TestMain(m *testing.M) {
 var (
 	sizes    = [][2]int{{80, 24}, {120, 40}, {200, 55}}
 	darkLook = draw.Look{Profile: colorprofile.ANSI256, Dark: true}
+	noColour = draw.Look{Profile: colorprofile.ASCII, Dark: true}
 )
 
 // rig drives a model as bubbletea would, and runs what it starts to the end.

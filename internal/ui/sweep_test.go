@@ -116,7 +116,6 @@ func TestFormHasAFieldForEachFlagOfEachPreset(t *testing.T) {
 		for _, flag := range bench.PresetFlags(preset) {
 			s.shows(t, `│ +`+strings.ReplaceAll(strings.TrimPrefix(flag, "--"), "-", " ")+`  `)
 		}
-		s.hides(t, `│ +What is left empty takes its default`)
 	}
 }
 

@@ -144,13 +144,13 @@ func (c *Canvas) trace(r Rect, values []timeline.Range, top float64, hue Ink, ch
 	}
 }
 
-// Scale labels the rows of a line chart in steps of 1, 2 or 5, spaced so that its top is as
+// Scale labels the rows of a line chart in round steps, spaced so that its top is as
 // little over most as can be. It returns the top.
 func (c *Canvas) Scale(r Rect, most float64, format func(float64) string) (top float64) {
 	rows := max(r.H-1, 1)
 	every, step := 0, 0.0
 	for apart := min(2, rows); apart <= min(rows, 5); apart++ {
-		candidate := roundUpTo(most*float64(apart)/float64(rows), 1, 2, 5)
+		candidate := roundUpTo(most*float64(apart)/float64(rows), 1, 2, 2.5, 4, 5)
 		reach := candidate * float64(rows) / float64(apart)
 		if every == 0 || reach < top {
 			every, step, top = apart, candidate, reach

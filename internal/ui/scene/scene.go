@@ -3,6 +3,7 @@
 package scene
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -29,7 +30,9 @@ type Scene struct {
 	Servers  Servers
 	Requests Requests
 	Events   Events
-	Today    Today
+
+	// Today are the totals on screen, and today those that go on growing in a pause.
+	Today, today Today
 
 	last map[timeline.Key]Last
 }
@@ -51,7 +54,7 @@ func (s *Scene) Take(snapshot *monitor.Snapshot) (ring bool) {
 	}
 	s.Past.Add(snapshot, s.Interval)
 	s.Requests.take(snapshot.Requests)
-	s.Today.add(snapshot.Time, snapshot.Requests)
+	s.today.add(snapshot.Time, snapshot.Requests)
 	// A recording that is paused sends a snapshot only after a seek.
 	if !s.Paused || s.Recorded {
 		s.show()
@@ -63,11 +66,13 @@ func (s *Scene) Take(snapshot *monitor.Snapshot) (ring bool) {
 func (s *Scene) SetPaused(paused bool) {
 	s.Paused = paused
 	s.show()
+	s.today.totals = maps.Clone(s.today.totals) // so that those on screen stay as they are
 }
 
 func (s *Scene) show() {
 	s.Shown = s.Latest
 	s.Requests.show(s.Shown.Requests)
+	s.Today = s.today
 	s.keepLast()
 	s.Servers.fill(s.Shown.Servers)
 }
@@ -76,7 +81,7 @@ func (s *Scene) show() {
 func (s *Scene) Forget() {
 	s.Past = timeline.Timeline{}
 	s.Requests = Requests{}
-	s.Today = Today{}
+	s.Today, s.today = Today{}, Today{}
 	s.Events.forget()
 	clear(s.last)
 }

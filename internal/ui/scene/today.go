@@ -25,9 +25,10 @@ type Today struct {
 // Of is one server's.
 func (t *Today) Of(serverID string) Totals { return t.totals[serverID] }
 
-// Recall takes the totals that the history has. The history can lag, or have been
+// RecallToday takes the totals that the history has. The history can lag, or have been
 // off, so a server keeps its own count where that is the higher.
-func (t *Today) Recall(day time.Time, totals map[string]Totals) {
+func (s *Scene) RecallToday(day time.Time, totals map[string]Totals) {
+	t := &s.today
 	if !t.day.IsZero() && !format.SameDay(day, t.day) {
 		return
 	}
@@ -39,6 +40,9 @@ func (t *Today) Recall(day time.Time, totals map[string]Totals) {
 			recorded = own
 		}
 		t.totals[id] = recorded
+	}
+	if !s.Paused {
+		s.Today = s.today
 	}
 }
 

@@ -16,43 +16,77 @@ import (
 // All is the second view: every host and server at once, with a chart for each server as far as there is room.
 type All struct {
 	*Env
-	table              serverTable
-	size, hosts, panel draw.Rect
-	// cards are the charts' places. The first is for the row firstCard.
-	cards     []draw.Rect
-	firstCard int
+	table                      serverTable
+	size, hosts, panel, events draw.Rect
+	cards                      []card
 }
+
+// card is a server's chart, and with room the panel of its memory.
+type card struct {
+	row         int
+	chart, side draw.Rect
+}
+
+const leastCardRows, mostCardRows, cardWidth = 6, 13, 38
 
 // NewAll returns the second view.
 func NewAll(env *Env) *All { return &All{Env: env, table: serverTable{Env: env}} }
 
 // Arrange implements View.
 func (v *All) Arrange(width, height int) {
-	const leastCardRows, mostCardRows, cardWidth = 6, 14, 38
 	v.size = draw.Rect{W: width, H: height}
-	room, servers := v.size, len(v.Servers.Rows)
-	v.hosts, v.cards = draw.Rect{}, nil
+	room := v.size
+	v.hosts, v.events, v.cards = draw.Rect{}, draw.Rect{}, v.cards[:0]
 	if len(v.Shown.Hosts) > 1 { // the header tells of a single one
 		v.hosts = room.CutTop(2 + min(len(v.Shown.Hosts), height/4))
 	}
-	v.panel = room.CutTop(servers + 3)
+	v.panel = room.CutTop(len(v.Servers.Rows) + 3)
 	if room.H < leastCardRows {
 		v.panel.H += room.H
-	} else if servers > 0 {
-		down := room.H / leastCardRows
-		across := 1
-		for across < width/cardWidth && (across*down < servers || across*across < servers) {
-			across++
-		}
-		down = min(down, (servers+across-1)/across)
-		for _, row := range room.CutTop(down * mostCardRows).Rows(down) {
-			v.cards = append(v.cards, row.Columns(min(across, servers-len(v.cards)))...)
-		}
-		v.firstCard = v.Servers.At / len(v.cards) * len(v.cards)
-		v.cards = v.cards[:min(len(v.cards), servers-v.firstCard)]
-		v.Window.Columns = max(1, v.cards[0].W-2)
+	} else {
+		v.events = v.arrangeCards(room)
 	}
 	v.table.arrange(listRows(v.panel))
+}
+
+// arrangeCards puts the charts one under another, on one time axis, or in a grid where there are too many for that.
+// It returns the room that they have no use for.
+func (v *All) arrangeCards(room draw.Rect) draw.Rect {
+	var rows []int
+	for row, s := range v.Servers.Rows {
+		if !v.neverRead(s) {
+			rows = append(rows, row)
+		}
+	}
+	if len(rows) == 0 {
+		return room
+	}
+	down := min(room.H/leastCardRows, len(rows))
+	across := max(1, min(room.W/cardWidth, (len(rows)+down-1)/down))
+	down = min(down, (len(rows)+across-1)/across)
+	// Where not all fit, the page with the selected server is shown.
+	selected, _ := slices.BinarySearch(rows, v.Servers.At)
+	perPage := across * down
+	rows = rows[min(selected, len(rows)-1)/perPage*perPage:]
+
+	grid := room.CutTop(down * mostCardRows)
+	if room.H < 3 {
+		grid.H += room.CutTop(room.H).H
+	}
+	for _, band := range grid.Rows(down) {
+		for _, place := range band.Columns(across) {
+			if len(v.cards) == len(rows) {
+				break
+			}
+			c := card{row: rows[len(v.cards)], chart: place}
+			if across == 1 && place.W >= sideScreen {
+				c.side = c.chart.CutRight(sideWidth(place.W))
+			}
+			v.cards = append(v.cards, c)
+		}
+	}
+	v.Window.Columns = max(1, v.cards[0].chart.W-2)
+	return room
 }
 
 // View implements View.
@@ -66,9 +100,11 @@ func (v *All) View() string {
 	v.drawHosts(c)
 	c.Panel(v.panel, draw.Accent, "servers", append(v.census(), v.table.list.place())...)
 	v.table.draw(c)
-	for i, card := range v.cards {
-		v.drawCard(c, card, v.firstCard+i)
+	for _, card := range v.cards {
+		v.drawCard(c, card.chart, card.row)
+		v.drawSide(c, card.side, v.Servers.Rows[card.row])
 	}
+	v.drawRecentEvents(c, v.events)
 	return c.Render(v.Theme)
 }
 
@@ -122,16 +158,12 @@ func (v *All) drawCard(c *draw.Canvas, card draw.Rect, row int) {
 	}
 	title := draw.Dim
 	if row == v.Servers.At {
-		title = draw.Accent
+		title = draw.Decode
 	}
 	c.Panel(card, title, s.Name, v.gaugeHeadline(g), v.cursorTime())
 	plot := card.Inset(1, 1)
-	if v.neverRead(s) {
-		c.Centre(plot, draw.Wrap(plot.W-2, nil, draw.Dim, v.ProblemOf(s))...)
-	} else {
-		v.drawArea(c, plot, g)
-		v.drawDeaths(c, plot, v.Axis(plot.W), s)
-	}
+	v.drawArea(c, plot, g)
+	v.drawDeaths(c, plot, v.Axis(plot.W), s)
 	edge := card.Row(card.H-1).Inset(1, 0)
 	facts := append([]draw.Line{stateCell(s), draw.Say(draw.Dim, maybe.Or(s.Model, ""))}, todayFacts(v.Today.Of(s.ID))...)
 	c.Write(edge, draw.Padded(draw.Fit(edge.W-2, " · ", facts...)))
@@ -147,15 +179,15 @@ func (v *All) Actions() []Action {
 
 // Point implements View.
 func (v *All) Point(p Pointer) tea.Cmd {
-	card := slices.IndexFunc(v.cards, func(r draw.Rect) bool { return r.Has(p.X, p.Y) })
+	at := slices.IndexFunc(v.cards, func(c card) bool { return c.chart.Has(p.X, p.Y) })
 	switch {
 	case v.table.point(p):
 		v.ShowServer()
-	case card >= 0 && p.Wheel != 0:
+	case at >= 0 && p.Wheel != 0:
 		v.Zoom(p.Wheel)
-	case card >= 0 && v.firstCard+card != v.Servers.At:
-		v.Servers.Choose(v.firstCard + card)
-	case card >= 0 && p.Click():
+	case at >= 0 && v.cards[at].row != v.Servers.At:
+		v.Servers.Choose(v.cards[at].row)
+	case at >= 0 && p.Click():
 		v.ShowServer()
 	}
 	return nil

@@ -98,16 +98,31 @@ func (e *Env) eventCells(event *monitor.Event) []draw.Line {
 	}
 }
 
-// drawRecentEvents fills a panel of the first view. Routine events get only the room that the others leave.
+// notableEvents counts those that are not routine.
+func (e *Env) notableEvents() int {
+	n := 0
+	for i := range e.Events.All {
+		if !scene.Routine(&e.Events.All[i]) {
+			n++
+		}
+	}
+	return n
+}
+
+// drawRecentEvents fills a panel. Routine events get only the room that the others leave.
 func (e *Env) drawRecentEvents(c *draw.Canvas, panel draw.Rect) {
 	if panel.H == 0 {
 		return
 	}
 	const rowsEach = 3
-	room := c.Panel(panel, draw.Warn, "events")
+	room := c.Panel(panel, draw.Ceiling, "events")
+	most := room.H
+	if room.W < sideScreen {
+		most = (room.H + 1) / rowsEach
+	}
 	var picked []*monitor.Event
 	for _, routine := range []bool{false, true} {
-		for i := len(e.Events.All) - 1; i >= 0 && len(picked) <= room.H/rowsEach; i-- {
+		for i := len(e.Events.All) - 1; i >= 0 && len(picked) < most; i-- {
 			event := &e.Events.All[i]
 			if scene.Routine(event) == routine && event.Kind != monitor.Gap {
 				picked = append(picked, event)
@@ -115,8 +130,15 @@ func (e *Env) drawRecentEvents(c *draw.Canvas, panel draw.Rect) {
 		}
 	}
 	slices.SortStableFunc(picked, func(a, b *monitor.Event) int { return b.Time.Compare(a.Time) })
+	if len(picked) == 0 {
+		c.Centre(room, draw.Say(draw.Faint, "Nothing has happened yet."))
+	}
 	for _, event := range picked {
 		cells := e.eventCells(event)
+		if room.W >= sideScreen {
+			c.Write(room.CutTop(1), slices.Concat(draw.Fit(room.W, "  ", cells[:3]...), draw.Say(draw.Plain, "  "), cells[3]))
+			continue
+		}
 		lines := draw.AtMost(rowsEach-1, draw.Wrap(room.W, draw.Say(draw.Plain, "  "), cells[3][0].Ink, gist(event)))
 		if room.H < 2 {
 			return

@@ -47,11 +47,13 @@ func (e *Env) gaugesOf(s *monitor.Server) []gauge {
 	} else if e.has(s, timeline.CPU) && !e.chartsCPU(s) {
 		all = append(all, cpuGauge(s))
 	}
-	if e.has(s, timeline.Memory) {
-		all = append(all, memoryGauge(s))
-	}
 	if e.has(s, timeline.TTFT) {
 		all = append(all, e.firstTokenGauge(s))
+	}
+	if e.has(s, timeline.Memory) && s.MemoryLimitBytes != nil {
+		all = slices.Insert(all, 0, memoryGauge(s))
+	} else if e.has(s, timeline.Memory) {
+		all = append(all, memoryGauge(s))
 	}
 	if e.has(s, timeline.KVUsed) {
 		all = append(all, cacheGauge(s))
@@ -161,6 +163,9 @@ func (g gauge) top(most float64) float64 {
 }
 
 func (e *Env) drawGauge(c *draw.Canvas, panel draw.Rect, g gauge) {
+	if panel.H == 0 {
+		return
+	}
 	c.Panel(panel, g.hue, g.title, e.gaugeHeadline(g))
 	e.drawArea(c, panel.Inset(1, 1), g)
 	words := draw.Fit(panel.W-4, " · ", g.words...)

@@ -2,12 +2,10 @@ package view
 
 import (
 	"slices"
-	"time"
 
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/monitor"
-	"llmtop/internal/sample"
 	"llmtop/internal/ui/draw"
 )
 
@@ -15,7 +13,7 @@ import (
 const mostLogLines = 2000
 
 // OpenLog follows a server's log. tail gives its last lines, masked as in a post-mortem.
-func (e *Env) OpenLog(s *monitor.Server, tail func() ([]sample.LogLine, error)) tea.Cmd {
+func (e *Env) OpenLog(s *monitor.Server, tail func() ([]string, error)) tea.Cmd {
 	log := &logText{status: "Reading the log…"}
 	page := e.newTextPage("log of "+s.Name, func(width int) []string { return log.rowsFor(e.Theme, width) })
 	page.follow = true
@@ -40,7 +38,7 @@ func (e *Env) OpenLog(s *monitor.Server, tail func() ([]sample.LogLine, error)) 
 
 // logText is the lines of a log that have been seen, and their rows for one width and theme.
 type logText struct {
-	lines  []sample.LogLine
+	lines  []string
 	status string
 
 	rows  []string
@@ -51,14 +49,14 @@ type logText struct {
 }
 
 // add appends what is new in a tail. Where nothing of it was seen before, lines may lie between.
-func (l *logText) add(tail []sample.LogLine, err error) {
+func (l *logText) add(tail []string, err error) {
 	l.status = "The log has no line that is safe to show yet. Lines that could hold a prompt are left out."
 	if err != nil {
 		l.status = sentence(err.Error())
 	}
 	seen := overlap(l.lines, tail)
 	if seen == 0 && len(l.lines) > 0 && len(tail) > 0 {
-		l.lines = append(l.lines, sample.LogLine{At: tail[0].At, Text: "…"})
+		l.lines = append(l.lines, "…")
 	}
 	l.lines = append(l.lines, tail[seen:]...)
 	if len(l.lines) > mostLogLines {
@@ -67,10 +65,9 @@ func (l *logText) add(tail []sample.LogLine, err error) {
 }
 
 // overlap is how many of the first lines of tail are the last of seen.
-func overlap(seen, tail []sample.LogLine) int {
-	same := func(a, b sample.LogLine) bool { return a.Text == b.Text && a.At.Equal(b.At) }
+func overlap(seen, tail []string) int {
 	for n := min(len(seen), len(tail)); n > 0; n-- {
-		if slices.EqualFunc(seen[len(seen)-n:], tail[:n], same) {
+		if slices.Equal(seen[len(seen)-n:], tail[:n]) {
 			return n
 		}
 	}
@@ -85,8 +82,7 @@ func (l *logText) rowsFor(theme *draw.Theme, width int) []string {
 		l.rows, l.drawn, l.theme, l.width = nil, 0, theme, width
 	}
 	for _, line := range l.lines[l.drawn:] {
-		at := draw.Say(draw.Faint, line.At.Local().Format(time.TimeOnly)+"  ")
-		l.rows = append(l.rows, theme.RenderAll(draw.Wrap(width, at, draw.Plain, line.Text))...)
+		l.rows = append(l.rows, theme.RenderAll(draw.Wrap(width, nil, draw.Plain, line))...)
 	}
 	l.drawn = len(l.lines)
 	return l.rows

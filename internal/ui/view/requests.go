@@ -14,10 +14,10 @@ import (
 // Requests is the third view: who calls, and each request to any server.
 type Requests struct {
 	*Env
-	filter               string
-	table                requestTable
-	callers              callerTable
-	size, panel, caption draw.Rect
+	filter      string
+	table       requestTable
+	callers     callerTable
+	size, panel draw.Rect
 }
 
 // NewRequests returns the third view.
@@ -34,14 +34,15 @@ func (v *Requests) SetFilter(filter string) { v.filter = filter }
 // Arrange implements View.
 func (v *Requests) Arrange(width, height int) {
 	v.size = draw.Rect{W: width, H: height}
+	servers := map[string]bool{}
 	v.table.collect(v.Requests.Len(), func(r *monitor.Request) bool {
+		servers[r.ServerID] = true
 		return scene.Matches(v.filter, callerName(r), v.serverName(r.ServerID), maybe.Or(r.Model, ""), string(r.State))
 	})
 	v.panel = v.size
 	v.callers.arrange(&v.panel, &v.table)
-	v.caption = v.panel.CutBottom(1).Inset(1, 0)
 	heading, rows := listRows(v.panel)
-	v.table.arrange(heading, rows, len(v.Shown.Servers) > 1)
+	v.table.arrange(heading, rows, len(servers) > 1)
 }
 
 // View implements View.
@@ -60,7 +61,7 @@ func (v *Requests) View() string {
 		v.table.list.highlight(c)
 		selected := v.table.at(v.table.list.at).Shared
 		if len(selected.Notes) > 0 {
-			c.Write(v.caption, draw.Say(draw.Warn, "▸ ").Add(draw.Plain, selected.Notes[0].Message))
+			c.Write(v.panel.Row(v.panel.H-1).Inset(1, 0), draw.Padded(draw.Say(draw.Warn, selected.Notes[0].Message)))
 		}
 	case v.filter != "":
 		c.Centre(room, draw.Say(draw.Plain, "No request matches "+v.filter+"."))

@@ -87,8 +87,8 @@ func (t *requestTable) arrange(heading, rows draw.Rect, withServer bool) {
 	t.list.each(func(i int, _ draw.Rect) { t.inView = append(t.inView, t.at(i).Whole()) })
 	t.columns = append(t.columns[:0], draw.Table{
 		reqTime:       {Title: "TIME", Width: 8, Left: true, Spare: 5},
-		reqServer:     {Title: "SERVER", Width: 10, Wanted: 18, Left: true, Spare: 4, Hidden: !withServer},
-		reqCaller:     {Title: "CALLER", Width: 8, Wanted: 10, Left: true},
+		reqServer:     {Title: "SERVER", Width: 12, Wanted: 18, Left: true, Spare: 4, Hidden: !withServer},
+		reqCaller:     {Title: "CALLER", Width: 10, Left: true},
 		reqState:      {Title: "STATE", Width: 9, Left: true},
 		reqPrompt:     {Title: "PROMPT", Width: 12, Wanted: 24, Left: true},
 		reqCached:     {Title: "CACHED", Width: 6, Spare: 2},
@@ -96,7 +96,7 @@ func (t *requestTable) arrange(heading, rows draw.Rect, withServer bool) {
 		reqFirstToken: {Title: "FIRST TOKEN", Width: 16},
 		reqReply:      {Title: "REPLY", Width: 5},
 		reqSpeed:      {Title: "TOK/S", Width: 5, Spare: 1},
-		reqTook:       {Title: "TOOK", Width: 7, Spare: 6, Hidden: rows.W < 115},
+		reqTook:       {Title: "TOOK", Width: 7, Spare: 6, Hidden: rows.W < 115 || (withServer && rows.W < 135)},
 		reqContext:    {Title: "CONTEXT", Width: 7, Wanted: 12, Spare: 3},
 		reqNote:       {Title: "NOTE", Width: 12, Wanted: 200, Left: true, Spare: 8, Hidden: rows.W < 175},
 	}...)

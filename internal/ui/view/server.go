@@ -1,11 +1,8 @@
 package view
 
 import (
-	"slices"
-
 	tea "charm.land/bubbletea/v2"
 
-	"llmtop/internal/monitor"
 	"llmtop/internal/ui/draw"
 )
 
@@ -45,8 +42,7 @@ func (v *Server) Arrange(width, height int) {
 	v.advice = draw.AtMost(max(2, height/10), v.advice)
 	v.adviceRows = max(v.adviceRows, len(v.advice))
 	v.places = layOutServer(v.size, serverNeeds{
-		servers: len(v.Servers.Rows), advice: v.adviceRows, gauges: len(v.gauges),
-		events: slices.ContainsFunc(v.Events.All, func(e monitor.Event) bool { return e.Kind != monitor.Gap }),
+		servers: len(v.Servers.Rows), advice: v.adviceRows, gauges: len(v.gauges), events: v.notableEvents(),
 	})
 	v.Window.Columns = chartPlaces(v.places.chart, false).decode.W
 

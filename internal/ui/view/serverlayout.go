@@ -13,13 +13,12 @@ const (
 	// The charts take no more rows than they can use: the rest go to the requests.
 	leastChartRows, mostChartRows = 8, 24
 	leastRequestRows              = 5
-	gaugeRows, gaugeWidth         = 6, 28
+	gaugeRows, gaugeWidth         = 5, 28
 )
 
 // serverNeeds is what the first view has to show.
 type serverNeeds struct {
-	servers, advice, gauges int
-	events                  bool
+	servers, advice, gauges, events int
 }
 
 // serverPlaces says where each part goes. One with no height is left out.
@@ -28,12 +27,16 @@ type serverPlaces struct {
 	gauges                                       []draw.Rect
 }
 
+// ServerRows is how many servers the first view lists at once.
+func ServerRows(height int) int { return max(2, height/7) }
+
 func layOutServer(room draw.Rect, n serverNeeds) serverPlaces {
 	var p serverPlaces
+	servers := min(n.servers, ServerRows(room.H))
 	if room.H >= airyScreen {
 		room.CutTop(1)
 	}
-	p.table = room.CutTop(1 + min(n.servers, max(2, room.H/7)))
+	p.table = room.CutTop(1 + servers)
 	p.advice = room.CutBottom(min(n.advice, room.H-leastChartRows))
 	wide := room.W >= wideScreen
 
@@ -41,7 +44,7 @@ func layOutServer(room draw.Rect, n serverNeeds) serverPlaces {
 	if !wide && n.gauges > 0 && room.H >= 28 {
 		under = gaugeRows
 	}
-	share := 58
+	share := 60
 	if wide {
 		share = 52
 	}
@@ -51,27 +54,32 @@ func layOutServer(room draw.Rect, n serverNeeds) serverPlaces {
 	}
 	p.chart = room.CutTop(rows)
 	if p.chart.W >= sideScreen {
-		p.side = p.chart.CutRight(max(29, min(p.chart.W/3, 50)))
+		p.side = p.chart.CutRight(sideWidth(p.chart.W))
 	}
 	switch {
 	case wide && n.gauges > 0:
-		p.gauges = p.chart.CutRight(room.W / 5).Rows(max(1, min(n.gauges, rows/(gaugeRows-1))))
+		p.gauges = p.chart.CutRight(room.W / 5).Rows(max(1, min(n.gauges, rows/gaugeRows)))
 	case under > 0:
 		p.gauges = gaugeRow(room.CutTop(under), p.side.W, n.gauges)
 	}
-	if wide && n.events && room.H > 0 {
-		p.events = room.CutRight(room.W * 3 / 10)
+	if wide && n.events > 0 && room.H > 0 {
+		p.events = room.CutRight(p.side.W)
+		for len(p.gauges) < n.gauges && p.events.H-gaugeRows-1 >= 2+3*n.events {
+			p.gauges = append(p.gauges, p.events.CutBottom(gaugeRows+1))
+		}
 	}
 	p.requests = room
 	return p
 }
 
+func sideWidth(screen int) int { return max(29, min(screen/3, 50)) }
+
 // gaugeRow shares a row among up to n small charts, of which the last stands under the side panel.
-func gaugeRow(row draw.Rect, sideWidth, n int) []draw.Rect {
-	if n == 1 || sideWidth == 0 {
+func gaugeRow(row draw.Rect, side, n int) []draw.Rect {
+	if n == 1 || side == 0 {
 		return row.Columns(min(n, row.W/gaugeWidth))
 	}
-	last := row.CutRight(sideWidth)
+	last := row.CutRight(side)
 	return append(row.Columns(max(1, min(n-1, (row.W+4)/gaugeWidth))), last)
 }
 
@@ -84,7 +92,7 @@ func chartPlaces(panel draw.Rect, withPrompt bool) chartParts {
 	inside := panel.Inset(1, 1)
 	inside.CutRight(1)
 	if withPrompt {
-		p.prompt = inside.CutBottom(max(1, min((inside.H-2)/3, 6)))
+		p.prompt = inside.CutBottom(max(1, min((inside.H-1)/4, 5)))
 		p.promptScale = p.prompt.CutLeft(scaleWidth)
 		p.divider = panel.Row(inside.CutBottom(1).Y - panel.Y)
 	}

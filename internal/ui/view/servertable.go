@@ -2,10 +2,12 @@ package view
 
 import (
 	"path"
+	"slices"
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/sample"
 	"llmtop/internal/ui/draw"
 	"llmtop/internal/ui/format"
 	"llmtop/internal/ui/scene"
@@ -162,7 +164,12 @@ func (t *serverTable) draw(c *draw.Canvas) {
 }
 
 // remark stands in the place of a row's figures, if it has none.
-func (t *serverTable) remark(s *monitor.Server) string { return maybe.Or(s.Problem, "") }
+func (t *serverTable) remark(s *monitor.Server) string {
+	if slices.ContainsFunc(s.Notes, func(n sample.Note) bool { return n.Code == sample.NoteLeftAlone }) {
+		return "left alone, so that it can fall asleep"
+	}
+	return maybe.Or(s.Problem, "")
+}
 
 func (t *serverTable) choose() { t.Servers.Choose(t.list.at) }
 

@@ -27,7 +27,7 @@ func (e *Env) drawSide(c *draw.Canvas, panel draw.Rect, s *monitor.Server) {
 		return
 	}
 	width := panel.Inside().W
-	sections := []section{e.vramSection(s, width), e.ramSection(s, width), e.contextSection(s, width), e.factsSection(s)}
+	sections := []section{e.vramSection(s, width), e.ramSection(s, width), e.contextSection(s, width, panel.H), e.factsSection(s)}
 	sections = slices.DeleteFunc(sections, func(s section) bool { return len(s.lines) == 0 })
 	rows := shareRows(panel.H-1, sections)
 	c.Panel(panel, draw.Dim, "server")
@@ -201,7 +201,7 @@ func ramFillings(s *monitor.Server) []filling {
 }
 
 // contextSection has a bar for each slot, or one for a cache that all requests share.
-func (e *Env) contextSection(s *monitor.Server, width int) section {
+func (e *Env) contextSection(s *monitor.Server, width, height int) section {
 	out := section{hue: draw.Context, title: "context", least: 1}
 	out.fact = fact("", marked(s.Estimated, monitor.FigureKVUsed, s.KVUsed, format.Fraction), " in use")
 	if out.fact == nil {
@@ -214,19 +214,22 @@ func (e *Env) contextSection(s *monitor.Server, width int) section {
 		}
 		return out
 	}
-	const mostSlots = 8
+	mostSlots := max(2, height/3)
 	slots := s.Slots
 	if len(slots) > mostSlots {
 		slots = slices.DeleteFunc(slices.Clone(slots), func(slot monitor.Slot) bool { return slot.Phase == monitor.PhaseIdle })
-		slots = slots[:min(len(slots), mostSlots-1)]
+		slots = slots[:min(len(slots), mostSlots)]
 	}
 	for _, slot := range slots {
 		out.lines = append(out.lines, e.slotLine(s, slot, width))
 	}
-	if len(slots) < len(s.Slots) {
+	out.least = max(1, min(len(out.lines), height/4))
+	switch {
+	case len(slots) == 0:
+		out.lines = append(out.lines, draw.Say(draw.Faint, fmt.Sprintf("all %d slots are idle", len(s.Slots))))
+	case len(slots) < len(s.Slots):
 		out.lines = append(out.lines, draw.Say(draw.Faint, fmt.Sprintf("and %d more slots", len(s.Slots)-len(slots))))
 	}
-	out.least = min(len(out.lines), 4)
 	if !slices.ContainsFunc(slots, func(slot monitor.Slot) bool { return slot.HeldTokens != nil }) {
 		return out
 	}
