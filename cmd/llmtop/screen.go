@@ -31,6 +31,7 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	options := ui.Options{
 		Snapshots: s.Subscribe(ctx), Interval: a.interval, Past: pasts, Notices: notices,
 		Detail: s.Detail, Measure: s.Measure,
+		Dismissed: loadDismissals(), Dismiss: storeDismissals, SaveReport: saveReport,
 	}
 	if sweeps, err := s.Sweeps(); err == nil {
 		options.Sweeper, options.ReadDataset = sweeps, readTypedDataset

@@ -14,8 +14,8 @@ func TestBareServerFromWorkToDeath(t *testing.T) {
 	s.See(`--metrics`)
 	stream := server.Generate(t, lab.Request{Tokens: 4000})
 	s.See(`● busy +[1-9].* 1/4 `)
-	s.See(`\d decode +[1-9][\d.]*/s`)
-	s.See(`memory .* \d+ MiB`)
+	s.See(`decode .* [1-9][\d.]* tok/s`)
+	s.See(`RAM .* \d+ MiB of`)
 	stream.Cancel()
 	s.See(`○ idle +0 `)
 	server.Kill()
@@ -37,13 +37,13 @@ func TestSweepRunsIsCancelledAndIsListed(t *testing.T) {
 		return strings.Contains(slots, `"is_processing":false`) && !strings.Contains(slots, `"is_processing":true`)
 	})
 	s.Press("r").See(`quick +cancelled.*\n.*grid +done`)
-	s.Press("j\r").See(`(?s)grid · done.*Results`)
+	s.Press("j\r").See(`(?s)╭ run .*Results`)
 }
 
 func TestMeasuringGivesACeiling(t *testing.T) {
 	server := lab.StartLlama(t, lab.Options{Model: lab.Small})
 	s := llmtop(t, server.URL)
 	s.See(`m measures the ceiling`)
-	s.Press("m").See(`ceiling \d[\d.]* ╌`)
-	s.See(`bandwidth .*/\d[\d.]* GB/s`)
+	s.Press("m").See(`ceiling ~?\d[\d.]* ╌`)
+	s.See(`of \d[\d.]*, measured`)
 }

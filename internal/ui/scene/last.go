@@ -19,19 +19,19 @@ type Reading struct {
 type Last struct{ Stream, Prompt, TTFT Reading }
 
 // LastOf are the last figures of a server.
-func (s *Scene) LastOf(server *monitor.Server) Last { return s.last[timeline.KeyOf(server)] }
+func (s *Scene) LastOf(server *monitor.Server) Last { return s.onScreen().last[timeline.KeyOf(server)] }
 
-func (s *Scene) keepLast() {
-	servers := s.Shown.Servers
-	if len(s.last) > 2*len(servers)+16 {
-		maps.DeleteFunc(s.last, func(key timeline.Key, _ Last) bool {
+func (s *Scene) keepLast(snapshot *monitor.Snapshot) {
+	servers := snapshot.Servers
+	if len(s.kept.last) > 2*len(servers)+16 {
+		maps.DeleteFunc(s.kept.last, func(key timeline.Key, _ Last) bool {
 			return !slices.ContainsFunc(servers, func(server monitor.Server) bool { return timeline.KeyOf(&server) == key })
 		})
 	}
 	for i := range servers {
 		server := &servers[i]
 		key := timeline.KeyOf(server)
-		last, seen := s.last[key]
+		last, seen := s.kept.last[key]
 		if !seen && s.Recorded { // a seek passes over the rounds that had them
 			last.Prompt = s.recent(key, timeline.Prompt)
 			last.TTFT = s.recent(key, timeline.TTFT)
@@ -42,7 +42,7 @@ func (s *Scene) keepLast() {
 		if server.State == monitor.Down {
 			last = Last{}
 		}
-		s.last[key] = last
+		s.kept.last[key] = last
 	}
 }
 
@@ -54,7 +54,7 @@ func (r *Reading) keep(value *float64, estimated bool) {
 
 // recent is the newest reading of the last five minutes. The timeline keeps no marks, so it counts as an estimate.
 func (s *Scene) recent(key timeline.Key, metric timeline.Metric) Reading {
-	values := s.Past.Read(key, metric, columnEnd(s.Now(), time.Second), time.Second, 300)
+	values := s.Past.Read(key, metric, columnEnd(s.Latest.Time, time.Second), time.Second, 300)
 	for _, v := range slices.Backward(values) {
 		if v.Max > 0 {
 			return Reading{&v.Max, true}

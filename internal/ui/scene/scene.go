@@ -31,16 +31,29 @@ type Scene struct {
 	Requests Requests
 	Events   Events
 
-	// Today are the totals on screen, and today those that go on growing in a pause.
-	Today, today Today
 
-	last map[timeline.Key]Last
+	// kept goes on changing in a pause, while held is the copy that is shown then.
+	kept kept
+	held *kept
+}
+
+// kept is what outlasts the snapshot that told of it.
+type kept struct {
+	last  map[timeline.Key]Last
+	today today
+}
+
+func (s *Scene) onScreen() *kept {
+	if s.held != nil {
+		return s.held
+	}
+	return &s.kept
 }
 
 // New returns a scene that has seen nothing yet.
 func New(interval time.Duration, recorded bool) *Scene {
 	nothing := &monitor.Snapshot{}
-	return &Scene{Interval: interval, Recorded: recorded, Latest: nothing, Shown: nothing, last: map[timeline.Key]Last{}}
+	return &Scene{Interval: interval, Recorded: recorded, Latest: nothing, Shown: nothing, kept: kept{last: map[timeline.Key]Last{}}}
 }
 
 // Now is the time on screen.
@@ -54,7 +67,8 @@ func (s *Scene) Take(snapshot *monitor.Snapshot) (ring bool) {
 	}
 	s.Past.Add(snapshot, s.Interval)
 	s.Requests.take(snapshot.Requests)
-	s.today.add(snapshot.Time, snapshot.Requests)
+	s.kept.today.add(snapshot.Time, snapshot.Requests)
+	s.keepLast(snapshot)
 	// A recording that is paused sends a snapshot only after a seek.
 	if !s.Paused || s.Recorded {
 		s.show()
@@ -66,14 +80,15 @@ func (s *Scene) Take(snapshot *monitor.Snapshot) (ring bool) {
 func (s *Scene) SetPaused(paused bool) {
 	s.Paused = paused
 	s.show()
-	s.today.totals = maps.Clone(s.today.totals) // so that those on screen stay as they are
+	s.held = nil
+	if paused && !s.Recorded {
+		s.held = &kept{maps.Clone(s.kept.last), today{s.kept.today.day, maps.Clone(s.kept.today.totals)}}
+	}
 }
 
 func (s *Scene) show() {
 	s.Shown = s.Latest
 	s.Requests.show(s.Shown.Requests)
-	s.Today = s.today
-	s.keepLast()
 	s.Servers.fill(s.Shown.Servers)
 }
 
@@ -81,9 +96,9 @@ func (s *Scene) show() {
 func (s *Scene) Forget() {
 	s.Past = timeline.Timeline{}
 	s.Requests = Requests{}
-	s.Today, s.today = Today{}, Today{}
+	s.kept.today = today{}
 	s.Events.forget()
-	clear(s.last)
+	clear(s.kept.last)
 }
 
 // Follow takes the charts back to the present.

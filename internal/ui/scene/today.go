@@ -16,19 +16,19 @@ type Totals struct {
 	Estimated                         bool
 }
 
-// Today are the totals of each server, by its id.
-type Today struct {
+// today are the totals of each server, by its id.
+type today struct {
 	day    time.Time
 	totals map[string]Totals
 }
 
-// Of is one server's.
-func (t *Today) Of(serverID string) Totals { return t.totals[serverID] }
+// Today are a server's totals.
+func (s *Scene) Today(serverID string) Totals { return s.onScreen().today.totals[serverID] }
 
 // RecallToday takes the totals that the history has. The history can lag, or have been
 // off, so a server keeps its own count where that is the higher.
 func (s *Scene) RecallToday(day time.Time, totals map[string]Totals) {
-	t := &s.today
+	t := &s.kept.today
 	if !t.day.IsZero() && !format.SameDay(day, t.day) {
 		return
 	}
@@ -41,18 +41,15 @@ func (s *Scene) RecallToday(day time.Time, totals map[string]Totals) {
 		}
 		t.totals[id] = recorded
 	}
-	if !s.Paused {
-		s.Today = s.today
-	}
 }
 
-func (t *Today) begin(now time.Time) {
+func (t *today) begin(now time.Time) {
 	if t.totals == nil || !format.SameDay(now, t.day) {
 		t.day, t.totals = now, map[string]Totals{}
 	}
 }
 
-func (t *Today) add(now time.Time, requests []monitor.Request) {
+func (t *today) add(now time.Time, requests []monitor.Request) {
 	t.begin(now)
 	for i := range requests {
 		r := &requests[i]

@@ -165,7 +165,7 @@ func (v *All) drawCard(c *draw.Canvas, card draw.Rect, row int) {
 	v.drawArea(c, plot, g)
 	v.drawDeaths(c, plot, v.Axis(plot.W), s)
 	edge := card.Row(card.H-1).Inset(1, 0)
-	facts := append([]draw.Line{stateCell(s), draw.Say(draw.Dim, maybe.Or(s.Model, ""))}, todayFacts(v.Today.Of(s.ID))...)
+	facts := append([]draw.Line{stateCell(s), draw.Say(draw.Dim, maybe.Or(s.Model, ""))}, todayFacts(v.Today(s.ID))...)
 	c.Write(edge, draw.Padded(draw.Fit(edge.W-2, " · ", facts...)))
 }
 

@@ -235,8 +235,8 @@ func (e *Env) drawDeaths(c *draw.Canvas, plot draw.Rect, x scene.Axis, s *monito
 	for _, death := range deaths {
 		label := draw.Padded(draw.Say(draw.Bad, KindLabel(death)))
 		column := x.Column(death.Time)
-		if !c.WriteIfClear(plot.Row(0), column-label.Width(), label, " ╌") {
-			c.WriteIfClear(plot.Row(0), column+1, label, " ╌")
+		if !c.WriteIfClear(plot.Row(0), column-label.Width(), label, " ╌─") {
+			c.WriteIfClear(plot.Row(0), column+1, label, " ╌─")
 		}
 	}
 }

@@ -252,7 +252,7 @@ func (t *requestTable) drawFor(c *draw.Canvas, panel draw.Rect, s *monitor.Serve
 	if panel.H == 0 {
 		return
 	}
-	room := c.Panel(panel, draw.Prompt, "requests", todayFacts(t.Today.Of(s.ID))...)
+	room := c.Panel(panel, draw.Prompt, "requests", todayFacts(t.Today(s.ID))...)
 	if len(t.listed) > 0 {
 		t.draw(c)
 		return

@@ -115,7 +115,7 @@ func (t *Terminal) Sound() error {
 		return fmt.Errorf("the tty's modes are %v, and were %v", modes, t.modes)
 	}
 	output := t.Output()
-	for change, undo := range map[string]string{"?1049h": "?1049l", "?25l": "?25h", "?2004h": "?2004l", "?7l": "?7h"} {
+	for change, undo := range map[string]string{"?1049h": "?1049l", "?25l": "?25h", "?2004h": "?2004l", "?7l": "?7h", "?1002h": "?1002l"} {
 		if strings.LastIndex(output, "\x1b["+change) > strings.LastIndex(output, "\x1b["+undo) {
 			return fmt.Errorf("ESC [%s was not undone", change)
 		}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"llmtop/internal/state"
+	"llmtop/internal/ui"
+)
+
+// dismissals is the file of the deaths whose banners were put away.
+type dismissals struct {
+	Schema    int            `json:"schema"`
+	Dismissed []ui.Dismissal `json:"dismissed"`
+}
+
+// mostDismissals is far more than the deaths of a day, after which none gets a banner anyway.
+const mostDismissals = 500
+
+func dismissalsPath() (string, error) {
+	dir, err := state.Dir()
+	return filepath.Join(dir, "dismissed.json"), err
+}
+
+// loadDismissals gives none where the file is missing or damaged: that only brings a banner back.
+func loadDismissals() []ui.Dismissal {
+	path, err := dismissalsPath()
+	if err != nil {
+		return nil
+	}
+	var file dismissals
+	data, err := os.ReadFile(path)
+	if err != nil || json.Unmarshal(data, &file) != nil {
+		return nil
+	}
+	return file.Dismissed
+}
+
+var storingDismissals sync.Mutex
+
+// storeDismissals reads the file again first, as another screen may have added to it.
+func storeDismissals(more []ui.Dismissal) error {
+	storingDismissals.Lock()
+	defer storingDismissals.Unlock()
+	path, err := dismissalsPath()
+	if err != nil {
+		return err
+	}
+	all := append(loadDismissals(), more...)
+	data, err := json.Marshal(dismissals{Schema: 1, Dismissed: all[max(0, len(all)-mostDismissals):]})
+	if err != nil {
+		return err
+	}
+	return state.WriteFile(path, data)
+}
+
+// saveReport writes a new file in the current folder. Where the name is taken, it gets a number.
+func saveReport(name string, report []byte) (string, error) {
+	extension := filepath.Ext(name)
+	stem, err := filepath.Abs(strings.TrimSuffix(filepath.Base(name), extension))
+	if err != nil {
+		return "", err
+	}
+	path := stem + extension
+	for n := 2; ; n++ {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if errors.Is(err, fs.ErrExist) {
+			path = fmt.Sprintf("%s-%d%s", stem, n, extension)
+			continue
+		}
+		if err != nil {
+			return "", fmt.Errorf("%w: start llmtop in a folder that you can write to, or use llmtop report", err)
+		}
+		_, err = file.Write(report)
+		return path, errors.Join(err, file.Close())
+	}
+}
