@@ -26,6 +26,13 @@ const (
 	firstTokenWait = "time_to_first_token_seconds_sum"
 )
 
+// The histograms. The schedulers publish that of the queue, and the front end the others.
+const (
+	firstTokenTimes = "time_to_first_token_seconds"
+	queueTimes = "queue_time_seconds"
+	totalTimes = "e2e_request_latency_seconds"
+)
+
 // gaugeLag is how long the gauges can still show the last batch: an idle
 // scheduler refreshes them every 30 s.
 const gaugeLag = 35 * time.Second
@@ -40,7 +47,9 @@ func dialect(now func() time.Time) scrape.Dialect {
 	models := map[string]progress{}
 	return scrape.Dialect{
 		Prefix:       "sglang",
-		Names:        []string{realtime, running, waiting, kvUsed, retracted, generated, prompt, cached, firstTokens, firstTokenWait},
+		Names:        append([]string{
+realtime, running, waiting, kvUsed, retracted, generated, prompt, cached, firstTokens,
+}, scrape.HistogramNames(firstTokenTimes, queueTimes, totalTimes)...),
 		VersionPaths: []string{"/server_info", "/get_server_info"},
 		NoMetrics:    "It shows no activity: start it with --enable-metrics.",
 		Activity: func(model string, page scrape.Page) sample.Activity {
@@ -70,6 +79,7 @@ func activity(page scrape.Page) sample.Activity {
 		Preemptions:       replicas(page[retracted]).Sum(),
 		FirstTokens:       orZero(page[firstTokens].Sum()),
 		FirstTokenSeconds: orZero(page[firstTokenWait].Sum()),
+Timings: timings(page),
 	}
 	switch {
 	case len(page[realtime]) > 0:
@@ -82,6 +92,13 @@ func activity(page scrape.Page) sample.Activity {
 		a.Notes = []sample.Note{{Code: "not_live", Message: "This version counts tokens only when a request ends: a newer one shows its live speed."}}
 	}
 	return a
+}
+
+// timings has an empty histogram for one that is not on the page yet, so that its first request counts.
+// Ranks that count the same requests do not change the queue's percentiles.
+func timings(page scrape.Page) *sample.Timings {
+	histogram := func(name string) *sample.Histogram { return cmp.Or(page.Histogram(name), &sample.Histogram{}) }
+	return &sample.Timings{FirstToken: histogram(firstTokenTimes), Queue: histogram(queueTimes), Total: histogram(totalTimes)}
 }
 
 // replicas keeps one series of each copy of the model. Its tensor, pipeline and

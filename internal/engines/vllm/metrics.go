@@ -22,16 +22,25 @@ const (
 	drafted        = "spec_decode_num_draft_tokens_total"
 	accepted       = "spec_decode_num_accepted_tokens_total"
 	sleepState     = "engine_sleep_state"
+	prefillTokens = "request_prefill_kv_computed_tokens_sum"
+	prefillSeconds = "request_prefill_time_seconds_sum"
+)
+
+// The histograms.
+const (
+	firstTokenTimes = "time_to_first_token_seconds"
+	queueTimes = "request_queue_time_seconds"
+	totalTimes = "e2e_request_latency_seconds"
 )
 
 func dialect() scrape.Dialect {
 	models := map[string]*prompts{}
 	return scrape.Dialect{
 		Prefix: "vllm",
-		Names: []string{
+		Names: append([]string{
 			generated, prompt, promptBySource, cacheHits, running, waiting, preemptions,
-			kvUsed, oldKVUsed, firstTokens, firstTokenWait, drafted, accepted, sleepState,
-		},
+			kvUsed, oldKVUsed, firstTokens, drafted, accepted, sleepState, prefillTokens, prefillSeconds,
+		}, scrape.HistogramNames(firstTokenTimes, queueTimes, totalTimes)...),
 		VersionPaths: []string{"/version"},
 		NoMetrics:    "It shows no activity: start it without --disable-log-stats.",
 		Activity: func(model string, page scrape.Page) sample.Activity {
@@ -71,6 +80,7 @@ func activity(page scrape.Page, last *prompts) sample.Activity {
 		FirstTokenSeconds: page[firstTokenWait].Sum(),
 		Drafted:           page[drafted].Sum(),
 		DraftAccepted:     page[accepted].Sum(),
+		Timings: timings(page),
 		// Some versions give the one figure under both names.
 		KVUsed: cmp.Or(page[kvUsed].Share(), page[oldKVUsed].Share()),
 	}
@@ -86,4 +96,20 @@ func activity(page scrape.Page, last *prompts) sample.Activity {
 		a.Notes = []sample.Note{{Code: sample.NotePromptIncludesCache, Message: "This version counts cached prompt tokens as computed ones."}}
 	}
 	return a
+}
+
+func timings(page scrape.Page) *sample.Timings {
+	t := sample.Timings{
+		FirstToken: page.Histogram(firstTokenTimes),
+		Queue:      page.Histogram(queueTimes),
+		Total:      page.Histogram(totalTimes),
+	}
+	tokens, seconds := page[prefillTokens].Sum(), page[prefillSeconds].Sum()
+	if tokens != nil && seconds != nil {
+		t.PromptTokens, t.PromptSeconds = tokens, seconds
+	}
+	if t == (sample.Timings{}) {
+		return nil
+	}
+	return &t
 }
