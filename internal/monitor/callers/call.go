@@ -1,0 +1,150 @@
+package callers
+
+import (
+	"cmp"
+	"time"
+
+	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
+)
+
+const (
+	// clockError covers the ticks of the kernel's clock, and the way from a slot to the socket.
+	clockError = 25 * time.Millisecond
+	// endError is how long a server can take to finish a reply whose slot is free.
+	endError = 100 * time.Millisecond
+	// A request for work has headers and a body. Less is a bare GET.
+	leastRequest = 120
+	// Few requests but a prompt are this large.
+	largeRequest = 1024
+	// mostAge bounds the times in a sample, which can come from a file.
+	mostAge = 1000 * time.Hour
+)
+
+// Caller is who sent a request. PID is zero where it is not known.
+type Caller struct {
+	Name, Address string
+	PID           int
+}
+
+// call is a request as its connection shows it.
+type call struct {
+	id     int64
+	caller Caller
+	phase  sample.CallPhase
+	bytes  int64
+
+	arrived time.Duration
+	// firstSent and sent are the earliest and the latest byte of its reply that we know of, once replied is set.
+	replied         bool
+	firstSent, sent time.Duration
+	// opened is when it got its headers, where they came alone.
+	opened *time.Duration
+	// waited is set once it was seen with no reply.
+	waited bool
+	// closed is set when it is no longer listed, which it was found to be at closedAt.
+	closed   bool
+	closedAt time.Duration
+	// in, out and since tell of earlier requests on its connection, as in a sample.
+	in, out int64
+	since   time.Duration
+
+	// rounds counts those in which it was known, and roundsOver those since it ended.
+	rounds, roundsOver int
+	// row is the number that it was shown under, and zero until it is. state is what that row said last.
+	row   int64
+	state requests.State
+	// holder is the request that it is tied to. spent is set once it has had its one finished row.
+	holder *tie
+	spent  bool
+	// doubtful is set in a round in which it may be the caller of a request that is tied to another.
+	doubtful bool
+}
+
+func milliseconds(ms int64) time.Duration {
+	return time.Duration(min(max(ms, 0), mostAge.Milliseconds())) * time.Millisecond
+}
+
+func (c *call) read(in sample.Call, at, since time.Duration) {
+	c.caller = Caller{Name: in.Name, Address: cmp.Or(in.Address, "127.0.0.1"), PID: in.PID}
+	c.phase, c.bytes, c.closed, c.roundsOver = in.Phase, in.Bytes, false, 0
+	// Its arrival is told again with each change, each time with another rounding.
+	if arrived := at - milliseconds(in.ArrivedMs); c.rounds == 0 || arrived > c.arrived+clockError {
+		c.arrived = arrived
+	}
+	if in.In > 0 {
+		c.in, c.out, c.since = in.In, in.Out, since
+	}
+	switch in.Phase {
+	case sample.CallWaiting:
+		c.waited = true
+	case sample.CallOpened, sample.CallStreaming, sample.CallAnswered:
+		c.sent = at - milliseconds(in.SentMs)
+		if !c.replied {
+			c.replied, c.firstSent = true, c.sent
+			if in.Phase == sample.CallOpened {
+				c.opened = new(c.sent)
+			}
+		}
+	}
+}
+
+func (c *call) over() bool { return c.closed || c.phase == sample.CallAnswered }
+
+func (c *call) free() bool { return c.holder == nil && !c.spent }
+
+func (c *call) blind() bool { return c.phase == sample.CallConnected }
+
+// unanswered holds for a call that is known to have had nothing yet.
+func (c *call) unanswered() bool { return !c.closed && c.phase == sample.CallWaiting }
+
+// served holds for a call that has had more than a health check would.
+func (c *call) served() bool {
+	opened := c.phase == sample.CallOpened && c.waited
+	return c.over() || opened || c.phase == sample.CallStreaming
+}
+
+// takesIn is how long a server can take to parse and tokenize the request. One that arrived
+// more than this after it has not overtaken it.
+func (c *call) takesIn() time.Duration {
+	return 2*clockError + 2*time.Microsecond*time.Duration(min(max(c.bytes, 0), 1<<30))
+}
+
+// fits reports whether nothing speaks against this call being that request.
+func (c *call) fits(r *requests.Record, interval time.Duration) bool {
+	earliest, latest := r.Began-r.Slack-clockError, r.Began+r.Slack+clockError
+	if c.blind() {
+		return !c.closed && !r.State.Ended() && c.arrived-interval <= latest
+	}
+	repliedBefore := c.replied && c.firstSent < earliest
+	if c.arrived > latest || repliedBefore || c.bytes < leastRequest/2 {
+		return false
+	}
+	if !r.State.Ended() {
+		// A reply's first pieces can pass for all of it.
+		return !c.closed && (c.phase != sample.CallAnswered || c.roundsOver == 0)
+	}
+	return c.endsWith(r, interval)
+}
+
+func (c *call) endsWith(r *requests.Record, interval time.Duration) bool {
+	margin := r.Slack + endError
+	switch {
+	case c.phase == sample.CallAnswered, c.phase == sample.CallOpened && !c.closed:
+		return (c.sent-r.Ended).Abs() <= margin && c.sent-c.arrived >= leastDuration(r)
+	case c.closed:
+		// A server can take a second to notice that a caller has left.
+		return r.Ended >= c.closedAt-interval-margin && r.Ended <= c.closedAt+margin+time.Second
+	case c.phase == sample.CallStreaming:
+		return c.sent <= r.Ended+margin
+	}
+	return false
+}
+
+// leastDuration is the time that a finished request is known to have taken.
+func leastDuration(r *requests.Record) time.Duration {
+	if r.Guessed.Times || r.PromptTime == nil || r.DecodeTime == nil {
+		return 0
+	}
+	return *r.PromptTime + *r.DecodeTime - clockError
+}

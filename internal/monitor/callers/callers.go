@@ -1,0 +1,152 @@
+// Package callers ties the calls that a server's sockets show to the requests that its slots
+// and its log show, and makes requests of the calls that nothing else tells of, such as those
+// in the queue. A caller is named only on evidence: where two fit a request, it is unknown.
+// It does no I/O and reads no clock: times are the monotonic ones of samples.
+package callers
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
+)
+
+const (
+	// A call that has ended is kept for so many rounds, as a log can tell of its request late.
+	keptRounds = 3
+	// mostCalls bounds what a recording can make us hold. A collector lists 256 at a time.
+	mostCalls = 2048
+	// Unlimited is Round.Free for a server whose slots are not known.
+	Unlimited = math.MaxInt
+)
+
+// Board holds one server's calls. The zero value has none.
+type Board struct {
+	// calls are in order of arrival.
+	calls    []*call
+	unlisted int64
+	readAt   time.Duration
+	ties     map[string]*tie
+	lastRow  int64
+	// oneSegment has the callers that send a request in one segment. Others send its headers and its body apart.
+	oneSegment map[Caller]bool
+}
+
+// Request is one that the server's slots or its log tell of.
+type Request struct {
+	// ID tells it from all others of the server.
+	ID string
+	*requests.Record
+}
+
+// Round is what else is known of the server as a round ends.
+type Round struct {
+	Now, Interval time.Duration
+	// Requests are those in flight, and those that ended since the last round.
+	Requests []Request
+	// Tracked is set where a request that runs is in Requests, and Complete where that holds however short it is.
+	Tracked, Complete bool
+	// InOrder is set where all callers wait in one queue, as they do for one model.
+	InOrder bool
+	// Free is how many calls can be running that are not in Requests.
+	Free int
+	// Full is set while no slot is free, and Working while the server computes.
+	Full, Working bool
+}
+
+// Result is what the calls add to a round.
+type Result struct {
+	// Ties has an entry for each of the round's requests.
+	Ties []Tie
+	// Rows are the calls that stand for requests of their own.
+	Rows []Row
+	// Queued counts the calls that wait for their turn, and Running the other rows in flight.
+	Queued, Running int64
+	// Wanted is set while any caller waits for the server, if only for an answer to a question.
+	Wanted bool
+}
+
+// Tie is what the calls tell of a request.
+type Tie struct {
+	// Row is the number under which it was shown before it had a slot, or zero.
+	Row    int64
+	Caller *Caller
+	// Arrived is when its last byte came, and Answered when the last byte of its reply went.
+	Arrived, Answered *time.Duration
+	// Opened is when its reply's headers went, which newer llama-servers send as it takes its slot.
+	Opened *time.Duration
+}
+
+// Read takes in a sample.
+func (b *Board) Read(in *sample.Callers, at time.Duration) {
+	if at < b.readAt { // a recording repeats the standing sample
+		return
+	}
+	b.readAt, b.unlisted = at, min(max(in.Unlisted, 0), 1<<30)
+	known := make(map[int64]*call, len(b.calls))
+	for _, c := range b.calls {
+		known[c.id] = c
+	}
+	unlisted := maps.Clone(known)
+	for _, listed := range in.Calls {
+		c := known[listed.ID]
+		if c == nil {
+			if len(b.calls) == mostCalls {
+				continue
+			}
+			c = &call{id: listed.ID}
+			known[c.id] = c
+			b.calls = append(b.calls, c)
+		}
+		c.read(listed, at, at-milliseconds(in.SinceMs))
+		delete(unlisted, c.id)
+	}
+	for _, c := range unlisted {
+		if !c.over() {
+			c.closed, c.closedAt = true, at
+		}
+	}
+	slices.SortStableFunc(b.calls, func(x, y *call) int { return cmp.Compare(x.arrived, y.arrived) })
+}
+
+// Close ends a round.
+func (b *Board) Close(round Round) Result {
+	result := Result{Ties: make([]Tie, len(round.Requests))}
+	if len(b.calls) == 0 && len(b.ties) == 0 && len(round.Requests) == 0 {
+		return result
+	}
+	// One who joins late is given the last sample, however old: what ended in it is no news.
+	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {
+		return c.rounds == 0 && c.over() && round.Now-b.readAt > 2*round.Interval
+	})
+	ties := b.tieAll(round)
+	for i, t := range ties {
+		result.Ties[i] = t.describe()
+	}
+	b.addRows(round, &result)
+	b.age(ties)
+	return result
+}
+
+// age lets go of what has ended.
+func (b *Board) age(ties []*tie) {
+	for _, t := range ties {
+		t.shown = true
+		if t.State.Ended() {
+			t.release()
+			delete(b.ties, t.ID)
+		}
+	}
+	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {
+		c.rounds++
+		c.in, c.doubtful = 0, false
+		if c.over() {
+			c.roundsOver++
+		}
+		return c.roundsOver > keptRounds && c.holder == nil
+	})
+}

@@ -1,0 +1,267 @@
+package callers
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
+)
+
+// tie is a request, and the call that is taken for it.
+type tie struct {
+	Request
+	call     *call
+	evidence evidence
+	// caller is set where only that is known, and not which of its calls this is.
+	caller *Caller
+	// row is as in a Tie. It is fixed once the request has been shown.
+	row   int64
+	shown bool
+}
+
+// evidence is why a call is taken for a request.
+type evidence int
+
+const (
+	// byGuess is one of several calls that fit. It gives the request its row, and no name.
+	byGuess evidence = iota
+	// byOrder is the call that came first, or the only one that fits.
+	byOrder
+	// byReply is a call whose reply shows that it was served then.
+	byReply
+)
+
+// tieAll returns a tie for each of the round's requests, in their order.
+func (b *Board) tieAll(round Round) []*tie {
+	known := b.ties
+	b.ties = make(map[string]*tie, len(round.Requests))
+	ties := make([]*tie, len(round.Requests))
+	for i, r := range round.Requests {
+		ties[i] = cmp.Or(known[r.ID], &tie{})
+		ties[i].Request = r
+		b.ties[r.ID] = ties[i]
+		delete(known, r.ID)
+	}
+	for _, dropped := range known {
+		dropped.release()
+	}
+	if len(b.calls) == 0 {
+		return ties
+	}
+	// A server numbers its tasks as they arrive, which is surer than the times of their starts.
+	ordered := slices.Clone(ties)
+	slices.SortStableFunc(ordered, func(x, y *tie) int {
+		if round.InOrder {
+			return cmp.Or(cmp.Compare(x.Task, y.Task), cmp.Compare(x.Began, y.Began))
+		}
+		return cmp.Compare(x.Began, y.Began)
+	})
+	b.tieByReply(ordered, round.Interval)
+	for _, t := range ordered {
+		b.tieByOrder(t, round)
+	}
+	b.tieEarlier(ordered)
+	return ties
+}
+
+// tieByReply ties each call that is being served to the one request that it can be.
+func (b *Board) tieByReply(ties []*tie, interval time.Duration) {
+	claims := map[*tie][]*call{}
+	for _, c := range b.calls {
+		settled := c.spent || (c.holder != nil && c.holder.evidence == byReply)
+		if settled || c.blind() || !c.served() {
+			continue
+		}
+		if t := onlyFit(c, ties, interval); t != nil {
+			claims[t] = append(claims[t], c)
+		}
+	}
+	for _, t := range ties {
+		// A caller that has left can have given up in the queue, so it yields to one that was answered.
+		rivals := claims[t]
+		if slices.ContainsFunc(rivals, func(c *call) bool { return !c.closed }) {
+			rivals = slices.DeleteFunc(rivals, func(c *call) bool { return c.closed })
+		}
+		if len(rivals) == 1 {
+			t.take(rivals[0], byReply)
+		}
+	}
+}
+
+// onlyFit is nil unless a call can be just one of the requests.
+func onlyFit(c *call, ties []*tie, interval time.Duration) *tie {
+	var fitting []*tie
+	for _, t := range ties {
+		open := t.call == nil || t.call == c || t.evidence == byGuess || (t.evidence == byOrder && t.call.unanswered())
+		inStep := !c.over() || t.State.Ended()
+		if open && inStep && c.fits(t.Record, interval) {
+			fitting = append(fitting, t)
+		}
+	}
+	// Of requests whose times are exact, a call is the one that ended with its last byte.
+	exact := !slices.ContainsFunc(fitting, func(t *tie) bool { return t.Slack > clockError || !t.State.Ended() })
+	if len(fitting) > 1 && exact && !c.closed && c.replied {
+		fitting = slices.DeleteFunc(fitting, func(t *tie) bool { return (t.Ended - c.sent).Abs() > clockError/2 })
+	}
+	if len(fitting) != 1 {
+		return nil
+	}
+	return fitting[0]
+}
+
+// tieByOrder gives a request the first of the calls that fit it, as a server takes them in turn.
+func (b *Board) tieByOrder(t *tie, round Round) {
+	if t.call != nil && t.evidence != byGuess {
+		return
+	}
+	var fitting []*call
+	for _, c := range b.calls {
+		// Of a call that came and went between two rounds, the order tells nothing.
+		seenInFlight := c.rounds > 0 || !t.State.Ended()
+		if c == t.call || (c.free() && seenInFlight && c.fits(t.Record, round.Interval)) {
+			fitting = append(fitting, c)
+		}
+	}
+	if len(fitting) == 0 {
+		return
+	}
+	i := slices.IndexFunc(fitting, func(c *call) bool { return c == t.call })
+	if i < 0 {
+		i = slices.IndexFunc(fitting, func(c *call) bool { return !c.blind() && (t.State.Ended() || !c.over()) })
+	}
+	first := fitting[max(i, 0)]
+	sure := true
+	for _, other := range fitting {
+		later := round.InOrder && other.arrived > first.arrived+first.takesIn() && !other.blind() && !first.blind() && !first.mayBeIdle()
+		if other.caller != first.caller && !later {
+			sure, other.doubtful = false, true
+		}
+	}
+	// It can have gone to the next request in the meantime.
+	sure = sure && !b.mayBeHeldElsewhere(t, first, round.Interval)
+	switch {
+	case i >= 0 && sure:
+		t.take(first, byOrder)
+	case i >= 0:
+		t.take(first, byGuess)
+	case sure && first.blind():
+		t.caller = &first.caller
+	}
+}
+
+// mayBeHeldElsewhere reports whether a guess gave another request a call that can be this one's.
+func (b *Board) mayBeHeldElsewhere(t *tie, first *call, interval time.Duration) bool {
+	return slices.ContainsFunc(b.calls, func(c *call) bool {
+		guessed := c.holder != nil && c.holder != t && c.holder.evidence == byGuess
+		return guessed && c.caller != first.caller && c.fits(t.Record, interval)
+	})
+}
+
+// mayBeIdle holds for a call that can have been a question, answered at once.
+func (c *call) mayBeIdle() bool {
+	return !c.waited && c.bytes < largeRequest && (c.phase == sample.CallOpened || c.phase == sample.CallUnsure)
+}
+
+// take ties a call to the request. Rows that were shown keep their numbers, so a correction exchanges callers between them.
+func (t *tie) take(c *call, why evidence) {
+	old := t.call
+	t.evidence = why
+	if old == c {
+		return
+	}
+	switch other := c.holder; {
+	case other != nil:
+		other.call, other.evidence = old, byGuess
+		if old != nil {
+			old.holder = other
+		}
+	case old != nil:
+		old.holder, old.row, old.state = nil, c.row, c.state
+	case !t.shown:
+		t.row = c.row
+	}
+	t.call, c.holder = c, t
+}
+
+// release ends a tie. A call that was only guessed, and still waits, goes on under a row of its own.
+func (t *tie) release() {
+	c := t.call
+	if c == nil {
+		return
+	}
+	c.holder, c.row = nil, 0
+	c.spent = t.evidence != byGuess || !c.unanswered()
+}
+
+// tieEarlier names the caller of requests that came and went on a connection that was kept open,
+// before its latest one. They can also have come on connections that closed unseen, so the
+// connection must have carried just the segments that they take.
+func (b *Board) tieEarlier(ties []*tie) {
+	var carriers []*call
+	for _, c := range b.calls {
+		if c.in > 0 {
+			carriers = append(carriers, c)
+		}
+	}
+	if len(carriers) != 1 {
+		return
+	}
+	c := carriers[0]
+	var unnamed []*tie
+	var tokens int64
+	for _, t := range ties {
+		inSpan := t.Began+t.Slack >= c.since && t.Began-t.Slack <= c.arrived+clockError
+		if t.call == c || (t.call == nil && t.caller == nil && t.State.Ended() && inSpan) {
+			unnamed = append(unnamed, t)
+			tokens += maybe.Value(t.Generated)
+		}
+	}
+	n := int64(len(unnamed))
+	latestIsAmongThem := c.holder != nil || c.served()
+	if !latestIsAmongThem {
+		n++
+	}
+	if c.in == n && n%2 == 1 && len(b.oneSegment) < mostCalls {
+		if b.oneSegment == nil {
+			b.oneSegment = map[Caller]bool{}
+		}
+		b.oneSegment[c.caller] = true
+	}
+	small := c.bytes <= n*4096 // a larger body is written in several pieces
+	counted := small && (c.in == 2*n && !b.oneSegment[c.caller] || c.in == n && b.oneSegment[c.caller])
+	// A stream has a segment for each token, and a few more.
+	const mostExtra = 4
+	streamed := c.in >= n && tokens > mostExtra*n && c.out >= tokens && c.out <= tokens+mostExtra*n
+	if !counted && !streamed {
+		return
+	}
+	for _, t := range unnamed {
+		t.caller = &c.caller
+	}
+	c.spent = c.spent || (c.holder == nil && latestIsAmongThem)
+}
+
+func (t *tie) describe() Tie {
+	out := Tie{Row: t.row, Caller: t.caller}
+	c := t.call
+	if c == nil {
+		return out
+	}
+	if t.evidence != byGuess {
+		out.Caller = new(c.caller)
+	}
+	// A row that was shown keeps its start.
+	if t.evidence != byGuess || t.row != 0 {
+		out.Arrived = new(c.arrived)
+	}
+	if t.evidence != byGuess && c.opened != nil {
+		out.Opened = c.opened
+	}
+	if t.evidence == byReply && c.phase == sample.CallAnswered && t.State == requests.Done {
+		out.Answered = new(c.sent)
+	}
+	return out
+}
