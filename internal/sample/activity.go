@@ -49,6 +49,7 @@ type Activity struct {
 	// FirstTokens counts requests, and FirstTokenSeconds sums their waits.
 	FirstTokens       *float64 `json:"first_tokens,omitempty"`
 	FirstTokenSeconds *float64 `json:"first_token_seconds,omitempty"`
+	Timings           *Timings `json:"timings,omitempty"`
 
 	Notes []Note `json:"notes,omitempty"`
 }

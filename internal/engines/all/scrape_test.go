@@ -35,7 +35,11 @@ func TestEachVersionGivesTheSameFigures(t *testing.T) {
 				if noted(a.Notes, c.note) != (c.note != "") {
 					t.Errorf("notes %v, want %q", a.Notes, c.note)
 				}
-				if a.Notes = nil; asJSON(a) != c.want {
+				if got := asJSON(a.Timings.FirstToken); got != `{"bounds":[0.1],"counts":[10,10],"sum":5}` {
+					t.Errorf("first tokens %s", got)
+				}
+				a.Notes, a.Timings = nil, nil
+				if asJSON(a) != c.want {
 					t.Errorf("\n got %s\nwant %s", asJSON(a), c.want)
 				}
 			})

@@ -29,8 +29,8 @@ const (
 // The histograms. The schedulers publish that of the queue, and the front end the others.
 const (
 	firstTokenTimes = "time_to_first_token_seconds"
-	queueTimes = "queue_time_seconds"
-	totalTimes = "e2e_request_latency_seconds"
+	queueTimes      = "queue_time_seconds"
+	totalTimes      = "e2e_request_latency_seconds"
 )
 
 // gaugeLag is how long the gauges can still show the last batch: an idle
@@ -46,10 +46,10 @@ type progress struct {
 func dialect(now func() time.Time) scrape.Dialect {
 	models := map[string]progress{}
 	return scrape.Dialect{
-		Prefix:       "sglang",
-		Names:        append([]string{
-realtime, running, waiting, kvUsed, retracted, generated, prompt, cached, firstTokens,
-}, scrape.HistogramNames(firstTokenTimes, queueTimes, totalTimes)...),
+		Prefix: "sglang",
+		Names: append([]string{
+			realtime, running, waiting, kvUsed, retracted, generated, prompt, cached, firstTokens,
+		}, scrape.HistogramNames(firstTokenTimes, queueTimes, totalTimes)...),
 		VersionPaths: []string{"/server_info", "/get_server_info"},
 		NoMetrics:    "It shows no activity: start it with --enable-metrics.",
 		Activity: func(model string, page scrape.Page) sample.Activity {
@@ -79,7 +79,7 @@ func activity(page scrape.Page) sample.Activity {
 		Preemptions:       replicas(page[retracted]).Sum(),
 		FirstTokens:       orZero(page[firstTokens].Sum()),
 		FirstTokenSeconds: orZero(page[firstTokenWait].Sum()),
-Timings: timings(page),
+		Timings:           timings(page),
 	}
 	switch {
 	case len(page[realtime]) > 0:

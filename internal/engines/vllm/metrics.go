@@ -22,15 +22,15 @@ const (
 	drafted        = "spec_decode_num_draft_tokens_total"
 	accepted       = "spec_decode_num_accepted_tokens_total"
 	sleepState     = "engine_sleep_state"
-	prefillTokens = "request_prefill_kv_computed_tokens_sum"
+	prefillTokens  = "request_prefill_kv_computed_tokens_sum"
 	prefillSeconds = "request_prefill_time_seconds_sum"
 )
 
 // The histograms.
 const (
 	firstTokenTimes = "time_to_first_token_seconds"
-	queueTimes = "request_queue_time_seconds"
-	totalTimes = "e2e_request_latency_seconds"
+	queueTimes      = "request_queue_time_seconds"
+	totalTimes      = "e2e_request_latency_seconds"
 )
 
 func dialect() scrape.Dialect {
@@ -80,7 +80,7 @@ func activity(page scrape.Page, last *prompts) sample.Activity {
 		FirstTokenSeconds: page[firstTokenWait].Sum(),
 		Drafted:           page[drafted].Sum(),
 		DraftAccepted:     page[accepted].Sum(),
-		Timings: timings(page),
+		Timings:           timings(page),
 		// Some versions give the one figure under both names.
 		KVUsed: cmp.Or(page[kvUsed].Share(), page[oldKVUsed].Share()),
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -36,7 +38,7 @@ func BenchmarkPage(b *testing.B) {
 	for text.Len() < 2e6 {
 		text.Write(two)
 		for le := range 800 {
-			fmt.Fprintf(&text, "vllm:e2e_request_latency_seconds_bucket{engine=\"0\",le=\"%d.0\",model_name=\"Qwen/Qwen3-8B\"} 42.0\n", le)
+			fmt.Fprintf(&text, "vllm:request_decode_time_seconds_bucket{engine=\"0\",le=\"%d.0\",model_name=\"Qwen/Qwen3-8B\"} 42.0\n", le)
 		}
 	}
 	d := dialect()
@@ -46,5 +48,23 @@ func BenchmarkPage(b *testing.B) {
 		if err != nil || d.Activity("", page).Generated == nil {
 			b.Fatal("no reading: ", err)
 		}
+	}
+}
+
+func TestPromptsAreTimedWithoutTheQueue(t *testing.T) {
+	d := dialect()
+	page, err := d.Parse(strings.NewReader(`vllm:request_prefill_time_seconds_sum{engine="0"} 0.2
+vllm:request_prefill_kv_computed_tokens_sum{engine="0"} 2000
+vllm:request_queue_time_seconds_bucket{engine="0",le="5.0"} 0
+vllm:request_queue_time_seconds_bucket{engine="0",le="10.0"} 1
+vllm:request_queue_time_seconds_bucket{engine="0",le="+Inf"} 1
+vllm:request_queue_time_seconds_sum{engine="0"} 8
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := d.Activity("", page).Timings
+	if *got.PromptTokens != 2000 || *got.PromptSeconds != 0.2 || !slices.Equal(got.Queue.Counts, []float64{0, 1, 0}) {
+		t.Errorf("got %+v, and a queue of %+v", got, got.Queue)
 	}
 }

@@ -112,7 +112,7 @@ func (c *call) takesIn() time.Duration {
 
 // fits reports whether nothing speaks against this call being that request.
 func (c *call) fits(r *requests.Record, interval time.Duration) bool {
-	earliest, latest := r.Began-r.Slack-clockError, r.Began+r.Slack+clockError
+	earliest, latest := r.Began-doubt(r, interval)-clockError, r.Began+r.Slack+clockError
 	if c.blind() {
 		return !c.closed && !r.State.Ended() && c.arrived-interval <= latest
 	}
@@ -128,10 +128,10 @@ func (c *call) fits(r *requests.Record, interval time.Duration) bool {
 }
 
 func (c *call) endsWith(r *requests.Record, interval time.Duration) bool {
-	margin := r.Slack + endError
+	margin := doubt(r, interval) + endError
 	switch {
 	case c.phase == sample.CallAnswered, c.phase == sample.CallOpened && !c.closed:
-		return (c.sent-r.Ended).Abs() <= margin && c.sent-c.arrived >= leastDuration(r)
+		return (c.sent-r.Ended).Abs() <= margin && canHaveTaken(r, c.sent-c.arrived)
 	case c.closed:
 		// A server can take a second to notice that a caller has left.
 		return r.Ended >= c.closedAt-interval-margin && r.Ended <= c.closedAt+margin+time.Second
@@ -141,10 +141,23 @@ func (c *call) endsWith(r *requests.Record, interval time.Duration) bool {
 	return false
 }
 
-// leastDuration is the time that a finished request is known to have taken.
-func leastDuration(r *requests.Record) time.Duration {
-	if r.Guessed.Times || r.PromptTime == nil || r.DecodeTime == nil {
+// doubt is how much earlier than its record says a request can have begun or ended.
+// A line with no time of its own is dated by when it was read.
+func doubt(r *requests.Record, interval time.Duration) time.Duration {
+	if r.Slack == 0 {
 		return 0
 	}
-	return *r.PromptTime + *r.DecodeTime - clockError
+	return max(2*r.Slack, interval)
+}
+
+// canHaveTaken compares a call's duration with the server's own account of a finished request.
+func canHaveTaken(r *requests.Record, took time.Duration) bool {
+	if r.Guessed.Times || r.PromptTime == nil || r.DecodeTime == nil {
+		return true
+	}
+	served := *r.PromptTime + *r.DecodeTime
+	if r.Waited != nil {
+		return (took - served - *r.Waited).Abs() <= clockError+served/50
+	}
+	return took >= served-clockError
 }
