@@ -122,6 +122,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) (answered
 	case <-ctx.Done():
 		return false
 	}
+	c.sendLogs(servers)
 	c.Emit(sample.Sample{Tick: &sample.Tick{}})
 	return answered
 }

@@ -32,14 +32,10 @@ func (p *poller) innerSource(worker *discover.Process) (source, error) {
 		if p.tally == nil {
 			p.tally = &tally{read: (&traffic{pid: p.location.Main.PID, port: p.location.InnerPort, advice: worker.Launch.BetterMeter, container: p.location.Container}).read}
 		}
-	case p.location.Container != nil:
-		if p.tally == nil {
-			p.tally = &tally{read: p.location.Container.Log.Activity}
-		}
 	default:
 		return nil, errors.New("it is in a container's own network: run llmtop as root, or with access to the container's daemon")
 	}
-	return &portion{tally: p.tally, gated: true}, nil
+	return &portion{tally: p.tally}, nil
 }
 
 // tally counts the work of all of a container's runners together.
@@ -52,10 +48,8 @@ type tally struct {
 // portion is one runner's part of a tally: what was counted while it was at work.
 type portion struct {
 	*tally
-	// gated is set where the runner's load is known.
-	gated                            bool
-	generated, prompt, promptSeconds float64
-	running                          int64
+	generated float64
+	running   int64
 }
 
 // A runner that takes less of a core has not been generating.
@@ -65,25 +59,20 @@ func (p *portion) read(_ context.Context, load float64) sample.Activity {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	a := sample.Activity{Estimated: true, Running: new(int64(0))}
-	if !p.gated || load > restingLoad || p.running > 0 || p.last == nil {
+	if load > restingLoad || p.running > 0 || p.last == nil {
 		if a = p.tally.read(); a.Problem != "" {
 			return a
 		}
 		if before := p.last; before != nil {
 			p.generated += *a.Generated - *before.Generated
-			if a.Prompt != nil {
-				p.prompt, p.promptSeconds = p.prompt+*a.Prompt-*before.Prompt, p.promptSeconds+*a.PromptSeconds-*before.PromptSeconds
-			}
 		}
 		p.last = new(a)
 	}
-	if p.running = *a.Running; p.gated && load <= restingLoad {
+	p.running = *a.Running
+	if load <= restingLoad {
 		p.running = 0
 	}
 	a.Generated, a.Running = new(p.generated), new(p.running)
-	if p.last.Prompt != nil {
-		a.Prompt, a.PromptSeconds = new(p.prompt), new(p.promptSeconds)
-	}
 	return a
 }
 

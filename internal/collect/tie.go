@@ -30,13 +30,14 @@ func (p *poller) tie(status sample.Status) sample.Status {
 		p.tieContainer(m, status.Several)
 		if runner != nil {
 			m.Settings = settingsOf(runner, main)
+			if runner != main {
+				m.Port = cmp.Or(m.Port, runner.Launch.Port)
+			}
 			if dir := probe.Dir(runner.PID); m.File != "" && !filepath.IsAbs(m.File) && dir != "" {
 				m.File = filepath.Join(dir, m.File)
 			}
 		}
 		switch {
-		case p.onlyLogTells(status, *m):
-			meters[m.Name] = p.logMeter(m)
 		case m.Metered:
 			meters[m.Name] = p.serverMeter(*m, runner)
 		case !status.Several || m.Health != sample.Ready:

@@ -12,23 +12,6 @@ import (
 
 // This file tells of a server that cannot be asked, from its processes and its log.
 
-// onlyLogTells holds for a lone model only: a log does not say which one a line is about.
-func (p *poller) onlyLogTells(status sample.Status, m sample.Model) bool {
-	at := p.location
-	hidden := status.Several && at.Main == nil || !status.Several && at.Endpoint.URL == ""
-	return hidden && at.Container != nil && len(status.Models) == 1 && m.Health == sample.Ready && !m.Metered && at.Container.Log.TellsTokens()
-}
-
-// logMeter reads a model's speed from its container's log, where no process can be read for it.
-func (p *poller) logMeter(model *sample.Model) *meter {
-	m := p.meters[model.Name]
-	if m == nil {
-		m = newMeter(p, model.Name, &portion{tally: &tally{read: p.location.Container.Log.Activity}})
-	}
-	m.health, model.Metered = sample.Ready, true
-	return m
-}
-
 // inferStatus stands in for the answer of a server that cannot be asked.
 func (p *poller) inferStatus(ctx context.Context) sample.Status {
 	at := p.location

@@ -114,6 +114,8 @@ type Launch struct {
 	// File is the model's path, and Model its name.
 	File  string
 	Model string
+	// LogFile is where it logs, besides its output.
+	LogFile string
 	// SleepAfter is the idle time after which it frees its model; zero for never.
 	SleepAfter time.Duration
 	Settings   sample.Settings

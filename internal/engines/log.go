@@ -1,7 +1,9 @@
 package engines
 
 import (
+	"strconv"
 	"strings"
+	"time"
 
 	"llmtop/internal/sample"
 )
@@ -28,14 +30,6 @@ const (
 	LogLoaded
 	// LogWorkerEnded is a worker's end that its server did not ask for.
 	LogWorkerEnded
-	// A request takes its slot with LogBegan and leaves it with LogReleased,
-	// whose Tokens are all that the slot holds.
-	LogBegan
-	LogPrompt
-	LogDecoded
-	LogPromptTimed
-	LogDecodeTimed
-	LogReleased
 )
 
 // LogLine is a line that an engine understood.
@@ -43,9 +37,12 @@ type LogLine struct {
 	Kind LogKind
 	// Text is what may be shown of it; empty for nothing.
 	Text string
-	// Slot is negative where a line goes on with the slot of the one before.
-	Slot, Tokens int64
-	Seconds      float64
+	// Fact is what it tells the monitor; its Kind is empty for nothing.
+	Fact sample.LogFact
+	// Heading is set where Fact has only the slot and task of the lines that follow, and Continues on those.
+	Heading, Continues bool
+	// Uptime is how long its process had run when it wrote the line; zero where the line does not tell.
+	Uptime time.Duration
 	// Command and Settings are those of a worker that is starting.
 	Command  []string
 	Settings *sample.Settings
@@ -65,6 +62,18 @@ func ReadLog(all []Engine, line string) (LogLine, bool) {
 	}
 	return LogLine{}, false
 }
+
+// Decimal reads a number from a log. Anything else, or one that no log can hold, is zero.
+func Decimal(digits string) float64 {
+	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if err != nil || !(n >= 0 && n <= 1e12) {
+		return 0
+	}
+	return n
+}
+
+// Count is Decimal for a whole number.
+func Count(digits string) int64 { return int64(Decimal(digits)) }
 
 var gpuFull = sample.Pattern(`(?i)(?:cuda|hip|musa)Malloc\w* failed: out of memory|\b(?:CUDA|ROCm|HIP|MUSA)(?: error:)? out of memory|` +
 	`CUBLAS_STATUS_ALLOC_FAILED|ErrorOutOfDeviceMemory|OUT_OF_DEVICE_MEMORY|CommandBufferCallbackErrorOutOfMemory|` +

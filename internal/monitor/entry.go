@@ -62,6 +62,13 @@ func (s *server) emptyEntry() Server {
 	}
 	e := s.entry(Idle, "")
 	e.DecodeTokS = new(0.0)
+	if round := s.tracking.unlisted; round.Worked {
+		e.State, e.DecodeTokS = Busy, nil
+		if round.Rates != nil {
+			e.DecodeTokS, e.StreamTokS = rounded(round.Rates.Decode), rounded(round.Rates.Stream)
+			e.estimate(FigureDecodeTokS, round.Rates.DecodeGuessed && e.DecodeTokS != nil)
+		}
+	}
 	return e
 }
 
@@ -91,8 +98,9 @@ func (s *server) modelEntry(m *model) Server {
 		e.State, e.DecodeTokS = Sleeping, new(0.0)
 	case m.Health != sample.Ready:
 		e.State = State(m.Health)
-	case m.Metered:
+	case m.Metered || m.meter.runner.Logged():
 		m.meter.describe(&e)
+		m.meter.hint(&e, s.found.Local)
 		if e.KVUsed == nil {
 			e.KVUsed = poolUsed(e.Slots, m.Settings)
 		}
@@ -122,6 +130,9 @@ func poolUsed(slots []Slot, settings *sample.Settings) *float64 {
 	}
 	if !known {
 		return nil
+	}
+	if settings != nil && settings.SharedPool {
+		pool = maybe.Or(settings.PoolTokens, pool)
 	}
 	return ratio(float64(min(held, pool)), float64(pool))
 }

@@ -15,20 +15,3 @@ func ratio(part, whole float64) *float64 {
 	}
 	return &v
 }
-
-// growth is how far a counter rose; zero if it fell or either end is unknown.
-func growth(before, after *float64) float64 {
-	if before == nil || after == nil || !(*after > *before) {
-		return 0
-	}
-	return min(*after-*before, 1e15)
-}
-
-func fell(before, after *float64) bool { return before != nil && after != nil && *after < *before }
-
-func rise(before, after *int64) int64 {
-	if before == nil || after == nil {
-		return 0
-	}
-	return max(*after-*before, 0)
-}

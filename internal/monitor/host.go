@@ -34,6 +34,10 @@ type host struct {
 	// totals outlive their servers, so that they never fall.
 	totals map[totalsKey]*totals
 
+	// ended are the requests that did since the last snapshot, and lastRequest is the number in the newest id.
+	ended       []Request
+	lastRequest int64
+
 	events      []Event
 	ticksUnseen int
 

@@ -1,131 +1,125 @@
 package monitor
 
 import (
+	"slices"
 	"time"
 
+	"llmtop/internal/monitor/requests"
 	"llmtop/internal/sample"
 )
 
-// meter turns one model's activity readings into work done.
+const (
+	stallAfter = time.Minute
+	// A server that takes this much of a core is working, whatever it shows.
+	workingPercent = 20
+	// Older servers are left in silence for over a second, however short the interval.
+	slowestPace = 1250 * time.Millisecond
+	// An idle server answers well within this.
+	idleAnswer = 300 * time.Millisecond
+)
+
+// meter tells what state a model is in, from its tracker's rounds and from how its server answers.
 type meter struct {
+	runner *requests.Runner
 	totals *totals
-	ledger ledger
+	// last is the latest reading that was taken.
 	last   *sample.Activity
 	lastAt time.Duration
 	// fresh says that the first reading's counters began under our eyes.
 	fresh bool
-	// broken says that the time since the last reading was not watched, so it gives no rate.
+	// broken says that readings have failed since the last.
 	broken bool
 	// slept says that the counters may have begun again without a restart.
 	slept   bool
 	problem string
-	// onlyPrompts says, where no slots tell, that no running request has had its first token.
-	onlyPrompts bool
 
 	asking  bool
 	askedAt time.Duration
-	// progressAt is when work last moved or none was held; promptFrom, when no prompt was under way.
-	progressAt, promptFrom time.Duration
-	prompts                promptClock
+	// progressAt is when work last moved, or none was held.
+	progressAt time.Duration
+	// unlogged is set while it has requests that no log tells of.
+	unlogged bool
 
-	open  work
 	shown rates
+}
+
+// rates are the figures of a model's last round.
+type rates struct {
+	requests.Rates
+	prompts          requests.Prompts
+	measured, worked bool
+	// blocked is set while an answer is overdue.
+	blocked, stalled bool
 }
 
 // ask times the wait from the latest question: the pause before it is ours, not the server's.
 func (m *meter) ask(at time.Duration) { m.asking, m.askedAt = true, at }
 
 func (m *meter) interrupt() {
-	m.broken, m.asking, m.open, m.shown = true, false, work{}, rates{}
+	m.runner.Interrupt()
+	m.broken, m.asking, m.shown = true, false, rates{}
 }
 
 // read takes a reading, and reports whether it shows that the server restarted.
 func (m *meter) read(a *sample.Activity, at time.Duration) (restarted bool) {
-	if m.problem = a.Problem; a.Problem != "" {
+	m.problem = a.Problem
+	if a.Problem != "" {
 		m.totals.missed = m.totals.missed || a.Missed
 		m.interrupt()
 		return false
 	}
-	if m.asking && at-m.askedAt > time.Second { // it answers between batches, so one has ended
+	// Older builds answer between batches, so a late answer shows that one has ended.
+	batchEnded := m.asking && at-m.askedAt > time.Second
+	if batchEnded || a.Quiet || m.last == nil || running(m.last) == 0 {
 		m.progressAt = at
 	}
-	span := at - m.lastAt
-	before, counts := m.last, m.last != nil && !m.broken && span > 0
 	m.asking, m.broken, m.lastAt = false, false, at
-	if a.Quiet {
-		if m.progressAt, m.promptFrom = at, at; counts {
-			m.open.span += span
-			m.open.blind = m.open.blind || before.Generated == nil && before.Finished == nil && len(before.Slots) == 0
-		}
-		return false
+	restarted = m.runner.Read(a, at) && !m.slept
+	if !a.Quiet {
+		m.last, m.slept = a, false
 	}
-	restarted = before != nil && beganAgain(before, a)
-	fromZero := restarted || before == nil && m.fresh
-	switch {
-	case fromZero:
-		before, counts, m.ledger = zeroed(a), false, ledger{}
-		m.progressAt, m.promptFrom = at, at
-	case before == nil:
-		before = a
-		m.ledger.begin(a.Slots)
-		m.progressAt, m.promptFrom = at, at
-	}
-	w := m.between(before, a, span)
-	if w.tokens > 0 || w.prompt > 0 || a.Pace != nil || growth(before.SlotSteps, a.SlotSteps) > 0 || running(a) == 0 || running(before) == 0 {
-		m.progressAt = at
-	}
-	if !m.prompting(a) {
-		m.promptFrom = at
-	}
-	if counts {
-		m.open.add(w)
-	} else if fromZero && w.tokens > 0 {
-		m.shown.worked = true
-	}
-	restarted = restarted && !m.slept
-	m.last, m.slept = a, false
 	return restarted
 }
 
-func beganAgain(before, a *sample.Activity) bool {
-	if before.Instance != "" && a.Instance != "" && before.Instance != a.Instance {
-		return true
+// closeRound takes the tracker's round. One with no reading keeps the last rates, until the next is overdue.
+func (m *meter) closeRound(round requests.Round, now, interval time.Duration, working bool) {
+	patience := slowestPace
+	if working && m.last != nil && running(m.last) == 0 { // its last word, "idle", no longer holds
+		patience = idleAnswer
 	}
-	if before.Finished != nil && a.Finished != nil && a.Finished.Value < before.Finished.Value {
-		return true
+	blocked := m.asking && now-m.askedAt > patience
+	stale := now-m.lastAt > 3*max(interval, slowestPace) || now < m.lastAt
+	switch {
+	case round.Rates != nil:
+		m.shown = rates{Rates: *round.Rates, measured: true, worked: round.Worked}
+	case blocked || stale:
+		m.shown = rates{blocked: blocked, worked: round.Worked}
+	default:
+		m.shown.FirstTokenMs, m.shown.blocked = nil, false
+		m.shown.worked = m.shown.worked || round.Worked
 	}
-	// Task ids only grow, though the newest builds can forget an idle slot's.
-	first, second := lastTask(before.Slots), lastTask(a.Slots)
-	return fell(before.Generated, a.Generated) || fell(before.Prompt, a.Prompt) ||
-		(a.Finished == nil && len(a.Slots) > 0 && second < first && !anyHeld(before.Slots))
+	m.shown.prompts = round.Prompts
+	m.unlogged = !m.runner.Logged() && (m.unlogged || len(round.Ended) > 0 || m.runner.Untold())
+
+	held := m.shown.blocked || m.running() > 0
+	// A long prompt shows no progress on most builds.
+	unseen := m.shown.blocked || m.last == nil || m.prompting()
+	cannotShow := unseen && !m.shown.blocked && !showsPrompts(m.last)
+	if round.Moved || !held || unseen && working || cannotShow {
+		m.progressAt = now
+	}
+	m.shown.stalled = held && now-max(m.progressAt, 0) >= stallAfter
 }
 
-func lastTask(slots []sample.Slot) int64 {
-	last := int64(-1)
-	for _, s := range slots {
-		if s.Task != nil {
-			last = max(last, *s.Task)
-		}
+// running is the number of requests in its slots. The log is read after them, so it has the last word.
+func (m *meter) running() int64 {
+	switch {
+	case m.runner.Logged():
+		return m.runner.Running()
+	case m.last != nil:
+		return running(m.last)
 	}
-	return last
-}
-
-func anyHeld(slots []sample.Slot) bool {
-	for _, s := range slots {
-		if s.Held != nil {
-			return true
-		}
-	}
-	return false
-}
-
-// zeroed is the reading that a server would have given at its start.
-func zeroed(a *sample.Activity) *sample.Activity {
-	zero := new(0.0)
-	return &sample.Activity{
-		Generated: zero, Finished: &sample.Counter{}, SlotSteps: zero, Prompt: zero, PromptSeconds: zero, PromptCached: zero,
-		Drafted: zero, DraftAccepted: zero, Preemptions: zero, FirstTokens: zero, FirstTokenSeconds: zero, Instance: a.Instance,
-	}
+	return 0
 }
 
 func running(a *sample.Activity) int64 {
@@ -141,11 +135,17 @@ func running(a *sample.Activity) int64 {
 	return n
 }
 
-func (m *meter) prompting(a *sample.Activity) bool {
-	for i := range m.ledger.tracks {
-		if m.ledger.tracks[i].phase() == PhasePrompt {
-			return true
-		}
+func (m *meter) prompting() bool {
+	if len(m.last.Slots) == 0 {
+		return running(m.last) > 0
 	}
-	return len(a.Slots) == 0 && running(a) > 0
+	return slices.ContainsFunc(m.runner.Slots(), func(s requests.Slot) bool { return s.State == requests.Prompt })
+}
+
+func showsPrompts(a *sample.Activity) bool {
+	return a != nil && (a.SlotSteps != nil || a.Generated != nil || anyHeld(a.Slots))
+}
+
+func anyHeld(slots []sample.Slot) bool {
+	return slices.ContainsFunc(slots, func(s sample.Slot) bool { return s.Held != nil })
 }

@@ -32,7 +32,7 @@ func TestModelWhoseFirstReadingHasTokensIsBusy(t *testing.T) {
 	}
 }
 
-func TestTotalFromSlotsAloneIsAnEstimateOnceRequestsCanHaveBeenMissed(t *testing.T) {
+func TestTotalFromSlotsAloneIsAnEstimateOnceARequestHasEnded(t *testing.T) {
 	r := newServerRig()
 	for i, c := range []struct {
 		slot      sample.Slot
@@ -40,7 +40,7 @@ func TestTotalFromSlotsAloneIsAnEstimateOnceRequestsCanHaveBeenMissed(t *testing
 	}{
 		{sample.Slot{}, false},
 		{sample.Slot{Task: new(int64(1)), Busy: true, Decoded: 100}, false},
-		{sample.Slot{Task: new(int64(1)), Decoded: 200}, false},
+		{sample.Slot{Task: new(int64(1)), Decoded: 200}, true},
 		{sample.Slot{Task: new(int64(9)), Decoded: 20}, true},
 	} {
 		if got := r.read(sample.Activity{Slots: []sample.Slot{c.slot}}).Estimated; slices.Contains(got, "generated_tokens") != c.estimated {

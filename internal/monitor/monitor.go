@@ -51,6 +51,7 @@ func (m *Monitor) Tick(t time.Time) Snapshot {
 		for _, s := range h.servers {
 			snapshot.Servers = append(snapshot.Servers, s.entries()...)
 		}
+		snapshot.Requests = append(snapshot.Requests, h.takeRequests()...)
 		snapshot.Events = append(snapshot.Events, h.events...)
 		h.events, h.ticksUnseen = nil, 0
 	}

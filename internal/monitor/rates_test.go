@@ -27,7 +27,7 @@ func TestEachTokenIsCountedOnce(t *testing.T) {
 		"short requests between readings":           {{idle(9, 5), 15, 15}, {idle(20, 5), 35, 20}},
 		"a reused slot shows the old count":         {{busy(1, 50), 0, 50}, {idle(1, 80), 80, 30}, {stale(busy(90, 80)), 80, 0}, {busy(90, 20), 80, 20}},
 		"the old count holds the last tokens":       {{busy(1, 50), 0, 50}, {stale(busy(90, 80)), 80, 30}, {busy(90, 95), 80, 95}},
-		"a cancelled request is not in the counter": {{busy(1, 50), 0, 50}, {cut(idle(1, 70)), 0, 20}, {busy(80, 70), 0, 0}, {idle(200, 7), 107, 107}},
+		"a cancelled request is not in the counter": {{busy(1, 50), 0, 50}, {cut(idle(1, 70)), 0, 20}, {busy(77, 70), 0, 0}, {idle(180, 7), 107, 107}},
 		"a request ends between the two reads":      {{busy(1, 50), 0, 50}, {idle(1, 100), 0, 50}, {idle(1, 100), 100, 0}},
 		"an idle slot is zeroed":                    {{busy(1, 50), 0, 50}, {idle(1, 0), 80, 30}},
 		"an embedding keeps the old count":          {{busy(1, 50), 0, 50}, {idle(1, 80), 80, 30}, {idle(90, 80), 80, 0}},

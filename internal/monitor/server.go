@@ -26,6 +26,7 @@ type server struct {
 	awaited bool
 
 	loads      loggedLoads
+	tracking   tracking
 	usage      *sample.Usage
 	usageAt    time.Duration
 	cpuPercent *float64
@@ -56,6 +57,7 @@ func (s *server) apply(in sample.Sample) {
 		s.usage, s.usageAt = in.Usage, in.Mono
 	case in.Log != nil:
 		s.loads.read(in.Log)
+		s.tracking.runners.Hear(in.Log, in.Mono)
 	case in.Mark != nil:
 		s.host.totalsOf(s.key, "").sweeping = in.Mark.Running
 	}
@@ -92,6 +94,7 @@ func (s *server) setFound(f sample.Found) {
 	if s.found = f; again {
 		s.restarted = false
 		s.restart()
+		s.untrack()
 		s.status, s.models, s.usage, s.fresh = sample.Status{Health: sample.Loading}, nil, nil, true
 	}
 }
@@ -154,6 +157,7 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 		}
 		was := m.Health
 		m.Model = now
+		s.track(m)
 		switch {
 		case now.Health == sample.Down && was != sample.Down:
 			m.meter.interrupt()
@@ -165,6 +169,7 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 		next = append(next, m)
 	}
 	for _, m := range s.models {
+		s.tracking.runners.Unlist(m.meter.runner, s.host.now)
 		if news && (m.Health == sample.Ready || m.Health == sample.Sleeping) {
 			s.raise(ModelUnloaded, m.Name, "unloaded "+m.Name)
 		}
@@ -174,8 +179,8 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 
 func (s *server) closeRound() {
 	working := s.cpuPercent != nil && *s.cpuPercent > workingPercent
+	s.closeRequests(working)
 	for _, m := range s.models {
-		m.meter.closeRound(s.host.now, s.host.interval, working)
 		s.closeCeiling(m)
 		s.closeBaseline(m)
 	}

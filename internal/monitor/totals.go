@@ -1,5 +1,12 @@
 package monitor
 
+import (
+	"math"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/requests"
+)
+
 // Past this many, the totals of servers and models that have gone are dropped.
 const maxTotals = 4096
 
@@ -8,7 +15,9 @@ type totalsKey struct{ server, model string }
 // totals are sums since llmtop began watching. A nil one was never reported.
 type totals struct {
 	generated, prompt, cached, drafted, accepted, preemptions *float64
-	estimated                                                 bool
+	estimated, promptEstimated                                bool
+	// doubtful is the part of generated that can be far off. Of so many prompts, unseen went uncounted.
+	doubtful, prompts, unseen float64
 	// missed is set once generated tokens are known to have gone uncounted.
 	missed bool
 
@@ -42,18 +51,28 @@ func (h *host) dropOldTotals() {
 	}
 }
 
-func add(total **float64, n float64) {
-	if *total == nil {
-		*total = new(0.0)
+func (t *totals) add(c requests.Counts) {
+	add(&t.generated, c.Generated)
+	add(&t.prompt, c.Prompt)
+	add(&t.cached, c.Cached)
+	add(&t.drafted, c.Drafted)
+	add(&t.accepted, c.Accepted)
+	add(&t.preemptions, c.Preemptions)
+	t.estimated, t.promptEstimated = t.estimated || c.Guessed, t.promptEstimated || c.PromptGuessed
+	t.doubtful, t.prompts, t.unseen = t.doubtful+c.Doubtful, t.prompts+c.Prompts, t.unseen+c.Unseen
+}
+
+func add(total **float64, n *float64) {
+	if n != nil {
+		*total = new(min(maybe.Value(*total)+*n, 1e18))
 	}
-	**total = min(**total+n, 1e18)
 }
 
 func whole(v *float64) *int64 {
 	if v == nil {
 		return nil
 	}
-	return new(int64(*v))
+	return new(int64(math.Round(*v)))
 }
 
 func (t *totals) describe(e *Server) {
@@ -61,12 +80,17 @@ func (t *totals) describe(e *Server) {
 		return
 	}
 	e.GeneratedTokens, e.PromptTokens, e.Preemptions = whole(t.generated), whole(t.prompt), whole(t.preemptions)
-	if t.missed {
+	// An estimate has to be close. These are unknown until enough that is known has been added.
+	const mostDoubtful, mostUnseen = 0.5, 0.1
+	if t.missed || t.doubtful > mostDoubtful*maybe.Value(t.generated) {
 		e.GeneratedTokens = nil
-	} else if t.estimated && t.generated != nil {
-		e.Estimated = append(e.Estimated, FigureGeneratedTokens)
 	}
-	if t.cached != nil && t.prompt != nil {
+	if t.unseen > mostUnseen*t.prompts {
+		e.PromptTokens = nil
+	}
+	e.estimate(FigureGeneratedTokens, t.estimated && e.GeneratedTokens != nil)
+	e.estimate(FigurePromptTokens, (t.promptEstimated || t.unseen > 0) && e.PromptTokens != nil)
+	if t.cached != nil && e.PromptTokens != nil {
 		e.CacheShare = ratio(*t.cached, *t.cached+*t.prompt)
 	}
 	if t.accepted != nil && t.drafted != nil {

@@ -23,10 +23,12 @@ type Activity struct {
 	Generated *float64 `json:"generated,omitempty"`
 	// Estimated says that Generated and Running are inferred.
 	Estimated bool `json:"estimated,omitempty"`
-	// Pace is set where Generated moves too seldom to give a rate.
+	// Pace is only in recordings from before logs were samples of their own.
 	Pace *Pace `json:"pace,omitempty"`
 	// Finished moves only when a request ends, by all of its tokens.
 	Finished *Counter `json:"finished,omitempty"`
+	// FinishedSeconds is the time that those tokens took.
+	FinishedSeconds *float64 `json:"finished_seconds,omitempty"`
 	// SlotSteps moves by one for each busy slot in each batch.
 	SlotSteps *float64 `json:"slot_steps,omitempty"`
 	// Slots is read after the counters, so a request that they hold has left its slot.
@@ -77,9 +79,13 @@ type Slot struct {
 	Decoded int64  `json:"decoded,omitempty"`
 	// Stale says that Decoded is known to be the last request's.
 	Stale bool `json:"stale,omitempty"`
-	// Cut says that an idle slot's request was cancelled, and is left out of Finished.
+	// Replied says that an idle slot's request made its last token, and Cut that it
+	// did not: it was cancelled, or asked for none.
+	Replied bool  `json:"replied,omitempty"`
 	Cut     bool  `json:"cut,omitempty"`
 	Context int64 `json:"context,omitempty"`
+	// Limit is the most tokens that the caller asked for, or zero.
+	Limit int64 `json:"limit,omitempty"`
 	// Held counts the prompt's tokens and the generated ones.
 	Held *int64 `json:"held,omitempty"`
 	// Computed is how much of the prompt was worked through so far, and Cached

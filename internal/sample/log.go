@@ -29,6 +29,7 @@ type LogFact struct {
 	Share  float64 `json:"f,omitempty"`
 	Kept   float64 `json:"kept,omitempty"`
 	Status int     `json:"status,omitempty"`
+	Name   string  `json:"name,omitempty"`
 	Buffer *Buffer `json:"buffer,omitempty"`
 }
 
@@ -37,7 +38,7 @@ type LogKind string
 
 // The life of a request, in order.
 const (
-	// LogCut is a prompt of Tokens that was cut to Limit before it reached a slot.
+	// LogCut is a prompt of Tokens that was cut to Limit before it reached a slot. It names no task.
 	LogCut LogKind = "cut"
 	// LogMatched is the choice of a slot that holds Share of the new prompt,
 	// which is Kept of all that the slot holds.
@@ -48,7 +49,7 @@ const (
 	LogBegan LogKind = "began"
 	// LogPrompt is a whole prompt's length in Tokens, for a context of Limit.
 	LogPrompt LogKind = "prompt"
-	// LogCached is the Tokens of the prompt that need no computing.
+	// LogCached is the Tokens of the prompt that are in the slot as a batch begins. The first gives the cached ones.
 	LogCached LogKind = "cached"
 	// LogNoResume says that the model cannot go on from the part that matched, so all is computed again.
 	LogNoResume LogKind = "no_resume"
@@ -61,6 +62,8 @@ const (
 	// LogPromptTimed and LogDecodeTimed are a finished request's computed and generated Tokens, in Ms.
 	LogPromptTimed LogKind = "prompt_timed"
 	LogDecodeTimed LogKind = "decode_timed"
+	// LogDrafted is Tokens accepted of Limit drafted ones.
+	LogDrafted LogKind = "drafted"
 	// LogRefused is a prompt of Tokens that did not fit a context of Limit.
 	LogRefused LogKind = "refused"
 	// LogFailed is any other error that ended a request, and LogCancelled its caller's leaving.
@@ -82,6 +85,8 @@ const (
 	LogBuffer LogKind = "buffer"
 	// LogLoaded is its end, Ms after its start where the line tells.
 	LogLoaded LogKind = "loaded"
+	// LogNamed is the Name of a model that the server has just looked up, most often the one that it loaded last.
+	LogNamed LogKind = "named"
 )
 
 // Buffer is memory that a model took on one device.
@@ -104,3 +109,6 @@ const (
 	BufferCompute BufferUse = "compute"
 	BufferOutput  BufferUse = "output"
 )
+
+// NoteNoLog says how to give llmtop a log that it could not read.
+const NoteNoLog NoteCode = "no_log"

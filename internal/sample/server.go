@@ -52,8 +52,8 @@ type Model struct {
 	Quant  string `json:"quant,omitempty"`
 	// File is the weights' path as the server sees it. It is never recorded.
 	File string `json:"-"`
-	// Port is where the model's own process listens, if the server tells. It is never recorded.
-	Port        int    `json:"-"`
+	// Port is where the model's own process listens, on a server with several.
+	Port        int    `json:"port,omitempty"`
 	Params      *int64 `json:"params,omitempty"`
 	WeightBytes *int64 `json:"weight_bytes,omitempty"`
 	// LoadedBytes and VRAMBytes are the server's own account of the loaded model.

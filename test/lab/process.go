@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,6 +23,8 @@ type Command struct {
 	Env []string
 	// UID is the user to run as, if not zero. It needs no account, but it needs root.
 	UID int
+	// Piped sends its output through a pipe, so that llmtop cannot read it, as it cannot a terminal.
+	Piped bool
 }
 
 // Process is a running Command. It and its children end with the test, and a
@@ -53,11 +56,14 @@ func (p *Process) start(t testing.TB) {
 	t.Helper()
 	log, err := os.OpenFile(p.LogPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	Check(t, err)
-	defer log.Close()
 	cmd := child.Command(context.Background(), p.Args[0], p.Args[1:]...)
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, p.Env...)
 	cmd.Dir = filepath.Dir(p.LogPath)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	if p.Piped {
+		cmd.Stdout, cmd.WaitDelay = io.MultiWriter(log), time.Second
+	}
+	cmd.Stderr = cmd.Stdout
 	cmd.SysProcAttr.Credential = credential(p.UID)
 	Check(t, cmd.Start())
 	exited := make(chan struct{})
@@ -65,6 +71,7 @@ func (p *Process) start(t testing.TB) {
 	go func() {
 		_ = cmd.Wait() // most are killed
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+		_ = log.Close()
 		close(exited)
 	}()
 }

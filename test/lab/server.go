@@ -31,6 +31,8 @@ type Options struct {
 	// Port is a free one unless given.
 	Port int
 	UID  int
+	// NoLog keeps its log from llmtop.
+	NoLog bool
 	// NoWait returns before the server is ready.
 	NoWait bool
 }
@@ -92,7 +94,7 @@ func (s *Server) launch(t testing.TB, args []string, o Options) {
 	// As in a standard install, other users cannot read Ollama's blobs.
 	home := TempDir(t, o.UID)
 	Check(t, os.Chmod(home, 0o700))
-	s.Process = Start(t, Command{Args: args, Env: append([]string{"HOME=" + home}, o.Env...), UID: o.UID})
+	s.Process = Start(t, Command{Args: args, Env: append([]string{"HOME=" + home}, o.Env...), UID: o.UID, Piped: o.NoLog})
 	if !o.NoWait {
 		s.WaitReady(t)
 	}

@@ -22,16 +22,19 @@ func TestOllamaUnderItsOwnUserIsMeteredWithoutRoot(t *testing.T) {
 		}
 		server := startLoaded(t, r, brisk, ollamaUID)
 		w := lab.NewUserAs(t, watcherUID).Watch(t)
-		checkSpeed(t, server, w)
-		s := only(t, w.Next(t))
+		w.UntilState(t, monitor.Idle)
+		before := value(settled(t, w).GeneratedTokens)
+		received := server.Generate(t, lab.Request{Tokens: 300}).Wait(t)
+		s := settled(t, w)
+		if got := value(s.GeneratedTokens) - before; !lab.Within(got, received, 0.05) {
+			t.Errorf("generated_tokens grew by %d, the client received %d", got, received)
+		}
 		if value(s.URL) != server.URL || value(s.MemoryBytes) < 40e6 {
 			t.Errorf("found at %q with %d bytes of memory; it is at %q with a model of 42 MB", value(s.URL), value(s.MemoryBytes), server.URL)
 		}
-		// Before 0.30 the speed is inferred from TCP segments.
-		for _, snapshot := range w.Seen {
-			if s := only(t, snapshot); generating(s) && slices.Contains(s.Estimated, "decode_tok_s") != (r == lab.Ollama24) {
-				t.Fatalf("the estimated figures are %v", s.Estimated)
-			}
+		// Another user's log is out of reach, so the count is inferred.
+		if !slices.Contains(s.Estimated, monitor.FigureGeneratedTokens) {
+			t.Errorf("the estimated figures are %v", s.Estimated)
 		}
 	})
 }

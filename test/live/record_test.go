@@ -20,6 +20,12 @@ import (
 
 var rerecord = flag.Bool("record", false, "record the real servers' replies into testdata before replaying them")
 
+// pace is llmtop's default interval.
+const pace = 1250 * time.Millisecond
+
+// replies are streams that run together.
+type replies []*lab.Stream
+
 // round is what a server said in one round, and what its clients had counted by then.
 type round struct {
 	Scene string        `json:"scene"`

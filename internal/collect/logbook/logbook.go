@@ -1,4 +1,4 @@
-// Package logbook keeps what a server's log tells: its last safe lines, its speed, and its troubles.
+// Package logbook keeps what a server's log tells: its last safe lines, its requests, and its troubles.
 package logbook
 
 import (
@@ -27,11 +27,12 @@ type Book struct {
 
 	mu       sync.Mutex
 	tail     []sample.LogLine
-	meter    engines.LogMeter
+	facts    facts
 	accounts []sample.Account
 	last     Load
 	earlier  []Load
-	slots    bool
+	// loadTold is set once the end of the last load is among the facts.
+	loadTold bool
 }
 
 // Load is a load that a log told of. Its Model is not known, only the File of its weights.
@@ -40,20 +41,24 @@ type Load struct {
 	File string
 	// Ended is set when its worker is known to have died.
 	Ended bool
+	// port is the one that its lines begin with, in a router's log.
+	port int
 }
 
 // New returns an empty book.
 func New(all []engines.Engine, alarm func()) *Book { return &Book{engines: all, alarm: alarm} }
 
-// Add takes the log's next line.
-func (b *Book) Add(at time.Time, text string) {
-	line, ok := engines.ReadLog(b.engines, text)
-	if !ok {
+// Add takes the log's next line, with the time at which it was written.
+func (b *Book) Add(at time.Time, text string) { b.add(written{at: at}, text) }
+
+func (b *Book) add(when written, text string) {
+	line, known := engines.ReadLog(b.engines, text)
+	if !known {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.meter.Add(at, line)
+	at := when.at
 	// Scrubbing costs more than all the rest, so it waits until a line is shown.
 	if line.Text != "" {
 		b.tail = append(slices.Delete(b.tail, 0, max(0, len(b.tail)+1-tailLines)), sample.LogLine{At: at, Text: line.Text})
@@ -61,13 +66,14 @@ func (b *Book) Add(at time.Time, text string) {
 	if line.Settings != nil {
 		b.last.Settings = line.Settings
 	}
+	if line.Fact.Kind == sample.LogBegan {
+		b.last.Done = cmp.Or(b.last.Done, at)
+	}
 	switch line.Kind {
 	case engines.LogLoading:
-		b.loading(at, line.Command)
+		b.loading(at, &line)
 	case engines.LogLoaded:
-		b.last.Done = at
-	case engines.LogBegan:
-		b.slots, b.last.Done = true, cmp.Or(b.last.Done, at)
+		b.loaded(at, &line)
 	case engines.LogGPUFull:
 		b.tell(sample.Account{By: sample.GPULog, At: at, Worker: b.last.Worker}, line.Text)
 	case engines.LogWorkerEnded:
@@ -76,23 +82,38 @@ func (b *Book) Add(at time.Time, text string) {
 	case engines.LogRecovered:
 		b.accounts = slices.DeleteFunc(b.accounts, func(a sample.Account) bool { return a.By == sample.GPULog && at.Sub(a.At) < retryTime })
 	}
+	b.facts.add(when, line)
 }
 
-func (b *Book) loading(at time.Time, command []string) {
-	if command == nil && b.last.Worker && b.last.Done.IsZero() { // the worker's own word for the same load
+// loading makes a fact of the first of the lines that announce a load.
+func (b *Book) loading(at time.Time, line *engines.LogLine) {
+	underWay := !b.last.Began.IsZero() && b.last.Done.IsZero()
+	sameProcess := line.Command == nil && line.Fact.Port == b.last.port
+	if underWay && (sameProcess && at.Sub(b.last.Began) < time.Second || line.Command == nil && b.last.Worker) {
 		return
 	}
 	if !b.last.Began.IsZero() {
 		b.earlier = append(b.earlier[max(0, len(b.earlier)+1-maxLoads):], b.last)
 	}
-	b.last = Load{Load: sample.Load{Began: at, Worker: command != nil}}
+	b.last = Load{Load: sample.Load{Began: at, Worker: line.Command != nil}, port: line.Fact.Port}
+	b.loadTold = false
+	line.Fact.Kind = sample.LogLoading
 	for _, engine := range b.engines {
-		if l, ok := engine.Launch(command, nil); ok {
-			b.last.File, b.last.Settings = l.File, &l.Settings
-			b.slots = b.slots || l.Meter == engines.MeterHTTP
+		if l, ok := engine.Launch(line.Command, nil); ok {
+			b.last.File, b.last.Settings, line.Fact.Port = l.File, &l.Settings, l.Port
 			return
 		}
 	}
+}
+
+// loaded makes a fact of one of the lines that end a load: for a worker, of its server's, which gives the time.
+func (b *Book) loaded(at time.Time, line *engines.LogLine) {
+	b.last.Done = at
+	if b.loadTold || b.last.Worker && line.Fact.Ms == 0 {
+		return
+	}
+	b.loadTold = true
+	line.Fact.Kind = sample.LogLoaded
 }
 
 func (b *Book) tell(a sample.Account, text string) {
@@ -136,18 +157,4 @@ func (b *Book) Tail() []sample.LogLine {
 		tail[i].Text = sample.Scrub(tail[i].Text)
 	}
 	return tail
-}
-
-// TellsTokens reports whether the server's workers log their progress.
-func (b *Book) TellsTokens() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.slots
-}
-
-// Activity is what the log told since the last call.
-func (b *Book) Activity() sample.Activity {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.meter.Read(time.Now())
 }

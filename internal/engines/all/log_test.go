@@ -2,12 +2,11 @@ package all
 
 import (
 	"math"
-	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"llmtop/internal/engines"
+	"llmtop/internal/sample"
 )
 
 func TestLogKinds(t *testing.T) {
@@ -28,7 +27,8 @@ func TestLogKinds(t *testing.T) {
 		own + `msg="llama runner terminated" error="exit status 2"`:                                                        engines.LogWorkerEnded,
 		own + `msg="Load failed" model=/m/blobs/sha256-af error="llama-server process has terminated: signal: killed"`:     engines.LogWorkerEnded,
 		own + `msg="Load failed" model=/m/blobs/sha256-af error="timed out waiting for llama runner to start: ctx cancel"`: engines.LogPlain,
-		"slot print_timing: id  3 | task 9 | n_gen =    412, tg =  40.00 t/s, tg_3s =  38.21 t/s":                          engines.LogDecoded,
+		"0.00.055.512 I srv    load_model: loading model '/m/a.gguf'":                                                      engines.LogLoading,
+		`{"type":"log","time":5512,"level":"info","msg":"srv  llama_server: model loaded\n"}`:                              engines.LogLoaded,
 	} {
 		if got, ok := engines.ReadLog(Engines(), line); !ok || got.Kind != want {
 			t.Errorf("%q: kind %d, known %v; want %d", line, got.Kind, ok, want)
@@ -72,50 +72,51 @@ func TestRunnerSettingsComeFromTheLog(t *testing.T) {
 	}
 }
 
-// The log is of a reply for which Ollama 0.30 told its client 500 tokens, after a prompt of 15.
-func TestMeterOnARealLog(t *testing.T) {
-	text, err := os.ReadFile("testdata/ollama-0.30.log")
-	if err != nil {
-		t.Fatal(err)
+// These are lines of builds 5649, 9222 and 11669, and of Ollama 0.40.
+func TestLogFacts(t *testing.T) {
+	type fact = sample.LogFact
+	const slot = "slot print_timing: id  1 | task 24 | "
+	of := func(f fact) fact { f.Slot, f.Task = 1, 24; return f }
+	for line, want := range map[string]fact{
+		"0.00.792.561 I " + slot + "processing task, is_child = 0":                                                                                    of(fact{Kind: sample.LogBegan}),
+		"[41873] 0.00.792.561 I " + slot + "processing task":                                                                                          of(fact{Kind: sample.LogBegan, Port: 41873}),
+		slot + "new prompt, n_ctx_slot = 1024, n_keep = 0, n_prompt_tokens = 711":                                                                     of(fact{Kind: sample.LogPrompt, Tokens: 711, Limit: 1024}),
+		slot + "new prompt, n_ctx_slot = 4096, n_keep = 4, task.n_tokens = 11":                                                                        of(fact{Kind: sample.LogPrompt, Tokens: 11, Limit: 4096}),
+		slot + "kv cache rm [128, end)":                                                                                                               of(fact{Kind: sample.LogCached, Tokens: 128}),
+		slot + "cached n_tokens = 10, memory_seq_rm [10, end)":                                                                                        of(fact{Kind: sample.LogCached, Tokens: 10}),
+		slot + "prompt processing, n_tokens =    384, progress = 0.54, t =   4.31 s / 89.12 tokens per second":                                        of(fact{Kind: sample.LogProgress, Tokens: 384, Share: 0.54, Ms: 4310}),
+		slot + "n_gen =    100, tg =  40.00 t/s, tg_3s =  32.16 t/s":                                                                                  of(fact{Kind: sample.LogDecoded, Tokens: 100, Ms: 2500}),
+		slot + "prompt eval time =     119.72 ms /    11 tokens (   10.88 ms per token,    91.88 tokens per second)":                                  of(fact{Kind: sample.LogPromptTimed, Tokens: 11, Ms: 119.72}),
+		slot + "       eval time =     427.16 ms /    20 tokens (   22.48 ms per token,    44.48 tokens per second)":                                  of(fact{Kind: sample.LogDecodeTimed, Tokens: 20, Ms: 427.16}),
+		slot + "draft acceptance = 0.25000 (    6 accepted /    24 generated), mean len =  1.00":                                                      of(fact{Kind: sample.LogDrafted, Tokens: 6, Limit: 24}),
+		slot + "slot context shift, n_keep = 4, n_left = 4091, n_discard = 2045":                                                                      of(fact{Kind: sample.LogShifted, Tokens: 2045}),
+		slot + "stop processing: n_past = 843, truncated = 1":                                                                                         of(fact{Kind: sample.LogReleased, Tokens: 843, Status: 1}),
+		"slot get_availabl: id  1 | task -1 | selected slot by LCP similarity, f_sim_best = 0.167 (> 0.100 thold), f_keep = 0.033":                    {Kind: sample.LogMatched, Slot: 1, Share: 0.167, Kept: 0.033},
+		"slot get_availabl: id  0 | task -1 | selected slot by LRU, n_tokens = 30, t_last = 400780250":                                                {Kind: sample.LogUnmatched, Tokens: 30},
+		"0.13.909.514 W srv          stop: cancel task, id_task = 24":                                                                                 {Kind: sample.LogCancelled, Task: 24},
+		"srv    send_error: task id = 168, error: request (1501 tokens) exceeds the available context size (1024 tokens), try increasing it":          {Kind: sample.LogRefused, Task: 168, Tokens: 1501, Limit: 1024},
+		`[GIN] 2026/12/29 - 06:49:33 | 200 |  1.065611237s |       127.0.0.1 | POST     "/api/generate"`:                                              {Kind: sample.LogAnswered, Status: 200, Ms: 1065.6},
+		`[GIN] 2026/12/29 - 06:49:33 | 501 |   17.166457ms |       127.0.0.1 | POST     "/api/embed"`:                                                 {Kind: sample.LogEmbedded, Status: 501, Ms: 17.1},
+		`time=2026-12-29T06:49:32.268Z level=WARN source=llama_server.go:334 msg="truncating input prompt" limit=2050 prompt=5001 keep=4 new=2050`:    {Kind: sample.LogCut, Tokens: 5001, Limit: 2050},
+		`time=2026-12-29T06:49:30.957Z level=INFO source=images.go:422 msg="template selection" model=registry.ollama.ai/library/m:latest selected=x`: {Kind: sample.LogNamed, Name: "m:latest"},
+	} {
+		if got, _ := engines.ReadLog(Engines(), line); got.Fact != want {
+			t.Errorf("%q gave %+v, want %+v", line, got.Fact, want)
+		}
 	}
-	for _, cancelled := range []bool{false, true} {
-		var meter engines.LogMeter
-		var round time.Time
-		var known, unknown, sum float64
-		for line := range strings.Lines(string(text)) {
-			stamp, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-			at, _ := time.Parse(time.RFC3339Nano, stamp)
-			if round.IsZero() {
-				round = at
-			}
-			for ; round.Before(at); round = round.Add(time.Second) {
-				if a := meter.Read(round); a.Pace.Tokens == nil {
-					unknown++
-				} else if *a.Running > 0 {
-					known, sum = known+1, sum+*a.Pace.Tokens
-				}
-			}
-			if read, ok := engines.ReadLog(Engines(), rest); ok && (!cancelled || !strings.Contains(rest, "eval time")) {
-				meter.Add(at, read)
-			}
-		}
-		// After its first 100 tokens it made 400 in 22.9 s.
-		if mean := sum / known; math.Abs(mean/(400/22.9)-1) > 0.1 || unknown > 5 {
-			t.Errorf("a mean of %.1f tok/s, and %v rounds unknown", mean, unknown)
-		}
-		meter.Read(round)
-		a := meter.Read(round.Add(time.Second))
-		if *a.Generated != 500 || *a.Running != 0 || *a.Pace.Tokens != 0 || (!cancelled && *a.Prompt != 15) {
-			t.Errorf("cancelled %v: generated %v, running %v, pace %v, prompt %v", cancelled, *a.Generated, *a.Running, *a.Pace.Tokens, *a.Prompt)
-		}
+	got, _ := engines.ReadLog(Engines(), "llama_kv_cache:      CUDA0 KV buffer size =     2.50 MiB")
+	if b := got.Fact.Buffer; b == nil || *b != (sample.Buffer{Device: "CUDA0", Use: sample.BufferKV, Bytes: 5 << 19}) {
+		t.Errorf("a buffer is %+v", b)
 	}
 }
 
 func FuzzReadLog(f *testing.F) {
 	f.Add("slot print_timing: id  0 | task 0 | n_decoded =    100, tg =  0.00 t/s")
+	f.Add(`[8081] {"type":"log","time":1,"level":"info","msg":"slot release: id 0 | task 0 | stop processing: n_tokens = 7"}`)
+	f.Add(`[GIN] 2026/12/29 - 06:49:31 | 200 |  1m2.5s |  ::1 | POST     "/api/chat"`)
 	f.Add("time=x level=INFO source=server.go:1 msg=\"\xff\x00")
 	f.Fuzz(func(t *testing.T, line string) {
-		if got, _ := engines.ReadLog(Engines(), line); got.Tokens < 0 || math.IsNaN(got.Seconds) || math.IsInf(got.Seconds, 0) {
+		if got, _ := engines.ReadLog(Engines(), line); got.Fact.Tokens < 0 || got.Uptime < 0 || math.IsNaN(got.Fact.Ms) || math.IsInf(got.Fact.Ms, 0) {
 			t.Errorf("got %+v", got)
 		}
 	})

@@ -54,11 +54,6 @@ func (w *watcher) Activity(ctx context.Context, model string) (sample.Activity, 
 		a.Slots, err = readSlots(r)
 		return err
 	})
-	if a.PromptCached != nil { // the builds that have this counter also count cancelled requests
-		for i := range a.Slots {
-			a.Slots[i].Cut = false
-		}
-	}
 	return a, err
 }
 
@@ -75,6 +70,8 @@ func readMetrics(r io.Reader, a *sample.Activity) error {
 		switch p.Name[len(prefix):] {
 		case "tokens_predicted_total":
 			a.Finished = &sample.Counter{Value: v, Step: step(v)}
+		case "tokens_predicted_seconds_total":
+			a.FinishedSeconds = &v
 		case "prompt_tokens_total":
 			a.Prompt = &v
 		case "prompt_seconds_total":
@@ -120,6 +117,11 @@ type slot struct {
 	Computed *int64   `json:"n_prompt_tokens_processed"`
 	Cached   *int64   `json:"n_prompt_tokens_cache"`
 	Next     progress `json:"next_token"`
+	// State stands for Busy in forks of older builds, such as ik_llama.cpp: 0 is idle.
+	State  json.RawMessage `json:"state"`
+	Params struct {
+		Limit int64 `json:"n_predict"`
+	} `json:"params"`
 }
 
 type progress struct {
@@ -164,15 +166,18 @@ func readSlots(r io.Reader) ([]sample.Slot, error) {
 }
 
 func (s slot) reading() sample.Slot {
+	s.Busy = s.Busy || string(s.State) == "1"
 	out := sample.Slot{ID: s.ID, Busy: s.Busy, Context: s.Context, Held: s.Held, Computed: s.Computed, Cached: s.Cached}
 	if s.Task == nil || *s.Task < 0 {
 		return out
 	}
-	out.Task, out.Decoded = s.Task, max(s.Next.Decoded, 0)
+	out.Task, out.Decoded, out.Limit = s.Task, max(s.Next.Decoded, 0), max(s.Params.Limit, 0)
 	// has_next_token turns false with a request's last token, and stays so until the next one's first.
-	if s.Next.More != nil && out.Decoded > 0 {
-		out.Stale = s.Busy && !*s.Next.More
-		out.Cut = !s.Busy && *s.Next.More
+	if s.Next.More != nil {
+		more := *s.Next.More
+		out.Stale = s.Busy && !more && out.Decoded > 0
+		out.Cut = !s.Busy && more
+		out.Replied = !s.Busy && !more
 	}
 	return out
 }

@@ -30,6 +30,7 @@ func (Engine) Launch(args, env []string) (engines.Launch, bool) {
 	l.TLS = f.Value("--ssl-cert-file", "LLAMA_ARG_SSL_CERT_FILE") != ""
 	l.Key, _, _ = strings.Cut(f.Value("--api-key"), ",")
 	l.File = f.Value("-m", "--model", "LLAMA_ARG_MODEL")
+	l.LogFile = f.Value("--log-file", "LLAMA_ARG_LOG_FILE", "LLAMA_LOG_FILE")
 	l.Settings = settings(f)
 	alias, _, _ := strings.Cut(f.Value("-a", "--alias", "LLAMA_ARG_ALIAS"), ",")
 	l.Model = cmp.Or(modelName(alias, l.File), downloadName(f), l.Model)

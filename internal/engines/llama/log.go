@@ -1,90 +1,175 @@
 package llama
 
 import (
-	"strconv"
+	"encoding/json"
 	"strings"
+	"time"
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
 
 var (
-	logPrefix = sample.Pattern(`^(?:\[ *\d+\] )?(?:\d+\.\d\d\.\d{3}\.\d{3} )?(?:([IWED]) )?`)
-	slotLine  = sample.Pattern(`^slot +\w+: id +(\d+) \| task -?\d+ \| ?(.*)`)
-	// These hold only figures. Other lines about a slot can quote its prompt.
-	slotFigures = sample.Pattern(`^(?:processing task|new prompt|new slot|prompt processing|prompt done|stop processing|` +
-		`slot context shift|created context checkpoint|n_decoded|n_gen)[\w ,.:=/()-]*$`)
-	promptSize = sample.Pattern(`^new prompt, .*(?:task\.n_tokens|n_prompt_tokens) = (\d+)`)
-	decoded    = sample.Pattern(`^n_(?:decoded|gen) = +(\d+), tg = +([\d.]+) t/s`)
-	released   = sample.Pattern(`^stop processing: n_(?:tokens|past) = (\d+)`)
-	timing     = sample.Pattern(`^ *(prompt )?eval time = +([\d.]+) ms / +(\d+) tokens \([ \w.,]*\)$`)
 	// Loading, allocating and failing to.
 	loadLine = sample.Pattern(`^(?:(?:ggml_\w+|alloc_tensor_range|graph_reserve|sched_reserve|load_tensors|llama_kv_cache\w*|` +
-		`llama_model_load(?:_from_file\w*)?|gguf_init_from_\w+|llama_init_from_model|llama_decode|common_init_\w+|common_params_fit\w*|main|` +
-		`srv +(?:main|llama_server|load_model|prompt_save|alloc)|(?:CUDA|ROCm|MUSA|SYCL) error): |llama_context: .*(?:buffer|n_ctx |n_seq_max|failed)|` +
-		`srv +update: +- cache state|\S+\.(?:c|cpp|cu|cuh|h|m):\d+: (?:GGML_ASSERT|fatal error|\w+ error$)|` +
+		`llama_memory_recurrent|llama_model_load(?:_from_file\w*)?|gguf_init_from_\w+|llama_init_from_model|llama_decode|` +
+		`(?:cmn +)?common_init_\w*|common_params_fit\w*|main|srv +(?:main|llama_server|load_model|alloc)|` +
+		`(?:CUDA|ROCm|MUSA|SYCL) error): |llama_context: .*(?:buffer|n_ctx |n_seq_max|failed)|` +
+		`\S+\.(?:c|cpp|cu|cuh|h|m):\d+: (?:GGML_ASSERT|fatal error|\w+ error$)|` +
 		`terminate called after throwing an instance of '[\w:]+'$|  what\(\): +(?:vk::|std::bad_alloc)|error: Insufficient Memory \()`)
-	requestLine = sample.Pattern(`^srv +log_server_r: (?:done )?request: POST /[\w/]* [\w.:]+ \d+$`)
+	bufferLine  = sample.Pattern(`^\w+: +(\w+) +(model|KV|RS|compute|output) buffer size = +([\d.]+) MiB$`)
+	requestLine = sample.Pattern(`^(?:done )?request: POST /[\w/]* [\w.:]+ \d+$`)
+	refusal     = sample.Pattern(`^(?:request|input) \((\d+) tokens\) (?:exceeds|is larger than) [a-z ]+ \((\d+) tokens\)`)
+
+	bufferUses = map[string]sample.BufferUse{
+		"model": sample.BufferWeights, "KV": sample.BufferKV, "RS": sample.BufferState,
+		"compute": sample.BufferCompute, "output": sample.BufferOutput,
+	}
 )
 
-// ReadLog implements engines.LogReader.
+// ReadLog implements engines.LogReader. A busy server writes thousands of lines
+// a second, so those of a request are told apart without patterns.
 func (Engine) ReadLog(line string) (engines.LogLine, bool) {
-	if strings.HasSuffix(line, "all slots are idle") { // each of our polls makes one
+	e := readEntry(line)
+	if e.debug {
 		return engines.LogLine{}, false
 	}
-	prefix := logPrefix().FindStringSubmatch(line)
-	if prefix[1] == "D" {
+	read, known := readText(e.text)
+	if !known && e.uptime == 0 {
 		return engines.LogLine{}, false
 	}
-	text := line[len(prefix[0]):]
-	read := engines.LogLine{Text: text, Slot: -1}
-	if m := slotLine().FindStringSubmatch(text); m != nil {
-		read.Slot, text = whole(m[1]), m[2]
-		if slotFigures().MatchString(text) {
-			return readSlotLine(read, text), true
-		}
-		if text == "" { // its timings follow
-			return engines.LogLine{Slot: read.Slot}, true
+	// A line that tells nothing else still sets the log's clock.
+	read.Uptime, read.Fact.Port = e.uptime, e.port
+	return read, true
+}
+
+// entry is a line, parted from what the logger put before it.
+type entry struct {
+	text   string
+	port   int
+	uptime time.Duration
+	debug  bool
+}
+
+func readEntry(line string) (e entry) {
+	// A router passes its workers' lines on behind their ports.
+	if strings.HasPrefix(line, "[") {
+		port, rest, _ := strings.Cut(line[1:], "] ")
+		if e.port = int(engines.Count(port)); e.port != 0 {
+			line = rest
 		}
 	}
-	if m := timing().FindStringSubmatch(text); m != nil {
-		read.Kind, read.Tokens, read.Seconds = engines.LogDecodeTimed, whole(m[3]), decimal(m[2])/1000
-		if m[1] != "" {
-			read.Kind = engines.LogPromptTimed
+	if strings.HasPrefix(line, `{"type":"log"`) {
+		var record struct {
+			Micros uint64 `json:"time"`
+			Level  string `json:"level"`
+			Text   string `json:"msg"`
 		}
-		return read, true
+		_ = json.Unmarshal([]byte(line), &record) // a line that was cut off leaves no text
+		e.text, _, _ = strings.Cut(record.Text, "\n")
+		e.uptime, e.debug = time.Duration(min(record.Micros, 1e15))*time.Microsecond, record.Level == "debug"
+		return e
 	}
+	stamp, rest, _ := strings.Cut(line, " ")
+	if e.uptime = readUptime(stamp); e.uptime > 0 {
+		line = rest
+	}
+	if len(line) > 1 && line[1] == ' ' && strings.Contains("IWED", line[:1]) {
+		e.debug, line = line[0] == 'D', line[2:]
+	}
+	e.text = line
+	return e
+}
+
+// readUptime reads minutes, seconds, milliseconds and microseconds, as in 12.03.123.456.
+func readUptime(stamp string) time.Duration {
+	minutes, rest, _ := strings.Cut(stamp, ".")
+	if len(rest) != len("03.123.456") || rest[2] != '.' || rest[6] != '.' || len(minutes) > 7 {
+		return 0
+	}
+	seconds := 60*engines.Count(minutes) + engines.Count(rest[:2])
+	micros := 1000*engines.Count(rest[3:6]) + engines.Count(rest[7:])
+	return time.Duration(seconds)*time.Second + time.Duration(micros)*time.Microsecond
+}
+
+func readText(text string) (engines.LogLine, bool) {
+	source, message, _ := strings.Cut(text, ": ")
 	switch {
-	case read.Slot >= 0, !loadLine().MatchString(text) && !requestLine().MatchString(text), strings.Contains(text, "chat template"):
+	case strings.HasPrefix(source, "slot "):
+		return readSlotLine(text, message)
+	case strings.HasPrefix(source, "srv "):
+		if read, decided := readServerLine(text, source, message); decided {
+			return read, read.Text != "" || read.Fact.Kind != ""
+		}
+	case strings.HasPrefix(text, "\t"): // the sampler's settings
 		return engines.LogLine{}, false
-	case strings.Contains(text, "retrying without pipeline parallelism"):
-		read.Kind = engines.LogRecovered
-	case engines.GPUFull(text):
-		read.Kind = engines.LogGPUFull
-	case strings.HasSuffix(text, ": loading model"):
-		read.Kind = engines.LogLoading
-	case strings.HasSuffix(text, ": model loaded"):
-		read.Kind = engines.LogLoaded
+	}
+	// Older builds put a request's timings on lines of their own.
+	if fact, ok := readTiming(strings.TrimLeft(text, " ")); ok {
+		return engines.LogLine{Text: text, Fact: fact, Continues: true}, true
+	}
+	return readLoadLine(text)
+}
+
+// readServerLine leaves undecided only the lines that can be about a load.
+func readServerLine(text, source, message string) (read engines.LogLine, decided bool) {
+	switch source[strings.LastIndexByte(source, ' ')+1:] {
+	case "main", "llama_server", "load_model", "alloc":
+		return read, false
+	case "stop", "cancel_tasks":
+		if task, ok := strings.CutPrefix(message, "cancel task, id_task = "); ok {
+			read.Fact = sample.LogFact{Kind: sample.LogCancelled, Task: engines.Count(task)}
+		}
+	case "send_error":
+		return readError(message), true
+	case "log_server_r":
+		if strings.Contains(message, "POST") && requestLine().MatchString(message) {
+			read.Text = text
+		}
+	case "prompt_save":
+		read.Text = text
+	case "update":
+		if strings.Contains(message, "- cache state") {
+			read.Text = text
+		}
 	}
 	return read, true
 }
 
-func readSlotLine(read engines.LogLine, text string) engines.LogLine {
-	if strings.HasPrefix(text, "processing task") {
-		read.Kind = engines.LogBegan
-	} else if m := promptSize().FindStringSubmatch(text); m != nil {
-		read.Kind, read.Tokens = engines.LogPrompt, whole(m[1])
-	} else if m := released().FindStringSubmatch(text); m != nil {
-		read.Kind, read.Tokens = engines.LogReleased, whole(m[1])
-	} else if m := decoded().FindStringSubmatch(text); m != nil && decimal(m[2]) > 0 {
-		read.Kind, read.Tokens, read.Seconds = engines.LogDecoded, whole(m[1]), decimal(m[1])/decimal(m[2])
+// readError shows only a refusal's text: other errors can quote the request.
+func readError(message string) engines.LogLine {
+	task, cause, ok := strings.Cut(message, ", error: ")
+	if !ok {
+		return engines.LogLine{}
+	}
+	read := engines.LogLine{Fact: sample.LogFact{Kind: sample.LogFailed, Task: engines.Count(strings.TrimPrefix(task, "task id = "))}}
+	if m := refusal().FindStringSubmatch(cause); m != nil {
+		read.Text = "error: " + m[0]
+		read.Fact.Kind, read.Fact.Tokens, read.Fact.Limit = sample.LogRefused, engines.Count(m[1]), engines.Count(m[2])
+	} else if strings.HasPrefix(cause, "the request exceeds the available context size") {
+		read.Fact.Kind = sample.LogRefused
 	}
 	return read
 }
 
-func whole(digits string) int64 { return int64(decimal(digits)) }
-
-func decimal(digits string) float64 {
-	n, _ := strconv.ParseFloat(digits, 64) // the patterns let little else through, and that is zero
-	return min(n, 1e12)
+func readLoadLine(text string) (engines.LogLine, bool) {
+	if !loadLine().MatchString(text) || strings.Contains(text, "chat template") {
+		return engines.LogLine{}, false
+	}
+	read := engines.LogLine{Text: text}
+	switch {
+	case strings.Contains(text, "retrying without pipeline parallelism"):
+		read.Kind = engines.LogRecovered
+	case engines.GPUFull(text):
+		read.Kind = engines.LogGPUFull
+	case strings.HasSuffix(text, ": loading model"), strings.Contains(text, "load_model: loading model '"):
+		read.Kind = engines.LogLoading
+	case strings.HasSuffix(text, ": model loaded"):
+		read.Kind = engines.LogLoaded
+	}
+	if m := bufferLine().FindStringSubmatch(text); m != nil {
+		buffer := sample.Buffer{Device: m[1], Use: bufferUses[m[2]], Bytes: int64(engines.Decimal(m[3]) * (1 << 20))}
+		read.Fact = sample.LogFact{Kind: sample.LogBuffer, Buffer: &buffer}
+	}
+	return read, true
 }

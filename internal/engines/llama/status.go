@@ -166,7 +166,7 @@ func (on endpoints) notes() []sample.Note {
 	case on.noSlots && on.noMetrics:
 		return []sample.Note{{Code: sample.NoteNoMetrics, Message: "It shows no activity: start it with --slots --metrics."}}
 	case on.noMetrics:
-		return []sample.Note{{Code: sample.NoteNoMetrics, Message: "Start it with --metrics to see prompt speed and the queue."}}
+		return []sample.Note{{Code: sample.NoteNoMetrics, Message: "For exact counts and prompt speed, start it with --metrics, or send its output to a file."}}
 	case on.noSlots:
 		return []sample.Note{{Code: sample.NoteNoSlots, Message: "Start it with --slots to see each slot, and an exact speed."}}
 	}

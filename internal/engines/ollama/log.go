@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
@@ -15,31 +16,73 @@ var (
 	pair    = sample.Pattern(`([\w.]+|"[\w ]+")=("(?:[^"\\]|\\.)*"|[^\s"]\S*)`)
 	request = sample.Pattern(`^\[GIN\] [\d/]+ - [\d:]+ \| *(\d+) *\| *(\S+) *\|[^|]*\| *POST +"(/api/(?:generate|chat|embed\w*)|/v1/[\w/]+)[?"]`)
 	// Go's own last words, but not the values that a panic prints.
-	lastWords = sample.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
-	loadField = sample.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
+	lastWords  = sample.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
+	loadField  = sample.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
+	cutPrompt  = sample.Pattern(`^time=\S+ level=WARN source=\S+ msg="truncating input prompt" limit=\d+ prompt=(\d+) keep=\d+ new=(\d+)`)
+	namedModel = sample.Pattern(`^time=\S+ level=INFO source=\S+ msg="template selection" model=([\w./:-]+) `)
 
-	shownKeys = []string{"msg", "cmd", "request", "status", "device", "size", "total", "free", "free_swap", "available", "required", "requested", "count", "exit", "library"}
-	failures  = []string{"llama runner terminated", "llama-server terminated", "Load failed", "error loading llama server"}
+	generating = []string{"/api/generate", "/api/chat", "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages"}
+	shownKeys  = []string{"msg", "cmd", "request", "status", "device", "size", "total", "free", "free_swap", "available", "required", "requested", "count", "exit", "library"}
+	failures   = []string{"llama runner terminated", "llama-server terminated", "Load failed", "error loading llama server"}
 )
 
 // ReadLog implements engines.LogReader.
 func (Engine) ReadLog(line string) (engines.LogLine, bool) {
-	read := engines.LogLine{Slot: -1}
-	if strings.HasPrefix(line, "[GIN]") {
-		if !strings.Contains(line, " POST ") { // our polls, among others
-			return read, false
-		}
-		m := request().FindStringSubmatch(line)
-		if m != nil {
-			read.Text = "POST " + m[3] + " " + m[1] + " " + m[2]
-		}
-		return read, m != nil
+	switch {
+	case strings.HasPrefix(line, "[GIN]"):
+		return readAnswer(line)
+	case strings.HasPrefix(line, "time="):
+		return readOwnLine(line)
+	}
+	return engines.LogLine{Text: line}, lastWords().MatchString(line)
+}
+
+// readAnswer reads the line that ends each HTTP request.
+func readAnswer(line string) (engines.LogLine, bool) {
+	if !strings.Contains(line, " POST ") { // our polls, among others
+		return engines.LogLine{}, false
+	}
+	m := request().FindStringSubmatch(line)
+	if m == nil {
+		return engines.LogLine{}, false
+	}
+	status, duration, route := m[1], m[2], m[3]
+	read := engines.LogLine{Text: "POST " + route + " " + status + " " + duration}
+	took, err := time.ParseDuration(duration)
+	if err != nil || took < 0 {
+		return read, true
+	}
+	read.Fact = sample.LogFact{Status: int(engines.Count(status)), Ms: float64(took.Microseconds()/100) / 10}
+	switch {
+	case strings.Contains(route, "/embed"):
+		read.Fact.Kind = sample.LogEmbedded
+	case slices.Contains(generating, route):
+		read.Fact.Kind = sample.LogAnswered
+	}
+	return read, true
+}
+
+// readFact reads the lines about a request or a model's name, from whichever file. Their text is never shown.
+func readFact(line string) (sample.LogFact, bool) {
+	if m := cutPrompt().FindStringSubmatch(line); m != nil {
+		return sample.LogFact{Kind: sample.LogCut, Tokens: engines.Count(m[1]), Limit: engines.Count(m[2])}, true
+	}
+	if m := namedModel().FindStringSubmatch(line); m != nil {
+		name := strings.TrimPrefix(m[1], "registry.ollama.ai/")
+		return sample.LogFact{Kind: sample.LogNamed, Name: sample.Clean(strings.TrimPrefix(name, "library/"))}, true
+	}
+	return sample.LogFact{}, false
+}
+
+func readOwnLine(line string) (engines.LogLine, bool) {
+	if fact, ok := readFact(line); ok {
+		return engines.LogLine{Fact: fact}, true
 	}
 	m := ownLine().FindStringSubmatch(line)
 	if m == nil {
-		read.Text = line
-		return read, lastWords().MatchString(line)
+		return engines.LogLine{}, false
 	}
+	var read engines.LogLine
 	values := map[string]string{}
 	shown := []string{m[1]}
 	for _, p := range pair().FindAllStringSubmatch(m[2], -1) {
@@ -67,6 +110,8 @@ func (Engine) ReadLog(line string) (engines.LogLine, bool) {
 		read.Settings = loadSettings(values["request"])
 	case strings.Contains(msg, " started in "):
 		read.Kind = engines.LogLoaded
+		_, seconds, _ := strings.Cut(strings.TrimSuffix(msg, " seconds"), " started in ")
+		read.Fact.Ms = 1000 * engines.Decimal(seconds)
 	case strings.Contains(msg, "applying backoff"):
 		read.Kind = engines.LogRecovered
 	}

@@ -4,6 +4,7 @@ package ollama
 import (
 	"context"
 	"net"
+	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -38,6 +39,10 @@ func (Engine) Launch(args, env []string) (engines.Launch, bool) {
 		l := engines.Launch{DefaultPorts: []int{defaultPort}, Settings: settings(f)}
 		if value := f.Value("OLLAMA_HOST"); value != "" {
 			_, l.Host, l.Port, _ = splitHost(value)
+		}
+		// The Mac app keeps its server's output here. Only Linux tells where another process's goes.
+		if home, err := os.UserHomeDir(); err == nil && strings.Contains(args[0], "/Ollama.app/") {
+			l.LogFile = path.Join(home, ".ollama/logs/server.log")
 		}
 		return l, true
 	case args[1] == "runner" || args[1] == "--model":

@@ -1,6 +1,8 @@
 package vllm
 
 import (
+	"strings"
+
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
 )
@@ -12,9 +14,13 @@ var errorLine = sample.Pattern(`^(?:\([\w =]+\) )?(?:\[rank\d+\]: )?(?:ERROR [\d
 
 // ReadLog implements engines.LogReader.
 func (Engine) ReadLog(line string) (engines.LogLine, bool) {
+	// Most lines of a busy log come this way, and the pattern is slow.
+	if !strings.Contains(line, "Error: ") {
+		return engines.LogLine{}, false
+	}
 	m := errorLine().FindStringSubmatch(line)
 	if m == nil {
 		return engines.LogLine{}, false
 	}
-	return engines.LogLine{Kind: engines.LogGPUFull, Text: m[1], Slot: -1}, true
+	return engines.LogLine{Kind: engines.LogGPUFull, Text: m[1]}, true
 }

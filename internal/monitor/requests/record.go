@@ -25,7 +25,8 @@ func (s State) Ended() bool { return s == Done || s == Cancelled || s == Failed 
 // Record is what is known of one request. A nil figure is unknown.
 type Record struct {
 	// Number tells a tracker's records apart, and grows with each.
-	Number     int64
+	Number int64
+	// Slot and Task are negative where the server shows none.
 	Slot, Task int64
 	State      State
 
@@ -40,6 +41,11 @@ type Record struct {
 	Prompt, Cached, Computed, Generated *int64
 	// Held is all that its slot holds, of at most Context.
 	Held, Context *int64
+	// Progress is the share of the prompt that is done, and Left the time that the rest will take.
+	Progress *float64
+	Left     *time.Duration
+	// PromptSpeed and DecodeSpeed are in tokens a second.
+	PromptSpeed, DecodeSpeed *float64
 	// Guessed says which of these figures are estimates.
 	Guessed Guesses
 
@@ -54,7 +60,7 @@ type Record struct {
 }
 
 // Guesses marks the figures of a record that are estimates.
-type Guesses struct{ Prompt, Generated, Times bool }
+type Guesses struct{ Prompt, Cached, Generated, Times, PromptSpeed bool }
 
 // Choice is what the log tells of the slot that a request was given.
 type Choice struct {

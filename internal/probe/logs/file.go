@@ -8,15 +8,21 @@ import (
 	"time"
 )
 
-// maxRead is the most bytes that one Read takes from the end of a file.
-const maxRead = 256 << 10
+// The most bytes that one Read takes from the end of a file: of its past, and of what was added since.
+const (
+	maxPast  = 256 << 10
+	maxAdded = 8 << 20
+)
 
 // ErrNotFile is the error for a folder, a device or a pipe. Reading a pipe would take its lines from their reader.
 var ErrNotFile = errors.New("not a regular file")
 
 // File follows a log file by name, through rotation and truncation. It holds nothing open.
 type File struct {
-	Path    string
+	Path string
+	// Lost, if set, is called where lines can have been missed: in a flood, a rotation or a truncation.
+	Lost func()
+
 	seen    os.FileInfo
 	offset  int64
 	midLine bool
@@ -32,9 +38,13 @@ func (f *File) Read(line func(changed time.Time, text string)) error {
 	if !info.Mode().IsRegular() {
 		return ErrNotFile
 	}
-	if f.seen == nil || !os.SameFile(f.seen, info) || info.Size() < f.offset {
+	first := f.seen == nil
+	replaced := !first && (!os.SameFile(f.seen, info) || info.Size() < f.offset)
+	if replaced {
 		f.offset, f.midLine, f.lines.part = 0, false, nil
-	} else if info.Size() == f.offset {
+		f.lost()
+	}
+	if !first && !replaced && info.Size() == f.offset {
 		return nil
 	}
 	file, err := os.OpenFile(f.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -43,8 +53,16 @@ func (f *File) Read(line func(changed time.Time, text string)) error {
 	}
 	defer file.Close()
 	f.seen = info
-	if info.Size()-f.offset > maxRead {
-		f.offset, f.midLine, f.lines.part = info.Size()-maxRead, true, []byte{' '}
+
+	most := int64(maxAdded)
+	if first {
+		most = maxPast
+	}
+	if info.Size()-f.offset > most {
+		f.offset, f.midLine, f.lines.part = info.Size()-most, true, []byte{' '}
+		if !first {
+			f.lost()
+		}
 	}
 	f.lines.Line = func(text string) {
 		// The end of a line could be the end of a prompt, and look like anything.
@@ -57,4 +75,10 @@ func (f *File) Read(line func(changed time.Time, text string)) error {
 	n, err := io.Copy(&f.lines, io.LimitReader(io.NewSectionReader(file, f.offset, size), size))
 	f.offset += n
 	return err
+}
+
+func (f *File) lost() {
+	if f.Lost != nil {
+		f.Lost()
+	}
 }

@@ -15,6 +15,9 @@ type Splitter struct {
 func (s *Splitter) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		line, after, whole := bytes.Cut(rest, []byte{'\n'})
+		if len(s.part) == 0 { // a server that goes on writing to a truncated file leaves a hole before its line
+			line = bytes.TrimLeft(line, "\x00")
+		}
 		s.part = append(s.part, line[:min(len(line), MaxLine-len(s.part))]...)
 		if whole {
 			s.Flush()

@@ -16,7 +16,7 @@ import (
 
 func TestLinesDoNotDependOnWhereWritesEnd(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		want := rapid.SliceOf(rapid.StringMatching(`[a-z\x00]{1,20}`)).Draw(t, "lines")
+		want := rapid.SliceOf(rapid.StringMatching(`[a-z][a-z\x00]{0,19}`)).Draw(t, "lines")
 		var got []string
 		s := Splitter{Line: func(line string) { got = append(got, line) }}
 		for chunk := range slices.Chunk([]byte(strings.Join(want, "\r\n")), rapid.IntRange(1, 30).Draw(t, "size")) {

@@ -1,0 +1,128 @@
+package requests
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/sample"
+)
+
+// Ollama logs each HTTP request's status and duration, beside its runner's lines
+// and with no task id. The duration holds the wait for a slot and for a load.
+
+// Ollama's status for a request whose caller left.
+const statusClientLeft = 499
+
+// pairAnswers gives each answer to the request whose last line is nearest in the log.
+func (rs *Runners) pairAnswers(now time.Duration) {
+	if len(rs.answers) == 0 {
+		return
+	}
+	var ended []*record
+	for _, r := range rs.list {
+		for _, request := range r.records {
+			if request.log.released && !request.unlisted {
+				ended = append(ended, request)
+			}
+		}
+	}
+	rs.answers = slices.DeleteFunc(rs.answers, func(f fact) bool {
+		if request := nearest(ended, f); request != nil {
+			request.answer(f)
+			return true
+		}
+		// Its runner's last line can come a moment later.
+		if rs.showsSlots && f.at >= rs.heardAt && f.Status < http.StatusBadRequest {
+			return false
+		}
+		rs.unpaired(f, now)
+		return true
+	})
+}
+
+func nearest(ended []*record, f fact) (best *record) {
+	const (
+		near     = 64 // lines
+		rounding = time.Millisecond
+	)
+	least := int64(near)
+	for _, r := range ended {
+		distance := max(r.log.place-f.place, f.place-r.log.place)
+		served := maybe.Value(r.PromptTime) + maybe.Value(r.DecodeTime)
+		failed := f.Status >= http.StatusBadRequest && f.Status != statusClientLeft
+		fits := !r.log.answered && (served <= millis(f.Ms)+rounding || !r.log.timed) && failed == (r.State == Failed)
+		if fits && distance < least {
+			best, least = r, distance
+		}
+	}
+	return best
+}
+
+func (r *record) answer(f fact) {
+	r.log.answered = true
+	took := millis(f.Ms)
+	if !r.log.timed || r.PromptTime == nil {
+		if r.Slack > 0 {
+			r.Began = r.Ended - took
+		}
+		return
+	}
+	served := *r.PromptTime + *r.DecodeTime
+	r.Waited = new(max(0, took-served))
+	if r.Slack > 0 {
+		r.Began = r.Ended - served
+	}
+}
+
+// unpaired makes a record of an answer that no slot explains: an error, or any of a runner that logs no slots.
+func (rs *Runners) unpaired(f fact, now time.Duration) {
+	failed := f.Status >= http.StatusBadRequest && f.Status != statusClientLeft
+	var listed []*Runner
+	for _, r := range rs.list {
+		if r.listed {
+			listed = append(listed, r)
+		}
+		// A runner's crash fails its requests, which have records already.
+		if f.Status >= http.StatusInternalServerError && r.Running() > 0 {
+			return
+		}
+	}
+	if rs.showsSlots && !failed {
+		return
+	}
+	var runner *Runner
+	if len(listed) == 1 && !failed {
+		runner = listed[0]
+	} else {
+		runner = rs.nameless(now)
+	}
+	r := runner.open(noTask, noTask, f.earliest-millis(f.Ms), f.at-millis(f.Ms))
+	state := Done
+	if failed {
+		state = Failed
+	} else if f.Status == statusClientLeft {
+		state = Cancelled
+	}
+	r.end(state, r.Began+millis(f.Ms))
+	if f.Kind == sample.LogEmbedded {
+		r.Generated = new(int64(0))
+	}
+	if cut := take(&rs.cuts, func(c fact) bool { return c.place < f.place }); cut != nil {
+		r.CutFrom, r.Prompt = cut.Tokens, &cut.Limit
+	}
+	runner.work.worked = runner.work.worked || !failed
+}
+
+// nameless is the runner of the requests whose model is not known.
+func (rs *Runners) nameless(now time.Duration) *Runner {
+	i := slices.IndexFunc(rs.list, func(r *Runner) bool { return r.nameless })
+	if i >= 0 {
+		rs.list[i].since = now
+		return rs.list[i]
+	}
+	r := rs.add(0, now)
+	r.nameless, r.gone = true, true
+	return r
+}

@@ -1,0 +1,214 @@
+package requests
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/sample"
+)
+
+// A request that is cut short gets no timing line. Its end tells only the sum of
+// its prompt and its reply, and newer builds do not log the prompt's length.
+//
+// Task ids then help. llama-server draws them from one counter, for each request,
+// each cancellation, each poll and each decode step. Less the first three, an id
+// says how many steps had been made when its request arrived, and a request makes
+// one token in each step.
+
+// stepClock tells the number of decode steps at the times that the log gives.
+type stepClock struct {
+	// taken counts the ids that were no steps, but for those of the polls.
+	taken int64
+	polls []poll
+	// step is the clock's last known time, and at when that was.
+	step  float64
+	at    time.Duration
+	known bool
+	// idleAt is when the server last ran out of work.
+	idleAt time.Duration
+	// unsettled are requests that were cut short since then.
+	unsettled []*record
+}
+
+type poll struct {
+	at  time.Duration
+	ids int64
+}
+
+// pollIDs is the number of task ids that a reading took.
+func pollIDs(a *sample.Activity) (ids int64) {
+	for _, asked := range []bool{len(a.Slots) > 0, a.Finished != nil, a.Glanced} {
+		if asked {
+			ids++
+		}
+	}
+	return ids
+}
+
+func (c *stepClock) notePoll(a *sample.Activity, at time.Duration) {
+	const keep = 8
+	if len(c.polls) == keep {
+		c.taken += c.polls[0].ids
+		c.polls = slices.Delete(c.polls, 0, 1)
+	}
+	c.polls = append(c.polls, poll{at, pollIDs(a)})
+}
+
+func (c *stepClock) stepOf(task int64, at time.Duration) float64 {
+	taken := c.taken
+	for _, p := range c.polls {
+		if p.at <= at {
+			taken += p.ids
+		}
+	}
+	return float64(task - taken)
+}
+
+// A request that takes a slot this soon after another left it was waiting for it.
+const handOver = 2 * time.Millisecond
+
+func (t *Tracker) clockBegan(r *record, f fact) {
+	c := &t.log.clock
+	step := c.stepOf(f.Task, f.at)
+	c.taken++
+	if f.old || f.earliest != f.at {
+		c.known, c.unsettled = false, nil
+		return
+	}
+	// One that waited got its id long before its slot, and the time of day is then the better guide.
+	if last := r.log.follows; c.known && last != nil && f.at-last.Ended < handOver {
+		byTime := c.step
+		if t.speeds.step > 0 && !last.log.timed {
+			byTime += (f.at - c.at).Seconds() / t.speeds.step
+		}
+		if last.log.timed && step < c.step || step+3 < c.step+(byTime-c.step)/2 {
+			step = byTime
+		}
+	}
+	r.log.firstStep = &step
+	t.clockAt(step, f.at)
+}
+
+// clockReached takes the word that a request has made so many tokens.
+func (t *Tracker) clockReached(r *record, tokens int64, f fact) {
+	if r.log.firstStep != nil {
+		t.clockAt(*r.log.firstStep+extraBatches(r)+float64(tokens), f.at)
+	}
+}
+
+// A prompt is computed in batches of this many tokens, unless -b says otherwise. Its last gives the first token.
+const usualBatch = 2048
+
+func extraBatches(r *record) float64 { return float64(maybe.Value(r.Computed) / usualBatch) }
+
+func (t *Tracker) clockReleased(r *record, f fact) {
+	c := &t.log.clock
+	if t.Running() == 0 {
+		c.idleAt = f.at
+	}
+	if r.State == Cancelled && r.log.firstStep != nil {
+		c.unsettled = append(c.unsettled, r)
+	}
+}
+
+// clockAt sets the clock, and settles the requests that were cut short since it was last set.
+func (t *Tracker) clockAt(step float64, at time.Duration) {
+	c := &t.log.clock
+	busyUntil := at
+	if c.idleAt > c.at {
+		busyUntil = c.idleAt
+	}
+	for _, r := range c.unsettled {
+		after := busyUntil - r.Ended
+		if r.log.counted || after > max(r.Ended-r.Began, time.Second) {
+			continue // too many steps came after it to count back over them
+		}
+		last := step
+		if after > 0 {
+			last -= (step - c.step) * float64(after) / float64(busyUntil-c.at)
+		}
+		t.settleCutShort(r, int64(math.Round(last-*r.log.firstStep-extraBatches(r))))
+	}
+	c.step, c.at, c.known, c.unsettled = step, at, true, nil
+}
+
+// settleCutShort gives a request the tokens that the clock shows. If its row has gone out, only the totals change.
+func (t *Tracker) settleCutShort(r *record, tokens int64) {
+	// Others' polls take ids as well, all through an idle night.
+	tooMany := tokens > maybe.Value(r.Held)+r.log.shifted
+	if t.speeds.step > 0 {
+		tooMany = tooMany || float64(tokens) > 4*(r.Ended-r.Began).Seconds()/t.speeds.step+4
+	}
+	if tooMany || r.inPrompt() {
+		return
+	}
+	tokens = max(tokens, r.latest.tokens, 0)
+	t.generated(r, tokens)
+	r.Guessed.Generated = true
+	r.log.settled = true
+	if t.speeds.step == 0 && tokens > 10 {
+		t.speeds.step = (r.Ended - r.Began).Seconds() / float64(tokens)
+	}
+}
+
+// inPrompt reports whether a request that was cut short is known to have been still in its prompt.
+func (r *record) inPrompt() bool {
+	if r.Prompt == nil {
+		return false
+	}
+	doubt := 0.0
+	if r.Guessed.Prompt {
+		doubt = r.log.promptDoubt
+	}
+	return float64(maybe.Value(r.Held)+r.log.shifted) < float64(*r.Prompt)-doubt
+}
+
+// countCutShort counts the tokens of a request that was cancelled or failed, by the best evidence so far.
+func (t *Tracker) countCutShort(r *record, held int64) {
+	exact := r.Prompt != nil && !r.Guessed.Prompt
+	switch {
+	case r.inPrompt():
+		r.log.counted = true
+		t.generated(r, 0)
+	case exact:
+		r.log.counted, r.Guessed.Generated = true, false
+		// With no more than its prompt in the slot, it was most likely cut off in the last batch.
+		if held == *r.Prompt && r.latest.tokens == 0 {
+			r.Guessed.Generated = true
+			t.generated(r, 0)
+		} else {
+			t.generated(r, held-*r.Prompt+1)
+		}
+	case r.log.settled:
+	case r.Prompt != nil && r.log.promptDoubt <= 5:
+		r.Guessed.Generated = true
+		t.generated(r, max(held-*r.Prompt+1, r.latest.tokens))
+	default:
+		r.Guessed.Generated = true
+		if tokens, ok := t.tokensByTime(r, held); ok {
+			t.generated(r, tokens)
+		}
+	}
+	t.work.guessed = t.work.guessed || r.Guessed.Generated && !r.unlisted
+}
+
+// tokensByTime estimates a reply from how long its request held the slot, and from the last known speeds.
+func (t *Tracker) tokensByTime(r *record, held int64) (tokens int64, ok bool) {
+	step := t.speeds.step
+	if step == 0 || r.Slack > 0 && r.latest.tokens == 0 {
+		return 0, false
+	}
+	if r.latest.tokens > 0 {
+		return min(held, r.latest.tokens+int64(max(0, r.Ended-r.latest.at).Seconds()/step)), true
+	}
+	// Each token that it holds took either a prompt token's time or a step's.
+	perPrompt := 0.0
+	if t.speeds.prompt > 0 {
+		perPrompt = min(1/t.speeds.prompt, step/2)
+	}
+	fresh := float64(held) - r.Choice.Kept*float64(maybe.Value(r.Choice.Held))
+	estimate := ((r.Ended - r.Began).Seconds() - fresh*perPrompt) / (step - perPrompt)
+	return int64(math.Round(max(0, min(estimate+1, fresh)))), true
+}

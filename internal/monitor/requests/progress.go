@@ -1,0 +1,153 @@
+package requests
+
+import (
+	"math"
+	"time"
+
+	"llmtop/internal/maybe"
+)
+
+// progress is the last word of how far a request has come.
+type progress struct {
+	// share of the prompt was in the slot at that time, where the log says; tokS is the pace of computing it.
+	share, tokS float64
+	at          time.Duration
+	// first and last are the reply's pace between lines of the log, and told the last line's count and time.
+	first, last stretch
+	told        struct{ tokens, seconds float64 }
+}
+
+// stretch is the seconds that each of some tokens took, and the number of the one in their middle.
+type stretch struct{ each, middle float64 }
+
+// computed notes how many of a prompt's tokens are done. It moves once a batch, so only its whole time gives a speed.
+func (t *Tracker) computed(r *record, tokens int64, at time.Duration) {
+	if r.Computed != nil && tokens <= *r.Computed || tokens < 0 {
+		return
+	}
+	r.Computed = &tokens
+	if tokens == 0 || r.progress.share > 0 {
+		return
+	}
+	r.progress.at = at
+	// Both ends of that time are known only to a round.
+	if took := at - r.Began; took > 5*max(r.Slack, time.Second/2) && !r.inherited && r.latest.tokens == 0 && !r.Guessed.Times {
+		r.progress.tokS, r.Guessed.PromptSpeed = float64(tokens)/took.Seconds(), true
+		t.work.underWay.add(float64(tokens), took.Seconds())
+	}
+}
+
+// progressed takes the line that each batch of a long prompt gets.
+func (t *Tracker) progressed(r *record, f fact) {
+	if f.Share <= 0 || f.Share > 1 || f.Ms <= 0 || f.Tokens <= 0 {
+		return
+	}
+	r.Computed = new(max(f.Tokens, maybe.Value(r.Computed)))
+	r.progress.share, r.progress.tokS, r.progress.at = f.Share, float64(f.Tokens)/f.Ms*1000, f.at
+	r.Guessed.PromptSpeed = false
+	if r.Slack > 0 || r.inherited {
+		r.Began = f.at - millis(f.Ms)
+	}
+	if !f.old {
+		t.work.told.add(float64(f.Tokens), f.Ms/1000)
+	}
+	if r.Prompt != nil && (!r.Guessed.Prompt || r.log.promptDoubt < 0.005*float64(*r.Prompt)) {
+		return
+	}
+	cached := r.Choice.Kept * float64(maybe.Value(r.Choice.Held))
+	if r.Cached != nil {
+		cached = float64(*r.Cached)
+	}
+	const rounding = 0.005 // the share has two decimals
+	length := (cached + float64(f.Tokens)) / f.Share
+	r.Prompt, r.Guessed.Prompt, r.log.promptDoubt = new(int64(math.Round(length))), true, length*rounding/f.Share
+}
+
+// timePrompt takes a finished prompt's own count and time.
+func (t *Tracker) timePrompt(r *record, f fact) {
+	if f.Tokens < 1 || f.Ms <= 0 {
+		return
+	}
+	// A few tokens take as long as one, and say nothing of a long prompt.
+	if f.Tokens >= 32 || t.speeds.prompt == 0 {
+		t.speeds.prompt = float64(f.Tokens) / f.Ms * 1000
+	}
+	r.progress.tokS, r.Guessed.PromptSpeed = float64(f.Tokens)/f.Ms*1000, false
+	if !f.old {
+		t.work.told.add(float64(f.Tokens), f.Ms/1000)
+	}
+}
+
+// slowdown notes the pace since the log's last line about a reply.
+func (p *progress) slowdown(tokens int64, seconds float64) {
+	made, took := float64(tokens)-p.told.tokens, seconds-p.told.seconds
+	if made <= 0 || took <= 0 {
+		return
+	}
+	p.last = stretch{took / made, float64(tokens) - made/2}
+	if p.told.tokens == 0 {
+		p.first = p.last
+	}
+	p.told.tokens, p.told.seconds = float64(tokens), seconds
+}
+
+// pace carries the last one forward: each token attends to all before it, and so takes a little longer.
+func (p *progress) pace(since time.Duration) (tokS float64) {
+	const mostSlowing = 1.4
+	each := p.last.each
+	if further := p.last.middle - p.first.middle; further > 0 && p.last.each > p.first.each {
+		now := p.told.tokens + since.Seconds()/each
+		each = min(each+(p.last.each-p.first.each)/further*(now-p.last.middle), mostSlowing*each)
+	}
+	return 1 / each
+}
+
+// describe adds to a record the figures that move with time.
+func (t *Tracker) describe(r *record, now time.Duration) Record {
+	out := r.Record
+	out.PromptSpeed = maybe.NonZero(r.progress.tokS)
+	if tokens := maybe.Value(r.Generated); tokens > 1 && maybe.Value(r.DecodeTime) > 0 {
+		if r.log.decodeTimed && !r.log.timed {
+			tokens = int64(r.progress.told.tokens)
+		} else if !r.log.timed {
+			tokens = r.latest.tokens
+		}
+		out.DecodeSpeed = maybe.NonZero(float64(max(0, tokens-1)) / r.DecodeTime.Seconds())
+	}
+	if out.Context == nil && len(t.slots) > 0 {
+		out.Context = maybe.NonZero(t.slots[0].Context)
+	}
+	switch {
+	case r.State == Prompt:
+		t.describeProgress(r, now, &out)
+	case maybe.Value(r.Generated) > 0, r.State == Done:
+		out.Progress = new(1.0)
+	}
+	return out
+}
+
+// describeProgress moves a prompt on from its last batch, at the pace that it had.
+func (t *Tracker) describeProgress(r *record, now time.Duration, out *Record) {
+	if maybe.Value(r.Prompt) == 0 {
+		return
+	}
+	length := float64(*r.Prompt)
+	share, since := r.progress.share, r.progress.at
+	if share == 0 {
+		cached := r.Choice.Kept * float64(maybe.Value(r.Choice.Held))
+		if r.Cached != nil {
+			cached = float64(*r.Cached)
+		}
+		share, since = (cached+float64(maybe.Value(r.Computed)))/length, max(since, r.Began)
+	}
+	pace := r.progress.tokS
+	if pace == 0 {
+		pace = t.speeds.prompt
+	}
+	if pace > 0 {
+		const nearlyDone = 0.99 // only its first token ends a prompt
+		share = min(share+max(0, now-since).Seconds()*pace/length, nearlyDone)
+		out.Left = new(seconds((1 - share) * length / pace))
+	}
+	out.Progress = new(min(share, 1))
+}

@@ -1,0 +1,291 @@
+package requests
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/sample"
+)
+
+// Runner is one run of one model: a llama-server itself, or a worker of a server with several.
+type Runner struct {
+	Tracker
+	// Model is empty until the server has said which one it runs.
+	Model string
+	// Port is where it listens, if it is a worker and that is known.
+	Port int
+	// listed is set while its server lists it. Else it has not been since that time.
+	listed bool
+	since  time.Duration
+	// loading is set from the log's word of its start to that of its being ready.
+	loading bool
+	// gone is set once it is listed no more, and old for one that the log told of from before watching began.
+	gone, old bool
+	// nameless is set for the one that stands for no model.
+	nameless bool
+}
+
+// Runners are those of one server. They share its log, whose lines seldom say which one wrote them.
+type Runners struct {
+	list []*Runner
+	// choices have the lines about a slot that come before its request is named.
+	choices []fact
+	cuts    []fact
+	answers []fact
+	// heardAt is when the log was last read, and place counts its lines.
+	heardAt time.Duration
+	place   int64
+	// showsSlots is set once the log has told of a slot, as that of an Ollama before 0.30 never does.
+	showsSlots bool
+}
+
+const (
+	// A runner that is not listed is kept this long for its last lines, or for its server to name it.
+	unlistedFor = 6 * time.Second
+	maxRunners  = 256
+	// No more lines than this wait for the one that they belong to.
+	maxWaiting = 1024
+)
+
+// List returns the runner of a model that the server lists, given the one that it had before, if any.
+func (rs *Runners) List(model string, port int, had *Runner, now time.Duration) *Runner {
+	if had != nil && (port == 0 || port == had.Port) && !rs.replaced(had) {
+		return had
+	}
+	r := rs.unlisted(model, port)
+	switch {
+	case r == nil && had != nil && had.Port == 0:
+		r = had
+	case r == nil:
+		r = rs.add(port, now)
+		r.Fresh = had != nil
+	}
+	if had != nil && had != r {
+		rs.Unlist(had, now)
+	}
+	r.Model, r.Port, r.listed = model, cmp.Or(port, r.Port), true
+	return r
+}
+
+// replaced reports whether the log has named a later runner for the same model.
+func (rs *Runners) replaced(r *Runner) bool {
+	later := rs.list[slices.Index(rs.list, r)+1:]
+	return r.latest == nil && slices.ContainsFunc(later, func(other *Runner) bool { return other.Model == r.Model })
+}
+
+// unlisted finds the runner that the log told of before its server did.
+func (rs *Runners) unlisted(model string, port int) *Runner {
+	for _, r := range slices.Backward(rs.list) {
+		named := r.Model == model || r.Model == ""
+		if !r.listed && !r.gone && (port != 0 && r.Port == port || named && (port == 0 || r.Port == 0)) {
+			return r
+		}
+	}
+	return nil
+}
+
+// Unlist says that a runner's server no longer lists it.
+func (rs *Runners) Unlist(r *Runner, now time.Duration) { r.listed, r.gone, r.since = false, true, now }
+
+func (rs *Runners) add(port int, now time.Duration) *Runner {
+	r := &Runner{Port: port, since: now}
+	r.closedAt = rs.heardAt
+	if i := slices.IndexFunc(rs.list, func(r *Runner) bool { return !r.listed }); i >= 0 && len(rs.list) >= maxRunners {
+		rs.list = slices.Delete(rs.list, i, i+1)
+	}
+	rs.list = append(rs.list, r)
+	return r
+}
+
+// Hear takes the lines that the log gained.
+func (rs *Runners) Hear(log *sample.Log, now time.Duration) {
+	if log.Lost {
+		rs.choices, rs.cuts, rs.answers = nil, nil, nil
+		for _, r := range rs.list {
+			r.log.follows, r.log.clock.known, r.log.clock.unsettled = false, false, nil
+		}
+	}
+	for _, line := range log.Facts {
+		rs.place++
+		f := fact{LogFact: bounded(line), old: log.Old, place: rs.place}
+		f.at = now - millis(float64(f.AgoMs))
+		if f.earliest = f.at; f.Vague && !f.old {
+			f.earliest = min(rs.heardAt, f.at-time.Millisecond)
+		}
+		rs.hear(f, now)
+	}
+}
+
+// bounded keeps a recording that was tampered with from making sums overflow.
+func bounded(f sample.LogFact) sample.LogFact {
+	const most = 1e12
+	f.Tokens, f.Limit, f.Task = max(0, min(f.Tokens, most)), max(0, min(f.Limit, most)), max(0, min(f.Task, most))
+	f.Ms, f.Share, f.Kept = max(0, min(f.Ms, most)), max(0, min(f.Share, 1)), max(0, min(f.Kept, 1))
+	return f
+}
+
+func (rs *Runners) hear(f fact, now time.Duration) {
+	switch f.Kind {
+	case sample.LogLoading:
+		rs.loading(f, now)
+	case sample.LogLoaded:
+		for _, r := range rs.list {
+			r.loading = false
+		}
+	case sample.LogNamed:
+		if n := len(rs.list); n > 0 && rs.list[n-1].Model == "" && rs.list[n-1].Port != 0 {
+			rs.list[n-1].Model = f.Name
+		}
+	case sample.LogBuffer:
+	case sample.LogMatched, sample.LogUnmatched:
+		rs.choices = keep(rs.choices, f)
+	case sample.LogCut:
+		rs.cuts = keep(rs.cuts, f)
+	case sample.LogAnswered, sample.LogEmbedded:
+		if !f.old {
+			rs.answers = keep(rs.answers, f)
+		}
+	case sample.LogBegan:
+		rs.showsSlots = true
+		choice := take(&rs.choices, func(c fact) bool { return c.Slot == f.Slot && c.Port == f.Port })
+		rs.writerOf(f, now).begin(f, choice)
+	default:
+		rs.hearOfRequest(f)
+	}
+}
+
+func keep(list []fact, f fact) []fact {
+	return append(slices.Delete(list, 0, max(0, len(list)+1-maxWaiting)), f)
+}
+
+// take removes the facts that fit, and returns the last of them, or nil.
+func take(list *[]fact, fits func(fact) bool) (last *fact) {
+	*list = slices.DeleteFunc(*list, func(f fact) bool {
+		if !fits(f) {
+			return false
+		}
+		last = new(f)
+		return true
+	})
+	return last
+}
+
+// loading takes the start of a worker, or a server's own load.
+func (rs *Runners) loading(f fact, now time.Duration) {
+	i := slices.IndexFunc(rs.list, func(r *Runner) bool { return r.Port == f.Port && !r.gone })
+	if i < 0 {
+		r := rs.add(f.Port, now)
+		r.Fresh, r.loading, r.old = !f.old, true, f.old
+		return
+	}
+	if r := rs.list[i]; r.log.newest != nil || f.Port == 0 {
+		r.restart(f.at)
+		r.log.reloaded = true
+	}
+}
+
+func (rs *Runners) hearOfRequest(f fact) {
+	var owner *Runner
+	var request *record
+	for _, r := range rs.list {
+		found := r.find(f.Task)
+		if found == nil || f.Port != 0 && f.Port != r.Port {
+			continue
+		}
+		// Two runners can be at the same task. The line is then of the one that is still at work.
+		if request == nil || request.log.released && (!found.log.released || found.log.place > request.log.place) {
+			owner, request = r, found
+		}
+	}
+	if f.Kind == sample.LogCancelled {
+		if owner == nil && len(rs.list) == 1 {
+			owner = rs.list[0]
+		}
+		if owner != nil {
+			owner.log.clock.taken++
+		}
+	}
+	if request == nil || slices.Contains(owner.closed, request) {
+		return
+	}
+	owner.hear(request, f)
+	if f.Kind == sample.LogPrompt {
+		if cut := take(&rs.cuts, func(c fact) bool { return c.Limit == f.Tokens }); cut != nil {
+			request.CutFrom = cut.Tokens
+		}
+	}
+}
+
+// writerOf finds the runner that began a request. Each counts its own task ids, so the one whose count is nearest is it.
+func (rs *Runners) writerOf(f fact, now time.Duration) *Runner {
+	var best *Runner
+	least := math.Inf(1)
+	for _, r := range slices.Backward(rs.list) {
+		over := r.gone && r.log.newest != nil && f.Task <= r.log.newest.Task
+		if over || r.nameless || f.Port != 0 && r.Port != f.Port {
+			continue
+		}
+		if distance := r.distanceTo(f); distance < least {
+			best, least = r, distance
+		}
+	}
+	if best == nil {
+		best = rs.add(f.Port, now)
+		best.old = f.old
+	}
+	return best
+}
+
+func (r *Runner) distanceTo(f fact) float64 {
+	const unlikely, impossible = 1e6, 1e13
+	known, next := int64(-1), 0.0
+	if newest := r.log.newest; newest != nil {
+		known, next = newest.Task, float64(newest.Task+1+maybe.Value(newest.Generated))
+	}
+	distance := 0.0
+	if r.latest != nil && len(r.latest.Slots) > 0 {
+		shown := newestTask(r.latest.Slots)
+		switch {
+		case f.Task > known && slices.ContainsFunc(r.latest.Slots, func(s sample.Slot) bool { return s.ID == f.Slot && s.Task != nil && *s.Task == f.Task }):
+			return 0
+		case shown < f.Task: // unless it came after the reading
+			distance, next = 5, max(next, float64(shown))
+		case known < 0 && !r.Fresh:
+			next = float64(f.Task)
+		}
+	}
+	distance += 1 + math.Abs(float64(f.Task)-next)
+	switch {
+	case f.Task <= known:
+		distance += impossible
+	case r.loading, r.old && !r.listed && !f.old:
+		distance += unlikely
+	case r.gone:
+		distance += 10
+	}
+	return distance
+}
+
+// Close ends a round, and hands on each runner's.
+func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
+	rs.pairAnswers(now)
+	rs.heardAt = now
+	rs.list = slices.DeleteFunc(rs.list, func(r *Runner) bool {
+		if r.loading && !r.old {
+			r.since = now
+		}
+		expired := !r.listed && (now-r.since > unlistedFor || now < r.since)
+		// What a new runner does waits for its model's name.
+		if r.Model == "" && !r.nameless && !expired {
+			return false
+		}
+		if r.gone && r.since < now || expired {
+			r.Abandon(r.since)
+		}
+		each(r, r.Close(now))
+		return expired
+	})
+}

@@ -1,0 +1,174 @@
+package monitor
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
+)
+
+// tracking is what a server keeps of its requests.
+type tracking struct {
+	runners requests.Runners
+	// ids are those of the requests in flight.
+	ids map[requestKey]string
+	// inFlight is as of the last round.
+	inFlight []Request
+	// unlisted is the last round of a model that came and went before its server listed it.
+	unlisted requests.Round
+}
+
+type requestKey struct {
+	runner *requests.Runner
+	number int64
+}
+
+// track gives a listed model the runner that it now has.
+func (s *server) track(m *model) {
+	runner := s.tracking.runners.List(m.Name, m.Port, m.meter.runner, s.host.now)
+	if runner != m.meter.runner {
+		runner.Fresh = runner.Fresh || m.meter.fresh
+		m.meter.runner = runner
+	}
+	if !m.Metered {
+		runner.Interrupt()
+	}
+}
+
+// untrack ends the requests of a run of the server that is over.
+func (s *server) untrack() {
+	for _, m := range s.models {
+		m.meter.runner.Abandon(s.host.now)
+	}
+	s.closeRequests(false)
+	s.tracking = tracking{}
+}
+
+// closeRequests ends the round of each of a server's runners.
+func (s *server) closeRequests(working bool) {
+	t, now := &s.tracking, s.host.now
+	for _, m := range s.models {
+		// A server elsewhere may only be out of reach.
+		serverGone := s.status.Health == sample.Down && (s.found.Instance != "" || now-m.meter.lastAt > stallAfter)
+		if serverGone || m.Health == sample.Down {
+			m.meter.runner.Abandon(now)
+		}
+	}
+	ids := t.ids
+	t.ids, t.inFlight, t.unlisted = nil, nil, requests.Round{}
+	t.runners.Close(now, func(runner *requests.Runner, round requests.Round) {
+		i := slices.IndexFunc(s.models, func(m *model) bool { return m.meter.runner == runner })
+		if i >= 0 {
+			s.models[i].meter.totals.add(round.Counts)
+			s.models[i].meter.closeRound(round, now, s.host.interval, working)
+		} else if round.Worked && runner.Model != "" {
+			s.host.totalsOf(s.key, runner.Model).add(round.Counts)
+			t.unlisted = round
+		}
+		for _, record := range slices.Concat(round.Ended, runner.InFlight(now)) {
+			key := requestKey{runner, record.Number}
+			id := ids[key]
+			if id == "" {
+				id = s.newRequestID(record.Began)
+			}
+			request := s.request(id, runner.Model, record)
+			if record.State.Ended() {
+				s.host.ended = append(s.host.ended, request)
+				continue
+			}
+			if t.ids == nil {
+				t.ids = map[requestKey]string{}
+			}
+			t.ids[key], t.inFlight = id, append(t.inFlight, request)
+		}
+	})
+}
+
+// newRequestID numbers a request by the millisecond in which it came, so that
+// a replay and a later llmtop give no two the same id.
+func (s *server) newRequestID(came time.Duration) string {
+	h := s.host
+	h.lastRequest = max(h.lastRequest+1, h.timeOf(came).UnixMilli())
+	return s.id() + "#" + strconv.FormatInt(h.lastRequest, 10)
+}
+
+// timeOf is the time of day at a monotonic time.
+func (h *host) timeOf(at time.Duration) time.Time { return h.wall.Add(at - h.now) }
+
+// request is a record as a snapshot shows it.
+func (s *server) request(id, model string, r requests.Record) Request {
+	waited := maybe.Value(r.Waited)
+	out := Request{
+		ID: id, ServerID: s.id(), Model: maybe.NonZero(model), State: r.State,
+		Started: stamp(s.host.timeOf(r.Began - waited)), QueueMs: milliseconds(r.Waited),
+		PromptTokens: r.Prompt, CachedTokens: r.Cached, ComputedTokens: r.Computed, GenTokens: r.Generated,
+		PromptProgress: rounded(r.Progress), PromptTokS: rounded(r.PromptSpeed), DecodeTokS: rounded(r.DecodeSpeed),
+		Notes: []sample.Note{}, Estimated: []Figure{},
+	}
+	if r.Slot >= 0 {
+		out.Slot = &r.Slot
+	}
+	if r.PromptTime != nil {
+		out.TTFTMs = milliseconds(new(waited + *r.PromptTime))
+	}
+	if r.State.Ended() {
+		out.TotalMs = milliseconds(new(waited + r.Ended - r.Began))
+	}
+	if r.Left != nil {
+		out.SecondsLeft = new(r.Left.Round(100 * time.Millisecond).Seconds())
+	}
+	if r.State == requests.Prompt && r.Generated == nil {
+		out.GenTokens = new(int64(0))
+	}
+	filled := r.Held
+	if r.Prompt != nil {
+		filled = new(*r.Prompt + maybe.Value(r.Generated))
+	}
+	if filled != nil && r.Context != nil {
+		out.ContextUsed = ratio(float64(min(*filled, *r.Context)), float64(*r.Context))
+	}
+
+	prompting := r.State == requests.Prompt
+	// A request that only the readings saw began and ended between two of them.
+	vague := r.Guessed.Times || r.Slack > 0 && r.Waited == nil && r.PromptTime == nil && r.Slot >= 0
+	out.estimate(FigurePromptTokens, r.Guessed.Prompt && out.PromptTokens != nil)
+	out.estimate(FigureCachedTokens, r.Guessed.Cached && out.CachedTokens != nil)
+	out.estimate(FigureGenTokens, r.Guessed.Generated && out.GenTokens != nil)
+	out.estimate(FigureContextUsed, r.Guessed.Prompt && out.ContextUsed != nil)
+	out.estimate(FigurePromptProgress, prompting && out.PromptProgress != nil)
+	out.estimate(FigureSecondsLeft, out.SecondsLeft != nil)
+	out.estimate(FigurePromptTokS, r.Guessed.PromptSpeed && out.PromptTokS != nil)
+	out.estimate(FigureDecodeTokS, r.Guessed.Times && out.DecodeTokS != nil)
+	out.estimate(FigureTTFTMs, vague && out.TTFTMs != nil)
+	out.estimate(FigureTotalMs, vague && out.TotalMs != nil)
+	return out
+}
+
+func (r *Request) estimate(figure Figure, is bool) {
+	if is {
+		r.Estimated = append(r.Estimated, figure)
+	}
+}
+
+func milliseconds(d *time.Duration) *float64 {
+	if d == nil {
+		return nil
+	}
+	return new(float64(d.Microseconds()/100) / 10)
+}
+
+// takeRequests returns the host's requests: those that ended since the last call, and those in flight.
+func (h *host) takeRequests() []Request {
+	list := h.ended
+	h.ended = nil
+	if h.link != "" {
+		return list
+	}
+	for _, s := range h.servers {
+		list = append(list, s.tracking.inFlight...)
+	}
+	return list
+}
