@@ -2,7 +2,7 @@
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 PACKAGES ?= ./...
 
-.PHONY: demo build static test lint cross lab lab-all recordings bench ratios bench-ram ptx spirv gpu-check release release-check soak
+.PHONY: demo build static test lint cross lab lab-all recordings bench ratios bench-ram ptx spirv gpu-check gpu-rehearsal release release-check soak
 
 build:
 	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
@@ -56,8 +56,15 @@ ptx:
 spirv:
 	go test ./vulkan -run TestSPIRVMatchesSource -update
 
-gpu-check:
-	LLMTOP_REAL_GPU=1 go test -count 1 -v ./test/ceiling -run TestRealGPU
+# See docs/gpus.md. Each run has a folder of its own, with the output in report.txt.
+LLAMA_SERVER ?= llama-server
+GPU_CHECK_DIR := $(CURDIR)/build/gpu-check-$(shell date +%Y%m%d-%H%M%S)
+gpu-check gpu-rehearsal: SHELL := bash
+gpu-check gpu-rehearsal:
+	mkdir -p "$(GPU_CHECK_DIR)"
+	set -o pipefail; CGO_ENABLED=0 GOPROXY=off go test -count 1 -v -timeout 9m ./test/gpucheck \
+		-out "$(GPU_CHECK_DIR)" -llama-server "$(if $(findstring /,$(LLAMA_SERVER)),$(abspath $(LLAMA_SERVER)),$(LLAMA_SERVER))" \
+		$(if $(findstring rehearsal,$@),-rehearsal) 2>&1 | tee "$(GPU_CHECK_DIR)/report.txt"
 
 release:
 	goreleaser release --snapshot --clean

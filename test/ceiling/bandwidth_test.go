@@ -326,33 +326,3 @@ func TestBadUsage(t *testing.T) {
 		}
 	}
 }
-
-// TestRealGPU is `make gpu-check`.
-func TestRealGPU(t *testing.T) {
-	if os.Getenv("LLMTOP_REAL_GPU") == "" {
-		t.Skip("run make gpu-check on a machine with an idle NVIDIA GPU")
-	}
-	u := lab.NewUser(t)
-	for _, v := range os.Environ() {
-		if strings.HasPrefix(v, "LD_LIBRARY_PATH=") || strings.HasPrefix(v, "STANDIN_") {
-			u.Env = append(u.Env, v)
-		}
-	}
-	lines, stderr := measure(t, u, "--device", "0")
-	for _, l := range lines {
-		text, _ := json.Marshal(l.raw)
-		t.Logf("%s", text)
-	}
-	share, least := best(lines).GBs/lines[0].Theoretical, 0.7
-	if strings.Contains(lines[0].Name, "H100") || strings.Contains(lines[0].Name, "H200") {
-		least = 0.93
-	}
-	t.Logf("%s%s reads at %.1f%% of its data sheet", stderr, lines[0].Name, 100*share)
-	if lines[0].Theoretical > 0 && (share < least || share > 1) {
-		t.Errorf("want %.0f%% to 100%%", 100*least)
-	}
-	host := u.Watch(t, fmt.Sprint(lab.FreePort(t))).Next(t).Hosts[0]
-	if len(host.GPUs) == 0 || host.GPUs[0].Bandwidth == nil || host.GPUs[0].Bandwidth.Source != "measured" || host.GPUs[0].TemperatureC == nil {
-		t.Errorf("the monitor shows %+v", host)
-	}
-}

@@ -110,7 +110,8 @@ func (s *Stream) read(ctx context.Context, c *Client, r Request) error {
 	lines.Buffer(nil, 16<<20)
 	for lines.Scan() {
 		line := bytes.TrimPrefix(lines.Bytes(), []byte("data: "))
-		if len(line) == 0 {
+		// New builds send a comment, which starts with a colon, to keep a slow reply's connection open.
+		if len(line) == 0 || line[0] == ':' {
 			continue
 		}
 		var p piece

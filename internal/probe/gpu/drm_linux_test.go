@@ -312,3 +312,19 @@ func TestCardWithADisplayIsAlwaysRead(t *testing.T) {
 		t.Errorf("read for %d s of 60", reads)
 	}
 }
+
+// A round on a desktop: 300 processes with 30 descriptors each, of which 20 have the card open.
+func BenchmarkWatchADesktop(b *testing.B) {
+	r := machine(b, radeon()...)
+	for pid := 100; pid < 400; pid++ {
+		if pid < 120 {
+			r.write(opener(pid, "firefox", fmt.Sprintf("drm-client-id: %d\ndrm-resident-vram: 9 MiB", pid))...)
+		}
+		for fd := 10; fd < 40; fd++ {
+			r.write(fmt.Sprintf("proc/%d/fd/%d", pid, fd), "->/dev/null")
+		}
+	}
+	for b.Loop() {
+		r.after(1250*time.Millisecond, 8)
+	}
+}

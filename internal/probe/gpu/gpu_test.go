@@ -16,12 +16,12 @@ import (
 // rig is a Reader on a folder of files, with no NVML and a clock of its own.
 type rig struct {
 	*Reader
-	t     *testing.T
+	t     testing.TB
 	clock time.Time
 }
 
 // machine takes files as name and text in turn. A text that starts with "->" makes a link.
-func machine(t *testing.T, files ...string) *rig {
+func machine(t testing.TB, files ...string) *rig {
 	root := folder(t.TempDir())
 	r := &rig{Reader: newReader(root, root.path("none.so")), t: t, clock: time.Unix(1e9, 0)}
 	r.now = func() time.Time { return r.clock }
