@@ -12,9 +12,12 @@ import (
 	"io"
 	"os"
 	"syscall"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
@@ -22,8 +25,9 @@ import (
 	"llmtop/internal/ui/draw"
 )
 
-// frameRate is the most frames a second.
-const frameRate = 30
+// frameRate is the most frames a second. bubbletea's timer runs on for half a second after each frame,
+// and at 60 those idle ticks cost more than all the drawing. At 15 a key still shows within 67 ms.
+const frameRate = 15
 
 // ErrInterrupted is what Run returns after Ctrl-C or a hang-up.
 var ErrInterrupted = errors.New("interrupted")
@@ -41,7 +45,11 @@ func Run(ctx context.Context, options Options) error {
 	defer crash.Before(program.Kill)()
 	crash.Go(func() { feed(ctx, options, program.Send) })
 
+	leaveEarlyFrame := m.showEarly(os.Stdout)
 	_, err := program.Run()
+	if err != nil && !errors.Is(err, tea.ErrProgramPanic) {
+		leaveEarlyFrame()
+	}
 	if m.sweep.running() {
 		fmt.Fprintln(os.Stderr, "llmtop: cancelling the sweep, and putting back what it changed")
 	}
@@ -51,6 +59,23 @@ func Run(ctx context.Context, options Options) error {
 		return ErrInterrupted
 	}
 	return err
+}
+
+// showEarly writes the first frame at once, as bubbletea waits a whole frame before its own.
+// What it returns goes back to the main screen, for a program that was cut off before bubbletea may have taken over.
+func (m *model) showEarly(terminal *os.File) (leave func()) {
+	width, height, err := term.GetSize(int(terminal.Fd()))
+	if err != nil || width == 0 || height == 0 {
+		return func() {}
+	}
+	m.Update(tea.WindowSizeMsg{Width: width, Height: height})
+	_, _ = terminal.WriteString(ansi.SetModeAltScreenSaveCursor + ansi.EraseEntireScreen + ansi.CursorHomePosition + m.screen.frame)
+	shown := time.Now()
+	return func() {
+		if time.Since(shown) < time.Second {
+			_, _ = terminal.WriteString(ansi.ResetModeAltScreenSaveCursor)
+		}
+	}
 }
 
 // notice is a warning from outside the screen.
