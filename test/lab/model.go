@@ -14,19 +14,35 @@ import (
 	"testing"
 )
 
-// Model is a llama with random Q8_0 weights. Servers do real work on it, and it
-// never ends a reply by itself. Width is a multiple of 256.
-type Model struct{ Width, Layers int }
+// Model has random Q8_0 weights. Servers do real work on it, and it never ends
+// a reply by itself.
+type Model struct {
+	// Width is a multiple of 256.
+	Width, Layers int
+	// Architecture is Llama unless given.
+	Architecture Architecture
+	// KVWidth is the keys that a layer caches for a token: a quarter of Width unless given.
+	KVWidth int
+}
 
 // The usual sizes: 2.5, 106 and 622 MB.
 var (
-	Tiny  = Model{256, 2}
-	Small = Model{1024, 8}
-	Large = Model{2048, 12}
+	Tiny  = Model{Width: 256, Layers: 2}
+	Small = Model{Width: 1024, Layers: 8}
+	Large = Model{Width: 2048, Layers: 12}
 )
 
 // Name is the file's name, less ".gguf".
-func (m Model) Name() string { return fmt.Sprintf("random-%dx%d", m.Width, m.Layers) }
+func (m Model) Name() string {
+	name := fmt.Sprintf("random-%dx%d", m.Width, m.Layers)
+	if m.KVWidth > 0 {
+		name += fmt.Sprint("-kv", m.KVWidth)
+	}
+	if m.Architecture != "" {
+		name += "-" + string(m.Architecture)
+	}
+	return name
+}
 
 // Path is File for a test. It needs no server to be installed.
 func (m Model) Path(t testing.TB) string {
@@ -60,10 +76,10 @@ func (m Model) File() (string, error) {
 
 // Numbers that the GGUF format fixes.
 const (
-	valueUint32, valueInt32, valueFloat32, valueString, valueArray = 4, 5, 6, 8, 9
-	tensorF32, tensorQ8                                            = 0, 8
-	tokenNormal, tokenUnknown, tokenControl, tokenByte             = 1, 2, 3, 6
-	blockWeights, blockBytes, alignment                            = 32, 34, 32
+	valueUint32, valueInt32, valueFloat32, valueBool, valueString, valueArray = 4, 5, 6, 7, 8, 9
+	tensorF32, tensorQ8                                                       = 0, 8
+	tokenNormal, tokenUnknown, tokenControl, tokenByte                        = 1, 2, 3, 6
+	blockWeights, blockBytes, alignment                                       = 32, 34, 32
 )
 
 const (
@@ -73,51 +89,46 @@ const (
 	chatTemplate = "{% for m in messages %}{{ m['role'] }}: {{ m['content'] }}\n{% endfor %}assistant:"
 )
 
-// A tensor with no rows is a norm's vector.
+// tensor is of random Q8_0 numbers, or if it is plain, of ones in F32.
 type tensor struct {
 	name       string
-	cols, rows int
+	dimensions []int
+	plain      bool
 }
 
 func (t tensor) size() int {
-	if t.rows == 0 {
-		return 4 * t.cols
+	numbers := 1
+	for _, n := range t.dimensions {
+		numbers *= n
 	}
-	return t.cols * t.rows / blockWeights * blockBytes
-}
-
-func (m Model) tensors(vocabulary int) []tensor {
-	w, kv, ffn := m.Width, m.Width/4, 3*m.Width
-	all := []tensor{{"token_embd", w, vocabulary}, {"output_norm", w, 0}, {"output", w, vocabulary}}
-	for layer := range m.Layers {
-		for _, t := range []tensor{
-			{"attn_norm", w, 0}, {"attn_q", w, w}, {"attn_k", w, kv}, {"attn_v", w, kv}, {"attn_output", w, w},
-			{"ffn_norm", w, 0}, {"ffn_gate", w, ffn}, {"ffn_up", w, ffn}, {"ffn_down", ffn, w},
-		} {
-			t.name = fmt.Sprintf("blk.%d.%s", layer, t.name)
-			all = append(all, t)
-		}
+	if t.plain {
+		return 4 * numbers
 	}
-	return all
+	return numbers / blockWeights * blockBytes
 }
 
 // Write writes the model as GGUF: the same bytes each time.
 func (m Model) Write(w io.Writer) error {
 	tokens, kinds := vocabulary()
-	tensors := m.tensors(len(tokens))
-	meta := m.metadata(tokens, kinds)
+	recipe := m.recipe(len(tokens))
+	tensors, meta := recipe.tensors, &recipe.meta
+	meta.tokenizer(tokens, kinds)
 
 	var head encoder
 	head.WriteString("GGUF")
 	head.put(uint32(3), uint64(len(tensors)), meta.keys, meta.Bytes())
 	offset := 0
 	for _, t := range tensors {
-		head.text(t.name + ".weight")
-		if t.rows == 0 {
-			head.put(uint32(1), uint64(t.cols), uint32(tensorF32), uint64(offset))
-		} else {
-			head.put(uint32(2), uint64(t.cols), uint64(t.rows), uint32(tensorQ8), uint64(offset))
+		head.text(t.name)
+		head.put(uint32(len(t.dimensions)))
+		for _, n := range t.dimensions {
+			head.put(uint64(n))
 		}
+		kind := tensorQ8
+		if t.plain {
+			kind = tensorF32
+		}
+		head.put(uint32(kind), uint64(offset))
 		offset += aligned(t.size())
 	}
 	head.Write(make([]byte, aligned(head.Len())-head.Len()))
@@ -133,39 +144,26 @@ func (m Model) Write(w io.Writer) error {
 
 func (t tensor) weights(random *rand.ChaCha8) []byte {
 	data := make([]byte, aligned(t.size()))
-	if t.rows == 0 {
-		for i := range t.cols {
+	if t.plain {
+		for i := range t.size() / 4 {
 			binary.LittleEndian.PutUint32(data[4*i:], math.Float32bits(1))
 		}
 		return data
 	}
 	_, _ = random.Read(data[:t.size()])
 	// A random int8 deviates by 74, so this scale keeps activations near 1.
-	scale := half(1 / (74 * math.Sqrt(float64(t.cols))))
+	scale := half(1 / (74 * math.Sqrt(float64(t.dimensions[0]))))
 	for at := 0; at < t.size(); at += blockBytes {
 		binary.LittleEndian.PutUint16(data[at:], scale)
 	}
-	if t.name == "output" {
+	if t.name == "output.weight" {
 		// With a logit of 0, special and byte tokens are never among the likeliest.
-		clear(data[:tensor{cols: t.cols, rows: firstWord}.size()])
+		clear(data[:tensor{dimensions: []int{t.dimensions[0], firstWord}}.size()])
 	}
 	return data
 }
 
-func (m Model) metadata(tokens []string, kinds []int32) *encoder {
-	var e encoder
-	e.textKey("general.architecture", "llama")
-	e.textKey("general.name", m.Name())
-	e.numberKey("general.file_type", 7)
-	e.numberKey("llama.context_length", 32768)
-	e.numberKey("llama.embedding_length", m.Width)
-	e.numberKey("llama.block_count", m.Layers)
-	e.numberKey("llama.feed_forward_length", 3*m.Width)
-	e.numberKey("llama.attention.head_count", m.Width/headWidth)
-	e.numberKey("llama.attention.head_count_kv", m.Width/headWidth/4)
-	e.key("llama.attention.layer_norm_rms_epsilon", valueFloat32, float32(1e-5))
-	e.numberKey("llama.rope.dimension_count", headWidth)
-	e.numberKey("llama.vocab_size", len(tokens))
+func (e *encoder) tokenizer(tokens []string, kinds []int32) {
 	e.textKey("tokenizer.ggml.model", "llama")
 	e.key("tokenizer.ggml.tokens", valueArray, uint32(valueString), uint64(len(tokens)))
 	scores := make([]float32, len(tokens))
@@ -179,7 +177,6 @@ func (m Model) metadata(tokens []string, kinds []int32) *encoder {
 	e.numberKey("tokenizer.ggml.bos_token_id", 1)
 	e.numberKey("tokenizer.ggml.eos_token_id", 2)
 	e.textKey("tokenizer.chat_template", chatTemplate)
-	return &e
 }
 
 // vocabulary has every piece of one or two letters, with and without a space before it.
