@@ -147,6 +147,11 @@ linters:
           list-mode: lax
           deny: *ours
           allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/live, llmtop/internal/replay, llmtop/internal/usage, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/bench]
+        fit:
+          files: ["**/internal/fit/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/maybe, llmtop/internal/units, llmtop/internal/engines, llmtop/internal/gguf, llmtop/internal/probe, llmtop/internal/monitor]
         doctor:
           files: ["**/internal/doctor/**", "!$test"]
           list-mode: lax

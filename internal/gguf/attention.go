@@ -118,22 +118,34 @@ func (a attention) ratio(layer int) int64 {
 // compressedCaches are DeepSeek 4's: a short window in full, and the whole context compressed.
 func (a attention) compressedCaches(layer int) []sample.Cache {
 	keys := a.blocks[layer]["attn_kv.weight"].rows()
-	window := sample.Cache{Keys: keys, Window: bounded(a.arch.AttentionSlidingWindow)}
+	window := sample.Cache{Keys: keys, Window: bounded(a.arch.AttentionSlidingWindow), Unshared: true}
 	ratio := a.ratio(layer)
+	compressed := sample.Cache{Keys: keys, Every: ratio, Unshared: true}
 	switch ratio {
 	case 0:
 		return []sample.Cache{window}
 	case indexedRatio:
-		compressed := sample.Cache{Keys: keys, Every: ratio, MostRead: a.number("attention.indexer.top_k")}
-		return []sample.Cache{window, compressed, {Keys: a.number("attention.indexer.key_length"), Every: ratio}}
+		index := compressed
+		index.Keys = a.number("attention.indexer.key_length")
+		compressed.MostRead = a.number("attention.indexer.top_k")
+		return []sample.Cache{window, compressed, index}
 	}
-	return []sample.Cache{window, {Keys: keys, Every: ratio}}
+	return []sample.Cache{window, compressed}
+}
+
+// compressorState is the values and scores of the tokens that wait to be compressed. Indexed layers' groups overlap by half.
+func (a attention) compressorState(layer int) int64 {
+	keys, ratio := a.blocks[layer]["attn_kv.weight"].rows(), a.ratio(layer)
+	if ratio == indexedRatio {
+		return 2 * (2 * ratio) * 2 * (keys + a.number("attention.indexer.key_length"))
+	}
+	return 2 * ratio * keys
 }
 
 // state is the numbers that a recurrent layer keeps for a slot: its convolution's inputs, and its memory.
 func (a attention) state(layer int) int64 {
 	if !a.recurrent(layer) {
-		return 0
+		return a.compressorState(layer)
 	}
 	n := func(v uint32) float64 { return float64(v) }
 	arch := a.arch

@@ -122,7 +122,7 @@ func (s *server) bandwidths(p placement) bandwidths {
 		switch {
 		case b.GPUs[i] > 0:
 		case g.Measurable():
-			b.missing = say(sample.NoteNoBandwidth, "Run llmtop bandwidth to measure its ceiling.")
+			b.missing = say(sample.NoteNoBandwidth, "Run llmtop bandwidth --device %d to measure its ceiling.", g.Index)
 		default:
 			b.missing = say(sample.NoteUnmeasurable, "Its GPU cannot be measured: pass --bandwidth GBS for a ceiling.")
 		}

@@ -18,7 +18,7 @@ const (
 	slowFor              = 10 * time.Second
 )
 
-// baseline is a model's best saved speed, and how live speed compares.
+// baseline is a model's best saved speed and its usual one, and how live speed compares.
 type baseline struct {
 	points []sample.BaselinePoint
 	slow   bool
@@ -62,7 +62,7 @@ func (s *server) closeBaseline(m *model) {
 	}
 	slices.Sort(b.speeds)
 	if b.slow = !b.slow; b.slow {
-		event := slowEvent(e, point, b.speeds[len(b.speeds)/2], depth, known)
+		event := slowEvent(e, point, b.speeds[len(b.speeds)/2], depth, known, s.host.wall)
 		if mixed {
 			event.Evidence = append(event.Evidence, "the server does not show short prompts, so their time is in this speed")
 		}
@@ -117,7 +117,7 @@ func (b *baseline) depth(e Server) (tokens int64, known bool) {
 // slowest where depth is not known. A much shallower one is no measure.
 func (b *baseline) match(streams, depth int64, known bool) (sample.BaselinePoint, bool) {
 	points := slices.DeleteFunc(slices.Clone(b.points), func(p sample.BaselinePoint) bool {
-		return p.Concurrency != streams || p.StreamTokS <= 0 || depth > 2*p.Depth+1024
+		return p.Concurrency != streams || p.StreamTokS <= 0 || depth > deepest(p)
 	})
 	if len(points) == 0 {
 		return sample.BaselinePoint{}, false
@@ -130,7 +130,17 @@ func (b *baseline) match(streams, depth int64, known bool) (sample.BaselinePoint
 	}), true
 }
 
-func slowEvent(e Server, best sample.BaselinePoint, speed float64, depth int64, known bool) Event {
+// deepest is the most tokens at which a point is still a measure. A sweep has few depths, so each must
+// reach far. Past requests have many, so theirs end before depth alone could explain a slow stream.
+func deepest(p sample.BaselinePoint) int64 {
+	const sweepReach, usualReach = 1024, 256
+	if p.Run != "" {
+		return 2*p.Depth + sweepReach
+	}
+	return int64(float64(p.Depth)/slowBelow) + usualReach
+}
+
+func slowEvent(e Server, best sample.BaselinePoint, speed float64, depth int64, known bool, now time.Time) Event {
 	event := Event{
 		Kind: Slow, ServerID: &e.ID, Model: e.Model, Confidence: Certain,
 		Message: fmt.Sprintf("%s generates %.1f tok/s a stream, %.0f%% of its best %.1f", e.Name, speed, 100*speed/best.StreamTokS, best.StreamTokS),
@@ -138,13 +148,17 @@ func slowEvent(e Server, best sample.BaselinePoint, speed float64, depth int64, 
 			fmt.Sprintf("best: run %s, at concurrency %d and a depth of %d tokens", best.Run, best.Concurrency, best.Depth),
 			fmt.Sprintf("now: concurrency %d and a depth of %d tokens", best.Concurrency, depth),
 		},
-		Advice: new("Nothing that llmtop can see has changed: look for other load on the machine, heat or swapping."),
+		Advice: new("Nothing that llmtop can see has changed: run `llmtop why`, and look for other load, heat or swapping."),
 	}
 	if !known {
 		event.Confidence = Likely
 		event.Evidence[1] += " or more, as the server does not show it"
 	}
-	if changed := changes(best, e); len(changed) > 0 {
+	changed := changes(best, e)
+	switch {
+	case best.Run == "":
+		slowerThanUsual(&event, e, best, speed, now)
+	case len(changed) > 0:
 		event.Message += "; changed since: " + strings.Join(changed, "; ")
 		event.Evidence = append(event.Evidence, changed...)
 		event.Advice = new("Undo what changed, or run `llmtop bench` and `llmtop compare " + best.Run + " last` to see what it costs.")

@@ -18,7 +18,10 @@ func slowEvents(streams int, held *int64, speeds ...int64) []monitor.Event {
 
 // slowAgainst with no streams plays a server that shows only a count of tokens.
 func slowAgainst(best sample.BaselinePoint, streams int, held *int64, speeds ...int64) []monitor.Event {
-	best.Run, best.Concurrency, best.Depth, best.StreamTokS = "best", 1, 200, 100
+	best.Concurrency, best.Depth, best.StreamTokS = 1, 200, 100
+	if best.Replies == 0 {
+		best.Run = "best"
+	}
 	var m monitor.Monitor
 	var now time.Duration
 	var events []monitor.Event
@@ -103,5 +106,17 @@ func TestSlowNeedsACauseWherePromptsCannotBeSeen(t *testing.T) {
 	}
 	if events := slowEvents(0, nil, 40, 40); len(events) != 1 || !strings.Contains(events[0].Message, "placement") {
 		t.Errorf("with a cause, got %+v", events)
+	}
+}
+
+func TestSlowNeedsNoSavedSweep(t *testing.T) {
+	usual := sample.BaselinePoint{Version: "b9222", Replies: 12, Until: time.Unix(1e9, 0).AddDate(0, 0, -5)}
+	events := slowAgainst(usual, 1, new(int64(300)), 62, 62)
+	want := "llama-server :8080 is 38% slower since " + usual.Until.Weekday().String() + ": build 9222 to 9300"
+	if len(events) != 1 || events[0].Message != want {
+		t.Errorf("got %+v", events)
+	}
+	if events = slowAgainst(usual, 1, new(int64(1000)), 62, 62); len(events) != 0 {
+		t.Errorf("at five times the usual depth, got %+v", events)
 	}
 }

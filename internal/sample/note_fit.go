@@ -10,6 +10,8 @@ const (
 	NoteGPUMemoryHidden NoteCode = "gpu_memory_hidden"
 	// NotePromptCache warns that saved prompts can take more RAM than is left.
 	NotePromptCache NoteCode = "prompt_cache"
+	// NoteRepacked says that weights in RAM can show twice in a process's resident memory.
+	NoteRepacked NoteCode = "repacked"
 	// NoteAssumed is something that a forecast had to guess.
 	NoteAssumed       NoteCode = "assumed"
 	NoteNotGenerating NoteCode = "not_generating"

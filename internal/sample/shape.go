@@ -79,6 +79,8 @@ type Cache struct {
 	Every int64 `json:"every,omitempty"`
 	// MostRead is set where a step reads only that many entries, as in sparse attention.
 	MostRead int64 `json:"most_read,omitempty"`
+	// Unshared is set where each slot has a whole one, even if the slots share a context.
+	Unshared bool `json:"unshared,omitempty"`
 	// Borrowed is set where the layer reads an earlier layer's cache, and stores nothing.
 	Borrowed bool `json:"borrowed,omitempty"`
 }

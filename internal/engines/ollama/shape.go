@@ -17,6 +17,8 @@ type shown struct {
 	tensors  []sample.Tensor
 	// parameters has a line for each of the model's own options, such as "num_ctx 8192".
 	parameters string
+	// projectorNumbers is the size of a separate model that sees for it.
+	projectorNumbers int64
 }
 
 // Tensors gives a model's metadata and tensors, also to a user who cannot read
@@ -69,6 +71,13 @@ func (s *shown) decode(d *json.Decoder) error {
 			return d.Decode(&s.tensors)
 		case "parameters":
 			return d.Decode(&s.parameters)
+		case "projector_info":
+			return eachKey(d, func(key string) error {
+				if key == "general.parameter_count" {
+					return d.Decode(&s.projectorNumbers)
+				}
+				return skipValue(d)
+			})
 		case "model_info":
 			return eachKey(d, func(key string) error { return s.decodeMetadata(d, key) })
 		}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"sort"
+	"strings"
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
@@ -114,9 +116,10 @@ func (t trial) settle() (p *Placement, context int64) {
 	margin := max(0, min(maybe.Or(t.Settings.Layout.MarginMiB, defaultMarginMiB), 1<<30)) * mib
 	roomy := func(uses []Use) bool {
 		if len(t.gpus) > 0 {
-			uses = uses[:len(t.gpus)]
+			return leaves(uses[:len(t.gpus)], margin)
 		}
-		return leaves(uses, margin, margin)
+		// Of RAM it knows only the machine's total: not what is free, and no container's limit.
+		return uses[0].Bytes()+margin <= max(t.machine.HostBytes, t.machine.RAM.TotalBytes)
 	}
 	context = maybe.Value(t.Settings.Context)
 	if context <= 0 {
@@ -131,7 +134,7 @@ func (t trial) settle() (p *Placement, context int64) {
 	return p, context
 }
 
-func fits(uses []Use) bool { return leaves(uses, 0, 0) }
+func fits(uses []Use) bool { return leaves(uses, 0) }
 
 // Fit answers the question.
 func (q Question) Fit() Fit {
@@ -216,12 +219,25 @@ func (t trial) warn(f *Fit, p *Placement) {
 	if t.Chooses() && len(t.gpus) > 0 && f.GPUShare < 1 {
 		f.note(sample.NoteCPUSpill, "The server will keep %s of the weights in RAM, which slows every token.", units.Share(1-f.GPUShare))
 	}
+	if t.Settings.Context == nil && f.Context < t.Shape.TrainedContext {
+		f.note(sample.NoteAssumed, "With no context given, the server shortens it from %d tokens to what it finds room for.", t.Shape.TrainedContext)
+	}
+	if t.repacks() && p.RAM.Read() && f.Fits {
+		f.note(sample.NoteRepacked, "The server can copy these weights into a faster layout. top then shows up to %s more: "+
+			"the file's own pages, which the kernel drops when it needs the room.", units.Size(f.RAM().WeightsBytes))
+	}
 	if t.Shape.TrainedContext > 0 && f.Context > t.longest() {
 		f.note(sample.NoteAssumed, "The model was trained for %d tokens, and one request gets no more.", t.Shape.TrainedContext)
 	}
 	for _, doubt := range t.doubts(p, f.Context) {
 		f.note(sample.NoteAssumed, "%s", doubt)
 	}
+}
+
+// repacks reports whether the weights are mapped, and of a type that a CPU computes from a copy.
+func (t trial) repacks() bool {
+	isType := func(name string) bool { return strings.HasPrefix(t.Shape.Quant, name) }
+	return !t.Settings.NoMmap && slices.ContainsFunc([]string{"Q4_0", "Q4_K", "IQ4_NL", "MXFP4"}, isType)
 }
 
 // doubts are what makes a forecast less sure than usual.

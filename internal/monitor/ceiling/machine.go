@@ -26,6 +26,8 @@ type Device struct {
 type Machine struct {
 	RAM  Device
 	GPUs []Device
+	// HostBytes is all of the machine's RAM, where RAM is only a container's share of it.
+	HostBytes int64
 	// GPUReach and RAMReach are the shares of the ceiling that models have reached
 	// here, wholly on GPUs and otherwise; zero if none has run.
 	GPUReach, RAMReach float64
@@ -94,12 +96,8 @@ func (p *Placement) uses(ram Device, gpus []Device, context int64) []Use {
 }
 
 // leaves reports whether each device that the model is on keeps that much free.
-func leaves(uses []Use, gpuBytes, ramBytes int64) bool {
+func leaves(uses []Use, margin int64) bool {
 	for _, u := range uses {
-		margin := ramBytes
-		if u.GPU != nil {
-			margin = gpuBytes
-		}
 		if u.Bytes() > 0 && (u.ShortBytes > 0 || u.FreeBytes < margin) {
 			return false
 		}

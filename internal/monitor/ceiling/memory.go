@@ -104,33 +104,32 @@ func (m *Model) entryBytes(c sample.Cache) float64 {
 	return size(c.Keys)*key + size(c.Values)*value
 }
 
-// windowEntries is the length of a sliding window's cache: it must hold a batch beside each slot's window.
-func (m *Model) windowEntries(window, context int64) float64 {
-	pool := m.poolTokens(context)
-	if m.Settings.Layout.FullWindow {
-		return pool
-	}
-	slotsInPool := float64(m.Slots() / m.Pools())
-	return padded(min(pool, size(window)*slotsInPool+m.microBatch(context)))
-}
-
 // KV is the cache that a part sets aside for a context of that many tokens over all slots.
 func (p *Placement) KV(part *Part, context int64) float64 {
 	m := p.Model
 	bytes := part.state * float64(m.Slots())
 	for _, c := range part.caches {
+		copies := m.copies(c)
 		entries := m.poolTokens(context)
 		switch {
 		case c.Borrowed:
 			entries = 0
-		case c.Window > 0:
-			entries = m.windowEntries(c.Window, context)
+		case c.Window > 0 && !m.Settings.Layout.FullWindow: // it must hold a batch beside each slot's window
+			windows := size(c.Window) * float64(m.Slots()/copies)
+			entries = padded(min(entries, windows+m.microBatch(context)))
 		case c.Every > 1:
 			entries = padded(entries / float64(c.Every))
 		}
-		bytes += entries * float64(m.Pools()) * m.entryBytes(c)
+		bytes += entries * float64(copies) * m.entryBytes(c)
 	}
 	return bytes
+}
+
+func (m *Model) copies(c sample.Cache) int64 {
+	if c.Unshared {
+		return m.Slots()
+	}
+	return m.Pools()
 }
 
 // TokenBytes is the cache that a part keeps for a token: for the first, or for one past every window.
@@ -139,7 +138,8 @@ func (p *Placement) TokenBytes(part *Part, first bool) float64 {
 	for _, c := range part.caches {
 		kept := c.Window <= 0 || first || p.Model.Settings.Layout.FullWindow
 		if kept && !c.Borrowed {
-			bytes += p.Model.entryBytes(c) / max(1, float64(c.Every))
+			copies := p.Model.copies(c) / p.Model.Pools()
+			bytes += float64(copies) * p.Model.entryBytes(c) / max(1, float64(c.Every))
 		}
 	}
 	return bytes

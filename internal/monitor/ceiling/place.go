@@ -38,7 +38,7 @@ type Placement struct {
 // Asked is the offload that the settings ask for, over GPUs with these shares.
 func (m *Model) Asked(split []float64) Offload {
 	s := m.Settings
-	o := Offload{GPULayers: m.Layers(), ExpertLayersInRAM: s.Layout.ExpertLayersInRAM, Split: split}
+	o := Offload{GPULayers: m.Layers(), ExpertLayersInRAM: max(0, s.Layout.ExpertLayersInRAM), Split: split}
 	if s.GPULayers != nil && *s.GPULayers >= 0 {
 		o.GPULayers = min(*s.GPULayers, m.Layers())
 	}
@@ -132,7 +132,9 @@ func (p *Placement) named(gpu *int) *Part {
 func (p *Part) addCache(c sample.Cache) {
 	for i := range p.caches {
 		sum := &p.caches[i]
-		if sum.Window == c.Window && sum.Every == c.Every && sum.MostRead == c.MostRead && sum.Borrowed == c.Borrowed {
+		alike := c
+		alike.Keys, alike.Values = sum.Keys, sum.Values
+		if alike == *sum {
 			sum.Keys += c.Keys
 			sum.Values += c.Values
 			return

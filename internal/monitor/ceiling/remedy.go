@@ -98,18 +98,24 @@ func (q Question) changes(t trial, p *Placement, context int64) []sample.Change 
 // capped adds a cap on the prompt cache to a change, if it could outgrow the RAM that is then left.
 // It drops a context that is the one given.
 func (q Question) capped(c sample.Change) sample.Change {
-	const stepMiB = 64
-	f := q.With(c).Fit()
-	ram := f.RAM()
-	// The server holds a prompt's copy for a moment before it drops older ones, so half of the room is left for that.
-	room := (float64(ram.FreeBytes-f.CheckpointBytes) - spareShare*float64(ram.Bytes())) / 2
-	if f.PromptCacheBytes == nil || *f.PromptCacheBytes > max(0, ram.FreeBytes-f.CheckpointBytes) {
-		c.PromptCacheMiB = new(whole(room) / mib / stepMiB * stepMiB)
-	}
+	c.PromptCacheMiB = q.With(c).Fit().PromptCacheCap()
 	if q.Settings.Context != nil && *q.Settings.Context == c.Context {
 		c.Context = 0
 	}
 	return c
+}
+
+// PromptCacheCap is a size in MiB that keeps the prompt cache within the RAM that is left; nil if it needs no cap.
+func (f Fit) PromptCacheCap() *int64 {
+	const stepMiB = 64
+	ram := f.RAM()
+	left := max(0, ram.FreeBytes-f.CheckpointBytes)
+	if f.PromptCacheBytes != nil && *f.PromptCacheBytes <= left {
+		return nil
+	}
+	// The server copies a prompt before it drops older ones, so half of the room is kept for that.
+	room := (float64(left) - spareShare*float64(ram.Bytes())) / 2
+	return new(whole(room) / mib / stepMiB * stepMiB)
 }
 
 // Sum writes a holding as its parts: "1.4 GiB: 0.6 weights + 0.7 KV cache + 0.1 buffers".

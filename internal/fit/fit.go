@@ -1,0 +1,155 @@
+// Package fit answers `llmtop fit` and `llmtop why`: it gathers what the model
+// in monitor/ceiling needs, and writes its answers for people.
+package fit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/gguf"
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/ceiling"
+	"llmtop/internal/sample"
+)
+
+// A server that lists a model's tensors reads all of its header first.
+const planTimeout = 30 * time.Second
+
+// Request asks whether a model fits.
+type Request struct {
+	// Model is a file, or a name that a server knows.
+	Model string
+	// Flags are the server's.
+	Flags   []string
+	Machine ceiling.Machine
+	Engines []engines.Engine
+}
+
+// Answer is what `llmtop fit --json` prints.
+type Answer struct {
+	Schema int     `json:"schema"`
+	Model  string  `json:"model"`
+	Quant  *string `json:"quant"`
+	ceiling.Fit
+	// Command starts a server that fits: with the given flags if they do, and else with the
+	// change that gives up least. It is nil if no change is enough.
+	Command *string `json:"command"`
+	// Alternatives are commands with other changes that are enough too.
+	Alternatives []string `json:"alternatives"`
+}
+
+// Ask forecasts a model's memory and speed. It loads nothing.
+func Ask(ctx context.Context, r Request) (Answer, error) {
+	plan, err := planFor(ctx, r)
+	if err != nil {
+		return Answer{}, err
+	}
+	for _, name := range []string{plan.Settings.CacheTypeK, plan.Settings.CacheTypeV} {
+		if !ceiling.KnownCacheType(name) {
+			return Answer{}, engines.FlagError(fmt.Sprintf("there is no cache type %q: use f16, q8_0 or q4_0", name))
+		}
+	}
+	shape, err := shapeOf(plan)
+	if err != nil {
+		return Answer{}, fmt.Errorf("%s: %w", sample.Clean(r.Model), err)
+	}
+	q := ceiling.Question{Shape: &shape, Settings: plan.Settings, Machine: r.Machine}
+	trained := shape.TrainedContext * max(1, maybe.Value(plan.Settings.Parallel))
+	if plan.CapsContext && trained > 0 && maybe.Value(plan.Settings.Context) > trained {
+		q.Settings.Context = &trained
+	}
+	answer := Answer{Schema: monitor.Schema, Model: plan.Name, Quant: maybe.NonZero(shape.Quant), Fit: q.Fit(), Alternatives: []string{}}
+	if len(plan.OtherFiles) > 0 || plan.OtherBytes > 0 {
+		answer.Notes = append(answer.Notes, sample.Note{
+			Code: sample.NoteAssumed, Message: "A projector, draft model or adapter is counted by its size, without buffers of its own.",
+		})
+	}
+	for _, change := range changesThatFit(q, answer.Fit) {
+		if answer.Command == nil {
+			answer.Command = new(plan.Command(change))
+		} else {
+			answer.Alternatives = append(answer.Alternatives, plan.Command(change))
+		}
+	}
+	return answer, nil
+}
+
+func planFor(ctx context.Context, r Request) (engines.Plan, error) {
+	ctx, cancel := context.WithTimeout(ctx, planTimeout)
+	defer cancel()
+	request := engines.PlanRequest{Model: r.Model, Flags: r.Flags, Env: os.Environ()}
+	for _, g := range r.Machine.GPUs {
+		request.VRAMBytes += g.TotalBytes
+	}
+	for _, engine := range r.Engines {
+		planner, ok := engine.(engines.Planner)
+		if !ok || !planner.Takes(r.Model) {
+			continue
+		}
+		plan, err := planner.Plan(ctx, request)
+		_, flagAtFault := errors.AsType[engines.FlagError](err)
+		if err != nil && !flagAtFault {
+			err = fmt.Errorf("%s: %w", sample.Clean(r.Model), err)
+		}
+		return plan, err
+	}
+	return engines.Plan{}, fmt.Errorf("%s: there is no such file", sample.Clean(r.Model))
+}
+
+func shapeOf(plan engines.Plan) (sample.Shape, error) {
+	var shape sample.Shape
+	info, err := os.Stat(plan.File)
+	switch {
+	case plan.File == "":
+		shape = gguf.FromList(plan.Metadata, plan.Tensors)
+	case err == nil && info.IsDir():
+		return shape, folderError(plan.File)
+	default:
+		shape = gguf.Read(plan.File)
+	}
+	if shape.Problem != "" {
+		return shape, errors.New(shape.Problem)
+	}
+	shape.MediaBytes += plan.OtherBytes
+	for _, file := range plan.OtherFiles {
+		info, err := os.Stat(file)
+		if err != nil {
+			return shape, err
+		}
+		shape.MediaBytes += info.Size()
+	}
+	return shape, nil
+}
+
+func folderError(folder string) error {
+	entries, _ := os.ReadDir(folder) // one that cannot be listed is a folder all the same
+	i := slices.IndexFunc(entries, func(e os.DirEntry) bool {
+		return strings.HasSuffix(e.Name(), ".gguf") && !strings.HasPrefix(e.Name(), "mmproj")
+	})
+	if i < 0 {
+		return errors.New("it is a folder, with no GGUF file in it: name a GGUF file")
+	}
+	return fmt.Errorf("it is a folder: name a file in it, such as %s", filepath.Join(folder, entries[i].Name()))
+}
+
+// changesThatFit always names the context, which a server would otherwise choose by what is free at the time.
+func changesThatFit(q ceiling.Question, f ceiling.Fit) []sample.Change {
+	if f.Fits {
+		return []sample.Change{{Context: f.Context, PromptCacheMiB: f.PromptCacheCap()}}
+	}
+	var changes []sample.Change
+	for _, remedy := range q.Remedies() {
+		if remedy.RAMBytes == 0 {
+			changes = append(changes, remedy.Change)
+		}
+	}
+	return changes
+}
