@@ -15,6 +15,7 @@ var commandGroups = []struct {
 	names   []string
 }{
 	{"Watch", []string{"watch", "serve", "doctor"}},
+	{"Explain", []string{"fit", "why"}},
 	{"Look back", []string{"events", "replay", "demo"}},
 	{"Measure", []string{"bench", "bandwidth", "runs", "report", "compare"}},
 }
