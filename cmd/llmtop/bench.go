@@ -28,8 +28,10 @@ func (a *app) benchCommand() *cobra.Command {
   models  each model from cold, on three tasks, ranked
   grid    every --concurrency with every --prompt-tokens
   load    steady users or arrivals at a rate, with your prompts or built-in ones
+  agent   conversations that grow over a shared start, with the prompt cache on
 
---launch starts a server for each combination of --vary, and ranks them.
+--launch starts a server for each combination of --vary, in turns, until one
+is shown to be the fastest or --budget is spent.
 --tool and --command measure with no server.
 
 Giving a size runs a grid, of %d steps and %d requests at most.
@@ -57,7 +59,7 @@ Exits 1 if a request failed, and 3 if --slo was missed.`, bench.MaxSteps, bench.
 	flags.Var(countsFlag{&plan.PromptTokens}, "prompt-tokens", "prompt lengths (default 128)")
 	flags.Var(countFlag{&plan.GenTokens}, "gen-tokens", "reply length (default 128)")
 	flags.Var(countFlag{&plan.Repeat}, "repeat", fmt.Sprintf("requests from each user in a step, up to %d (default 3)", bench.MaxRepeat))
-	flags.Var(durationFlag{&plan.Timeout, bench.ParseDuration}, "timeout", "how long a request may go without a token")
+	flags.Var(durationFlag{&plan.Timeout, bench.ParseDuration}, "timeout", "how long a request may go without a token, and putting models back may take")
 	flags.Var(countFlag{&plan.Context}, "context", "context length for Ollama to load the model with")
 	flags.BoolVar(&plan.Exclusive, "exclusive", false, "nobody else uses the server, so steps may fill a shared KV pool")
 	tuning.addFlags(cmd, &plan)

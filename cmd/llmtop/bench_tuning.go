@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench"
+	"llmtop/internal/bench/external"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/discover"
 	"llmtop/internal/probe"
@@ -26,7 +27,7 @@ type tuningOptions struct {
 	launch, command, tool, dataset string
 	vary, labels, slo              []string
 	seed                           uint64
-	axes                           []bench.Axis
+	axes                           []external.Axis
 }
 
 func (o *tuningOptions) addFlags(cmd *cobra.Command, plan *bench.Plan) {
@@ -41,13 +42,16 @@ func (o *tuningOptions) addFlags(cmd *cobra.Command, plan *bench.Plan) {
 	})
 	flags.Var(durationFlag{&load.Duration, bench.ParseDuration}, "duration", "load: how long to start requests for (default 30s)")
 	flags.Var(countFlag{&load.Requests}, "requests", "load: how many requests to send")
-	flags.StringVar(&o.dataset, "dataset", "", "load: prompts from `FILE`: ShareGPT JSON, JSON lines, CSV or text")
+	flags.StringVar(&o.dataset, "dataset", "", "load: prompts from `FILE`: JSON, JSON lines, CSV or text")
 	flags.Var(countFlag{&load.MaxPromptTokens}, "max-prompt-tokens", "load: leave out longer prompts")
 	flags.Var(countFlag{&load.MaxContext}, "max-context", "load: leave out prompts that are longer with their reply")
 	flags.Uint64Var(&o.seed, "seed", bench.DefaultSeed, "load: `N` decides the sample of prompts and the arrival times")
+	flags.Var(countFlag{&plan.Turns}, "turns", "agent: turns of each conversation (default 6)")
 	flags.StringVar(&o.launch, "launch", "", "start a server with `COMMAND`, which has {port} and each {NAME} of --vary")
 	flags.StringArrayVar(&o.vary, "vary", nil, "try each of `NAME=A,B`; on a running Ollama, NAME is ctx")
-	flags.StringVar(&o.tool, "tool", "", "run `llama-bench` on --model FILE, with any arguments after --")
+	flags.Var(countFlag{&plan.Rounds}, "rounds", "measure each setting so many times (default: until one wins, within --budget)")
+	flags.Var(durationFlag{&plan.Budget, bench.ParseDuration}, "budget", "how long --vary may repeat its settings (default 5m, and 12 rounds at most)")
+	flags.StringVar(&o.tool, "tool", "", "run `llama-bench`, or 'llama bench', on --model FILE, with any arguments after --")
 	flags.StringVar(&o.command, "command", "", "run `COMMAND` once a repeat, and read its last JSON line with decode_tok_s")
 }
 
@@ -77,7 +81,7 @@ func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.
 	if cmd.Flags().Changed("seed") {
 		plan.Load.Seed = &o.seed
 	}
-	if o.axes, err = bench.ParseAxes(o.vary); err != nil {
+	if o.axes, err = external.ParseAxes(o.vary); err != nil {
 		return err
 	}
 	if len(given) == 0 && len(o.axes) > 0 {
@@ -88,6 +92,10 @@ func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.
 			return fmt.Errorf("--vary ctx: %w", err)
 		}
 		plan.Context = plan.Contexts[0]
+	}
+	repeats := plan.Rounds != 0 || plan.Budget != 0
+	if repeats && len(given)+len(o.axes) == 0 {
+		return errors.New("--rounds and --budget belong to --vary, --launch, --tool and --command: on a running server, use --repeat")
 	}
 	if cmd.Flags().Changed("dataset") {
 		return withWayOut(plan.ReadDataset(cmd.Context(), o.dataset), datasetFix)
@@ -106,7 +114,7 @@ func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuni
 	}
 	ctx, progress := cmd.Context(), newProgress(cmd)
 	defer progress.clear()
-	local := bench.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: session.Hardware(), Runs: runs, Report: progress.show}
+	local := external.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: session.Hardware(), Runs: runs, Report: progress.show}
 	switch {
 	case o.tool != "":
 		return local.Tool(ctx, o.tool, args)

@@ -22,6 +22,8 @@ type progress struct {
 	// last is the line on the terminal, or else what the sweep was last doing.
 	last  string
 	shown float64
+	// restoring is that of the last progress.
+	restoring bool
 }
 
 func newProgress(cmd *cobra.Command) *progress {
@@ -35,6 +37,11 @@ func newProgress(cmd *cobra.Command) *progress {
 // show keeps one line up to date on a terminal. In a log it adds one whenever the
 // sweep turns to something else, or has come a tenth further.
 func (p *progress) show(now bench.Progress) {
+	if now.Restoring && !p.restoring {
+		p.clear()
+		fmt.Fprintln(p.to, "Putting models back, within --timeout. A second Ctrl-C quits at once, and leaves them as they are then.")
+	}
+	p.restoring = now.Restoring
 	text := fmt.Sprintf("%3.0f%%  %s%s", 100*now.Fraction, now.Doing, requestsEnded(now))
 	switch {
 	case now.Doing == "" || now.Run.Status != record.Running:

@@ -79,7 +79,7 @@ func compareCommand() *cobra.Command {
 		},
 	}
 	chosen := formatFlags(cmd)
-	drop := cmd.Flags().String("max-drop", "", "exit 3 when a speed fell by more than `PERCENT`")
+	drop := cmd.Flags().String("max-drop", "", "exit 3 when a speed fell by more than `PERCENT`, and by more than the noise")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		format, err := chosen()
 		if err != nil {
@@ -108,7 +108,7 @@ func compareCommand() *cobra.Command {
 			}
 		}
 		if c.Regressions > 0 {
-			return exitError{exitThreshold, fmt.Errorf("a speed fell by more than %g%%", *maxDrop)}
+			return exitError{exitThreshold, fmt.Errorf("a speed fell by more than %g%%, and by more than the noise", *maxDrop)}
 		}
 		return nil
 	}

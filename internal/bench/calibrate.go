@@ -27,7 +27,7 @@ func (s *subject) calibrate(ctx context.Context, tokens int64) error {
 			break
 		}
 		s.say("sizing a prompt of %d tokens", tokens)
-		probe, _ := s.send(ctx, engines.Request{Prompt: s.prompts.text(size), MaxTokens: 1, NoCache: true})
+		probe := s.probe(ctx, engines.Request{Prompt: s.prompts.text(size), MaxTokens: 1, NoCache: true})
 		if probe.Error != nil {
 			break
 		}
@@ -41,7 +41,7 @@ func (s *subject) count(ctx context.Context, text string) (int64, bool) {
 	if s.counter == nil {
 		return 0, false
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.timeout())
+	ctx, cancel := context.WithTimeout(ctx, s.server.timeout)
 	defer cancel()
 	n, err := s.counter.CountTokens(ctx, s.model, text)
 	if err != nil || n == 0 {

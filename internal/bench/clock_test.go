@@ -70,7 +70,8 @@ func (s *simulated) Stream(ctx context.Context, r engines.Request, token func())
 func TestQuickStopsWhereThroughputFlattens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		run := sweep(t, Plan{}, simulate(2, 2*time.Millisecond).target())
-		want := "One user gets 500 tok/s. Peak throughput, prompts included, is 1000 tok/s, with 2 users. Past 2 users, throughput gains under 10%."
+		want := "One user gets 500 tok/s once a reply has begun. With prompt time included that is 500 tok/s in all. " +
+			"Peak throughput, counted that way, is 1000 tok/s, with 2 users. Past 2 users, throughput gains under 10%."
 		if len(run.Steps) != 3 || run.Setups[0].Verdict.Message != want {
 			t.Errorf("got %s", lab.JSON(run.Outline()))
 		}

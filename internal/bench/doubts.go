@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,24 +14,34 @@ import (
 func doubts(step record.Step) []sample.Note {
 	var notes []sample.Note
 	sum := step.Summary
-	if cached := maybe.Value(sum.CachedTokens); cached > 0 {
-		notes = append(notes, note("cached_tokens", "%d of %d prompt tokens came from the server's cache; prompt speed leaves them out", cached, maybe.Value(sum.PromptTokens)))
-	}
 	good := summary.Succeeded(step.Requests)
-	own := summary.Stats(summary.Values(good, func(r record.Request) *float64 { return r.Server.DecodeTokS })).Mean
-	if own != nil && maybe.Value(sum.DecodeTokS.Mean) > *own*summary.Gain {
-		notes = append(notes, note(summary.Bursts, "tokens arrived in bursts, so %.1f tok/s is too high: the server says %.1f. Longer replies even this out", *sum.DecodeTokS.Mean, *own))
+	cached := maybe.Value(sum.CachedTokens)
+	// Every prompt begins with the same start token.
+	if cached > int64(len(good)) && step.Turn == 0 {
+		notes = append(notes, note(record.NoteCachedTokens,
+			"%d of %d prompt tokens came from the server's cache; prompt speed leaves them out", cached, maybe.Value(sum.PromptTokens)))
 	}
-	if step.PromptTokens == nil {
+	buffered := slices.DeleteFunc(slices.Clone(good), func(r record.Request) bool { return !r.Buffered })
+	if len(buffered) > 0 {
+		speed := "the server's own"
+		if buffered[0].DecodeTokS == nil {
+			speed = "unknown"
+		}
+		notes = append(notes, note(record.NoteBursts,
+			"%d of %d replies arrived in bursts, as they do behind a proxy that buffers, so their speed is %s and their first token was late",
+			len(buffered), len(good), speed))
+	}
+	// A conversation's prompts also hold its replies.
+	if step.PromptTokens == nil || step.Turn > 0 {
 		return notes
 	}
 	lengths := summary.Values(good, func(r record.Request) *int64 { return r.PromptTokens })
 	if i := slices.IndexFunc(lengths, func(n int64) bool { return distance(n, *step.PromptTokens)*50 > *step.PromptTokens }); i >= 0 {
-		notes = append(notes, note("prompt_length", "the server counted %d prompt tokens where %d were meant", lengths[i], *step.PromptTokens))
+		notes = append(notes, note(record.NotePromptLength, "the server counted %d prompt tokens where %d were meant", lengths[i], *step.PromptTokens))
 	}
 	replies := summary.Values(good, func(r record.Request) *int64 { return r.GenTokens })
 	if short := slices.DeleteFunc(replies, func(n int64) bool { return n >= step.GenTokens }); len(short) > 0 {
-		notes = append(notes, note("short_replies", "%d of %d replies stopped before %d tokens", len(short), len(good), step.GenTokens))
+		notes = append(notes, note(record.NoteShortReplies, "%d of %d replies stopped before %d tokens", len(short), len(good), step.GenTokens))
 	}
 	return notes
 }
@@ -45,23 +54,19 @@ func (s *subject) noteUnknowns(step record.Step) {
 	}
 	id := s.name.ServerID
 	if step.Summary.GenTokens == nil {
-		s.limit("no_usage", "%s does not count tokens in its streams, so speeds are unknown", id)
+		s.out.Limit(record.NoteNoUsage, "%s does not count tokens in its streams, so speeds are unknown", id)
 	}
 	if step.Summary.CachedTokens == nil {
-		s.limit("no_cached_tokens", "%s does not say how much of a prompt came from its cache", id)
+		s.out.Limit(record.NoteNoCachedTokens, "%s does not say how much of a prompt came from its cache", id)
 	}
 	if !slices.ContainsFunc(good, func(r record.Request) bool { return r.Server != record.Timings{} }) {
-		s.limit("no_timings", "%s gives no timings of its own, so prompt speed is over the wait for the first token, queue included", id)
+		s.out.Limit(record.NoteNoTimings, "%s gives no timings of its own, so prompt speed is over the wait for the first token, queue included", id)
 	}
 	if step.Summary.PeakMemoryBytes == nil {
-		s.limit("no_memory", "the memory and CPU of %s are out of sight: sweep it on its own machine, or through ssh://", id)
+		s.out.Limit(record.NoteNoMemory, "the memory and CPU of %s are out of sight: sweep it on its own machine, or through ssh://", id)
 	} else if step.Summary.CeilingTokS == nil {
-		s.limit("no_ceiling", "the ceiling of %s is unknown: `llmtop bandwidth` on its machine measures what it needs", id)
+		s.out.Limit(sample.NoteNoCeiling, "the ceiling of %s is unknown: `llmtop bandwidth` on its machine measures what it needs", id)
 	}
-}
-
-func note(code, format string, args ...any) sample.Note {
-	return sample.Note{Code: sample.NoteCode(code), Message: fmt.Sprintf(format, args...)}
 }
 
 // noteUnseen names the series that a server did not give.
@@ -78,6 +83,6 @@ func (s *subject) noteUnseen(series []record.Point) {
 	}
 	// A shorter load can fall between two readings.
 	if len(series) > 2 && len(unseen) > 0 {
-		s.limit("no_series", "%s did not show its %s: `llmtop doctor` says what it can show", s.name.ServerID, strings.Join(unseen, " or "))
+		s.out.Limit(record.NoteNoSeries, "%s did not show its %s: `llmtop doctor` says what it can show", s.name.ServerID, strings.Join(unseen, " or "))
 	}
 }

@@ -15,7 +15,7 @@ import (
 func ParseDuration(text string) (time.Duration, error) {
 	d, err := units.ParseDuration(text)
 	if err != nil || d <= 0 {
-		return 0, usage("give a time above zero, as in 90s or 5m")
+		return 0, Usage("give a time above zero, as in 90s or 5m")
 	}
 	return d, nil
 }
@@ -25,7 +25,7 @@ func ParseRate(text string) (float64, error) {
 	if rate, err := strconv.ParseFloat(strings.TrimSuffix(text, "/s"), 64); err == nil && rate > 0 {
 		return rate, nil
 	}
-	return 0, usage("give the requests a second, above zero, as in 2.5")
+	return 0, Usage("give the requests a second, above zero, as in 2.5")
 }
 
 // ParseCounts reads a list such as "1,2,4", in which "8k" is 8192. It drops repeats.
@@ -35,7 +35,7 @@ func ParseCounts(text string) ([]int64, error) {
 		digits, kilo := strings.CutSuffix(strings.ToLower(field), "k")
 		n, err := strconv.ParseInt(digits, 10, 32)
 		if err != nil || n < 1 {
-			return nil, usage("%q is not a count within the limits: write whole numbers above zero, as in 1,2,4", sample.Clean(field))
+			return nil, Usage("%q is not a count within the limits: write whole numbers above zero, as in 1,2,4", sample.Clean(field))
 		}
 		if kilo {
 			n *= 1024

@@ -38,8 +38,11 @@ func FuzzStream(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		body.Store(text)
 		for _, engine := range []engines.Generator{openai.Engine{}, llama.Engine{}, ollama.Engine{}} {
-			s := &subject{server: &server{Sweep: &Sweep{}, target: target, driver: engine.Drive(target.Client)}}
-			r, _ := s.send(t.Context(), engines.Request{Prompt: "a", MaxTokens: 2, Keep: 5})
+			on := &server{target: target, driver: engine.Drive(target.Client), timeout: DefaultTimeout}
+			s := &subject{server: on, out: &Recorder{Progress: &Tracker{}}}
+			got := s.send(t.Context(), engines.Request{Prompt: "a", MaxTokens: 2, Keep: 5})
+			r := got.record
+			r.Reply = startOf(got.text, 5)
 			step := record.Step{WallMs: r.TotalMs, Requests: []record.Request{r, r}}
 			step.Summary = summary.Of(step)
 			if _, err := json.Marshal(step); err != nil || r.Error == nil && r.Finish == nil {
@@ -79,34 +82,6 @@ func FuzzFlags(f *testing.F) {
 			if lab.JSON(o.Objective) == "" || o.Limit <= 0 || o.of(record.Summary{}) != nil {
 				t.Errorf("objective %+v", o.Objective)
 			}
-		}
-		if axes, err := ParseAxes([]string{text}); taken(err) && (strings.Join(axes[0].Values, "") == "" || len(axes[0].Values) > MaxCombinations) {
-			t.Errorf("axis %q", axes)
-		}
-	})
-}
-
-func FuzzVariants(f *testing.F) {
-	f.Add(`X=1 ~/server --port {port} -t {t} "a {t}" ${HOME}`, "t=1,,a b")
-	f.Add(`{t}`, "t=a,#2 t=a")
-	f.Fuzz(func(t *testing.T, command, vary string) {
-		axes, err := ParseAxes([]string{vary})
-		if err != nil {
-			return
-		}
-		all, err := variants("--launch", command, axes, "{port}")
-		if err != nil {
-			return
-		}
-		names := map[string]bool{}
-		for _, v := range all {
-			names[v.name] = true
-			if shown := v.name + v.args.String() + launchedName(all); len(v.args) == 0 || strings.ContainsAny(shown, "\x1b\n") {
-				t.Errorf("%q is shown as %q", v.args, shown)
-			}
-		}
-		if len(names) != len(axes[0].Values) {
-			t.Errorf("%d values have the names %v", len(axes[0].Values), names)
 		}
 	})
 }

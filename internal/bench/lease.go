@@ -4,110 +4,246 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
+	"llmtop/internal/bench/record"
 	"llmtop/internal/engines"
 )
+
+const hiddenOptions = "num_gpu, num_batch and use_mmap"
 
 // lease remembers what a server held before a sweep, to put it back.
 type lease struct {
 	loader engines.Loader
+	// tuner is the loader, where its models have options; else nil.
+	tuner  engines.Tuner
+	view   *view
 	taken  time.Time
-	before []engines.Resident
+	before []heldModel
 	// used are the models that the sweep asked for.
 	used []string
 }
 
-// takeStock learns what the server holds, and takes a lease where that can be put back.
+// heldModel is a model as the sweep found it.
+type heldModel struct {
+	engines.Resident
+	// flags are its runner's. They hold a port, so they differ from one load to the next.
+	flags []string
+	// hidden is set where it may have options that cannot be read.
+	hidden bool
+}
+
+// takeStock takes a lease on a server that loads models on request.
 func (s *server) takeStock(ctx context.Context) error {
-	holder, ok := s.driver.(engines.Holder)
+	loader, ok := s.driver.(engines.Loader)
 	if !ok {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, AskTimeout)
 	defer cancel()
-	held, err := holder.Loaded(ctx)
+	residents, err := loader.Loaded(ctx)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	s.held = held
-	if loader, ok := holder.(engines.Loader); ok {
-		s.lease = &lease{loader: loader, taken: time.Now(), before: held}
+	l := &lease{loader: loader, view: s.view, taken: time.Now()}
+	l.tuner, _ = loader.(engines.Tuner)
+	for _, r := range residents {
+		l.before = append(l.before, l.inspect(ctx, r))
 	}
+	s.lease = l
 	return nil
 }
 
-func find(residents []engines.Resident, model string) engines.Resident {
-	if i := slices.IndexFunc(residents, func(r engines.Resident) bool { return r.Name == model }); i >= 0 {
-		return residents[i]
+// tunes reports whether requests can say how a model is loaded. The lease may be nil.
+func (l *lease) tunes() bool { return l != nil && l.tuner != nil }
+
+// inspect adds to a loaded model what its runner's flags tell.
+func (l *lease) inspect(ctx context.Context, r engines.Resident) heldModel {
+	held := heldModel{Resident: r}
+	if l.tuner == nil {
+		return held
 	}
-	return engines.Resident{}
+	l.view.await(ctx, savedName(r.Name))
+	held.flags = l.view.entry(savedName(r.Name)).Flags
+	options, shown := l.tuner.Options(r, held.flags)
+	held.Options, held.hidden = options, !shown
+	return held
 }
 
-// resident is how a model was held before the sweep; zero if it was not.
-func (l *lease) resident(model string) engines.Resident { return find(l.before, model) }
+// found is how a model was held before the sweep; nil if it was not.
+func (l *lease) found(model string) *heldModel {
+	i := slices.IndexFunc(l.before, func(held heldModel) bool { return held.Name == model })
+	if i < 0 {
+		return nil
+	}
+	return &l.before[i]
+}
+
+// current is how a model is held now; nil if it is not.
+func (l *lease) current(ctx context.Context, model string) (*engines.Resident, error) {
+	loaded, err := l.loader.Loaded(ctx)
+	i := slices.IndexFunc(loaded, func(r engines.Resident) bool { return r.Name == model })
+	if i < 0 {
+		return nil, err
+	}
+	return &loaded[i], nil
+}
+
+// use says that the sweep is about to ask for a model.
+func (l *lease) use(model string) {
+	if !slices.Contains(l.used, model) {
+		l.used = append(l.used, model)
+	}
+}
 
 // clear unloads everything, so that a model is measured with the memory to itself.
 func (l *lease) clear(ctx context.Context) error {
 	loaded, err := l.loader.Loaded(ctx)
 	for _, r := range loaded {
-		if l.resident(r.Name).Name == "" && !slices.Contains(l.used, r.Name) {
-			l.before = append(l.before, r) // someone else has loaded it since
+		loadedSince := l.found(r.Name) == nil && !slices.Contains(l.used, r.Name)
+		if loadedSince {
+			l.before = append(l.before, l.inspect(ctx, r))
 		}
 		err = errors.Join(err, l.loader.Unload(ctx, r.Name))
 	}
 	return err
 }
 
-// restore unloads what the sweep brought in, and loads what it displaced.
-func (l *lease) restore(ctx context.Context) error {
-	var failed error
-	for _, model := range l.used {
-		if l.resident(model).Name == "" {
-			failed = errors.Join(failed, l.loader.Unload(ctx, model))
-		}
+// restore leaves a server's models as they were found, within the plan's timeout.
+func (s *server) restore(ctx context.Context, out *Recorder) {
+	if s.lease == nil || len(s.lease.used) == 0 {
+		return
 	}
+	out.Progress.restoring(true)
+	defer out.Progress.restoring(false)
+	out.Progress.Say("putting back the models of " + s.target.ID)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout)
+	defer cancel()
+	var err error
+	if len(s.lease.before) > 0 {
+		err = s.comeback(ctx, out.Progress)
+	}
+	if err == nil {
+		err = s.lease.restore(ctx, func(model string) {
+			out.Limit(record.NoteOptionsHidden,
+				"%s does not show the options that %s was loaded with, such as %s: if a client had set any, the model now runs without them, and so did any step on it",
+				s.target.ID, savedName(model), hiddenOptions)
+		})
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		out.Limit(record.NoteNotRestored, "the models of %s were not all put back within %s, the --timeout", s.target.ID, s.timeout)
+	case err != nil:
+		out.Limit(record.NoteNotRestored, "the models of %s were not all put back: %s", s.target.ID, s.target.Client.Explain(err))
+	}
+}
+
+// restore unloads what the sweep brought in, loads what it displaced, and checks the result.
+// It calls unchecked for each model that it touched and whose options are hidden.
+func (l *lease) restore(ctx context.Context, unchecked func(model string)) error {
 	loaded, err := l.loader.Loaded(ctx)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil // it turned out to load models as it likes
+	}
 	if err != nil {
 		return err
 	}
-	for _, was := range l.before {
-		if find(loaded, was.Name).Name != "" && !slices.Contains(l.used, was.Name) {
+	var failed error
+	for _, r := range loaded {
+		if l.found(r.Name) != nil || !slices.Contains(l.used, r.Name) {
 			continue
 		}
-		// One that would have expired meanwhile gets the time that it had left.
-		if !was.Expires.IsZero() && time.Until(was.Expires) < time.Second {
-			was.Expires = time.Now().Add(max(was.Expires.Sub(l.taken), time.Minute))
+		// A server that cannot unload evicts it when it needs the room.
+		err := l.loader.Unload(ctx, r.Name)
+		if !errors.Is(err, errors.ErrUnsupported) {
+			failed = errors.Join(failed, err)
 		}
-		// An expiry runs from the end of a request, so a second one takes the load's time off it.
-		for range 2 {
-			if err := l.loader.Load(ctx, was); err != nil {
-				failed = errors.Join(failed, fmt.Errorf("%s: %w", was.Name, err))
-				break
-			}
+	}
+	var touched []string
+	for _, was := range l.before {
+		stayed := slices.ContainsFunc(loaded, func(r engines.Resident) bool { return r.Name == was.Name })
+		if stayed && !slices.Contains(l.used, was.Name) {
+			continue
 		}
+		if was.hidden {
+			unchecked(was.Name)
+		}
+		err := l.putBack(ctx, was)
+		if err != nil {
+			failed = errors.Join(failed, fmt.Errorf("%s: %w", was.Name, err))
+			continue
+		}
+		touched = append(touched, was.Name)
+	}
+	// One that was put back can have evicted another.
+	for _, model := range touched {
+		now, err := l.current(ctx, model)
+		if now == nil && err == nil {
+			err = fmt.Errorf("%s did not stay loaded", model)
+		}
+		failed = errors.Join(failed, err)
 	}
 	return failed
 }
 
-func (s *server) restore(ctx context.Context) {
-	if s.lease == nil || len(s.lease.used) == 0 {
-		return
+// putBack holds a model on its old terms again.
+func (l *lease) putBack(ctx context.Context, was heldModel) error {
+	// One that would have expired meanwhile gets the time that it had left.
+	if !was.Expires.IsZero() && time.Until(was.Expires) < time.Second {
+		was.Expires = time.Now().Add(max(was.Expires.Sub(l.taken), time.Minute))
 	}
-	s.say("putting " + s.target.ID + " back as it was")
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), DefaultTimeout)
-	defer cancel()
-	var err error
-	if len(s.lease.before) > 0 {
-		err = s.comeback(ctx)
-	}
-	if err == nil {
-		err = s.lease.restore(ctx)
-	}
+	now, err := l.current(ctx, was.Name)
 	if err != nil {
-		s.limit("not_restored", "%s could not be put back as it was: %s", s.target.ID, s.target.Client.Explain(err))
+		return err
 	}
+	sameRunner := now != nil && now.Context == was.Context && slices.Equal(l.view.entry(savedName(was.Name)).Flags, was.flags)
+	if l.tuner == nil || was.hidden || sameRunner {
+		return l.load(ctx, was.Resident)
+	}
+	// A server that is told an option which it had chosen itself reloads the model at the next
+	// request that leaves it out. So those options are sent only if it now chooses otherwise.
+	for _, options := range []engines.LoadOptions{was.Options.Asked(), was.Options} {
+		terms := was.Resident
+		terms.Options = options
+		got, err := l.reload(ctx, terms)
+		if err != nil {
+			return err
+		}
+		if got.Context == was.Context && !got.hidden && reflect.DeepEqual(got.Options, was.Options) {
+			return nil
+		}
+	}
+	return errors.New("it is loaded, but its runner does not show the options that it had")
+}
+
+// reload starts a new runner for a model, and returns what that shows.
+func (l *lease) reload(ctx context.Context, terms engines.Resident) (heldModel, error) {
+	name := savedName(terms.Name)
+	old := l.view.entry(name).Flags
+	if err := l.loader.Unload(ctx, terms.Name); err != nil {
+		return heldModel{}, err
+	}
+	if err := l.load(ctx, terms); err != nil {
+		return heldModel{}, err
+	}
+	l.view.awaitRunner(ctx, name, old)
+	now, err := l.current(ctx, terms.Name)
+	if now == nil {
+		return heldModel{}, err
+	}
+	return l.inspect(ctx, *now), nil
+}
+
+func (l *lease) load(ctx context.Context, terms engines.Resident) error {
+	err := l.loader.Load(ctx, terms)
+	if err != nil || terms.Expires.IsZero() {
+		return err
+	}
+	// An expiry runs from the end of a request, so a second one takes the load's time off it.
+	return l.loader.Load(ctx, terms)
 }

@@ -38,10 +38,12 @@ func (l *requestLog) sorted() []record.Request {
 
 // cutShort is a step that has not reached its end. Part of a short one says nothing, but its failures are results.
 func (s *subject) cutShort(step record.Step, from, to time.Time) (part record.Step, worth bool) {
-	step.Subject, step.Series = s.name, s.view.series(s.name.Model, from, to)
+	step.Subject, step.Series = s.name, s.server.view.series(s.name.Model, from, to)
 	step.Summary = summary.Of(step)
-	step.Notes = append(doubts(step), note("cut_short", "the step has only its first %s, so it has no throughput", units.Plural(len(step.Requests), "request")))
-	return step, step.Summary.Failed > 0 || len(step.Requests) >= worthKeeping
+	step.Notes = append(doubts(step), note(record.NoteCutShort, "the step has only its first %s, so it has no throughput", units.Plural(len(step.Requests), "request")))
+	// It would take the throughput from the whole rounds before it.
+	long := len(step.Requests) >= worthKeeping && s.out.round <= 1
+	return step, step.Summary.Failed > 0 || long
 }
 
 // keepSaving writes a long step as a cancel would leave it, so that kill -9 loses only its last seconds.
@@ -54,9 +56,7 @@ func (s *subject) keepSaving(step record.Step, log *requestLog, started time.Tim
 		}
 		step.Requests = log.sorted()
 		if part, worth := s.cutShort(step, started, began); worth {
-			run := s.run
-			run.Steps = append(slices.Clip(run.Steps), part)
-			_ = s.writer.Save(run) // the step's own save tells of a full disk
+			s.out.saveWith(part)
 		}
 		// A large run is saved less often, so that saving takes 2% of a core from the load at most.
 		rested = time.Now().Add(50 * time.Since(began))

@@ -41,7 +41,7 @@ func TestALongLoadIsSavedAndCountedAsItGoes(t *testing.T) {
 		t.Fatalf("%v; progress counted %v, and the file held %s", err, counts, lab.JSON(onDisk.Outline()))
 	}
 	if step := onDisk.Steps[0]; onDisk.Status != record.Running || step.Model != "m" || len(step.Requests) != 40 || step.Summary.Failed != 4 ||
-		step.Summary.ThroughputTokS != nil || !noted(step.Notes, "cut_short") || len(final.Steps) != 1 || len(final.Steps[0].Notes) != 1 {
+		step.Summary.ThroughputTokS != nil || !noted(step.Notes, "cut_short") || len(final.Steps) != 1 || !noted(final.Steps[0].Notes, "cut_short") {
 		t.Errorf("saved %s\nended as %s", lab.JSON(onDisk.Outline()), lab.JSON(final.Outline()))
 	}
 }

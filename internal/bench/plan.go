@@ -1,8 +1,8 @@
 // Package bench plans a sweep, runs it, and keeps one record of each request.
 //
-// A Sweep goes through servers, a server through its subjects (one for each model), and a
-// subject through the steps of a preset (preset_*.go). The local_*.go files start a program
-// on this machine in place of using a running server.
+// Run goes through servers, a server through its subjects (one for each model), and a subject
+// through the steps of a preset (preset_*.go). All of them write to one Recorder, which also
+// runs the rounds of a flag sweep. Package external starts programs in place of using a running server.
 package bench
 
 import (
@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"llmtop/internal/bench/summary"
 )
 
 // The limits of a plan.
@@ -37,6 +39,11 @@ type Plan struct {
 	PromptTokens []int64  `json:"prompt_tokens,omitempty"`
 	GenTokens    int64    `json:"gen_tokens,omitempty"`
 	Repeat       int64    `json:"repeat,omitempty"`
+	// Turns is the length of a conversation of the agent preset.
+	Turns int64 `json:"turns,omitempty"`
+	// Rounds is how often each setting is measured. Without it, a flag sweep repeats within its Budget.
+	Rounds int64         `json:"rounds,omitempty"`
+	Budget time.Duration `json:"budget,omitempty"`
 	// Timeout is how long a request may go without a token.
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Context is the length to load a model with, where the server lets it be set.
@@ -61,13 +68,16 @@ type preset struct {
 	run  func(context.Context, *subject) error
 }
 
+const modelsPreset = "models"
+
 func presets() []preset {
 	return []preset{
 		{name: "quick", run: quick},
 		{name: "depth", takes: []string{"--gen-tokens", "--repeat"}, run: depth},
-		{name: "models", takes: []string{"--gen-tokens", "--repeat"}, cold: true, run: compareModels},
+		{name: modelsPreset, takes: []string{"--gen-tokens", "--repeat"}, cold: true, run: compareModels},
 		{name: "grid", takes: []string{"--concurrency", "--prompt-tokens", "--gen-tokens", "--repeat"}, run: grid},
 		{name: "load", takes: loadFlags, run: load},
+		{name: "agent", takes: agentFlags, run: agent},
 	}
 }
 
@@ -85,7 +95,8 @@ type UsageError struct{ Reason string }
 
 func (e *UsageError) Error() string { return e.Reason }
 
-func usage(format string, args ...any) error { return &UsageError{fmt.Sprintf(format, args...)} }
+// Usage makes a UsageError.
+func Usage(format string, args ...any) error { return &UsageError{fmt.Sprintf(format, args...)} }
 
 // size is one of the flags that shape a step.
 type size struct {
@@ -101,6 +112,7 @@ func (p Plan) sizes() []size {
 		{"--prompt-tokens", p.PromptTokens, MaxTokens},
 		{"--gen-tokens", given(p.GenTokens), MaxTokens},
 		{"--repeat", given(p.Repeat), MaxRepeat},
+		{"--turns", given(p.Turns), MaxTurns},
 	}, func(s size) bool { return len(s.values) == 0 })
 }
 
@@ -109,6 +121,9 @@ func (p Plan) preset() (preset, error) {
 	if p.Preset == "" && len(p.sizes()) > 0 {
 		name = "grid"
 	}
+	if p.Preset == "" && p.Turns != 0 {
+		name = "agent"
+	}
 	if p.Preset == "" && p.Load != (Load{}) {
 		name = "load"
 	}
@@ -116,7 +131,30 @@ func (p Plan) preset() (preset, error) {
 	if i := slices.IndexFunc(all, func(have preset) bool { return have.name == name }); i >= 0 {
 		return all[i], nil
 	}
-	return preset{}, usage("there is no preset %q: choose from %s", name, strings.Join(PresetNames(), ", "))
+	return preset{}, Usage("there is no preset %q: choose from %s", name, strings.Join(PresetNames(), ", "))
+}
+
+// PresetName names the preset that a valid plan runs.
+func (p Plan) PresetName() string {
+	chosen, _ := p.preset()
+	return chosen.name
+}
+
+func (p Plan) cold() bool {
+	chosen, _ := p.preset()
+	return chosen.cold
+}
+
+// Patience is the plan's Timeout, or the default.
+func (p Plan) Patience() time.Duration { return cmp.Or(p.Timeout, DefaultTimeout) }
+
+// SizeFlags lists the sizing flags that the plan was given.
+func (p Plan) SizeFlags() []string {
+	var flags []string
+	for _, s := range p.sizes() {
+		flags = append(flags, s.flag)
+	}
+	return flags
 }
 
 // Validate refuses a plan that makes no sense or is past the limits, with a *UsageError.
@@ -130,23 +168,31 @@ func (p Plan) Validate() error {
 	}
 	for _, s := range p.sizes() {
 		if !slices.Contains(chosen.takes, s.flag) {
-			return usage("the %s preset sets %s itself: leave the flag out, or leave out the preset to run a grid", chosen.name, s.flag)
+			return Usage("the %s preset sets %s itself: leave the flag out, or leave out the preset to run a grid", chosen.name, s.flag)
 		}
 		for _, n := range s.values {
 			if n < 1 || n > s.most {
-				return usage("%s %d is out of range: the limit is 1 to %d", s.flag, n, s.most)
+				return Usage("%s %d is out of range: the limit is 1 to %d", s.flag, n, s.most)
 			}
 		}
 	}
 	switch {
 	case p.Timeout < 0:
-		return usage("--timeout must be above zero")
+		return Usage("--timeout must be above zero")
+	case p.Rounds < 0 || p.Rounds > summary.MaxRounds:
+		return Usage("--rounds %d is out of range: the limit is 1 to %d", p.Rounds, summary.MaxRounds)
+	case p.Budget < 0 || p.Budget > MaxDuration:
+		return Usage("--budget %s is out of range: the limit is 24h", p.Budget)
+	case p.Rounds > 0 && p.Budget > 0:
+		return Usage("give --rounds or --budget, not both: a budget decides the number of rounds")
 	case p.Context < 0 || slices.Max(append([]int64{p.Context}, p.Contexts...)) > MaxTokens:
-		return usage("the context is out of range: the limit is 1 to %d", MaxTokens)
+		return Usage("the context is out of range: the limit is 1 to %d", MaxTokens)
 	case slices.Contains(p.Models, ""):
-		return usage("--model needs a name")
+		return Usage("--model needs a name")
 	case chosen.name == "grid":
 		return p.validateGrid()
+	case chosen.name == "agent":
+		return p.validateAgent()
 	}
 	return nil
 }

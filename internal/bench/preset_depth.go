@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 )
 
@@ -19,7 +20,7 @@ func depth(ctx context.Context, s *subject) error {
 	if s.facts.Context != nil {
 		longest = deepest(s.room(1), base.gen)
 		if s.room(1) < *s.facts.Context {
-			s.limit("room_left", "%s: prompts stop at %d tokens, to leave others room in a context of %d that the slots may share; --exclusive goes to the limit",
+			s.out.Limit(record.NoteRoomLeft, "%s: prompts stop at %d tokens, to leave others room in a context of %d that the slots may share; --exclusive goes to the limit",
 				s.name.Model, longest, *s.facts.Context)
 		}
 	}
@@ -30,7 +31,7 @@ func depth(ctx context.Context, s *subject) error {
 	lengths = append(lengths, longest)
 	defer func() { s.conclude(summary.Depth(s.steps())) }()
 	for i, length := range lengths {
-		s.span(i, len(lengths))
+		s.out.Progress.Step(i, len(lengths))
 		base.prompt = length
 		step, err := s.sized(ctx, base)
 		if err != nil || step.Skipped != nil {

@@ -27,14 +27,14 @@ func (p Plan) grid() []shape {
 func (p Plan) validateGrid() error {
 	models := max(1, len(p.Models))
 	if steps := models * max(1, len(p.Concurrency)) * max(1, len(p.PromptTokens)); steps > MaxSteps {
-		return usage("the grid has %d steps, and the limit is %d: give fewer values", steps, MaxSteps)
+		return Usage("the grid has %d steps, and the limit is %d: give fewer values", steps, MaxSteps)
 	}
 	var requests int64
 	for _, s := range p.grid() {
 		requests += int64(models) * s.users * s.repeat
 	}
 	if requests > MaxRequests {
-		return usage("the grid has %d requests, and the limit is %d: lower --repeat or --concurrency", requests, MaxRequests)
+		return Usage("the grid has %d requests, and the limit is %d: lower --repeat or --concurrency", requests, MaxRequests)
 	}
 	return nil
 }
@@ -45,7 +45,7 @@ func grid(ctx context.Context, s *subject) error {
 		return err
 	}
 	for i, shape := range shapes {
-		s.span(i, len(shapes))
+		s.out.Progress.Step(i, len(shapes))
 		if _, err := s.sized(ctx, shape); err != nil {
 			return err
 		}

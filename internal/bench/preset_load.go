@@ -71,19 +71,19 @@ func (p Plan) validateLoad(preset string) error {
 	switch l := p.Load; {
 	case l == Load{}:
 	case preset != "load":
-		return usage("--users, --rate, --duration, --requests, --dataset, --seed and the prompt filters belong to --preset load, not %s", preset)
+		return Usage("--users, --rate, --duration, --requests, --dataset, --seed and the prompt filters belong to --preset load, not %s", preset)
 	case l.Users != 0 && l.Rate != 0:
-		return usage("give --users or --rate, not both: users wait for their replies, and arrivals do not")
+		return Usage("give --users or --rate, not both: users wait for their replies, and arrivals do not")
 	case l.Users < 0 || l.Users > MaxConcurrency:
-		return usage("--users %d is out of range: the limit is 1 to %d", l.Users, MaxConcurrency)
+		return Usage("--users %d is out of range: the limit is 1 to %d", l.Users, MaxConcurrency)
 	case l.Rate != 0 && (l.Rate < 0.001 || l.Rate > MaxRate || math.IsNaN(l.Rate)):
-		return usage("--rate %g is out of range: the limit is 0.001 to %d a second", l.Rate, MaxRate)
+		return Usage("--rate %g is out of range: the limit is 0.001 to %d a second", l.Rate, MaxRate)
 	case l.Duration < 0 || l.Duration > MaxDuration:
-		return usage("--duration %s is out of range: the limit is 24h", l.Duration)
+		return Usage("--duration %s is out of range: the limit is 24h", l.Duration)
 	case l.Requests < 0 || l.Requests > MaxRequests || l.Requests == 0 && l.Rate*l.Duration.Seconds() > MaxRequests:
-		return usage("a load test sends %d requests at most: lower --requests, --rate or --duration", MaxRequests)
+		return Usage("a load test sends %d requests at most: lower --requests, --rate or --duration", MaxRequests)
 	case l.MaxContext != 0 && l.MaxContext <= p.replyCap():
-		return usage("--max-context %d leaves no room for a prompt beside a reply of %d: lower --gen-tokens", l.MaxContext, p.replyCap())
+		return Usage("--max-context %d leaves no room for a prompt beside a reply of %d: lower --gen-tokens", l.MaxContext, p.replyCap())
 	}
 	return nil
 }
@@ -110,22 +110,24 @@ func load(ctx context.Context, s *subject) error {
 	if l.Duration > 0 {
 		expected = -1
 	}
-	step, err = s.measure(ctx, step, func(ctx context.Context, send sender) {
+	step, err = s.measure(ctx, step, expected, func(ctx context.Context, send sender) {
 		run.send = send
 		run.drive(ctx, func(elapsed time.Duration) {
-			s.span(int(min(elapsed, l.Duration)/time.Millisecond), int(l.Duration/time.Millisecond))
+			s.out.Progress.Step(int(min(elapsed, l.Duration)/time.Millisecond), int(l.Duration/time.Millisecond))
 		})
-	}, expected)
+	})
 	s.noteUnseen(step.Series)
-	s.conclude(summary.Load(step))
+	if all := s.steps(); len(all) > 0 {
+		s.conclude(summary.Load(all[0]))
+	}
 	switch {
 	case err != nil:
 	case step.Summary.Requests == 0:
 		err = errors.New("no request was due in that time: raise --rate or --duration")
 	case run.gaveUp.Load():
-		s.limit("ended_early", "%s: the load was ended after %d failures in a row", s.name.Model, hopeless)
+		s.out.Limit(record.NoteEndedEarly, "%s: the load was ended after %d failures in a row", s.name.Model, hopeless)
 	case l.Requests == 0 && step.Summary.Requests == MaxRequests:
-		s.limit("ended_early", "%s: the load was ended at the limit of %d requests", s.name.Model, MaxRequests)
+		s.out.Limit(record.NoteEndedEarly, "%s: the load was ended at the limit of %d requests", s.name.Model, MaxRequests)
 	}
 	return err
 }

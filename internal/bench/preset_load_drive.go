@@ -35,7 +35,8 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 		defer every(250*time.Millisecond, func() { progress(time.Since(began)) })()
 	}
 	one := func(late time.Duration) (failed bool) {
-		if failed = r.send(ctx, r.next(), late); !failed {
+		failed = r.send(ctx, job{request: r.next(), late: late}).err != nil
+		if !failed {
 			r.failures.Store(0)
 		} else if r.failures.Add(1) >= hopeless && r.Duration > 0 {
 			r.gaveUp.Store(true)

@@ -18,8 +18,8 @@ import (
 	"llmtop/internal/sample"
 )
 
-// errands join the tasks of the models preset as a load test's own prompts.
-var errands = []string{
+// everydayPrompts join the tasks of the models preset as a load test's own prompts.
+var everydayPrompts = []string{
 	"What is the capital of Australia?",
 	"Give me three names for a bakery that opens at night.",
 	"Translate into French: The train leaves at seven, so we should be at the station by half past six.",
@@ -32,7 +32,7 @@ var errands = []string{
 }
 
 func builtInPrompts(seed uint64) (all []dataset.Prompt) {
-	texts := slices.Clone(errands)
+	texts := slices.Clone(everydayPrompts)
 	for _, task := range tasks {
 		texts = append(texts, task.prompt)
 	}
@@ -47,21 +47,8 @@ type noPrompts struct{ why string }
 
 func (e noPrompts) Error() string { return "no prompt is left: all are " + e.why }
 
-// tally counts the tokens of requests that belong to no step.
-type tally struct {
-	engines.Driver
-	record.WarmUp
-}
-
-func (t *tally) Stream(ctx context.Context, r engines.Request, token func()) (engines.Reply, error) {
-	reply, err := t.Driver.Stream(ctx, r, token)
-	t.PromptTokens += maybe.Value(reply.PromptTokens) - maybe.Value(reply.CachedTokens)
-	t.GenTokens += maybe.Value(reply.GenTokens)
-	return reply, err
-}
-
-// ruler tells a chat's length in tokens before it is sent.
-type ruler struct {
+// chatSizer tells a chat's length in tokens before it is sent.
+type chatSizer struct {
 	// template is what the server adds to one turn.
 	template     int64
 	tokensByByte float64
@@ -70,31 +57,37 @@ type ruler struct {
 // tagTokens is the most that a lead and its colon come to.
 const tagTokens = 5
 
-// warmUpChats also learns a ruler, from the server's counts of a short chat and a longer one.
-func (s *subject) warmUpChats(ctx context.Context) (ruler, error) {
-	counted := &tally{Driver: s.driver}
-	s.driver = counted
-	defer func() {
-		if s.driver = counted.Driver; counted.GenTokens > 0 {
-			s.setup().WarmUp = &counted.WarmUp
-		}
-	}()
-	r := ruler{template: 32, tokensByByte: 0.25}
+// warmUpChats also learns a chatSizer, from the server's counts of a short chat and a longer one.
+func (s *subject) warmUpChats(ctx context.Context) (chatSizer, error) {
+	defer s.keepWarmUp()
+	r := chatSizer{template: 32, tokensByByte: 0.25}
 	if err := s.warmUp(ctx); err != nil {
 		return r, err
 	}
-	texts, tokens := [2]string{s.prompts.lead(), s.prompts.lead() + " " + errands[3]}, [2]int64{}
+	texts, tokens := [2]string{s.prompts.lead(), s.prompts.lead() + " " + everydayPrompts[3]}, [2]int64{}
 	for i, text := range texts {
-		probe, _ := s.send(ctx, engines.Request{Messages: []engines.Message{{Role: "user", Content: text}}, MaxTokens: 1, NoCache: true, Trial: true})
+		probe := s.probe(ctx, engines.Request{Messages: []engines.Message{{Role: "user", Content: text}}, MaxTokens: 1, NoCache: true, Trial: true})
 		tokens[i] = maybe.Value(probe.PromptTokens)
 	}
 	if tokens[0] > 0 && tokens[1] > tokens[0] {
-		r = ruler{tokens[0], float64(tokens[1]-tokens[0]) / float64(len(texts[1])-len(texts[0]))}
+		r = chatSizer{tokens[0], float64(tokens[1]-tokens[0]) / float64(len(texts[1])-len(texts[0]))}
 	}
 	return r, ctx.Err()
 }
 
-func (s *subject) chatTokens(ctx context.Context, r ruler, p dataset.Prompt) int64 {
+// keepWarmUp adds this round's warm-up to the set-up, so that the totals can be held against the server's counters.
+func (s *subject) keepWarmUp() {
+	if s.warmUpTokens.GenTokens == 0 {
+		return
+	}
+	setup := s.setup()
+	sum := maybe.Value(setup.WarmUp)
+	sum.PromptTokens += s.warmUpTokens.PromptTokens
+	sum.GenTokens += s.warmUpTokens.GenTokens
+	setup.WarmUp = &sum
+}
+
+func (s *subject) chatTokens(ctx context.Context, r chatSizer, p dataset.Prompt) int64 {
 	total := r.template*int64(len(p)) + tagTokens
 	for _, m := range p {
 		n, ok := s.count(ctx, m.Content)
@@ -129,7 +122,7 @@ func (s *subject) bounds(l Load) (all []bound) {
 	together := cmp.Or(l.Users, maybe.Value(s.facts.Slots), defaultUsers)
 	together = min(together, cmp.Or(maybe.Value(s.facts.Slots), together))
 	return append(all, bound{s.room(together) - gen,
-		fmt.Sprintf("too long for %d at once, with replies of %d, in a context of %d that the slots may share (--exclusive allows it)", together, gen, whole)})
+		fmt.Sprintf("too long for %d at once, with replies of %d, in a context of %d that the slots may share (--exclusive allows it)", together, gen, s.sharedTokens())})
 }
 
 // loadPrompts warms up, chooses the prompts that fit, and returns the source of the requests.
@@ -165,17 +158,18 @@ func (s *subject) loadPrompts(ctx context.Context, l Load) (func() engines.Reque
 		}
 	}
 	account := accountFor(*from, used, bounds, long)
-	if account.Seed = l.seed(); l.Dataset != nil && s.run.Dataset == nil {
-		s.run.Dataset = &account
-	} else if l.Dataset == nil || account.Hash != s.run.Dataset.Hash {
+	account.Seed = l.seed()
+	// The run's dataset tells what was left out for the first subject.
+	told := l.Dataset != nil && s.out.keepDataset(account)
+	if !told {
 		for _, out := range account.LeftOut {
 			if out.Reason != notSampled {
-				s.limit("prompts_left_out", "%s: %d of %d prompts were left out: %s", cmp.Or(s.name.Variant, s.name.Model), out.Entries, account.Entries, out.Reason)
+				s.out.Limit(record.NotePromptsLeftOut, "%s: %d of %d prompts were left out: %s", cmp.Or(s.name.Variant, s.name.Model), out.Entries, account.Entries, out.Reason)
 			}
 		}
 	}
 	if s.counter == nil && len(bounds) > 0 && l.Dataset != nil {
-		s.limit("lengths_estimated", "%s cannot count a prompt's tokens, so prompts were filtered by an estimate from their size", s.name.ServerID)
+		s.out.Limit(record.NoteLengthsEstimated, "%s cannot count a prompt's tokens, so prompts were filtered by an estimate from their size", s.name.ServerID)
 	}
 	if len(used) == 0 {
 		why := "empty"
@@ -184,7 +178,7 @@ func (s *subject) loadPrompts(ctx context.Context, l Load) (func() engines.Reque
 		}
 		return nil, cmp.Or[error](ctx.Err(), noPrompts{why})
 	}
-	return s.dealer(used, l.Dataset == nil), ctx.Err()
+	return s.cycle(used, l.Dataset == nil), ctx.Err()
 }
 
 const notSampled = "not in the sample"
@@ -207,8 +201,8 @@ func accountFor(from dataset.Sample, used []dataset.Prompt, bounds []bound, long
 	return d
 }
 
-// dealer goes round the prompts. A tag in front keeps a cache from knowing one that it may have seen.
-func (s *subject) dealer(prompts []dataset.Prompt, tagAll bool) func() engines.Request {
+// cycle goes round the prompts. A tag in front keeps a cache from knowing one that it may have seen.
+func (s *subject) cycle(prompts []dataset.Prompt, tagAll bool) func() engines.Request {
 	var mu sync.Mutex
 	dealt := 0
 	return func() engines.Request {

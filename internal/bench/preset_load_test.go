@@ -47,15 +47,15 @@ func TestArrivalsArePoissonAndTimedFromWhenTheyWereDue(t *testing.T) {
 	held := make(chan struct{})
 	r := loadRun{Load: Load{Rate: 10_000, Requests: count}, next: func() engines.Request { return engines.Request{} }}
 	// Every seat is held until all are due, so the last 500 are sent late.
-	r.send = func(_ context.Context, _ engines.Request, late time.Duration) bool {
-		request := new(backdated(record.Request{Started: time.Now(), TTFTMs: new(1.0)}, late))
+	r.send = func(_ context.Context, j job) outcome {
+		request := new(backdated(record.Request{Started: time.Now(), TTFTMs: new(1.0)}, j.late))
 		mu.Lock()
 		if sent = append(sent, request); len(sent) == MaxConcurrency {
 			time.AfterFunc(400*time.Millisecond, func() { close(held) })
 		}
 		mu.Unlock()
 		<-held
-		return false
+		return outcome{}
 	}
 	r.drive(t.Context(), nil)
 	if len(sent) != count || slices.ContainsFunc(sent[MaxConcurrency:], func(r *record.Request) bool { return *r.TTFTMs < 300 }) {
@@ -103,14 +103,13 @@ func TestEveryEntryOfADatasetIsAccountedFor(t *testing.T) {
 }
 
 func TestObjectivesHoldTheWorstStep(t *testing.T) {
-	s := &Sweep{plan: Plan{SLO: "TTFT_p90=2s, decode_p50=20,total_mean=1m,throughput=5"}}
-	s.run.Setups = []record.Setup{{}}
+	run := record.Run{Setups: []record.Setup{{}}}
 	for _, f := range [][3]float64{{100, 30, 5}, {2000, 19.9, 9}} {
-		s.run.Steps = append(s.run.Steps, record.Step{Summary: record.Summary{TTFTMs: record.Stats{P90: &f[0]}, DecodeTokS: record.Stats{P50: &f[1]}, ThroughputTokS: &f[2]}})
+		run.Steps = append(run.Steps, record.Step{Summary: record.Summary{TTFTMs: record.Stats{P90: &f[0]}, DecodeTokS: record.Stats{P50: &f[1]}, ThroughputTokS: &f[2]}})
 	}
-	s.judge()
-	if missed := s.run.Missed(); len(missed) != 2 || *missed[0].Value != 19.9 || missed[1].Name != "total_mean" || missed[1].Value != nil {
-		t.Errorf("%s", lab.JSON(s.run.Objectives))
+	run.Objectives = judge(run, "TTFT_p90=2s, decode_p50=20,total_mean=1m,throughput=5")
+	if missed := run.Missed(); len(missed) != 2 || *missed[0].Value != 19.9 || missed[1].Name != "total_mean" || missed[1].Value != nil {
+		t.Errorf("%s", lab.JSON(run.Objectives))
 	}
 }
 
@@ -151,7 +150,7 @@ func TestAPromptThatAServerRepeatsIsNotSaved(t *testing.T) {
 			t.Errorf("kept %q", *r.Error)
 		}
 	}
-	got := plan.withoutDataset([]string{"request 1: 'osis is confidential, so...'", "request 2: my salary", "out of memory"})
+	got := plan.WithoutDataset([]string{"request 1: 'osis is confidential, so...'", "request 2: my salary", "out of memory"})
 	if want := []string{"request 1: '[a prompt, removed]", "request 2: [a prompt, removed]", "out of memory"}; !slices.Equal(got, want) {
 		t.Errorf("a log became %q", got)
 	}

@@ -25,14 +25,7 @@ var tasks = []struct{ name, prompt string }{
 
 // compareModels measures one model of the models preset, from cold.
 func compareModels(ctx context.Context, s *subject) error {
-	s.limit("quality_not_measured", "only speed and memory are measured, not the quality of the answers")
-	if s.lease == nil {
-		s.limit("no_cold_start", "%s cannot unload a model, so its load time is unknown and its cold request may be warm", s.name.ServerID)
-	} else {
-		// Nothing of an earlier run can be cached, so the prompts can be the same every time.
-		s.prompts = newPrompts(engines.GreedySeed)
-	}
-	defer s.rank()
+	s.out.Limit(record.NoteQualityNotMeasured, "only speed and memory are measured, not the quality of the answers")
 	gen := cmp.Or(s.plan.GenTokens, 200)
 	ask := func(name, prompt string, repeat int64) error {
 		step := record.Step{Name: name, Concurrency: 1, GenTokens: gen}
@@ -49,26 +42,22 @@ func compareModels(ctx context.Context, s *subject) error {
 				MaxTokens: gen, Greedy: true, NoCache: true, Keep: replyStart, Trial: name == summary.Cold,
 			}
 		}
-		_, err := s.measure(ctx, step, func(ctx context.Context, send sender) {
-			inTurn(ctx, 1, len(requests), func(i int) { send(ctx, requests[i], 0) })
-		}, repeat)
+		_, err := s.measure(ctx, step, repeat, func(ctx context.Context, send sender) {
+			inTurn(ctx, 1, len(requests), func(i int) { send(ctx, job{request: requests[i], saved: replyStart}) })
+		})
 		return err
 	}
-	s.span(0, len(tasks)+1)
+	s.out.Progress.Step(0, len(tasks)+1)
 	s.describe(ctx)
 	if err := ask(summary.Cold, tasks[0].prompt, 1); err != nil {
 		return err
 	}
 	s.describe(ctx)
 	for i, task := range tasks {
-		s.span(i+1, len(tasks)+1)
+		s.out.Progress.Step(i+1, len(tasks)+1)
 		if err := ask(task.name, task.prompt, cmp.Or(s.plan.Repeat, 3)); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (s *subject) rank() {
-	s.run.Ranking = summary.RankModels(s.run)
 }

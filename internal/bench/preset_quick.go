@@ -1,9 +1,11 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"llmtop/internal/bench/record"
@@ -25,6 +27,14 @@ var quickSizes = []shape{
 
 // pace is how long one user waits for each token of a prompt and of a reply.
 type pace struct{ prompt, gen time.Duration }
+
+// paceOf is a request's. Where the server counts nothing, the sizes asked for stand in.
+func paceOf(r record.Request, asked shape) pace {
+	first, whole := maybe.Value(r.TTFTMs), maybe.Value(r.TotalMs)
+	promptTokS := cmp.Or(maybe.Value(r.PromptTokS), float64(asked.prompt)*1000/cmp.Or(first, 1))
+	tokenMs := cmp.Or(maybe.Value(r.TPOTMs), (whole-first)/float64(asked.gen))
+	return pace{prompt: time.Duration(float64(time.Second) / promptTokS), gen: time.Duration(tokenMs * float64(time.Millisecond))}
+}
 
 // round estimates one request from each user. Batching saves nothing on
 // prompts, and at least a little on replies.
@@ -72,12 +82,20 @@ func quick(ctx context.Context, s *subject) error {
 	if err := s.warmUp(ctx); err != nil {
 		return err
 	}
+	defer func() { s.conclude(summary.Scaling(s.steps(), s.facts.Slots)) }()
+	if earlier := s.steps(); len(earlier) > 0 {
+		return s.repeatSteps(ctx, earlier)
+	}
+	return s.climb(ctx)
+}
+
+// climb doubles the users until the time is up, or more no longer help.
+func (s *subject) climb(ctx context.Context) error {
 	levels := quickLevels(s.facts.Slots)
 	size := s.sameSize(s.quickSize(levels))
 	if err := s.calibrate(ctx, size.prompt); err != nil {
 		return err
 	}
-	defer func() { s.conclude(summary.Scaling(s.steps(), s.facts.Slots)) }()
 	deadline := time.Now().Add(quickTime)
 	size.users = 1
 	round := s.pace.round(size, nil)
@@ -92,7 +110,7 @@ func quick(ctx context.Context, s *subject) error {
 		// Each level to come may take twice as long as the one before.
 		ahead := round * time.Duration(1<<min(len(levels)-i, 8)-2)
 		size.repeat = min(max(1, int64((left*3/4-ahead)/2/max(round, 1))), 3)
-		s.span(i, len(levels))
+		s.out.Progress.Step(i, len(levels))
 		step, err := s.within(ctx, deadline, i == 0, size)
 		switch {
 		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
@@ -134,19 +152,35 @@ func (s *subject) within(ctx context.Context, deadline time.Time, needed bool, s
 }
 
 func (s *subject) outOfTime(levels []int64) {
-	s.limit("out_of_time", "%s: no time was left for concurrency %s; a grid has no time limit", s.name.Model, joinCounts(levels))
+	s.out.Limit(record.NoteOutOfTime, "%s: no time was left for concurrency %s; a grid has no time limit", s.name.Model, joinCounts(levels))
 }
 
 // sameSize keeps the quick preset to its first size for every variant that has room for it, so that they compare.
 func (s *subject) sameSize(size shape) shape {
-	if s.name.Variant == "" {
+	steps := s.out.run.Steps
+	i := slices.IndexFunc(steps, func(step record.Step) bool { return step.PromptTokens != nil })
+	if s.name.Variant == "" || i < 0 {
 		return size
 	}
-	if s.firstSize == nil {
-		s.firstSize = &size
+	first := shape{users: size.users, prompt: *steps[i].PromptTokens, gen: steps[i].GenTokens}
+	if s.misfit(first) != "" {
+		return size
 	}
-	if first := *s.firstSize; s.misfit(shape{users: size.users, prompt: first.prompt, gen: first.gen}) == "" {
-		return first
+	return first
+}
+
+// repeatSteps sends again what the subject's first round sent, so that the rounds compare.
+func (s *subject) repeatSteps(ctx context.Context, steps []record.Step) error {
+	for i, step := range steps {
+		if step.PromptTokens == nil || len(step.Rounds) == 0 {
+			continue
+		}
+		s.out.Progress.Step(i, len(steps))
+		repeat := step.Summary.Requests / step.Concurrency / int64(len(step.Rounds))
+		_, err := s.sized(ctx, shape{users: step.Concurrency, prompt: *step.PromptTokens, gen: step.GenTokens, repeat: max(1, repeat)})
+		if err != nil {
+			return err
+		}
 	}
-	return size
+	return nil
 }

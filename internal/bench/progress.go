@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"llmtop/internal/bench/record"
@@ -20,50 +21,108 @@ type Progress struct {
 	// Done counts the requests of the current step that have ended, those that Failed included.
 	Done   int64 `json:"done,omitempty"`
 	Failed int64 `json:"failed,omitempty"`
+	// Restoring is set while a server's models are put back, which a cancel does not stop.
+	Restoring bool `json:"restoring,omitempty"`
+}
+
+// Tracker keeps a run's Progress, and reports it at each change and twice a second.
+type Tracker struct {
+	// These count the pieces received and the requests ended in the current step.
+	tokens, done, failed atomic.Int64
+	stop                 func()
+
+	mu     sync.Mutex
+	report func(Progress)
+	shown  Progress
+	// prefix names the round and the setting.
+	prefix string
+	// The current round takes the Fraction from one value to the other.
+	from, to float64
+	// The current step is number step of steps, in subject number subject of subjects.
+	subject, subjects, step, steps int
+	expected                       int64
+}
+
+func newTracker(report func(Progress)) *Tracker {
+	t := &Tracker{report: report, to: 1}
+	t.stop = every(500*time.Millisecond, func() { t.update(func() {}) })
+	return t
 }
 
 // update changes the progress and reports it.
-func (s *Sweep) update(change func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (t *Tracker) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	change()
-	s.shown.Failed, s.shown.Done = s.failed.Load(), s.done.Load() // in this order, Done is never the smaller
+	// In this order, Done is never the smaller.
+	t.shown.Failed = t.failed.Load()
+	t.shown.Done = t.done.Load()
 	inStep := 0.0
-	if s.expected > 0 {
-		inStep = min(1, float64(s.tokens.Load())/float64(s.expected))
+	if t.expected > 0 {
+		inStep = min(1, float64(t.tokens.Load())/float64(t.expected))
 	}
-	inSubject := (float64(s.step) + inStep) / float64(max(1, s.steps))
-	s.shown.Fraction = min(1, max(s.shown.Fraction, (float64(s.subject)+inSubject)/float64(max(1, s.subjects))))
-	if s.report != nil {
-		s.report(s.shown)
+	inSubject := (float64(t.step) + inStep) / float64(max(1, t.steps))
+	inRound := min(1, (float64(t.subject)+inSubject)/float64(max(1, t.subjects)))
+	t.shown.Fraction = max(t.shown.Fraction, t.from+(t.to-t.from)*inRound)
+	if t.report != nil {
+		t.report(t.shown)
 	}
 }
 
-func (s *Sweep) say(doing string) { s.update(func() { s.shown.Doing = doing }) }
+// Say tells what the run is doing.
+func (t *Tracker) Say(doing string) { t.update(func() { t.shown.Doing = t.prefix + doing }) }
 
-// span says that step number i of n begins.
-func (s *Sweep) span(i, n int) { s.update(func() { s.step, s.steps, s.expected = i, n, 0 }) }
+// Subjects says how many the round has.
+func (t *Tracker) Subjects(n int) { t.update(func() { t.subjects = n }) }
+
+// NextSubject says that one of them is done.
+func (t *Tracker) NextSubject() {
+	t.update(func() {
+		t.subject++
+		t.step, t.expected = 0, 0
+	})
+}
+
+// Step says that the subject's step number i of n begins.
+func (t *Tracker) Step(i, n int) { t.update(func() { t.step, t.steps, t.expected = i, n, 0 }) }
+
+func (t *Tracker) show(outline record.Run) { t.update(func() { t.shown.Run = outline }) }
+
+func (t *Tracker) label(prefix string) { t.update(func() { t.prefix = prefix }) }
+
+func (t *Tracker) restoring(now bool) { t.update(func() { t.shown.Restoring = now }) }
+
+// window begins a round.
+func (t *Tracker) window(from, to float64) {
+	t.update(func() {
+		t.from, t.to = from, to
+		t.subject, t.step, t.expected = 0, 0, 0
+	})
+}
 
 // expect says how many tokens the step that begins will bring.
-func (s *Sweep) expect(tokens int64) {
-	s.update(func() { s.tokens.Store(0); s.expected = tokens })
-}
-
-func (s *Sweep) nextSubject() {
-	s.update(func() { s.subject, s.step, s.expected = s.subject+1, 0, 0 })
+func (t *Tracker) expect(tokens int64) {
+	t.update(func() {
+		t.tokens.Store(0)
+		t.expected = tokens
+	})
 }
 
 // countRequest tells of a request that has ended. The next report shows it.
-func (s *Sweep) countRequest(failed bool) {
-	if s.done.Add(1); failed {
-		s.failed.Add(1)
+func (t *Tracker) countRequest(failed bool) {
+	t.done.Add(1)
+	if failed {
+		t.failed.Add(1)
 	}
 }
 
 // endCount reports a step's last counts, and clears them.
-func (s *Sweep) endCount() {
-	s.update(func() {})
-	s.update(func() { s.done.Store(0); s.failed.Store(0) })
+func (t *Tracker) endCount() {
+	t.update(func() {})
+	t.update(func() {
+		t.done.Store(0)
+		t.failed.Store(0)
+	})
 }
 
 // every calls do at that period until stop, which waits for a call under way.
@@ -76,5 +135,8 @@ func every(period time.Duration, do func()) (stop func()) {
 			do()
 		}
 	})
-	return func() { cancel(); ticking.Wait() }
+	return func() {
+		cancel()
+		ticking.Wait()
+	}
 }

@@ -5,7 +5,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 
+	"llmtop/internal/engines"
 	"llmtop/internal/maybe"
 )
 
@@ -21,6 +23,8 @@ const ending = "\n\nA very long story that uses all these words:\n"
 
 // prompts makes texts of a known length, no two of which begin alike.
 type prompts struct {
+	// mu lets the users of a step make texts at the same time.
+	mu     sync.Mutex
 	random *rand.Rand
 	words  []string
 	serial int
@@ -35,8 +39,16 @@ func newPrompts(seed uint64) *prompts {
 	return &prompts{random: random, words: strings.Fields(vocabulary), serial: random.IntN(26 * 26 * 26)}
 }
 
+// Prompt makes a text of roughly so many tokens, the same each time.
+func Prompt(tokens int64) string {
+	p := newPrompts(engines.GreedySeed)
+	return p.text(p.size(tokens))
+}
+
 // lead is three letters, of which the first changes fastest.
 func (p *prompts) lead() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.serial++
 	return string([]byte{'a' + byte(p.serial%26), 'a' + byte(p.serial/26%26), 'a' + byte(p.serial/26/26%26)})
 }
@@ -55,6 +67,8 @@ func (p *prompts) text(bytes int64) string {
 		words, left = append(words, word), left-len(word)-1
 	}
 	rest := words[1:]
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.random.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
 	return strings.Join(words, " ") + tail
 }

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,129 +10,101 @@ import (
 	"time"
 
 	"llmtop/internal/bench/record"
-	"llmtop/internal/bench/summary"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/maybe"
+	"llmtop/internal/pause"
 	"llmtop/internal/sample"
 )
-
-// arrivals are the times of a reply's pieces, from when it was asked for.
-type arrivals struct {
-	pieces      int
-	first, last time.Duration
-}
 
 // runaway is the slack for a server that does not count thinking toward a reply's cap.
 const runaway = 16384
 
-func (s *subject) timeout() time.Duration { return cmp.Or(s.plan.Timeout, DefaultTimeout) }
+// outcome is what came of a request.
+type outcome struct {
+	record record.Request
+	// text is as much of the reply as the request asked to keep.
+	text string
+	// err is the error that the record tells of.
+	err error
+}
 
-// send streams one request, and returns its record with the error that the record holds.
-func (s *subject) send(ctx context.Context, r engines.Request) (record.Request, error) {
-	r.Model = s.model
-	r.Context, r.Expires = s.terms()
+// send streams one request.
+func (s *subject) send(ctx context.Context, r engines.Request) outcome {
+	s.setTerms(&r)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
 	started := time.Now()
 	// Resetting a timer for each token would cost more than reading the token.
 	var heard atomic.Int64
-	go func() {
-		defer crash.Guard()
-		for quiet := time.Duration(0); quiet < s.timeout(); quiet = time.Since(started) - time.Duration(heard.Load()) {
-			select {
-			case <-ctx.Done():
+	crash.Go(func() {
+		timeout := s.server.timeout
+		for quiet := time.Duration(0); quiet < timeout; quiet = time.Since(started) - time.Duration(heard.Load()) {
+			if !pause.For(ctx, timeout-quiet) {
 				return
-			case <-time.After(s.timeout() - quiet):
 			}
 		}
-		cancel(fmt.Errorf("stalled: no token for %s, the --timeout", s.timeout()))
-	}()
+		cancel(fmt.Errorf("stalled: no token for %s, the --timeout", timeout))
+	})
 	var seen arrivals
-	reply, err := s.driver.Stream(ctx, r, func() {
-		seen.last = time.Since(started)
-		if seen.pieces++; seen.pieces == 1 {
-			seen.first = seen.last
-		}
+	reply, err := s.server.driver.Stream(ctx, r, func() {
+		seen.add(time.Since(started))
 		if int64(seen.pieces) == 4*r.MaxTokens+runaway {
 			cancel(fmt.Errorf("the reply ran far past the %d tokens asked for", r.MaxTokens))
 		}
 		heard.Store(int64(seen.last))
-		s.tokens.Add(1)
+		s.out.Progress.tokens.Add(1)
 	})
 	request := account(started, time.Since(started), seen, reply)
 	if err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		if request.Error = new(s.explain(err)); s.plan.Load.Dataset != nil {
-			request.Error = &unquoted([]string{*request.Error}, r.Messages)[0]
+		message := s.explain(err)
+		if s.plan.Load.Dataset != nil {
+			message = unquoted([]string{message}, r.Messages)[0]
 		}
-		request.DecodeTokS, request.TPOTMs, request.PromptTokS = nil, nil, nil
+		request.Error = &message
+		request.DecodeTokS, request.TPOTMs, request.PromptTokS, request.Buffered = nil, nil, nil, false
 	}
-	if text := []rune(sample.Clean(reply.Text)); r.Keep > 0 {
-		request.Reply = string(text[:min(len(text), r.Keep)])
+	return outcome{request, reply.Text, err}
+}
+
+// probe sends a request that belongs to no step, and counts its tokens as the warm-up's.
+func (s *subject) probe(ctx context.Context, r engines.Request) record.Request {
+	request := s.send(ctx, r).record
+	s.warmUpTokens.PromptTokens += maybe.Value(request.PromptTokens) - maybe.Value(request.CachedTokens)
+	s.warmUpTokens.GenTokens += maybe.Value(request.GenTokens)
+	return request
+}
+
+// setTerms keeps the model loaded as it was, and for long enough to reach the next request.
+func (s *subject) setTerms(r *engines.Request) {
+	r.Model = s.model
+	if !s.server.lease.tunes() {
+		return
 	}
-	return request, err
+	r.Context, r.Expires = s.context, time.Now().Add(5*time.Minute)
+	was := s.server.lease.found(s.model)
+	if was == nil {
+		return
+	}
+	r.Options = was.Options
+	if time.Until(was.Expires) > time.Minute {
+		r.Expires = was.Expires
+	}
 }
 
 func (s *subject) explain(err error) string {
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return "the server closed the connection without a reply"
 	}
-	return s.target.Client.Explain(err)
+	return s.server.target.Client.Explain(err)
 }
 
-// account puts the client's clock and the server's counts together.
-func account(started time.Time, total time.Duration, seen arrivals, reply engines.Reply) record.Request {
-	r := record.Request{
-		Started: started.UTC().Truncate(time.Millisecond), TotalMs: milliseconds(total), LoadMs: positive(reply.LoadMs),
-		PromptTokens: counted(reply.PromptTokens), CachedTokens: counted(reply.CachedTokens), GenTokens: counted(reply.GenTokens),
-		Server: record.Timings{PromptMs: positive(reply.PromptMs), DecodeMs: positive(reply.DecodeMs)},
-	}
-	if reply.Finish != "" {
-		r.Finish = new(sample.Clean(reply.Finish))
-	}
-	if seen.pieces > 0 {
-		r.TTFTMs = milliseconds(seen.first)
-	}
-	if after := float64(maybe.Value(r.GenTokens) - 1); after > 0 {
-		if r.Server.DecodeMs != nil {
-			r.Server.DecodeTokS = positive(reply.DecodeTokS)
-		}
-		// The token that ends a reply is counted, but has no text.
-		if reply.Finish == "stop" && maybe.Value(r.GenTokens) > int64(seen.pieces) {
-			seen.last = max(seen.last, reply.Ended.Sub(started))
-		}
-		if seen.pieces > 1 {
-			r.DecodeTokS = summary.Ratio(after, (seen.last - seen.first).Seconds())
-			r.TPOTMs = summary.Ratio(maybe.Value(milliseconds(seen.last-seen.first)), after)
-		}
-	}
-	// The wait for a first token includes the queue, so it stands in only where the server times nothing.
-	promptMs := r.Server.PromptMs
-	if reply.PromptMs == nil && reply.DecodeMs == nil && reply.LoadMs == nil {
-		promptMs = r.TTFTMs
-	}
-	r.PromptTokS = summary.Ratio(1000*float64(maybe.Value(r.PromptTokens)-maybe.Value(r.CachedTokens)), maybe.Value(promptMs))
-	return r
-}
-
-func milliseconds(d time.Duration) *float64 { return positive(new(float64(d.Microseconds()) / 1000)) }
-
-// positive drops a duration or a rate that is zero, or that no clock could give.
-func positive(n *float64) *float64 {
-	if n == nil || *n < 1e-3 || *n > 1e12 {
-		return nil
-	}
-	return n
-}
-
-// counted drops a count that no server could mean.
-func counted(n *int64) *int64 {
-	if n == nil || *n < 0 || *n > 1<<32 {
-		return nil
-	}
-	return n
+// startOf is the first characters of a reply, as they are saved.
+func startOf(reply string, characters int) string {
+	text := []rune(sample.Clean(reply))
+	return string(text[:min(len(text), characters)])
 }

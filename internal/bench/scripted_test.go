@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
@@ -57,6 +58,15 @@ func (s stream) end(generated int64) {
 	s.event(`{"choices":[{"delta":{},"finish_reason":"length"}]}`)
 	s.event(`{"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`, s.tokens(), generated)
 	s.event("[DONE]")
+}
+
+// paced is a whole reply that a client can time.
+func (s stream) paced() {
+	for range s.MaxTokens {
+		time.Sleep(time.Millisecond)
+		s.token()
+	}
+	s.end(s.MaxTokens)
 }
 
 func (s stream) whole() {

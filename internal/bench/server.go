@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"llmtop/internal/bench/record"
@@ -13,8 +12,8 @@ import (
 )
 
 const (
-	// askTimeout bounds a question that puts no load on a server.
-	askTimeout = 20 * time.Second
+	// AskTimeout bounds a question that puts no load on a server.
+	AskTimeout = 20 * time.Second
 	// comebackTimeout is how long a server that died is waited for.
 	comebackTimeout = time.Minute
 )
@@ -25,8 +24,6 @@ type Target struct {
 	ID     string
 	Engine engines.Engine
 	Client *engines.Client
-	// Variant names the settings that it runs with, where a run varies them.
-	Variant string
 	// Hardware is this machine's. It is recorded, with memory and GPUs from snapshots, if the server runs here.
 	Hardware *record.Hardware
 	// Watch gives the latest snapshot, and each new one until ctx ends. It may be nil.
@@ -44,23 +41,24 @@ func NewTarget(id string, engine engines.Engine, at engines.Endpoint) Target {
 
 // server is a target during a sweep.
 type server struct {
-	*Sweep
 	target Target
 	driver engines.Driver
-	models []string
 	view   *view
-	// held is what it had loaded when the sweep was planned, where it tells.
-	held []engines.Resident
+	// timeout is the plan's.
+	timeout time.Duration
+	models  []string
+	// guessed is set where its model was one of several, and neither named nor loaded.
+	guessed bool
 	// lease is nil where models are not loaded on request.
 	lease *lease
-	// meter reads the server between steps, when none of its work is ours.
-	meter engines.Watcher
+	// crowded is set when others were using it as the sweep began.
+	crowded bool
 	// lost is set once it has been waited for in vain.
 	lost bool
 }
 
 func (s *server) offers(ctx context.Context) ([]engines.Offer, error) {
-	ctx, cancel := context.WithTimeout(ctx, min(askTimeout, cmp.Or(s.plan.Timeout, askTimeout)))
+	ctx, cancel := context.WithTimeout(ctx, min(AskTimeout, s.timeout))
 	defer cancel()
 	offers, err := s.driver.Models(ctx)
 	if err != nil {
@@ -73,74 +71,65 @@ func (s *server) fault(err error) error {
 	return fmt.Errorf("%s: %s", s.target.ID, s.target.Client.Explain(err))
 }
 
-// sweep measures each of the server's models, and leaves it as it was found.
-func (s *server) sweep(ctx context.Context) {
+// claim notes how the server is found. Release leaves it so, also after a cancel.
+func (s *server) claim(ctx context.Context, out *Recorder) (release func()) {
+	// The servers before it may have taken hours, in which others loaded and unloaded here.
+	_ = s.takeStock(ctx) // else the earlier stock stands
+	s.crowded = s.view.busy()
+	if s.crowded {
+		out.Limit(record.NoteOtherTraffic, "%s was serving other requests when the sweep began", s.target.ID)
+	}
+	s.mark(true)
+	return func() {
+		s.restore(ctx, out)
+		s.mark(false)
+	}
+}
+
+func (s *server) mark(running bool) {
 	if s.target.Mark != nil {
-		s.target.Mark(true)
-		defer s.target.Mark(false)
+		s.target.Mark(running)
 	}
-	crowded := s.view.busy()
-	if crowded {
-		s.limit("other_traffic", "%s was serving other requests when the sweep began", s.target.ID)
+}
+
+// sweep measures each of the server's models.
+func (s *server) sweep(ctx context.Context, plan Plan, variant string, out *Recorder) {
+	if s.guessed {
+		out.Limit(record.NoteModelChosen, "%s had no model loaded, so %s was chosen: name another with --model", s.target.ID, savedName(s.models[0]))
 	}
-	defer s.restore(ctx)
+	chosen, _ := plan.preset() // the plan is valid
 	for _, model := range s.models {
 		if ctx.Err() != nil {
 			return
 		}
-		one := &subject{
-			server: s, model: model, name: record.Subject{ServerID: s.target.ID, Model: savedName(model), Variant: s.target.Variant},
-			prompts: newPrompts(rand.Uint64()), crowded: crowded,
-		}
-		one.counter, _ = s.driver.(engines.TokenCounter)
-		s.run.Setups = append(s.run.Setups, record.Setup{Subject: one.name, Engine: s.target.Engine.Name()})
-		err := one.ready(ctx)
+		one := newSubject(plan, s, model, variant, out)
+		err := one.ready(ctx, chosen.cold)
 		if err == nil {
-			err = s.preset.run(ctx, one)
+			err = chosen.run(ctx, one)
 		}
 		if err != nil && ctx.Err() == nil {
-			one.setup().Error = text(err.Error())
+			out.Fail(one.name, err)
 		}
-		s.collectEvents()
-		s.nextSubject()
-		s.save()
+		one.collectEvents()
+		out.rank()
+		out.Progress.NextSubject()
+		out.Save()
 	}
 }
 
-// ready waits for a server that died on the model before, and clears it for a cold start.
-func (s *subject) ready(ctx context.Context) error {
-	if err := s.comeback(ctx); err != nil {
-		return err
-	}
-	s.meter = s.target.Engine.Watch(s.target.Client)
-	if s.lease == nil {
-		return nil
-	}
-	s.context = cmp.Or(s.plan.Context, s.lease.resident(s.model).Context)
-	s.lease.used = append(s.lease.used, s.model)
-	if !s.preset.cold {
-		return nil
-	}
-	s.say("unloading")
-	ctx, cancel := context.WithTimeout(ctx, s.timeout())
-	defer cancel()
-	if err := s.lease.clear(ctx); err != nil {
-		return fmt.Errorf("cannot unload for a cold start: %w", s.fault(err))
-	}
-	return nil
-}
-
-func (s *server) comeback(ctx context.Context) error {
-	wait, cancel := context.WithTimeout(ctx, min(comebackTimeout, cmp.Or(s.plan.Timeout, comebackTimeout)))
-	defer cancel()
+// comeback waits for a server that has died.
+func (s *server) comeback(ctx context.Context, progress *Tracker) error {
 	if s.lost {
 		_, err := s.offers(ctx)
 		return err
 	}
+	wait, cancel := context.WithTimeout(ctx, min(comebackTimeout, s.timeout))
+	defer cancel()
 	var down error
 	err := engines.Await(wait, func() (bool, error) {
-		if _, down = s.offers(ctx); down != nil {
-			s.say("waiting for " + s.target.ID + " to come back")
+		_, down = s.offers(ctx)
+		if down != nil {
+			progress.Say("waiting for " + s.target.ID + " to come back")
 		}
 		return down == nil, nil
 	})
@@ -148,36 +137,5 @@ func (s *server) comeback(ctx context.Context) error {
 		s.lost = true
 		return fmt.Errorf("the server did not come back: %w", down)
 	}
-	return err
-}
-
-// collectEvents copies to the run what has happened to the server since the last time.
-func (s *server) collectEvents() {
-	for _, event := range s.view.drain() {
-		if event.PostMortem != nil {
-			event.PostMortem.LogTail = s.plan.withoutDataset(event.PostMortem.LogTail)
-		}
-		s.run.Events = append(s.run.Events, event)
-	}
-}
-
-// sweepContexts is sweep, once for each of the plan's Contexts if it has any.
-func (s *server) sweepContexts(ctx context.Context) {
-	if len(s.models) == 0 || ctx.Err() != nil {
-		return
-	}
-	// The servers before it may have taken hours, in which others loaded and unloaded here.
-	_ = s.takeStock(ctx) // else the earlier stock stands
-	if len(s.plan.Contexts) == 0 {
-		s.sweep(ctx)
-	}
-	for _, asked := range s.plan.Contexts {
-		s.plan.Context, s.target.Variant = asked, fmt.Sprintf("ctx=%d", asked)
-		if s.sweep(ctx); ctx.Err() != nil {
-			return
-		}
-		if got := s.run.Setups[len(s.run.Setups)-1].ContextTokens; got != nil && *got != asked {
-			s.limit("context_changed", "%s: Ollama loaded the model with a context of %d", s.target.Variant, *got)
-		}
-	}
+	return cmp.Or(err, ctx.Err())
 }

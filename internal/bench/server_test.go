@@ -75,7 +75,7 @@ func TestStepHoldsWhatTheMonitorSaw(t *testing.T) {
 			for from := rounds.Load(); rounds.Load() < from+5; {
 				time.Sleep(time.Millisecond)
 			}
-			s.whole()
+			s.paced()
 		}})
 		target = watched(target, func() monitor.Snapshot {
 			return monitor.Snapshot{Servers: []monitor.Server{
@@ -83,7 +83,7 @@ func TestStepHoldsWhatTheMonitorSaw(t *testing.T) {
 				{ID: target.ID, Model: new("m"), State: monitor.Busy, SlotsBusy: &busy, MemoryBytes: new(50 + rounds.Add(1)%2), CeilingTokS: new(1e4)},
 			}}
 		})
-		plan := Plan{Concurrency: []int64{2}, Repeat: 1}
+		plan := Plan{Concurrency: []int64{2}, GenTokens: 32, Repeat: 1}
 		if questions, err := Check(t.Context(), plan, []Target{target}); err != nil || !noted(questions, "other_traffic") {
 			t.Errorf("before a busy server is swept: %v, %v", questions, err)
 		}
@@ -142,12 +142,12 @@ func TestOllamaIsAskedBeforeAnEvictionAndPutBack(t *testing.T) {
 	target.Engine = ollama.Engine{}
 	for _, plan := range []Plan{{Preset: "models"}, {Models: []string{"chat"}, Repeat: 1}} {
 		questions, err := Check(t.Context(), plan, []Target{target})
-		if err != nil || len(questions) != 1 || !strings.Contains(questions[0].Message, "held") || server.loaded != "held" {
+		if err != nil || len(questions) != 2 || !noted(questions, "options_hidden") || !strings.Contains(questions[0].Message, "held") || server.loaded != "held" {
 			t.Errorf("asked %v, %v", questions, err)
 		}
 		run := sweep(t, plan, target)
 		r := run.Steps[0].Requests[0]
-		if len(run.Setups) != 1 || run.Status != record.Done || *r.LoadMs != 5 || r.TTFTMs == nil || r.PromptTokS != nil {
+		if len(run.Setups) != 1 || run.Status != record.Done || *r.LoadMs != 5 || r.TTFTMs == nil || r.PromptTokS != nil || !noted(run.Limitations, "options_hidden") {
 			t.Errorf("got %s", lab.JSON(run))
 		}
 		if server.loaded != "held" || server.context != 9000 || strings.Contains(strings.Join(server.asked, " "), "cloud") {
@@ -192,7 +192,7 @@ func TestContextsAreVariedOnlyWhereTheModelIs(t *testing.T) {
 
 func TestAModelNamedByItsPathIsSavedWithoutTheHomeFolder(t *testing.T) {
 	const path = "/home/someone/models/q"
-	script := &scripted{models: `[{"id":"` + path + `"}]`, reply: stream.whole}
+	script := &scripted{models: `[{"id":"` + path + `"}]`, reply: stream.paced}
 	target := serve(t, script)
 	event := monitor.Event{Kind: monitor.Slow, ServerID: &target.ID, Model: new(path), Message: "vllm runs " + path + " slowly"}
 	run := sweep(t, Plan{GenTokens: 32, Repeat: 1}, watched(target, func() monitor.Snapshot {
@@ -217,7 +217,7 @@ func TestLlamaSwapIsAskedBeforeAnEviction(t *testing.T) {
 		}
 	}))
 	target.Engine = llamaswap.Engine{}
-	for models, want := range map[string]string{"": "", "b": "", "a": "Loading a may evict b, which then loads again at its next request."} {
+	for models, want := range map[string]string{"": "", "b": "", "a": "Loading a may evict b, which is put back afterwards."} {
 		questions, err := Check(t.Context(), Plan{Models: strings.Fields(models)}, []Target{target})
 		if err != nil || append(questions, sample.Note{})[0].Message != want || len(script.got) > 0 {
 			t.Errorf("--model %q: %v, %v", models, questions, err)

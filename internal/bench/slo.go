@@ -22,7 +22,7 @@ func parseObjectives(list string) (all []objective, err error) {
 		name, limit, _ := strings.Cut(strings.ReplaceAll(item, " ", ""), "=")
 		o, ok := objectiveNamed(name)
 		if !ok {
-			return nil, usage("--slo has no %q: use ttft, tpot, total, decode or prompt with _mean, _p50, _p90 or _p99, or throughput, as in ttft_p90=2s,decode_p50=20", name)
+			return nil, Usage("--slo has no %q: use ttft, tpot, total, decode or prompt with _mean, _p50, _p90 or _p99, or throughput, as in ttft_p90=2s,decode_p50=20", name)
 		}
 		needs, example := "a speed above zero", "20, in tokens a second"
 		if o.Limit, err = strconv.ParseFloat(strings.TrimSuffix(limit, "tok/s"), 64); o.AtMost {
@@ -31,7 +31,7 @@ func parseObjectives(list string) (all []objective, err error) {
 			o.Limit, needs, example = float64(d)/float64(time.Millisecond), "a time above zero with its unit", "2s or 500ms"
 		}
 		if err != nil || o.Limit <= 0 || math.IsNaN(o.Limit) || math.IsInf(o.Limit, 0) {
-			return nil, usage("--slo %s needs %s, as in %s=%s", name, needs, name, example)
+			return nil, Usage("--slo %s needs %s, as in %s=%s", name, needs, name, example)
 		}
 		all = append(all, o)
 	}
@@ -57,21 +57,24 @@ func objectiveNamed(name string) (objective, bool) {
 	return o, i >= 0 && j >= 0
 }
 
-// judge holds each subject's worst warm step against the objectives.
-func (s *Sweep) judge() {
-	objectives, _ := parseObjectives(s.plan.SLO)
-	for _, setup := range s.run.Setups {
-		steps := slices.DeleteFunc(s.run.StepsOf(setup.Subject), func(step record.Step) bool { return step.Name == summary.Cold })
+// judge holds each subject's worst warm step against a valid list of objectives.
+func judge(run record.Run, list string) []record.Objective {
+	objectives, _ := parseObjectives(list)
+	var judged []record.Objective
+	for _, setup := range run.Setups {
+		steps := slices.DeleteFunc(run.StepsOf(setup.Subject), func(step record.Step) bool { return step.Name == summary.Cold })
 		for _, o := range objectives {
 			o.Subject = setup.Subject
-			switch values := summary.Values(steps, func(step record.Step) *float64 { return o.of(step.Summary) }); {
+			values := summary.Values(steps, func(step record.Step) *float64 { return o.of(step.Summary) })
+			switch {
 			case len(values) == 0:
 			case o.AtMost:
 				o.Value, o.Met = new(slices.Max(values)), slices.Max(values) <= o.Limit
 			default:
 				o.Value, o.Met = new(slices.Min(values)), slices.Min(values) >= o.Limit
 			}
-			s.run.Objectives = append(s.run.Objectives, o.Objective)
+			judged = append(judged, o.Objective)
 		}
 	}
+	return judged
 }

@@ -15,15 +15,27 @@ import (
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
-	"llmtop/internal/sample"
 	"llmtop/internal/units"
 )
 
 // shape is a step of made-up prompts: each of its users sends repeat requests.
 type shape struct{ users, prompt, gen, repeat int64 }
 
-// sender streams one of a step's requests, which was due so long ago, and records it.
-type sender func(ctx context.Context, r engines.Request, late time.Duration) (failed bool)
+// job is one request of a step.
+type job struct {
+	request engines.Request
+	// late is how long ago it was due.
+	late time.Duration
+	turn int64
+	// saved is how many characters of the reply go into the run.
+	saved int
+}
+
+// sender streams one of a step's requests, and records it.
+type sender func(ctx context.Context, j job) outcome
+
+// driveFunc sends all of a step's requests.
+type driveFunc func(ctx context.Context, send sender)
 
 // inTurn calls do with 0 to count-1, from so many workers.
 func inTurn(ctx context.Context, workers int64, count int, do func(i int)) {
@@ -57,21 +69,19 @@ func (s *subject) sized(ctx context.Context, size shape) (record.Step, error) {
 	for len(ready) < count && int64(len(ready))*bytes < 8<<20 && ctx.Err() == nil {
 		ready = append(ready, s.prompt(ctx, size.prompt))
 	}
-	var making sync.Mutex
 	prompt := func(i int) string {
 		if i < len(ready) {
 			return ready[i]
 		}
-		making.Lock()
-		defer making.Unlock()
 		return s.prompts.text(bytes)
 	}
-	step, err := s.measure(ctx, step, func(ctx context.Context, send sender) {
+	step, err := s.measure(ctx, step, int64(count), func(ctx context.Context, send sender) {
 		inTurn(ctx, size.users, count, func(i int) {
-			send(ctx, engines.Request{Prompt: prompt(i), MaxTokens: size.gen, Force: true, NoCache: true}, 0)
+			send(ctx, job{request: engines.Request{Prompt: prompt(i), MaxTokens: size.gen, Force: true, NoCache: true}})
 		})
-	}, int64(count))
-	if good := summary.Succeeded(step.Requests); len(good) > 0 && s.counter == nil {
+	})
+	good := summary.Succeeded(step.Requests)
+	if len(good) > 0 && s.counter == nil {
 		s.prompts.learn(bytes, good[0].PromptTokens)
 	}
 	return step, err
@@ -79,63 +89,94 @@ func (s *subject) sized(ctx context.Context, size shape) (record.Step, error) {
 
 // measure times the load that drive sends, of about so many requests, and keeps
 // it as a step. Its error says that no more can be measured of this subject.
-func (s *subject) measure(ctx context.Context, step record.Step, drive func(context.Context, sender), expected int64) (record.Step, error) {
+func (s *subject) measure(ctx context.Context, step record.Step, expected int64, drive driveFunc) (record.Step, error) {
+	load, err := s.time(ctx, step, expected, drive)
+	if err != nil {
+		return load.step, err
+	}
+	if load.tooLong && step.PromptTokens != nil {
+		step.Skipped = new("the prompt does not fit: " + *load.step.Requests[0].Error)
+		return s.keep(step), nil
+	}
+	step = s.keepMeasured(load.step)
+	return step, s.afterFailures(ctx, load)
+}
+
+// timedLoad is a step that has been sent, and is not kept yet.
+type timedLoad struct {
+	step    record.Step
+	started time.Time
+	// tooLong is set where the server refused every request as longer than its context.
+	tooLong bool
+}
+
+// time sends a step's requests. After a cancel it keeps what is worth keeping, and returns the error.
+func (s *subject) time(ctx context.Context, step record.Step, expected int64, drive driveFunc) (timedLoad, error) {
+	progress := s.out.Progress
 	s.say("%s", describeStep(step))
-	s.expect(expected * step.GenTokens)
+	progress.expect(expected * step.GenTokens)
 	before := s.traffic(ctx)
 	var log requestLog
+	var tooLong atomic.Int64
 	started := time.Now()
 	stopSaving := s.keepSaving(step, &log, started)
-	drive(ctx, func(ctx context.Context, r engines.Request, late time.Duration) bool {
-		request, err := s.send(ctx, r)
-		// What we cancelled ourselves is no result.
-		if err == nil || ctx.Err() == nil {
-			log.add(backdated(request, late))
-			s.countRequest(err != nil)
+	drive(ctx, func(ctx context.Context, j job) outcome {
+		got := s.send(ctx, j.request)
+		if got.err != nil && ctx.Err() != nil {
+			return got // what we cancelled ourselves is no result
 		}
-		return err != nil
+		if engines.TooLong(got.err) {
+			tooLong.Add(1)
+		}
+		got.record.Turn, got.record.Reply = j.turn, startOf(got.text, j.saved)
+		log.add(backdated(got.record, j.late))
+		progress.countRequest(got.err != nil)
+		return got
 	})
 	ended := time.Now()
 	stopSaving()
-	s.endCount()
+	progress.endCount()
 	step.Requests = log.sorted()
 	sent := int64(len(step.Requests))
-	failed := sent - int64(len(summary.Succeeded(step.Requests)))
 
 	if ctx.Err() != nil && sent != expected {
-		if part, worth := s.cutShort(step, started, ended); worth {
+		part, worth := s.cutShort(step, started, ended)
+		if worth {
 			step = s.keep(part)
 		}
-		return step, ctx.Err()
-	}
-	if failed > 0 && failed == sent && step.PromptTokens != nil && !slices.ContainsFunc(step.Requests, otherFailure) {
-		step.Skipped, step.Requests = new("the prompt does not fit: "+*step.Requests[0].Error), nil
-		return s.keep(step), nil
+		return timedLoad{step: step}, ctx.Err()
 	}
 	step.WallMs = milliseconds(ended.Sub(started))
-	if step.Name == summary.Cold && failed == 0 {
-		s.view.await(ctx, s.name.Model)
+	if step.Name == summary.Cold && len(summary.Succeeded(step.Requests)) > 0 {
+		s.server.view.await(ctx, s.name.Model)
 	}
-	step.Series = s.view.series(s.name.Model, started, ended)
+	step.Series = s.server.view.series(s.name.Model, started, ended)
 	step.Summary = summary.Of(step)
-	if reason := s.foreign(step, before, s.traffic(ctx), started, ended); reason != "" {
-		step.Notes = append(step.Notes, note("other_traffic", "other traffic touched this step: %s", reason))
+	reason := s.foreign(step, before, s.traffic(ctx), started, ended)
+	if reason != "" {
+		step.Notes = append(step.Notes, note(record.NoteOtherTraffic, "other traffic touched this step: %s", reason))
 	}
-	step.Notes = append(step.Notes, doubts(step)...)
-	s.noteUnknowns(step)
-	step = s.keep(step)
-	if failed == 0 {
-		return step, nil
-	}
-	if err := s.survived(ctx, started); err != nil {
-		return step, fmt.Errorf("%w (during %s)", err, describeStep(step))
-	}
-	return step, nil
+	return timedLoad{step: step, started: started, tooLong: sent > 0 && tooLong.Load() == sent}, nil
 }
 
-var tooLong = sample.Pattern(`(?i)^(HTTP 4|error in the stream).*(exceeds? the (available |model's )?(maximum )?context|maximum context length|longer than the (model's )?context)`)
+// keepMeasured keeps a step that ran to its end, with the ways in which it was not what was asked for.
+func (s *subject) keepMeasured(step record.Step) record.Step {
+	step.Summary = summary.Of(step)
+	step.Notes = slices.Concat(step.Notes, doubts(step))
+	s.noteUnknowns(step)
+	return s.keep(step)
+}
 
-func otherFailure(r record.Request) bool { return !tooLong().MatchString(*r.Error) }
+// afterFailures is an error if requests failed because the server died.
+func (s *subject) afterFailures(ctx context.Context, load timedLoad) error {
+	if load.step.Summary.Failed == 0 {
+		return nil
+	}
+	if err := s.survived(ctx, load.started); err != nil {
+		return fmt.Errorf("%w (during %s)", err, describeStep(load.step))
+	}
+	return nil
+}
 
 func describeStep(step record.Step) string {
 	if step.PromptTokens == nil {

@@ -3,63 +3,23 @@ package bench
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
-	"llmtop/internal/bench/summary"
 	"llmtop/internal/lean"
 	"llmtop/internal/sample"
 )
-
-// Sweep is a run in the making.
-type Sweep struct {
-	plan   Plan
-	preset preset
-	run    record.Run
-	writer *store.Writer
-	// unsaved is the error of the last save.
-	unsaved error
-	// firstSize is the quick preset's for the first variant.
-	firstSize *shape
-
-	// These count the pieces received and the requests ended in the current step.
-	tokens, done, failed atomic.Int64
-	stop                 func()
-
-	mu     sync.Mutex
-	report func(Progress)
-	shown  Progress
-	// The current step is number step of steps in subject number subject of subjects.
-	subject, subjects, step, steps int
-	expected                       int64
-}
-
-func newSweep(plan Plan) (*Sweep, error) {
-	if err := plan.Validate(); err != nil {
-		return nil, err
-	}
-	chosen, err := plan.preset()
-	return &Sweep{plan: plan, preset: chosen}, err
-}
 
 // Check sends no load. It returns what a person should agree to before the plan is run.
 func Check(ctx context.Context, plan Plan, targets []Target) ([]sample.Note, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s, err := newSweep(plan)
-	if err != nil {
-		return nil, err
-	}
-	servers, err := s.prepare(ctx, targets)
+	servers, err := prepare(ctx, plan, targets)
 	var questions []sample.Note
 	for _, one := range servers {
-		questions = append(questions, one.questions()...)
+		questions = append(questions, one.questions(plan)...)
 	}
 	return questions, err
 }
@@ -69,97 +29,84 @@ func Check(ctx context.Context, plan Plan, targets []Target) ([]sample.Note, err
 // why none began; an error with one says that it is not saved.
 func Run(ctx context.Context, plan Plan, targets []Target, runs store.Store, report func(Progress)) (record.Run, error) {
 	defer lean.Lift()()
-	s, err := newSweep(plan)
-	if err != nil {
-		return record.Run{}, err
-	}
 	// Watching outlasts a cancel, as putting things back does.
 	watching, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, cancel)
-	servers, err := s.prepare(watching, targets)
-	if stop(); err != nil {
+	servers, err := prepare(watching, plan, targets)
+	stop()
+	if err != nil {
 		return record.Run{}, cmp.Or(ctx.Err(), err)
 	}
+	servers = slices.DeleteFunc(servers, func(s *server) bool { return len(s.models) == 0 })
 	subjects := 0
 	for _, one := range servers {
 		subjects += len(one.models)
 	}
-	s.begin(runs, report, subjects*max(1, len(plan.Contexts)))
+	out := Begin(plan, plan.PresetName(), runs, report)
+	if len(plan.Contexts) > 0 {
+		sweepContexts(ctx, plan, servers, subjects, out)
+		return out.Finish(ctx)
+	}
+	out.Progress.Subjects(subjects)
 	for _, one := range servers {
-		one.sweepContexts(ctx)
-	}
-	return s.finish(ctx)
-}
-
-// begin opens the run, which will measure so many subjects.
-func (s *Sweep) begin(runs store.Store, report func(Progress), subjects int) {
-	started := now()
-	s.writer, s.report, s.subjects = runs.Begin(started), report, subjects
-	s.run.Schema, s.run.ID, s.run.Status, s.run.Started = record.Schema, s.writer.ID, record.Running, started
-	s.run.Preset, s.run.Labels = s.preset.name, s.plan.Labels
-	s.save()
-	s.stop = every(500*time.Millisecond, func() { s.update(func() {}) })
-}
-
-// finish closes the run.
-func (s *Sweep) finish(ctx context.Context) (record.Run, error) {
-	s.stop()
-	defer s.writer.Close()
-	s.rankVariants()
-	s.judge()
-	s.run.Status, s.run.Ended = record.Done, new(now())
-	if failure := s.failure(); ctx.Err() != nil {
-		s.run.Status = record.Cancelled
-	} else if failure != nil {
-		s.run.Status, s.run.Error = record.Failed, text(failure.Error())
-	}
-	s.save()
-	s.say(string(s.run.Status))
-	return s.run, s.unsaved
-}
-
-func (s *Sweep) failure() error {
-	var requests, failed int64
-	var first string
-	for _, step := range s.run.Steps {
-		requests, failed = requests+step.Summary.Requests, failed+step.Summary.Failed
-		if i := slices.IndexFunc(step.Requests, func(r record.Request) bool { return r.Error != nil }); i >= 0 {
-			first = cmp.Or(first, *step.Requests[i].Error)
+		if ctx.Err() != nil {
+			break
 		}
+		release := one.claim(ctx, out)
+		one.sweep(ctx, plan, "", out)
+		release()
 	}
-	for _, setup := range s.run.Setups {
-		if setup.Error != nil && *setup.Error != errAllFailed.Error() {
-			return errors.New(cmp.Or(setup.Variant, setup.Model, setup.Engine) + ": " + *setup.Error)
+	return out.Finish(ctx)
+}
+
+// sweepContexts is a flag sweep over the plan's Contexts, on servers that are running.
+func sweepContexts(ctx context.Context, plan Plan, servers []*server, subjects int, out *Recorder) {
+	for _, one := range servers {
+		release := one.claim(ctx, out)
+		defer release()
+	}
+	var settings []string
+	for _, length := range plan.Contexts {
+		settings = append(settings, fmt.Sprintf("ctx=%d", length))
+	}
+	out.InTurns(ctx, settings, subjects, 1, func(i int) {
+		own := plan
+		own.Context = plan.Contexts[i]
+		for _, one := range servers {
+			one.sweep(ctx, own, settings[i], out)
 		}
-	}
-	if failed > 0 {
-		return fmt.Errorf("%d of %d requests failed, the first with: %s", failed, requests, first)
-	}
-	if len(s.run.Steps) > 0 && !slices.ContainsFunc(s.run.Steps, func(step record.Step) bool { return step.Skipped == nil }) {
-		return errors.New("every step was skipped, so nothing was measured: ask for less, or give the server a larger context")
-	}
-	return nil
+		for _, who := range out.Subjects(settings[i]) {
+			got := out.run.Setup(who).ContextTokens
+			if got != nil && *got != own.Context {
+				out.Limit(record.NoteContextChanged, "%s: the server loaded the model with a context of %d", settings[i], *got)
+			}
+		}
+	})
 }
 
-// save writes the run, and shows it. A full disk stops nothing: the next save may work.
-func (s *Sweep) save() {
-	s.unsaved = s.writer.Save(s.run)
-	s.update(func() { s.shown.Run = s.run.Outline() })
+// LaunchName is a launched server's name in the monitor. Its port differs each time.
+const LaunchName = "launch"
+
+// Launched is a server that was started for a run, and that nobody else uses or restarts.
+type Launched struct {
+	plan   Plan
+	server *server
 }
 
-// limit adds a limitation, once.
-func (s *Sweep) limit(code, format string, args ...any) {
-	if n := note(code, format, args...); !slices.Contains(s.run.Limitations, n) {
-		s.run.Limitations = append(s.run.Limitations, n)
+// Reach learns what a launched server offers, and watches it until ctx ends. The run calls it by the given id.
+func Reach(ctx context.Context, plan Plan, target Target, id string) (Launched, error) {
+	plan.Exclusive = true
+	target.watchedAs, target.ID = target.ID, id
+	servers, err := prepare(ctx, plan, []Target{target})
+	if err != nil {
+		return Launched{}, err
 	}
+	servers[0].lost = true
+	return Launched{plan, servers[0]}, nil
 }
 
-func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
-
-// rankVariants replaces any ranking that a preset made.
-func (s *Sweep) rankVariants() {
-	if slices.ContainsFunc(s.run.Setups, func(setup record.Setup) bool { return setup.Variant != "" }) {
-		s.run.Ranking = summary.RankVariants(s.run)
-	}
+// Sweep measures it as one of the run's settings.
+func (l Launched) Sweep(ctx context.Context, variant string, out *Recorder) {
+	l.server.sweep(ctx, l.plan, variant, out)
 }

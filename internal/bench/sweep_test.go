@@ -16,7 +16,6 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
-	"llmtop/internal/bench/summary"
 	"llmtop/test/lab"
 )
 
@@ -176,13 +175,13 @@ func TestModelsAreAskedAlikeAndRanked(t *testing.T) {
 			s.WriteHeader(http.StatusInternalServerError)
 			return
 		}
-		s.whole()
+		s.paced()
 	}
-	run := sweep(t, Plan{Preset: "models"}, serve(t, server))
+	run := sweep(t, Plan{Preset: "models", GenTokens: 40}, serve(t, server))
 	if len(run.Ranking) != 3 || run.Ranking[2].Model != "broken" || run.Ranking[2].Rank != nil || !noted(run.Limitations, "quality_not_measured") {
 		t.Errorf("ranking %s, limitations %s", lab.JSON(run.Ranking), lab.JSON(run.Limitations))
 	}
-	got := server.requests(200)
+	got := server.requests(40)
 	for _, a := range got {
 		if *a.Temperature != 0 || a.Seed != 42 || a.IgnoreEOS {
 			t.Errorf("asked %+v", a)
@@ -277,15 +276,6 @@ func TestARunThatSkippedEveryStepFails(t *testing.T) {
 	run := sweep(t, Plan{PromptTokens: []int64{8192}}, serve(t, &scripted{models: `[{"id":"m","max_model_len":2048}]`, reply: stream.whole}))
 	if run.Status != record.Failed || run.Steps[0].Skipped == nil || !strings.Contains(*run.Error, "larger context") {
 		t.Errorf("got %s", lab.JSON(run))
-	}
-}
-
-func TestASpeedWellAboveTheServersOwnIsDoubted(t *testing.T) {
-	for speed, want := range map[float64]bool{1400: false, 1600: false, 2304: true} {
-		step := record.Step{Requests: []record.Request{{DecodeTokS: &speed, Server: record.Timings{DecodeTokS: new(1486.0)}}}}
-		if step.Summary = summary.Of(step); noted(doubts(step), summary.Bursts) != want {
-			t.Errorf("%g tok/s beside the server's 1486: %v", speed, doubts(step))
-		}
 	}
 }
 

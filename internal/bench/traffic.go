@@ -53,7 +53,7 @@ func (s *subject) foreign(step record.Step, before, after sample.Activity, from,
 		}
 	}
 	// The first reading covers a round that began before the step.
-	readings := s.view.during(from, to)
+	readings := s.server.view.during(from, to)
 	readings = readings[min(1, len(readings)):]
 	for i, r := range readings {
 		for _, entry := range r.entries {

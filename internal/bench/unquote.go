@@ -52,8 +52,8 @@ func unquoted(texts []string, prompts ...dataset.Prompt) []string {
 	return cut
 }
 
-// withoutDataset is unquoted, for the lines of a log.
-func (p Plan) withoutDataset(lines []string) []string {
+// WithoutDataset cuts the lines of a log where they quote one of the plan's prompts.
+func (p Plan) WithoutDataset(lines []string) []string {
 	if p.Load.Dataset == nil {
 		return lines
 	}

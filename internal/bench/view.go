@@ -23,6 +23,9 @@ type view struct {
 	readings []reading
 	events   []monitor.Event
 	drained  int
+	own      ownLoad
+	// otherCPU is that of the latest reading.
+	otherCPU *float64
 	// next is closed by the next snapshot; nil where none will come.
 	next chan struct{}
 }
@@ -31,6 +34,8 @@ type view struct {
 type reading struct {
 	time    time.Time
 	entries []monitor.Server
+	// otherCPU is the load of all else on its machine.
+	otherCPU *float64
 }
 
 // patience is how long a snapshot is waited for, whatever the interval.
@@ -45,8 +50,7 @@ func watch(ctx context.Context, target Target) *view {
 	first.Events = nil // they are from before the sweep
 	v.next = make(chan struct{})
 	v.add(target, first)
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		for {
 			select {
 			case snapshot, open := <-snapshots:
@@ -58,7 +62,7 @@ func watch(ctx context.Context, target Target) *view {
 				return
 			}
 		}
-	}()
+	})
 	// A sweep that has just ended shows as work for a round or two more.
 	for range 2 {
 		if !v.any(func(s monitor.Server) bool {
@@ -82,7 +86,8 @@ func (v *view) add(target Target, snapshot monitor.Snapshot) {
 		}
 	}
 	v.latest = snapshot
-	v.readings = append(v.readings, reading{time.Now(), snapshot.Servers})
+	v.otherCPU = otherLoad(snapshot, v.own.percent())
+	v.readings = append(v.readings, reading{time.Now(), snapshot.Servers, v.otherCPU})
 	for _, event := range snapshot.Events {
 		if event.ServerID != nil && *event.ServerID == id && event.Kind != monitor.ModelLoaded && event.Kind != monitor.ModelUnloaded {
 			event = ownCopy(event)
@@ -127,6 +132,18 @@ func (v *view) await(ctx context.Context, model string) {
 	// The first snapshot can be of a round that began too early.
 	if v.tick(ctx) {
 		v.tick(ctx)
+	}
+}
+
+// awaitRunner gives the monitor a few rounds to see a model's new runner, whose flags are not the old one's.
+func (v *view) awaitRunner(ctx context.Context, model string, old []string) {
+	const rounds = 8
+	for range rounds {
+		flags := v.entry(model).Flags
+		seen := len(flags) > 0 && !slices.Equal(flags, old)
+		if seen || !v.tick(ctx) {
+			return
+		}
 	}
 }
 
@@ -178,7 +195,7 @@ func (v *view) series(model string, from, to time.Time) []record.Point {
 	defer v.mu.Unlock()
 	late := len(v.readings) > 0 && v.readings[len(v.readings)-1].time.After(to)
 	if len(v.latest.Servers) > 0 && (len(points) == 0 || late) {
-		points = append(points, levels(reading{to, v.latest.Servers}, model))
+		points = append(points, levels(reading{to, v.latest.Servers, v.otherCPU}, model))
 	}
 	return points
 }
@@ -187,7 +204,7 @@ func levels(r reading, model string) record.Point {
 	entry := entryOf(r.entries, model)
 	point := record.Point{Time: r.time.UTC().Truncate(time.Millisecond), GPUMemoryBytes: entry.GPUMemoryBytes, CeilingTokS: entry.CeilingTokS}
 	// What a server's entries share is on the first.
-	point.MemoryBytes = r.entries[0].MemoryBytes
+	point.MemoryBytes, point.OtherCPUPercent = r.entries[0].MemoryBytes, r.otherCPU
 	return point
 }
 

@@ -3,6 +3,7 @@ package engines
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"llmtop/internal/pause"
@@ -44,8 +45,36 @@ type Holder interface {
 type Loader interface {
 	Holder
 	Load(ctx context.Context, r Resident) error
-	// Unload returns once the model has gone.
+	// Unload returns once the model has gone. It fails with errors.ErrUnsupported on a server too old for that.
 	Unload(ctx context.Context, model string) error
+}
+
+// Tuner is a Loader whose requests say how a model is loaded: with what context and
+// options. A request with other ones than the loaded model's loads it again.
+type Tuner interface {
+	Loader
+	// Options reads a loaded model's from the flags of its runner. It reports false where they do not show.
+	Options(r Resident, flags []string) (LoadOptions, bool)
+}
+
+// LoadOptions are what a Tuner's model is loaded with; nil leaves one to the server.
+type LoadOptions struct {
+	GPULayers, MainGPU, Threads, Drafts *int64
+	// Batch and Mmap may be the server's own choice, which its runner's flags do not tell from a client's.
+	Batch *int64
+	Mmap  *bool
+}
+
+// Asked leaves out the options that the server may have chosen itself.
+func (o LoadOptions) Asked() LoadOptions {
+	o.Batch, o.Mmap = nil, nil
+	return o
+}
+
+// PoolReader is a Driver whose slots can share a KV pool that is larger than one request's context.
+type PoolReader interface {
+	// Pool is its size in tokens, by the server's flags; nil where they do not tell.
+	Pool(flags []string) *int64
 }
 
 // Offer is a model that a server can run.
@@ -57,13 +86,34 @@ type Offer struct {
 	Mute bool
 }
 
+// Pattern reports whether it stands for many models, as a gateway's "local/*" does.
+func (o Offer) Pattern() bool { return strings.Contains(o.Name, "*") }
+
+// Covers reports whether a name fits the offer's Pattern.
+func (o Offer) Covers(name string) bool {
+	before, _, isPattern := strings.Cut(o.Name, "*")
+	after := o.Name[strings.LastIndex(o.Name, "*")+1:]
+	rest, begins := strings.CutPrefix(name, before)
+	return isPattern && begins && strings.HasSuffix(rest, after)
+}
+
 // Resident is a loaded model, and the terms on which it is held.
 type Resident struct {
 	Name string
 	// Context and Expires are zero where the server does not let them be set.
 	Context int64
 	Expires time.Time
+	// Options are zero until a Tuner has read them.
+	Options LoadOptions
+	// OffGPU is set for a model that is wholly in RAM.
+	OffGPU bool
 }
+
+// The codes of the Limitations that drivers give.
+const (
+	NotePlainAPI        sample.NoteCode = "plain_api"
+	NoteLengthNotForced sample.NoteCode = "length_not_forced"
+)
 
 // Facts is what a server says of a model; nil or empty where it does not.
 type Facts struct {
@@ -106,9 +156,10 @@ type Request struct {
 	Trial bool
 	// Keep is how many characters of the answer to return.
 	Keep int
-	// Context and Expires hold a Loader's model on those terms; zero leaves them to the server.
+	// Context, Expires and Options hold a Tuner's model on those terms; zero leaves them to the server.
 	Context int64
 	Expires time.Time
+	Options LoadOptions
 }
 
 // Reply is a server's account of a request; nil where it gives none.

@@ -16,6 +16,24 @@ import (
 // ErrEndedEarly is the error of a stream that stops before its reply is complete.
 var ErrEndedEarly = errors.New("the stream ended before the reply did")
 
+// StreamError is an error that a server sent in place of the next piece of a reply.
+type StreamError struct{ Message string }
+
+func (e *StreamError) Error() string { return "error in the stream: " + e.Message }
+
+// Servers share no code for a prompt that is too long, only these words.
+var tooLong = sample.Pattern(`(?i)exceeds? the (available |model's )?(maximum )?context|maximum context length|longer than the (model's )?context`)
+
+// TooLong reports whether a server refused a request because it does not fit the context.
+func TooLong(err error) bool {
+	status, refused := errors.AsType[*StatusError](err)
+	if refused {
+		return status.Code/100 == 4 && tooLong().MatchString(status.Message)
+	}
+	inStream, failed := errors.AsType[*StreamError](err)
+	return failed && tooLong().MatchString(inStream.Message)
+}
+
 // Stream posts a request, and hands each JSON object of the reply to chunk until
 // the reply ends. It reads server-sent events and JSON lines alike.
 func Stream[Request any](ctx context.Context, c *Client, path string, request Request, chunk func(Chunk) error) error {
@@ -44,7 +62,7 @@ func Stream[Request any](ctx context.Context, c *Client, path string, request Re
 			return nil
 		case !failed && !bytes.HasPrefix(line, []byte("{")): // a comment or an event's name
 		case failed || Chunk(line).Has(`"error"`):
-			return &ReplyError{"error in the stream: " + c.streamError(line)}
+			return &StreamError{c.streamError(line)}
 		default:
 			if err := chunk(line); err != nil {
 				return err

@@ -36,7 +36,8 @@ func checkTrust(t *testing.T, step record.Step) {
 	var errs []float64
 	for _, r := range step.Requests {
 		errs = append(errs, *r.DecodeTokS / *r.Server.DecodeTokS)
-		if !lab.Within(*r.PromptTokens, *step.PromptTokens, 0.02) || r.CachedTokens != nil && *r.CachedTokens > 0 {
+		// Every prompt begins with the same start token.
+		if !lab.Within(*r.PromptTokens, *step.PromptTokens, 0.02) || r.CachedTokens != nil && *r.CachedTokens > 1 {
 			t.Errorf("a prompt of %d tokens gave %s", *step.PromptTokens, lab.JSON(r))
 		}
 	}

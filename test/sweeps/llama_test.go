@@ -140,3 +140,11 @@ func TestSlowerServerRaisesSlow(t *testing.T) {
 		t.Errorf("got %s", lab.JSON(event))
 	}
 }
+
+func TestSlotsWithALimitShareTheWholePool(t *testing.T) {
+	s := lab.StartLlama(t, lab.Options{Release: lab.NewestLlama, Args: []string{"-np", "4", "-kvu", "--kv-unified-per-slot", "512"}})
+	run := bench(t, lab.NewUser(t), s.URL, "--concurrency 4 --prompt-tokens 300,450 --gen-tokens 8 --repeat 1")
+	if run.Steps[0].Summary.Requests != 4 || !strings.Contains(*run.Steps[1].Skipped, "context of 2048") {
+		t.Errorf("got %s", lab.JSON(run.Outline()))
+	}
+}

@@ -2,6 +2,9 @@ package sweeps
 
 import (
 	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -85,4 +88,53 @@ func TestOllamaGetsItsModelBack(t *testing.T) {
 		lab.Decode[record.Run](t, running.Stop(t, syscall.SIGINT), 130)
 		check("after Ctrl-C")
 	})
+}
+
+// runnerOptions is the command line of Ollama's one runner, less its port.
+func runnerOptions(t *testing.T, s *lab.Server) string {
+	t.Helper()
+	children := s.Children()
+	if len(children) != 1 {
+		t.Fatalf("its runners are %v", children)
+	}
+	line, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", children[0]))
+	lab.Check(t, err)
+	return regexp.MustCompile(`--port \d+`).ReplaceAllString(strings.ReplaceAll(string(line), "\x00", " "), "")
+}
+
+func TestOllamasOptionsAreKeptAndPutBack(t *testing.T) {
+	s := lab.StartOllama(t, lab.Options{Release: lab.Ollama40})
+	s.Create(t, "pinned", lab.Tiny, varied...)
+	u := lab.NewUser(t)
+	for _, options := range []string{`"num_ctx":3072,"num_gpu":0,"num_batch":64,"use_mmap":true`, `"num_ctx":3072`} {
+		request := `{"model":"pinned","keep_alive":"47m","options":{` + options + `}}`
+		s.Post(t, "/api/generate", request)
+		want, runner := runnerOptions(t, s), lab.JSON(s.Children())
+
+		run := bench(t, u, s.URL, "--gen-tokens 8 --repeat 1")
+		if lab.JSON(s.Children()) != runner || noted(run.Limitations, "options_hidden") {
+			t.Errorf("with %s the model was reloaded: %s", options, lab.JSON(run.Limitations))
+		}
+
+		run = bench(t, u, s.URL, "--gen-tokens 8 --repeat 1 --context 1024")
+		if got := runnerOptions(t, s); got != want || noted(run.Limitations, "not_restored") {
+			t.Errorf("it was\n%s\nand is\n%s\n%s", want, got, lab.JSON(run.Limitations))
+		}
+		runner = lab.JSON(s.Children())
+		if s.Post(t, "/api/generate", request); lab.JSON(s.Children()) != runner {
+			t.Errorf("the next request with %s reloaded the model", options)
+		}
+	}
+}
+
+func TestAnOlderOllamaIsSaidToHideItsOptions(t *testing.T) {
+	s := lab.StartOllama(t, lab.Options{Release: lab.Ollama24})
+	s.Create(t, "pinned", lab.Tiny, varied...)
+	s.Post(t, "/api/generate", `{"model":"pinned","options":{"num_batch":64}}`)
+	result := lab.NewUser(t).Run(t, arguments(s.URL, "--gen-tokens 8 --repeat 1")...)
+	warning, _, _ := strings.Cut(result.Stderr, "warming up")
+	if run := lab.Decode[record.Run](t, result, 0); !strings.Contains(warning, "num_batch") || !noted(run.Limitations, "options_hidden") ||
+		strings.Contains(result.Stderr, "as it was") || !strings.Contains(result.Stderr, "second Ctrl-C") {
+		t.Errorf("%s%s", result.Stderr, lab.JSON(run.Limitations))
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"llmtop/internal/bench/record"
 	"llmtop/test/lab"
 )
 
@@ -30,23 +31,25 @@ func server(t *testing.T) (script, noted string) {
 	return write(t, "serve", fmt.Sprintf("#!/bin/sh\necho $$ >> %s\nexec %s -m %s -c 2048 \"$@\"\n", noted, lab.Llama9222.Path(t), lab.Tiny.Path(t))), noted
 }
 
-func TestAThreadSweepRanksItsSettingsAndLeavesNothingRunning(t *testing.T) {
+func TestAFlagSweepRanksItsSettingsAndLeavesNothingRunning(t *testing.T) {
 	script, noted := server(t)
-	run := bench(t, lab.NewUser(t), 1, "--vary t=1,many,2 --gen-tokens 8 --prompt-tokens 16 --repeat 2 --launch", script+" --port {port} -t {t} --api-key sesame")
-	if started := pids(noted); len(started) != 3 || slices.ContainsFunc(started, alive) {
+	run := bench(t, lab.NewUser(t), 1, "--vary b=64,many,128 --rounds 2 --gen-tokens 8 --prompt-tokens 16 --repeat 2 --launch", script+" --port {port} -t 1 -b {b} --api-key sesame")
+	if started := pids(noted); len(started) != 5 || slices.ContainsFunc(started, alive) {
 		t.Errorf("of %v, some are left", started)
 	}
-	if len(run.Steps) != 2 || len(run.Ranking) != 3 {
+	if len(run.Steps) != 2 || len(run.Ranking) != 3 || len(run.Steps[0].Rounds) != 2 || run.Steps[0].Summary.Requests != 4 {
 		t.Fatal(lab.JSON(run))
 	}
+	// The product of the rounds' times ranks as their geometric mean does.
+	took := func(step record.Step) float64 { return *step.Rounds[0].WallMs * *step.Rounds[1].WallMs }
 	fastest := run.Steps[0]
-	if *run.Steps[1].Summary.ThroughputTokS > *fastest.Summary.ThroughputTokS {
+	if took(run.Steps[1]) < took(fastest) {
 		fastest = run.Steps[1]
 	}
-	if best := run.Best(); best.Subject != fastest.Subject || !strings.HasSuffix(best.Command, "--port 8080 -t "+fastest.Variant[2:]+" --api-key '***'") {
+	if best := run.Best(); best.Subject != fastest.Subject || !strings.HasSuffix(best.Command, "--port 8080 -t 1 -b "+fastest.Variant[2:]+" --api-key '***'") {
 		t.Errorf("%s is ranked first, and %s was fastest", lab.JSON(best), fastest.Variant)
 	}
-	if bad := run.Setups[1]; run.Ranking[2].Subject != bad.Subject || run.Ranking[2].Rank != nil || !strings.Contains(lab.JSON(bad.LogTail), `argument \"-t\"`) {
+	if bad := run.Setups[1]; run.Ranking[2].Subject != bad.Subject || run.Ranking[2].Rank != nil || !strings.Contains(lab.JSON(bad.LogTail), `argument \"-b\"`) {
 		t.Errorf("%s", lab.JSON(bad))
 	}
 	if strings.Contains(lab.JSON(run), "sesame") {
@@ -75,7 +78,7 @@ func TestAKilledServerIsAResultAndTheSweepGoesOn(t *testing.T) {
 	lab.Until(t, "the first load", func() bool { return strings.Contains(running.Stderr(), ": load") })
 	lab.Check(t, syscall.Kill(pids(noted)[0], syscall.SIGKILL))
 	result := running.Wait(t)
-	for _, want := range []string{"Failed: b=64\n  the server was ended by signal 9", "Best\n  b=128"} {
+	for _, want := range []string{"Failed: b=64\n  the server was ended by signal 9", "Verdict\n  b=128 is the only setting"} {
 		if result.Code != 1 || !strings.Contains(result.Stdout, want) {
 			t.Fatalf("no %q in %+v", want, result)
 		}
@@ -122,7 +125,7 @@ func TestOllamasContextIsVariedAndPutBack(t *testing.T) {
 		o := lab.StartOllama(t, lab.Options{Release: r})
 		o.Create(t, "tiny", lab.Tiny, "num_thread 1")
 		o.Post(t, "/api/generate", `{"model": "tiny", "keep_alive": "1h", "options": {"num_ctx": 1536}}`)
-		run := bench(t, lab.NewUser(t), 0, o.URL+" --vary ctx=512,1k --users 1 --requests 2 --gen-tokens 8")
+		run := bench(t, lab.NewUser(t), 0, o.URL+" --vary ctx=512,1k --rounds 2 --users 1 --requests 2 --gen-tokens 8")
 		if len(run.Setups) != 2 || *run.Setups[0].ContextTokens != 512 || *run.Setups[1].ContextTokens != 1024 || run.Ranking[1].Rank == nil {
 			t.Errorf("%s", lab.JSON(run.Outline()))
 		}

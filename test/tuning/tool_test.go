@@ -98,17 +98,19 @@ func TestABadRoundGetsItsCauseAndKeepsThoseBefore(t *testing.T) {
 func TestBadUsageStartsNothing(t *testing.T) {
 	u := lab.NewUser(t)
 	for flags, want := range map[string]string{
-		"bench --launch true":                "needs {port}",
-		"bench --launch true --command true": "not both",
-		"bench --command true 8080":          "takes no target",
-		"bench --command true --users 2":     "in its own way",
-		"bench --tool llama-bench":           "needs --model",
-		"bench --vary t=1,2":                 "needs --launch",
-		"bench --label main":                 "a key and a value",
-		"bench --rate 0":                     "above zero",
-		"report --format pdf":                "choose from",
-		"compare last":                       "two runs",
-		"compare a b --max-drop NaN":         "not a percentage",
+		"bench --launch true":                         "needs {port}",
+		"bench --launch true --command true":          "not both",
+		"bench --command true 8080":                   "takes no target",
+		"bench --command true --users 2":              "in its own way",
+		"bench --tool llama-bench":                    "needs --model",
+		"bench --vary t=1,2":                          "needs --launch",
+		"bench --rounds 3":                            "use --repeat",
+		"bench --command true --rounds 2 --budget 1m": "not both",
+		"bench --label main":                          "a key and a value",
+		"bench --rate 0":                              "above zero",
+		"report --format pdf":                         "choose from",
+		"compare last":                                "two runs",
+		"compare a b --max-drop NaN":                  "not a percentage",
 	} {
 		if result := u.Run(t, strings.Fields(flags)...); result.Code != 2 || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%s: %+v", flags, result)

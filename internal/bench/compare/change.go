@@ -6,6 +6,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -24,102 +25,120 @@ type Change struct {
 	// After is nil where no request succeeded, which is a loss of 100%.
 	After   *float64 `json:"after"`
 	Percent float64  `json:"change_percent"`
+	// The intervals are nil for a step that is too short to show a spread.
+	BeforeInterval *record.Interval `json:"before_interval"`
+	AfterInterval  *record.Interval `json:"after_interval"`
 	// NoisePercent is how far the two means could be apart by chance. It and
-	// ExceedsNoise are nil unless each side has two requests.
+	// ExceedsNoise are nil where neither run shows a spread.
 	NoisePercent *float64 `json:"noise_percent"`
 	ExceedsNoise *bool    `json:"exceeds_noise"`
 	Worse        bool     `json:"worse"`
 	Regression   bool     `json:"regression"`
 }
 
-var figures = []struct {
-	name string
-	mean func(record.Summary) *float64
-	// each gives the values whose spread is the figure's. Throughput is one
-	// number a step, and varies as the requests' times do.
-	each func(record.Request) *float64
-}{
-	{Decode, func(s record.Summary) *float64 { return s.DecodeTokS.Mean }, func(r record.Request) *float64 { return r.DecodeTokS }},
-	{Throughput, func(s record.Summary) *float64 { return s.ThroughputTokS }, func(r record.Request) *float64 { return r.TotalMs }},
-	{Prompt, func(s record.Summary) *float64 { return s.PromptTokS.Mean }, func(r record.Request) *float64 { return r.PromptTokS }},
-	{TTFT, func(s record.Summary) *float64 { return s.TTFTMs.Mean }, func(r record.Request) *float64 { return r.TTFTMs }},
+type figure struct {
+	name  string
+	value func(record.Summary) *float64
 }
 
-func pair(old, fresh record.Step, maxDrop *float64) Pair {
-	p := Pair{
-		Load: LoadOf(fresh), Baseline: LoadOf(old), SameSize: sameSize(old, fresh), FailedBefore: old.Summary.Failed, FailedAfter: fresh.Summary.Failed,
-		Disturbed: slices.ContainsFunc(slices.Concat(old.Notes, fresh.Notes), func(n sample.Note) bool { return n.Code == "other_traffic" }),
+var figures = []figure{
+	{Decode, func(s record.Summary) *float64 { return s.DecodeTokS.Mean }},
+	{Throughput, func(s record.Summary) *float64 { return s.ThroughputTokS }},
+	{Prompt, func(s record.Summary) *float64 { return s.PromptTokS.Mean }},
+	{TTFT, func(s record.Summary) *float64 { return s.TTFTMs.Mean }},
+}
+
+// gates reports whether a loss in this figure can fail a run.
+func (f figure) gates(step record.Step) bool {
+	if f.name == Throughput {
+		// At a set rate it follows the arrivals, and from cold the disk.
+		return step.Rate == 0 && step.Name != summary.Cold
 	}
-	lost := fresh.Summary.Failed == fresh.Summary.Requests
-	for _, figure := range figures {
-		before, after := figure.mean(old.Summary), figure.mean(fresh.Summary)
-		if before == nil || *before <= 0 || after == nil && (!lost || figure.name != Decode) {
-			continue
-		}
-		c := Change{Figure: figure.name, Before: *before, After: after, Percent: -100}
-		if after != nil {
-			// Rounded, so that 100 to 95 is a loss of 5% and no more.
-			c.Percent = math.Round((*after / *before - 1)*1e8) / 1e6
-			values := func(s record.Step) []float64 { return summary.Values(summary.Succeeded(s.Requests), figure.each) }
-			if c.NoisePercent = noise(values(old), values(fresh), *after / *before); c.NoisePercent != nil {
-				c.ExceedsNoise = new(math.Abs(c.Percent) > *c.NoisePercent)
+	return f.name != TTFT
+}
+
+// judge compares the steps of two runs.
+type judge struct {
+	base, run record.Run
+	maxDrop   *float64
+	// gating counts the figures that could fail the run.
+	gating int
+}
+
+func newJudge(base, run record.Run, maxDrop *float64) *judge {
+	j := &judge{base: base, run: run, maxDrop: maxDrop}
+	for _, step := range run.Steps {
+		for _, f := range figures {
+			// Throughput is made of the two speeds, and strays only when they do.
+			if f.gates(step) && f.name != Throughput && f.value(step.Summary) != nil {
+				j.gating++
 			}
 		}
-		if math.IsInf(c.Percent, 0) {
-			continue
+	}
+	return j
+}
+
+func (j *judge) pair(old, fresh record.Step) Pair {
+	otherTraffic := func(n sample.Note) bool { return n.Code == record.NoteOtherTraffic }
+	p := Pair{
+		Load: LoadOf(fresh), Baseline: LoadOf(old), SameSize: sameSize(old, fresh),
+		FailedBefore: old.Summary.Failed, FailedAfter: fresh.Summary.Failed,
+		OtherCPUBefore: old.Summary.OtherCPUPercent, OtherCPUAfter: fresh.Summary.OtherCPUPercent,
+		Disturbed: slices.ContainsFunc(slices.Concat(old.Notes, fresh.Notes), otherTraffic),
+	}
+	before, after := side{old, &j.base}, side{fresh, &j.run}
+	p.CrowdingPercent = crowding(before, after)
+	for _, f := range figures {
+		c, ok := j.change(f, before, after, p.CrowdingPercent)
+		if ok {
+			c.Regression = p.SameSize && f.gates(fresh) && j.fails(c)
+			p.Changes = append(p.Changes, c)
 		}
-		c.Worse = c.Percent != 0 && (c.Percent > 0) == (figure.name == TTFT)
-		c.Regression = maxDrop != nil && p.SameSize && -c.Percent > *maxDrop && gates(c, fresh)
-		p.Changes = append(p.Changes, c)
 	}
 	return p
 }
 
-// gates reports whether a loss in this figure can fail a run.
-func gates(c Change, step record.Step) bool {
-	switch c.Figure {
-	case Throughput:
-		// At a set rate it follows the arrivals, and from cold the disk.
-		return step.Rate == 0 && step.Name != summary.Cold
-	case Prompt:
-		// A short prompt is over in milliseconds, and its speed scatters widely.
-		return c.ExceedsNoise != nil && *c.ExceedsNoise
+// change reports false where the figure cannot be compared.
+func (j *judge) change(f figure, before, after side, crowded float64) (Change, bool) {
+	was, now := f.value(before.step.Summary), f.value(after.step.Summary)
+	if was == nil || *was <= 0 {
+		return Change{}, false
 	}
-	return c.Figure == Decode
+	c := Change{Figure: f.name, Before: *was, After: now}
+	if now == nil {
+		c.Percent, c.Worse = -100, true
+		allFailed := after.step.Summary.Failed == after.step.Summary.Requests
+		return c, allFailed && f.name == Decode
+	}
+	ratio := *now / *was
+	// Rounded, so that 100 to 95 is a loss of 5% and no more.
+	c.Percent = math.Round((ratio-1)*1e8) / 1e6
+	if math.IsInf(c.Percent, 0) {
+		return c, false
+	}
+	rose := c.Percent > 0
+	c.Worse = c.Percent != 0 && rose == (f.name == TTFT)
+
+	spreadBefore, spreadAfter := before.spread(f), after.spread(f)
+	c.BeforeInterval, c.AfterInterval = spreadBefore.Around(was), spreadAfter.Around(now)
+	c.NoisePercent = noise(spreadBefore, spreadAfter, ratio, j.gating)
+	if crowded > 0 {
+		c.NoisePercent = new(maybe.Value(c.NoisePercent) + crowded)
+	}
+	if c.NoisePercent != nil {
+		c.ExceedsNoise = new(math.Abs(c.Percent) > *c.NoisePercent)
+	}
+	return c, true
 }
 
-// noise is half of Welch's 95% interval for the difference of two means, as a
-// percentage of the first. The second is ratio times the first.
-func noise(a, b []float64, ratio float64) *float64 {
-	if len(a) < 2 || len(b) < 2 {
-		return nil
+// fails reports whether a loss is past both the limit and the noise.
+func (j *judge) fails(c Change) bool {
+	if j.maxDrop == nil || -c.Percent <= *j.maxDrop {
+		return false
 	}
-	va, vb := relativeVariance(a), relativeVariance(b)*ratio*ratio
-	if va+vb == 0 {
-		return new(0.0)
+	if c.ExceedsNoise == nil {
+		// A short prompt is over in milliseconds, so one sample of its speed says little.
+		return c.Figure != Prompt
 	}
-	freedom := (va + vb) * (va + vb) / (va*va/float64(len(a)-1) + vb*vb/float64(len(b)-1))
-	return summary.Ratio(100*studentT(freedom)*math.Sqrt(va+vb), 1)
-}
-
-// relativeVariance is the variance of the values' mean, over that mean squared.
-func relativeVariance(values []float64) float64 {
-	mean, n := *summary.Stats(values).Mean, float64(len(values))
-	var squares float64
-	for _, v := range values {
-		squares += (v/mean - 1) * (v/mean - 1)
-	}
-	if squares < 1e-24 { // what rounding leaves of equal values
-		return 0
-	}
-	return squares / (n - 1) / n
-}
-
-// studentT is the two-sided 95% point, for the whole degrees of freedom below.
-func studentT(freedom float64) float64 {
-	table := []float64{12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228}
-	if freedom += 1e-9; freedom < float64(len(table)+1) {
-		return table[max(1, int(freedom))-1]
-	}
-	return 1.96 + 2.37/freedom + 2.82/(freedom*freedom) // the first terms of the Cornish-Fisher series
+	return *c.ExceedsNoise
 }

@@ -15,6 +15,8 @@ const Schema = 1
 type Comparison struct {
 	Schema   int    `json:"schema"`
 	Baseline string `json:"baseline"`
+	// Measured says what the baseline measured.
+	Measured Measured `json:"measured"`
 	// MaxDropPercent is nil where no loss is a regression.
 	MaxDropPercent *float64           `json:"max_drop_percent"`
 	Regressions    int                `json:"regressions"`
@@ -24,6 +26,7 @@ type Comparison struct {
 // Later is one run against the baseline.
 type Later struct {
 	ID          string                  `json:"id"`
+	Measured    Measured                `json:"measured"`
 	Differences record.List[Difference] `json:"differences"`
 	Steps       record.List[Pair]       `json:"steps"`
 	// Missing are the baseline's steps that it lacks, and Added those that only it has.
@@ -39,11 +42,12 @@ type Load struct {
 	PromptTokens *int64  `json:"prompt_tokens"`
 	GenTokens    int64   `json:"gen_tokens"`
 	Rate         float64 `json:"rate_per_s,omitempty"`
+	Turn         int64   `json:"turn,omitempty"`
 }
 
 // LoadOf is a step without its results.
 func LoadOf(s record.Step) Load {
-	return Load{s.Subject, s.Name, s.Concurrency, s.PromptTokens, s.GenTokens, s.Rate}
+	return Load{s.Subject, s.Name, s.Concurrency, s.PromptTokens, s.GenTokens, s.Rate, s.Turn}
 }
 
 // Pair is a later run's step beside the baseline's.
@@ -53,15 +57,20 @@ type Pair struct {
 	// SameSize is false where the prompts or replies were of other lengths. Such a pair is never a regression.
 	SameSize bool `json:"same_size"`
 	// Disturbed is set where other traffic touched either step.
-	Disturbed    bool                `json:"disturbed"`
-	FailedBefore int64               `json:"failed_before"`
-	FailedAfter  int64               `json:"failed_after"`
-	Changes      record.List[Change] `json:"changes"`
+	Disturbed    bool  `json:"disturbed"`
+	FailedBefore int64 `json:"failed_before"`
+	FailedAfter  int64 `json:"failed_after"`
+	// OtherCPUBefore and OtherCPUAfter are the machine's other load, in percent of one core.
+	OtherCPUBefore *float64 `json:"other_cpu_percent_before"`
+	OtherCPUAfter  *float64 `json:"other_cpu_percent_after"`
+	// CrowdingPercent is the part of each change's noise that is due to that load.
+	CrowdingPercent float64             `json:"crowding_percent"`
+	Changes         record.List[Change] `json:"changes"`
 }
 
 // Runs compares each run after the first with it.
 func Runs(runs []record.Run, maxDrop *float64) Comparison {
-	c := Comparison{Schema: Schema, Baseline: runs[0].ID, MaxDropPercent: maxDrop}
+	c := Comparison{Schema: Schema, Baseline: runs[0].ID, Measured: MeasuredBy(runs[0]), MaxDropPercent: maxDrop}
 	for _, run := range runs[1:] {
 		later := against(runs[0], run, maxDrop)
 		for _, pair := range later.Steps {
@@ -82,7 +91,8 @@ func (l Later) Comparable() bool {
 }
 
 func against(base, run record.Run, maxDrop *float64) Later {
-	later := Later{ID: run.ID, Differences: differ(runFacts(base), runFacts(run), nil)}
+	judge := newJudge(base, run, maxDrop)
+	later := Later{ID: run.ID, Measured: MeasuredBy(run), Differences: differ(runFacts(base), runFacts(run), nil)}
 	sent := func(r record.Run) []record.Step {
 		return slices.DeleteFunc(slices.Clone(r.Steps), func(s record.Step) bool { return s.Skipped != nil })
 	}
@@ -96,7 +106,7 @@ func against(base, run record.Run, maxDrop *float64) Later {
 		old, before = take(before, was)
 		fresh, after = take(after, now)
 		for _, both := range match(indices(old), indices(fresh), stepRules(old, fresh), false) {
-			later.Steps = append(later.Steps, pair(old[both[0]], fresh[both[1]], maxDrop))
+			later.Steps = append(later.Steps, judge.pair(old[both[0]], fresh[both[1]]))
 			old[both[0]].Skipped, fresh[both[1]].Skipped = new(""), new("")
 		}
 		before, after = append(before, sent(record.Run{Steps: old})...), append(after, sent(record.Run{Steps: fresh})...)
@@ -106,7 +116,7 @@ func against(base, run record.Run, maxDrop *float64) Later {
 		otherSizes := slices.ContainsFunc(later.Steps, func(p Pair) bool { return p.Baseline.Subject == step.Subject && !p.SameSize })
 		if setup := failedAs(run, base, step.Subject); setup != nil && base.Preset == run.Preset && !otherSizes && step.Summary.DecodeTokS.Mean != nil {
 			lost := record.Step{Subject: setup.Subject, Name: step.Name, Concurrency: step.Concurrency, PromptTokens: step.PromptTokens, GenTokens: step.GenTokens, Rate: step.Rate}
-			later.Steps = append(later.Steps, pair(step, lost, maxDrop))
+			later.Steps = append(later.Steps, judge.pair(step, lost))
 		} else {
 			later.Missing = append(later.Missing, LoadOf(step))
 		}

@@ -43,20 +43,15 @@ func TestALossPastTheLimitIsARegression(t *testing.T) {
 }
 
 // Both samples have a deviation of 10 and n = 3: t(4) = 2.776, and 2.776 × √(200/3) = 22.67.
-func TestNoiseIsWelchsInterval(t *testing.T) {
+func TestNoiseIsStudentsInterval(t *testing.T) {
 	for shift, beyond := range map[float64]bool{-22: false, -23: true} {
 		c := Runs([]record.Run{runOf(step(1, 90, 100, 110)), runOf(step(1, 90+shift, 100+shift, 110+shift))}, nil).Runs[0].Steps[0].Changes[0]
 		if math.Abs(*c.NoisePercent-22.67) > 0.01 || *c.ExceedsNoise != beyond || c.Percent != shift || !c.Worse {
 			t.Errorf("shift %g: noise %g, %+v", shift, *c.NoisePercent, c)
 		}
 	}
-	if c := Runs([]record.Run{runOf(step(1, 100)), runOf(step(1, 50, 51))}, nil).Runs[0].Steps[0].Changes[0]; c.NoisePercent != nil || c.ExceedsNoise != nil {
+	if c := Runs([]record.Run{runOf(step(1, 100)), runOf(step(1, 50))}, nil).Runs[0].Steps[0].Changes[0]; c.NoisePercent != nil || c.ExceedsNoise != nil {
 		t.Errorf("one request has a spread: %+v", c)
-	}
-	for freedom, want := range map[float64]float64{11: 2.201, 30: 2.042, 120: 1.980} {
-		if got := studentT(freedom); math.Abs(got-want) > 0.003 {
-			t.Errorf("t(%g) = %g, the tables have %g", freedom, got, want)
-		}
 	}
 }
 
@@ -103,6 +98,54 @@ func TestAStepThatWasNeverPlannedIsNotLost(t *testing.T) {
 		died.Setups[0].Error = new("the server died")
 		if c := Runs([]record.Run{runOf(step(1, 40), step(4, 30)), died}, new(5.0)); c.Regressions != 0 || len(c.Runs[0].Missing) != 1 {
 			t.Errorf("%+v", c)
+		}
+	}
+}
+
+func TestALossWithinTheNoiseIsNoRegressionInEitherOrder(t *testing.T) {
+	a, b := runOf(step(1, 100, 70, 118), step(2, 50, 51, 70, 71, 40, 41)), runOf(step(1, 80, 95, 66), step(2, 66, 65, 50, 51, 72, 70))
+	for _, order := range [][]record.Run{{a, b}, {b, a}} {
+		if c := Runs(order, new(5.0)); c.Regressions != 0 {
+			t.Errorf("%+v", c)
+		}
+	}
+}
+
+func TestRequestsInFlightTogetherAreOneSample(t *testing.T) {
+	// Two waves of four. As eight samples each, the loss of 12% would be past the noise.
+	before, after := step(4, 100, 100, 100, 100, 108, 108, 108, 108), step(4, 88, 88, 88, 88, 95, 95, 95, 95)
+	if c := Runs([]record.Run{runOf(before), runOf(after)}, new(5.0)); c.Regressions != 0 {
+		t.Errorf("%+v", c.Runs[0].Steps[0].Changes)
+	}
+}
+
+func TestAStepOfOneSampleBorrowsItsRunsNoise(t *testing.T) {
+	for speeds, want := range map[[3]float64]int{{100, 80, 120}: 0, {100, 99, 101}: 1} {
+		before, after := runOf(step(1, speeds[:]...), step(2, 50, 50)), runOf(step(1, speeds[:]...), step(2, 44, 44))
+		if got := Runs([]record.Run{before, after}, new(5.0)).Regressions; got != want {
+			t.Errorf("beside %v: %d regressions, want %d", speeds, got, want)
+		}
+	}
+}
+
+func TestALossThatOtherProgramsExplainIsNoise(t *testing.T) {
+	at := func(speed, server, others float64, cores int) record.Run {
+		run := runOf(step(1, speed, speed+1, speed-1))
+		run.Setups[0].Hardware = &record.Hardware{Cores: cores}
+		run.Steps[0].Summary.CPUPercent, run.Steps[0].Summary.OtherCPUPercent = &server, &others
+		return run
+	}
+	for name, c := range map[string]struct {
+		before, after record.Run
+		want          int
+	}{
+		"others took its CPU":       {at(100, 190, 10, 2), at(70, 135, 65, 2), 0},
+		"there were cores to spare": {at(100, 190, 10, 16), at(70, 190, 65, 16), 1},
+		"others were as busy":       {at(100, 100, 100, 2), at(70, 100, 98, 2), 1},
+		"it hardly uses the CPU":    {at(100, 5, 100, 2), at(70, 5, 190, 2), 1},
+	} {
+		if got := Runs([]record.Run{c.before, c.after}, new(5.0)).Regressions; got != c.want {
+			t.Errorf("%s: %d regressions, want %d", name, got, c.want)
 		}
 	}
 }

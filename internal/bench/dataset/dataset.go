@@ -83,17 +83,26 @@ func Open(ctx context.Context, path string, seed uint64, maxTokens int64) (Sampl
 	return s, cmp.Or(ctx.Err(), err)
 }
 
-var looksJSON = sample.Pattern(`^\s*(\[\s*[{"\]]|\{\s*")`)
+// signatureBytes is enough of a file to tell its kind.
+const signatureBytes = 64
+
+var looksJSON = sample.Pattern(`^\s*((\[\s*){1,2}[{"\]]|\{\s*")`)
 
 // Read samples a stream. Its content tells the format, and else its name does.
 func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error) {
 	s := Sample{File: name}
 	chosen := reservoir{random: rand.New(rand.NewPCG(seed, 0)), bar: math.MaxUint64}
-	src := &source{from: transform.NewReader(r, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))}
+	raw := bufio.NewReader(r)
+	start, _ := raw.Peek(signatureBytes)
+	if err := refuse(start); err != nil {
+		return s, err
+	}
+	src := &source{from: transform.NewReader(raw, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))}
 	src.text = bufio.NewReaderSize(src, 64<<10)
 	add := func(p Prompt) {
 		s.Entries++
-		switch src.entry = 0; {
+		src.entry = 0
+		switch {
 		case len(p) == 0:
 			s.Empty++
 		case maxTokens > 0 && p.longer(maxTokens):
@@ -103,17 +112,23 @@ func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error
 		}
 	}
 	head, _ := src.text.Peek(src.text.Size())
-	var err error
-	switch extension, columns := strings.ToLower(filepath.Ext(name)), findHeader(head); {
+	// Once more, as it may have been saved again with a byte order mark.
+	err := refuse(head)
+	extension, columns := strings.ToLower(filepath.Ext(name)), findHeader(head)
+	// In a file that is not named as a table, a line of text can as well hold such a word.
+	beginsAsTable := columns.line == 1 && (extension != ".txt" || len(columns.fields) > 1 && columns.plain())
+	switch {
+	case err != nil:
 	case looksJSON().Match(head), slices.Contains([]string{".json", ".jsonl", ".ndjson"}, extension):
-		s.Format, err = readJSON(src, bytes.HasPrefix(bytes.TrimSpace(head), []byte("[")), add)
-	case extension == ".csv", extension == ".tsv", columns.line == 1 && (extension != ".txt" || columns.count > 1):
+		s.Format, err = readJSON(src, layoutOf(head), add)
+	case extension == ".csv", extension == ".tsv", beginsAsTable:
 		s.Format, err = "CSV", readCSV(src, columns, add)
 	default:
 		s.Format = "text"
 		readLines(src, add)
 	}
-	switch s.Prompts = chosen.prompts(); {
+	s.Prompts = chosen.prompts()
+	switch {
 	case src.err != nil:
 		return s, src.err
 	case err != nil || len(s.Prompts) > 0:

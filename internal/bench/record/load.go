@@ -54,7 +54,7 @@ func (r *Run) Missed() []Objective {
 	})
 }
 
-// Best is the winner of a run that ranked settings, or nil.
+// Best is the setting with the highest score, or nil. It is the Winner only if its lead is past the noise.
 func (r *Run) Best() *Setup {
 	if len(r.Ranking) == 0 || r.Ranking[0].Rank == nil || r.Ranking[0].Variant == "" {
 		return nil

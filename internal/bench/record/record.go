@@ -58,6 +58,10 @@ type Run struct {
 	Dataset *Dataset `json:"dataset"`
 	// Objectives has each of --slo for each subject.
 	Objectives List[Objective] `json:"slo"`
+	// Winner is the setting that is shown to be better than all others; nil where none is.
+	Winner *string `json:"winner"`
+	// Verdict says in words what a flag sweep shows, and what would settle the rest.
+	Verdict *sample.Note `json:"verdict"`
 }
 
 // Subject names what is measured. It ties steps and ranks to their Setup.
@@ -118,9 +122,14 @@ type Step struct {
 	GenTokens    int64  `json:"gen_tokens"`
 	// Rate is set for a step whose requests arrive by the clock. Its Concurrency is 0.
 	Rate float64 `json:"rate_per_s,omitempty"`
+	// Turn counts from 1, in a step that holds one turn of several conversations.
+	Turn int64 `json:"turn,omitempty"`
 	// Skipped says why nothing was sent.
-	Skipped  *string       `json:"skipped"`
-	WallMs   *float64      `json:"wall_ms"`
+	Skipped *string `json:"skipped"`
+	// WallMs is the sum over the Rounds, where there are any.
+	WallMs *float64 `json:"wall_ms"`
+	// Rounds has an entry for each time that a flag sweep came back to this step.
+	Rounds   []Round       `json:"rounds,omitempty"`
 	Requests List[Request] `json:"requests"`
 	Summary  Summary       `json:"summary"`
 	// Series is the server as the monitor saw it during the step.
@@ -132,9 +141,13 @@ type Step struct {
 // for LoadMs, Server and, where the server times its prompts, PromptTokS.
 type Request struct {
 	Started time.Time `json:"started"`
-	LoadMs  *float64  `json:"load_ms"`
-	TTFTMs  *float64  `json:"ttft_ms"`
-	TotalMs *float64  `json:"total_ms"`
+	// Round is the Number of the step's Round that sent it.
+	Round int `json:"round,omitempty"`
+	// Turn is its place in a conversation of the agent preset.
+	Turn    int64    `json:"turn,omitempty"`
+	LoadMs  *float64 `json:"load_ms"`
+	TTFTMs  *float64 `json:"ttft_ms"`
+	TotalMs *float64 `json:"total_ms"`
 	// PromptTokens includes CachedTokens.
 	PromptTokens *int64 `json:"prompt_tokens"`
 	CachedTokens *int64 `json:"cached_tokens"`
@@ -144,7 +157,10 @@ type Request struct {
 	PromptTokS *float64 `json:"prompt_tok_s"`
 	// TPOTMs is the mean time between tokens.
 	TPOTMs *float64 `json:"tpot_ms"`
-	Server Timings  `json:"server"`
+	// Buffered is set where the reply arrived in a way that the client could not
+	// time. DecodeTokS and TPOTMs are then the server's own, or nil.
+	Buffered bool    `json:"buffered,omitempty"`
+	Server   Timings `json:"server"`
 	// Finish is "length" or "stop", or another reason in the server's words.
 	Finish *string `json:"finish"`
 	Error  *string `json:"error"`
@@ -161,15 +177,17 @@ type Timings struct {
 
 // Point is one of the monitor's readings of a server.
 type Point struct {
-	Time           time.Time `json:"time"`
-	DecodeTokS     *float64  `json:"decode_tok_s"`
-	PromptTokS     *float64  `json:"prompt_tok_s"`
-	KVUsed         *float64  `json:"kv_cache_used"`
-	SlotsBusy      *int64    `json:"slots_busy"`
-	Queued         *int64    `json:"queued"`
-	CPUPercent     *float64  `json:"cpu_percent"`
-	MemoryBytes    *int64    `json:"memory_bytes"`
-	GPUMemoryBytes *int64    `json:"gpu_memory_bytes"`
+	Time       time.Time `json:"time"`
+	DecodeTokS *float64  `json:"decode_tok_s"`
+	PromptTokS *float64  `json:"prompt_tok_s"`
+	KVUsed     *float64  `json:"kv_cache_used"`
+	SlotsBusy  *int64    `json:"slots_busy"`
+	Queued     *int64    `json:"queued"`
+	CPUPercent *float64  `json:"cpu_percent"`
+	// OtherCPUPercent is what all else on the machine used, of one core.
+	OtherCPUPercent *float64 `json:"other_cpu_percent"`
+	MemoryBytes     *int64   `json:"memory_bytes"`
+	GPUMemoryBytes  *int64   `json:"gpu_memory_bytes"`
 	// CeilingTokS is one stream's limit.
 	CeilingTokS *float64 `json:"ceiling_tok_s"`
 }
@@ -183,21 +201,25 @@ type Summary struct {
 	Stopped int64 `json:"stopped"`
 	Cut     int64 `json:"cut"`
 	// PromptTokens, CachedTokens and GenTokens are totals.
-	PromptTokens   *int64   `json:"prompt_tokens"`
-	CachedTokens   *int64   `json:"cached_tokens"`
-	GenTokens      *int64   `json:"gen_tokens"`
-	ThroughputTokS *float64 `json:"throughput_tok_s"`
-	DecodeTokS     Stats    `json:"decode_tok_s"`
-	PromptTokS     Stats    `json:"prompt_tok_s"`
-	TTFTMs         Stats    `json:"ttft_ms"`
-	TPOTMs         Stats    `json:"tpot_ms"`
-	TotalMs        Stats    `json:"total_ms"`
+	PromptTokens *int64 `json:"prompt_tokens"`
+	CachedTokens *int64 `json:"cached_tokens"`
+	GenTokens    *int64 `json:"gen_tokens"`
+	// CachedShare is CachedTokens as a fraction of PromptTokens.
+	CachedShare        *float64  `json:"cached_share"`
+	ThroughputTokS     *float64  `json:"throughput_tok_s"`
+	ThroughputInterval *Interval `json:"throughput_interval,omitempty"`
+	DecodeTokS         Stats     `json:"decode_tok_s"`
+	PromptTokS         Stats     `json:"prompt_tok_s"`
+	TTFTMs             Stats     `json:"ttft_ms"`
+	TPOTMs             Stats     `json:"tpot_ms"`
+	TotalMs            Stats     `json:"total_ms"`
 
 	PeakMemoryBytes    *int64 `json:"peak_memory_bytes"`
 	PeakGPUMemoryBytes *int64 `json:"peak_gpu_memory_bytes"`
-	// CPUPercent is the mean, of one core.
-	CPUPercent  *float64 `json:"cpu_percent"`
-	CeilingTokS *float64 `json:"ceiling_tok_s"`
+	// CPUPercent and OtherCPUPercent are means, of one core.
+	CPUPercent      *float64 `json:"cpu_percent"`
+	OtherCPUPercent *float64 `json:"other_cpu_percent"`
+	CeilingTokS     *float64 `json:"ceiling_tok_s"`
 	// CeilingUsed is a stream's mean speed as a fraction of CeilingTokS.
 	CeilingUsed *float64 `json:"ceiling_used"`
 }
@@ -208,14 +230,23 @@ type Stats struct {
 	P50  *float64 `json:"p50"`
 	P90  *float64 `json:"p90"`
 	P99  *float64 `json:"p99"`
+	// An interval is nil where there are too few requests for one.
+	MeanInterval *Interval `json:"mean_interval,omitempty"`
+	P50Interval  *Interval `json:"p50_interval,omitempty"`
+	P90Interval  *Interval `json:"p90_interval,omitempty"`
+	P99Interval  *Interval `json:"p99_interval,omitempty"`
 }
 
 // Rank is a subject's place among those that it competes with.
 type Rank struct {
 	Subject
 	// Rank counts from 1. It and Score are nil for a subject with no figures.
-	Rank            *int64   `json:"rank"`
-	Score           *float64 `json:"score"`
+	Rank  *int64   `json:"rank"`
+	Score *float64 `json:"score"`
+	// One setting is shown to be better than another when their intervals do not overlap.
+	ScoreInterval *Interval `json:"score_interval,omitempty"`
+	// Rounds counts the rounds of a flag sweep that Score rests on.
+	Rounds          int      `json:"rounds,omitempty"`
 	DecodeTokS      *float64 `json:"decode_tok_s"`
 	PromptTokS      *float64 `json:"prompt_tok_s"`
 	TTFTMs          *float64 `json:"ttft_ms"`
@@ -225,6 +256,20 @@ type Rank struct {
 	GPUShare        *float64 `json:"gpu_share"`
 	// ThroughputTokS is the peak, in a ranking of settings.
 	ThroughputTokS *float64 `json:"throughput_tok_s,omitempty"`
+}
+
+// Interval is the range in which a figure would most likely fall if it were measured at length.
+type Interval struct {
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+}
+
+// Round is one go at a step, on a server or program started for it.
+type Round struct {
+	// Number counts from 1. The settings' rounds of one number ran one after the other.
+	Number          int      `json:"round"`
+	WallMs          *float64 `json:"wall_ms"`
+	OtherCPUPercent *float64 `json:"other_cpu_percent"`
 }
 
 // Setup returns a subject's set-up, or nil.

@@ -13,57 +13,115 @@ import (
 // mostSeries is how many lines can be told apart in one chart.
 const mostSeries = 8
 
+// plot is one figure of a step, for a chart.
+type plot struct {
+	title string
+	of    func(record.Summary) (*float64, *record.Interval)
+}
+
+var (
+	throughputPlot = plot{"Throughput, prompt time included, tok/s", func(s record.Summary) (*float64, *record.Interval) {
+		return s.ThroughputTokS, s.ThroughputInterval
+	}}
+	decodePlot = plot{"Speed of each stream, tok/s", func(s record.Summary) (*float64, *record.Interval) {
+		return s.DecodeTokS.Mean, s.DecodeTokS.MeanInterval
+	}}
+	promptPlot = plot{"Prompt speed, tok/s", func(s record.Summary) (*float64, *record.Interval) {
+		return s.PromptTokS.Mean, s.PromptTokS.MeanInterval
+	}}
+	waitPlot = plot{"Time to first token, ms", func(s record.Summary) (*float64, *record.Interval) {
+		return s.TTFTMs.P50, s.TTFTMs.P50Interval
+	}}
+	cachedPlot = plot{"Prompt from the cache, %", func(s record.Summary) (*float64, *record.Interval) {
+		if s.CachedShare == nil {
+			return nil, nil
+		}
+		return new(100 * *s.CachedShare), nil
+	}}
+)
+
+// axis is something that a run's steps vary.
+type axis struct {
+	name  string
+	of    func(record.Step) int64
+	label func(int64) string
+}
+
+var (
+	usersAxis = axis{"users", func(s record.Step) int64 { return s.Concurrency }, func(n int64) string { return units.Plural(n, "user") }}
+	depthAxis = axis{"prompt tokens", func(s record.Step) int64 { return *s.PromptTokens }, func(n int64) string { return units.Plural(n, "token") }}
+	turnAxis  = axis{"turn", func(s record.Step) int64 { return s.Turn }, func(n int64) string { return fmt.Sprint("turn ", n) }}
+)
+
 // curves draws each figure along what the run's steps vary.
 func (s *sheet) curves() {
 	steps := slices.DeleteFunc(slices.Clone(s.run.Steps), func(step record.Step) bool { return step.PromptTokens == nil || step.Skipped != nil })
-	users := func(step record.Step) int64 { return step.Concurrency }
-	depth := func(step record.Step) int64 { return *step.PromptTokens }
-	throughput := func(sum record.Summary) *float64 { return sum.ThroughputTokS }
-	decode := func(sum record.Summary) *float64 { return sum.DecodeTokS.Mean }
-	wait := func(sum record.Summary) *float64 { return sum.TTFTMs.P50 }
 	var charts []chart
-	draw := func(title, unit string, along, across func(record.Step) int64, other string, figure func(record.Summary) *float64) {
-		c := chart{title: title, axis: unit + "s", shape: curve}
-		levels := distinct(steps, along)
-		for _, level := range levels {
-			c.labels = append(c.labels, units.Plural(level, unit))
+	draw := func(along, across axis, plots ...plot) {
+		for _, p := range plots {
+			charts = append(charts, s.curve(steps, p, along, across))
 		}
-		for _, step := range steps {
-			name := s.names.of(step.Subject)
-			if len(distinct(steps, across)) > 1 {
-				name = join(", ", name, units.Plural(across(step), other))
-			}
-			i := slices.IndexFunc(c.series, func(have series) bool { return have.name == name })
-			if i < 0 {
-				i, c.series = len(c.series), append(c.series, series{name, slices.Repeat([]float64{math.NaN()}, len(levels))})
-			}
-			c.series[i].values[slices.Index(levels, along(step))] = plotted(figure(step.Summary))
-		}
-		if len(c.series) > mostSeries {
-			c.title, c.series = fmt.Sprintf("%s (the first %d of %d)", title, mostSeries, len(c.series)), c.series[:mostSeries]
-		}
-		charts = append(charts, c)
 	}
 	switch {
-	case len(distinct(steps, users)) > 1:
-		draw("Throughput, tok/s", "user", users, depth, "token", throughput)
-		draw("Speed of each stream, tok/s", "user", users, depth, "token", decode)
-		draw("Time to first token, ms", "user", users, depth, "token", wait)
-	case len(distinct(steps, depth)) > 1:
-		draw("Generation speed by prompt length, tok/s", "token", depth, users, "user", decode)
-		draw("Prompt speed, tok/s", "token", depth, users, "user", func(sum record.Summary) *float64 { return sum.PromptTokS.Mean })
-		draw("Time to first token, ms", "token", depth, users, "user", wait)
+	case len(distinct(steps, turnAxis.of)) > 1:
+		draw(turnAxis, usersAxis, waitPlot, cachedPlot)
+	case len(distinct(steps, usersAxis.of)) > 1:
+		draw(usersAxis, depthAxis, throughputPlot, decodePlot, waitPlot)
+	case len(distinct(steps, depthAxis.of)) > 1:
+		draw(depthAxis, usersAxis, decodePlot, promptPlot, waitPlot)
 	case len(s.run.Steps) == 1:
 		charts = append(charts, eachRequest(s.run.Steps[0]))
 	default:
-		c := chart{title: "Speed of each stream, tok/s", series: make([]series, 1)}
-		for _, step := range s.run.Steps {
-			c.labels, c.series[0].values = append(c.labels, s.about(step)), append(c.series[0].values, plotted(decode(step.Summary)))
-		}
-		charts = append(charts, c)
+		charts = append(charts, s.eachStep(decodePlot), s.eachStep(waitPlot))
 	}
 	// A ranking says the same in fewer lines.
 	s.add(section{title: "Plots", charts: charts, detail: len(s.run.Ranking) > 0})
+}
+
+// curve has a line along one axis for each subject, and for each level of the other axis.
+func (s *sheet) curve(steps []record.Step, p plot, along, across axis) chart {
+	c := chart{title: p.title, axis: along.name, shape: curve}
+	levels := distinct(steps, along.of)
+	for _, level := range levels {
+		c.labels = append(c.labels, along.label(level))
+	}
+	several := len(distinct(steps, across.of)) > 1
+	for _, step := range steps {
+		name := join(", ", s.names.of(step.Subject), when(several, across.label(across.of(step))))
+		i := slices.IndexFunc(c.series, func(have series) bool { return have.name == name })
+		if i < 0 {
+			i = len(c.series)
+			c.series = append(c.series, emptySeries(name, len(levels)))
+		}
+		at := slices.Index(levels, along.of(step))
+		value, interval := p.of(step.Summary)
+		c.series[i].values[at], c.series[i].intervals[at] = plotted(value), interval
+	}
+	if len(c.series) > mostSeries {
+		c.title, c.series = fmt.Sprintf("%s (the first %d of %d)", p.title, mostSeries, len(c.series)), c.series[:mostSeries]
+	}
+	return c
+}
+
+func emptySeries(name string, length int) series {
+	return series{name, slices.Repeat([]float64{math.NaN()}, length), make([]*record.Interval, length)}
+}
+
+// eachStep has a bar for each step, in its subject's colour.
+func (s *sheet) eachStep(p plot) chart {
+	c := chart{title: p.title, series: make([]series, 1)}
+	oneLoad := !slices.ContainsFunc(s.run.Steps, func(step record.Step) bool { return stepName(step) != stepName(s.run.Steps[0]) })
+	for _, step := range s.run.Steps {
+		c.labels = append(c.labels, cmp.Or(when(oneLoad, s.names.of(step.Subject)), s.about(step)))
+		c.colours = append(c.colours, s.colourOf(step.Subject))
+		c.series[0].add(p.of(step.Summary))
+	}
+	return c
+}
+
+// colourOf follows the order of the set-ups, as a curve's lines do.
+func (s *sheet) colourOf(who record.Subject) int {
+	return max(0, slices.IndexFunc(s.run.Setups, func(setup record.Setup) bool { return setup.Subject == who }))
 }
 
 func eachRequest(step record.Step) chart {
@@ -143,6 +201,15 @@ func (s *sheet) load() {
 	}
 }
 
+// The words of a table's result column.
+const (
+	metWord        = "met"
+	missedWord     = "MISSED"
+	betterWord     = "better"
+	worseWord      = "worse"
+	regressionWord = "REGRESSION"
+)
+
 func objective(o record.Objective) (limit, value string) {
 	format := func(v float64) string { return units.Number(v) + " " + o.Unit }
 	if o.Unit == "ms" {
@@ -158,9 +225,9 @@ func (s *sheet) objectives() {
 	t := table{keys: 3, heads: []string{"Subject", "Objective", "Limit", "measured", "result"}}
 	for _, o := range s.run.Objectives {
 		limit, value := objective(o)
-		t.row(s.names.of(o.Subject), o.Name, limit, value, cmp.Or(when(o.Met, "met"), "MISSED"))
+		t.row(s.names.of(o.Subject), o.Name, limit, value, cmp.Or(when(o.Met, metWord), missedWord))
 	}
-	s.add(section{title: "Service levels", table: t})
+	s.add(section{title: "Service levels", place: placeObjectives, table: t})
 }
 
 func when(holds bool, text string) string {

@@ -24,7 +24,7 @@ func figureName(figure string) string {
 }
 
 func judgement(c compare.Change) string {
-	direction := cmp.Or(when(c.Worse, "worse"), "better")
+	direction := cmp.Or(when(c.Worse, worseWord), betterWord)
 	switch {
 	case c.After == nil:
 		direction = "failed"
@@ -36,13 +36,13 @@ func judgement(c compare.Change) string {
 		direction = "within noise"
 	}
 	if c.Regression {
-		return join(", ", "REGRESSION", when(direction != "worse", direction))
+		return join(", ", regressionWord, when(direction != worseWord, direction))
 	}
 	return direction
 }
 
 func ofComparison(c compare.Comparison) document {
-	d := document{title: "llmtop comparison", lead: []string{"Baseline: " + c.Baseline}}
+	d := document{title: comparisonTitle(c), lead: []string{"llmtop comparison with the baseline " + c.Baseline}, facts: comparisonFacts(c)}
 	var subjects []record.Subject
 	for _, later := range c.Runs {
 		var own []record.Subject
@@ -59,13 +59,20 @@ func ofComparison(c compare.Comparison) document {
 		d.add(differences(later, n))
 		d.add(changes(later, n))
 	}
-	d.add(section{title: "Plots", charts: []chart{speeds(c, namesOf(subjects))}})
-	d.add(section{title: "Verdict", text: []string{comparisonStatus(c)}})
+	plots := section{title: "Plots"}
+	for _, figure := range []struct{ name, title string }{
+		{compare.Decode, decodePlot.title}, {compare.Throughput, throughputPlot.title},
+		{compare.Prompt, promptPlot.title}, {compare.TTFT, "Mean time to first token, ms"},
+	} {
+		plots.charts = append(plots.charts, sideBySide(c, namesOf(subjects), figure.name, figure.title))
+	}
+	d.add(plots)
+	d.add(section{title: "Verdict", place: placeVerdict, text: []string{comparisonStatus(c)}})
 	return d
 }
 
 func differences(later compare.Later, n names) section {
-	s := section{title: "What differed in " + later.ID, table: table{keys: 2, prose: true, heads: []string{"Subject", "What", "Baseline", "This run"}}}
+	s := section{title: "What differed in " + later.ID, place: placeSetup, table: table{keys: 2, prose: true, heads: []string{"Subject", "What", "Baseline", "This run"}}}
 	for _, diff := range later.Differences {
 		subject := ""
 		if diff.Of != nil {
@@ -90,6 +97,10 @@ func changes(later compare.Later, n names) section {
 		if pair.Disturbed {
 			s.list = append(s.list, name+": other traffic touched one of the two")
 		}
+		if pair.CrowdingPercent >= 1 {
+			s.list = append(s.list, fmt.Sprintf("%s: the machine was full, and its other load went from %s to %s, which adds %.0f%% to the noise",
+				name, units.Show(pair.OtherCPUBefore, cores), units.Show(pair.OtherCPUAfter, cores), pair.CrowdingPercent))
+		}
 		if pair.FailedBefore+pair.FailedAfter > 0 {
 			s.list = append(s.list, fmt.Sprintf("%s: %s failed, against %d in the baseline", name, units.Plural(pair.FailedAfter, "request"), pair.FailedBefore))
 		}
@@ -111,26 +122,39 @@ func changes(later compare.Later, n names) section {
 	return s
 }
 
-func speeds(c compare.Comparison, n names) chart {
-	plot := chart{title: "Speed of each stream, tok/s", series: make([]series, 1)}
-	var order []string
-	rows := map[string][]point{}
+// runName is what a comparison calls its later run number i.
+func runName(c compare.Comparison, i int) string {
+	if len(c.Runs) == 1 {
+		return "this run"
+	}
+	return fmt.Sprintf("run %d", i+2)
+}
+
+// sideBySide has a bar for each run at each step, with a colour for each run.
+func sideBySide(c compare.Comparison, n names, figure, title string) chart {
+	plot := chart{title: title, series: []series{{name: "baseline"}}}
+	for i := range c.Runs {
+		plot.series = append(plot.series, series{name: runName(c, i)})
+	}
+	set := func(run, at int, value *float64, interval *record.Interval) {
+		plot.series[run].values[at], plot.series[run].intervals[at] = plotted(value), interval
+	}
 	for i, later := range c.Runs {
 		for _, pair := range later.Steps {
-			if len(pair.Changes) == 0 || pair.Changes[0].Figure != compare.Decode {
+			j := slices.IndexFunc(pair.Changes, func(change compare.Change) bool { return change.Figure == figure })
+			if j < 0 {
 				continue
 			}
-			name := join(", ", n.of(pair.Baseline.Subject), loadName(pair.Baseline))
-			if rows[name] == nil {
-				order, rows[name] = append(order, name), []point{{name + ": baseline", plotted(&pair.Changes[0].Before)}}
+			label := join(", ", n.of(pair.Baseline.Subject), loadName(pair.Baseline))
+			if !slices.Contains(plot.labels, label) {
+				plot.labels = append(plot.labels, label)
+				for run := range plot.series {
+					plot.series[run].add(nil, nil)
+				}
 			}
-			run := cmp.Or(when(len(c.Runs) == 1, "this run"), fmt.Sprintf("run %d", i+2))
-			rows[name] = append(rows[name], point{name + ": " + run, plotted(pair.Changes[0].After)})
-		}
-	}
-	for _, name := range order {
-		for _, p := range rows[name] {
-			plot.labels, plot.series[0].values = append(plot.labels, p.label), append(plot.series[0].values, p.value)
+			at, change := slices.Index(plot.labels, label), pair.Changes[j]
+			set(0, at, &change.Before, change.BeforeInterval)
+			set(i+1, at, change.After, change.AfterInterval)
 		}
 	}
 	return plot

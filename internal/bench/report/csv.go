@@ -10,6 +10,7 @@ import (
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
 	"llmtop/internal/units"
 )
@@ -38,20 +39,39 @@ func stepsCSV(w io.Writer, run record.Run) error {
 	for _, figure := range []string{"decode_tok_s", "prompt_tok_s", "ttft_ms", "tpot_ms", "total_ms"} {
 		heads = append(heads, figure+"_mean", figure+"_p50", figure+"_p90", figure+"_p99")
 	}
-	rows := [][]string{append(heads, "peak_memory_bytes", "peak_gpu_memory_bytes", "cpu_percent", "ceiling_used", "skipped", "notes")}
-	for _, step := range run.Steps {
+	heads = append(heads, "peak_memory_bytes", "peak_gpu_memory_bytes", "cpu_percent", "ceiling_used", "skipped", "notes")
+	heads = append(heads, "other_cpu_percent", "cached_share", "rounds")
+	for _, figure := range []string{"throughput_tok_s", "decode_tok_s_mean", "prompt_tok_s_mean", "ttft_ms_mean", "tpot_ms_mean", "total_ms_mean"} {
+		heads = append(heads, figure+"_low", figure+"_high")
+	}
+	rows := [][]string{heads}
+	for _, step := range withIntervals(run).Steps {
 		s := step.Summary
 		row := append(loadCells(run.ID, compare.LoadOf(step)), units.Whole(s.Requests), units.Whole(s.Failed), units.Whole(s.Stopped), units.Whole(s.Cut),
 			maybe.Format(s.PromptTokens, units.Whole, ""), maybe.Format(s.CachedTokens, units.Whole, ""), maybe.Format(s.GenTokens, units.Whole, ""), maybe.Format(step.WallMs, exact, ""), maybe.Format(s.ThroughputTokS, exact, ""))
+		intervals := []*record.Interval{s.ThroughputInterval}
 		for _, v := range []record.Stats{s.DecodeTokS, s.PromptTokS, s.TTFTMs, s.TPOTMs, s.TotalMs} {
+			intervals = append(intervals, v.MeanInterval)
+			if s.Requests-s.Failed < summary.LeastForP99 {
+				v.P99 = nil
+			}
 			row = append(row, maybe.Format(v.Mean, exact, ""), maybe.Format(v.P50, exact, ""), maybe.Format(v.P90, exact, ""), maybe.Format(v.P99, exact, ""))
 		}
 		var codes []string
 		for _, note := range step.Notes {
 			codes = append(codes, string(note.Code))
 		}
-		rows = append(rows, append(row, maybe.Format(s.PeakMemoryBytes, units.Whole, ""), maybe.Format(s.PeakGPUMemoryBytes, units.Whole, ""), maybe.Format(s.CPUPercent, exact, ""),
-			maybe.Format(s.CeilingUsed, exact, ""), maybe.Format(step.Skipped, cell, ""), cell(strings.Join(codes, " "))))
+		row = append(row, maybe.Format(s.PeakMemoryBytes, units.Whole, ""), maybe.Format(s.PeakGPUMemoryBytes, units.Whole, ""), maybe.Format(s.CPUPercent, exact, ""),
+			maybe.Format(s.CeilingUsed, exact, ""), maybe.Format(step.Skipped, cell, ""), cell(strings.Join(codes, " ")))
+		row = append(row, maybe.Format(s.OtherCPUPercent, exact, ""), maybe.Format(s.CachedShare, exact, ""), strconv.Itoa(max(1, len(step.Rounds))))
+		for _, interval := range intervals {
+			if interval == nil {
+				row = append(row, "", "")
+			} else {
+				row = append(row, exact(interval.Low), exact(interval.High))
+			}
+		}
+		rows = append(rows, row)
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }
@@ -59,13 +79,13 @@ func stepsCSV(w io.Writer, run record.Run) error {
 // RequestsCSV writes a row for each request, where the csv format has one for each step.
 func RequestsCSV(w io.Writer, run record.Run) error {
 	rows := [][]string{strings.Fields(loadHeads + "started load_ms ttft_ms tpot_ms total_ms request_prompt_tokens request_cached_tokens " +
-		"request_gen_tokens decode_tok_s prompt_tok_s server_decode_tok_s finish error")}
+		"request_gen_tokens decode_tok_s prompt_tok_s server_decode_tok_s finish error round")}
 	for _, step := range run.Steps {
 		for _, r := range step.Requests {
 			rows = append(rows, append(loadCells(run.ID, compare.LoadOf(step)), r.Started.Format(time.RFC3339Nano),
 				maybe.Format(r.LoadMs, exact, ""), maybe.Format(r.TTFTMs, exact, ""), maybe.Format(r.TPOTMs, exact, ""), maybe.Format(r.TotalMs, exact, ""),
 				maybe.Format(r.PromptTokens, units.Whole, ""), maybe.Format(r.CachedTokens, units.Whole, ""), maybe.Format(r.GenTokens, units.Whole, ""),
-				maybe.Format(r.DecodeTokS, exact, ""), maybe.Format(r.PromptTokS, exact, ""), maybe.Format(r.Server.DecodeTokS, exact, ""), maybe.Format(r.Finish, cell, ""), maybe.Format(r.Error, cell, "")))
+				maybe.Format(r.DecodeTokS, exact, ""), maybe.Format(r.PromptTokS, exact, ""), maybe.Format(r.Server.DecodeTokS, exact, ""), maybe.Format(r.Finish, cell, ""), maybe.Format(r.Error, cell, ""), strconv.Itoa(max(1, r.Round))))
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)

@@ -6,13 +6,17 @@ import (
 	"slices"
 	"strings"
 
+	"llmtop/internal/bench/compare"
+	"llmtop/internal/bench/record"
 	"llmtop/internal/units"
 )
 
 // document holds only plain text. Each format escapes it in its own way.
 type document struct {
-	title    string
-	lead     []string
+	title string
+	lead  []string
+	// facts are the set-up in brief.
+	facts    []compare.Fact
 	sections []section
 }
 
@@ -21,12 +25,24 @@ type section struct {
 	title string
 	// detail is folded away where a format can do that.
 	detail bool
+	place  place
 	text   []string
 	table  table
 	list   []string
 	code   []string
 	charts []chart
 }
+
+// place is where a section stands on a page, which is read from the top. A terminal shows the end.
+type place int
+
+const (
+	placeVerdict place = iota - 4
+	placeSetup
+	placeObjectives
+	placeRanking
+	placeBody
+)
 
 type table struct {
 	heads []string
@@ -43,6 +59,8 @@ type chart struct {
 	labels      []string
 	series      []series
 	shape       shape
+	// colours, where set, has one for each label of a chart of bars. Else each series has its own.
+	colours []int
 }
 
 type shape int
@@ -57,6 +75,24 @@ const (
 type series struct {
 	name   string
 	values []float64
+	// intervals is empty, or has an entry for each value: nil where it has none.
+	intervals []*record.Interval
+}
+
+func (s *series) add(value *float64, interval *record.Interval) {
+	s.values, s.intervals = append(s.values, plotted(value)), append(s.intervals, interval)
+}
+
+// interval is nil where a value has none that can be drawn.
+func (s series) interval(i int) *record.Interval {
+	if i >= len(s.intervals) || s.intervals[i] == nil {
+		return nil
+	}
+	low, high := plotted(&s.intervals[i].Low), plotted(&s.intervals[i].High)
+	if holdsValue := low <= s.values[i] && s.values[i] <= high; !holdsValue {
+		return nil
+	}
+	return s.intervals[i]
 }
 
 func (d *document) add(s section) {
@@ -116,19 +152,48 @@ func (t table) only(columns []int) table {
 
 // point is one known value of a chart, for formats that show one series.
 type point struct {
-	label string
-	value float64
+	label    string
+	value    float64
+	interval *record.Interval
+	colour   int
 }
 
+// points go series by series along a curve. Bars of one label stand together.
 func (c chart) points() (all []point) {
-	for _, s := range c.series {
-		for i, v := range s.values {
-			if !math.IsNaN(v) {
-				all = append(all, point{join(", ", s.name, c.labels[i]), v})
-			}
+	add := func(s, i int) {
+		own := c.series[s]
+		if math.IsNaN(own.values[i]) {
+			return
+		}
+		p := point{join(", ", own.name, c.labels[i]), own.values[i], own.interval(i), s}
+		if c.shape == bars {
+			p.label = join(": ", c.labels[i], own.name)
+		}
+		if c.colours != nil {
+			p.colour = c.colours[i]
+		}
+		all = append(all, p)
+	}
+	for n := range len(c.series) * len(c.labels) {
+		if c.shape == bars {
+			add(n%len(c.series), n/len(c.series))
+		} else {
+			add(n/len(c.labels), n%len(c.labels))
 		}
 	}
 	return all
+}
+
+// top is the end of an axis that has room for the error bars, unless they would flatten the values.
+func (c chart) top() float64 {
+	most := c.most()
+	top := most
+	for _, p := range c.points() {
+		if p.interval != nil {
+			top = max(top, p.interval.High)
+		}
+	}
+	return min(top, 1.5*most)
 }
 
 func (c chart) most() (most float64) {
@@ -140,6 +205,9 @@ func (c chart) most() (most float64) {
 
 // thinned has at most n values in a series, each the highest of those that it stands for.
 func (c chart) thinned(n int) chart {
+	if len(c.labels) <= n {
+		return c
+	}
 	size := (len(c.labels) + n - 1) / n
 	thin := chart{title: c.title, axis: c.axis, shape: c.shape}
 	for chunk := range slices.Chunk(c.labels, size) {
@@ -154,7 +222,7 @@ func (c chart) thinned(n int) chart {
 			}
 			values = append(values, peak)
 		}
-		thin.series = append(thin.series, series{s.name, values})
+		thin.series = append(thin.series, series{name: s.name, values: values})
 	}
 	return thin
 }

@@ -26,20 +26,20 @@ func inert(text string) string { return links.Replace(active.Replace(text)) }
 // paragraph is inert also at the start of a line.
 func paragraph(text string) string { return listMark().ReplaceAllString(inert(text), `$1\$2$3`) }
 
-// conclusionsFirst suits a page, which is read from the top. A terminal shows the end.
+// conclusionsFirst orders the sections for a page.
 func (d document) conclusionsFirst() []section {
-	place := func(s section) int {
+	order := func(s section) place {
 		if s.detail {
-			return 1
+			return placeBody + 1
 		}
-		return -1 - slices.Index([]string{"Ranking", "Service levels", "Best", "Verdict"}, s.title)
+		return s.place
 	}
-	return slices.SortedStableFunc(slices.Values(d.sections), func(a, b section) int { return cmp.Compare(place(a), place(b)) })
+	return slices.SortedStableFunc(slices.Values(d.sections), func(a, b section) int { return cmp.Compare(order(a), order(b)) })
 }
 
 func (d document) markdown(out *strings.Builder) {
 	fmt.Fprintf(out, "## %s\n\n", inert(d.title))
-	for _, line := range d.lead {
+	for _, line := range d.leadAndFacts() {
 		fmt.Fprintf(out, "%s\n\n", paragraph(line))
 	}
 	for _, s := range d.conclusionsFirst() {

@@ -154,7 +154,7 @@ func TestWhatOneSubjectTellsIsNotSaidOfAll(t *testing.T) {
 		{Subject: record.Subject{Model: "near"}, Engine: "e", Hardware: &record.Hardware{Cores: 8}},
 		{Subject: record.Subject{Model: "far"}, Engine: "e"},
 	}}
-	if got := render(t, run, "markdown", 0); !strings.Contains(got, "| near | cores | 8 |") || !strings.Contains(got, "|  | engine | e |") {
+	if got := render(t, run, "markdown", 0); !strings.Contains(got, "| near | cores | 8 |") || !strings.Contains(got, "\nengine e\n") {
 		t.Errorf("got\n%s", got)
 	}
 }

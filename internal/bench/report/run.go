@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
 	"llmtop/internal/units"
 )
@@ -43,12 +44,29 @@ type sheet struct {
 	names names
 }
 
-func ofRun(run record.Run) document {
+func newSheet(run record.Run) *sheet {
 	var subjects []record.Subject
 	for _, setup := range run.Setups {
 		subjects = append(subjects, setup.Subject)
 	}
-	s := &sheet{run: run, names: namesOf(subjects)}
+	return &sheet{run: withIntervals(run), names: namesOf(subjects)}
+}
+
+// withIntervals adds them to a run that was saved with none.
+func withIntervals(run record.Run) record.Run {
+	run.Steps = slices.Clone(run.Steps)
+	for i, step := range run.Steps {
+		sum := step.Summary
+		none := sum.DecodeTokS.MeanInterval == nil && sum.TotalMs.MeanInterval == nil
+		if none && len(step.Requests) > 0 {
+			run.Steps[i].Summary = summary.WithIntervals(sum, step)
+		}
+	}
+	return run
+}
+
+func ofRun(run record.Run) document {
+	s := newSheet(run)
 	s.heading()
 	s.results()
 	s.load()
@@ -62,31 +80,13 @@ func ofRun(run record.Run) document {
 	return s.document
 }
 
-func (s *sheet) heading() {
-	run := s.run
-	s.title = "llmtop run " + run.ID
-	facts := []string{run.Preset, string(run.Status), run.Started.UTC().Format("2006-01-02 15:04 UTC")}
-	if run.Ended != nil {
-		facts = append(facts, units.Millis(float64(run.Ended.Sub(run.Started).Milliseconds())))
-	}
-	for _, key := range slices.Sorted(maps.Keys(run.Labels)) {
-		facts = append(facts, key+"="+run.Labels[key])
-	}
-	s.lead = []string{join(" · ", facts...)}
-	if len(run.Setups) == 1 {
-		one := run.Setups[0]
-		s.lead = append(s.lead, join(" on ", join(" ", when(one.Model != one.Engine, one.Model), maybe.Value(one.Quant)), join(" ", one.Engine, maybe.Value(one.Version))))
-	}
-	if run.Error != nil {
-		s.lead = append(s.lead, "Failed: "+*run.Error)
-	}
-}
-
 func loadName(l compare.Load) string {
 	users := units.Plural(l.Concurrency, "user")
 	switch {
 	case l.Rate > 0:
 		users = fmt.Sprintf("%g a second", l.Rate)
+	case l.Turn > 0:
+		users = when(l.Concurrency > 1, users)
 	case l.PromptTokens != nil:
 		users += fmt.Sprintf(", %d+%d", *l.PromptTokens, l.GenTokens)
 	case l.Concurrency == 1 && l.Name != "" && l.Name != record.LoadStep:
@@ -101,23 +101,65 @@ func (s *sheet) about(step record.Step) string {
 	return join(", ", s.names.of(step.Subject), stepName(step))
 }
 
+// withMargin writes a figure, and how far its interval reaches above it.
+func withMargin(value *float64, interval *record.Interval, format func(float64) string) string {
+	text := units.Show(value, format)
+	if value == nil || interval == nil || *value <= 0 {
+		return text
+	}
+	percent := 100 * (interval.High / *value - 1)
+	switch {
+	case percent < 0.05:
+		return text
+	case percent < 0.95:
+		return fmt.Sprintf("%s ±%.1f%%", text, percent)
+	}
+	return fmt.Sprintf("%s ±%.0f%%", text, percent)
+}
+
+// tail writes a high percentile, unless the requests are so few that it is only the largest of them.
+func tail(sum record.Summary, least int64, value *float64, interval *record.Interval, format func(float64) string) string {
+	if sum.Requests-sum.Failed < least {
+		return units.Unknown
+	}
+	return withMargin(value, interval, format)
+}
+
+func cores(percent float64) string { return fmt.Sprintf("%.1f cores", percent/100) }
+
 func (s *sheet) results() {
-	t := table{keys: 2, heads: []string{"Subject", "Step", "tok/s each", "tok/s all", "prompt tok/s", "first token", "p90", "requests", "failed", "of ceiling", "RAM", "VRAM"}}
+	t := table{keys: 2, heads: []string{
+		"Subject", "Step", "tok/s each", "tok/s all", "prompt tok/s", "first token", "p90", "cached",
+		"requests", "failed", "of ceiling", "RAM", "VRAM", "other load",
+	}}
 	for _, step := range s.run.Steps {
-		sum, failed, sent := step.Summary, units.Unknown, units.Whole(step.Summary.Requests)
+		sum := step.Summary
+		failed, sent, cached := units.Unknown, units.Whole(sum.Requests), units.Unknown
 		if sum.Failed > 0 {
 			failed = units.Whole(sum.Failed)
 		}
 		if step.Skipped != nil {
 			sent = "skipped"
 		}
-		t.row(s.names.of(step.Subject), stepName(step), units.Show(sum.DecodeTokS.Mean, units.Number), units.Show(sum.ThroughputTokS, units.Number),
-			units.Show(sum.PromptTokS.Mean, units.Number), units.Show(sum.TTFTMs.P50, units.Millis), units.Show(sum.TTFTMs.P90, units.Millis), sent, failed,
-			units.Show(sum.CeilingUsed, units.Share), units.Show(sum.PeakMemoryBytes, units.Size), units.Show(sum.PeakGPUMemoryBytes, units.Size))
+		if step.Turn > 0 {
+			cached = units.Show(sum.CachedShare, units.Share)
+		}
+		t.row(s.names.of(step.Subject), stepName(step),
+			withMargin(sum.DecodeTokS.Mean, sum.DecodeTokS.MeanInterval, units.Number),
+			withMargin(sum.ThroughputTokS, sum.ThroughputInterval, units.Number),
+			withMargin(sum.PromptTokS.Mean, sum.PromptTokS.MeanInterval, units.Number),
+			withMargin(sum.TTFTMs.P50, sum.TTFTMs.P50Interval, units.Millis),
+			tail(sum, summary.LeastForP90, sum.TTFTMs.P90, sum.TTFTMs.P90Interval, units.Millis),
+			cached, sent, failed, units.Show(sum.CeilingUsed, units.Share),
+			units.Show(sum.PeakMemoryBytes, units.Size), units.Show(sum.PeakGPUMemoryBytes, units.Size), units.Show(sum.OtherCPUPercent, cores))
 	}
 	results := section{title: "Results", table: t}
-	if len(t.rows) == 0 {
+	hasInterval := func(step record.Step) bool { return step.Summary.DecodeTokS.MeanInterval != nil }
+	switch {
+	case len(t.rows) == 0:
 		results.text = []string{"No step was finished."}
+	case slices.ContainsFunc(s.run.Steps, hasInterval):
+		results.text = []string{"tok/s each is one stream's once it has begun; tok/s all counts prompt time too. ± is a 95% interval."}
 	}
 	s.add(results)
 }
@@ -125,21 +167,23 @@ func (s *sheet) results() {
 func (s *sheet) spreadOf(steps []record.Step) table {
 	t := table{keys: 2, heads: []string{"Step", "Figure", "mean", "p50", "p90", "p99"}}
 	for _, step := range steps {
-		name := s.about(step)
+		name, sum := s.about(step), step.Summary
 		if len(s.run.Steps) == 1 {
 			name = ""
 		}
 		add := func(figure string, v record.Stats, format func(float64) string) {
-			if v.Mean != nil {
-				t.row(name, figure, units.Show(v.Mean, format), units.Show(v.P50, format), units.Show(v.P90, format), units.Show(v.P99, format))
-				name = ""
+			if v.Mean == nil {
+				return
 			}
+			t.row(name, figure, withMargin(v.Mean, v.MeanInterval, format), withMargin(v.P50, v.P50Interval, format),
+				tail(sum, summary.LeastForP90, v.P90, v.P90Interval, format), tail(sum, summary.LeastForP99, v.P99, v.P99Interval, format))
+			name = ""
 		}
-		add("request time", step.Summary.TotalMs, units.Millis)
-		add("time to first token", step.Summary.TTFTMs, units.Millis)
-		add("time between tokens", step.Summary.TPOTMs, units.Millis)
-		add("prompt tok/s", step.Summary.PromptTokS, units.Number)
-		add("generation tok/s", step.Summary.DecodeTokS, units.Number)
+		add("request time", sum.TotalMs, units.Millis)
+		add("time to first token", sum.TTFTMs, units.Millis)
+		add("time between tokens", sum.TPOTMs, units.Millis)
+		add("prompt tok/s", sum.PromptTokS, units.Number)
+		add("generation tok/s", sum.DecodeTokS, units.Number)
 	}
 	return t
 }
@@ -180,7 +224,7 @@ func (s *sheet) troubles() {
 			failures = append(failures, s.about(step)+": "+units.Plural(len(messages)-3, "more message")+", in the JSON")
 		}
 		for _, note := range step.Notes {
-			if note.Code != "skipped" { // it is a limitation too
+			if note.Code != record.NoteSkipped { // it is a limitation too
 				notes = append(notes, s.about(step)+": "+note.Message)
 			}
 		}
@@ -207,38 +251,4 @@ func (s *sheet) troubles() {
 	}
 	s.add(section{title: "Notes", list: notes})
 	s.add(section{title: "Limitations", list: limits})
-}
-
-// setups says once what all subjects share.
-func (s *sheet) setups() {
-	var all [][]compare.Fact
-	for _, setup := range s.run.Setups {
-		facts := compare.Facts(setup)
-		if flags := cmp.Or(setup.Command, strings.Join(setup.Flags, " ")); flags != "" {
-			facts = append(facts, compare.Fact{Name: "flags", Value: flags})
-		}
-		all = append(all, facts)
-	}
-	t, own := table{keys: 2, prose: true, heads: []string{"Subject", "What", "Value"}}, table{}
-	shared := func(fact compare.Fact) bool {
-		rival := func(f compare.Fact) bool { return f.Name == fact.Name && f != fact }
-		for i, other := range all {
-			// One that never started has no model, and lacks most facts.
-			if slices.ContainsFunc(other, rival) || s.run.Setups[i].Model != "" && !slices.Contains(other, fact) {
-				return false
-			}
-		}
-		return true
-	}
-	for i, facts := range all {
-		for _, fact := range facts {
-			if !shared(fact) {
-				own.row(s.names.of(s.run.Setups[i].Subject), fact.Name, fact.Value)
-			} else if !slices.ContainsFunc(t.rows, func(row []string) bool { return row[1] == fact.Name }) {
-				t.row("", fact.Name, fact.Value)
-			}
-		}
-	}
-	t.rows = append(t.rows, own.rows...)
-	s.add(section{title: "Set-up", detail: true, table: t})
 }

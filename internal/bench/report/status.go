@@ -8,6 +8,7 @@ import (
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 	"llmtop/internal/units"
 )
@@ -63,21 +64,40 @@ func runStatus(run record.Run) string {
 	return join(": ", string(run.Status), join(", ", parts...))
 }
 
-// headline has the figures of the first step, or those that a ranking gives its best.
+// headline has the figures of the first step, or those that a ranking gives its first.
 func headline(run record.Run, steps []record.Step) []string {
 	first := steps[0]
 	speed, wait := first.Summary.DecodeTokS.Mean, first.Summary.TTFTMs.P50
 	if len(run.Ranking) > 0 && run.Ranking[0].Subject == first.Subject && run.Ranking[0].DecodeTokS != nil {
 		speed, wait = run.Ranking[0].DecodeTokS, run.Ranking[0].TTFTMs
 	}
-	parts := []string{when(len(run.Ranking) > 1, "best ") + clip(join(" ", first.Variant, first.Model), 40) + " " + units.Number(*speed) + " tok/s"}
+	who := clip(join(" ", first.Variant, first.Model), 40)
+	verdict := summary.Conclusion(run)
+	switch {
+	case verdict != nil && verdict.Code == record.NoteNoDifference:
+		who = "no difference shown, " + clip(first.Model, 40)
+	case run.Winner != nil || verdict == nil && len(run.Ranking) > 1:
+		who = "best " + who
+	}
+	parts := []string{who + " " + units.Number(*speed) + " tok/s"}
 	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != first.Subject })
-	// One user's throughput is only their speed, less the time of the prompt.
-	many := slices.ContainsFunc(steps, func(s record.Step) bool { return s.Concurrency != 1 })
-	if all := summary.Values(steps, func(s record.Step) *float64 { return s.Summary.ThroughputTokS }); many && len(all) > 0 {
-		parts = append(parts, "peak "+units.Number(slices.Max(all))+" tok/s")
+	if peak := peakStep(steps, *speed); peak != nil {
+		parts = append(parts, "peak "+units.Number(*peak.Summary.ThroughputTokS)+" tok/s")
 	}
 	return append(parts, when(wait != nil, "first token "+units.Show(wait, units.Millis)))
+}
+
+// peakStep is the step of several users with the most throughput, if that is above one
+// stream's speed. Throughput counts prompt time too, so beside a higher speed it would puzzle.
+func peakStep(steps []record.Step, above float64) *record.Step {
+	var peak *record.Step
+	for i, step := range steps {
+		throughput := maybe.Value(step.Summary.ThroughputTokS)
+		if step.Concurrency != 1 && throughput > above {
+			peak, above = &steps[i], throughput
+		}
+	}
+	return peak
 }
 
 func comparisonStatus(c compare.Comparison) string {
@@ -105,12 +125,12 @@ func comparisonStatus(c compare.Comparison) string {
 	case figures == 0:
 		return "The runs have no measured step in common."
 	case worst != nil:
-		return fmt.Sprintf("%s past %g%%; the worst is %s %+.1f%% at %s.", units.Plural(c.Regressions, "regression"), *c.MaxDropPercent,
+		return fmt.Sprintf("%s past %g%% and the noise; the worst is %s %+.1f%% at %s.", units.Plural(c.Regressions, "regression"), *c.MaxDropPercent,
 			figureName(worst.Figure), worst.Percent, join(", ", loadName(where), where.Variant, where.Model))
 	case c.MaxDropPercent == nil:
 		return tally
 	case slices.ContainsFunc(c.Runs, func(l compare.Later) bool { return !l.Comparable() }):
 		return "Not checked: a run has no step of the baseline's size. " + tally
 	}
-	return fmt.Sprintf("No regression past %g%%. %s", *c.MaxDropPercent, tally)
+	return fmt.Sprintf("No regression past %g%% and the noise. %s", *c.MaxDropPercent, tally)
 }

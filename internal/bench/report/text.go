@@ -17,6 +17,18 @@ const (
 	gap    = "  "
 )
 
+// leadAndFacts has the facts as one more line.
+func (d document) leadAndFacts() []string {
+	var facts []string
+	for _, fact := range d.facts {
+		facts = append(facts, fact.Name+" "+fact.Value)
+	}
+	if len(facts) == 0 {
+		return d.lead
+	}
+	return append(slices.Clip(d.lead), join(" · ", facts...))
+}
+
 func (d document) plain(out *strings.Builder, width int) {
 	hang := func(first, text string) {
 		for i, line := range strings.Split(wrap(text, width-len(first)), "\n") {
@@ -32,7 +44,7 @@ func (d document) plain(out *strings.Builder, width int) {
 		}
 	}
 	hang("", d.title)
-	for _, line := range d.lead {
+	for _, line := range d.leadAndFacts() {
 		hang("", line)
 	}
 	for _, s := range d.sections {

@@ -121,7 +121,7 @@ func (s Store) load(id string) (record.Run, error) {
 	run, err := read(s.Path(id))
 	if err == nil && run.Status == record.Running && abandoned {
 		run.Status = record.Cancelled
-		run.Limitations = append(run.Limitations, sample.Note{Code: "abandoned", Message: "llmtop was killed during this run; what it had saved is here"})
+		run.Limitations = append(run.Limitations, sample.Note{Code: record.NoteAbandoned, Message: "llmtop was killed during this run; what it had saved is here"})
 	}
 	return run, err
 }

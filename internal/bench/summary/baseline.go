@@ -11,9 +11,6 @@ import (
 // leastReply is the fewest tokens that a reply needs for its speed to be a measure.
 const leastReply = 16
 
-// Bursts is the code of the note on a step whose tokens arrived faster than they were made.
-const Bursts = "bursts"
-
 // Speeds are the steps of one run that can be a baseline, by server and model.
 type Speeds map[record.Subject][]sample.BaselinePoint
 
@@ -63,6 +60,9 @@ func baselinePoint(run record.Run, step record.Step) (sample.BaselinePoint, bool
 	if setup.Version != nil {
 		point.Version = *setup.Version
 	}
-	bursts := slices.ContainsFunc(step.Notes, func(n sample.Note) bool { return n.Code == Bursts })
-	return point, together && !bursts && *sum.GenTokens/sum.Requests >= leastReply
+	// Older runs kept the client's speed of a reply that came in bursts, which is too high.
+	bursts := slices.ContainsFunc(step.Notes, func(n sample.Note) bool { return n.Code == record.NoteBursts })
+	corrected := slices.ContainsFunc(step.Requests, func(r record.Request) bool { return r.Buffered })
+	trusted := corrected || !bursts
+	return point, together && trusted && *sum.GenTokens/sum.Requests >= leastReply
 }

@@ -23,9 +23,31 @@ func RankModels(run record.Run) []record.Rank {
 			rivals = append(rivals, figures(run, rest[0]))
 		}
 		score(rivals)
+		for i := range rivals {
+			rivals[i].ScoreInterval = modelInterval(run, rivals[i])
+		}
 		ranking = append(ranking, rivals...)
 	}
 	return ranking
+}
+
+// modelInterval is from how far each request is off the medians of its task, weighted as the score is.
+func modelInterval(run record.Run, rank record.Rank) *record.Interval {
+	if rank.Score == nil {
+		return nil
+	}
+	var scores []float64
+	for _, step := range run.StepsOf(rank.Subject) {
+		for _, r := range Succeeded(step.Requests) {
+			sum := step.Summary
+			known := r.DecodeTokS != nil && r.TTFTMs != nil && sum.DecodeTokS.P50 != nil && sum.TTFTMs.P50 != nil
+			if known && step.Name != Cold {
+				speed, wait := *r.DecodeTokS / *sum.DecodeTokS.P50, *sum.TTFTMs.P50 / *r.TTFTMs
+				scores = append(scores, speedWeight*speed+(1-speedWeight)*wait)
+			}
+		}
+	}
+	return spreadOf(scores, launchWorth).Around(rank.Score)
 }
 
 // figures gives a subject's medians over its warm requests, and its peak memory. It has no rank yet.
@@ -40,7 +62,7 @@ func figures(run record.Run, setup record.Setup) record.Rank {
 			rank.LoadMs = step.Requests[0].LoadMs
 		}
 	}
-	all := Of(warm)
+	all := figuresOf(warm)
 	rank.DecodeTokS, rank.PromptTokS, rank.TTFTMs = all.DecodeTokS.P50, all.PromptTokS.P50, all.TTFTMs.P50
 	rank.PeakMemoryBytes = peak(Values(steps, func(s record.Step) *int64 { return s.Summary.PeakMemoryBytes }))
 	return rank

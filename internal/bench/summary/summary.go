@@ -8,8 +8,13 @@ import (
 	"llmtop/internal/bench/record"
 )
 
-// Of summarises a step's requests and series.
+// Of summarises a step's requests and series, with an interval for each figure.
 func Of(step record.Step) record.Summary {
+	return WithIntervals(figuresOf(step), step)
+}
+
+// figuresOf is Of, less the intervals.
+func figuresOf(step record.Step) record.Summary {
 	good := Succeeded(step.Requests)
 	s := record.Summary{
 		Requests:     int64(len(step.Requests)),
@@ -26,6 +31,7 @@ func Of(step record.Step) record.Summary {
 		PeakMemoryBytes:    peak(Values(step.Series, func(p record.Point) *int64 { return p.MemoryBytes })),
 		PeakGPUMemoryBytes: peak(Values(step.Series, func(p record.Point) *int64 { return p.GPUMemoryBytes })),
 		CPUPercent:         Stats(Values(step.Series, func(p record.Point) *float64 { return p.CPUPercent })).Mean,
+		OtherCPUPercent:    Stats(Values(step.Series, func(p record.Point) *float64 { return p.OtherCPUPercent })).Mean,
 		CeilingTokS:        Stats(Values(step.Series, func(p record.Point) *float64 { return p.CeilingTokS })).P50,
 	}
 	for _, finish := range Values(good, func(r record.Request) *string { return r.Finish }) {
@@ -34,6 +40,9 @@ func Of(step record.Step) record.Summary {
 		} else {
 			s.Stopped++
 		}
+	}
+	if s.CachedTokens != nil && s.PromptTokens != nil && *s.PromptTokens > 0 {
+		s.CachedShare = new(min(1, float64(*s.CachedTokens)/float64(*s.PromptTokens)))
 	}
 	if s.GenTokens != nil && step.WallMs != nil {
 		s.ThroughputTokS = Ratio(float64(*s.GenTokens)*1000, *step.WallMs)

@@ -64,10 +64,11 @@ func step(model string, users, prompt int64, stream, throughput float64) record.
 
 func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
 	steps := []record.Step{step("m", 1, 128, 36.21, 35), step("m", 2, 128, 34, 66), step("m", 4, 128, 30, 115), step("m", 8, 128, 30, 118)}
+	const one = "One user gets 36.2 tok/s once a reply has begun. With prompt time included that is 35.0 tok/s in all. "
 	for n, want := range map[int]string{
 		1: "One user gets 36.2 tok/s.",
-		3: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 115 tok/s, with 4 users, the most tried: more may still help.",
-		4: "One user gets 36.2 tok/s. Peak throughput, prompts included, is 118 tok/s, with 8 users. Past 4 users, throughput gains under 10%.",
+		3: one + "Peak throughput, counted that way, is 115 tok/s, with 4 users, the most tried: more may still help.",
+		4: one + "Peak throughput, counted that way, is 118 tok/s, with 8 users. Past 4 users, throughput gains under 10%.",
 	} {
 		if got := Scaling(steps[:n], nil).Message; got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -108,7 +109,7 @@ func TestModelsAreScoredWithinTheirServer(t *testing.T) {
 func TestBaselineIsTheBestComparableStep(t *testing.T) {
 	setups := []record.Setup{{Subject: record.Subject{ServerID: "a", Model: "m"}, Slots: new(int64(2))}}
 	failing, bursty := step("m", 2, 128, 60, 1), step("m", 1, 128, 90, 1)
-	failing.Summary.Requests, failing.Summary.Failed, bursty.Notes = 2, 1, []sample.Note{{Code: Bursts}}
+	failing.Summary.Requests, failing.Summary.Failed, bursty.Notes = 2, 1, []sample.Note{{Code: record.NoteBursts}}
 	var got []byte
 	var runs []Speeds
 	for _, run := range []record.Run{

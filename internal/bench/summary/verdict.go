@@ -35,19 +35,24 @@ func Scaling(steps []record.Step, slots *int64) *sample.Note {
 		message = fmt.Sprintf("Each of %d users gets %s tok/s", first.Concurrency, units.Number(*first.Summary.DecodeTokS.Mean))
 	}
 	if len(steps) == 1 {
-		return &sample.Note{Code: "one_level", Message: message + "."}
+		return &sample.Note{Code: record.NoteOneLevel, Message: message + "."}
 	}
 	peak := slices.MaxFunc(steps, func(a, b record.Step) int { return cmp.Compare(*a.Summary.ThroughputTokS, *b.Summary.ThroughputTokS) })
-	message += fmt.Sprintf(". Peak throughput, prompts included, is %s tok/s, with %s", units.Number(*peak.Summary.ThroughputTokS), units.Plural(peak.Concurrency, "user"))
+	// Throughput counts the time of prompts and a stream's speed does not, so one user gets both figures.
+	message += fmt.Sprintf(" once a reply has begun. With prompt time included that is %s tok/s in all", units.Number(*first.Summary.ThroughputTokS))
+	if peak.Concurrency == first.Concurrency {
+		return &sample.Note{Code: record.NoteLevelsOff, Message: message + ". Peak throughput is the same: more users added nothing."}
+	}
+	message += fmt.Sprintf(". Peak throughput, counted that way, is %s tok/s, with %s", units.Number(*peak.Summary.ThroughputTokS), units.Plural(peak.Concurrency, "user"))
 	knee := slices.IndexFunc(steps, func(s record.Step) bool { return *s.Summary.ThroughputTokS*Gain >= *peak.Summary.ThroughputTokS })
 	if slots != nil && steps[knee].Concurrency >= *slots {
 		// Any gain past them is noise, or a queue that hides the gaps between requests.
-		return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, units.Plural(*slots, "user"))}
+		return &sample.Note{Code: record.NoteLevelsOff, Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, units.Plural(*slots, "user"))}
 	}
 	if knee == len(steps)-1 {
-		return &sample.Note{Code: "still_rising", Message: message + ", the most tried: more may still help."}
+		return &sample.Note{Code: record.NoteStillRising, Message: message + ", the most tried: more may still help."}
 	}
-	return &sample.Note{Code: "levels_off", Message: fmt.Sprintf("%s. Past %s, throughput gains under %.0f%%.", message, units.Plural(steps[knee].Concurrency, "user"), 100*(Gain-1))}
+	return &sample.Note{Code: record.NoteLevelsOff, Message: fmt.Sprintf("%s. Past %s, throughput gains under %.0f%%.", message, units.Plural(steps[knee].Concurrency, "user"), 100*(Gain-1))}
 }
 
 // Depth is the verdict on one subject's steps over growing prompts.
@@ -61,7 +66,50 @@ func Depth(steps []record.Step) *sample.Note {
 	if a, b := first.Summary.TTFTMs.P50, last.Summary.TTFTMs.P50; a != nil && b != nil {
 		message += fmt.Sprintf(", and the wait for the first token from %.2f to %.2f s", *a/1000, *b/1000)
 	}
-	return &sample.Note{Code: "depth", Message: message + "."}
+	return &sample.Note{Code: record.NoteDepth, Message: message + "."}
+}
+
+// Agent is the verdict on one subject's turns of growing conversations.
+func Agent(steps []record.Step) *sample.Note {
+	turns := slices.DeleteFunc(slices.Clone(steps), func(s record.Step) bool { return s.Turn == 0 || s.Summary.TTFTMs.P50 == nil })
+	if len(turns) == 0 {
+		return nil
+	}
+	first, last := turns[0], turns[len(turns)-1]
+	message := fmt.Sprintf("The first token takes %s at turn %d", units.Millis(*first.Summary.TTFTMs.P50), first.Turn)
+	if last.Turn != first.Turn {
+		message += fmt.Sprintf(" and %s at turn %d", units.Millis(*last.Summary.TTFTMs.P50), last.Turn)
+	}
+	if cold := steps[0]; cold.Name == Cold && cold.Summary.TTFTMs.P50 != nil {
+		message += fmt.Sprintf(", against %s with nothing cached", units.Millis(*cold.Summary.TTFTMs.P50))
+	}
+	share := CachedShare(turns)
+	switch {
+	case share == nil:
+		return &sample.Note{Code: record.NoteAgent, Message: message + ". The server does not say how much came from its cache."}
+	case *share < poorlyCached:
+		return &sample.Note{Code: record.NoteCacheMissed, Message: fmt.Sprintf(
+			"%s. Only %s of the prompts came from the cache, so most of each conversation was computed again.", message, units.Share(*share))}
+	}
+	return &sample.Note{Code: record.NoteAgent, Message: fmt.Sprintf("%s. %s of the prompts came from the cache.", message, units.Share(*share))}
+}
+
+// poorlyCached is well under the share of an agent's prompts that repeats an earlier one.
+const poorlyCached = 0.3
+
+// CachedShare is the fraction of the turns' prompt tokens that came from the cache; nil if unknown.
+func CachedShare(steps []record.Step) *float64 {
+	var cached, all int64
+	for _, step := range steps {
+		if step.Turn > 0 && step.Summary.CachedShare != nil {
+			cached += *step.Summary.CachedTokens
+			all += *step.Summary.PromptTokens
+		}
+	}
+	if all == 0 {
+		return nil
+	}
+	return new(min(1, float64(cached)/float64(all)))
 }
 
 // Load is the verdict on a load test's step. It is nil if no request succeeded.
@@ -72,15 +120,18 @@ func Load(step record.Step) *sample.Note {
 	}
 	message := fmt.Sprintf("The server finished %.2f requests a second", 1000*float64(len(good)) / *step.WallMs)
 	if step.Rate == 0 {
-		return &sample.Note{Code: "load", Message: fmt.Sprintf("%s, for %s.", message, units.Plural(step.Concurrency, "user"))}
+		return &sample.Note{Code: record.NoteLoad, Message: fmt.Sprintf("%s, for %s.", message, units.Plural(step.Concurrency, "user"))}
 	}
 	message += fmt.Sprintf(", of %g asked for", step.Rate)
 	// In a queue that grows steadily, the last quarter waits seven times as long as the first.
+	// Each round begins with an empty queue, so one of them is looked at.
+	latest := good[len(good)-1].Round
+	good = slices.DeleteFunc(good, func(r record.Request) bool { return r.Round != latest })
 	waits := Values(good, func(r record.Request) *float64 { return r.TTFTMs })
 	if quarter := len(waits) / 4; quarter > 0 {
 		if early, late := *Stats(waits[:quarter]).Mean, *Stats(waits[len(waits)-quarter:]).Mean; late > 3*early+500 {
-			return &sample.Note{Code: "overloaded", Message: fmt.Sprintf("%s. It fell behind: the wait for a first token grew from %.2f to %.2f s.", message, early/1000, late/1000)}
+			return &sample.Note{Code: record.NoteOverloaded, Message: fmt.Sprintf("%s. It fell behind: the wait for a first token grew from %.2f to %.2f s.", message, early/1000, late/1000)}
 		}
 	}
-	return &sample.Note{Code: "load", Message: message + "."}
+	return &sample.Note{Code: record.NoteLoad, Message: message + "."}
 }

@@ -72,6 +72,12 @@ func (d *driver) Describe(ctx context.Context, model string) (engines.Facts, err
 	return facts, err
 }
 
+// Pool can be more than a slot's context, which is capped by the model's trained context and by --kv-unified-per-slot.
+func (*driver) Pool(flags []string) *int64 {
+	launch, _ := Engine{}.Launch(append([]string{"llama-server"}, flags...), nil)
+	return launch.Settings.PoolTokens
+}
+
 func (d *driver) CountTokens(ctx context.Context, model, prompt string) (int64, error) {
 	if d.chatOnly.Load() {
 		return 0, &engines.ReplyError{Reason: "a chat's template is not counted"}

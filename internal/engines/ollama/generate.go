@@ -5,15 +5,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"llmtop/internal/engines"
+	"llmtop/internal/engines/openai"
+	"llmtop/internal/maybe"
 )
 
 // Drive generates through Ollama's own API, which alone takes a context length and gives timings.
-func (Engine) Drive(c *engines.Client) engines.Driver { return driver{c} }
+func (Engine) Drive(c *engines.Client) engines.Driver {
+	return &driver{client: c, plain: openai.Engine{}.Drive(c)}
+}
 
-type driver struct{ client *engines.Client }
+type driver struct {
+	client *engines.Client
+	// imitation is set for a server that only copies Ollama's routes, as Docker Model
+	// Runner does. Its streams count no tokens there, so plain drives it.
+	imitation atomic.Bool
+	plain     engines.Driver
+}
 
 // generateRequest has no "shift": another value than the loaded one reloads the model.
 type generateRequest struct {
@@ -27,6 +38,12 @@ type generateRequest struct {
 	KeepAlive *float64          `json:"keep_alive,omitempty"`
 	Options   struct {
 		Context     int64    `json:"num_ctx,omitempty"`
+		GPULayers   *int64   `json:"num_gpu,omitempty"`
+		MainGPU     *int64   `json:"main_gpu,omitempty"`
+		Threads     *int64   `json:"num_thread,omitempty"`
+		Drafts      *int64   `json:"draft_num_predict,omitempty"`
+		Batch       *int64   `json:"num_batch,omitempty"`
+		Mmap        *bool    `json:"use_mmap,omitempty"`
 		Predict     int64    `json:"num_predict,omitempty"`
 		Temperature *float64 `json:"temperature,omitempty"`
 		Seed        int64    `json:"seed,omitempty"`
@@ -37,6 +54,9 @@ type generateRequest struct {
 func holding(r engines.Resident) generateRequest {
 	body := generateRequest{Model: r.Name}
 	body.Options.Context = r.Context
+	body.Options.GPULayers, body.Options.MainGPU = r.Options.GPULayers, r.Options.MainGPU
+	body.Options.Threads, body.Options.Drafts = r.Options.Threads, r.Options.Drafts
+	body.Options.Batch, body.Options.Mmap = r.Options.Batch, r.Options.Mmap
 	switch left := time.Until(r.Expires); {
 	case r.Expires.IsZero():
 	case left > 100*365*24*time.Hour: // "for ever" is listed as 292 years
@@ -70,8 +90,21 @@ func milliseconds(ns float64) *float64 {
 	return new(ns / 1e6)
 }
 
-func (d driver) Stream(ctx context.Context, r engines.Request, token func()) (engines.Reply, error) {
-	body := holding(engines.Resident{Name: r.Model, Context: r.Context, Expires: r.Expires})
+func (d *driver) Stream(ctx context.Context, r engines.Request, token func()) (engines.Reply, error) {
+	if d.imitation.Load() {
+		return d.plain.Stream(ctx, r, token)
+	}
+	reply, err := d.generate(ctx, r, token)
+	uncounted := err == nil && maybe.Value(reply.GenTokens) == 0 && maybe.Value(reply.PromptTokens) == 0
+	if uncounted && r.Trial {
+		other, failed := d.plain.Stream(ctx, r, func() {})
+		d.imitation.Store(failed == nil && maybe.Value(other.GenTokens) > 0)
+	}
+	return reply, err
+}
+
+func (d *driver) generate(ctx context.Context, r engines.Request, token func()) (engines.Reply, error) {
+	body := holding(engines.Resident{Name: r.Model, Context: r.Context, Expires: r.Expires, Options: r.Options})
 	body.Stream, body.Options.Predict = true, r.MaxTokens
 	path, text := "/api/chat", `"content"`
 	if body.Messages = r.Messages; len(r.Messages) == 0 {
@@ -108,7 +141,7 @@ func (d driver) Stream(ctx context.Context, r engines.Request, token func()) (en
 	return reply, err
 }
 
-func (d driver) Load(ctx context.Context, r engines.Resident) error {
+func (d *driver) Load(ctx context.Context, r engines.Resident) error {
 	_, err := engines.Post[struct{}](ctx, d.client, "/api/generate", holding(r))
 	if engines.Code(err) == 400 { // an embedding model loads only through its own route
 		if _, other := engines.Post[struct{}](ctx, d.client, "/api/embed", holding(r)); other != nil {
@@ -119,7 +152,7 @@ func (d driver) Load(ctx context.Context, r engines.Resident) error {
 	return err
 }
 
-func (d driver) Unload(ctx context.Context, model string) error {
+func (d *driver) Unload(ctx context.Context, model string) error {
 	if _, err := engines.Post[struct{}](ctx, d.client, "/api/generate", generateRequest{Model: model, KeepAlive: new(0.0)}); err != nil {
 		return err
 	}

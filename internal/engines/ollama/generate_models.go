@@ -3,6 +3,7 @@ package ollama
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -24,12 +25,12 @@ type listed struct {
 	} `json:"details"`
 }
 
-func (d driver) list(ctx context.Context, path string) ([]listed, error) {
+func (d *driver) list(ctx context.Context, path string) ([]listed, error) {
 	reply, err := engines.Get[struct{ Models []listed }](ctx, d.client, path)
 	return reply.Models, err
 }
 
-func (d driver) find(ctx context.Context, path, model string) (listed, bool, error) {
+func (d *driver) find(ctx context.Context, path, model string) (listed, bool, error) {
 	list, err := d.list(ctx, path)
 	if i := slices.IndexFunc(list, func(m listed) bool { return m.Name == model }); i >= 0 {
 		return list[i], true, nil
@@ -37,9 +38,21 @@ func (d driver) find(ctx context.Context, path, model string) (listed, bool, err
 	return listed{}, false, err
 }
 
+// imitatedVersion is what Docker Model Runner claims to be. Ollama 0.1.0 had no /api/ps, so it is never met here.
+const imitatedVersion = "0.1.0"
+
+// version is empty where the server does not tell.
+func (d *driver) version(ctx context.Context) string {
+	reply, _ := engines.Get[struct{ Version string }](ctx, d.client, "/api/version")
+	return reply.Version
+}
+
 // Models lists the smallest first. A cloud model is Mute: it is not this
 // server's to measure, and may be charged for.
-func (d driver) Models(ctx context.Context) ([]engines.Offer, error) {
+func (d *driver) Models(ctx context.Context) ([]engines.Offer, error) {
+	if d.version(ctx) == imitatedVersion {
+		d.imitation.Store(true)
+	}
 	list, err := d.list(ctx, "/api/tags")
 	slices.SortStableFunc(list, func(a, b listed) int { return cmp.Compare(a.Size, b.Size) })
 	var offers []engines.Offer
@@ -57,23 +70,27 @@ func (d driver) Models(ctx context.Context) ([]engines.Offer, error) {
 	return offers, err
 }
 
-func (d driver) Loaded(ctx context.Context) ([]engines.Resident, error) {
+func (d *driver) Loaded(ctx context.Context) ([]engines.Resident, error) {
+	if d.imitation.Load() {
+		return nil, errors.ErrUnsupported
+	}
 	list, err := d.list(ctx, "/api/ps")
 	var residents []engines.Resident
 	for _, model := range list {
-		residents = append(residents, engines.Resident{Name: model.Name, Context: model.Context, Expires: model.Expires})
+		residents = append(residents, engines.Resident{Name: model.Name, Context: model.Context, Expires: model.Expires, OffGPU: model.VRAM == 0})
 	}
 	return residents, err
 }
 
-func (d driver) Describe(ctx context.Context, model string) (engines.Facts, error) {
+func (d *driver) Describe(ctx context.Context, model string) (engines.Facts, error) {
+	if d.imitation.Load() {
+		return d.plain.Describe(ctx, model)
+	}
 	// Each parallel request gets num_ctx of its own.
 	facts := engines.Facts{OwnContext: true, Limitations: []sample.Note{
-		{Code: "length_not_forced", Message: "Ollama cannot force a reply's length, so a reply may stop early"},
+		{Code: engines.NoteLengthNotForced, Message: "Ollama cannot force a reply's length, so a reply may stop early"},
 	}}
-	if reply, err := engines.Get[struct{ Version string }](ctx, d.client, "/api/version"); err == nil {
-		facts.Version = reply.Version
-	}
+	facts.Version = d.version(ctx)
 	if stored, ok, _ := d.find(ctx, "/api/tags", model); ok && stored.Size > 0 {
 		facts.Bytes, facts.Quant = &stored.Size, stored.Details.Quant
 	}

@@ -47,7 +47,8 @@ func (d *driver) Models(ctx context.Context) ([]engines.Offer, error) {
 	for _, model := range list {
 		// The API does not say what a model is for, so its name has to.
 		name := strings.ToLower(model.ID)
-		offers = append(offers, engines.Offer{Name: model.ID, Mute: strings.Contains(name, "embed") || strings.Contains(name, "rerank")})
+		mute := strings.Contains(name, "embed") || strings.Contains(name, "rerank")
+		offers = append(offers, engines.Offer{Name: model.ID, Mute: mute})
 	}
 	return offers, err
 }
@@ -61,7 +62,7 @@ func (d *driver) Describe(ctx context.Context, model string) (engines.Facts, err
 		facts.Bytes = m.Meta.Size
 	}
 	if d.strict.Load() {
-		facts.Limitations = append(facts.Limitations, sample.Note{Code: "plain_api",
+		facts.Limitations = append(facts.Limitations, sample.Note{Code: engines.NotePlainAPI,
 			Message: "the server takes only the plain OpenAI API: a reply's length cannot be forced, nor thinking turned off"})
 	}
 	return facts, err

@@ -100,7 +100,12 @@ func (t *Timings) Fill(reply *engines.Reply) {
 func chat(ctx context.Context, c *engines.Client, body chatRequest, r engines.Request, token func()) (engines.Reply, error) {
 	var reply engines.Reply
 	var timings *Timings
+	banner := loadingBanner{asked: time.Now()}
 	err := engines.Stream(ctx, c, "/v1/chat/completions", body, func(raw engines.Chunk) error {
+		if banner.holds(raw) {
+			reply.LoadMs = banner.milliseconds()
+			return nil
+		}
 		if raw.Has(`"delta"`) && (raw.Has(`"content"`) || raw.Has(`"reasoning_content"`) || raw.Has(`"reasoning"`) || raw.Has(`"tool_calls"`)) {
 			token()
 			if !r.Wants(&reply) && reply.Finish == "" && !raw.Has(`"finish_reason"`) {

@@ -30,6 +30,7 @@ func newFields() []field {
 		{flag: "--prompt-tokens", example: "prompt lengths, as in 128,2k", set: counts(func(p *bench.Plan) *[]int64 { return &p.PromptTokens })},
 		{flag: "--gen-tokens", example: "reply length, as in 128", set: oneCount(func(p *bench.Plan) *int64 { return &p.GenTokens })},
 		{flag: "--repeat", example: "requests from each user, as in 3", set: oneCount(func(p *bench.Plan) *int64 { return &p.Repeat })},
+		{flag: "--turns", example: "turns of each conversation, as in 6", set: oneCount(func(p *bench.Plan) *int64 { return &p.Turns })},
 		{flag: "--users", example: "steady users, as in 4", set: oneCount(func(p *bench.Plan) *int64 { return &p.Load.Users })},
 		{flag: "--rate", example: "requests a second, in place of users", set: setRate},
 		{flag: "--duration", example: "how long, as in 30s", set: setDuration},

@@ -1,4 +1,4 @@
-package bench
+package external
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
@@ -25,24 +26,28 @@ func (l Local) Command(ctx context.Context, command string) (record.Run, error) 
 		return record.Run{}, err
 	}
 	if len(l.Plan.Models) > 1 {
-		return record.Run{}, usage("with --command, --model only names the run's model: give one")
+		return record.Run{}, bench.Usage("with --command, --model only names the run's model: give one")
 	}
-	s, err := l.begin("command", len(all), "--repeat")
+	out, err := l.begin("command", "--repeat")
 	if err != nil {
 		return record.Run{}, err
 	}
-	s.limit("self_reported", "the figures are the command's own, by its own clock and definitions: no server, queue or HTTP is in them, and memory is not measured")
-	for _, v := range all {
-		if ctx.Err() != nil {
-			break
-		}
+	out.Limit(record.NoteSelfReported,
+		"the figures are the command's own, by its own clock and definitions: no server, queue or HTTP is in them, and memory is not measured")
+	each := make([]series, len(all))
+	for i, v := range all {
 		name := filepath.Base(v.args[0])
-		s.rounds(ctx, record.Setup{
-			Subject: record.Subject{ServerID: l.Host + "/command", Model: sample.Scrub(append(l.Plan.Models, name)[0]), Variant: v.name},
+		model := cmp.Or(cmp.Or(l.Plan.Models...), name)
+		each[i].setup = record.Setup{
+			Subject: record.Subject{ServerID: l.Host + "/command", Model: sample.Scrub(model), Variant: v.name},
 			Engine:  sample.Clean(name), Flags: sample.ScrubArgs(v.args[1:]), Command: v.args.String(), Hardware: l.Hardware,
-		}, func(setup *record.Setup) (record.Request, []string, error) { return s.commandRound(ctx, v.args, setup) })
+		}
+		each[i].run = func(setup *record.Setup) (record.Request, []string, error) {
+			return l.runCommand(ctx, v.args, setup, out)
+		}
 	}
-	return s.finish(ctx)
+	out.InTurns(ctx, namesOf(all), 1, l.repeats(), func(i int) { each[i].next(ctx, out) })
+	return out.Finish(ctx)
 }
 
 // result is the line that a command prints.
@@ -62,9 +67,9 @@ type result struct {
 	} `json:"engine"`
 }
 
-func (s *Sweep) commandRound(ctx context.Context, args commandLine, setup *record.Setup) (record.Request, []string, error) {
+func (l Local) runCommand(ctx context.Context, args commandLine, setup *record.Setup, out *bench.Recorder) (record.Request, []string, error) {
 	var last []byte
-	tail, err := runProgram(ctx, args, cmp.Or(s.plan.Timeout, DefaultTimeout), false, func(line []byte, stdout bool) {
+	tail, err := runProgram(ctx, args, l.Plan.Patience(), false, func(line []byte, stdout bool) {
 		if line = bytes.TrimPrefix(line, []byte("\ufeff")); stdout && isResult(line) {
 			last = bytes.Clone(line)
 		}
@@ -80,10 +85,10 @@ func (s *Sweep) commandRound(ctx context.Context, args commandLine, setup *recor
 		if n == nil {
 			return nil
 		}
-		return counted(new(int64(min(*n, 1<<40))))
+		return bench.Counted(new(int64(min(*n, 1<<40))))
 	}
 	r := record.Request{
-		DecodeTokS: said.DecodeTokS, PromptTokS: positive(said.PromptTokS), TTFTMs: positive(said.TTFTMs), TPOTMs: positive(said.TPOTMs),
+		DecodeTokS: said.DecodeTokS, PromptTokS: bench.Positive(said.PromptTokS), TTFTMs: bench.Positive(said.TTFTMs), TPOTMs: bench.Positive(said.TPOTMs),
 		PromptTokens: count(said.PromptTokens), GenTokens: count(said.GenTokens),
 	}
 	var tokens []json.RawMessage
@@ -92,7 +97,7 @@ func (s *Sweep) commandRound(ctx context.Context, args commandLine, setup *recor
 		compact, _ := json.Marshal(tokens)
 		hash := fmt.Sprintf("%x", sha256.Sum256(compact))[:12]
 		if setup.OutputHash = cmp.Or(setup.OutputHash, hash); setup.OutputHash != hash {
-			s.limit("output_varies", "the command generated other tokens from one round to the next")
+			out.Limit(record.NoteOutputVaries, "the command generated other tokens from one round to the next")
 		}
 		number = new(float64(len(tokens)))
 	} else if json.Unmarshal(said.Tokens, &number) != nil {
@@ -100,7 +105,7 @@ func (s *Sweep) commandRound(ctx context.Context, args commandLine, setup *recor
 	}
 	r.GenTokens = cmp.Or(r.GenTokens, count(number))
 	setup.Engine = cmp.Or(args.scrub(word(said.Engine.Name)), setup.Engine)
-	setup.Version = cmp.Or(text(args.scrub(word(said.Engine.Version)+" "+word(said.Engine.Commit))), setup.Version)
+	setup.Version = cmp.Or(bench.Text(args.scrub(word(said.Engine.Version)+" "+word(said.Engine.Commit))), setup.Version)
 	if flags := flagWords(said.Flags); flags != nil {
 		setup.Flags = sample.ScrubArgs(flags[:min(len(flags), 256)])
 	}

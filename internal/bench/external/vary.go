@@ -1,4 +1,4 @@
-package bench
+package external
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"llmtop/internal/bench"
 	"llmtop/internal/child"
 	"llmtop/internal/sample"
 )
@@ -35,13 +36,13 @@ func ParseAxes(flags []string) (axes []Axis, err error) {
 		}
 		switch count *= len(axis.Values); {
 		case slices.Equal(axis.Values, []string{""}) || placeholder().FindString("{"+axis.Name+"}") != "{"+axis.Name+"}":
-			return nil, usage("--vary %q needs a name and values, as in --vary t=1,2", sample.Scrub(flag))
+			return nil, bench.Usage("--vary %q needs a name and values, as in --vary t=1,2", sample.Scrub(flag))
 		case axis.Name == "port":
-			return nil, usage("{port} is chosen by llmtop, and cannot be varied")
+			return nil, bench.Usage("{port} is chosen by llmtop, and cannot be varied")
 		case slices.ContainsFunc(axes, func(a Axis) bool { return a.Name == axis.Name }):
-			return nil, usage("--vary %s is given twice: list all its values in one", axis.Name)
+			return nil, bench.Usage("--vary %s is given twice: list all its values in one", axis.Name)
 		case count > MaxCombinations:
-			return nil, usage("--vary gives over %d combinations, the limit: give fewer values", MaxCombinations)
+			return nil, bench.Usage("--vary gives over %d combinations, the limit: give fewer values", MaxCombinations)
 		}
 		axes = append(axes, axis)
 	}
@@ -54,21 +55,29 @@ type variant struct {
 	args commandLine
 }
 
+func namesOf(all []variant) []string {
+	names := make([]string, len(all))
+	for i, v := range all {
+		names[i] = v.name
+	}
+	return names
+}
+
 // variants splits a command before it fills it in, so that a value is never more than part of one word.
 func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, error) {
 	words, err := child.Split(command)
 	if err != nil {
-		return nil, usage("%s: %v", flag, err)
+		return nil, bench.Usage("%s: %v", flag, err)
 	}
 	holes := slices.DeleteFunc(placeholder().FindAllString(command, -1), func(hole string) bool { return hole[0] == '$' })
 	for _, axis := range axes {
 		if builtIn = append(builtIn, "{"+axis.Name+"}"); !slices.Contains(holes, "{"+axis.Name+"}") {
-			return nil, usage("--vary %s changes nothing: put {%[1]s} in %s", axis.Name, flag)
+			return nil, bench.Usage("--vary %s changes nothing: put {%[1]s} in %s", axis.Name, flag)
 		}
 	}
 	// With nothing varied, a command's braces are its own.
 	if i := slices.IndexFunc(holes, func(hole string) bool { return !slices.Contains(builtIn, hole) }); i >= 0 && len(builtIn) > 0 {
-		return nil, usage("%s has %s, which gets no value: add --vary %s=A,B", flag, holes[i], strings.Trim(holes[i], "{}"))
+		return nil, bench.Usage("%s has %s, which gets no value: add --vary %s=A,B", flag, holes[i], strings.Trim(holes[i], "{}"))
 	}
 	settings := [][]string{nil}
 	for _, axis := range axes {
@@ -84,7 +93,7 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 	for n, setting := range settings {
 		v := variant{args: fill(words, axes, setting)}
 		if len(v.args) == 0 {
-			return nil, usage("%s is empty for one of the values of --vary", flag)
+			return nil, bench.Usage("%s is empty for one of the values of --vary", flag)
 		}
 		for i, axis := range axes {
 			v.name += " " + axis.Name + "=" + v.args.scrub(setting[i])
@@ -108,9 +117,7 @@ func fill(words []string, axes []Axis, setting []string) (args commandLine) {
 			}
 			return hole
 		})
-		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(filled, "~/") {
-			filled = home + filled[1:]
-		}
+		filled = expandHome(filled)
 		if filled != "" || word == "" {
 			args = append(args, filled)
 		}
@@ -119,4 +126,12 @@ func fill(words []string, axes []Axis, setting []string) (args commandLine) {
 		args = append(commandLine{"env"}, args...)
 	}
 	return args
+}
+
+func expandHome(word string) string {
+	home, err := os.UserHomeDir()
+	if err != nil || !strings.HasPrefix(word, "~/") {
+		return word
+	}
+	return home + word[1:]
 }

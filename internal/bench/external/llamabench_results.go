@@ -1,10 +1,8 @@
-package bench
+package external
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,69 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
-
-const maxBenchTests = 4 * MaxSteps
-
-func (l Local) llamaBench(ctx context.Context, path string, extra []string) (record.Run, error) {
-	s, err := l.begin("tool", len(l.Plan.Models), "--prompt-tokens", "--gen-tokens", "--repeat")
-	if err != nil {
-		return record.Run{}, err
-	}
-	s.limit("llama_bench", "llama-bench times the model alone, with no tokenizer, sampling, server or queue. Its prompt and generation tests are run apart, "+
-		"so generation does not follow the prompt, and there is no time to first token")
-	var flags commandLine
-	for _, size := range l.Plan.sizes() {
-		flags = append(flags, map[string]string{"--prompt-tokens": "-p", "--gen-tokens": "-n", "--repeat": "-r"}[size.flag], strings.ReplaceAll(joinCounts(size.values), " ", ""))
-	}
-	flags = append(flags, extra...)
-	var tests []benchTest
-	var failed []record.Setup
-	base := record.Setup{Subject: record.Subject{ServerID: l.Host + "/llama-bench"}, Engine: "llama-bench", Flags: sample.ScrubArgs(flags), Hardware: l.Hardware}
-	for _, model := range l.Plan.Models {
-		if ctx.Err() != nil {
-			break
-		}
-		s.say(modelName(model) + ": llama-bench")
-		before := len(tests)
-		// With --progress, a slow test is not taken for one that hangs.
-		args := slices.Concat(commandLine{path, "-m", model}, flags, commandLine{"-o", "jsonl", "--progress"})
-		tail, err := runProgram(ctx, args, cmp.Or(l.Plan.Timeout, DefaultTimeout), true, func(line []byte, stdout bool) {
-			var at, of int
-			if _, err := fmt.Sscanf(string(line), "llama-bench: benchmark %d/%d", &at, &of); err == nil {
-				s.span(at-1, of)
-			}
-			if test, ok := parseBenchTest(line); ok && stdout && len(tests) == maxBenchTests {
-				s.limit("ended_early", "only llama-bench's first %d results are kept, the limit", maxBenchTests)
-			} else if ok && stdout {
-				tests = append(tests, test)
-				s.run.Setups, s.run.Steps = joinTests(tests, base)
-				s.save()
-				s.say(fmt.Sprintf("%s: %d + %d tokens at %.1f tok/s", modelName(test.File), test.Prompt, test.Gen, test.Mean))
-			}
-		})
-		if err == nil && len(tests) == before {
-			err = errors.New("llama-bench printed no result")
-		}
-		if setup := base; err != nil && ctx.Err() == nil {
-			setup.Model, setup.Error, setup.LogTail = modelName(model), text(err.Error()), tail
-			failed = append(failed, setup)
-		}
-		s.nextSubject()
-	}
-	for _, setup := range failed {
-		if have := s.run.Setup(setup.Subject); have != nil {
-			have.Error, have.LogTail = setup.Error, setup.LogTail
-		} else {
-			s.run.Setups = append(s.run.Setups, setup)
-		}
-	}
-	return s.finish(ctx)
-}
 
 // benchTest is a line of llama-bench's output.
 type benchTest struct {
@@ -124,7 +65,8 @@ func (t benchTest) variant(all []benchTest) string {
 }
 
 // joinTests makes one step of a prompt test and a generation test with the same settings and depth.
-func joinTests(tests []benchTest, base record.Setup) (setups []record.Setup, steps []record.Step) {
+// The tests are one round's, and are named for how they differ among all.
+func joinTests(tests, all []benchTest, base record.Setup) (setups []record.Setup, steps []record.Step) {
 	type group struct {
 		record.Subject
 		depth int64
@@ -133,10 +75,10 @@ func joinTests(tests []benchTest, base record.Setup) (setups []record.Setup, ste
 	prompts, replies := map[group][]benchTest{}, map[group][]benchTest{}
 	for _, t := range tests {
 		setup := base
-		setup.Model, setup.Variant, setup.ModelBytes = modelName(t.File), t.variant(tests), t.Bytes
-		setup.Version = text(fmt.Sprintf("b%d-%s", t.Build, t.Commit))
+		setup.Model, setup.Variant, setup.ModelBytes = modelName(t.File), t.variant(all), t.Bytes
+		setup.Version = bench.Text(fmt.Sprintf("b%d-%s", t.Build, t.Commit))
 		if at := strings.Index(t.Type, "B "); at >= 0 { // as in "llama 8B Q4_K - Medium"
-			setup.Quant = text(t.Type[at+2:])
+			setup.Quant = bench.Text(t.Type[at+2:])
 		}
 		if base.Hardware != nil && t.GPUs != "" {
 			setup.Hardware = new(*base.Hardware)
@@ -174,7 +116,7 @@ func joinTests(tests []benchTest, base record.Setup) (setups []record.Setup, ste
 
 func (t benchTest) sample(i int) (speed, ms *float64) {
 	if i < len(t.Speeds) {
-		speed = positive(&t.Speeds[i])
+		speed = bench.Positive(&t.Speeds[i])
 	}
 	if i < len(t.Lengths) {
 		ms = summary.Ratio(t.Lengths[i], 1e6)
@@ -200,7 +142,7 @@ func joinedStep(who record.Subject, prompt, reply benchTest) record.Step {
 	}
 	step.Summary = summary.Of(step)
 	// Its samples are rounded to six digits, and its means are not.
-	step.Summary.PromptTokS.Mean, step.Summary.DecodeTokS.Mean = positive(&prompt.Mean), positive(&reply.Mean)
+	step.Summary.PromptTokS.Mean, step.Summary.DecodeTokS.Mean = bench.Positive(&prompt.Mean), bench.Positive(&reply.Mean)
 	return step
 }
 
@@ -212,6 +154,7 @@ func mixedStep(who record.Subject, t benchTest) record.Step {
 		step.Requests = append(step.Requests, record.Request{Started: t.Time, PromptTokens: &t.Prompt, GenTokens: &t.Gen, TotalMs: ms})
 	}
 	step.Summary = summary.Of(step)
-	step.Notes = append(step.Notes, note("mixed_speed", "llama-bench gives %.2f tok/s over the prompt and the reply together", t.Mean))
+	message := fmt.Sprintf("llama-bench gives %.2f tok/s over the prompt and the reply together", t.Mean)
+	step.Notes = append(step.Notes, sample.Note{Code: record.NoteMixedSpeed, Message: message})
 	return step
 }

@@ -1,10 +1,12 @@
-package bench
+package external
 
 import (
+	"errors"
 	"os/exec"
 	"strings"
 	"testing"
 
+	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/test/lab"
@@ -82,7 +84,7 @@ func FuzzToolOutput(f *testing.F) {
 			run.Setups = append(run.Setups, record.Setup{Flags: flagWords(said.Flags)})
 		}
 		if test, ok := parseBenchTest([]byte(line)); ok {
-			run.Setups, run.Steps = joinTests([]benchTest{test}, record.Setup{})
+			run.Setups, run.Steps = joinTests([]benchTest{test}, []benchTest{test}, record.Setup{})
 		}
 		var r record.Request
 		readCLI(line, &r, new(record.Setup))
@@ -114,5 +116,61 @@ func TestALaunchedServerIsNamedForItsProgram(t *testing.T) {
 		if all, err := variants("--launch", command, []Axis{{"v", []string{"1", "2"}}}); err != nil || launchedName(all) != want {
 			t.Errorf("%s: %q, %v", command, launchedName(all), err)
 		}
+	}
+}
+
+func FuzzVariants(f *testing.F) {
+	f.Add(`X=1 ~/server --port {port} -t {t} "a {t}" ${HOME}`, "t=1,,a b")
+	f.Add(`{t}`, "t=a,#2 t=a")
+	f.Fuzz(func(t *testing.T, command, vary string) {
+		axes, err := ParseAxes([]string{vary})
+		if err != nil {
+			if _, usage := errors.AsType[*bench.UsageError](err); !usage || strings.Contains(err.Error(), "\x1b") {
+				t.Errorf("refused with %q", err)
+			}
+			return
+		}
+		all, err := variants("--launch", command, axes, "{port}")
+		if err != nil {
+			return
+		}
+		names := map[string]bool{}
+		for _, v := range all {
+			names[v.name] = true
+			if shown := v.name + v.args.String() + launchedName(all); len(v.args) == 0 || strings.ContainsAny(shown, "\x1b\n") {
+				t.Errorf("%q is shown as %q", v.args, shown)
+			}
+		}
+		if len(names) != len(axes[0].Values) {
+			t.Errorf("%d values have the names %v", len(axes[0].Values), names)
+		}
+	})
+}
+
+func TestAToolIsFoundInEitherLayout(t *testing.T) {
+	for named, want := range map[string]string{
+		"llama bench":      "llama bench, llama-bench",
+		"/my tools/llama":  "/my tools/llama bench, /my tools/llama-bench",
+		"llama-bench":      "llama-bench, llama bench",
+		"/opt/llama cli":   "/opt/llama cli, /opt/llama-cli",
+		"llama serve":      "",
+		"llama-bench -t 2": "",
+		"vllm":             "",
+	} {
+		var got []string
+		choices := toolChoices(named)
+		for _, choice := range choices[:min(2, len(choices))] {
+			got = append(got, strings.Join(choice.args, " "))
+		}
+		if strings.Join(got, ", ") != want {
+			t.Errorf("%s: got %q, want %s", named, got, want)
+		}
+	}
+}
+
+func TestOnlyListsOfSettingsAreTurnedRound(t *testing.T) {
+	got := backwards(strings.Fields("-p 128,512 -t 1,2,4 -pg 64,32 -fa 0,1"))
+	if want := "-p 128,512 -t 4,2,1 -pg 64,32 -fa 1,0"; strings.Join(got, " ") != want {
+		t.Errorf("got %q", got)
 	}
 }

@@ -1,0 +1,65 @@
+package dataset
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestEachLayoutGivesItsWholePrompt(t *testing.T) {
+	const chat = `[{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]`
+	for name, c := range map[string]struct{ text, want string }{
+		"mt-bench.jsonl":   {`{"turns": ["Why?", "And how?"]}` + "\n" + `{"turns": ["Who?"]}`, "user: Who? | user: Why?"},
+		"arena-hard.jsonl": {`{"turns": [{"content": "Why?", "role": "user"}]}`, "user: Why?"},
+		"arena-v0.jsonl":   {`{"turns": [{"content": "Why?"}]}`, "user: Why?"},
+		"strings.json":     {`["Why?", "Who?"]`, "user: Who? | user: Why?"},
+		"strings.jsonl":    {`"Why?"` + "\n" + `"Who?"`, "user: Who? | user: Why?"},
+		"chats.json":       {"[" + chat + "]", "system: Be brief. user: Why?"},
+		"chats.jsonl":      {chat + "\n" + chat, "system: Be brief. user: Why? | system: Be brief. user: Why?"},
+		"one-chat.json":    {chat, "system: Be brief. user: Why?"},
+		"wrapped.json":     {`{"version": 1, "meta": {"by": "x"}, "data": [{"prompt": "Why?"}, "Who?"], "more": [1]}`, "user: Who? | user: Why?"},
+		"prompts.json":     {`{"prompts": ["Why?", "Who?"]}`, "user: Who? | user: Why?"},
+		"batch.jsonl":      {`{"custom_id": "a", "body": {"model": "m", "messages": ` + chat + `}}`, "system: Be brief. user: Why?"},
+		"responses.jsonl":  {`{"body": {"instructions": "Be brief.", "input": "Why?"}}`, "system: Be brief. user: Why?"},
+		"anthropic.jsonl":  {`{"params": {"system": "Be brief.", "messages": [{"role": "user", "content": "Why?"}]}}`, "system: Be brief. user: Why?"},
+		"dolly.jsonl":      {`{"instruction": "Sum up.", "context": "It rained.", "response": "No"}`, "user: Sum up.\n\nIt rained."},
+		"alpaca.json":      {`[{"instruction": "Sum up.", "input": "It rained.", "text": "### Sum up."}]`, "user: Sum up.\n\nIt rained."},
+		"templated.jsonl":  {`{"prompt": "Sum up: It rained.", "input": "It rained."}`, "user: Sum up: It rained."},
+		"squad.jsonl":      {`{"context": "It rained.", "question": "Why?"}`, "user: Why?\n\nIt rained."},
+		"longbench.jsonl":  {`{"input": "Why?", "context": "It rained."}` + "\n" + `{"input": "", "context": "Sum up."}`, "user: Sum up. | user: Why?\n\nIt rained."},
+		"orca.jsonl":       {`{"system_prompt": "Be brief.", "question": "Why?"}`, "system: Be brief. user: Why?"},
+		"mmlu.jsonl":       {`{"question": "Why?", "choices": ["Rain", "Sun"]}`, "user: Why?\n\nA. Rain\nB. Sun"},
+		"arc.jsonl":        {`{"question": "Why?", "choices": {"text": ["Rain"], "label": ["A"]}}`, "user: Why?\n\nA. Rain"},
+		"ollama.jsonl":     {`{"prompt": "Why?", "options": {"seed": 1}, "context": [1, 2]}`, "user: Why?"},
+		"math.jsonl":       {`{"problem": "Why?", "solution": "So."}`, "user: Why?"},
+		"genai-perf.jsonl": {`{"text_input": "Why?", "output_length": 9}`, "user: Why?"},
+		"hh.jsonl":         {`{"chosen": "\n\nHuman: Why?\n\nAssistant: So."}`, "user: Why?"},
+		"preference.jsonl": {`{"prompt": "Why?", "chosen": [{"role": "assistant", "content": "So."}]}`, "user: Why?"},
+		"pairs.jsonl":      {`{"conversation": [{"human": "Why?", "assistant": "So."}]}`, "user: Why?"},
+		"null.jsonl":       {`{"messages": null, "prompt": "Why?"}`, "user: Why?"},
+
+		"inches.csv":   {"id,prompt\n1,Is a 27\" screen large?\n2,\"Hamlet\" in brief\n", `user: "Hamlet" in brief | user: Is a 27" screen large?`},
+		"lines.csv":    {"prompt,n\n\"Why?\n\nSay \"\"so\"\".\",1\n", "user: Why?\n\nSay \"so\"."},
+		"dolly.csv":    {"Instruction;Context;Response\nSum up.;It rained.;No\n", "user: Sum up.\n\nIt rained."},
+		"alpaca.csv":   {"input,instruction\nIt rained.,Sum up.\n,Why?\n", "user: Sum up.\n\nIt rained. | user: Why?"},
+		"system.csv":   {"System Prompt,User Prompt\nBe brief.,Why?\n", "system: Be brief. user: Why?"},
+		"turns.csv":    {"id,turns\n1,\"[\"\"Why?\"\", \"\"How?\"\"]\"\n", "user: Why?"},
+		"messages.csv": {"messages\n\"" + strings.ReplaceAll(chat, `"`, `""`) + "\"\n", "system: Be brief. user: Why?"},
+		"list.csv":     {"prompt\n\"[1, 2]\"\n", "user: [1, 2]"},
+		"prose.txt":    {"Write a poem about the sea, text, and rain\n", "user: Write a poem about the sea, text, and rain"},
+	} {
+		s, err := Read(strings.NewReader(c.text), name, 1, 0)
+		var prompts []string
+		for _, p := range s.Prompts {
+			var turns []string
+			for _, m := range p {
+				turns = append(turns, m.Role+": "+m.Content)
+			}
+			prompts = append(prompts, strings.Join(turns, " "))
+		}
+		slices.Sort(prompts)
+		if got := strings.Join(prompts, " | "); err != nil || got != c.want {
+			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
+		}
+	}
+}

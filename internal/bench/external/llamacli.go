@@ -1,0 +1,139 @@
+package external
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"llmtop/internal/bench"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/summary"
+	"llmtop/internal/maybe"
+	"llmtop/internal/sample"
+)
+
+var (
+	cliTiming = sample.Pattern(`(load|prompt eval|eval) time = +([\d.,]+) ms(?: / +(\d+) (?:tokens|runs).*, +([\d.,]+) tokens per second)?`)
+	// From late 2025 llama-cli is a chat program that prints only this, and llama-completion is the old one.
+	cliSpeeds = sample.Pattern(`\[ Prompt: ([\d.,]+) t/s \| Generation: ([\d.,]+) t/s \]`)
+	// A build is written as "5649 (abc)", "b9222-abc" or "0.7.0 (build 11669, commit abc)".
+	cliBuild = sample.Pattern(`(?:^| )(?:build|version|build_info) *: (?:(\d+) \((\w+)\)|b(\d+)-(\w+)|\S+ \(build (\d+), commit (\w+)\))`)
+)
+
+// takeSizes moves into the plan the flags that mean sizes to llama-bench, and something else to llama-cli.
+func takeSizes(plan bench.Plan, args []string) (bench.Plan, []string) {
+	var rest []string
+	for i := 0; i < len(args); i++ {
+		var counts []int64
+		if i+1 < len(args) {
+			counts, _ = bench.ParseCounts(args[i+1])
+		}
+		flag := args[i]
+		switch {
+		case len(counts) > 0 && (flag == "-p" || flag == "--n-prompt"):
+			plan.PromptTokens = counts
+		case len(counts) > 0 && (flag == "-n" || flag == "--n-gen"):
+			plan.GenTokens = counts[0]
+		case len(counts) > 0 && (flag == "-r" || flag == "--repetitions"):
+			plan.Repeat = counts[0]
+		default:
+			rest = append(rest, flag)
+			continue
+		}
+		i++
+	}
+	return plan, rest
+}
+
+func (l Local) llamaCLI(ctx context.Context, cli tool, extra []string) (record.Run, error) {
+	l.Plan, extra = takeSizes(l.Plan, extra)
+	if len(l.Plan.PromptTokens) > 1 {
+		return record.Run{}, bench.Usage("without llama-bench, give one prompt length")
+	}
+	out, err := l.begin("tool", "--prompt-tokens", "--gen-tokens", "--repeat")
+	if err != nil {
+		return record.Run{}, err
+	}
+	out.Limit(record.NoteLlamaCLI, "the figures are from %s's timing lines, in place of llama-bench's: each round loads the model anew, "+
+		"the prompt's length is rough, and there is no server, queue or time to first token", cli.name())
+	gen := cmp.Or(l.Plan.GenTokens, 128)
+	flags := commandLine{"-p", bench.Prompt(cmp.Or(cmp.Or(l.Plan.PromptTokens...), 128)), "-n", strconv.FormatInt(gen, 10), "--ignore-eos", "-st"}
+	// Without it, older builds wrap the prompt in a chat. Newer ones refuse it.
+	if prints(ctx, slices.Concat(cli.args, commandLine{"--help"}), "-no-cnv") {
+		flags = append(flags, "-no-cnv")
+	}
+	var each []series
+	for _, model := range l.Plan.Models {
+		args := slices.Concat(cli.args, commandLine{"-m", model}, flags, extra)
+		who := record.Subject{ServerID: l.Host + "/" + cli.name(), Model: modelName(model)}
+		if slices.ContainsFunc(each, func(s series) bool { return s.setup.Subject == who }) {
+			who.Model = sample.Scrub(model)
+		}
+		each = append(each, series{
+			setup: record.Setup{Subject: who, Engine: cli.name(), Flags: sample.ScrubArgs(extra), Hardware: l.Hardware},
+			run: func(setup *record.Setup) (record.Request, []string, error) {
+				return l.runCLI(ctx, cli, args, gen, setup)
+			},
+		})
+	}
+	out.Progress.Subjects(len(each))
+	out.Repeat(ctx, l.repeats(), false, func(int) {
+		for i := range each {
+			if ctx.Err() == nil && out.Setup(each[i].setup).Error == nil {
+				each[i].next(ctx, out)
+			}
+		}
+	})
+	return out.Finish(ctx)
+}
+
+// prints reports whether a command's output holds a word.
+func prints(ctx context.Context, args commandLine, word string) bool {
+	found := false
+	_, _ = runProgram(ctx, args, bench.AskTimeout, false, func(line []byte, _ bool) {
+		found = found || strings.Contains(string(line), word)
+	})
+	return found
+}
+
+func (l Local) runCLI(ctx context.Context, cli tool, args commandLine, gen int64, setup *record.Setup) (record.Request, []string, error) {
+	r := record.Request{GenTokens: &gen}
+	tail, err := runProgram(ctx, args, l.Plan.Patience(), true, func(line []byte, _ bool) { readCLI(string(line), &r, setup) })
+	if err == nil && r.DecodeTokS == nil {
+		err = errors.New(cli.name() + " printed no timing lines")
+	}
+	r.Server.DecodeTokS, r.TPOTMs = r.DecodeTokS, summary.Ratio(1000, maybe.Value(r.DecodeTokS))
+	if err == nil && setup.Version == nil {
+		version := slices.Concat(cli.args, commandLine{"--version"})
+		_, _ = runProgram(ctx, version, bench.AskTimeout, false, func(line []byte, _ bool) { readCLI(string(line), new(record.Request), setup) })
+	}
+	return r, tail, err
+}
+
+func readCLI(line string, r *record.Request, setup *record.Setup) {
+	figure := func(text string) *float64 {
+		n, _ := strconv.ParseFloat(strings.ReplaceAll(text, ",", "."), 64) // some builds follow the locale
+		return bench.Positive(&n)
+	}
+	if m := cliBuild().FindStringSubmatch(line); m != nil && setup.Version == nil {
+		setup.Version = bench.Text("b" + m[1] + m[3] + m[5] + "-" + m[2] + m[4] + m[6])
+	}
+	if m := cliSpeeds().FindStringSubmatch(line); m != nil {
+		r.PromptTokS, r.DecodeTokS = figure(m[1]), figure(m[2])
+	}
+	switch m := cliTiming().FindStringSubmatch(line); {
+	case m == nil:
+	case m[1] == "load":
+		r.LoadMs = figure(m[2])
+	case m[1] == "eval":
+		r.Server.DecodeMs, r.DecodeTokS = figure(m[2]), figure(m[4])
+	default:
+		r.Server.PromptMs, r.PromptTokS = figure(m[2]), figure(m[4])
+		if n, err := strconv.ParseInt(m[3], 10, 32); err == nil {
+			r.PromptTokens = &n
+		}
+	}
+}

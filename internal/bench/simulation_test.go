@@ -1,0 +1,159 @@
+package bench
+
+import (
+	"cmp"
+	"flag"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"llmtop/internal/bench/compare"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/store"
+	"llmtop/internal/bench/summary"
+)
+
+// noisyMachine runs on synctest's clock. Each request is off by 5%, and the machine's
+// speed goes up by 10% in a minute and down again in the next, from a random start.
+type noisyMachine struct {
+	random *rand.Rand
+	start  time.Time
+}
+
+func newNoisyMachine(seed uint64) noisyMachine {
+	random := rand.New(rand.NewPCG(seed, 17))
+	return noisyMachine{random, time.Now().Add(-time.Duration(random.Int64N(int64(2 * time.Minute))))}
+}
+
+func (m noisyMachine) speed() float64 {
+	minutes := math.Mod(time.Since(m.start).Minutes(), 2)
+	drift := 0.95 + 0.1*min(minutes, 2-minutes)
+	return drift * (1 + 0.05*m.random.NormFloat64())
+}
+
+// step is one user's requests of 128 + 128 tokens, on a setting that runs at a share of 50 and 1000 tok/s.
+func (m noisyMachine) step(who record.Subject, share float64, requests int) record.Step {
+	const tokens = int64(128)
+	step, began := record.Step{Subject: who, Concurrency: 1, PromptTokens: new(tokens), GenTokens: tokens}, time.Now()
+	for range requests {
+		decode, prompt := 50*share*m.speed(), 1000*share*m.speed()
+		ms := 1000 * (128/prompt + 128/decode)
+		time.Sleep(time.Duration(ms * float64(time.Millisecond)))
+		step.Requests = append(step.Requests, record.Request{DecodeTokS: &decode, PromptTokS: &prompt, TotalMs: &ms, GenTokens: new(tokens)})
+	}
+	step.WallMs = milliseconds(time.Since(began))
+	step.Summary = summary.Of(step)
+	return step
+}
+
+// flagSweep runs the real rounds, with the default flags, on settings of these true speeds.
+func (m noisyMachine) flagSweep(t *testing.T, shares ...float64) *Recorder {
+	out := &Recorder{Progress: &Tracker{}}
+	names := []string{"a", "b", "c", "d", "e", "f"}[:len(shares)]
+	out.InTurns(t.Context(), names, 1, 1, func(i int) {
+		who := record.Subject{Model: "m", Variant: names[i]}
+		out.Setup(record.Setup{Subject: who})
+		time.Sleep(2 * time.Second) // the launch
+		out.run.Steps = out.with(m.step(who, shares[i], 3))
+	})
+	return out
+}
+
+var moreTrials = flag.Int("trials", 0, "how many trials each simulation runs, in place of its own few")
+
+// shareOfTrials is how often a seeded trial comes out true.
+func shareOfTrials(t *testing.T, usual int, trial func(*testing.T, noisyMachine) bool) float64 {
+	trials := cmp.Or(*moreTrials, usual)
+	count := 0
+	synctest.Test(t, func(t *testing.T) {
+		for seed := range trials {
+			if trial(t, newNoisyMachine(uint64(seed))) {
+				count++
+			}
+		}
+	})
+	return float64(count) / float64(trials)
+}
+
+func TestSimulatedFlagSweepsNameTrueWinnersOnly(t *testing.T) {
+	for name, c := range map[string]struct {
+		shares []float64
+		// want is the winner; empty for none.
+		want string
+	}{
+		"two the same":        {[]float64{1, 1}, ""},
+		"three the same":      {[]float64{1, 1, 1}, ""},
+		"the best two alike":  {[]float64{0.7, 1, 1}, ""},
+		"one 15% faster":      {[]float64{1, 1.15}, "b"},
+		"one of three faster": {[]float64{1.15, 1, 1}, "a"},
+	} {
+		found := shareOfTrials(t, 60, func(t *testing.T, m noisyMachine) bool {
+			winner := m.flagSweep(t, c.shares...).run.Winner
+			return winner != nil && (c.want == "" || *winner == c.want)
+		})
+		t.Logf("%s: a winner in %.1f%% of trials", name, 100*found)
+		if c.want == "" && found >= 0.05 || c.want != "" && found <= 0.9 {
+			t.Errorf("%s: a winner in %.1f%% of trials", name, 100*found)
+		}
+	}
+}
+
+func TestSimulatedComparisonsFailOnTrueLossesOnly(t *testing.T) {
+	for _, requests := range []int{3, 5, 10, 30} {
+		for share, lost := range map[float64]bool{1: false, 0.85: true} {
+			found := shareOfTrials(t, 200, func(_ *testing.T, m noisyMachine) bool {
+				base := record.Run{Steps: []record.Step{m.step(record.Subject{}, 1, requests)}}
+				time.Sleep(5 * time.Second) // the next launch
+				later := record.Run{Steps: []record.Step{m.step(record.Subject{}, share, requests)}}
+				return compare.Runs([]record.Run{base, later}, new(5.0)).Regressions > 0
+			})
+			t.Logf("%d requests a side, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, 100*share, 100*found)
+			if !lost && found >= 0.05 || lost && found <= 0.9 {
+				t.Errorf("%d requests a side, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, 100*share, 100*found)
+			}
+		}
+	}
+}
+
+// roundsRun sweeps settings of exact speeds, each of whose launches takes a minute, and lists the launches.
+func roundsRun(t *testing.T, plan Plan, speeds map[string][]float64, names ...string) (order string, run record.Run) {
+	synctest.Test(t, func(t *testing.T) {
+		out := Begin(plan, "grid", store.At(t.TempDir()), nil)
+		out.InTurns(t.Context(), names, 1, 1, func(i int) {
+			order += names[i]
+			time.Sleep(time.Minute)
+			who, own := record.Subject{Model: "m", Variant: names[i]}, speeds[names[i]]
+			out.Setup(record.Setup{Subject: who})
+			step := record.Step{Subject: who, Concurrency: 1, Requests: []record.Request{{DecodeTokS: &own[max(0, out.round-1)%len(own)]}}}
+			step.Summary = summary.Of(step)
+			out.Keep(step)
+		})
+		run, _ = out.Finish(t.Context())
+	})
+	return order, run
+}
+
+func TestRoundsEndWithTheEvidenceOrTheBudget(t *testing.T) {
+	speeds := map[string][]float64{"a": {100}, "b": {50}, "c": {100.1}, "x": {100, 80}, "y": {80, 100}, "z": {1}}
+	for name, c := range map[string]struct {
+		plan           Plan
+		names          []string
+		order, verdict string
+	}{
+		"a clear lead":    {Plan{}, []string{"a", "b"}, "abba", "a wins: it is 100% faster than b (between 98% and 102%, in 2 rounds)."},
+		"as good as same": {Plan{}, []string{"a", "c"}, "acca", "Between c and a: no difference shown in 2 rounds. Any difference is under 3%."},
+		"out of time":     {Plan{Budget: 7 * time.Minute}, []string{"x", "y"}, "xyyxyx", ""},
+		"as many as told": {Plan{Rounds: 3}, []string{"a", "b"}, "abbaba", ""},
+		"one round": {Plan{Rounds: 1}, []string{"a", "b"}, "ab",
+			"Between a and b: no difference shown. One launch of a setting cannot show how much launches differ: --rounds 5 would begin to settle it."},
+		"a beaten one sits out": {Plan{Budget: 13 * time.Minute}, []string{"x", "y", "z"}, "xyzzyxyxxyxy", ""},
+		"one setting":           {Plan{}, []string{"a"}, "a", "a is the only setting that was measured."},
+	} {
+		order, run := roundsRun(t, c.plan, speeds, c.names...)
+		if order != c.order || len(run.Steps) != len(c.names) || c.verdict != "" && run.Verdict.Message != c.verdict {
+			t.Errorf("%s: launched %s, with %d steps: %s", name, order, len(run.Steps), run.Verdict.Message)
+		}
+	}
+}
