@@ -45,7 +45,7 @@ func (a *app) replayCommand() *cobra.Command {
 				}
 				return p.play(cmd, r, "replay")
 			}
-			r, err := session.OpenHistory()
+			r, err := session.OpenHistory(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -56,7 +56,7 @@ type Collector struct {
 func New(config Config) *Collector {
 	c := &Collector{config: config}
 	c.pace.interval.Store(int64(config.Interval))
-	c.pace.newcomer = make(chan struct{}, 1)
+	c.pace.newcomer, c.pace.visits, c.pace.ended = make(chan struct{}, 1), make(chan func()), make(chan struct{})
 	c.callWitnesses()
 	c.finder = discover.NewFinder(discover.Options{
 		Engines: config.Engines, Targets: config.Targets, Discover: config.Discover, Hinted: config.Hinted,
@@ -86,6 +86,7 @@ func (c *Collector) setEmit(emit func(sample.Sample)) {
 func (c *Collector) Run(ctx context.Context, emit func(sample.Sample)) {
 	c.setEmit(emit)
 	defer c.setEmit(nil)
+	defer close(c.pace.ended)
 	booted, bootID := probe.Boot(ctx)
 	c.Emit(sample.Sample{Start: &sample.Start{Version: c.config.Version, Interval: c.config.Interval, Booted: booted, BootID: bootID}})
 	defer c.witnesses.start(ctx)()

@@ -22,6 +22,9 @@ type pace struct {
 	// newcomer asks for a round at once, and early ones after it.
 	newcomer chan struct{}
 	early    atomic.Bool
+	// visits are run between rounds, until ended is closed.
+	visits chan func()
+	ended  chan struct{}
 }
 
 // Watch replaces what is watched, and how often. For a newcomer, the rounds begin again as at the start.
@@ -68,12 +71,23 @@ func (c *Collector) runRounds(ctx context.Context) {
 			length = interval
 			ticker.Reset(length)
 		}
+		if !c.awaitRound(ctx, ticker) {
+			return
+		}
+	}
+}
+
+func (c *Collector) awaitRound(ctx context.Context, ticker *time.Ticker) (goOn bool) {
+	for {
 		select {
 		case <-ctx.Done():
-			return
+			return false
 		case <-c.pace.newcomer:
-			return
+			return false
+		case visit := <-c.pace.visits:
+			visit()
 		case <-ticker.C:
+			return true
 		}
 	}
 }

@@ -47,3 +47,11 @@ func Holder(dir string) (pid int, recording bool) {
 	_, _ = fmt.Fscan(f, &pid)
 	return pid, true
 }
+
+// Evict frees the store from a holder that is suspended. When that runs again, it leaves the store to its successor.
+func Evict(dir string, pid int) {
+	holder, recording := Holder(dir)
+	if recording && holder == pid {
+		_ = os.Remove(filepath.Join(dir, "lock"))
+	}
+}

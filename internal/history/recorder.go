@@ -1,6 +1,7 @@
 package history
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -23,6 +24,8 @@ type Recorder struct {
 	mu      sync.Mutex
 	pending []sample.Sample
 	closed  bool
+	// flushed are closed once what is pending is on the disk.
+	flushed []chan struct{}
 }
 
 // NewRecorder starts to record to w. It calls report, from another goroutine,
@@ -76,18 +79,22 @@ func (r *Recorder) run(w *Writer) {
 		clear(batch)
 		r.mu.Lock()
 		batch, r.pending = r.pending, batch[:0]
-		closed := r.closed
+		closed, flushed := r.closed, r.flushed
+		r.flushed = nil
 		r.mu.Unlock()
 		before := w.span.First
 		for _, s := range batch {
 			w.Add(s)
 		}
+		if late || w.died || len(flushed) > 0 {
+			w.Flush()
+		}
+		for _, done := range flushed {
+			close(done)
+		}
 		if closed {
 			r.done <- w.Close()
 			return
-		}
-		if late || w.died {
-			w.Flush()
 		}
 		if late || !w.span.First.Equal(before) {
 			overdue.Reset(blockTime + 2*time.Second)
@@ -96,6 +103,23 @@ func (r *Recorder) run(w *Writer) {
 			reported = w.err
 			r.report(reported)
 		}
+	}
+}
+
+// Flush returns once all that was added is written, or ctx ends.
+func (r *Recorder) Flush(ctx context.Context) {
+	done := make(chan struct{})
+	r.mu.Lock()
+	closed := r.closed
+	r.flushed = append(r.flushed, done)
+	r.mu.Unlock()
+	if closed {
+		return
+	}
+	r.signal()
+	select {
+	case <-done:
+	case <-ctx.Done():
 	}
 }
 

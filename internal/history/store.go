@@ -15,8 +15,8 @@ import (
 
 // Limits bound a store. The oldest files go first.
 type Limits struct {
-	Age   time.Duration
-	Bytes int64
+	Age   time.Duration `json:"age"`
+	Bytes int64         `json:"bytes"`
 }
 
 // DefaultLimits hold two weeks of a few busy servers.

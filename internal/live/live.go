@@ -25,6 +25,7 @@ type Loop struct {
 	feeding   sync.Mutex
 	monitor   monitor.Monitor
 	onSample  []func(sample.Sample)
+	keepEvent func(monitor.Event) bool
 	mu        sync.Mutex
 	latest    monitor.Snapshot
 	listeners []*listener
@@ -48,6 +49,9 @@ func (l *Loop) Run(ctx context.Context) {
 // OnSample has each sample passed to f, which must not block. Call it before Run.
 func (l *Loop) OnSample(f func(sample.Sample)) { l.onSample = append(l.onSample, f) }
 
+// KeepEvents leaves out of the snapshots the events for which keep is false. Call it before Run.
+func (l *Loop) KeepEvents(keep func(monitor.Event) bool) { l.keepEvent = keep }
+
 func (l *Loop) feed(s sample.Sample) {
 	l.feeding.Lock()
 	defer l.feeding.Unlock()
@@ -57,6 +61,9 @@ func (l *Loop) feed(s sample.Sample) {
 	snapshot, due := l.monitor.Feed(s)
 	if !due {
 		return
+	}
+	if l.keepEvent != nil {
+		snapshot.Events = slices.DeleteFunc(snapshot.Events, func(e monitor.Event) bool { return !l.keepEvent(e) })
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -74,7 +81,7 @@ func (l *Loop) Latest() monitor.Snapshot {
 }
 
 // Subscribe returns the snapshots from now on, and is closed when ctx ends. A
-// reader that falls behind misses snapshots, but none of their events.
+// reader that falls behind misses snapshots, but none of their events or ended requests.
 func (l *Loop) Subscribe(ctx context.Context) <-chan monitor.Snapshot {
 	to := &listener{snapshots: make(chan monitor.Snapshot, 8)}
 	l.mu.Lock()
@@ -89,22 +96,42 @@ func (l *Loop) Subscribe(ctx context.Context) <-chan monitor.Snapshot {
 	return to.snapshots
 }
 
-// A reader that has stopped, as on Ctrl-Z, is owed this many events at most.
-const maxMissed = 1000
+// A reader that has stopped, as on Ctrl-Z, is owed this many events and ended requests at most.
+const (
+	maxMissedEvents   = 1000
+	maxMissedRequests = 10_000
+)
 
 type listener struct {
 	snapshots chan monitor.Snapshot
-	missed    []monitor.Event
+	events    []monitor.Event
+	requests  []monitor.Request
 }
 
 func (to *listener) send(s monitor.Snapshot) {
-	if len(to.missed) > 0 {
-		s.Events = slices.Concat(to.missed, s.Events)
+	if len(to.events) > 0 {
+		s.Events = append(to.events, s.Events...)
+	}
+	if len(to.requests) > 0 {
+		s.Requests = append(to.requests, s.Requests...)
 	}
 	select {
 	case to.snapshots <- s:
-		to.missed = nil
+		to.events, to.requests = nil, nil
 	default:
-		to.missed = s.Events[max(len(s.Events)-maxMissed, 0):]
+		// Other readers share the snapshot's lists, so these are copies.
+		to.events = slices.Clone(s.Events[max(len(s.Events)-maxMissedEvents, 0):])
+		to.requests = Ended(s.Requests)
+		to.requests = to.requests[max(len(to.requests)-maxMissedRequests, 0):]
 	}
+}
+
+// Ended returns those of the requests that have ended.
+func Ended(all []monitor.Request) (ended []monitor.Request) {
+	for _, r := range all {
+		if r.State.Ended() {
+			ended = append(ended, r)
+		}
+	}
+	return ended
 }

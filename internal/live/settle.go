@@ -12,25 +12,27 @@ import (
 const settleWithin = 5 * time.Second
 
 // Settled waits for the first snapshot that has rates, with every server's
-// first answer in it. It carries the events of those before it.
+// first answer in it. It carries the events and the ended requests of those before it.
 func Settled(ctx context.Context, snapshots <-chan monitor.Snapshot) (monitor.Snapshot, bool) {
-	events := []monitor.Event{}
 	var began time.Time
-	var last monitor.Snapshot
+	last := monitor.Snapshot{Events: []monitor.Event{}}
 	for {
 		select {
 		case <-ctx.Done():
 			return monitor.Snapshot{}, false
 		case s, ok := <-snapshots:
 			if !ok { // a recording can end first
-				last.Events = events
 				return last, ctx.Err() == nil && !began.IsZero()
 			}
-			last, events = s, append(events, s.Events...)
+			s.Events = append(last.Events, s.Events...)
+			if ended := Ended(last.Requests); ended != nil {
+				s.Requests = append(ended, s.Requests...)
+			}
+			last = s
+			pending := slices.ContainsFunc(s.Servers, func(e monitor.Server) bool { return e.Pending })
 			if began.IsZero() {
 				began = time.Now()
-			} else if time.Since(began) > settleWithin || !slices.ContainsFunc(s.Servers, func(e monitor.Server) bool { return e.Pending }) {
-				s.Events = events
+			} else if !pending || time.Since(began) > settleWithin {
 				return s, true
 			}
 		}

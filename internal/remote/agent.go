@@ -41,6 +41,8 @@ func Handle[Request, Progress, Result any](action func(context.Context, Request,
 // Agent is the far end of a Link.
 type Agent struct {
 	Version string
+	// Local is set where the link stays on this machine, and is not worth compressing.
+	Local bool
 	// Begin prepares to watch the machine. It returns the calls that it takes, and
 	// run, which gives samples to emit until ctx ends.
 	Begin func(hello Hello, emit func(sample.Sample)) (run func(context.Context), calls map[string]Handler, err error)
@@ -69,7 +71,7 @@ func (a Agent) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	go func() {
 		defer crash.Guard()
 		defer stop()
-		s.write(out)
+		s.write(out, a.Local)
 	}()
 
 	// Before its hello, the user may be typing other machines' passwords.
@@ -163,8 +165,12 @@ func (s *serving) call(ctx context.Context, handler Handler, r request) {
 }
 
 // write sends a round's samples as one packet: each costs some 90 bytes of ssh and TCP.
-func (s *serving) write(out io.Writer) {
-	zip, _ := flate.NewWriter(out, flate.DefaultCompression)
+func (s *serving) write(out io.Writer, local bool) {
+	level := flate.DefaultCompression
+	if local {
+		level = flate.NoCompression
+	}
+	zip, _ := flate.NewWriter(out, level)
 	encoder := json.NewEncoder(zip)
 	var late <-chan time.Time
 	for {

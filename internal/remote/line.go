@@ -54,7 +54,7 @@ func (l *Link) setLine(n *line) {
 	l.line = n
 }
 
-func (l *Link) converse(ctx context.Context, s *session, up func(), emit func(sample.Sample)) error {
+func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(), emit func(sample.Sample)) error {
 	n := &line{dropped: make(chan struct{}), encoder: json.NewEncoder(s.stdin), calls: map[int64]func(reply){}}
 	defer context.AfterFunc(ctx, func() {
 		n.awaitCalls()
@@ -63,7 +63,7 @@ func (l *Link) converse(ctx context.Context, s *session, up func(), emit func(sa
 	defer close(n.dropped)
 	defer l.setLine(nil)
 	began := time.Now().Add(-1) // so that no ping is zero
-	n.send(request{Hello: &Hello{Host: l.Name, Interval: l.options.Interval, BandwidthGBs: l.options.BandwidthGBs}, Ping: time.Since(began)})
+	n.send(request{Hello: &hello, Ping: time.Since(began)})
 	go func() {
 		defer crash.Guard()
 		for {

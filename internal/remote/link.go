@@ -132,11 +132,12 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 	defer settle()
 	down := outage{host: l.Name, interval: l.options.Interval, emit: emit}
 	defer down.end()
+	hello := Hello{Host: l.Name, Interval: l.options.Interval, BandwidthGBs: l.options.BandwidthGBs}
 	s, err := l.first, l.problem
 	for rest := time.Duration(0); ; {
 		if err == nil {
 			began := time.Now()
-			err = l.converse(ctx, s, settle, func(sm sample.Sample) {
+			err = l.converse(ctx, s, hello, settle, func(sm sample.Sample) {
 				down.end()
 				down.mono = sm.Mono
 				emit(sm)

@@ -38,10 +38,16 @@ var errSilent = errors.New("no answer")
 // unfit is a problem that trying again will not solve.
 type unfit struct{ error }
 
-// session is one run of ssh.
+// pipe is what the far side writes to.
+type pipe interface {
+	io.ReadCloser
+	SetReadDeadline(time.Time) error
+}
+
+// session is one run of ssh, or one connection to a socket.
 type session struct {
 	stdin  io.WriteCloser
-	pipe   *os.File
+	pipe   pipe
 	stdout *bufio.Reader
 	stderr *tail
 	kill   func()

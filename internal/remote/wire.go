@@ -33,6 +33,8 @@ type Hello struct {
 	Interval time.Duration `json:"interval"`
 	// BandwidthGBs is the user's own figure, if one was given.
 	BandwidthGBs float64 `json:"bandwidth_gbs,omitempty"`
+	// Wants says what to watch. It is sent only to an agent on this machine, as it can hold keys.
+	Wants json.RawMessage `json:"wants,omitempty"`
 }
 
 type request struct {

@@ -28,6 +28,8 @@ type Calls = map[string]remote.Handler
 func ServeAgent(ctx context.Context, options Options, more func(*Session) Calls, in io.Reader, out io.Writer) error {
 	// Two machines whose configs name each other would connect without end.
 	options.Targets = slices.DeleteFunc(slices.Clone(options.Targets), func(t discover.Target) bool { return remote.IsTarget(t.URL) })
+	ctx, drop := context.WithCancel(ctx)
+	defer drop()
 	begin := func(hello remote.Hello, emit func(sample.Sample)) (func(context.Context), Calls, error) {
 		if hello.Interval >= LeastInterval && hello.Interval <= MostInterval {
 			options.Interval = hello.Interval
@@ -37,13 +39,20 @@ func ServeAgent(ctx context.Context, options Options, more func(*Session) Calls,
 		if err != nil {
 			return nil, nil, err
 		}
-		s.OnSample(emit)
+		// This session can be the one that collects for others, who must not wait for a slow link.
+		backlog := newQueue(maxGuestBacklog)
+		s.OnSample(func(in sample.Sample) {
+			if !backlog.put(in) {
+				drop()
+			}
+		})
 		calls := more(s)
 		maps.Copy(calls, s.pastCalls(hello.Host))
 		maps.Copy(calls, s.actionCalls())
+		maps.Copy(calls, s.serverCalls())
 		run := func(ctx context.Context) {
 			defer s.Start(ctx)()
-			<-ctx.Done()
+			backlog.drain(ctx, emit)
 		}
 		return run, calls, nil
 	}

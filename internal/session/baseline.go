@@ -3,12 +3,14 @@ package session
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/collect"
 	"llmtop/internal/crash"
 	"llmtop/internal/sample"
 )
@@ -18,9 +20,9 @@ const lookForRunsEvery = 5 * time.Second
 
 // baselines tells the monitor of each loaded model's best saved speed.
 type baselines struct {
-	loop *Session
-	runs store.Store
-	wake chan struct{}
+	collector *collect.Collector
+	runs      store.Store
+	wake      chan struct{}
 
 	mu sync.Mutex
 	// loaded has each server's models by its id. A model that the monitor
@@ -29,18 +31,18 @@ type baselines struct {
 	told   map[record.Subject][]sample.BaselinePoint
 }
 
-// sendBaselines keeps the baselines of this machine's servers current until ctx
-// ends. Call it before Run.
-func (s *Session) sendBaselines(ctx context.Context) {
-	runs, err := SavedRuns()
-	if err != nil || s.local == nil {
-		return
+// watchBaselines keeps the baselines of a collector's servers current until ctx ends. Its samples go to observe.
+func watchBaselines(ctx context.Context, collector *collect.Collector) *baselines {
+	b := &baselines{
+		collector: collector, wake: make(chan struct{}, 1),
+		loaded: map[string][]string{}, told: map[record.Subject][]sample.BaselinePoint{},
 	}
-	b := &baselines{loop: s, runs: runs, wake: make(chan struct{}, 1), loaded: map[string][]string{}, told: map[record.Subject][]sample.BaselinePoint{}}
-	s.OnSample(b.observe)
-	crash.Go(func() {
-		b.run(ctx)
-	})
+	runs, err := SavedRuns()
+	if err == nil {
+		b.runs = runs
+		crash.Go(func() { b.run(ctx) })
+	}
+	return b
 }
 
 // observe follows which models are loaded, as the monitor forgets a baseline with its model.
@@ -122,7 +124,8 @@ func (b *baselines) tell(who record.Subject, baseline sample.Baseline) {
 	}
 	b.mu.Unlock()
 	same := slices.EqualFunc(before, baseline.Points, func(x, y sample.BaselinePoint) bool { return x.Run == y.Run && x.StreamTokS == y.StreamTokS })
-	if server, ok := b.loop.server(who.ServerID); ok && wanted && !same {
-		b.loop.local.Emit(sample.Sample{Server: server.Key, Model: who.Model, Baseline: &baseline})
+	if wanted && !same {
+		_, key, _ := strings.Cut(who.ServerID, "/")
+		b.collector.Emit(sample.Sample{Server: key, Model: who.Model, Baseline: &baseline})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/pause"
 	"llmtop/internal/remote"
 	"llmtop/internal/replay"
 	"llmtop/internal/sample"
@@ -22,9 +23,7 @@ func FindEvents(ctx context.Context, options Options, since time.Time) ([]monito
 		return nil, err
 	}
 	var kills monitor.Monitor
-	named := map[string]bool{}
 	s.OnSample(func(in sample.Sample) {
-		named[in.Host+"/"+in.Server] = true
 		if in.Death != nil {
 			kills.Apply(in)
 		}
@@ -49,17 +48,28 @@ func FindEvents(ctx context.Context, options Options, since time.Time) ([]monito
 	} else if !recorded && s.WatchesHere() {
 		s.warn("nothing was ever recorded here: `llmtop doctor` says how to keep a history")
 	}
-	here = slices.DeleteFunc(here, func(e monitor.Event) bool { return !s.concerns(e, named) })
+	here = slices.DeleteFunc(here, func(e monitor.Event) bool { return !s.concerns(e) })
 	return replay.Join(replay.Join(there, here), kills.Tick(time.Now()).Events), cmp.Or(ctx.Err(), err)
 }
 
-// concerns says whether a recorded event is of the session's targets, whose ids are in named.
-func (s *Session) concerns(e monitor.Event, named map[string]bool) bool {
+// keepToTargets leaves out the deaths of servers that no target names. The collector tells of all that it sees.
+func (s *Session) keepToTargets() {
+	s.OnSample(func(in sample.Sample) {
+		if in.Found != nil {
+			s.named.Store(in.Host+"/"+in.Server, true)
+		}
+	})
+	s.KeepEvents(func(e monitor.Event) bool { return e.ServerID == nil || s.concerns(e) })
+}
+
+// concerns says whether an event is of the session's targets.
+func (s *Session) concerns(e monitor.Event) bool {
 	if s.options.Discover || s.Link(e.Host) != nil {
 		return true
 	}
 	if e.ServerID != nil {
-		return named[*e.ServerID]
+		_, named := s.named.Load(*e.ServerID)
+		return named
 	}
 	ofTheMachine := e.Kind == monitor.Reboot || e.Kind == monitor.Gap
 	return ofTheMachine && s.WatchesHere() && e.Host == s.host
@@ -67,12 +77,11 @@ func (s *Session) concerns(e monitor.Event, named map[string]bool) bool {
 
 // awaitPastKills returns once the kills from before the session began have gone out as samples.
 func (s *Session) awaitPastKills(ctx context.Context) {
-	if s.local == nil {
-		return
-	}
-	select {
-	case <-s.local.PastTold():
-	case <-ctx.Done():
+	for s.WatchesHere() {
+		_, err := hubPastKills.ask(ctx, s.local, nothing{})
+		if err == nil || !pause.For(ctx, seatRetry) { // it fails while the collector starts or changes
+			return
+		}
 	}
 }
 
@@ -82,6 +91,7 @@ func eventsHere(ctx context.Context, since time.Time) (events []monitor.Event, r
 	if err != nil {
 		return nil, false, err
 	}
+	flushHistory(ctx)
 	return replay.Events(ctx, dir, since, time.Now(), currentBoot(ctx))
 }
 

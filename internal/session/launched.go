@@ -14,7 +14,7 @@ import (
 func WatchLaunched(ctx context.Context, options Options, server discover.Target) (bench.Target, error) {
 	// With a name, it is the same server in each run whatever its port.
 	server.Name = bench.LaunchName
-	options.Targets, options.Discover = []discover.Target{server}, false
+	options.Targets, options.Discover, options.Alone = []discover.Target{server}, false, true
 	s, err := Open(ctx, options)
 	if err != nil {
 		return bench.Target{}, err

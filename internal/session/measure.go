@@ -15,10 +15,10 @@ func (s *Session) Measure(ctx context.Context, host string, gpus []int) (summary
 	if link := s.Link(host); link != nil {
 		return remote.Call[[]int, struct{}, string](ctx, link, callMeasure, gpus, nil)
 	}
-	if s.local == nil || s.host != host {
+	if !s.WatchesHere() || s.host != host {
 		return "", fmt.Errorf("%s cannot be measured from here: run llmtop bandwidth on it", host)
 	}
-	measure := s.local.Measure
+	measure := func(ctx context.Context, gpus []int) (string, error) { return hubMeasure.ask(ctx, s.local, gpus) }
 	spilled := slices.ContainsFunc(s.Latest().Servers, func(e monitor.Server) bool {
 		return e.Host == host && len(gpus) > 0 && slices.Equal(e.GPUs, gpus) && e.GPUShare != nil && *e.GPUShare < 1
 	})

@@ -31,17 +31,18 @@ type pastRequest struct {
 }
 
 // OpenHistory opens this machine's history.
-func OpenHistory() (*replay.Recording, error) {
+func OpenHistory(ctx context.Context) (*replay.Recording, error) {
 	dir, err := HistoryDir()
 	if err != nil {
 		return nil, err
 	}
+	flushHistory(ctx)
 	return replay.OpenStore(dir)
 }
 
 // HistoryDamage is empty where the history since a moment is whole. Its other readers tell when it cannot be opened.
 func HistoryDamage(ctx context.Context, since time.Time) string {
-	r, err := OpenHistory()
+	r, err := OpenHistory(ctx)
 	if err != nil {
 		return ""
 	}
@@ -69,7 +70,7 @@ func (s *Session) pastCalls(name string) Calls {
 
 // recallHere reads this machine's history.
 func recallHere(ctx context.Context, from, to time.Time) (replay.Summary, error) {
-	r, err := OpenHistory()
+	r, err := OpenHistory(ctx)
 	switch {
 	case err != nil:
 		return replay.Summary{}, err

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"llmtop/internal/collect"
 	"llmtop/internal/crash"
 	"llmtop/internal/discover"
 	"llmtop/internal/engines/all"
@@ -37,6 +36,8 @@ type Options struct {
 	// BandwidthGBs is the user's own figure; zero for none.
 	BandwidthGBs float64
 	SSH          SSH
+	// Alone gives the session a collector that it shares with no other llmtop.
+	Alone bool
 
 	// RecordFile is where to write a recording of this session; empty for nowhere.
 	RecordFile string
@@ -59,62 +60,76 @@ type Session struct {
 	*live.Loop
 	options Options
 	host    string
-	// local is nil when only ssh hosts are watched.
-	local *collect.Collector
+	// local does not run where only ssh hosts are watched, and nothing is recorded.
+	local *local
 	links []*remote.Link
 	// finishers run in order once the sources have stopped.
-	finishers      []func()
-	historyFailing atomic.Bool
+	finishers []func()
+	// historyProblem is nil while the history can be written.
+	historyProblem atomic.Pointer[string]
+	// named has the ids of the servers that targets stand for.
+	named sync.Map
 }
 
 // Open checks the options and connects to the ssh hosts, while ssh can still prompt on the terminal.
 func Open(ctx context.Context, options Options) (*Session, error) {
 	s := &Session{options: options, host: probe.Hostname()}
-	config, hosts, err := s.plan()
+	asked, hosts, err := s.plan()
 	if err != nil {
 		return nil, UsageError{err}
 	}
 	if err := s.connect(ctx, hosts); err != nil {
 		return nil, err
 	}
+	s.local = &local{
+		host: s.host, version: options.Version, wants: asked, alone: options.Alone, warn: s.warn,
+		connected: func(context.Context) {}, ready: make(chan struct{}),
+	}
 	var sources []live.Source
-	if config.Discover || len(config.Targets) > 0 {
-		s.local = collect.New(config)
+	if asked.watchesHere() || asked.records() {
 		sources = append(sources, s.local)
 	}
 	for _, link := range s.links {
 		sources = append(sources, link)
 	}
 	s.Loop = live.New(sources...)
-	s.sendBaselines(ctx)
-	return s, s.record()
+	if !options.Discover {
+		s.keepToTargets()
+	}
+	if asked.records() {
+		s.keepHistory()
+	}
+	return s, s.recordToFile()
 }
 
-// plan parts the options into what is collected here, and the ssh hosts.
-func (s *Session) plan() (config collect.Config, hosts []discover.Target, err error) {
+// plan parts the options into what is asked of this machine's collector, and the ssh hosts.
+func (s *Session) plan() (asked wants, hosts []discover.Target, err error) {
 	o := s.options
-	config = collect.Config{Host: s.host, Version: o.Version, Interval: o.Interval, Engines: all.Engines(), Discover: o.Discover}
-	config.Devices.GBs = o.BandwidthGBs
+	asked = wants{Wish: discover.Wish{Discover: o.Discover}, Interval: o.Interval, BandwidthGBs: o.BandwidthGBs, History: o.History}
 	for _, t := range o.Targets {
 		if remote.IsTarget(t.URL) {
 			hosts = append(hosts, t)
 		} else {
-			config.Targets = append(config.Targets, t)
+			asked.Wish.Targets = append(asked.Wish.Targets, t)
 		}
 	}
 	if o.Discover {
-		config.Hinted, err = discover.FromEnvironment(config.Engines, os.Getenv)
+		asked.Wish.Hinted, err = discover.FromEnvironment(all.Engines(), os.Getenv)
 		if err != nil {
-			return config, nil, err
+			return asked, nil, err
 		}
 	}
 	for _, path := range o.Logs {
 		if err := checkLog(path); err != nil {
-			return config, nil, err
+			return asked, nil, err
 		}
-		config.Logs = append(config.Logs, filepath.Clean(path))
+		whole, err := filepath.Abs(path) // the collector can be in another folder
+		if err != nil {
+			return asked, nil, fmt.Errorf("--log %s: %w", sample.Clean(path), err)
+		}
+		asked.Logs = append(asked.Logs, whole)
 	}
-	return config, hosts, nil
+	return asked, hosts, nil
 }
 
 func checkLog(path string) error {
@@ -149,14 +164,15 @@ func (s *Session) Start(ctx context.Context) (stop func()) {
 func (s *Session) Host() string { return s.host }
 
 // WatchesHere is false when only ssh hosts are watched.
-func (s *Session) WatchesHere() bool { return s.local != nil }
+func (s *Session) WatchesHere() bool { return s.local.wants.watchesHere() }
 
 // Daemons says how many container daemons answer, and what is wrong with the others.
 func (s *Session) Daemons(ctx context.Context) (problems []string, working int) {
-	if s.local == nil {
+	if !s.WatchesHere() {
 		return nil, 0
 	}
-	return s.local.Daemons(ctx)
+	found, _ := hubDaemons.ask(ctx, s.local, nothing{}) // with no collector, none is known
+	return found.Problems, found.Working
 }
 
 func (s *Session) warn(message string) {

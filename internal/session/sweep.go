@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/shirou/gopsutil/v4/cpu"
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
-	"llmtop/internal/collect"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 	"llmtop/internal/state"
@@ -74,32 +74,26 @@ func (s Sweeps) Sweep(ctx context.Context, plan bench.Plan, progress func(bench.
 }
 
 // Targets ties the servers with these ids to the loop's snapshots and marks.
-func (s Sweeps) Targets(_ context.Context, ids []string) ([]bench.Target, error) {
+func (s Sweeps) Targets(ctx context.Context, ids []string) ([]bench.Target, error) {
 	var targets []bench.Target
 	for _, id := range ids {
-		server, ok := s.session.server(id)
-		if !ok {
+		found, _ := askAbout(ctx, s.session, hubEndpoint, id)
+		engine, at := found.open()
+		if engine == nil {
 			return nil, s.session.unreachable(id)
 		}
-		target := bench.NewTarget(id, server.Engine, server.Endpoint)
+		_, key, _ := strings.Cut(id, "/")
+		target := bench.NewTarget(id, engine, at)
 		target.Hardware, target.Watch = Hardware(), s.session.fromLatest
 		target.Mark = func(running bool) {
-			s.session.local.Emit(sample.Sample{Server: server.Key, Mark: &sample.Mark{Running: running}})
+			// The end is marked also when the sweep was cancelled. A mark goes with its collector, so none is left behind.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), seatPatience)
+			defer cancel()
+			_, _ = hubMark.ask(ctx, s.session.local, mark{key, running})
 		}
 		targets = append(targets, target)
 	}
 	return targets, nil
-}
-
-func (s *Session) server(id string) (collect.Server, bool) {
-	if s.local != nil {
-		for _, server := range s.local.Servers() {
-			if server.ID == id {
-				return server, true
-			}
-		}
-	}
-	return collect.Server{}, false
 }
 
 func (s *Session) unreachable(id string) error {

@@ -1,0 +1,173 @@
+package session
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"llmtop/internal/crash"
+	"llmtop/internal/discover"
+	"llmtop/internal/history"
+	"llmtop/internal/pause"
+	"llmtop/internal/remote"
+	"llmtop/internal/sample"
+)
+
+const (
+	// While the seat changes hands, it is tried this often, and for this long before its holder counts as hung.
+	seatRetry    = 25 * time.Millisecond
+	seatPatience = 8 * time.Second
+)
+
+// wants is what a session asks of the collector.
+type wants struct {
+	Wish         discover.Wish  `json:"wish"`
+	Interval     time.Duration  `json:"interval"`
+	Logs         []string       `json:"logs,omitempty"`
+	BandwidthGBs float64        `json:"bandwidth_gbs,omitempty"`
+	History      history.Limits `json:"history"`
+}
+
+func (w wants) watchesHere() bool { return w.Wish.Discover || len(w.Wish.Targets) > 0 }
+func (w wants) records() bool     { return w.History.Age > 0 }
+
+// local is the source of this machine's samples. It runs the user's one hub, or joins the llmtop that does.
+type local struct {
+	host, version string
+	wants         wants
+	// alone keeps it from offering its samples, and from taking another's.
+	alone bool
+	warn  func(string)
+	// connected runs in the background for as long as each connection to a hub lasts.
+	connected func(ctx context.Context)
+
+	mu sync.Mutex
+	// A connection is own where this process runs the hub, and link where another does. ready is closed while there is one.
+	own   *member
+	link  *remote.Link
+	ready chan struct{}
+}
+
+// Run gives samples to emit until ctx ends. Each change of collector comes as a new Start.
+func (l *local) Run(ctx context.Context, emit func(sample.Sample)) {
+	defer l.set(nil, nil, true) // calls fail from now on, and do not wait
+	if l.alone {
+		l.lead(ctx, nil, emit)
+		return
+	}
+	seat, err := openSeat(l.host)
+	if err != nil {
+		l.lead(ctx, nil, emit)
+		return
+	}
+	for lastServed := time.Now(); ctx.Err() == nil; {
+		tenure, err := seat.take()
+		if !errors.Is(err, errSeatTaken) {
+			l.lead(ctx, tenure, emit)
+			lastServed = time.Now()
+			continue
+		}
+		holder := seat.holder()
+		served, err := l.join(ctx, seat, emit)
+		if served {
+			lastServed = time.Now()
+		}
+		switch {
+		case ctx.Err() != nil:
+		case remote.Unfit(err):
+			l.warn("another llmtop is collecting in a way that this one cannot share, so both ask the servers: restart it")
+			l.lead(ctx, nil, emit)
+		case remote.Silent(err) && !served, time.Since(lastServed) > seatPatience:
+			seat.evict(holder)
+			lastServed = time.Now()
+		default:
+			pause.For(ctx, seatRetry)
+		}
+	}
+}
+
+// lead runs the hub until ctx ends or the seat is lost. Without a tenure, nobody can join it.
+func (l *local) lead(ctx context.Context, tenure *tenure, emit func(sample.Sample)) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	h := newHub(l.host, l.version)
+	own := h.join(l.wants, emit)
+	disconnect := l.connect(ctx, own, nil)
+	dismissGuests := func() {}
+	if tenure != nil {
+		dismissGuests = h.admitGuests(ctx, tenure, stop)
+	}
+	h.run(ctx)
+	disconnect()
+	if problem := h.history.close(); problem != "" && l.wants.records() {
+		l.warn(problem)
+	}
+	// The guests go last, so that the one who takes over finds the seat and the history free.
+	dismissGuests()
+}
+
+// join takes samples from the seat's holder until ctx or the connection ends.
+func (l *local) join(ctx context.Context, seat seat, emit func(sample.Sample)) (served bool, err error) {
+	conn, err := seat.dial(ctx)
+	if err != nil {
+		return false, err
+	}
+	link, err := remote.Attach(ctx, conn, l.host)
+	if err != nil {
+		return false, err
+	}
+	if version, _ := link.Opened(); version != l.version {
+		l.warn(fmt.Sprintf("the figures come from llmtop %s, pid %d, and this is %s: restart that one", version, seat.holder(), l.version))
+	}
+	asked, _ := json.Marshal(l.wants) // plain data
+	disconnect := func() {}
+	err = link.Follow(ctx, remote.Hello{Host: l.host, Wants: asked}, func() {
+		served = true
+		disconnect = l.connect(ctx, nil, link)
+	}, emit)
+	disconnect()
+	return served, err
+}
+
+func (l *local) connect(ctx context.Context, own *member, link *remote.Link) (disconnect func()) {
+	l.set(own, link, true)
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	crash.Go(func() {
+		defer close(done)
+		l.connected(ctx)
+	})
+	return func() {
+		cancel()
+		<-done
+		l.set(nil, nil, false)
+	}
+}
+
+func (l *local) set(own *member, link *remote.Link, ready bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.own, l.link = own, link
+	if ready {
+		close(l.ready)
+	} else {
+		l.ready = make(chan struct{})
+	}
+}
+
+// connection waits for one. Both are nil if ctx or the session ends first.
+func (l *local) connection(ctx context.Context) (*member, *remote.Link) {
+	l.mu.Lock()
+	ready := l.ready
+	l.mu.Unlock()
+	select {
+	case <-ready:
+	case <-ctx.Done():
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.own, l.link
+}

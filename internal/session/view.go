@@ -1,0 +1,239 @@
+package session
+
+import (
+	"encoding/json"
+	"time"
+
+	"llmtop/internal/discover"
+	"llmtop/internal/sample"
+)
+
+// A server that a wish no longer covers, as its process has ended, keeps its row this long.
+const keepUncoveredFor = 30 * time.Second
+
+// view turns the collector's samples into those that a collector of one's own would have given:
+// they begin with a Start, tell only of the wished servers, under the wish's names, and tick at its interval.
+type view struct {
+	// wishes are the ids of those whose servers it shows.
+	wishes       []int
+	interval     time.Duration
+	bandwidthGBs float64
+	emit         func(sample.Sample)
+
+	// shown has its servers by the collector's keys. It is nil until the view has begun.
+	shown map[string]*shownServer
+	// began and nextTick are by the collector's clock.
+	began, nextTick time.Duration
+	// early holds until its servers have had their first rates.
+	early bool
+	// untold are the deaths from before it began. They wait until its servers are shown.
+	untold []sample.Sample
+}
+
+type shownServer struct {
+	discover.Alias
+	// read has the models of which it has had a real reading.
+	read map[string]bool
+	// covered is when a wish last covered it.
+	covered time.Duration
+}
+
+// moment is the collector's state as a sample goes out.
+type moment struct {
+	recent   *recent
+	aliases  discover.Aliases
+	interval time.Duration
+	early    bool
+}
+
+func (v *view) pass(s sample.Sample, now moment) {
+	if s.Start != nil {
+		v.begin(s, s, now.recent)
+		return
+	}
+	if v.shown == nil {
+		v.begin(now.recent.start, s, now.recent)
+	}
+	switch {
+	case s.Tick != nil:
+		v.tick(s, now)
+	case s.Death != nil:
+		v.send(v.withOwnKeys(s))
+	case v.superseded(s, now):
+	case s.GPUs != nil:
+		v.send(v.withOwnKeys(s))
+	case s.Server == "":
+		v.send(s)
+	default:
+		v.passServer(s, now)
+	}
+}
+
+// begin sends a Start, and what is known of the machine, all as of the sample at.
+func (v *view) begin(start, at sample.Sample, recent *recent) {
+	v.shown, v.began, v.nextTick, v.early = map[string]*shownServer{}, at.Mono, 0, true
+	own := *start.Start
+	own.Interval = v.interval
+	v.send(asOf(at, sample.Sample{Start: &own}))
+	if v.bandwidthGBs > 0 {
+		v.send(asOf(at, sample.Sample{Bandwidth: &sample.Bandwidth{GBs: v.bandwidthGBs, Source: sample.FromFlag}}))
+	}
+	for _, s := range recent.standing.Samples() {
+		if s.Server == "" && s.Start == nil {
+			v.send(asOf(at, s))
+		}
+	}
+	v.untold = slices.Clone(recent.deaths)
+}
+
+// superseded says whether s is a gauge that a quicker collector reads again before this view's next tick.
+func (v *view) superseded(s sample.Sample, now moment) bool {
+	gauge := s.Machine != nil || s.Usage != nil || s.GPUs != nil
+	return gauge && !v.early && now.interval < v.interval && s.Mono < v.nextTick-now.interval
+}
+
+func (v *view) tick(s sample.Sample, now moment) {
+	if now.aliases[v.wishes[0]] == nil {
+		return // the round began before the wish came
+	}
+	for _, key := range now.recent.keys {
+		server := v.show(key, s, now)
+		if server == nil {
+			continue
+		}
+		if _, covered := v.alias(key, now); covered {
+			server.covered = s.Mono
+		} else if s.Mono-server.covered > keepUncoveredFor {
+			v.passServer(asOf(s, sample.Sample{Server: key, Gone: &sample.Gone{}}), now)
+		}
+	}
+	for _, told := range v.untold {
+		death := *told.Death
+		death.Past = true
+		told.Death = &death
+		v.send(v.withOwnKeys(asOf(s, told)))
+	}
+	v.untold = nil
+	v.early = v.early && now.early
+	if !v.early && s.Mono < v.nextTick-now.interval/2 {
+		return
+	}
+	if v.early {
+		v.nextTick = s.Mono
+	}
+	// Counting from when the tick was due keeps the mean pace where the intervals are no multiples.
+	v.nextTick = max(v.nextTick+v.interval, s.Mono+v.interval*3/4)
+	v.send(s)
+}
+
+func (v *view) passServer(s sample.Sample, now moment) {
+	key := s.Server
+	server := v.show(key, s, now)
+	if server == nil {
+		return
+	}
+	if s.Gone != nil {
+		delete(v.shown, key)
+	}
+	if a := s.Activity; a != nil && a.Problem == "" && !server.read[s.Model] {
+		// "All is as it was" tells a newcomer nothing.
+		if known := now.recent.servers[key]; a.Quiet && known != nil && known.readings[s.Model] != nil {
+			s.Activity = known.readings[s.Model]
+		}
+		server.read[s.Model] = true
+	}
+	v.sendServer(server, s)
+}
+
+// show returns the server if a wish covers it, or did. The first time, it sends what is known of it.
+func (v *view) show(key string, at sample.Sample, now moment) *shownServer {
+	if server := v.shown[key]; server != nil {
+		return server
+	}
+	alias, covered := v.alias(key, now)
+	if !covered {
+		return nil
+	}
+	server := &shownServer{Alias: alias, read: map[string]bool{}, covered: at.Mono}
+	v.shown[key] = server
+	known := now.recent.servers[key]
+	if known == nil {
+		return server
+	}
+	for _, s := range now.recent.standing.Samples() {
+		if s.Server == key {
+			v.sendServer(server, asOf(at, s))
+		}
+	}
+	for _, s := range known.oldLogs(at.Mono) {
+		v.sendServer(server, asOf(at, s))
+	}
+	return server
+}
+
+func (v *view) alias(key string, now moment) (discover.Alias, bool) {
+	for _, wish := range v.wishes {
+		if alias, ok := now.aliases[wish][key]; ok {
+			return alias, true
+		}
+	}
+	return discover.Alias{}, false
+}
+
+// collectorKey is empty for a server that the view does not show.
+func (v *view) collectorKey(own string) string {
+	for key, server := range v.shown {
+		if server.Key == own {
+			return key
+		}
+	}
+	return ""
+}
+
+func (v *view) sendServer(server *shownServer, s sample.Sample) {
+	s.Server = server.Key
+	if s.Found != nil && server.Name != "" {
+		found := *s.Found
+		found.Name = server.Name
+		s.Found = &found
+	}
+	v.send(s)
+}
+
+// withOwnKeys renames the servers that a sample tells of inside, as a death and a GPU's processes do.
+func (v *view) withOwnKeys(s sample.Sample) sample.Sample {
+	renamed := false
+	for key, server := range v.shown {
+		renamed = renamed || key != server.Key
+	}
+	if !renamed {
+		return s
+	}
+	text, _ := json.Marshal(s) // other views share what s points to
+	own, ok := sample.Parse(text)
+	if !ok {
+		return s
+	}
+	sample.MapText(&own, func(text string) string {
+		if server := v.shown[text]; server != nil {
+			return server.Key
+		}
+		return text
+	})
+	own.Host = s.Host
+	return own
+}
+
+func (v *view) send(s sample.Sample) {
+	s.Mono -= v.began
+	v.emit(s)
+}
+
+// asOf tells s again at the time of another sample.
+func asOf(at, s sample.Sample) sample.Sample {
+	if s.Callers != nil {
+		s.Callers = s.Callers.Aged(at.Mono - s.Mono)
+	}
+	s.Host, s.Time, s.Mono = at.Host, at.Time, at.Mono
+	return s
+}
