@@ -113,6 +113,9 @@ func parseConfig(text []byte) (c config, err error) {
 	if err := c.checkLimits(); err != nil {
 		return c, err
 	}
+	if len(file.Servers) > maxTargets {
+		return c, fmt.Errorf("%d servers are too many: the most is %d", len(file.Servers), maxTargets)
+	}
 	for i, s := range file.Servers {
 		if s.URL == "" {
 			return c, fmt.Errorf(`server %d has no url: add url = "host:8080"`, i+1)

@@ -29,8 +29,9 @@ func (a *app) addSharedFlags(root *cobra.Command) {
 			flags.StringVar(&a.ssh.From, "from", "", "with --install, copy `FILE` instead: a build for their platform")
 		}
 		if cmd == root || cmd.Name() == "serve" || cmd.Name() == "watch" {
-			flags.BoolVar(&a.noRecord, "no-record", false, "add nothing to the history")
-			flags.Lookup("no-record").Hidden = cmd.Name() == "watch" // which keeps no history anyway
+			if cmd.Name() != "watch" { // which keeps no history
+				flags.BoolVar(&a.noRecord, "no-record", false, "add nothing to the history")
+			}
 			flags.StringVar(&a.recordFile, "record", "", "also write a recording to `FILE`, for replay or a bug report")
 			flags.Func("on-event", "run `CMD` for each event, with the event as JSON on its stdin", func(command string) error {
 				a.hooks = hookOptions{&command, cmd == root}

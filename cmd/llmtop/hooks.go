@@ -24,7 +24,7 @@ func (a *app) attachHooks(ctx context.Context, loop *live.Loop) error {
 	if a.hooks.command == nil {
 		return nil
 	}
-	tell := func(err error) { fmt.Fprintln(os.Stderr, "llmtop: --on-event:", err) }
+	tell := func(err error) { fmt.Fprintln(a.stderr, "llmtop: --on-event:", err) }
 	// Text would garble the screen, so there the last failure is told at the end.
 	var held error
 	report := tell

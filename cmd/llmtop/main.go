@@ -20,6 +20,8 @@ const (
 	exitUsage       = 2
 	exitThreshold   = 3
 	exitInterrupted = 130
+	// exitPipeClosed is what a shell reports of a program that SIGPIPE ended.
+	exitPipeClosed = 141
 )
 
 // exitError ends the program with a code of its own. With no error in it, it prints nothing.
@@ -51,8 +53,12 @@ func run(args []string) int {
 	defer stop()
 	// A second signal ends a clean-up that hangs.
 	context.AfterFunc(ctx, stop)
-	a := &app{}
+	// A pipe that closes must not end us before recordings are written, and a sweep has put models back.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	a := &app{stderr: &output{file: os.Stderr, interrupted: ctx}}
 	root := a.rootCommand()
+	root.SetOut(&output{file: os.Stdout, interrupted: ctx})
+	root.SetErr(a.stderr)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -63,15 +69,17 @@ func run(args []string) int {
 	switch {
 	case coded && exit.code == exitUsage, isUsageError(err), !a.running:
 		code = exitUsage
-	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, errBlocked)):
 		return exitInterrupted
 	case ctx.Err() != nil:
 		code = exitInterrupted
+	case errors.Is(err, syscall.EPIPE) && !coded:
+		return exitPipeClosed
 	case coded:
 		code = exit.code
 	}
 	if message := err.Error(); message != "" {
-		fmt.Fprintln(os.Stderr, "llmtop:", sample.Clean(message))
+		fmt.Fprintln(a.stderr, "llmtop:", sample.Clean(message))
 	}
 	return code
 }

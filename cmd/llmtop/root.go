@@ -35,6 +35,7 @@ type app struct {
 	noRecord   bool
 	hooks      hookOptions
 
+	stderr io.Writer
 	// notices takes warnings while the screen is open.
 	notices atomic.Pointer[chan string]
 }
@@ -112,7 +113,7 @@ func (a *app) warn(message string) {
 	message = sample.Clean(message)
 	notices := a.notices.Load()
 	if notices == nil {
-		fmt.Fprintln(os.Stderr, "llmtop:", message)
+		fmt.Fprintln(a.stderr, "llmtop:", message)
 		return
 	}
 	select {

@@ -65,8 +65,6 @@ func (a *app) agentCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// When the link drops, a sweep must still put the server's models back.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			calls := func(s *session.Session) session.Calls { return doctor.Calls(s, a.doctorSetup()) }
 			return session.ServeAgent(cmd.Context(), options, calls, cmd.InOrStdin(), cmd.OutOrStdout())
 		},

@@ -21,10 +21,6 @@ import (
 // sweep runs a plan on the servers that args name, or on the only one that is found.
 func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.Run, error) {
 	ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
-	// A pipe that closes on the progress must not end us before models are put back.
-	closed := make(chan os.Signal, 1)
-	signal.Notify(closed, syscall.SIGPIPE)
-	defer signal.Stop(closed)
 	args, picked := cutFarServers(args)
 	watched, err := a.open(cmd, args)
 	if err != nil {

@@ -38,6 +38,9 @@ func textOut(cmd *cobra.Command) (out io.Writer, width int) {
 }
 
 func terminalWidth(w io.Writer) (width int, isTerminal bool) {
+	if out, ok := w.(*output); ok {
+		w = out.file
+	}
 	file, ok := w.(*os.File)
 	if !ok || !term.IsTerminal(int(file.Fd())) {
 		return 0, false

@@ -69,8 +69,11 @@ func (p *Prometheus) Add(s monitor.Snapshot, sources ...Source) {
 			continue
 		}
 		for f, total := range map[*family]*int64{generatedTokens: e.GeneratedTokens, promptTokens: e.PromptTokens, preemptions: e.Preemptions} {
+			key := series{f, modelLabels(e)}
 			if total != nil {
-				p.kept[series{f, modelLabels(e)}] = keptValue{float64(*total), s.Time}
+				p.kept[key] = keptValue{float64(*total), s.Time}
+			} else if e.State == monitor.Busy || e.State == monitor.Up || e.State == monitor.Idle {
+				delete(p.kept, key) // the old value would give a working server a rate of zero
 			}
 		}
 	}

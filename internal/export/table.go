@@ -75,13 +75,16 @@ func writeServers(b *strings.Builder, s monitor.Snapshot) {
 		if len(s.Hosts) > 1 {
 			name = e.Host + " " + name
 		}
-		slots := count(e.SlotsBusy)
+		slots := marked(e, monitor.FigureSlotsBusy, count(e.SlotsBusy))
 		if e.SlotsTotal != nil {
 			slots += "/" + count(e.SlotsTotal)
 		}
 		rows = append(rows, []string{
-			name, model, string(e.State), rate(e, "decode_tok_s", e.DecodeTokS), rate(e, monitor.FigureCeilingAllTokS, e.CeilingAllTokS),
-			rate(e, "prompt_tok_s", e.PromptTokS), slots, count(e.Queued), percent(e.CPUPercent), size(e.MemoryBytes), size(e.GPUMemoryBytes),
+			name, model, string(e.State), rate(e, monitor.FigureDecodeTokS, e.DecodeTokS),
+			// TOK/S is of all streams together, and so is its ceiling.
+			rate(e, monitor.FigureCeilingAllTokS, e.CeilingAllTokS),
+			rate(e, monitor.FigurePromptTokS, e.PromptTokS), slots, marked(e, monitor.FigureQueued, count(e.Queued)),
+			percent(e.CPUPercent), size(e.MemoryBytes), marked(e, monitor.FigureGPUMemoryBytes, size(e.GPUMemoryBytes)),
 		})
 		for _, remark := range remarksOn(e) {
 			if about[remark] == nil {
@@ -150,10 +153,16 @@ func rate(e monitor.Server, key monitor.Figure, v *float64) string {
 		return unknown
 	case *v == 0:
 		return "0"
-	case slices.Contains(e.Estimated, key):
-		return fmt.Sprintf("~%.1f", *v)
 	}
-	return fmt.Sprintf("%.1f", *v)
+	return marked(e, key, fmt.Sprintf("%.1f", *v))
+}
+
+// marked puts a ~ before a figure that is an estimate.
+func marked(e monitor.Server, key monitor.Figure, text string) string {
+	if text != unknown && slices.Contains(e.Estimated, key) {
+		return "~" + text
+	}
+	return text
 }
 
 func size(bytes *int64) string {

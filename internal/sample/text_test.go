@@ -1,7 +1,6 @@
 package sample_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -22,33 +21,21 @@ func TestCleanLeavesOnlyPrintableText(t *testing.T) {
 
 func TestScrubTakesOutSecretsAndHomes(t *testing.T) {
 	for in, want := range map[string]string{
-		"HF_TOKEN=abc next":             "HF_TOKEN=*** next",
-		`{"api_key": "abc"}`:            `{"api_key": "***"}`,
-		"run --api-key abc --port 1":    "run --api-key *** --port 1",
-		"HTTPS_PROXY:http://me:pw@host": "HTTPS_PROXY:http://***@host",
-		"load /home/someone/m.gguf":     "load ~/m.gguf",
-		"A=1\x00token=abc":              "A=1token=***",
-		"Bearer abcdef\x00gh\nnext":     "Bearer *** next",
-		"sk-0123456789abcdef\u200bg h":  "*** h",
-		"to\u200bken=abc":               "token=***",
-		"n_tokens = 5, max_tokens=7":    "n_tokens = 5, max_tokens=7",
+		"PGPASSWORD=abc next":              "PGPASSWORD=*** next",
+		"get https://h/m?sig=a&b=c failed": "get https://h/m?*** failed",
+		"HF_TOKEN=abc next":                "HF_TOKEN=*** next",
+		`{"api_key": "abc"}`:               `{"api_key": "***"}`,
+		"run --api-key abc --port 1":       "run --api-key *** --port 1",
+		"HTTPS_PROXY:http://me:pw@host":    "HTTPS_PROXY:http://***@host",
+		"load /home/someone/m.gguf":        "load ~/m.gguf",
+		"A=1\x00token=abc":                 "A=1token=***",
+		"Bearer abcdef\x00gh\nnext":        "Bearer *** next",
+		"sk-0123456789abcdef\u200bg h":     "*** h",
+		"to\u200bken=abc":                  "token=***",
+		"n_tokens = 5, max_tokens=7":       "n_tokens = 5, max_tokens=7",
 	} {
 		if got := sample.Scrub(in); got != want {
 			t.Errorf("Scrub(%q) = %q, want %q", in, got, want)
-		}
-	}
-}
-
-func TestScrubArgsKeepsAllButSecrets(t *testing.T) {
-	for in, want := range map[string]string{
-		"--api-key one two -c 4096":       "--api-key *** *** -c 4096",
-		"--api-key -dashed -t 1":          "--api-key *** -t 1",
-		"--api_key=one -hft two":          "--api_key=*** -hft ***",
-		"-p 512,1024 -p private":          "-p 512,1024 -p ***",
-		"--api-key-file /etc/keys -ctk f": "--api-key-file /etc/keys -ctk f",
-	} {
-		if got := sample.ScrubArgs(strings.Fields(in)); !slices.Equal(got, strings.Fields(want)) {
-			t.Errorf("%q became %q, want %q", in, got, want)
 		}
 	}
 }

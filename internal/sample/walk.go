@@ -13,7 +13,7 @@ const (
 	maxObjects = 10_000
 )
 
-// Parse reads a sample that came from a file or another machine, and cleans its text.
+// Parse reads a sample that came from a file or another machine, cleans its text and masks its flags.
 func Parse(text []byte) (s Sample, ok bool) {
 	if len(text) > maxBytes || bytes.Count(text, []byte("{")) > maxObjects || json.Unmarshal(text, &s) != nil {
 		return Sample{}, false
@@ -27,12 +27,46 @@ func Parse(text []byte) (s Sample, ok bool) {
 func CleanAll(p any) { cleanAll(p, 10*MaxText) }
 
 func cleanAll(p any, most int) {
-	MapText(p, func(s string) string {
-		if len(s) < most && plain(s) {
-			return s
+	walk(reflect.ValueOf(p), func(v reflect.Value) {
+		switch v.Kind() {
+		case reflect.String:
+			if s := v.String(); len(s) >= most || !plain(s) {
+				v.SetString(clean(s, most))
+			}
+		case reflect.Struct:
+			maskFields(v)
 		}
-		return clean(s, most)
 	})
+}
+
+// maskFields hides the secrets in a struct's command line and log, which an older llmtop can have let through.
+func maskFields(v reflect.Value) {
+	if line, ok := v.Addr().Interface().(*LogLine); ok {
+		line.Text = hideSecrets(line.Text)
+	}
+	for i := range v.NumField() { //nolint:modernize // as in walk
+		field := v.Field(i)
+		if field.Kind() != reflect.Slice || field.Len() == 0 || field.Type().Elem().Kind() != reflect.String {
+			continue
+		}
+		name := v.Type().Field(i).Name
+		if name != "Flags" && name != "LogTail" {
+			continue
+		}
+		words := make([]string, field.Len())
+		for j := range words {
+			words[j] = field.Index(j).String()
+		}
+		if name == "Flags" {
+			words = ScrubArgs(words)
+		}
+		for j, word := range words {
+			if name == "LogTail" {
+				word = hideSecrets(word)
+			}
+			field.Index(j).SetString(word)
+		}
+	}
 }
 
 // MapText replaces each text under p, a pointer, with what f makes of it.
@@ -62,7 +96,7 @@ func plain(s string) bool {
 	return true
 }
 
-// walk visits strings and times. It reflects so that a field added later is not missed.
+// walk visits strings and times, and each other struct after its fields. It reflects so that a field added later is not missed.
 func walk(v reflect.Value, visit func(reflect.Value)) {
 	switch kind := v.Kind(); {
 	case kind == reflect.String, kind == reflect.Struct && v.Type() == reflect.TypeFor[time.Time]():
@@ -74,6 +108,9 @@ func walk(v reflect.Value, visit func(reflect.Value)) {
 	case kind == reflect.Struct:
 		for i := range v.NumField() { //nolint:modernize // Value.Fields builds a StructField for each, and this runs on every sample read
 			walk(v.Field(i), visit)
+		}
+		if v.CanSet() {
+			visit(v)
 		}
 	case kind == reflect.Slice && v.Type().Elem().Kind() != reflect.Uint8:
 		for i := range v.Len() {

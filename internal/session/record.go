@@ -58,7 +58,9 @@ func (s *Session) recordToFile() error {
 			s.warn(fmt.Sprintf("the recording cannot be written: %v: %s", err, fix))
 		}
 	})
-	s.OnSample(recorder.Add)
+	// The file is made to be passed around.
+	var callers sample.CallerNumbers
+	s.OnSample(func(in sample.Sample) { recorder.Add(callers.Apply(in)) })
 	s.finishers = append(s.finishers, func() {
 		err := recorder.Close()
 		told := failing.Load() && !s.options.WarningsFade

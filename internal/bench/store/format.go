@@ -65,6 +65,9 @@ func Decode(r io.Reader) (record.Run, error) {
 		return run, errors.New("not a run: it has no schema or no id")
 	}
 	sample.CleanAll(&run)
+	for i := range run.Setups {
+		run.Setups[i].Command = sample.ScrubCommandLine(run.Setups[i].Command)
+	}
 	labels := map[string]string{}
 	for key, value := range run.Labels {
 		labels[sample.Clean(key)] = sample.Clean(value)

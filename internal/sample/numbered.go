@@ -1,0 +1,71 @@
+package sample
+
+import (
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Past this many, the numbers are given out anew, so that memory stays bounded.
+const maxNumbered = 10_000
+
+// CallerNumbers replaces callers' names, addresses and pids with numbers, for a recording
+// that is passed around. Each keeps its number. The zero value is ready.
+type CallerNumbers struct {
+	names, addresses numbering[string]
+	pids             numbering[int]
+}
+
+type numbering[T comparable] struct {
+	numbers map[T]int
+	last    int
+}
+
+func (n *numbering[T]) of(key T) int {
+	if n.numbers[key] == 0 {
+		if n.numbers == nil || len(n.numbers) == maxNumbered {
+			n.numbers = map[T]int{}
+		}
+		n.last++
+		n.numbers[key] = n.last
+	}
+	return n.numbers[key]
+}
+
+// Apply returns s with its callers numbered. What s points to is left as it is.
+func (n *CallerNumbers) Apply(s Sample) Sample {
+	if s.Callers == nil {
+		return s
+	}
+	s.Callers = s.Callers.with(func(call *Call) {
+		if call.Name != "" {
+			call.Name = "caller-" + strconv.Itoa(n.names.of(call.Name))
+		}
+		if call.Address != "" {
+			call.Address = "address-" + strconv.Itoa(n.addresses.of(call.Address))
+		}
+		if call.PID != 0 {
+			call.PID = n.pids.of(call.PID)
+		}
+	})
+	return s
+}
+
+// Aged returns the same callers as told so much later.
+func (c *Callers) Aged(by time.Duration) *Callers {
+	return c.with(func(call *Call) {
+		call.ArrivedMs += by.Milliseconds()
+		if call.SentMs != 0 {
+			call.SentMs += by.Milliseconds()
+		}
+	})
+}
+
+func (c *Callers) with(change func(*Call)) *Callers {
+	changed := *c
+	changed.Calls = slices.Clone(c.Calls)
+	for i := range changed.Calls {
+		change(&changed.Calls[i])
+	}
+	return &changed
+}
