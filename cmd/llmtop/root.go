@@ -2,7 +2,7 @@ package main
 
 import (
 	"fmt"
-	"os"
+	"io"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"

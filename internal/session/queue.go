@@ -1,5 +1,12 @@
 package session
 
+import (
+	"context"
+	"sync"
+
+	"llmtop/internal/sample"
+)
+
 // queue hands samples from one who must not wait to one who may.
 type queue struct {
 	limit int
