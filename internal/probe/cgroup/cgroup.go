@@ -20,7 +20,11 @@ type FS struct {
 }
 
 // mount shows the part of a tree below top. In a container, top is the container's group.
-type mount struct{ dir, top string }
+type mount struct {
+	dir, top string
+	// localCounts is set where a group's counts of kills leave out the groups below it.
+	localCounts bool
+}
 
 // Machine is this machine's trees.
 var Machine = sync.OnceValue(func() FS { return New("/") })
@@ -37,6 +41,7 @@ func New(root string) FS {
 		}
 		m := mount{dir: filepath.Join(root, where[4]), top: where[3]}
 		options := strings.Split(what[2], ",")
+		m.localCounts = what[0] == "cgroup" || slices.Contains(options, "memory_localevents")
 		if what[0] == "cgroup2" && fs.unified.dir == "" {
 			fs.unified = m
 		}
@@ -128,6 +133,12 @@ func Unit(group string) (name string, user bool) {
 		return "", false
 	}
 	return name, strings.Contains(group, "/user@")
+}
+
+// UnitAbove is Unit, and also finds the service that runs a Quadlet's container.
+func UnitAbove(group string) (name string, user bool) {
+	group, _, _ = strings.Cut(group, "/libpod-payload-")
+	return Unit(group)
 }
 
 // Owner says whose group this is: "container", "unit" or "cgroup".

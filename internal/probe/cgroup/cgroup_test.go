@@ -53,8 +53,8 @@ func TestReadings(t *testing.T) {
 			if l, ok := g.Limit(); !ok || l.Bytes != c.limit || l.Swap != c.swapLimit || l.Group.Owner() != c.owner {
 				t.Errorf("limit = %+v of a %s, %v", l, l.Group.Owner(), ok)
 			}
-			if kills, ok := g.Kills(); !ok || kills != c.kills {
-				t.Errorf("kills = %d, %v", kills, ok)
+			if counts, ok := g.Counts(); !ok || counts.Kills != c.kills {
+				t.Errorf("counts = %+v, %v", counts, ok)
 			}
 			if cpu, ok := g.CPU(); !ok || cpu != time.Duration(c.cpuMs)*time.Millisecond {
 				t.Errorf("cpu = %v, %v", cpu, ok)
@@ -76,7 +76,7 @@ func TestGroupsOutOfSightHaveNoReadings(t *testing.T) {
 	for _, g := range []Group{fs.Of(2), fs.Of(404), New(t.TempDir()).Of(1), {}} {
 		_, memory := g.Memory()
 		_, limit := g.Limit()
-		_, kills := g.Kills()
+		_, kills := g.Counts()
 		if memory || limit || kills {
 			t.Errorf("%q: memory %v, limit %v, kills %v", g.Path, memory, limit, kills)
 		}

@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"bytes"
 	"math"
 	"os"
 	"path/filepath"
@@ -94,16 +95,6 @@ func (g Group) CPU() (time.Duration, bool) {
 	return time.Duration(us) * time.Microsecond, ok
 }
 
-// Kills counts the group's processes that the kernel killed for want of memory, at any limit.
-func (g Group) Kills() (int64, bool) {
-	name := "memory.events"
-	if g.v1 {
-		name = "memory.oom_control"
-	}
-	var buf [512]byte
-	return sysfile.Field(read(g.tree.locate(g.Path), name, buf[:]), "oom_kill")
-}
-
 // Instance differs for each group that is made at one path; zero for one that has gone.
 func (g Group) Instance() uint64 {
 	var dir syscall.Stat_t
@@ -138,6 +129,44 @@ func (g Group) Limit() (Limit, bool) {
 		}
 	}
 	return best, best.Bytes < unlimited
+}
+
+// High is the tightest memory.high on a group: past it the kernel slows it down, and kills nothing.
+// It reports false for a group that has none.
+func (g Group) High() (Limit, bool) {
+	best := Limit{Bytes: unlimited}
+	for more := true; more; g, more = g.parent() {
+		high, ok := g.number("", "memory.high")
+		if ok && high < best.Bytes {
+			best.Group, best.Bytes = g, high
+		}
+	}
+	return best, best.Bytes < unlimited
+}
+
+// KillsAll reports whether the kernel kills all of the group along with its victim, as Kubernetes has it.
+func (g Group) KillsAll() bool {
+	n, _ := g.number("", "memory.oom.group")
+	return n == 1
+}
+
+// Throttles counts the times that the group was slowed down at its memory.high.
+func (g Group) Throttles() (int64, bool) {
+	var buf [512]byte
+	return sysfile.Field(read(g.tree.locate(g.Path), "memory.events", buf[:]), "high")
+}
+
+// Stalled is how long all of the group's running processes have waited for memory at once,
+// which is what systemd-oomd acts on.
+func (g Group) Stalled() (time.Duration, bool) {
+	if g.v1 {
+		return 0, false
+	}
+	var buf [256]byte
+	_, full, _ := bytes.Cut(read(g.tree.locate(g.Path), "memory.pressure", buf[:]), []byte("full "))
+	_, total, _ := bytes.Cut(full, []byte("total="))
+	micros, ok := sysfile.Number(total)
+	return time.Duration(micros) * time.Microsecond, ok
 }
 
 func (g Group) number(v1, v2 string) (int64, bool) {

@@ -76,6 +76,18 @@ func (d *Daemon) Ping(ctx context.Context) (string, error) {
 // ClearsOOMKilled reports whether a container's flag is about its present run. Docker 20.10 keeps the last run's.
 func (d *Daemon) ClearsOOMKilled() bool { return d.api.ClientVersion() > "1.41" }
 
+// CountsOnlyLimits reports whether an oom event or OOMKilled always means that the container's
+// limit was reached. That is so on cgroup v1; on v2 they also come when the machine runs out.
+func (d *Daemon) CountsOnlyLimits(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	reply, err := d.api.Info(ctx, client.InfoOptions{})
+	return strings.TrimPrefix(reply.Info.CgroupVersion, "v") == "1", err
+}
+
+// LingerAdvice follows advice to join a group: a user's manager that lingers keeps its old groups.
+const LingerAdvice = "; for llmtop's user service, also run: sudo systemctl restart user@$UID"
+
 // Explain names the cause of a daemon's failure, and the way out.
 func (h Host) Explain(err error) string {
 	name, start := "Docker", "systemctl start docker"
@@ -88,7 +100,7 @@ func (h Host) Explain(err error) string {
 	}
 	switch {
 	case strings.Contains(err.Error(), "permission denied"): // the client does not wrap the cause
-		return where + " denies access: join the socket's group (sudo usermod -aG docker $USER) and log in again"
+		return where + " denies access: join the socket's group (sudo usermod -aG docker $USER) and log in again" + LingerAdvice
 	case errors.Is(err, context.DeadlineExceeded):
 		return where + " does not answer: restart it (" + strings.Replace(start, "start", "restart", 1) + ")"
 	case client.IsErrConnectionFailed(err) && !strings.Contains(strings.ToLower(err.Error()), "tls"):

@@ -20,6 +20,7 @@ const (
 	Die     = "die"
 	OOM     = "oom"
 	Kill    = "kill"
+	Stop    = "stop"
 	Destroy = "destroy"
 )
 
@@ -37,7 +38,7 @@ type Event struct {
 func (d *Daemon) Events(ctx context.Context, since, until time.Time, event func(Event)) error {
 	// Podman spells two of them in its own way.
 	filters := client.Filters{}.Add("type", "container").
-		Add("event", Start, Die, OOM, Kill, Destroy, "died", "remove", "create", "rename", "update", "pause", "unpause")
+		Add("event", Start, Die, OOM, Kill, Stop, Destroy, "died", "remove", "create", "rename", "update", "pause", "unpause")
 	options := client.EventsListOptions{Since: stamp(since), Filters: filters}
 	if !until.IsZero() {
 		options.Until = stamp(until)

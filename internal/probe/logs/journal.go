@@ -19,6 +19,8 @@ type Entry struct {
 	// From is the program that wrote it, or "kernel".
 	From string
 	Text string
+	// Boot is the id of the boot that it is from, with no dashes.
+	Boot string
 }
 
 // Journal runs journalctl with these arguments until it ends or ctx does.
@@ -50,6 +52,7 @@ func Journal(ctx context.Context, entry func(Entry), args ...string) error {
 func parseEntry(line []byte) (Entry, bool) {
 	var e struct {
 		Micros  string          `json:"__REALTIME_TIMESTAMP"`
+		Boot    string          `json:"_BOOT_ID"`
 		From    string          `json:"SYSLOG_IDENTIFIER"`
 		Message json.RawMessage `json:"MESSAGE"`
 	}
@@ -65,5 +68,5 @@ func parseEntry(line []byte) (Entry, bool) {
 		_ = json.Unmarshal(e.Message, &text) // nor does null
 	}
 	micros, err := strconv.ParseUint(e.Micros, 10, 57) // more bits could pass the year 9999, which JSON cannot hold
-	return Entry{At: time.UnixMicro(int64(micros)), From: e.From, Text: text[:min(len(text), MaxLine)]}, err == nil && text != ""
+	return Entry{At: time.UnixMicro(int64(micros)), From: e.From, Boot: e.Boot, Text: text[:min(len(text), MaxLine)]}, err == nil && text != ""
 }

@@ -81,7 +81,7 @@ exit 1
 	t.Setenv("PATH", dir)
 	var got []Entry
 	err := Journal(t.Context(), func(e Entry) { got = append(got, e) })
-	want := []Entry{{time.Unix(1798201048, 619755000), "ollama", "plain"}, {time.Unix(1798201049, 0), "", "\x1bhi"}}
+	want := []Entry{{At: time.Unix(1798201048, 619755000), From: "ollama", Text: "plain"}, {At: time.Unix(1798201049, 0), Text: "\x1bhi"}}
 	if !slices.Equal(got, want) || err == nil || !strings.Contains(err.Error(), "insufficient permissions") {
 		t.Errorf("got %q, %v", got, err)
 	}

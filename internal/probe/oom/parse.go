@@ -1,4 +1,5 @@
-// Package oom reads what the kernel, systemd-oomd and earlyoom say of the processes that they kill.
+// Package oom reads what the kernel, systemd-oomd and earlyoom say of the processes that they
+// kill, and what the kernel says of bad accesses and of GPUs.
 package oom
 
 import (
@@ -16,100 +17,107 @@ const (
 	Earlyoom = "earlyoom"
 )
 
-// Kill is one killer's record of one kill. What it does not tell is zero.
-type Kill struct {
-	At time.Time
-	By string
-	// PID is in the machine's first PID namespace. Name has 15 characters at most.
-	PID  int
-	Name string
-	// Cgroup is the victim's. systemd-oomd kills all that it holds.
-	Cgroup string
-	// LimitCgroup is the group whose limit was reached: "?" if untold, and empty when the machine ran out.
-	LimitCgroup    string
-	LimitBytes     int64
-	AnonymousBytes int64
-	Lines          []string
-}
+// The lines of one report follow each other within this.
+const reportTime = 5 * time.Second
 
 var (
 	usageLine    = sample.Pattern(`^memory: usage \d+kB, limit (\d+)kB`)
 	summaryLine  = sample.Pattern(`(?:,oom_memcg=(.*?))?,task_memcg=(.*?),task=`)
 	oldTaskLine  = sample.Pattern(`^Task in (\S+) killed as a result of limit of (\S+)`)
 	killedLine   = sample.Pattern(`^(?:[\w ()]+: )?Killed process (\d+) \((.*?)\),? .*anon-rss:(\d+)kB`)
+	groupLine    = sample.Pattern(`^Tasks in (.*) are going to be killed due to memory.oom.group set$`)
 	oomdLine     = sample.Pattern(`^(?:Killed (/.*?)|Marked (/.*?) for killing) due to `)
 	earlyoomLine = sample.Pattern(`^sending SIG(?:TERM|KILL) to process (\d+) (?:uid \d+ )?"(.*?)":.*?VmRSS (\d+) MiB`)
 )
 
-// Parser gathers the lines of a kill. Its zero value is ready.
+// Parser gathers the lines of a report. Its zero value is ready.
+// In its accounts a PID is in the machine's first PID namespace, and a name has 15 characters at most.
 type Parser struct {
-	open Kill
+	open sample.Account
 	// group is set while the kernel kills the rest of a cgroup along with its victim.
 	group bool
 	last  time.Time
 }
 
-// Line takes the next line that from logged, and returns the kill that it completes.
-func (p *Parser) Line(at time.Time, from, text string) (Kill, bool) {
+// Line takes the next line that from logged, and returns the account that it completes.
+func (p *Parser) Line(at time.Time, from, text string) (sample.Account, bool) {
 	switch from {
 	case Kernel:
+		if a, ok := fault(at, text); ok {
+			return a, true
+		}
 		return p.kernel(at, text)
 	case Oomd:
 		if m := oomdLine().FindStringSubmatch(text); m != nil {
-			return Kill{At: at, By: Oomd, Cgroup: m[1] + m[2], Lines: []string{text}}, true
+			return sample.Account{At: at, By: sample.Oomd, Cgroup: m[1] + m[2], Lines: []string{text}}, true
 		}
 	case Earlyoom:
 		// The rest of its line is the victim's command line, with any secrets.
 		if m := earlyoomLine().FindStringSubmatch(text); m != nil {
-			return Kill{At: at, By: Earlyoom, PID: int(integer(m[1])), Name: m[2], AnonymousBytes: integer(m[3]) << 20, Lines: m[:1]}, true
+			return sample.Account{
+				At: at, By: sample.Earlyoom, PID: int(integer(m[1])), Process: m[2], AnonymousBytes: integer(m[3]) << 20, Lines: m[:1],
+			}, true
 		}
 	}
-	return Kill{}, false
+	return sample.Account{}, false
 }
 
-func (p *Parser) kernel(at time.Time, text string) (Kill, bool) {
+func (p *Parser) kernel(at time.Time, text string) (sample.Account, bool) {
+	begins := strings.Contains(text, " invoked oom-killer: ")
 	// The kernel limits the rate of all but a kill's last line, so any of the others can be missing.
-	if at.Sub(p.last).Abs() > 5*time.Second || strings.Contains(text, " invoked oom-killer: ") {
-		p.open, p.group = Kill{}, false
+	if begins || at.Sub(p.last).Abs() > reportTime {
+		p.open, p.group = sample.Account{}, false
 	}
-	k := &p.open
+	a := &p.open
 	switch {
-	case strings.Contains(text, " invoked oom-killer: "):
+	case begins:
 	case strings.HasPrefix(text, "memory: usage "):
 		if m := usageLine().FindStringSubmatch(text); m != nil {
-			k.LimitBytes = integer(m[1]) << 10
+			a.LimitBytes = integer(m[1]) << 10
 		}
 	case strings.HasPrefix(text, "oom-kill:"):
 		if m := summaryLine().FindStringSubmatch(text); m != nil {
-			k.LimitCgroup, k.Cgroup = m[1], m[2]
+			a.LimitCgroup, a.Cgroup = m[1], m[2]
 		}
 	case strings.HasPrefix(text, "Task in "):
 		if m := oldTaskLine().FindStringSubmatch(text); m != nil {
-			k.Cgroup, k.LimitCgroup = m[1], m[2]
+			a.Cgroup, a.LimitCgroup = m[1], m[2]
 		}
-	case strings.HasSuffix(text, "due to memory.oom.group set"):
-		p.group = true
-		return Kill{}, false
+	case strings.HasPrefix(text, "Tasks in "):
+		return p.wholeGroup(at, text)
 	case strings.Contains(text, "Killed process "):
-		m := killedLine().FindStringSubmatch(text)
-		if m == nil || p.group {
-			return Kill{}, false
-		}
-		done := *k
-		done.At, done.By, done.Lines = at, Kernel, append(done.Lines, text)
-		done.PID, done.Name, done.AnonymousBytes = int(integer(m[1])), m[2], integer(m[3])<<10
-		if done.LimitCgroup == "" && strings.HasPrefix(text, "Memory cgroup") {
-			done.LimitCgroup = "?"
-		}
-		p.open, p.last = Kill{}, at
-		return done, true
+		return p.killed(at, text)
 	default:
-		return Kill{}, false
+		return sample.Account{}, false
 	}
-	if p.last = at; len(k.Lines) < 4 {
-		k.Lines = append(k.Lines, text)
+	p.last = at
+	if len(a.Lines) < 4 {
+		a.Lines = append(a.Lines, text)
 	}
-	return Kill{}, false
+	return sample.Account{}, false
+}
+
+func (p *Parser) wholeGroup(at time.Time, text string) (sample.Account, bool) {
+	m := groupLine().FindStringSubmatch(text)
+	if m == nil {
+		return sample.Account{}, false
+	}
+	p.group, p.last = true, at
+	return sample.Account{By: sample.KernelGroup, At: at, Cgroup: m[1], Lines: []string{text}}, true
+}
+
+func (p *Parser) killed(at time.Time, text string) (sample.Account, bool) {
+	m := killedLine().FindStringSubmatch(text)
+	if m == nil || p.group {
+		return sample.Account{}, false
+	}
+	a := p.open
+	a.At, a.By, a.Lines = at, sample.KernelLog, append(a.Lines, text)
+	a.PID, a.Process, a.AnonymousBytes = int(integer(m[1])), m[2], integer(m[3])<<10
+	a.AtLimit = a.LimitCgroup != "" || strings.HasPrefix(text, "Memory cgroup")
+	a.HostFull = !a.AtLimit
+	p.open, p.last = sample.Account{}, at
+	return a, true
 }
 
 func integer(digits string) int64 {

@@ -6,15 +6,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"llmtop/internal/probe/logs"
 	"llmtop/internal/probe/sysfile"
+	"llmtop/internal/probe/systemd"
+	"llmtop/internal/sample"
 )
 
 // Counter reads how many processes the kernel has killed since boot. It needs no rights.
@@ -50,6 +51,7 @@ func SamePIDs(root string) bool {
 // Ring reads the kernel's log, from its oldest line on. That often needs root.
 type Ring struct {
 	fd     int
+	buf    []byte
 	parser Parser
 }
 
@@ -59,16 +61,13 @@ func OpenRing(root string) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Ring{fd: fd}, nil
+	return &Ring{fd: fd, buf: make([]byte, 8<<10)}, nil
 }
 
-// Read returns the kills logged since the last call, and never waits.
-func (r *Ring) Read() []Kill {
-	// The log's clock stops while the machine sleeps, so kills from before a sleep seem later than they were.
-	var up unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &up) // this clock is always there
-	booted := time.Now().Round(0).Add(-time.Duration(up.Nano()))
-	var kills []Kill
+// Read returns what was logged since the last call, and never waits. The log's clock stops
+// while the machine sleeps, so an account's time can be later than the truth.
+func (r *Ring) Read() []sample.Account {
+	var accounts []sample.Account
 	records := logs.Splitter{Line: func(record string) {
 		head, text, _ := strings.Cut(record, ";")
 		fields := strings.Split(head, ",")
@@ -77,39 +76,75 @@ func (r *Ring) Read() []Kill {
 			return
 		}
 		micros, _ := strconv.ParseInt(fields[2], 10, 64) // the kernel writes a number there
-		at := booted.Add(time.Duration(micros) * time.Microsecond)
-		if kill, ok := r.parser.Line(at, Kernel, text); ok {
-			kills = append(kills, kill)
+		at := logs.MonotonicZero().Add(time.Duration(micros) * time.Microsecond)
+		if a, ok := r.parser.Line(at, Kernel, text); ok {
+			accounts = append(accounts, a)
 		}
 	}}
-	buf := make([]byte, 8<<10)
 	for {
-		n, err := syscall.Read(r.fd, buf)
+		n, err := syscall.Read(r.fd, r.buf)
 		if errors.Is(err, syscall.EPIPE) { // lines were overwritten before we read them
 			continue
 		}
 		if n <= 0 {
-			return kills
+			return accounts
 		}
-		_, _ = records.Write(buf[:n])
+		_, _ = records.Write(r.buf[:n])
 	}
 }
 
 // Close frees the log.
 func (r *Ring) Close() error { return syscall.Close(r.fd) }
 
-// Journal returns the kills that these killers wrote to the journal since a time, over reboots too.
-func Journal(ctx context.Context, since time.Time, killers ...string) ([]Kill, error) {
-	args := []string{fmt.Sprintf("--since=@%d", since.Unix()), "--lines=20000"}
-	for _, killer := range killers {
-		args = append(args, "SYSLOG_IDENTIFIER="+killer)
+// KernelMatch selects the kernel's lines in the journal. Any user could write under its name.
+const KernelMatch = "_TRANSPORT=kernel"
+
+// Logged is an account from the journal, with the id of the boot that it is from.
+type Logged struct {
+	sample.Account
+	Boot string
+}
+
+// Journal is what the journal holds on deaths since a time, over reboots too, oldest first.
+type Journal struct {
+	Accounts []Logged
+	// Open is set if it had any line for us, and HasKernel if it had one of the kernel's.
+	Open, HasKernel bool
+}
+
+// ReadJournal reads the lines of the killers in user space and of systemd, and the kernel's if they are wanted.
+func ReadJournal(ctx context.Context, since time.Time, kernel bool) (j Journal, err error) {
+	// Without --reverse, systemd before 254 gives the oldest of too many lines.
+	args := []string{fmt.Sprintf("--since=@%d", since.Unix()), "--reverse", "--lines=20000"}
+	args = append(args, systemd.JournalMatch...)
+	args = append(args, "+", "_SYSTEMD_UNIT=systemd-oomd.service", "+", "_SYSTEMD_UNIT=earlyoom.service")
+	if kernel {
+		args = append(args, "+", KernelMatch)
 	}
-	var parser Parser
-	var kills []Kill
-	err := logs.Journal(ctx, func(e logs.Entry) {
-		if kill, ok := parser.Line(e.At, e.From, e.Text); ok {
-			kills = append(kills, kill)
+	var entries []logs.Entry
+	err = logs.Journal(ctx, func(e logs.Entry) {
+		j.Open = true
+		j.HasKernel = j.HasKernel || e.From == Kernel
+		if e.From != Kernel || mayMatter(e.Text) {
+			entries = append(entries, e)
 		}
 	}, args...)
-	return kills, err
+	var parser Parser
+	for _, e := range slices.Backward(entries) {
+		a, ok := systemd.ReadLine(e)
+		if !ok {
+			a, ok = parser.Line(e.At, e.From, e.Text)
+		}
+		if ok {
+			j.Accounts = append(j.Accounts, Logged{a, e.Boot})
+		}
+	}
+	return j, err
+}
+
+// mayMatter keeps a busy kernel's other lines out of memory.
+func mayMatter(text string) bool {
+	var alone Parser
+	_, complete := alone.Line(time.Time{}, Kernel, text)
+	return complete || len(alone.open.Lines) > 0
 }
