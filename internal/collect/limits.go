@@ -2,6 +2,8 @@ package collect
 
 import (
 	"context"
+	"path"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,8 +19,10 @@ const limitEvery = 15 * time.Second
 
 // limits remembers a server's memory limit.
 type limits struct {
-	limit cgroup.Limit
-	has   bool
+	limit   cgroup.Limit
+	has     bool
+	high    cgroup.Limit
+	hasHigh bool
 	// of and read say for which home it was read, and when.
 	of   discover.Scope
 	read time.Time
@@ -42,6 +46,7 @@ func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Mac
 	l := &s.limits
 	if l.of != at.Scope || time.Since(l.read) > limitEvery {
 		l.limit, l.has = at.Group.Limit()
+		l.high, l.hasHigh = at.Group.High()
 		l.of, l.read = at.Scope, time.Now()
 	}
 	if l.has && (l.limit.Bytes < machine.MemoryTotal || l.limit.Group == at.Group && at.Owns) {
@@ -52,6 +57,7 @@ func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Mac
 			}
 		}
 		usage.Limit = limitOn(all, l.limit.Bytes, l.limit.Group.Owner())
+		usage.Limit.SetBy = managerOf(at.Scope, l.limit.Group)
 		swap := l.limit.Swap
 		if all.Swap != nil {
 			swap -= *all.Swap
@@ -59,7 +65,35 @@ func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Mac
 		usage.Limit.SwapFree = max(0, min(swap, machine.SwapTotal-machine.SwapUsed))
 	}
 	addProcessFigures(&usage, at)
+	if l.hasHigh && l.high.Bytes < machine.MemoryTotal {
+		usage.High = &sample.Limit{Bytes: l.high.Bytes, Of: l.high.Group.Owner(), SetBy: managerOf(at.Scope, l.high.Group)}
+		usage.Throttles, _ = l.high.Group.Throttles()
+	}
+	// In a shared group, the waiting can be another program's.
+	if at.Owns || usage.High != nil {
+		stalled, known := at.Group.Stalled()
+		if known {
+			usage.Stalled = &stalled
+		}
+	}
 	c.tell(s, sample.Sample{Usage: &usage})
+}
+
+// managerOf is the tool that sets the limit on a group, for advice. It is nil for the usual ones.
+func managerOf(in discover.Scope, limited cgroup.Group) *sample.Manager {
+	m := sample.Manager{UserUnit: strings.Contains(limited.Path, "/user@") && !strings.HasPrefix(path.Base(limited.Path), "user@")}
+	m.Unit, _ = cgroup.UnitAbove(limited.Path)
+	if limited.Owner() == "unit" {
+		m.Unit = path.Base(limited.Path)
+	}
+	m.Unit = sample.Clean(m.Unit)
+	if strings.Contains(in.Group.Path, "libpod") {
+		m.Runtime = "podman"
+	}
+	if m == (sample.Manager{Unit: in.Unit}) {
+		return nil
+	}
+	return &m
 }
 
 func groupUsage(at discover.Location) (sample.Usage, bool) {

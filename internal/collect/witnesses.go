@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"llmtop/internal/collect/coroner"
+	"llmtop/internal/collect/evidence"
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
 	"llmtop/internal/discover"
@@ -24,18 +24,18 @@ const daemonPatience = 150 * time.Millisecond
 // witnesses are the sources that tell of containers and of deaths.
 type witnesses struct {
 	containers *containerwatch.Watcher
-	coroner    *coroner.Coroner
+	evidence   *evidence.Gatherer
 	shelf      *logbook.Shelf
 }
 
 func (c *Collector) callWitnesses() {
 	w, config := &c.witnesses, c.config
-	w.coroner = coroner.New(coroner.Options{
+	w.evidence = evidence.New(evidence.Options{
 		Root: "/", Engines: config.Engines, All: config.Discover,
 		ReadLogs: func() { w.shelf.Read() },
-		Emit:     func(server string, d *sample.Death) { c.Emit(sample.Sample{Server: server, Death: d}) },
+		Emit:     func(d *sample.Death) { c.Emit(sample.Sample{Death: d}) },
 	})
-	w.shelf = logbook.NewShelf(config.Engines, w.coroner.Alarm, config.Logs)
+	w.shelf = logbook.NewShelf(config.Engines, w.evidence.Alarm, config.Logs)
 	var named []string
 	needed := config.Discover
 	for _, t := range config.Targets {
@@ -46,7 +46,7 @@ func (c *Collector) callWitnesses() {
 		needed = needed || ok || discover.AddressOf(t.URL).IsLocal()
 	}
 	w.containers = containerwatch.New(containerwatch.Options{
-		Engines: config.Engines, Named: named, Alarm: w.coroner.Alarm, Changed: func() { c.finder.LookAgain() },
+		Engines: config.Engines, Named: named, Alarm: w.evidence.Alarm, Changed: func() { c.finder.LookAgain() },
 		Hosts: func() []containers.Host {
 			return slices.DeleteFunc(containers.Hosts("/"), func(h containers.Host) bool { return !needed && h.Machine() == "" })
 		},
@@ -62,7 +62,7 @@ func (w *witnesses) start(ctx context.Context) (wait func()) {
 	})
 	running.Go(func() {
 		defer crash.Guard()
-		w.coroner.Run(ctx, w.containers)
+		w.evidence.Run(ctx, w.containers)
 	})
 	select {
 	case <-w.containers.Ready():
@@ -71,9 +71,9 @@ func (w *witnesses) start(ctx context.Context) (wait func()) {
 	return running.Wait
 }
 
-// brief tells the coroner of this round's servers.
+// brief tells the gatherer of evidence of this round's servers.
 func (w *witnesses) brief(ctx context.Context, servers []*server) {
-	subjects := make([]coroner.Subject, len(servers))
+	subjects := make([]evidence.Server, len(servers))
 	loose := w.shelf.Named()
 	books := make([]*logbook.Book, len(servers))
 	for i, s := range servers {
@@ -92,7 +92,7 @@ func (w *witnesses) brief(ctx context.Context, servers []*server) {
 	if len(subjects) == 1 && len(loose) == 1 {
 		subjects[0].Log, loose = loose[0], nil
 	}
-	w.coroner.Watch(subjects, loose)
+	w.evidence.Watch(subjects, loose)
 }
 
 func (w *witnesses) logOf(ctx context.Context, s *server) *logbook.Book {
@@ -106,13 +106,19 @@ func (w *witnesses) logOf(ctx context.Context, s *server) *logbook.Book {
 		if _, user := cgroup.Unit(at.Group.Path); s.log == nil && at.Unit != "" {
 			s.log = w.shelf.Unit(ctx, at.Unit, user)
 		}
+	default:
+		// A Quadlet's output goes to the journal of its unit.
+		s.logged = at.Main
+		if unit, user := cgroup.UnitAbove(at.Group.Path); unit != "" {
+			s.log = w.shelf.Unit(ctx, unit, user)
+		}
 	}
 	return s.log
 }
 
-func (s *server) subject() coroner.Subject {
+func (s *server) subject() evidence.Server {
 	at := s.location
-	subject := coroner.Subject{
+	subject := evidence.Server{
 		Key: s.key, Container: at.ContainerName(), ContainerID: at.ContainerID, Unit: at.Unit, Group: at.Group, Owns: at.Owns,
 		Loading: at.Main != nil && !s.wasReady.Load(),
 		ModelIn: func(ctx context.Context, file string) string { return s.names.of(ctx, at, file) },
@@ -134,7 +140,7 @@ func (s *server) subject() coroner.Subject {
 	}
 	subject.Since, subject.Several = at.Main.Began, at.Main.Launch.Model == "" || len(at.PIDs) > 1
 	for _, p := range append([]*discover.Process{at.Main}, at.Workers...) {
-		subject.Processes = append(subject.Processes, coroner.Process{
+		subject.Processes = append(subject.Processes, sample.Process{
 			PID: p.PID, Name: p.Name, Worker: p != at.Main, Model: p.Launch.Model, File: p.Launch.File, Settings: settingsOf(p, at.Main),
 		})
 	}
@@ -142,7 +148,10 @@ func (s *server) subject() coroner.Subject {
 }
 
 // PastTold is closed once the deaths from before the start have been sent.
-func (c *Collector) PastTold() <-chan struct{} { return c.witnesses.coroner.PastTold() }
+func (c *Collector) PastTold() <-chan struct{} { return c.witnesses.evidence.PastTold() }
+
+// UnnamedKills counts the kernel's kills since boot, if its log is closed to us. PastTold must be closed.
+func (c *Collector) UnnamedKills() int64 { return c.witnesses.evidence.UnnamedKills() }
 
 // Daemons names what is wrong with each container daemon that cannot be read, and counts
 // those that can. It waits until all have answered or timed out.

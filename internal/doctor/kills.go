@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/probe/cgroup"
+	"llmtop/internal/probe/containers"
 	"llmtop/internal/probe/logs"
 	"llmtop/internal/probe/oom"
 	"llmtop/internal/session"
@@ -40,16 +41,16 @@ func checkKills(ctx context.Context, s *session.Session) (findings []finding) {
 func checkKillers(ctx context.Context) []finding {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	const join = "Join the group adm or systemd-journal: sudo usermod -aG adm $USER"
+	const join = "Join the group adm or systemd-journal: sudo usermod -aG adm $USER" + containers.LingerAdvice
 	journal := finding{lacks, "journal", "cannot be read, so kills by systemd-oomd and earlyoom and a unit's log are not seen", []string{join}}
-	kernel := finding{lacks, "kernel log", `cannot be read, so a kill outside a container or unit is only "likely"`, []string{join, "Or run llmtop as root."}}
+	kernel := finding{lacks, "kernel log", "cannot be read, so a kill is sure only in a container or unit, while llmtop watches", []string{join, "Or run llmtop as root."}}
 	if _, err := os.Stat("/run/systemd/journal"); err != nil {
 		journal, kernel.fixes = finding{works, "journal", "this machine has none", nil}, []string{"Run llmtop as root."}
 	}
 	// An error leaves the findings as they are.
 	_ = logs.Journal(ctx, func(logs.Entry) {
 		journal, kernel = finding{works, "journal", "can be read", nil}, finding{works, "kernel log", "can be read in the journal", nil}
-	}, "--lines=1", "SYSLOG_IDENTIFIER="+oom.Kernel)
+	}, "--lines=1", oom.KernelMatch)
 	if journal.grade != works { // in a container, the journal has no line of the kernel's
 		_ = logs.Journal(ctx, func(logs.Entry) { journal = finding{works, "journal", "can be read", nil} }, "--lines=1", "_PID=1")
 	}

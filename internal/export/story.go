@@ -27,6 +27,7 @@ func Story(e monitor.Event) string {
 		return b.String()
 	}
 	field("victim", p.Victim)
+	field("cause", string(p.Cause))
 	field("confidence", string(e.Confidence))
 	if p.Earliest != nil {
 		field("when", "after "+p.Earliest.Local().Format(time.DateTime))
@@ -42,15 +43,13 @@ func Story(e monitor.Event) string {
 		field("restarts", fmt.Sprint(*p.Restarts))
 	}
 	field("flags", strings.Join(p.Flags, " "))
+	// The kernel's lines follow in full.
 	field("evidence", slices.DeleteFunc(slices.Clone(e.Evidence), func(line string) bool {
-		_, said, _ := strings.Cut(line, ": ")
-		return slices.Contains(p.KernelLines, said)
+		return slices.ContainsFunc(p.KernelLines, func(logged string) bool { return strings.HasSuffix(line, logged) })
 	})...)
 	field("kernel", p.KernelLines...)
 	field("log", p.LogTail...)
-	if e.Advice != nil {
-		field("advice", strings.SplitAfter(*e.Advice, ". ")...)
-	}
+	field("advice", e.Steps()...)
 	return b.String() + "\n"
 }
 

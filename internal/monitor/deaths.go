@@ -5,8 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"llmtop/internal/maybe"
-	"llmtop/internal/monitor/inquest"
+	"llmtop/internal/monitor/deaths"
 	"llmtop/internal/sample"
 )
 
@@ -14,106 +13,85 @@ const (
 	// A post-mortem looks back this far, and at this many lines of the log.
 	lookBack  = time.Minute
 	tailLines = 20
-	// The witnesses of a runner's end get this long to come forward.
-	witnessTime = 2 * time.Second
-	// Ollama lists a model this long after its last use, runner or not.
-	keepAlive = 5 * time.Minute
+	// Memory that is this full can run out before the next reading.
+	nearlyFull = 0.9
 )
 
-// records is what a host remembers of kills, and of memory on its way to one.
+// records is what a host remembers of deaths, and of memory on its way to one.
 type records struct {
-	// records outlive their servers, since a kill can be told after a row has gone.
-	records map[string]*record
+	judge deaths.Judge
+	// byKey outlive their servers, since a kill can be told after a row has gone.
+	byKey map[string]*record
 }
 
 type record struct {
-	inquest inquest.Inquest
 	name    string
 	moments []moment
-	// lost are the runners that went without a word.
-	lost []loss
-	risk risk
-	// ending is why the server last died, at ended; empty once it is back.
-	ending string
-	ended  time.Time
-}
-
-// loss is the event of a runner that is missed, and how long before that it can have ended.
-type loss struct {
-	Event
-	earlier time.Duration
+	risk    risk
+	// lastUp is when the server was last seen not to be down.
+	lastUp time.Time
 }
 
 // moment is what a server was doing at the end of a round.
 type moment struct {
-	at     time.Time
-	usage  *sample.Usage
-	state  State
-	models []doing
+	at      time.Time
+	usage   *sample.Usage
+	machine *sample.Machine
+	state   State
+	models  []doing
 }
 
 type doing struct {
 	sample.Model
-	busy *int64
+	shape *sample.Shape
+	busy  *int64
 }
 
 func (h *host) record(key string) *record {
-	if h.deaths.records == nil {
-		h.deaths.records = map[string]*record{}
+	if h.deaths.byKey == nil {
+		h.deaths.byKey = map[string]*record{}
 	}
-	if h.deaths.records[key] == nil {
-		h.deaths.records[key] = &record{}
+	if h.deaths.byKey[key] == nil {
+		h.deaths.byKey[key] = &record{}
 	}
-	return h.deaths.records[key]
+	return h.deaths.byKey[key]
 }
 
 // restartDeaths keeps only what a new collector will tell again.
 func (h *host) restartDeaths() {
-	for _, r := range h.deaths.records {
-		r.inquest.Reopen()
-		r.moments, r.lost, r.risk, r.ending = nil, nil, risk{}, ""
-	}
+	h.deaths.judge.Restart()
+	clear(h.deaths.byKey)
 }
 
 func (h *host) closeDeaths() {
-	for key, r := range h.deaths.records {
-		if n := len(r.moments); n > 0 && h.wall.Sub(r.moments[n-1].at) > 2*lookBack {
-			r.moments, r.risk = nil, risk{}
-		}
-		if r.moments == nil && r.inquest.Empty() && h.server(key) == nil {
-			delete(h.deaths.records, key)
+	for key, r := range h.deaths.byKey {
+		recent := len(r.moments) > 0 && h.wall.Sub(r.moments[len(r.moments)-1].at) < 2*lookBack
+		if !recent && h.server(key) == nil {
+			delete(h.deaths.byKey, key)
 		}
 	}
 	for _, s := range h.servers {
 		r := h.record(s.key)
 		r.name = s.found.Name
-		old := slices.IndexFunc(r.moments, func(m moment) bool { return h.wall.Sub(m.at) < lookBack+witnessTime })
-		if old < 0 {
-			old = len(r.moments)
+		// A death can be told some seconds after it happened.
+		r.moments = slices.DeleteFunc(r.moments, func(m moment) bool { return h.wall.Sub(m.at) > lookBack+lookBack/4 })
+		r.moments = append(r.moments, s.moment())
+		if s.status.Health != sample.Down {
+			r.lastUp = h.wall
 		}
-		r.moments = append(slices.Delete(r.moments, 0, old), s.moment())
-		if s.status.Health != sample.Down && h.wall.Sub(r.ended) > witnessTime {
-			r.ending = ""
-		}
-		r.lost = slices.DeleteFunc(r.lost, func(l loss) bool {
-			due := h.wall.Sub(l.Time) >= witnessTime
-			if due && !r.inquest.Explains(l.Time, l.earlier) {
-				h.raise(l.Event)
-			}
-			return due
-		})
 		r.risk.closeRound(s)
 	}
+	h.raiseDeaths(h.deaths.judge.Tick(h.wall))
 }
 
 func (s *server) moment() moment {
-	now := moment{at: s.host.wall, usage: s.freshUsage(), state: Idle}
+	now := moment{at: s.host.wall, usage: s.freshUsage(), machine: s.host.machine, state: Idle}
 	if s.status.Health != sample.Ready {
 		now.state = State(cmp.Or(s.status.Health, sample.Down))
 		return now
 	}
 	for _, m := range s.models {
-		d := doing{Model: m.Model}
+		d := doing{Model: m.Model, shape: m.shape}
 		if m.Metered && m.meter.last != nil {
 			d.busy = new(running(m.meter.last))
 		}
@@ -132,40 +110,58 @@ func (s *server) moment() moment {
 }
 
 func (h *host) applyDeath(s sample.Sample) (urgent bool) {
-	// Servers that were never watched are told apart by what they ran in. No key has a line break.
-	r := h.record(cmp.Or(s.Server, s.Death.Container+"\n"+s.Death.Unit))
-	if srv := h.server(s.Server); srv != nil {
-		r.name = srv.found.Name
-	}
-	cases := r.inquest.Hear(s.Death)
-	for i, c := range cases {
-		e := r.tell(c, *s.Death)
-		if i < len(cases)-1 && s.Death.Past { // the count is today's
-			e.PostMortem.Restarts = nil
+	h.deaths.judge.Fullness = h.fullness
+	return h.raiseDeaths(h.deaths.judge.Hear(s))
+}
+
+func (h *host) raiseDeaths(news []deaths.Death) (urgent bool) {
+	for i, d := range news {
+		// A container's count of restarts is today's.
+		if d.Past && slices.ContainsFunc(news[i+1:], func(later deaths.Death) bool { return later.Subject.Key == d.Subject.Key }) {
+			d.Subject.Restarts = nil
 		}
-		if s.Server != "" {
-			e.ServerID = new(h.name + "/" + s.Server)
-		}
-		h.raise(e)
-		urgent = !s.Death.Past
+		h.raise(h.eventOf(d))
+		urgent = urgent || !d.Past
 	}
 	return urgent
+}
+
+// fullness is from the last reading of a server before a time. Page cache does not count, as it is dropped first.
+func (h *host) fullness(key string, before time.Time) (f deaths.Fullness) {
+	r := h.deaths.byKey[key]
+	if r == nil {
+		return f
+	}
+	for _, m := range slices.Backward(r.moments) {
+		if m.usage == nil || m.at.After(before) {
+			continue
+		}
+		if l := m.usage.Limit; l != nil {
+			f.NearLimit = float64(l.Anonymous) > nearlyFull*float64(l.Bytes+l.SwapFree)
+		}
+		if all := m.machine; all != nil {
+			f.MachineFull = float64(all.MemoryUsed+all.SwapUsed) > nearlyFull*float64(all.MemoryTotal+all.SwapTotal)
+		}
+		break
+	}
+	return f
 }
 
 func (s *server) wentDown(problem string) { s.raise(WentDown, "", "is down: "+s.whyDown(problem)) }
 
 // whyDown prefers the cause of death to what a poll could tell.
-func (s *server) whyDown(problem string) string { return cmp.Or(s.host.record(s.key).ending, problem) }
-
-// runnerGone waits to see whether a witness knows better.
-func (s *server) runnerGone(m *model, seenBefore bool) {
-	l := loss{earlier: keepAlive, Event: Event{
-		Time: s.host.wall, Kind: Crash, ServerID: new(s.id()), Model: maybe.NonZero(m.Name),
-		Message: s.found.Name + " lost the runner of " + m.Name + ", which it still lists",
-	}}
-	if seenBefore {
-		l.earlier = s.host.interval
+func (s *server) whyDown(problem string) string {
+	d, died := s.host.deaths.judge.Ending(s.key, s.host.record(s.key).lastUp)
+	if !died {
+		return problem
 	}
-	r := s.host.record(s.key)
-	r.lost = append(r.lost, l)
+	return s.host.eventOf(d).Summary
+}
+
+func (s *server) runnerGone(m *model, seenBefore bool) {
+	var seen time.Duration
+	if seenBefore {
+		seen = s.host.interval
+	}
+	s.host.deaths.judge.MissRunner(s.host.wall, s.key, m.Name, seen)
 }

@@ -17,7 +17,7 @@ func TestServersThatCameAndWentAreForgotten(t *testing.T) {
 			m.Feed(s)
 		}
 	}
-	if n := len(m.hosts[0].deaths.records); n > 5 {
+	if n := len(m.hosts[0].deaths.byKey); n > 5 {
 		t.Errorf("%d of 100 are remembered", n)
 	}
 }

@@ -7,58 +7,101 @@ import (
 	"time"
 
 	"llmtop/internal/maybe"
-	"llmtop/internal/monitor/inquest"
+	"llmtop/internal/monitor/deaths"
 	"llmtop/internal/sample"
 )
 
-// nameIn is shorter than a row's name where a container's says it all.
-func (r *record) nameIn(d sample.Death) string {
-	if d.Container != "" && strings.HasPrefix(r.name, d.Container+" (") {
-		return d.Container
+// nameOf is shorter than a row's name where a container's says it all.
+func nameOf(row string, s sample.Subject) string {
+	if s.Container != "" && strings.HasPrefix(row, s.Container+" (") {
+		return s.Container
 	}
-	if r.name == "" && d.Container != "" && d.Engine != "" && !strings.Contains(d.Container, d.Engine) {
-		return d.Engine + " in container " + d.Container
+	if row == "" && s.Container != "" && s.Engine != "" && !strings.Contains(s.Container, s.Engine) {
+		return s.Engine + " in container " + s.Container
 	}
-	return cmp.Or(r.name, d.Container, d.Unit, d.Engine, "a server")
+	return cmp.Or(row, s.Container, s.Unit, s.Engine, "a server")
 }
 
-func (r *record) tell(c *inquest.Case, d sample.Death) Event {
-	p := &PostMortem{Restarts: d.Restarts, Memory: []MemoryPoint{}, Flags: []string{}, LogTail: []string{}}
-	if earliest, vague := c.Earliest(); vague {
-		p.Earliest, d.Loading = new(stamp(earliest)), false
-	} else {
-		pickLoad(c.At(), &d)
-		r.recall(c.At(), &d, p)
+func kindOf(cause deaths.Cause) Kind {
+	switch {
+	case cause.IsOOM():
+		return OOMKill
+	case cause == deaths.GPUMemory:
+		return GPUOOM
+	case cause == "":
+		return WentDown
 	}
-	if d.Loading {
-		p.State = new(Loading)
+	return Crash
+}
+
+// eventOf adds to a verdict what was seen of the server before it.
+func (h *host) eventOf(d deaths.Death) Event {
+	r := cmp.Or(h.deaths.byKey[d.Subject.Key], &record{})
+	row := r.name
+	if srv := h.server(d.Subject.Key); srv != nil {
+		row = srv.found.Name
 	}
-	if d.Settings != nil {
-		p.Flags = append(p.Flags, d.Settings.Flags...)
-		if context := d.Settings.Context; context != nil && *context > 0 {
-			p.ContextTokens = context
-		}
-	}
-	report := c.Report(&d, p.ContextTokens)
-	if c.Cause() == inquest.Crash {
-		report.Message += lastError(p.LogTail)
-	}
-	if report.Fatal && !d.Past {
-		r.ending, r.ended = report.Message, d.At
-	}
-	p.Victim, p.KernelLines = report.Victim, report.KillerLines
-	if report.LimitBytes > 0 {
-		p.LimitBytes = &report.LimitBytes
-	}
+	p := r.postMortem(&d)
 	e := Event{
-		Time: c.At(), Kind: map[inquest.Cause]Kind{inquest.Memory: OOMKill, inquest.GPUMemory: GPUOOM, inquest.Crash: Crash}[c.Cause()],
-		Model: maybe.NonZero(d.Model), Evidence: report.Evidence, Advice: maybe.NonZero(report.Advice), PostMortem: p,
-		Message: r.nameIn(d) + ": " + report.Message,
+		ID: d.ID, Time: d.At, Kind: kindOf(d.Cause), Model: maybe.NonZero(d.Subject.Model), Evidence: d.Evidence, PostMortem: p,
+		Summary: d.Summary(p.ContextTokens), AdviceSteps: deaths.Advise(h.setupOf(d, p.ContextTokens)),
 	}
-	if !c.Certain() {
+	if e.Kind == Crash && !d.Unlisted {
+		e.Summary += lastError(p.LogTail)
+	}
+	name, separator := nameOf(row, d.Subject), ": "
+	if d.Unlisted {
+		name, separator = cmp.Or(row, name), " "
+	}
+	e.Server, e.Message = new(cmp.Or(row, name)), name+separator+e.Summary
+	if d.Subject.Key != "" {
+		e.ServerID = new(h.name + "/" + d.Subject.Key)
+	}
+	if d.Was != nil {
+		e.Was = new(kindOf(*d.Was))
+	}
+	if !d.Certain {
 		e.Confidence = Likely
 	}
 	return e
+}
+
+// setupOf is what the advice after a death is drawn from. Remedies that a sum of the model's memory gives belong here.
+func (h *host) setupOf(d deaths.Death, context *int64) deaths.Setup {
+	return deaths.Setup{
+		Cause: d.Cause, Subject: d.Subject, Limit: d.Limit, Context: context,
+		AnonymousBytes: d.AnonymousBytes, UnitStopped: d.UnitStopped,
+	}
+}
+
+// postMortem also fills in the model of d's subject, and whether it was loading.
+func (r *record) postMortem(d *deaths.Death) *PostMortem {
+	s := &d.Subject
+	p := &PostMortem{
+		Past: d.Past, Cause: cmp.Or(d.Cause, deaths.Unknown), Victim: d.Victim(), Role: d.Role, UnitStopped: d.UnitStopped,
+		Process: maybe.NonZero(d.Process), PID: maybe.NonZero(d.PID), ExitCode: maybe.NonZero(d.ExitCode),
+		Container: maybe.NonZero(s.Container), Unit: maybe.NonZero(s.Unit), Restarts: s.Restarts,
+		KernelLines: d.KillerLines, Memory: []MemoryPoint{}, Flags: []string{}, LogTail: []string{},
+	}
+	if d.Limit != nil {
+		p.LimitBytes = maybe.NonZero(d.Limit.Bytes)
+	}
+	if d.Earliest.IsZero() {
+		pickLoad(d.At, s)
+		r.recall(d.At, s, p)
+	} else {
+		p.Earliest, s.Loading = new(stamp(d.Earliest)), false
+	}
+	if s.Loading {
+		p.State = new(Loading)
+	}
+	if s.Settings != nil {
+		p.Flags = append(p.Flags, s.Settings.Flags...)
+		if context := s.Settings.Context; context != nil && *context > 0 {
+			p.ContextTokens = context
+		}
+	}
+	return p
 }
 
 // lastError is the first of the errors that a log ends with; those after it only pass it on.
@@ -75,7 +118,7 @@ func lastError(tail []string) string {
 }
 
 // pickLoad takes from the log which model a death was about.
-func pickLoad(at time.Time, d *sample.Death) {
+func pickLoad(at time.Time, d *sample.Subject) {
 	loads := slices.DeleteFunc(slices.Clone(d.Loads), func(l sample.Load) bool { return l.Began.After(at) })
 	if len(loads) == 0 {
 		return
@@ -98,7 +141,7 @@ func pickLoad(at time.Time, d *sample.Death) {
 }
 
 // recall adds what was seen in the minute before a death.
-func (r *record) recall(at time.Time, d *sample.Death, p *PostMortem) {
+func (r *record) recall(at time.Time, d *sample.Subject, p *PostMortem) {
 	for _, line := range d.Log {
 		if line.At.Sub(at) < time.Second {
 			p.LogTail = append(p.LogTail, line.Text)
@@ -124,6 +167,7 @@ func (r *record) recall(at time.Time, d *sample.Death, p *PostMortem) {
 	for _, m := range last.models {
 		if m.Name == d.Model || d.Model == "" && len(last.models) == 1 {
 			d.Model, d.Settings = m.Name, cmp.Or(d.Settings, m.Settings)
+			d.Shape = cmp.Or(d.Shape, m.shape)
 			p.ContextTokens, p.SlotsBusy, p.SlotsTotal = m.Context, m.busy, m.Slots
 		}
 	}

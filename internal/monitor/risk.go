@@ -1,12 +1,13 @@
 package monitor
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
 
 	"llmtop/internal/maybe"
-	"llmtop/internal/monitor/inquest"
+	"llmtop/internal/monitor/deaths"
 	"llmtop/internal/monitor/pressure"
 	"llmtop/internal/sample"
 	"llmtop/internal/units"
@@ -25,8 +26,11 @@ type risk struct {
 	// limit follows all that counts toward the limit, and ram and vram what the server holds.
 	limit, ram, vram pressure.Trend
 	thrash           pressure.Thrash
-	last             *sample.Usage
-	lastAt           time.Duration
+	stall            pressure.Stall
+	// stallWarned is set from a warning of the stall until it ends.
+	stallWarned bool
+	last        *sample.Usage
+	lastAt      time.Duration
 	// growing is the last warning, which holds while grew is set.
 	growing string
 	grew    bool
@@ -38,7 +42,7 @@ type threat struct {
 	pressure.Forecast
 	what, bound string
 	room, total int64
-	cause       inquest.Cause
+	cause       deaths.Cause
 }
 
 func (r *risk) closeRound(s *server) {
@@ -50,7 +54,9 @@ func (r *risk) closeRound(s *server) {
 		return
 	}
 	r.thrash.Add(r.last, u, s.usageAt-r.lastAt)
+	r.stall.Add(r.last, u, s.usageAt-r.lastAt)
 	r.last, r.lastAt = u, s.usageAt
+	r.warnOfStall(s)
 
 	t, ok := r.nearest(s, u)
 	if r.grew = ok; !ok {
@@ -82,7 +88,7 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 	if l := u.Limit; l != nil && u.Anonymous != nil {
 		consider(&r.limit, l.Anonymous+swapped, threat{
 			what: "memory", bound: "the " + l.Of + "'s " + units.Size(l.Bytes) + " limit",
-			room: l.Bytes - l.Anonymous + l.SwapFree, total: l.Bytes, cause: inquest.Memory,
+			room: l.Bytes - l.Anonymous + l.SwapFree, total: l.Bytes, cause: deaths.Limit,
 		})
 	}
 	if m := s.host.machine; m != nil && u.Anonymous != nil && s.found.Local {
@@ -92,14 +98,14 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 		}
 		consider(&r.ram, *u.Anonymous+swapped+onGPUs, threat{
 			what: what, bound: "the end of the machine's " + units.Size(m.MemoryTotal),
-			room: m.MemoryTotal - m.MemoryUsed + m.SwapTotal - m.SwapUsed, total: m.MemoryTotal, cause: inquest.Memory,
+			room: m.MemoryTotal - m.MemoryUsed + m.SwapTotal - m.SwapUsed, total: m.MemoryTotal, cause: deaths.Machine,
 		})
 	}
 	// Servers fill a GPU on purpose as they load.
 	if gpu, held := s.fullestGPU(); held > 0 && !loading {
 		consider(&r.vram, held, threat{
 			what: "GPU memory", bound: fmt.Sprintf("the end of GPU%d's %s", gpu.Index, units.Size(*gpu.MemoryTotal)),
-			room: *gpu.MemoryTotal - *gpu.MemoryUsed, total: *gpu.MemoryTotal, cause: inquest.GPUMemory,
+			room: *gpu.MemoryTotal - *gpu.MemoryUsed, total: *gpu.MemoryTotal, cause: deaths.GPUMemory,
 		})
 	} else {
 		r.vram = pressure.Trend{}
@@ -124,19 +130,28 @@ func (s *server) fullestGPU() (fullest sample.GPU, held int64) {
 	return fullest, held
 }
 
-func (s *server) warn(t threat, message string) {
-	setup := sample.Death{Engine: s.found.Engine, Container: s.found.Container, Unit: s.found.Unit}
-	if l := s.usage.Limit; l != nil && l.Bytes == t.total {
-		setup.Limit = l
+// setup is what advice to a running server is drawn from.
+func (s *server) setup(cause deaths.Cause) deaths.Setup {
+	f := s.found
+	setup := deaths.Setup{Cause: cause, Limit: s.usage.Limit, Subject: sample.Subject{
+		Engine: f.Engine, Container: f.Container, Unit: f.Unit, High: s.usage.High,
+	}}
+	if by := cmp.Or(s.usage.Limit, s.usage.High, &sample.Limit{}).SetBy; by != nil {
+		setup.Subject.Runtime, setup.Subject.Unit, setup.Subject.UserUnit = by.Runtime, cmp.Or(by.Unit, f.Unit), by.UserUnit
 	}
-	var context *int64
 	if len(s.models) == 1 {
-		setup.Model, setup.Settings, context = s.models[0].Name, s.models[0].Settings, s.models[0].Context
+		m := s.models[0]
+		setup.Subject.Model, setup.Subject.Settings, setup.Subject.Shape, setup.Context = m.Name, m.Settings, m.shape, m.Context
 	}
+	return setup
+}
+
+func (s *server) warn(t threat, message string) {
+	setup := s.setup(t.cause)
 	s.host.raise(Event{
-		Kind: MemoryWarning, ServerID: new(s.id()), Model: maybe.NonZero(setup.Model), Confidence: Likely,
+		Kind: MemoryWarning, ServerID: new(s.id()), Model: maybe.NonZero(setup.Subject.Model), Confidence: Likely,
 		Message: s.found.Name + ": " + message, SecondsLeft: new(math.Round(t.Left.Seconds())),
-		Evidence: []string{units.Size(max(t.room, 0)) + " are left"}, Advice: maybe.NonZero(inquest.Advise(&setup, t.cause, context)),
+		Evidence: []string{units.Size(max(t.room, 0)) + " are left"}, AdviceSteps: deaths.Advise(setup),
 	})
 }
 
@@ -153,6 +168,7 @@ func (s *server) describeRisk(e *Server) {
 		e.Problem = maybe.NonZero(s.whyDown(s.status.Problem))
 	}
 	r := &s.host.record(s.key).risk
+	r.describePressure(s, e)
 	if r.grew {
 		e.Notes = append(e.Notes, sample.Note{Code: sample.NoteMemoryGrowing, Message: "Its " + r.growing + "."})
 	}

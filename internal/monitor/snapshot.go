@@ -118,10 +118,15 @@ type Server struct {
 	CPUPercent       *float64 `json:"cpu_percent"`
 	MemoryBytes      *int64   `json:"memory_bytes"`
 	MemoryLimitBytes *int64   `json:"memory_limit_bytes"`
-	AnonymousBytes   *int64   `json:"memory_anonymous_bytes"`
-	MappedBytes      *int64   `json:"memory_mapped_bytes"`
-	SwapBytes        *int64   `json:"swap_bytes"`
-	GPUMemoryBytes   *int64   `json:"gpu_memory_bytes"`
+	// MemoryHighBytes is set where the server is slowed down past a limit, and not killed.
+	MemoryHighBytes *int64 `json:"memory_high_bytes"`
+	// MemoryPressure is the share of the time that it waits for memory.
+	MemoryPressure *float64     `json:"memory_pressure"`
+	MemoryParts    *MemoryParts `json:"memory_parts"`
+	AnonymousBytes *int64       `json:"memory_anonymous_bytes"`
+	MappedBytes    *int64       `json:"memory_mapped_bytes"`
+	SwapBytes      *int64       `json:"swap_bytes"`
+	GPUMemoryBytes *int64       `json:"gpu_memory_bytes"`
 	// GPUs are the indexes of those that it holds memory on.
 	GPUs           []int    `json:"gpus"`
 	TokensPerJoule *float64 `json:"tokens_per_joule"`

@@ -20,7 +20,7 @@ import (
 )
 
 // digestVersion is raised whenever a file would give another digest than it did.
-const digestVersion = 1
+const digestVersion = 2
 
 // digest is what the monitor makes of one file. It is cached beside the file,
 // and made again when that copy is missing, damaged or out of date.

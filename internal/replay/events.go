@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/deaths"
 	"llmtop/internal/sample"
 )
 
@@ -55,7 +56,11 @@ func NeverRecorded(host string, since time.Time) monitor.Event {
 func byTime(a, b monitor.Event) int { return a.Time.Compare(b.Time) }
 
 func event(kind monitor.Kind, at time.Time, host, message string, evidence ...string) monitor.Event {
-	return monitor.Event{Time: at.UTC().Truncate(time.Millisecond), Kind: kind, Host: host, Confidence: monitor.Certain, Message: message, Evidence: evidence}
+	at = at.UTC().Truncate(time.Millisecond)
+	return monitor.Event{
+		ID: deaths.ID(host, string(kind), at.String()), Time: at, Kind: kind, Host: host, Confidence: monitor.Certain,
+		Message: message, Summary: strings.TrimPrefix(message, host+" "), Evidence: evidence, AdviceSteps: []string{},
+	}
 }
 
 func reboots(boots []Boot) (events []monitor.Event) {
@@ -121,9 +126,8 @@ func roughly(d time.Duration) string {
 
 // Join adds to a, which is oldest first and stays so, the events of b that it lacks.
 func Join(a, b []monitor.Event) []monitor.Event {
-	a = append(a, monitor.Untold(a, b)...)
-	slices.SortStableFunc(a, byTime)
-	return a
+	joined, _ := monitor.Join(a, b)
+	return joined
 }
 
 // mostEvents is as many as the screen lists.

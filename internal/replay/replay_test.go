@@ -185,7 +185,7 @@ func TestJoinTellsAKillOnce(t *testing.T) {
 	counted := kill(900, a)
 	counted.PostMortem = &monitor.PostMortem{Earliest: new(at(20))}
 	first, drifted, other := kill(10, a), kill(40, nil), kill(10, a)
-	first.PostMortem, drifted.PostMortem, other.PostMortem = &monitor.PostMortem{Victim: "runner (pid 7)"}, &monitor.PostMortem{Victim: "ollama (pid 7)"}, &monitor.PostMortem{Victim: "runner (pid 8)"}
+	first.PostMortem, drifted.PostMortem, other.PostMortem = &monitor.PostMortem{PID: new(7)}, &monitor.PostMortem{PID: new(7)}, &monitor.PostMortem{PID: new(8)}
 	if got := Join([]monitor.Event{first}, []monitor.Event{other, drifted}); !reflect.DeepEqual(got, []monitor.Event{first, other}) {
 		t.Errorf("by pid: %v", told(got))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,7 +52,7 @@ func TestBareProcessKilled(t *testing.T) {
 		}, true, "the machine ran out of memory", monitor.Certain},
 		"kernel in the journal": {func(pid int, _ string) (string, string) { return "", journalEntry("kernel", fmt.Sprintf(killed, pid)) },
 			true, "the machine ran out of memory", monitor.Certain},
-		"count alone": {func(int, string) (string, string) { return "", "" }, true, "probably killed", monitor.Likely},
+		"count alone": {func(int, string) (string, string) { return "", "" }, true, "is not known", monitor.Likely},
 		"oomd": {func(_ int, group string) (string, string) {
 			return "", journalEntry("systemd-oomd", "Killed "+group+" due to memory pressure for / being 61.07% > 50.00% for > 20s with reclaim activity")
 		}, false, "killed by systemd-oomd", monitor.Certain},
@@ -93,8 +94,8 @@ func TestBareProcessKilled(t *testing.T) {
 				lab.Check(t, os.WriteFile(dir+"/vmstat", []byte("nr_free_pages 1\noom_kill 1\n"), 0o644))
 			}
 			settle(t, w, time.Now())
-			events := w.Events(monitor.OOMKill)
-			if len(events) != min(len(c.want), 1) {
+			events := slices.Concat(w.Events(monitor.OOMKill), w.Events(monitor.Crash))
+			if len(events) != min(len(c.want), 1) || c.confidence == monitor.Likely && events[0].Kind == monitor.OOMKill {
 				t.Fatalf("got %+v", events)
 			}
 			for _, e := range events {
@@ -113,7 +114,7 @@ llama_init_from_model: failed to initialize the context: failed to allocate buff
 `
 
 // watchUnit watches a real server in a unit whose cgroup v2 files and journal are fixtures.
-func watchUnit(t *testing.T, kills int) (server *lab.Server, w *lab.Watch, log func(from, text string)) {
+func watchUnit(t *testing.T) (server *lab.Server, w *lab.Watch, log func(from, text string)) {
 	t.Helper()
 	u := lab.NewUserAs(t, stranger)
 	server = lab.StartLlama(t, lab.Options{})
@@ -124,7 +125,7 @@ func watchUnit(t *testing.T, kills int) (server *lab.Server, w *lab.Watch, log f
 	for _, tree := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
 		group := tree + "/system.slice/llama-server.service/"
 		lab.Check(t, os.MkdirAll(group, 0o755))
-		for name, text := range map[string]string{"max": "2147483648", "current": "5000", "stat": "active_anon 4000", "events": fmt.Sprint("oom 3\noom_kill ", kills)} {
+		for name, text := range map[string]string{"max": "2147483648", "current": "5000", "stat": "active_anon 4000"} {
 			appendTo(t, group+"memory."+name, text+"\n")
 		}
 	}
@@ -143,7 +144,7 @@ func TestUnitsCrash(t *testing.T) {
 	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
-	server, w, log := watchUnit(t, 0)
+	server, w, log := watchUnit(t)
 	w.UntilState(t, monitor.Idle)
 	log("systemd", "llama-server.service: Main process exited, code=exited, status=3/NOTIMPLEMENTED")
 	if settle(t, w, time.Now()); len(w.Events(monitor.Crash)) > 0 {
@@ -156,16 +157,13 @@ func TestUnitsCrash(t *testing.T) {
 	}
 }
 
-func TestUnitsLimitJournalAndEarlierKill(t *testing.T) {
+func TestUnitsLimitAndJournal(t *testing.T) {
 	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
-	_, w, log := watchUnit(t, 1)
+	_, w, log := watchUnit(t)
 	if s := w.UntilState(t, monitor.Idle); s.MemoryLimitBytes == nil || *s.MemoryLimitBytes != 2<<30 {
 		t.Errorf("got %+v", s)
-	}
-	if e := w.UntilEvent(t, monitor.OOMKill); !strings.Contains(*e.Advice, "systemctl set-property llama-server.service") {
-		t.Errorf("got %+v", e)
 	}
 	log("llama-server", "CUDA error: out of memory")
 	if e := w.UntilEvent(t, monitor.GPUOOM); e.ServerID == nil {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"llmtop/internal/monitor"
-	"llmtop/internal/probe/oom"
 	"llmtop/test/lab"
 )
 
@@ -95,7 +94,7 @@ func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
 			}
 			settle(t, watches[root], time.Now().Add(-2*time.Second))
 		}
-		now, kills := time.Now(), machineKills(t)
+		now := time.Now()
 		for v, w := range watches {
 			settle(t, w, now)
 			checkRunnerKills(t, v, w, client.Model)
@@ -112,20 +111,11 @@ func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
 		for v, w := range watches {
 			own := *ownKills(w)[0].ServerID
 			settle(t, w, now)
-			if len(about(strings.SplitN(own, "/", 2)[1], w.Events(monitor.OOMKill))) != 2 && (v == root || machineKills(t) == kills) {
+			if len(about(strings.SplitN(own, "/", 2)[1], w.Events(monitor.OOMKill))) != 2 {
 				t.Errorf("%s takes docker kill for a kill by the kernel", v)
 			}
 		}
 	})
-}
-
-// machineKills counts the kernel's kills. Without its log, another test's kill at the same moment makes an end "likely" a kill.
-func machineKills(t *testing.T) int64 {
-	counter, err := oom.OpenCounter("/")
-	lab.Check(t, err)
-	defer counter.Close()
-	n, _ := counter.Read()
-	return n
 }
 
 // ownKills leaves out other tests' kills, which root sees in the kernel's log.
@@ -172,13 +162,12 @@ func TestKillSeenWithNoRightsIsLikely(t *testing.T) {
 }
 
 func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
-	if !lab.Isolated(t) {
+	if t.Parallel(); !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
 	runLlama(t, d, "signalled", 9001, lab.Limit(300), lab.Tiny)
 	watches := watchAs(t, d, root, member, distant)
-	before := machineKills(t)
 	lab.Check(t, syscall.Kill(d.MainPID(t, "signalled"), syscall.SIGKILL))
 	d.Run(t, "failed", lab.Limit(300), lab.Llama9222.Path(t), "-m", "/missing.gguf")
 	d.Do(t, "wait", "failed")
@@ -190,9 +179,6 @@ func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
 	now := time.Now()
 	for v, w := range watches {
 		settle(t, w, now)
-		if machineKills(t) != before && v != root {
-			continue
-		}
 		for name, words := range map[string]string{"signalled": "SIGKILL", "failed": cause} {
 			kills, crashes := about(name, w.Events(monitor.OOMKill)), about(name, w.Events(monitor.Crash))
 			if len(kills) > 0 || len(crashes) != 1 || !strings.Contains(crashes[0].Message, words) {

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -102,10 +103,11 @@ func (w *Watch) UntilEvent(t testing.TB, kind monitor.Kind) monitor.Event {
 	return w.Events(kind)[0]
 }
 
-// Events are those of a kind in the snapshots taken so far.
+// Events are those of a kind in the snapshots taken so far. Of one that came again, only the last counts.
 func (w *Watch) Events(kind monitor.Kind) (events []monitor.Event) {
 	for _, snapshot := range w.Seen {
 		for _, event := range snapshot.Events {
+			events = slices.DeleteFunc(events, func(old monitor.Event) bool { return old.ID == event.ID })
 			if event.Kind == kind {
 				events = append(events, event)
 			}

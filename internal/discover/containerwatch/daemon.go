@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/crash"
+	"llmtop/internal/engines"
 	"llmtop/internal/pause"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/containers"
@@ -40,11 +41,12 @@ type daemon struct {
 	sees bool
 	// cursor is the time of the last event heard, on the daemon's clock.
 	cursor time.Time
-	// stopping has the containers that were asked to end, and ended when each was last known to.
-	stopping map[string]bool
-	ended    map[string]time.Time
-	tails    map[string]*tail
-	workers  sync.WaitGroup
+	// onlyLimits is nil until the daemon has said what its oom events mean.
+	onlyLimits *bool
+	// ended has when each container was last known to.
+	ended   map[string]time.Time
+	tails   map[string]*tail
+	workers sync.WaitGroup
 }
 
 func (d *daemon) run(ctx context.Context) {
@@ -56,7 +58,7 @@ func (d *daemon) run(ctx context.Context) {
 	}
 	defer d.api.Close()
 	defer d.workers.Wait()
-	d.stopping, d.ended, d.tails = map[string]bool{}, map[string]time.Time{}, map[string]*tail{}
+	d.ended, d.tails = map[string]time.Time{}, map[string]*tail{}
 	for delay := retryAfter; ; {
 		err := d.sync(ctx)
 		d.setState(err)
@@ -106,7 +108,7 @@ func (d *daemon) sync(ctx context.Context) error {
 			d.read(ctx, s.ID, true)
 		case s.Running:
 			others = append(others, s.ID)
-		case (engine != nil || EngineNamed(d.watcher.Engines, s.Image) != "") && stopped < maxStopped:
+		case (engine != nil || engines.Named(d.watcher.Engines, s.Image) != "") && stopped < maxStopped:
 			stopped++
 			d.read(ctx, s.ID, true)
 		}
@@ -119,7 +121,7 @@ func (d *daemon) sync(ctx context.Context) error {
 		if c.Daemon != d.api {
 			continue
 		}
-		d.reportState(c)
+		d.reportState(ctx, c)
 		if !slices.ContainsFunc(list, func(s containers.Summary) bool { return s.ID == c.ID }) {
 			d.forget(c.ID)
 		} else if t := d.tails[c.ID]; t != nil {
@@ -188,7 +190,6 @@ func (d *daemon) forget(id string) {
 		t.drop()
 	}
 	delete(d.tails, id)
-	delete(d.stopping, id)
 	delete(d.ended, id)
 	if d.watcher.get(id) != nil {
 		d.watcher.put(id, nil)

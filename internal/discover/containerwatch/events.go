@@ -2,6 +2,7 @@ package containerwatch
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"syscall"
 	"time"
@@ -39,38 +40,38 @@ func (d *daemon) hear(ctx context.Context, e containers.Event, live bool) {
 	d.cursor = e.At
 	c := d.watcher.get(e.ID)
 	switch e.Action {
-	case containers.Kill:
+	case containers.Kill, containers.Stop:
 		// Other signals, such as HUP, ask for something else.
-		if slices.Contains([]syscall.Signal{0, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT}, syscall.Signal(e.Signal)) {
-			d.stopping[e.ID] = true
+		ending := []syscall.Signal{0, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT}
+		if slices.Contains(ending, syscall.Signal(e.Signal)) {
+			d.watcher.report(d.reportOf(c, e, sample.ContainerStop))
 		}
 	case containers.OOM:
-		d.watcher.report(Report{Container: d.subject(c, e), Account: sample.Account{By: sample.ContainerOOM, At: e.At}})
+		r := d.reportOf(c, e, sample.ContainerOOM)
+		r.Account.AtLimit = d.countsOnlyLimits(ctx)
+		d.watcher.report(r)
 	case containers.Die:
 		d.hearEnd(ctx, c, e, live)
 	case containers.Destroy:
 		d.forget(e.ID)
 	default:
-		if e.Action == containers.Start {
-			delete(d.stopping, e.ID)
-		}
 		if live {
-			d.read(ctx, e.ID, false)
+			c = d.read(ctx, e.ID, false)
+		}
+		if e.Action == containers.Start && c != nil {
+			d.watcher.report(d.reportOf(c, e, sample.ContainerStart))
 		}
 	}
 }
 
 func (d *daemon) hearEnd(ctx context.Context, c *Container, e containers.Event, live bool) {
-	asked := d.stopping[e.ID]
-	delete(d.stopping, e.ID)
 	logged, done := context.WithTimeout(ctx, logTime)
-	if !asked && sample.Failure(e.ExitCode) {
-		d.watcher.report(Report{d.subject(c, e), sample.Account{By: sample.ContainerExit, At: e.At, ExitCode: e.ExitCode}, logged.Done()})
-	}
+	r := d.reportOf(c, e, sample.ContainerExit)
+	r.Account.ExitCode = e.ExitCode
+	r.Logged = logged.Done()
+	d.watcher.report(r)
 	if live && c != nil {
-		if c = d.read(ctx, e.ID, true); !asked {
-			d.reportState(c)
-		}
+		d.reportState(ctx, d.read(ctx, e.ID, true))
 	}
 	// The log of one that runs again has no end to wait for.
 	if t := d.tails[e.ID]; t != nil && !t.newest.Started.After(e.At) {
@@ -80,28 +81,42 @@ func (d *daemon) hearEnd(ctx context.Context, c *Container, e containers.Event, 
 	}
 }
 
-func (d *daemon) subject(c *Container, e containers.Event) *Container {
-	if c != nil {
-		return c
+// reportOf is an event as it was said. C is nil for a container that is not tracked.
+func (d *daemon) reportOf(c *Container, e containers.Event, by sample.Witness) Report {
+	if c == nil {
+		c = &Container{Container: containers.Container{ID: e.ID, Name: sample.Clean(e.Name), Image: e.Image}, Daemon: d.api}
 	}
-	return &Container{Container: containers.Container{ID: e.ID, Name: sample.Clean(e.Name), Image: e.Image}, Daemon: d.api}
+	return Report{Container: c, Account: sample.Account{By: by, At: e.At, ContainerID: c.ID, Ref: fmt.Sprint(c.ID, " ", e.At.UnixNano())}}
 }
 
 // reportState tells of a kill that only the container's state may still show.
-func (d *daemon) reportState(c *Container) {
+func (d *daemon) reportState(ctx context.Context, c *Container) {
 	if !c.OOMKilled || !c.Finished.IsZero() && d.ended[c.ID].Equal(c.Finished) {
 		return
 	}
 	d.ended[c.ID] = c.Finished
-	a := sample.Account{By: sample.ContainerState, Since: c.Started, At: c.Finished}
-	switch {
+	a := sample.Account{
+		By: sample.ContainerState, ContainerID: c.ID, Ref: fmt.Sprint(c.ID, " ", c.Started.UnixNano()),
+		Since: c.Started, At: c.Finished, ExitCode: c.ExitCode, AtLimit: d.countsOnlyLimits(ctx),
+	}
 	// Older daemons keep the flag over a restart, and newer ones raise it for a child's kill.
+	switch {
 	case c.Running && c.Restarts > 0 && !d.api.ClearsOOMKilled():
 		a.Since = time.Time{}
 	case c.Running:
 		a.At, a.Worker = time.Now(), true
-	case c.ExitCode == 128+9 && c.Engine != nil && c.Launch.File != "": // it has no child that could have been the one
-		a.Since = time.Time{}
 	}
 	d.watcher.report(Report{Container: c, Account: a})
+}
+
+// countsOnlyLimits asks the daemon once, at its first kill.
+func (d *daemon) countsOnlyLimits(ctx context.Context) bool {
+	if d.onlyLimits == nil {
+		only, err := d.api.CountsOnlyLimits(ctx)
+		if err != nil {
+			return false
+		}
+		d.onlyLimits = &only
+	}
+	return *d.onlyLimits
 }

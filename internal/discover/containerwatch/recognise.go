@@ -38,9 +38,6 @@ func wrapper(word string) bool {
 		strings.HasSuffix(word, ".sh") || strings.Contains(word, "=")
 }
 
-// EngineNamed is the engine that a process's short name or an image's name speaks of, or empty.
-func EngineNamed(all []engines.Engine, name string) string { return engines.Named(all, name) }
-
 // search asks what runs in containers whose command line does not tell.
 func (d *daemon) search(ctx context.Context, delay time.Duration, ids ...string) {
 	for _, id := range ids {

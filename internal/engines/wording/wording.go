@@ -13,6 +13,8 @@ type Words struct {
 	// MapWeights and UnlockWeights begin a sentence, as in "Drop --mlock". They undo
 	// Settings.NoMmap and Settings.Mlock.
 	MapWeights, UnlockWeights string
+	// Variables is set where the settings are variables of the environment.
+	Variables bool
 	// SizeHasCaches is set where a model's size, as the server gives it, includes its caches and buffers.
 	SizeHasCaches bool
 }
@@ -28,7 +30,7 @@ func For(engine string, settings *sample.Settings) Words {
 			Context: "num_ctx or OLLAMA_CONTEXT_LENGTH", Parallel: "OLLAMA_NUM_PARALLEL", GPULayers: "num_gpu",
 			CacheRAM: "LLAMA_ARG_CACHE_RAM", Checkpoints: "LLAMA_ARG_CTX_CHECKPOINTS",
 			HalveKV:    "OLLAMA_KV_CACHE_TYPE=q8_0 and OLLAMA_FLASH_ATTENTION=1",
-			MapWeights: ollamaMapWeights(settings), SizeHasCaches: true,
+			MapWeights: ollamaMapWeights(settings), SizeHasCaches: true, Variables: true,
 		}
 	case "vllm":
 		return Words{Context: "--max-model-len", Parallel: "--max-num-seqs", HalveKV: "--kv-cache-dtype fp8"}

@@ -61,10 +61,14 @@ func Start(command string, since time.Time, report func(error)) (*Command, error
 	return c, nil
 }
 
-// Add never waits. When the backlog is full, its oldest event makes room.
+// Add never waits, and leaves out an event that comes again. When the backlog is full, its oldest event makes room.
 func (c *Command) Add(s monitor.Snapshot) {
 	for _, event := range s.Events {
-		for queued := event.Time.Before(c.since); !queued; {
+		past := event.Time.Before(c.since) || event.PostMortem != nil && event.PostMortem.Past
+		if past || event.Was != nil {
+			continue
+		}
+		for queued := false; !queued; {
 			select {
 			case c.queue <- event:
 				queued = true

@@ -1,0 +1,200 @@
+// Package evidence records what the kernel, cgroups, daemons, systemd and logs say around a
+// server's death. It judges none of it: that is for monitor/deaths, which a recording can run again.
+package evidence
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"llmtop/internal/collect/logbook"
+	"llmtop/internal/discover/containerwatch"
+	"llmtop/internal/engines"
+	"llmtop/internal/probe"
+	"llmtop/internal/probe/oom"
+	"llmtop/internal/sample"
+)
+
+// These say how often to read and to send. No verdict depends on them.
+const (
+	// It looks this often when no round makes it look.
+	longestSleep = 1300 * time.Millisecond
+	// What comes this soon after a first sign is sent with it. Later signs put that off a little, up to twice as long.
+	batchTime = 350 * time.Millisecond
+	// The slow sources get this long to tell of the past along with the others.
+	startTime = 900 * time.Millisecond
+)
+
+// Options say where to look, and whom to tell.
+type Options struct {
+	// Root is "/" outside tests.
+	Root    string
+	Engines []engines.Engine
+	// All is set when any server is of interest, and not only the watched ones.
+	All bool
+	// ReadLogs has the logs that are files brought up to date. It must not block.
+	ReadLogs func()
+	Emit     func(*sample.Death)
+}
+
+// Gatherer reads the sources. Its methods may be called from any goroutine.
+type Gatherer struct {
+	Options
+	looks, alarms chan struct{}
+	// answers has what is to be done, on Run's goroutine, with a slow source's answer.
+	answers      chan func()
+	pastTold     chan struct{}
+	unnamedKills atomic.Int64
+
+	mu      sync.Mutex
+	servers []Server
+	loose   []*logbook.Book
+	notices []sample.Account
+
+	// The rest belongs to Run.
+	containers *containerwatch.Watcher
+	began      time.Time
+	bootID     string
+	machine    machine
+	journal    journal
+	runs       []*run
+	lastID     int
+	// daemonsTold is set once the daemons have told of the past.
+	daemonsTold bool
+	// unsent are the accounts that have had no bearing on a server so far.
+	unsent []sample.Account
+	// awaited counts the questions to slow sources that are open, and toldAwaited says that the last sample had some.
+	awaited     int
+	toldAwaited bool
+	workers     sync.WaitGroup
+}
+
+// New returns a gatherer that is yet to Run.
+func New(o Options) *Gatherer {
+	return &Gatherer{
+		Options: o, began: time.Now(), answers: make(chan func()), pastTold: make(chan struct{}),
+		looks: make(chan struct{}, 1), alarms: make(chan struct{}, 1),
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Watch replaces the servers, and the logs that are no server's, and looks for deaths.
+func (g *Gatherer) Watch(servers []Server, loose []*logbook.Book) {
+	g.mu.Lock()
+	g.servers, g.loose = servers, loose
+	g.mu.Unlock()
+	signal(g.looks)
+}
+
+// Alarm says that a daemon or a log has something to tell.
+func (g *Gatherer) Alarm() { signal(g.alarms) }
+
+// PastTold is closed once all that is known of deaths before the start has been emitted.
+func (g *Gatherer) PastTold() <-chan struct{} { return g.pastTold }
+
+// UnnamedKills counts the kernel's kills from boot until the start, if its log is closed to us.
+func (g *Gatherer) UnnamedKills() int64 { return g.unnamedKills.Load() }
+
+// Run gathers until ctx ends.
+func (g *Gatherer) Run(ctx context.Context, containers *containerwatch.Watcher) {
+	defer g.workers.Wait()
+	g.containers = containers
+	_, bootID := probe.Boot(ctx)
+	g.bootID = strings.ReplaceAll(bootID, "-", "")
+	defer g.openMachine()()
+	g.askJournalOfPast(ctx)
+	g.ask(ctx, func(ctx context.Context) func() {
+		select {
+		case <-containers.Ready():
+		case <-ctx.Done():
+		}
+		return func() { g.takeReports(ctx, true) }
+	})
+	select {
+	case <-g.looks: // the first servers
+	case <-ctx.Done():
+		return
+	}
+	g.look(ctx)
+	g.loop(ctx)
+}
+
+func (g *Gatherer) loop(ctx context.Context) {
+	sleep := time.NewTimer(longestSleep)
+	// A batch is sent when its timer fires, by latest at most.
+	batch, latest := time.NewTimer(startTime), time.Now().Add(startTime)
+	starting := true
+	pastTold := false
+	for {
+		signs, due := false, false
+		select {
+		case <-ctx.Done():
+			return
+		case use := <-g.answers:
+			g.awaited--
+			use()
+			due = latest.IsZero() || starting && g.awaited == 0
+		case <-batch.C:
+			due = true
+		case <-g.alarms:
+			signs = true
+		case <-g.looks:
+		case <-sleep.C:
+		}
+		sleep.Reset(longestSleep)
+		signs = g.look(ctx) || signs
+		switch {
+		case due:
+			batch.Stop()
+			latest, starting = time.Time{}, false
+			g.send(ctx)
+		case signs && latest.IsZero():
+			batch.Reset(batchTime)
+			latest = time.Now().Add(2 * batchTime)
+		case signs && !starting && time.Until(latest) < batchTime+batchTime/3:
+			batch.Reset(min(batchTime/3, time.Until(latest)))
+		}
+		if due && g.awaited == 0 && !pastTold {
+			pastTold = true
+			g.noteUnnamedKills()
+			close(g.pastTold)
+		}
+	}
+}
+
+// look is all the work of a round in which nothing dies. It reports whether there is anything new to send.
+func (g *Gatherer) look(ctx context.Context) (signs bool) {
+	g.mu.Lock()
+	servers, notices := g.servers, g.notices
+	g.notices = nil
+	g.mu.Unlock()
+	fresh := g.updateRuns(ctx, servers)
+	if len(notices) > 0 { // a limit can have been lowered just now, and its cgroup is about to go
+		for _, r := range g.runs {
+			r.readLimits()
+		}
+	}
+	// A kill is counted before its victim ends, so in this order no end comes without its count.
+	ends := g.findEnds()
+	found := append(notices, g.readMachine(len(ends) > 0)...)
+	for _, end := range ends {
+		found = append(found, end.account(g))
+	}
+	for _, a := range found {
+		g.keep(a)
+	}
+	g.ReadLogs()
+	return len(found) > 0 || fresh && len(g.unsent) > 0
+}
+
+func (g *Gatherer) seesKernel() bool { return g.machine.ring != nil || g.journal.hasKernel }
+
+func (g *Gatherer) foreignPIDs() bool { return !oom.SamePIDs(g.Root) }

@@ -1,0 +1,245 @@
+package evidence
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"llmtop/internal/collect/logbook"
+	"llmtop/internal/discover/containerwatch"
+	"llmtop/internal/probe"
+	"llmtop/internal/probe/cgroup"
+	"llmtop/internal/sample"
+)
+
+const (
+	// A run is remembered this long after it was last seen.
+	remembered = 90 * time.Second
+	// A limit can change with no sign of it.
+	limitEvery = 15 * time.Second
+	// A run remembers so many of its processes that have ended.
+	maxEnded = 16
+)
+
+// Server is a watched server, as of one round.
+type Server struct {
+	Key, Engine string
+	// Container is the name of the one that it runs in, and ContainerID its id.
+	Container, ContainerID string
+	Unit                   string
+	Group                  cgroup.Group
+	// Owns is set when Group, or the container, exists to run this server.
+	Owns bool
+	// Processes begins with the main one. It is empty where they are out of sight.
+	Processes []sample.Process
+	// Since is when it started, or a time before that.
+	Since time.Time
+	// Several is set for a server that runs its models in child processes.
+	Several bool
+	// Loading is set until it has been ready.
+	Loading bool
+	Log     *logbook.Book
+	// ModelIn names the model whose weights are in a file. It may ask a daemon.
+	ModelIn func(ctx context.Context, file string) string
+}
+
+// run is what is remembered of one run of a server, or of a container, a unit or a log with no known process.
+type run struct {
+	Server
+	id   int
+	seen time.Time
+	// alive are the processes that were so at looked. The others have ended.
+	alive, ended      []sample.Process
+	looked, mainAlive time.Time
+
+	// instance is that of its cgroup.
+	instance          uint64
+	counted, notified bool
+	stopNotices       context.CancelFunc
+	limit, high       *sample.Limit
+	killsAll          bool
+	limitRead         time.Time
+
+	container *containerwatch.Container
+	unit      unit
+	// model is set where only its unit's command line names it.
+	model string
+}
+
+func (r *run) mainPID() int {
+	if len(r.Processes) == 0 {
+		return 0
+	}
+	return r.Processes[0].PID
+}
+
+func (g *Gatherer) newRun(s Server) *run {
+	g.lastID++
+	r := &run{Server: s, id: g.lastID, seen: time.Now(), stopNotices: func() {}}
+	g.runs = append(g.runs, r)
+	return r
+}
+
+// newest is the latest run that fits, or nil.
+func (g *Gatherer) newest(fits func(*run) bool) *run {
+	for _, r := range slices.Backward(g.runs) {
+		if fits(r) {
+			return r
+		}
+	}
+	return nil
+}
+
+// updateRuns reports whether any server is new to us.
+func (g *Gatherer) updateRuns(ctx context.Context, servers []Server) (fresh bool) {
+	now := time.Now()
+	for _, s := range servers {
+		r := g.runOf(s)
+		if r == nil {
+			r, fresh = g.newRun(Server{}), true
+		}
+		// Of two rows of one server, the first stands for both.
+		if r.seen.Equal(now) {
+			continue
+		}
+		r.seen = now
+		// What was known of a server that has ended is what its post-mortem needs.
+		if len(s.Processes) == 0 && len(r.Processes) > 0 {
+			continue
+		}
+		first := len(r.Processes) == 0 && len(s.Processes) > 0
+		r.Server = s
+		r.meetProcesses(now)
+		if first {
+			g.beginRun(ctx, r)
+		}
+		if now.Sub(r.limitRead) > limitEvery {
+			r.readLimits()
+		}
+	}
+	g.runs = slices.DeleteFunc(g.runs, func(r *run) bool {
+		forgotten := now.Sub(r.seen) > remembered
+		if forgotten {
+			r.stopNotices()
+		}
+		return forgotten
+	})
+	return fresh
+}
+
+// runOf knows a run by its main process, since its key changes once a daemon names its container.
+func (g *Gatherer) runOf(s Server) *run {
+	if len(s.Processes) == 0 {
+		return g.newest(func(r *run) bool { return r.Key == s.Key && r.ContainerID == s.ContainerID })
+	}
+	return g.newest(func(r *run) bool {
+		unmet := len(r.Processes) == 0 && r.Key == s.Key && r.ContainerID == s.ContainerID
+		return r.mainPID() == s.Processes[0].PID || unmet
+	})
+}
+
+func (r *run) meetProcesses(now time.Time) {
+	if r.looked.IsZero() {
+		r.looked = now.Add(-longestSleep)
+	}
+	for _, p := range r.Processes {
+		same := func(other sample.Process) bool { return other.PID == p.PID }
+		i := slices.IndexFunc(r.alive, same)
+		switch {
+		case i >= 0:
+			r.alive[i] = p
+		case !slices.ContainsFunc(r.ended, same):
+			r.alive = append(r.alive, p)
+		}
+	}
+}
+
+// beginRun starts to read the cgroup and the unit of a run whose process has just been found.
+func (g *Gatherer) beginRun(ctx context.Context, r *run) {
+	r.instance = r.Group.Instance()
+	_, r.counted = r.Group.Counts()
+	r.readLimits()
+	g.askUnitSetUp(ctx, r)
+	// Servers that share a unit, or follow each other in one cgroup, share its notices.
+	sharer := g.newest(func(other *run) bool { return other != r && other.Owns && other.instance == r.instance })
+	if !r.Owns || r.instance == 0 || sharer != nil && len(sharer.alive) > 0 {
+		return
+	}
+	if sharer != nil {
+		sharer.stopNotices()
+	}
+	ctx, r.stopNotices = context.WithCancel(ctx)
+	id, path := r.id, r.Group.Path
+	r.notified = r.Group.Notify(ctx, func(n cgroup.Notice) { g.notice(id, path, n) })
+}
+
+// notice is called from the goroutine that waits on a cgroup.
+func (g *Gatherer) notice(id int, path string, n cgroup.Notice) {
+	a := sample.Account{At: time.Now(), Subject: id, Cgroup: path}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	add := func(by sample.Witness, times int64) {
+		a.By = by
+		for range min(times, maxCounted) {
+			g.notices = append(g.notices, a)
+		}
+	}
+	add(sample.LimitHit, min(n.LimitHits, 1))
+	add(sample.CgroupNotice, n.Kills)
+	if n.Unread {
+		add(sample.CgroupChanged, 1)
+	}
+	g.Alarm()
+}
+
+// readLimits keeps the last that were read once the cgroup has gone.
+func (r *run) readLimits() {
+	r.limitRead = time.Now()
+	limitOf := func(l cgroup.Limit, has bool) *sample.Limit {
+		if !has {
+			return nil
+		}
+		return &sample.Limit{Bytes: l.Bytes, Of: l.Group.Owner(), Cgroup: sample.Clean(l.Group.Path)}
+	}
+	limit, high, killsAll := limitOf(r.Group.Limit()), limitOf(r.Group.High()), r.Group.KillsAll()
+	if r.instance != 0 && r.Group.Instance() == r.instance {
+		r.limit, r.high, r.killsAll = limit, high, killsAll
+	}
+}
+
+// end is a process that was found to have ended within a span.
+type end struct {
+	run       *run
+	process   sample.Process
+	since, at time.Time
+}
+
+func (g *Gatherer) findEnds() (ends []end) {
+	for _, r := range g.runs {
+		now := time.Now()
+		r.alive = slices.DeleteFunc(r.alive, func(p sample.Process) bool {
+			if probe.Alive(p.PID) {
+				return false
+			}
+			ends = append(ends, end{r, p, r.looked, now})
+			r.ended = append(r.ended[max(0, len(r.ended)+1-maxEnded):], p)
+			return true
+		})
+		r.looked = now
+		if slices.ContainsFunc(r.alive, func(p sample.Process) bool { return !p.Worker }) {
+			r.mainAlive = now
+		}
+	}
+	return ends
+}
+
+func (e end) account(g *Gatherer) sample.Account {
+	return sample.Account{
+		By: sample.ProcessEnd, Ref: processRef(g.bootID, e.process.PID), Since: e.since, At: e.at, Subject: e.run.id,
+		PID: e.process.PID, Process: sample.Clean(e.process.Name), Worker: e.process.Worker,
+		CountedIn: sample.Clean(e.run.Group.CountedIn(e.run.instance)),
+	}
+}
+
+func processRef(boot string, pid int) string { return fmt.Sprint(boot, " ", pid) }

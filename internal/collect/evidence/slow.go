@@ -1,0 +1,261 @@
+package evidence
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"llmtop/internal/crash"
+	"llmtop/internal/engines"
+	"llmtop/internal/pause"
+	"llmtop/internal/probe/cgroup"
+	"llmtop/internal/probe/oom"
+	"llmtop/internal/probe/systemd"
+	"llmtop/internal/sample"
+)
+
+const (
+	// A machine is at its slowest just after it ran out of memory.
+	answerTime = 30 * time.Second
+	// The journal is searched this far back for earlier kills, and this far for a recent one.
+	pastReach   = 30 * 24 * time.Hour
+	recentReach = time.Minute
+	// A source that had nothing yet is asked again after this, so many times.
+	askAgainAfter = 1500 * time.Millisecond
+	maxAsks       = 3
+)
+
+// ask puts a question to a slow source, off Run's goroutine. What the question returns is then run on it.
+func (g *Gatherer) ask(ctx context.Context, question func(context.Context) (use func())) {
+	g.awaited++
+	g.workers.Go(func() {
+		defer crash.Guard()
+		limited, cancel := context.WithTimeout(ctx, answerTime)
+		defer cancel()
+		use := question(limited)
+		select {
+		case g.answers <- use:
+		case <-ctx.Done():
+		}
+	})
+}
+
+// journal is the state of the questions to it.
+type journal struct {
+	// open is set once it has given any line, and hasKernel one of the kernel's.
+	open, hasKernel bool
+	// asking is set while a question is open, and again when there has been cause for another since.
+	asking, again bool
+	// taken has the recent accounts that it has given, as each answer repeats them.
+	taken map[string]time.Time
+	// lastKill is the time of the last of the kernel's kills in it, and askedFor when there was last cause to ask.
+	lastKill, askedFor time.Time
+}
+
+func (g *Gatherer) askJournalOfPast(ctx context.Context) {
+	g.ask(ctx, func(limited context.Context) func() {
+		answer, _ := oom.ReadJournal(limited, g.began.Add(-pastReach), true) // doctor tells of one that cannot be read
+		return func() {
+			g.takeJournal(answer)
+			// Who can read it needs systemctl only to learn what ran in a unit that it tells of.
+			anyKill := slices.ContainsFunc(answer.Accounts, func(a oom.Logged) bool { return a.By != sample.UnitExit })
+			if g.All && (anyKill || !answer.Open) {
+				g.askFailedUnits(ctx)
+			}
+		}
+	})
+}
+
+// askJournal asks for the last minute's lines. It asks again while the kernel's line on a kill that was counted is missing.
+func (g *Gatherer) askJournal(ctx context.Context, delay time.Duration, asks int) {
+	j := &g.journal
+	if j.asking {
+		j.again = true
+		return
+	}
+	j.asking, j.again = true, false
+	wantsKernel := g.machine.ring == nil
+	g.ask(ctx, func(limited context.Context) func() {
+		pause.For(limited, delay)
+		answer, _ := oom.ReadJournal(limited, time.Now().Add(-recentReach), wantsKernel) // as above
+		return func() {
+			j.asking = false
+			g.takeJournal(answer)
+			sinceKill := g.machine.rose.Sub(j.lastKill)
+			lineMissing := wantsKernel && j.hasKernel && time.Since(g.machine.rose) < recentReach && sinceKill > 2*longestSleep
+			switch {
+			case j.again:
+				g.askJournal(ctx, 0, 1)
+			case lineMissing && asks < maxAsks:
+				g.askJournal(ctx, askAgainAfter, asks+1)
+			}
+		}
+	})
+}
+
+func (g *Gatherer) takeJournal(answer oom.Journal) {
+	j := &g.journal
+	j.open, j.hasKernel = j.open || answer.Open, j.hasKernel || answer.HasKernel
+	taken := map[string]time.Time{}
+	for key, at := range j.taken {
+		if time.Since(at) < recentReach+2*answerTime {
+			taken[key] = at
+		}
+	}
+	for _, logged := range answer.Accounts {
+		a := g.annotate(logged.Account, logged.Boot)
+		key := fmt.Sprint(a.By, a.Ref, a.At.UnixMicro())
+		if _, repeated := taken[key]; repeated {
+			continue
+		}
+		taken[key] = a.At
+		if a.By == sample.KernelLog {
+			j.lastKill = a.At
+		}
+		a.Past = a.At.Before(g.began)
+		g.keep(a)
+	}
+	j.taken = taken
+}
+
+// unit is what systemd says of the unit of a run.
+type unit struct {
+	name      string
+	user      bool
+	oomPolicy string
+	// settings are those that its command line and environment give.
+	settings *sample.Settings
+	// finished is set for a unit that has failed.
+	finished time.Time
+}
+
+// canShow reports whether systemctl can tell us of the run's unit, which it cannot of another user's.
+func (r *run) canShow() bool {
+	ours := strings.Contains(r.Group.Path, fmt.Sprintf("/user@%d.service/", os.Getuid()))
+	return r.unit.name != "" && (!r.unit.user || ours) && systemd.Runs()
+}
+
+// askUnitSetUp reads the unit's environment, which is open to users that the process's own is closed to.
+func (g *Gatherer) askUnitSetUp(ctx context.Context, r *run) {
+	if r.Owns {
+		name, user := cgroup.UnitAbove(r.Group.Path)
+		r.unit.name, r.unit.user = sample.Clean(name), user
+	}
+	if !r.canShow() {
+		return
+	}
+	name, user := r.unit.name, r.unit.user
+	g.ask(ctx, func(limited context.Context) func() {
+		units, _ := systemd.Show(limited, name, user) // without it the advice is less exact
+		return func() {
+			for _, u := range units {
+				g.takeSetUp(r, u)
+				if u.Restarts > 0 && !u.Left.IsZero() && u.Left.Before(g.began) {
+					g.keep(sample.Account{
+						By: sample.UnitRestarted, Ref: g.stateRef(u), At: u.Left, Past: true, Subject: r.id,
+						Lines: []string{fmt.Sprintf("%s ended by itself and was started again (NRestarts=%d)", name, u.Restarts)},
+					})
+				}
+			}
+		}
+	})
+}
+
+func (g *Gatherer) stateRef(u systemd.Unit) string {
+	return fmt.Sprint(g.bootID, " ", sample.Clean(u.Name), " ", u.LeftMicros)
+}
+
+// takeSetUp returns the engine that the unit's command starts, or nil.
+func (g *Gatherer) takeSetUp(r *run, u systemd.Unit) (engines.Engine, engines.Launch) {
+	r.unit.oomPolicy = sample.Clean(u.OOMPolicy)
+	for _, engine := range g.Engines {
+		if launch, ok := engine.Launch(u.Args, u.Env); ok && len(u.Args) > 0 {
+			r.unit.settings = &launch.Settings
+			return engine, launch
+		}
+	}
+	return nil, engines.Launch{}
+}
+
+// askUnitEnd asks how a unit ended, where its journal is closed to us. systemd knows that only until it starts it again.
+func (g *Gatherer) askUnitEnd(ctx context.Context, r *run, delay time.Duration) {
+	hasJournal := g.journal.open || r.unit.user && r.Log != nil && len(r.Log.Tail()) > 0
+	if hasJournal || !r.canShow() {
+		return
+	}
+	name, user := r.unit.name, r.unit.user
+	g.ask(ctx, func(limited context.Context) func() {
+		pause.For(limited, delay)
+		units, _ := systemd.Show(limited, name, user) // the end then has no exit code
+		return func() {
+			for _, u := range units {
+				// In a Quadlet the unit's main process outlasts the server's by a moment.
+				if u.Exited.IsZero() && delay == 0 && r.ContainerID != "" {
+					g.askUnitEnd(ctx, r, askAgainAfter)
+				}
+				g.takeEnd(r, u)
+			}
+		}
+	})
+}
+
+func (g *Gatherer) takeEnd(r *run, u systemd.Unit) {
+	if u.Exited.IsZero() {
+		return
+	}
+	name := sample.Clean(u.Name)
+	say := func(by sample.Witness, exitCode int, text string) {
+		g.keep(sample.Account{
+			By: by, Ref: g.stateRef(u), At: u.Exited, Past: u.Exited.Before(g.began), Subject: r.id,
+			ExitCode: exitCode, Lines: []string{name + text},
+		})
+	}
+	say(sample.UnitExit, u.ExitCode, fmt.Sprint(": its main process ended with the code ", u.ExitCode))
+	switch u.Result {
+	case "oom-kill":
+		say(sample.UnitFailed, 0, " has the result oom-kill")
+	case "timeout": // it was asked to stop, and killed when it did not
+		say(sample.UnitStop, 0, " has the result timeout")
+	}
+}
+
+// askFailedUnits finds the servers that died before the start, and stayed down.
+func (g *Gatherer) askFailedUnits(ctx context.Context) {
+	if !systemd.Runs() {
+		return
+	}
+	g.ask(ctx, func(limited context.Context) func() {
+		units, _ := systemd.Failed(limited) // then only the journal tells of them
+		return func() {
+			for _, u := range units {
+				g.takeFailedUnit(u)
+			}
+		}
+	})
+}
+
+func (g *Gatherer) takeFailedUnit(u systemd.Unit) {
+	name := sample.Clean(u.Name)
+	found := run{unit: unit{name: name, finished: u.Exited}}
+	engine, launch := g.takeSetUp(&found, u)
+	if engine == nil || u.Exited.After(g.began) {
+		return
+	}
+	r := g.newest(func(r *run) bool { return r.unit.name == name })
+	if r == nil {
+		r = g.newRun(Server{})
+	}
+	if len(r.Processes) == 0 {
+		r.Server = Server{Engine: engine.Name(), Unit: name, Owns: true, Since: u.Started, Several: launch.Model == ""}
+		r.unit, r.model = found.unit, launch.Model
+	}
+	if u.MemoryMax > 0 && r.limit == nil {
+		r.limit = &sample.Limit{Bytes: u.MemoryMax, Of: "unit"}
+	}
+	if !g.journal.open {
+		g.takeEnd(r, u)
+	}
+}

@@ -1,0 +1,186 @@
+package deaths
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"llmtop/internal/engines/wording"
+	"llmtop/internal/sample"
+	"llmtop/internal/units"
+)
+
+// Setup is what advice is drawn from.
+type Setup struct {
+	Cause   Cause
+	Subject sample.Subject
+	// Limit is the one that was reached, or that the server ran under.
+	Limit *sample.Limit
+	// Context is the model's, and AnonymousBytes what the victim held; nil and zero if not known.
+	Context        *int64
+	AnonymousBytes int64
+	UnitStopped    bool
+	// Remedies are changes that are each known to make the model fit. They lead the advice,
+	// and take the place of the guesses at a context, a cache type and a limit.
+	Remedies []string
+}
+
+// steps collects the advice that applies.
+type steps []string
+
+func (s *steps) add(applies bool, format string, args ...any) {
+	if applies {
+		*s = append(*s, fmt.Sprintf(format, args...))
+	}
+}
+
+// Advise says what to change, one step an item, in the words of the server's engine and of what runs it.
+func Advise(s Setup) []string {
+	words := wording.For(s.Subject.Engine, s.Subject.Settings)
+	advice := steps(slices.Clone(s.Remedies))
+	switch {
+	case s.Cause == GPUFault:
+		advice.add(true, "Look for the GPU driver's lines in `journalctl -k`. If they come back, check the card's power and heat, and try another driver.")
+	case s.Cause == BadInstruction:
+		advice.add(true, "Its build uses instructions that this CPU lacks: build it on this machine, or take one for older CPUs.")
+	case s.Cause == GPUMemory:
+		s.lessCache(&advice, words)
+		s.lessOnGPU(&advice, words)
+		s.whereToSet(&advice)
+	case s.Cause.IsOOM():
+		s.lessRAM(&advice, words)
+		s.lessCache(&advice, words)
+		s.whereToSet(&advice)
+		s.moreRAM(&advice)
+		advice.add(s.UnitStopped, "To keep the server up when only a runner is killed, put OOMPolicy=continue under [Service] with `%s edit %s`.",
+			s.Systemctl(), s.Subject.Unit)
+	}
+	return advice
+}
+
+func (s Setup) settings() sample.Settings { return *cmp.Or(s.Subject.Settings, &sample.Settings{}) }
+
+func (s Setup) lessRAM(advice *steps, words wording.Words) {
+	settings := s.settings()
+	// The kernel kills the largest process, which need not be the one that grew.
+	crowded := s.Cause == Limit && s.AnonymousBytes > 0 && s.AnonymousBytes < s.Limit.Bytes*2/3
+	if crowded {
+		advice.add(true, "It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.",
+			units.Size(s.AnonymousBytes), units.Size(s.Limit.Bytes))
+	}
+	// Ollama's own runner has no flags, and no prompt cache.
+	if !crowded && !s.Subject.Loading && words.CacheRAM != "" && len(settings.Flags) > 0 {
+		switch mib := settings.CacheRAMMiB; {
+		case mib == nil:
+			advice.add(true, "The prompt cache can grow to 8 GiB: cap it with %s (in MiB; 0 turns it off).", words.CacheRAM)
+		case *mib < 0:
+			advice.add(true, "The prompt cache has no bound: set one with %s.", words.CacheRAM)
+		case *mib > 0:
+			advice.add(true, "Lower %s from %d MiB.", words.CacheRAM, *mib)
+		}
+		advice.add(keepsCheckpoints(s.Subject.Shape), "This model keeps up to 32 checkpoints of each slot's context in RAM: lower %s.", words.Checkpoints)
+	}
+	advice.add(settings.NoMmap && words.MapWeights != "", "%s: mapped weights can be dropped and read again, copied ones cannot.", words.MapWeights)
+	advice.add(settings.Mlock && words.UnlockWeights != "", "%s, which holds all the weights in RAM.", words.UnlockWeights)
+}
+
+// keepsCheckpoints is true of models whose cache cannot be rolled back: those with a sliding window or a recurrent state.
+func keepsCheckpoints(shape *sample.Shape) bool { return shape != nil && shape.Window > 0 }
+
+func (s Setup) lessCache(advice *steps, words wording.Words) {
+	settings := s.settings()
+	guess := len(s.Remedies) == 0
+	if s.Context != nil && *s.Context > 0 {
+		advice.add(guess && *s.Context > 2048 && words.Context != "", "Lower the context from %d tokens (%s).", *s.Context, words.Context)
+	} else {
+		advice.add(guess && words.Context != "", "Set a smaller context (%s).", words.Context)
+	}
+	if settings.Parallel != nil && *settings.Parallel > 1 {
+		advice.add(words.Parallel != "", "Run fewer than %d requests at once (%s).", *settings.Parallel, words.Parallel)
+	}
+	quantised := strings.ContainsAny(settings.CacheTypeK, "q8")
+	advice.add(guess && s.Subject.Settings != nil && words.HalveKV != "" && !quantised, "Halve the KV cache with %s.", words.HalveKV)
+}
+
+func (s Setup) lessOnGPU(advice *steps, words wording.Words) {
+	if layers := s.settings().GPULayers; layers != nil && *layers > 0 {
+		advice.add(len(s.Remedies) == 0 && words.GPULayers != "", "Put fewer than %d layers on the GPU (%s).", *layers, words.GPULayers)
+	}
+	advice.add(true, "A smaller quant needs less, and so does a GPU that nothing else uses.")
+}
+
+// whereToSet follows advice that names variables, which a unit does not take from a shell.
+func (s Setup) whereToSet(advice *steps) {
+	variables := wording.For(s.Subject.Engine, nil).Variables
+	advice.add(variables && len(*advice) > 0 && s.Subject.Unit != "" && s.Subject.Container == "",
+		"Set a variable as Environment=NAME=VALUE under [Service] with `%s edit %s`, and restart the unit.", s.Systemctl(), s.Subject.Unit)
+}
+
+func (s Setup) moreRAM(advice *steps) {
+	switch {
+	case s.Cause == Limit && len(s.Remedies) > 0:
+	case s.Cause == Limit:
+		// Nothing tells how much more was wanted.
+		advice.add(true, "%s", s.RaiseLimit(2*s.Limit.Bytes))
+	case s.Cause == Oomd && s.Subject.High != nil:
+		advice.add(true, "%s", s.RaiseHigh())
+	case s.Cause == Oomd:
+		advice.add(true, "Use a smaller quant, or spare its unit with ManagedOOMPreference=omit.")
+	case s.Cause == Memory && s.Limit != nil:
+		advice.add(true, "Use a smaller quant. Whether its %s limit or the machine ran out is not known.", units.Size(s.Limit.Bytes))
+	default:
+		advice.add(true, "Use a smaller quant, or free some RAM.")
+	}
+}
+
+// Systemctl is the command that reaches the server's unit.
+func (s Setup) Systemctl() string {
+	if s.Subject.UserUnit {
+		return "systemctl --user"
+	}
+	return "sudo systemctl"
+}
+
+// RaiseLimit says how to raise the limit to a size, which is zero if it is not known.
+func (s Setup) RaiseLimit(bytes int64) string {
+	size := "SIZE"
+	if bytes > 0 {
+		size = fmt.Sprint(bytes>>20, "M")
+	}
+	subject := s.Subject
+	tool := cmp.Or(subject.Runtime, "docker")
+	unit := s.unitOf(s.Limit)
+	inContainer := s.Limit.Of != "unit" && subject.Container != ""
+	switch {
+	case inContainer && subject.Unit != "":
+		return fmt.Sprintf("Raise the container's limit in %s.container, as in PodmanArgs=--memory=%s, then run `%s daemon-reload` and restart the unit.",
+			strings.TrimSuffix(subject.Unit, ".service"), size, s.Systemctl())
+	case inContainer && subject.Removed:
+		return fmt.Sprintf("Give the container a higher limit, as in `%s run --memory %s`, or higher still.", tool, size)
+	case inContainer:
+		return fmt.Sprintf("Raise the container's limit, as in `%s update --memory %s --memory-swap %[2]s %s`, or higher still.", tool, size, subject.Container)
+	case unit != "":
+		return fmt.Sprintf("Raise the unit's limit, as in `%s set-property %s MemoryMax=%s`, or higher still.", s.Systemctl(), unit, size)
+	}
+	return "Raise the memory limit that it runs under."
+}
+
+// RaiseHigh says how to lift the limit past which the server is slowed down.
+func (s Setup) RaiseHigh() string {
+	high := s.Subject.High
+	text := fmt.Sprintf("Past %s the kernel slows it down (memory.high)", units.Size(high.Bytes))
+	if unit := s.unitOf(high); unit != "" {
+		return text + fmt.Sprintf(": raise that, as in `%s set-property %s MemoryHigh=%dM`.", s.Systemctl(), unit, 2*high.Bytes>>20)
+	}
+	return text + ": raise that."
+}
+
+// unitOf is the unit that sets a limit, which can be a slice above the server's.
+func (s Setup) unitOf(limit *sample.Limit) string {
+	if limit.Of == "unit" && limit.Cgroup != "" {
+		return path.Base(limit.Cgroup)
+	}
+	return s.Subject.Unit
+}

@@ -1,0 +1,332 @@
+package deaths
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+const (
+	signalled = 128
+	sigkill   = signalled + 9
+)
+
+// deathCase is the accounts of one server that are about one moment, in the order of their rank.
+// It can turn out to be no death, as with a runner that was unloaded.
+type deathCase struct {
+	entries []*entry
+	// count is a kill that was counted outside the server's own cgroup, and can have been this one.
+	count *entry
+	// fault is what the kernel logged of a bad access or of a GPU.
+	fault *entry
+}
+
+// cases sorts the evidence into cases.
+func (j *Judge) cases() []*deathCase {
+	all := j.assign()
+	slices.SortStableFunc(all, func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(a.order(), b.order()), a.span.to.Compare(b.span.to))
+	})
+	var cases []*deathCase
+	byServer := map[string][]*deathCase{}
+	for _, e := range all {
+		if e.owner == nil || e.rule.rank == 0 || j.harmless(e) || j.sumsUp(e) {
+			continue
+		}
+		e.narrow()
+		server := e.owner.server()
+		c := j.nearest(byServer[server], e)
+		if c == nil && e.Hint {
+			continue
+		}
+		if c == nil {
+			c = &deathCase{}
+			cases, byServer[server] = append(cases, c), append(byServer[server], c)
+		}
+		c.add(e)
+	}
+	cases = j.placeBareKills(cases)
+	j.tieCounts(cases)
+	j.tieFaults(cases)
+	return cases
+}
+
+// narrow shortens a long span by what is known of the account's server.
+func (e *entry) narrow() {
+	s := e.owner
+	switch {
+	case e.judged:
+	case e.By == sample.CgroupCount && s.Since.After(e.span.from) && s.Since.Before(e.span.to):
+		e.span.from = s.Since // its counts began with it
+	case e.By == sample.ContainerState && e.ExitCode == sigkill && !s.Several:
+		e.span.from = e.span.to // it has no child that could have been the one
+	}
+}
+
+func (e *entry) order() int {
+	if e.Hint {
+		return len(rules)
+	}
+	return e.rule.rank
+}
+
+// harmless is an exit that tells of no failure, or that was asked for.
+func (j *Judge) harmless(e *entry) bool {
+	const sigint, sigterm = signalled + 2, signalled + 15
+	// The main process of a unit that a server was merely left in is another program.
+	unharmed := e.By == sample.UnitExit && e.At.After(e.owner.Since) && e.At.Before(e.owner.Alive)
+	return isExit(e) && (unharmed || e.ExitCode == 0 || e.ExitCode == sigint || e.ExitCode == sigterm || j.asked(e))
+}
+
+// asked reports whether somebody had asked for the server's end at the time of an account, and it had not started since.
+func (j *Judge) asked(e *entry) bool {
+	var last *entry
+	for _, other := range j.entries {
+		request := other.By == sample.ContainerStop || other.By == sample.UnitStop
+		start := other.By == sample.ContainerStart || other.By == sample.UnitStart
+		if !request && !start || other.owner == nil || other.owner.server() != e.owner.server() {
+			continue
+		}
+		// A process's end is known only to a span, within which the next run can start.
+		counts := start && other.At.Before(e.span.from) || request && other.window().gap(e.span) == 0
+		if counts && (last == nil || other.At.After(last.At)) {
+			last = other
+		}
+	}
+	return last != nil && (last.By == sample.ContainerStop || last.By == sample.UnitStop)
+}
+
+// sumsUp reports whether an account that covers a long time only repeats a death that was told earlier in it.
+func (j *Judge) sumsUp(e *entry) bool {
+	if e.By != sample.ContainerState && e.By != runnerMissed || e.told != nil {
+		return false
+	}
+	return slices.ContainsFunc(j.told, func(t *told) bool {
+		if t.Subject.Key == "" || t.Subject.Key != e.owner.Key {
+			return false
+		}
+		at := span{t.At, t.At}
+		if e.By == runnerMissed {
+			return at.gap(e.span) < exitDelay && (t.Cause != Unknown || !e.span.vague())
+		}
+		return !t.earlier && t.Cause.IsOOM() && at.gap(e.span) == 0 && e.At.Sub(t.At) > exitDelay
+	})
+}
+
+// window is when the death can have been that an account tells of.
+func (e *entry) window() span { return e.span.widened(e.rule.before, e.rule.after) }
+
+func overlap(a, b *entry) bool { return a.window().gap(b.window()) == 0 }
+
+// nearest is the case that an account fits best, or nil.
+func (j *Judge) nearest(cases []*deathCase, e *entry) (best *deathCase) {
+	var least time.Duration
+	for _, c := range cases {
+		if !overlap(c.entries[0], e) && !c.has(e.By) || !j.fits(c, e) {
+			continue
+		}
+		distance := c.distance(e)
+		pid := j.localPID(e)
+		if pid != 0 && pid == j.pidOf(c) {
+			return c
+		}
+		// What covers a long time is first of all about a kill that is known.
+		if e.span.vague() && !c.proven() {
+			distance += clockDrift
+		}
+		if best == nil || distance <= least {
+			best, least = c, distance
+		}
+	}
+	return best
+}
+
+func (c *deathCase) distance(e *entry) time.Duration {
+	least := c.entries[0].span.gap(e.span)
+	for _, other := range c.entries {
+		if !other.span.vague() {
+			least = min(least, other.span.gap(e.span))
+		}
+	}
+	return least
+}
+
+// fits reports whether an account can be about the same death as all those of a case.
+func (j *Judge) fits(c *deathCase, e *entry) bool {
+	if last := c.last(e.By); last != nil {
+		return j.repeats(c, last, e)
+	}
+	if e.span.vague() && e.rule.proves && !c.proven() {
+		// A long span fits any moment. Only a container's state knows that it ended in the same way.
+		exit := c.last(sample.ContainerExit)
+		return e.By == sample.ContainerState && exit != nil && exit.ExitCode == sigkill && exit.At.Sub(e.At).Abs() < exitDelay
+	}
+	return !slices.ContainsFunc(c.entries, func(other *entry) bool { return !j.agree(c, other, e) })
+}
+
+// repeats reports whether a witness is speaking again of the death that it last spoke of.
+func (j *Judge) repeats(c *deathCase, last, e *entry) bool {
+	if isKiller(e) && e.PID != 0 {
+		return e.PID == last.PID && last.span.gap(e.span) < clockDrift
+	}
+	// Where all of a group is killed, each of its processes is counted.
+	if (e.By == sample.CgroupCount || e.By == sample.CgroupNotice) && (c.has(sample.KernelGroup) || e.owner.KillsAll) {
+		return overlap(last, e)
+	}
+	if e.rule.repeat == 0 || last.span.gap(e.span) >= e.rule.repeat {
+		return false
+	}
+	if e.By == sample.ProcessEnd {
+		// One run has one main process, and its runners go with it.
+		return e.owner == last.owner
+	}
+	// What comes after an exit is about the next run.
+	return isExit(e) || e.By == sample.UnitFailed || !slices.ContainsFunc(j.entries, func(exit *entry) bool {
+		return isExit(exit) && exit.owner != nil && exit.owner.server() == e.owner.server() &&
+			exit.window().to.After(last.span.to) && exit.window().to.Before(e.span.to)
+	})
+}
+
+// agree reports whether two accounts, of which the first is in a case, can be about one death.
+func (j *Judge) agree(c *deathCase, known, e *entry) bool {
+	switch {
+	case !overlap(known, e), isKiller(known) && isKiller(e):
+		return false
+	case known.By == sample.GPULog && e.rule.proves, e.By == sample.GPULog && known.rule.proves:
+		return known.span.gap(e.span) < journalLag
+	case isExit(e) && known.rule.proves:
+		return j.followsKill(c, known, e)
+	case isExit(known) && e.rule.proves:
+		return j.followsKill(c, e, known)
+	}
+	return true
+}
+
+// followsKill reports whether a server's exit was brought about by a kill.
+func (j *Judge) followsKill(c *deathCase, kill, exit *entry) bool {
+	tookAll := c.has(sample.KernelGroup) || c.has(sample.UnitFailed)
+	if tookAll || kill.span.gap(exit.span) < together {
+		return true
+	}
+	// A main process that was the victim takes its time, but ends by SIGKILL.
+	victim := kill.owner.process(j.localPID(kill))
+	otherVictim := kill.PID != 0 && !kill.Past && len(kill.owner.Processes) > 0 && !j.setting.ForeignPIDs && (victim == nil || victim.Worker)
+	return (exit.ExitCode == sigkill || kill.judged && !kill.Past) && !otherVictim
+}
+
+// placeBareKills finds the server of a kill that names no cgroup, as the kernel drops that line in a storm of kills.
+func (j *Judge) placeBareKills(cases []*deathCase) []*deathCase {
+	for _, e := range j.entries {
+		if !isKiller(e) || e.owner != nil || e.Cgroup != "" || e.Engine == "" {
+			continue
+		}
+		e.owner = stranger(e)
+		open := slices.DeleteFunc(slices.Clone(cases), func(c *deathCase) bool { return !c.proven() })
+		c := j.nearest(open, e)
+		switch {
+		case c != nil:
+			e.owner = c.owner()
+			c.add(e)
+		case j.setting.All:
+			c = &deathCase{}
+			c.add(e)
+			cases = append(cases, c)
+		}
+	}
+	return cases
+}
+
+func (c *deathCase) add(e *entry) {
+	c.entries = append(c.entries, e)
+	e.in = c
+}
+
+// last is the latest account of a witness, or nil.
+func (c *deathCase) last(by sample.Witness) *entry {
+	for _, e := range slices.Backward(c.entries) {
+		if e.By == by {
+			return e
+		}
+	}
+	return nil
+}
+
+// first is the first account of the first of these witnesses that has one, or nil.
+func (c *deathCase) first(witnesses ...sample.Witness) *entry {
+	for _, by := range witnesses {
+		for _, e := range c.entries {
+			if e.By == by {
+				return e
+			}
+		}
+	}
+	return nil
+}
+
+func (c *deathCase) has(by sample.Witness) bool { return c.last(by) != nil }
+
+func (c *deathCase) only(by sample.Witness) bool {
+	return !slices.ContainsFunc(c.entries, func(e *entry) bool { return e.By != by })
+}
+
+// exit is the account that has the server's exit code, or nil.
+func (c *deathCase) exit() *entry { return c.first(sample.ContainerExit, sample.UnitExit) }
+
+// proven reports whether any account shows a kill for want of memory.
+func (c *deathCase) proven() bool {
+	return slices.ContainsFunc(c.entries, func(e *entry) bool { return e.rule.proves && !e.Hint })
+}
+
+// pidOf is the id of the process that a killer named, as the subjects have it, or zero.
+func (j *Judge) pidOf(c *deathCase) int {
+	if killer := c.first(sample.KernelLog, sample.Earlyoom); killer != nil {
+		return j.localPID(killer)
+	}
+	return 0
+}
+
+// owner is the run that died.
+func (c *deathCase) owner() *subject {
+	if end := c.first(sample.ProcessEnd); end != nil {
+		return end.owner
+	}
+	return c.entries[0].owner
+}
+
+// best is the account that knows the time most closely.
+func (c *deathCase) best() *entry {
+	doubt := func(e *entry) time.Duration {
+		if e.judged {
+			return e.span.length()
+		}
+		return e.span.length() + e.rule.before
+	}
+	// A killer's own time is that of the kill, whatever its window.
+	if killer := c.entries[0]; killer.rule.rank == 1 && killer.span.length() == 0 && (killer.judged || killer.rule.before != ringDrift) {
+		return killer
+	}
+	return slices.MinFunc(c.entries, func(a, b *entry) int {
+		if a.span.vague() || b.span.vague() {
+			return cmp.Compare(a.span.length(), b.span.length())
+		}
+		return cmp.Compare(doubt(a), doubt(b))
+	})
+}
+
+func (c *deathCase) when() span { return c.best().span }
+
+func (c *deathCase) firstHeard() time.Time {
+	return slices.MinFunc(c.entries, func(a, b *entry) int { return a.heard.Compare(b.heard) }).heard
+}
+
+// toldAs is the death that the case was told as before, or nil.
+func (c *deathCase) toldAs(claimed map[*told]bool) *told {
+	for _, e := range c.entries {
+		if e.told != nil && !claimed[e.told] {
+			return e.told
+		}
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+package deaths
+
+import (
+	"slices"
+
+	"llmtop/internal/sample"
+)
+
+// tieCounts shares out the kills that were counted outside any server's own cgroup. A count
+// names no victim, so it goes first to the kills that are known, and only then to a mere end.
+func (j *Judge) tieCounts(cases []*deathCase) {
+	counts := slices.DeleteFunc(slices.Clone(j.entries), func(e *entry) bool { return !isCount(e) || e.owner != nil })
+	take := func(fits func(count *entry) bool) *entry {
+		i := slices.IndexFunc(counts, fits)
+		if i < 0 {
+			return nil
+		}
+		count := counts[i]
+		counts = slices.Delete(counts, i, i+1)
+		return count
+	}
+	for _, kill := range j.entries {
+		if kill.By == sample.KernelLog && kill.in == nil { // another program's
+			take(func(count *entry) bool { return overlap(kill, count) && covers(count, kill.Cgroup) })
+		}
+	}
+	for _, c := range cases {
+		byKernel := c.first(sample.KernelLog, sample.CgroupNotice, sample.UnitOOM, sample.ContainerOOM) != nil ||
+			c.has(sample.UnitFailed) && !c.owner().Notified
+		if byKernel && !c.has(sample.CgroupCount) {
+			c.count = take(func(count *entry) bool { return overlap(c.best(), count) && covers(count, c.owner().Cgroup) })
+		}
+	}
+	for _, c := range cases {
+		if len(counts) > 0 && c.count == nil && !c.has(sample.CgroupCount) && !j.cleared(c) {
+			c.count = take(func(count *entry) bool { return j.mayBeOf(c, count) })
+		}
+	}
+}
+
+// covers reports whether a count can hold a kill in this cgroup, which is empty if it is not known.
+func covers(count *entry, cgroup string) bool {
+	return count.By == sample.HostCount || cgroup == "" || within(cgroup, count.Cgroup)
+}
+
+// cleared reports whether a case is known to be no kill by the kernel, which ends its victim with SIGKILL.
+func (j *Judge) cleared(c *deathCase) bool {
+	if exit := c.exit(); exit != nil && exit.ExitCode != sigkill {
+		return true
+	}
+	return j.endedWell(c) || c.first(sample.GPULog, sample.Oomd, sample.UnitOomd, sample.Earlyoom) != nil
+}
+
+// endedWell reports whether the server was asked to stop, or exited without a failure, at the time of a case.
+func (j *Judge) endedWell(c *deathCase) bool {
+	end := c.first(sample.ProcessEnd)
+	if end == nil || c.exit() != nil {
+		return false
+	}
+	return j.asked(end) || slices.ContainsFunc(j.entries, func(e *entry) bool {
+		return isExit(e) && e.owner != nil && e.owner.server() == end.owner.server() && overlap(e, end) && j.harmless(e)
+	})
+}
+
+// mayBeOf reports whether a count can be that of a case's process.
+func (j *Judge) mayBeOf(c *deathCase, count *entry) bool {
+	s := c.owner()
+	if restart := c.first(sample.UnitRestarted); restart != nil {
+		// The kernel's log would have named it.
+		return !j.setting.SeesKernel && overlap(restart, count) && covers(count, s.Cgroup)
+	}
+	end := c.first(sample.ProcessEnd, sample.WorkerLog)
+	if end == nil || end.Past || count.Past || !overlap(end, count) {
+		return false
+	}
+	countedIn := end.CountedIn
+	if end.By == sample.WorkerLog && s.Counted {
+		countedIn = s.Cgroup
+	}
+	switch {
+	case s.Notified && !j.changed(s, end): // its cgroup would have reported a kill
+		return false
+	case count.By == sample.HostCount:
+		return countedIn == ""
+	}
+	return within(s.Cgroup, count.Cgroup) && (countedIn == "" || within(count.Cgroup, countedIn))
+}
+
+// changed reports whether a server's cgroup reported a change that could not be read, at the time of an account.
+func (j *Judge) changed(s *subject, e *entry) bool {
+	return slices.ContainsFunc(j.entries, func(change *entry) bool {
+		return change.By == sample.CgroupChanged && change.owner == s && overlap(change, e)
+	})
+}
+
+// limitHits looks for a limit that was hit at the time of a case. Its own is the one that
+// the server runs under, and any other can be another program's.
+func (j *Judge) limitHits(c *deathCase) (own, other bool) {
+	s := c.owner()
+	count := c.count
+	if count == nil {
+		count = c.first(sample.CgroupCount)
+	}
+	for _, hit := range j.entries {
+		if hit.By != sample.LimitHit || !overlap(hit, c.best()) {
+			continue
+		}
+		switch {
+		case s.Owns && within(hit.Cgroup, s.Cgroup), s.Limit != nil && hit.Cgroup == s.Limit.Cgroup:
+			own = true
+		case !within(s.Cgroup, hit.Cgroup):
+		case s.Notified && c.has(sample.CgroupNotice) && (s.Limit == nil || s.Limit.Cgroup == s.Cgroup):
+			// Its cgroup would have reported a hit of its own, and there is no limit above.
+		case s.Limit != nil && count != nil && count.Cgroup == hit.Cgroup && j.onlyKill(count):
+			own = true
+		default:
+			other = true
+		}
+	}
+	return own, other
+}
+
+// onlyKill reports whether its cgroup counted no other kill at the time of this one.
+func (j *Judge) onlyKill(count *entry) bool {
+	return !slices.ContainsFunc(j.entries, func(e *entry) bool {
+		return e != count && isCount(e) && e.Cgroup == count.Cgroup && overlap(e, count)
+	})
+}
+
+// tieFaults gives each case the fault that is nearest to it, and prefers one that names its process.
+func (j *Judge) tieFaults(cases []*deathCase) {
+	for _, fault := range j.entries {
+		switch fault.By {
+		case sample.Segfault, sample.BadInstruction, sample.GPUFault, sample.GPUNoMemory:
+		default:
+			continue
+		}
+		for _, c := range cases {
+			if !overlap(fault, c.best()) || !j.mayHaveEnded(c, fault) {
+				continue
+			}
+			if c.fault == nil || j.names(fault, c) && !j.names(c.fault, c) {
+				c.fault = fault
+			}
+		}
+	}
+}
+
+// names reports whether a fault is known to have struck a case's process.
+func (j *Judge) names(fault *entry, c *deathCase) bool {
+	pid := j.localPID(fault)
+	return pid != 0 && slices.ContainsFunc(c.entries, func(e *entry) bool { return e.By == sample.ProcessEnd && e.PID == pid })
+}
+
+func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
+	exit := c.exit()
+	switch {
+	case j.endedWell(c), exit != nil && exit.ExitCode == sigkill:
+		return false
+	case j.names(fault, c):
+		return true
+	case exit == nil && !c.has(sample.WorkerLog) && !c.mainEnded(): // runners come and go
+		return false
+	case fault.PID == 0:
+		// The driver also logs allocations that it then retries, so that needs a sign of a failure.
+		return fault.By == sample.GPUFault || exit != nil || c.has(sample.WorkerLog)
+	case fault.By == sample.GPUFault && c.has(sample.ProcessEnd) && !j.setting.ForeignPIDs:
+		return false // it names another process
+	}
+	// The kernel names a thread, or a process that was never seen.
+	return fault.Engine != "" && !(fault.owner != nil && fault.owner.server() != c.owner().server())
+}
+
+// mainEnded reports whether the server's main process was seen to end.
+func (c *deathCase) mainEnded() bool {
+	return slices.ContainsFunc(c.entries, func(e *entry) bool { return e.By == sample.ProcessEnd && !e.Worker })
+}

@@ -1,0 +1,330 @@
+package deaths
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"llmtop/internal/sample"
+)
+
+// Death is a verdict.
+type Death struct {
+	ID string
+	// Was is set when the death was told before, to the cause that it had then.
+	Was *Cause
+	// Cause is empty where a death that was told has turned out to be a plain end.
+	Cause Cause
+	// Certain is false where only a coincidence in time ties the cause to the server.
+	Certain bool
+	// It happened at At. Where Earliest is set, it happened between the two.
+	At, Earliest time.Time
+	// Past is set for a death from before llmtop began.
+	Past bool
+
+	// Subject is the run that died. Its Model and Settings are the victim's, where that is known.
+	Subject sample.Subject
+	Role    Role
+	// Process, PID, ExitCode, AnonymousBytes and Xid are zero where no source tells.
+	Process            string
+	PID, ExitCode, Xid int
+	AnonymousBytes     int64
+	// Fatal is set when the server itself ended, and UnitStopped when systemd ended it for another process's kill.
+	Fatal, UnitStopped bool
+	// Limit is the one that was reached where that is the cause, and else the one that the server ran under.
+	Limit *sample.Limit
+	// NearKill is set when the cause is not known, but some process was killed for want of memory at the time.
+	NearKill bool
+	// Unlisted is set when all that is known is that a listed model has no runner.
+	Unlisted bool
+
+	Evidence []string
+	// KillerLines are what the kernel, systemd-oomd or earlyoom logged.
+	KillerLines []string
+}
+
+func (j *Judge) verdict(c *deathCase, fullness Fullness) Death {
+	best := c.best()
+	d := Death{At: best.span.to, Past: best.Past, Subject: c.owner().Subject, Limit: c.owner().Limit}
+	if best.span.vague() && best.By != runnerMissed {
+		d.Earliest = best.span.from
+	}
+	for _, e := range c.entries {
+		d.AnonymousBytes = cmp.Or(d.AnonymousBytes, e.AnonymousBytes)
+	}
+	if exit := c.exit(); exit != nil {
+		d.ExitCode = exit.ExitCode
+	}
+	j.findCause(c, fullness, &d)
+	j.findVictim(c, &d)
+	if d.Cause == Limit {
+		d.Limit = limitReached(c)
+	}
+	// Afterwards an exit code does not tell a crash from a stop, and each old failure would raise an alarm at every start.
+	explained := d.Cause.IsOOM() || d.Cause == GPUMemory || c.fault != nil || d.NearKill
+	if d.Past && !explained {
+		d.Cause = ""
+	}
+	d.ID = j.idOf(c, d)
+	d.Evidence, d.KillerLines = j.evidence(c, d)
+	return d
+}
+
+func (j *Judge) findCause(c *deathCase, fullness Fullness, d *Death) {
+	ownHit, otherHit := j.limitHits(c)
+	d.Certain = true
+	switch {
+	case j.killed(c):
+		d.Cause = j.memoryCause(c, fullness, ownHit, otherHit)
+	case c.has(sample.GPULog):
+		d.Cause = GPUMemory
+	case c.has(sample.HostCount), c.count != nil && j.supported(c, fullness, ownHit):
+		d.Cause, d.Certain = j.memoryCause(c, fullness, ownHit, otherHit), false
+	case c.fault != nil:
+		d.Cause, d.Xid = faultCauses[c.fault.By], c.fault.Xid
+		d.Certain = j.names(c.fault, c) || d.Cause == signalCauses[d.ExitCode]
+	case d.ExitCode > signalled && d.ExitCode < signalled+32:
+		d.Cause, d.NearKill = cmp.Or(signalCauses[d.ExitCode], Signal), c.count != nil
+	case d.ExitCode != 0:
+		d.Cause = Exit
+	case c.count != nil:
+		d.Cause, d.NearKill, d.Certain = Unknown, true, false
+	case c.has(sample.WorkerLog), c.has(runnerMissed):
+		d.Cause, d.Unlisted = Unknown, !c.has(sample.WorkerLog)
+		if missed := c.first(runnerMissed); missed != nil {
+			d.Subject.Model = missed.owner.Model
+		}
+	}
+}
+
+var (
+	faultCauses = map[sample.Witness]Cause{
+		sample.Segfault: Segfault, sample.BadInstruction: BadInstruction, sample.GPUFault: GPUFault, sample.GPUNoMemory: GPUMemory,
+	}
+	signalCauses = map[int]Cause{signalled + 4: BadInstruction, signalled + 11: Segfault}
+)
+
+// killed reports whether a case is sure to be a kill for want of memory. An exit code alone never shows that.
+func (j *Judge) killed(c *deathCase) bool {
+	if slices.ContainsFunc(c.entries, func(e *entry) bool { return e.rule.proves && e.By != sample.ContainerOOM }) {
+		return true
+	}
+	oom := c.first(sample.ContainerOOM)
+	if oom == nil {
+		return false
+	}
+	if exit := c.exit(); exit != nil && exit.ExitCode == sigkill {
+		return true
+	}
+	s := oom.owner
+	switch {
+	case oom.judged:
+		return !oom.Hint
+	case oom.Past, c.has(sample.ProcessEnd), c.has(sample.WorkerLog):
+		return true
+	}
+	// On cgroup v1 the event can come with no kill, which the count would have shown.
+	// In a container that holds more than the server, a kill can be anyone's.
+	return s.Owns && !(s.Counted && oom.At.After(s.Since))
+}
+
+// supported reports whether more than a coincidence in time speaks for a count being the case's.
+func (j *Judge) supported(c *deathCase, fullness Fullness, ownHit bool) bool {
+	s := c.owner()
+	if c.has(sample.UnitRestarted) {
+		return false
+	}
+	sameGroup := c.count.Cgroup == s.Cgroup && s.Cgroup != "/" && s.Cgroup != ""
+	return sameGroup || ownHit || fullness.NearLimit || fullness.MachineFull || j.changed(s, c.count)
+}
+
+// memoryCause names a limit only on evidence, since every source but the kernel's log counts the kills of any killer.
+func (j *Judge) memoryCause(c *deathCase, fullness Fullness, ownHit, otherHit bool) Cause {
+	kernel := c.first(sample.KernelLog)
+	count := cmp.Or(c.first(sample.CgroupCount), c.count)
+	byKernel := kernel != nil || count != nil || c.first(sample.CgroupNotice, sample.UnitOOM, sample.ContainerOOM, sample.ContainerState) != nil
+	switch {
+	case c.has(sample.Oomd), c.has(sample.UnitOomd):
+		return Oomd
+	case c.has(sample.Earlyoom):
+		return Earlyoom
+	case kernel != nil && kernel.HostFull:
+		return Machine
+	case ownHit, slices.ContainsFunc(c.entries, func(e *entry) bool { return e.AtLimit }):
+		return Limit
+	case count != nil && count.AllLimits && !otherHit:
+		return Machine
+	case !byKernel && !c.best().Past && c.owner().Counted && c.has(sample.UnitFailed):
+		// systemd knows of two killers, and the kernel would have counted its own kill.
+		return Oomd
+	case fullness.NearLimit && !fullness.MachineFull:
+		return Limit
+	case fullness.MachineFull && !fullness.NearLimit && !otherHit:
+		return Machine
+	}
+	return Memory
+}
+
+// limitReached is the server's own limit, unless the kernel names another.
+func limitReached(c *deathCase) *sample.Limit {
+	s := c.owner()
+	var named sample.Limit
+	if kernel := c.first(sample.KernelLog); kernel != nil {
+		named = sample.Limit{Bytes: kernel.LimitBytes, Cgroup: kernel.LimitCgroup}
+	}
+	if s.Limit != nil && (named.Bytes == 0 || named.Bytes == s.Limit.Bytes) {
+		return s.Limit
+	}
+	isUnit := slices.Contains([]string{".service", ".slice", ".scope"}, path.Ext(named.Cgroup))
+	switch {
+	case s.Container != "" && (named.Cgroup == "" || strings.Contains(named.Cgroup, s.ContainerID)):
+		named.Of = "container"
+	case isUnit:
+		named.Of = "unit"
+	default:
+		named.Of = "cgroup"
+	}
+	return &named
+}
+
+func (j *Judge) findVictim(c *deathCase, d *Death) {
+	victim := j.victim(c)
+	for _, e := range c.entries {
+		if isKiller(e) || e.judged {
+			d.PID, d.Process = cmp.Or(d.PID, e.PID), cmp.Or(d.Process, e.Process)
+		}
+	}
+	if victim != nil {
+		d.PID, d.Process = cmp.Or(d.PID, victim.PID), cmp.Or(d.Process, victim.Name)
+		if victim.Worker {
+			d.Subject.Model, d.Subject.Settings = cmp.Or(victim.Model, d.Subject.Model), cmp.Or(victim.Settings, d.Subject.Settings)
+		}
+	}
+	d.Role = j.role(c, victim, d.Cause)
+	stops := d.Subject.OOMPolicy == "stop" || d.Subject.OOMPolicy == "kill"
+	d.UnitStopped = d.Role != Main && d.Cause.IsOOM() && (c.has(sample.UnitFailed) || stops && !d.Past)
+	d.Fatal = d.Cause != "" && (d.Role == Main || d.UnitStopped)
+}
+
+// victim is the one of the server's known processes that died first, or nil.
+func (j *Judge) victim(c *deathCase) *sample.Process {
+	s := c.owner()
+	if pid := j.pidOf(c); pid != 0 {
+		return s.process(pid)
+	}
+	var main *entry
+	var workers []*entry
+	for _, e := range c.entries {
+		switch {
+		case e.By != sample.ProcessEnd:
+		case e.Worker:
+			workers = append(workers, e)
+		default:
+			main = e
+		}
+	}
+	switch {
+	case main != nil && !j.mainFollowed(c, main, workers):
+		return main.owner.process(main.PID)
+	case len(workers) == 1:
+		return workers[0].owner.process(workers[0].PID)
+	}
+	return nil
+}
+
+// mainFollowed reports whether a main process ended only because systemd stopped it after another's kill.
+func (j *Judge) mainFollowed(c *deathCase, main *entry, workers []*entry) bool {
+	if exit := c.exit(); exit != nil && exit.ExitCode == sigkill || !c.proven() {
+		return false
+	}
+	workerFirst := len(workers) > 0 && workers[0].At.Before(main.At)
+	return workerFirst || j.endedWell(c)
+}
+
+func (j *Judge) role(c *deathCase, victim *sample.Process, cause Cause) Role {
+	s := c.owner()
+	killer := c.first(sample.KernelLog, sample.Earlyoom)
+	exit := c.exit()
+	switch {
+	case c.entries[0].judged:
+		return recordedRole(c, cause)
+	case cause == Oomd, c.has(sample.KernelGroup), s.KillsAll && cause.IsOOM():
+		return Main
+	case victim != nil && victim.Worker:
+		return Runner
+	case victim != nil:
+		return Main
+	case !cause.IsOOM():
+		if exit == nil && slices.ContainsFunc(c.entries, func(e *entry) bool { return e.Worker }) {
+			return Runner
+		}
+		return Main
+	case exit != nil && exit.ExitCode == sigkill, !j.mainOutlived(c):
+		return Main
+	case killer != nil && killer.Engine != "":
+		return Runner
+	case s.Several:
+		return Runner
+	}
+	return Bystander
+}
+
+// mainOutlived reports whether a server's main process is known to have lived through a kill.
+func (j *Judge) mainOutlived(c *deathCase) bool {
+	s := c.owner()
+	at := c.when().to
+	killer := c.first(sample.KernelLog)
+	switch {
+	case killer != nil && killer.Engine != "" && s.Engine != "" && killer.Engine != s.Engine:
+		return true // Ollama's runner is a llama-server
+	case c.has(sample.UnitFailed):
+		return true // systemd would have told of its SIGKILL
+	case c.only(sample.ContainerState):
+		return c.entries[0].Worker || s.Several && c.entries[0].ExitCode != sigkill
+	case s.Since.IsZero(), at.Before(s.Since):
+		return false
+	case !s.Finished.IsZero():
+		return s.Finished.Sub(at) > termDelay
+	}
+	return true
+}
+
+// recordedRole is the one that the collector of the first recordings gave the victim.
+func recordedRole(c *deathCase, cause Cause) Role {
+	var worker, bystander bool
+	for _, e := range c.entries {
+		worker, bystander = worker || e.Worker, bystander || e.Bystander
+	}
+	if killer := c.first(sample.KernelLog, sample.Earlyoom); killer != nil && killer.PID != 0 {
+		worker, bystander = killer.Worker, killer.Bystander
+	} else if c.exit() != nil && cause.IsOOM() {
+		return Main
+	}
+	switch {
+	case bystander:
+		return Bystander
+	case worker:
+		return Runner
+	}
+	return Main
+}
+
+// idOf is made from the account that a later llmtop is most likely to find again.
+func (j *Judge) idOf(c *deathCase, d Death) string {
+	lasting := c.first(sample.KernelLog, sample.Oomd, sample.Earlyoom)
+	if lasting == nil && j.setting.SeesKernel && d.Cause.IsOOM() && d.Cause != Oomd {
+		// The kernel's line is late, and will have the same reference.
+		i := slices.IndexFunc(c.entries, func(e *entry) bool { return e.By == sample.ProcessEnd && e.PID == d.PID })
+		if i >= 0 {
+			lasting = c.entries[i]
+		}
+	}
+	lasting = cmp.Or(lasting, c.first(sample.ContainerOOM, sample.ContainerExit, sample.UnitFailed, sample.CgroupCount), c.entries[0])
+	if lasting.Ref != "" {
+		return ID(lasting.Ref)
+	}
+	return ID(c.owner().server(), string(lasting.By), strconv.FormatInt(lasting.At.UnixNano(), 10))
+}

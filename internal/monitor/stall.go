@@ -1,0 +1,79 @@
+package monitor
+
+import (
+	"fmt"
+	"math"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/deaths"
+	"llmtop/internal/sample"
+	"llmtop/internal/units"
+)
+
+// MemoryParts divides a server's memory. The first three add up to it.
+type MemoryParts struct {
+	AnonymousBytes int64 `json:"anonymous_bytes"`
+	MappedBytes    int64 `json:"mapped_bytes"`
+	// OtherBytes is page cache that is not mapped, and the kernel's own memory for the server.
+	OtherBytes int64 `json:"other_bytes"`
+	// InactiveBytes is mapped too, but is left out of a container's memory, as docker stats leaves it out.
+	InactiveBytes int64 `json:"inactive_bytes"`
+}
+
+func partsOf(u *sample.Usage) *MemoryParts {
+	if u.Anonymous == nil || u.Mapped == nil {
+		return nil
+	}
+	// The kernel's figures are not read at one instant.
+	anonymous := min(*u.Anonymous, u.Memory)
+	mapped := min(*u.Mapped, u.Memory-anonymous)
+	return &MemoryParts{anonymous, mapped, u.Memory - anonymous - mapped, *u.Mapped - mapped}
+}
+
+// describePressure adds the parts of a server's memory, and how long it waits for more.
+func (r *risk) describePressure(s *server, e *Server) {
+	u := s.freshUsage()
+	if u == nil {
+		return
+	}
+	e.MemoryParts = partsOf(u)
+	if u.High != nil {
+		e.MemoryHighBytes = &u.High.Bytes
+		e.MemoryLimitBytes = new(min(u.High.Bytes, maybe.Or(e.MemoryLimitBytes, math.MaxInt64)))
+	}
+	if share := r.stall.Share; share != nil {
+		e.MemoryPressure = new(math.Round(*share*100) / 100)
+	}
+	switch {
+	case r.stall.Throttled() && u.High != nil:
+		e.Notes = append(e.Notes, sample.Note{Code: sample.NoteMemoryThrottled, Message: s.setup(deaths.Oomd).RaiseHigh()})
+	case r.stall.Stalling() && e.State != Loading:
+		message := "It " + r.waiting() + ". Free some RAM, or use a smaller quant."
+		e.Notes = append(e.Notes, sample.Note{Code: sample.NoteMemoryPressure, Message: message})
+	}
+}
+
+func (r *risk) waiting() string {
+	return fmt.Sprintf("waits for memory %.0f%% of the time", 100*maybe.Value(r.stall.Share))
+}
+
+// warnOfStall warns once of a stall that can bring a kill while there is still room.
+func (r *risk) warnOfStall(s *server) {
+	if !r.stall.Stalling() {
+		r.stallWarned = false
+	}
+	if !r.stall.Severe() || r.stallWarned {
+		return
+	}
+	r.stallWarned = true
+	summary := r.waiting()
+	if high := s.usage.High; high != nil && r.stall.Throttled() {
+		summary += ", held at its " + units.Size(high.Bytes) + " MemoryHigh"
+	}
+	setup := s.setup(deaths.Oomd)
+	s.host.raise(Event{
+		Kind: MemoryWarning, ServerID: new(s.id()), Model: maybe.NonZero(setup.Subject.Model), Confidence: Likely,
+		Message:  s.found.Name + ": " + summary + "; where systemd-oomd watches it, that ends in a kill",
+		Evidence: []string{"cgroup: memory.pressure"}, AdviceSteps: deaths.Advise(setup),
+	})
+}
