@@ -18,12 +18,13 @@ declare -p lab ollama_release only >"$work/lab/settings"
 mke2fs -q -t ext4 -d "$work/lab" "$work/lab.img" 400M >/dev/null
 truncate -s 200M "$work/results.tar"
 
-# The CPU has no AVX, which is slow to emulate.
-nice qemu-system-x86_64 -accel tcg,thread=multi -cpu Westmere -smp 2 -m 2G -nic none -display none -monitor none -no-reboot \
+# The CPU has no AVX, which is slow to emulate. With -icount its clock follows its instructions,
+# so that a busy host makes the run longer, but changes nothing that the guest can measure.
+qemu-system-x86_64 -accel tcg -icount shift=0 -cpu Westmere -smp 1 -m 2G -nic none -display none -monitor none -no-reboot \
 	-kernel "$lab/vm/vmlinuz" -initrd "$lab/vm/initrd" -append 'root=/dev/vda rw console=ttyS0 quiet loglevel=0 mitigations=off' \
 	-drive "file=$lab/vm/debian.img,format=raw,if=virtio,snapshot=on" \
 	-drive "file=$work/lab.img,format=raw,if=virtio,readonly=on" \
 	-drive "file=$work/results.tar,format=raw,if=virtio" \
-	-serial null -serial stdio </dev/null || true
+	-serial null -serial stdio </dev/null || true # what an interrupted run had saved is still of use
 mkdir -p "$results"
 tar -C "$results" --no-same-owner -xf "$work/results.tar"

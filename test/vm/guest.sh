@@ -16,6 +16,7 @@ binds="-v /usr:/usr:ro -v /lab:/lab:ro -v $lab:$lab:ro"
 users=(root admin plain)
 out=/run/out
 port=8100
+started=$(date +%s)
 
 # ---- Starting servers. Each scenario has a server of its own, called $name, on $port.
 
@@ -23,7 +24,7 @@ until_true() {
 	local deadline=$((SECONDS + 90))
 	while ((SECONDS < deadline)); do
 		"$@" && return
-		sleep 1
+		sleep 0.5
 	done
 	echo "FAILED: $name gave up waiting for: $*"
 }
@@ -40,6 +41,11 @@ ready() {
 	until_true answers "$1"
 	victim=$(pgrep -nf -- "^$lab.*--port $port")
 	noticed
+}
+# again takes up the server of the scenario before.
+again() {
+	port=$((port - 1))
+	ready /health
 }
 
 in_unit() {
@@ -62,6 +68,8 @@ in_quadlet() {
 		PodmanArgs=$binds $*
 		PublishPort=127.0.0.1:$port:$port
 		Exec=$llama --host 0.0.0.0 --port $port
+		[Service]
+		Slice=${slice:-system.slice}
 	END
 	systemctl daemon-reload
 	systemctl start "$name"
@@ -77,20 +85,23 @@ ollama_in_unit() {
 	systemd-run -q --unit "$name" -p User=ollama -p Restart=always -p RestartSec=3 \
 		-E OLLAMA_HOST=127.0.0.1:$port -E OLLAMA_NO_CLOUD=1 -E OLLAMA_NUM_PARALLEL=2 "$@" "$ollama" serve
 	load_model
-	main=$(systemctl show -P MainPID "$name")
 }
+ollama_options() { echo --name "$name" --network host $binds -e HOME=/tmp -e OLLAMA_HOST=127.0.0.1:$port -e OLLAMA_NO_CLOUD=1; }
 ollama_in_docker() {
-	docker run -d --name "$name" --network host $binds -e HOME=/tmp -e OLLAMA_HOST=127.0.0.1:$port -e OLLAMA_NO_CLOUD=1 \
-		"$@" empty "$ollama" serve >/dev/null
+	docker run -d $(ollama_options) "$@" empty "$ollama" serve >/dev/null
 	load_model
-	main=$(docker inspect -f '{{.State.Pid}}' "$name")
+}
+ollama_in_podman() {
+	systemd-run -q --scope podman run -d $(ollama_options) "$@" --rootfs /srv/empty:O "$ollama" serve >/dev/null
+	load_model
 }
 load_model() {
 	until_true answers /api/version
 	OLLAMA_HOST=127.0.0.1:$port "$ollama" create tiny -f /run/Modelfile >/dev/null 2>&1
 	curl -s -o /dev/null 127.0.0.1:$port/api/generate \
 		-d '{"model":"tiny","prompt":"a","stream":false,"options":{"num_ctx":512,"num_predict":1}}'
-	victim=$(pgrep -nf -- "llama-server.*--model")
+	main=$(pgrep -nx ollama)
+	victim=$(pgrep -nP "$main")
 	noticed
 }
 
@@ -117,8 +128,17 @@ oomd_kills() {
 		head -c 16M /dev/zero >"/var/tmp/$name"
 	)
 	sync
+	group=${group%/libpod-payload-*}
 	systemctl set-property --runtime "$(basename "$group")" MemoryHigh=48M
 	overfill &
+}
+# Its code is overwritten with a store to address 0, which the kernel logs as it would a real fault.
+segfault() {
+	local next
+	kill -STOP "$victim"
+	next=$(awk '{ print $NF }' "/proc/$victim/syscall")
+	printf '\x88\x04\x25\0\0\0\0' | dd of="/proc/$victim/mem" bs=1 seek=$((next - 2)) conv=notrunc status=none
+	kill -CONT "$victim"
 }
 # Another program is killed at its own limit, in the same slice and at the same moment.
 beside_a_kill() {
@@ -132,7 +152,7 @@ beside_a_kill() {
 # A run that is cut short leaves what it had.
 save() { tar -C $out -cf /dev/vdc --warning=no-file-changed . && sync /dev/vdc; }
 
-# scenario NAME 'START' 'END' notes when it ran, so that the test can tell whose each event is.
+# scenario NAME 'START' 'END' notes when it ran and whom it ended, so that the test can tell whose each event is.
 scenario() {
 	name=$1
 	[[ $name =~ $only ]] || return
@@ -141,11 +161,10 @@ scenario() {
 	eval "$2"
 	local began
 	began=$(date +%s.%N)
-	echo "$(date +%T) ending $victim: $(head -qc 20 "$(group_of "$victim")"/memory.{current,max} | xargs)"
 	eval "$3"
 	until_true ended
 	noticed
-	echo "$name $began" >>$out/scenarios
+	echo "$name $began $port $victim" >>$out/scenarios
 	save
 }
 
@@ -172,7 +191,8 @@ for user in "${users[@]}"; do
 	: >"$out/$user.json"
 	as "$user" "$user.json" --unit "watch-$user" /lab/llmtop watch --json --record "$out/$user.jsonl.gz"
 done
-name=start noticed
+name=start
+for user in "${users[@]}"; do until_true test -s "$out/$user.json"; done
 
 scenario unit-limit 'in_unit -p MemoryMax=64M' overfill
 scenario unit-machine 'in_unit -p MemoryMax=400M' machine_kills
@@ -184,18 +204,21 @@ scenario docker-oomd 'in_docker --cgroup-parent pressed.slice' oomd_kills
 scenario docker-runner-limit 'ollama_in_docker -m 100m' overfill
 scenario podman-limit 'in_podman -m 64m' overfill
 scenario podman-machine 'in_podman -m 400m' machine_kills
+scenario podman-runner-limit 'ollama_in_podman -m 100m' overfill
 scenario quadlet-limit 'in_quadlet -m 64m' overfill
 scenario quadlet-machine 'in_quadlet -m 400m' machine_kills
+scenario quadlet-oomd 'slice=pressed.slice in_quadlet' oomd_kills
 scenario ollama-runner-machine 'ollama_in_unit -p OOMPolicy=continue' machine_kills
 scenario ollama-main-machine 'ollama_in_unit -p Restart=no' 'victim=$main; machine_kills'
 scenario docker-whole-group 'ollama_in_docker -m 100m; echo 1 >$(group_of $main)/memory.oom.group' overfill
 scenario shell-machine in_shell machine_kills
+scenario shell-segfault in_shell segfault
 
 scenario unit-restart 'in_unit -p MemoryMax=400M' 'beside_a_kill systemctl restart $name'
-scenario unit-stop 'name=unit-restart; port=$((port - 1)); ready /health; port=$((port + 1))' 'beside_a_kill systemctl stop $name; name=unit-stop'
+scenario unit-stop again 'beside_a_kill systemctl stop unit-restart'
 scenario unit-kill9 'in_unit -p MemoryMax=400M' 'beside_a_kill kill -9 $victim'
 scenario docker-restart 'in_docker -m 400m' 'beside_a_kill docker restart $name >/dev/null'
-scenario docker-stop 'port=$((port - 1)); ready /health; port=$((port + 1))' 'beside_a_kill docker stop docker-restart >/dev/null'
+scenario docker-stop again 'beside_a_kill docker stop docker-restart >/dev/null'
 scenario docker-kill9 'in_docker -m 400m' 'beside_a_kill kill -9 $victim'
 scenario podman-kill9 'in_podman -m 400m' 'beside_a_kill kill -9 $victim'
 scenario quadlet-stop 'in_quadlet -m 400m' 'beside_a_kill systemctl stop $name'
@@ -204,16 +227,16 @@ scenario shell-kill in_shell 'beside_a_kill kill $victim'
 sleep 10
 for user in "${users[@]}"; do systemctl stop "watch-$user"; done
 
-# Afterwards, with no history: only what the machine itself still shows.
+# Afterwards, with no history: only what the machine itself still shows. Then with the recording as the history.
 for user in "${users[@]}"; do
+	as "$user" "$user-later.json" --wait /lab/llmtop watch --json --count 8 --record "$out/$user-later.jsonl.gz"
+	as "$user" "$user-traces.json" --wait /lab/llmtop events --json
+	save
+	history=$(eval echo "~$user")/.local/state/llmtop/history
+	runuser -u "$user" -- mkdir -p "$history"
+	install -o "$user" "$out/$user.jsonl.gz" "$history/1-$(date -u -d "@$started" +%Y%m%dT%H%M%SZ).jsonl.gz"
 	as "$user" "$user-events.json" --wait /lab/llmtop events --json
 done
-save
-for user in "${users[@]}"; do
-	as "$user" "$user-later.json" --wait /lab/llmtop watch --json --count 20 --record "$out/$user-later.jsonl.gz" &
-	later+=($!)
-done
-wait "${later[@]}"
 journalctl -o short-unix --no-pager >$out/journal.txt
 save
 echo "$(date +%T) done"

@@ -12,7 +12,6 @@ packages=(
 )
 debian=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sort -u | head -1)
 mmdebstrap --quiet --variant=apt --dpkgopt=force-unsafe-io \
-	--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 	--include="${packages[*]}" \
 	--customize-hook='chroot "$1" sh -c "cd /tmp && apt-get -qq download \$(apt-cache depends linux-image-cloud-amd64 | grep -o \"linux-image-6.*\")"' \
 	--customize-hook='mv "$1"/tmp/linux-image-*.deb kernel.deb' \
@@ -69,6 +68,7 @@ chroot tree systemctl --quiet add-wants multi-user.target lab.service
 chroot tree systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_reap.service \
 	podman-auto-update.service podman-restart.service getty.target
 
+rm -rf tree/usr/share/{doc,locale,man}
 mke2fs -q -t ext4 -d tree debian.tmp 4G
 rm -rf tree kernel kernel.deb early
 mv debian.tmp debian.img
