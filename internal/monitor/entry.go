@@ -30,6 +30,7 @@ func (s *server) entries() []Server {
 	if len(out) == 0 {
 		out = append(out, s.emptyEntry())
 	}
+	s.describeCalls(out)
 	s.describeUsage(&out[0])
 	for i, m := range models {
 		s.describeCeiling(m, &out[i])
@@ -90,6 +91,7 @@ func (s *server) modelEntry(m *model) Server {
 	}
 	e.Notes = append(e.Notes, m.Notes...)
 	m.meter.totals.describe(&e)
+	m.latencies.describe(&e, s.host.now)
 
 	switch {
 	case m.Health == sample.Down:

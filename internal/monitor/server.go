@@ -27,6 +27,7 @@ type server struct {
 
 	loads      loggedLoads
 	tracking   tracking
+	calling    calling
 	usage      *sample.Usage
 	usageAt    time.Duration
 	cpuPercent *float64
@@ -35,10 +36,11 @@ type server struct {
 // model is one loaded model of a server.
 type model struct {
 	sample.Model
-	meter    meter
-	shape    *sample.Shape
-	ceiling  ceilingState
-	baseline baseline
+	meter     meter
+	shape     *sample.Shape
+	ceiling   ceilingState
+	baseline  baseline
+	latencies latencies
 }
 
 func (s *server) id() string { return s.host.name + "/" + s.key }
@@ -58,6 +60,8 @@ func (s *server) apply(in sample.Sample) {
 	case in.Log != nil:
 		s.loads.read(in.Log)
 		s.tracking.runners.Hear(in.Log, in.Mono)
+	case in.Callers != nil:
+		s.calling.read(in.Callers, in.Mono)
 	case in.Mark != nil:
 		s.host.totalsOf(s.key, "").sweeping = in.Mark.Running
 	}
@@ -67,6 +71,7 @@ func (s *server) apply(in sample.Sample) {
 	case in.Asking != nil:
 		m.meter.ask(in.Mono)
 	case in.Activity != nil:
+		m.latencies.read(in.Activity.Timings, in.Mono)
 		if m.meter.read(in.Activity, in.Mono) && !s.status.Several && s.found.Instance == "" {
 			s.raise(Restart, "", "restarted")
 		}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"llmtop/internal/monitor/ceiling"
+	"llmtop/internal/monitor/latency"
 	"llmtop/internal/sample"
 )
 
@@ -102,6 +103,10 @@ type Server struct {
 	// TTFTMs is the mean over the requests whose first token came in this round.
 	TTFTMs      *float64 `json:"ttft_ms"`
 	Preemptions *int64   `json:"preemptions"`
+	// The percentiles are of the last minute, on a server that keeps histograms. Timings has those, since llmtop began watching.
+	TTFTPercentiles  *latency.Percentiles `json:"ttft_percentiles_ms"`
+	QueuePercentiles *latency.Percentiles `json:"queue_percentiles_ms"`
+	Timings          *sample.Timings      `json:"-"`
 
 	SlotsBusy  *int64 `json:"slots_busy"`
 	SlotsTotal *int64 `json:"slots_total"`

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/callers"
 	"llmtop/internal/monitor/requests"
 	"llmtop/internal/sample"
 )
@@ -13,17 +14,10 @@ import (
 // tracking is what a server keeps of its requests.
 type tracking struct {
 	runners requests.Runners
-	// ids are those of the requests in flight.
-	ids map[requestKey]string
 	// inFlight is as of the last round.
 	inFlight []Request
 	// unlisted is the last round of a model that came and went before its server listed it.
 	unlisted requests.Round
-}
-
-type requestKey struct {
-	runner *requests.Runner
-	number int64
 }
 
 // track gives a listed model the runner that it now has.
@@ -57,8 +51,8 @@ func (s *server) closeRequests(working bool) {
 			m.meter.runner.Abandon(now)
 		}
 	}
-	ids := t.ids
-	t.ids, t.inFlight, t.unlisted = nil, nil, requests.Round{}
+	t.inFlight, t.unlisted = nil, requests.Round{}
+	var tracked []callers.Request
 	t.runners.Close(now, func(runner *requests.Runner, round requests.Round) {
 		i := slices.IndexFunc(s.models, func(m *model) bool { return m.meter.runner == runner })
 		if i >= 0 {
@@ -69,22 +63,10 @@ func (s *server) closeRequests(working bool) {
 			t.unlisted = round
 		}
 		for _, record := range slices.Concat(round.Ended, runner.InFlight(now)) {
-			key := requestKey{runner, record.Number}
-			id := ids[key]
-			if id == "" {
-				id = s.newRequestID(record.Began)
-			}
-			request := s.request(id, runner.Model, record)
-			if record.State.Ended() {
-				s.host.ended = append(s.host.ended, request)
-				continue
-			}
-			if t.ids == nil {
-				t.ids = map[requestKey]string{}
-			}
-			t.ids[key], t.inFlight = id, append(t.inFlight, request)
+			tracked = append(tracked, callers.Request{Key: callers.Key{Runner: runner, Number: record.Number}, Record: &record})
 		}
 	})
+	s.listRequests(tracked, working)
 }
 
 // newRequestID numbers a request by the millisecond in which it came, so that

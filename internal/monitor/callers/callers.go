@@ -7,7 +7,6 @@ package callers
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -21,7 +20,7 @@ const (
 	// mostCalls bounds what a recording can make us hold. A collector lists 256 at a time.
 	mostCalls = 2048
 	// Unlimited is Round.Free for a server whose slots are not known.
-	Unlimited = math.MaxInt
+	Unlimited = 1 << 20
 )
 
 // Board holds one server's calls. The zero value has none.
@@ -30,7 +29,7 @@ type Board struct {
 	calls    []*call
 	unlisted int64
 	readAt   time.Duration
-	ties     map[string]*tie
+	ties     map[Key]*tie
 	lastRow  int64
 	// oneSegment has the callers that send a request in one segment. Others send its headers and its body apart.
 	oneSegment map[Caller]bool
@@ -38,14 +37,21 @@ type Board struct {
 
 // Request is one that the server's slots or its log tell of.
 type Request struct {
-	// ID tells it from all others of the server.
-	ID string
+	Key
 	*requests.Record
+}
+
+// Key tells a request from all others of its server.
+type Key struct {
+	Runner *requests.Runner
+	Number int64
 }
 
 // Round is what else is known of the server as a round ends.
 type Round struct {
 	Now, Interval time.Duration
+	// KnownAt is the time up to which Requests are known. A call that came later can be running all the same.
+	KnownAt time.Duration
 	// Requests are those in flight, and those that ended since the last round.
 	Requests []Request
 	// Tracked is set where a request that runs is in Requests, and Complete where that holds however short it is.
@@ -66,8 +72,8 @@ type Result struct {
 	Rows []Row
 	// Queued counts the calls that wait for their turn, and Running the other rows in flight.
 	Queued, Running int64
-	// Wanted is set while any caller waits for the server, if only for an answer to a question.
-	Wanted bool
+	// Waited is the longest that any caller has been waiting with no reply, if only to a question.
+	Waited time.Duration
 }
 
 // Tie is what the calls tell of a request.
@@ -79,6 +85,35 @@ type Tie struct {
 	Arrived, Answered *time.Duration
 	// Opened is when its reply's headers went, which newer llama-servers send as it takes its slot.
 	Opened *time.Duration
+}
+
+// Timed is the request's record with the times that its connection adds, above all its wait for a slot.
+// That wait is rough where its slot's start is known only to a round.
+func (t Tie) Timed(r requests.Record) (timed requests.Record, rough bool) {
+	if t.Arrived == nil {
+		return r, false
+	}
+	arrived, began := *t.Arrived, r.Began
+	hasDurations := r.PromptTime != nil && r.DecodeTime != nil && !r.Guessed.Times
+	switch {
+	case r.Slack <= clockError && r.Waited == nil:
+	case r.Waited != nil:
+		began = arrived + *r.Waited
+	case t.Answered != nil && hasDurations:
+		began = *t.Answered - *r.PromptTime - *r.DecodeTime
+	case t.Opened != nil && (*t.Opened-began).Abs() <= r.Slack+clockError:
+		began = *t.Opened
+	case arrived >= began-r.Slack: // most likely it did not wait at all
+		began, rough = arrived, true
+	default:
+		rough = true
+	}
+	began = max(began, arrived)
+	if r.State.Ended() && hasDurations {
+		r.Ended += began - r.Began
+	}
+	r.Began, r.Ended, r.Waited = began, max(r.Ended, began), new(began-arrived)
+	return r, rough
 }
 
 // Read takes in a sample.
@@ -138,7 +173,7 @@ func (b *Board) age(ties []*tie) {
 		t.shown = true
 		if t.State.Ended() {
 			t.release()
-			delete(b.ties, t.ID)
+			delete(b.ties, t.Key)
 		}
 	}
 	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {

@@ -33,11 +33,13 @@ func (b *Board) addRows(round Round, result *Result) {
 		}
 	}
 	for _, c := range b.calls {
-		result.Wanted = result.Wanted || (c.unanswered() && !c.spent)
+		if c.unanswered() && !c.spent {
+			result.Waited = max(result.Waited, round.Now-c.arrived)
+		}
 		if !c.free() || c.blind() {
 			continue
 		}
-		row, shown := c.rowIn(round, free > 0)
+		row, shown := c.rowIn(round, free > 0 && !c.passedOver(round))
 		if !shown {
 			continue
 		}
@@ -63,6 +65,11 @@ func (b *Board) addRows(round Round, result *Result) {
 		result.Rows = append(result.Rows, row)
 	}
 	result.Queued += b.unlisted
+}
+
+// passedOver holds for a call that the server would have shown by now, had it been given a slot.
+func (c *call) passedOver(round Round) bool {
+	return round.Tracked && c.arrived+c.takesIn()+endError < round.KnownAt
 }
 
 // rowIn is the call's state, if it is taken for a request.

@@ -37,13 +37,13 @@ const (
 // tieAll returns a tie for each of the round's requests, in their order.
 func (b *Board) tieAll(round Round) []*tie {
 	known := b.ties
-	b.ties = make(map[string]*tie, len(round.Requests))
+	b.ties = make(map[Key]*tie, len(round.Requests))
 	ties := make([]*tie, len(round.Requests))
 	for i, r := range round.Requests {
-		ties[i] = cmp.Or(known[r.ID], &tie{})
+		ties[i] = cmp.Or(known[r.Key], &tie{})
 		ties[i].Request = r
-		b.ties[r.ID] = ties[i]
-		delete(known, r.ID)
+		b.ties[r.Key] = ties[i]
+		delete(known, r.Key)
 	}
 	for _, dropped := range known {
 		dropped.release()

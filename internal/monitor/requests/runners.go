@@ -87,6 +87,11 @@ func (rs *Runners) unlisted(model string, port int) *Runner {
 	return nil
 }
 
+// Loading reports whether the log has told of a load that has not ended.
+func (rs *Runners) Loading() bool {
+	return slices.ContainsFunc(rs.list, func(r *Runner) bool { return r.loading && !r.gone })
+}
+
 // Unlist says that a runner's server no longer lists it.
 func (rs *Runners) Unlist(r *Runner, now time.Duration) { r.listed, r.gone, r.since = false, true, now }
 

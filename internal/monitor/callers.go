@@ -1,0 +1,200 @@
+package monitor
+
+import (
+	"slices"
+	"time"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/callers"
+	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
+)
+
+// FigureState marks a request whose state is inferred from its connection.
+const FigureState Figure = "state"
+
+// calling is what a server keeps of its callers.
+type calling struct {
+	board callers.Board
+	// heard is set once its connections have been read, which only works on its own machine.
+	heard bool
+	// ids are those of the tracked requests in flight, and rowIDs those of the ones that only a connection shows.
+	ids    map[callers.Key]string
+	rowIDs map[int64]string
+	last   callers.Result
+}
+
+func (c *calling) read(in *sample.Callers, at time.Duration) {
+	c.heard = true
+	c.board.Read(in, at)
+}
+
+// listRequests makes the round's requests of the trackers' records and the calls.
+func (s *server) listRequests(tracked []callers.Request, working bool) {
+	c := &s.calling
+	c.last = c.board.Close(s.callersRound(tracked, working))
+	ids, rowIDs := c.ids, c.rowIDs
+	c.ids, c.rowIDs = map[callers.Key]string{}, map[int64]string{}
+	for i, r := range tracked {
+		tie := c.last.Ties[i]
+		id := ids[r.Key]
+		if id == "" {
+			id = rowIDs[tie.Row]
+		}
+		if id == "" {
+			id = s.newRequestID(r.Began)
+		}
+		if !r.State.Ended() {
+			c.ids[r.Key] = id
+		}
+		s.addRequest(s.tiedRequest(id, r, tie))
+	}
+	for _, row := range c.last.Rows {
+		id := rowIDs[row.Number]
+		if id == "" {
+			id = s.newRequestID(row.Arrived)
+		}
+		if !row.State.Ended() {
+			c.rowIDs[row.Number] = id
+		}
+		s.addRequest(s.rowRequest(id, row))
+	}
+}
+
+func (s *server) addRequest(r Request) {
+	if r.State.Ended() {
+		s.host.ended = append(s.host.ended, r)
+	} else {
+		s.tracking.inFlight = append(s.tracking.inFlight, r)
+	}
+}
+
+// callersRound sums up what the server's models show, which says how to read its calls.
+func (s *server) callersRound(tracked []callers.Request, working bool) callers.Round {
+	now := s.host.now
+	round := callers.Round{
+		Now: now, Interval: s.host.interval, KnownAt: now, Requests: tracked, Working: working,
+		// Nothing can run on a server that loads models and has none.
+		Tracked: len(s.models) > 0 || s.status.Several, Complete: len(s.models) > 0, InOrder: len(s.models) <= 1,
+	}
+	for _, m := range s.models {
+		if m.Health != sample.Ready {
+			continue
+		}
+		logged := m.meter.runner.Logged()
+		showsSlots := !m.meter.broken && len(m.meter.runner.Slots()) > 0
+		round.Tracked = round.Tracked && (logged || showsSlots)
+		round.Complete = round.Complete && logged
+		round.Working = round.Working || m.meter.running() > 0
+		if !logged {
+			round.KnownAt = min(round.KnownAt, m.meter.lastAt)
+		}
+		round.Free = min(round.Free+m.freeSlots(), callers.Unlimited)
+	}
+	if len(s.models) == 0 && !s.status.Several && s.status.Health == sample.Ready {
+		round.Free = callers.Unlimited
+	}
+	round.Full = round.Free == 0 && len(s.models) > 0
+	return round
+}
+
+// freeSlots is how many requests the model can be running besides those that its tracker has.
+func (m *model) freeSlots() int {
+	slots := maybe.Value(m.Slots)
+	if shown := len(m.meter.runner.Slots()); shown > 0 {
+		slots = int64(shown)
+	}
+	// vLLM has no slots, but is full while it has a queue.
+	if a := m.meter.last; slots <= 0 && a != nil && maybe.Value(a.Queued) > 0 {
+		slots = maybe.Value(a.Running)
+	}
+	if slots <= 0 {
+		return callers.Unlimited
+	}
+	return int(min(max(0, slots-m.meter.runner.Running()), callers.Unlimited))
+}
+
+// tiedRequest is a tracked request, with what its connection adds.
+func (s *server) tiedRequest(id string, r callers.Request, tie callers.Tie) Request {
+	record, roughWait := tie.Timed(*r.Record)
+	out := s.request(id, r.Runner.Model, record)
+	out.Caller = describeCaller(tie.Caller)
+	if roughWait {
+		out.estimateOnce(FigureQueueMs, out.QueueMs)
+		out.estimateOnce(FigureTTFTMs, out.TTFTMs)
+		out.estimateOnce(FigureTotalMs, out.TotalMs)
+	}
+	return out
+}
+
+func (r *Request) estimateOnce(figure Figure, value *float64) {
+	r.estimate(figure, value != nil && !slices.Contains(r.Estimated, figure))
+}
+
+// rowRequest is a request that only its connection shows.
+func (s *server) rowRequest(id string, row callers.Row) Request {
+	out := Request{
+		ID: id, ServerID: s.id(), State: row.State, Caller: describeCaller(row.Caller),
+		Started: stamp(s.host.timeOf(row.Arrived)), Notes: []sample.Note{}, Estimated: []Figure{},
+	}
+	// On a server with several, it can be waiting for a model that is not loaded yet.
+	if len(s.models) == 1 && !s.status.Several {
+		out.Model = maybe.NonZero(s.models[0].Name)
+	}
+	if row.State == requests.Queued {
+		out.QueueMs = milliseconds(new(max(0, s.host.now-row.Arrived)))
+	}
+	if row.State.Ended() {
+		out.TotalMs = milliseconds(new(max(0, row.Ended-row.Arrived)))
+	}
+	out.estimate(FigureState, row.StateGuessed)
+	out.estimate(FigureTotalMs, row.EndGuessed)
+	return out
+}
+
+func describeCaller(c *callers.Caller) *Caller {
+	if c == nil {
+		return nil
+	}
+	return &Caller{Name: c.Name, Address: maybe.NonZero(c.Address), PID: maybe.NonZero(c.PID)}
+}
+
+// describeCalls gives a server's entries the state and the queue that only its connections show.
+// A connection does not tell which model it is for, so they go to a busy entry, or else to the first.
+func (s *server) describeCalls(entries []Server) {
+	calls := s.calling.last
+	answers := s.status.Health == sample.Ready || s.status.Health == sample.Sleeping
+	if !s.calling.heard || !answers {
+		return
+	}
+	atWork := slices.IndexFunc(entries, func(e Server) bool { return e.State == Busy || e.State == Stalled || e.State == Loading })
+	e := &entries[max(0, atWork)]
+	showsNothing := e.State == Up
+	if atWork < 0 && e.State != Down {
+		s.describeWait(e)
+	}
+	queueUntold := !slices.ContainsFunc(entries, func(e Server) bool { return e.Queued != nil })
+	if queueUntold && (!showsNothing || calls.Queued > 0) {
+		e.Queued = new(calls.Queued)
+		e.estimate(FigureQueued, calls.Queued > 0)
+	}
+}
+
+// describeWait corrects the state of an entry that shows no work while a caller waits.
+func (s *server) describeWait(e *Server) {
+	calls := s.calling.last
+	working := s.cpuPercent != nil && *s.cpuPercent > workingPercent
+	loading := s.tracking.runners.Loading()
+	switch {
+	case e.State == Up && calls.Running > 0:
+		e.State = Busy
+	case calls.Waited <= idleAnswer:
+	case loading && e.Model == nil:
+		e.State, e.DecodeTokS = Loading, nil
+	case loading: // the caller waits for another model
+	case e.State == Idle && e.Model != nil && calls.Waited >= stallAfter && !working:
+		e.State = Stalled
+	default:
+		e.State = Busy
+	}
+}
