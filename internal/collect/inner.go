@@ -19,7 +19,7 @@ import (
 func (p *poller) innerSource(worker *discover.Process) (source, error) {
 	switch {
 	case netns.CanEnter(worker.PID) && worker.Launch.Meter == engines.MeterSegments:
-		return &segments{instance: worker.Instance(), connections: func() (sockets []probe.Socket, err error) {
+		return &segments{instance: worker.Instance(), advice: worker.Launch.BetterMeter, connections: func() (sockets []probe.Socket, err error) {
 			err = netns.Do(worker.PID, func() error {
 				sockets, err = probe.Connections(worker.Launch.Port)
 				return err

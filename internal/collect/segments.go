@@ -15,6 +15,9 @@ type segments struct {
 	// tokens holds each open socket's count, and total those of closed ones too.
 	tokens map[uint64]int64
 	total  float64
+	// advice is how to get a worker that can be asked, and cancels is set once it is needed.
+	advice  string
+	cancels bool
 }
 
 func (s *segments) read(_ context.Context, load float64) sample.Activity {
@@ -40,6 +43,25 @@ func (s *segments) read(_ context.Context, load float64) sample.Activity {
 	if s.tokens != nil { // one count cannot tell a running reply from an old one
 		a.Running = &streams
 	}
+	a.Dropped = load > restingLoad && s.dropped(tokens)
+	s.cancels = s.cancels || a.Dropped
+	if s.cancels {
+		a.Notes = []sample.Note{{Code: sample.NoteNoActivity, Message: "The tokens of cancelled replies cannot be counted: " + s.advice + "."}}
+	}
 	s.tokens = tokens
 	return a
+}
+
+// dropped reports whether a connection went, with its count, while the worker was at
+// work. Its server keeps them open, but for one whose request was cancelled.
+func (s *segments) dropped(open map[uint64]int64) bool {
+	if s.tokens == nil {
+		return false
+	}
+	for cookie := range s.tokens {
+		if _, still := open[cookie]; !still {
+			return true
+		}
+	}
+	return s.cancels && len(s.tokens) == 0 && len(open) == 0
 }

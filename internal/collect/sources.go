@@ -23,7 +23,7 @@ func (p *poller) sourceFor(worker *discover.Process) (source, error) {
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil, errors.New("that takes Linux, unless you " + worker.Launch.BetterMeter)
 	}
-	return &segments{connections: connections, instance: worker.Instance()}, nil
+	return &segments{connections: connections, instance: worker.Instance(), advice: worker.Launch.BetterMeter}, nil
 }
 
 // watched asks an engine's watcher.

@@ -16,8 +16,10 @@ type totalsKey struct{ server, model string }
 type totals struct {
 	generated, prompt, cached, drafted, accepted, preemptions *float64
 	estimated, promptEstimated                                bool
-	// doubtful is the part of generated that can be far off. Of so many prompts, unseen went uncounted.
-	doubtful, prompts, unseen float64
+	// doubtful is the part of generated that can be far off, and lost roughly what it lacks.
+	doubtful, lost float64
+	// Of so many prompts, unseen went uncounted.
+	prompts, unseen float64
 	// missed is set once generated tokens are known to have gone uncounted.
 	missed bool
 
@@ -59,7 +61,8 @@ func (t *totals) add(c requests.Counts) {
 	add(&t.accepted, c.Accepted)
 	add(&t.preemptions, c.Preemptions)
 	t.estimated, t.promptEstimated = t.estimated || c.Guessed, t.promptEstimated || c.PromptGuessed
-	t.doubtful, t.prompts, t.unseen = t.doubtful+c.Doubtful, t.prompts+c.Prompts, t.unseen+c.Unseen
+	t.doubtful, t.lost = t.doubtful+c.Doubtful, t.lost+c.Lost
+	t.prompts, t.unseen = t.prompts+c.Prompts, t.unseen+c.Unseen
 }
 
 func add(total **float64, n *float64) {
@@ -81,8 +84,9 @@ func (t *totals) describe(e *Server) {
 	}
 	e.GeneratedTokens, e.PromptTokens, e.Preemptions = whole(t.generated), whole(t.prompt), whole(t.preemptions)
 	// An estimate has to be close. These are unknown until enough that is known has been added.
-	const mostDoubtful, mostUnseen = 0.5, 0.1
-	if t.missed || t.doubtful > mostDoubtful*maybe.Value(t.generated) {
+	const mostDoubtful, mostLost, mostUnseen = 0.5, 0.1, 0.1
+	generated := maybe.Value(t.generated)
+	if t.missed || t.doubtful > mostDoubtful*generated || t.lost > mostLost*generated {
 		e.GeneratedTokens = nil
 	}
 	if t.unseen > mostUnseen*t.prompts {

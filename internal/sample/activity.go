@@ -16,6 +16,8 @@ type Activity struct {
 	Problem string `json:"problem,omitempty"`
 	// Missed says that the Problem kept tokens from being counted, for good.
 	Missed bool `json:"missed,omitempty"`
+	// Dropped says that the last tokens of a cancelled reply, or of several, are missing from Generated.
+	Dropped bool `json:"dropped,omitempty"`
 	// Instance differs for each run of the counters; empty when unknown.
 	Instance string `json:"instance,omitempty"`
 

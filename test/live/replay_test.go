@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -124,9 +125,12 @@ func checkRecordedRates(t *testing.T, rounds []round, entries []monitor.Server, 
 		before, now, got := rounds[i-1], rounds[i], value(entries[i].DecodeTokS)
 		seconds := (now.At - before.At).Seconds()
 		want := float64(now.Received-before.Received) / seconds
-		// Slots alone miss short requests. Each client can be a token behind at either end.
+		// Either source alone only estimates short requests beside a long one. Each client can be a token behind at either end.
 		exact := now.Scene != "mix" || off == ""
 		slack := 0.05*want + float64(max(before.Streams, now.Streams, 1)+1)/seconds
+		if !exact && slices.Contains(entries[i].Estimated, monitor.FigureDecodeTokS) {
+			slack += 0.6 * want
+		}
 		if got > want+slack || exact && got < want-slack {
 			t.Errorf("%s, round %d: %.1f tok/s, the clients got %.1f", now.Scene, i, got, want)
 		}
@@ -150,9 +154,15 @@ func checkRecordedTotals(t *testing.T, rounds []round, entries []monitor.Server,
 			continue
 		}
 		got, want := value(entries[to].GeneratedTokens)-value(entries[from].GeneratedTokens), rounds[to].Received-rounds[from].Received
-		// Slots alone miss short requests, and the counter alone a cancelled one.
-		partial := scene == "mix" && off == "/metrics" || scene == "cancelled" && off == "/slots"
-		if !lab.Within(got, want, 0.01) && (!partial || got > int64(want)) {
+		// Slots alone estimate short requests. A server makes a few more tokens before it sees that a client has gone.
+		within := 0.01
+		switch {
+		case scene == "mix" && off == "/metrics" && slices.Contains(entries[to].Estimated, monitor.FigureGeneratedTokens):
+			within = 0.25
+		case scene == "cancelled":
+			within = 0.03
+		}
+		if !lab.Within(got, want, within) {
 			t.Errorf("%s: generated %d tokens, the clients received %d", scene, got, want)
 		}
 		from = to

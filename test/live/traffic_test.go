@@ -192,11 +192,14 @@ func checkRows(t *testing.T, run run) {
 
 func TestCancelledRepliesKeepTheirTokens(t *testing.T) {
 	eachSource(t, []evidence{withLog, withMetrics}, func(t *testing.T, r lab.Release, from evidence) {
-		if r == lab.Ollama24 {
-			t.Skip("its runner's count of a cancelled reply goes with its socket")
-		}
 		load := traffic{users: 1, requests: 24, least: 20, most: 120, cancel: true}
 		run := play(t, startWith(t, r, lab.Tiny, from), lab.NewUser(t), load)
+		if r == lab.Ollama24 { // whose runner's count of a cancelled reply goes with its socket
+			if run.last.GeneratedTokens != nil || !noteWith(run.last, "update Ollama") {
+				t.Errorf("generated_tokens is %d, with the notes %v", value(run.last.GeneratedTokens), run.last.Notes)
+			}
+			return
+		}
 		within := 0.05
 		if from == withLog {
 			within = 0.01

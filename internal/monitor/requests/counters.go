@@ -14,6 +14,8 @@ type counterState struct {
 	owed []int64
 	// carry is what the counter's rounding has left over.
 	carry float64
+	// lately is the tokens of the last round in which a live counter moved.
+	lately float64
 	// onlyPrompts says, where no slots tell, that no running request has had its first token.
 	onlyPrompts bool
 }
@@ -43,7 +45,7 @@ func (t *Tracker) countGenerated(before *sample.Activity, r reading, slots seen)
 	case t.log.follows:
 		w.counts = true
 		t.counter.owed = nil
-		t.steps.skip(r)
+		t.steps = stepState{}
 		if !hasSlots && r.Finished != nil {
 			t.rateFromSteps(before, r, finished)
 		}
@@ -78,6 +80,14 @@ func (t *Tracker) countLive(before *sample.Activity, r reading) {
 		return
 	}
 	w.guessed = w.guessed || r.Estimated
+	// What went with a connection is about as much as a round of work has lately held.
+	if r.Dropped {
+		const least = 20
+		w.lost += max(least, t.counter.lately, w.live)
+		w.blind = true
+	} else if w.live > 0 {
+		t.counter.lately = w.live
+	}
 }
 
 // inCounter lists the tokens counted of the requests that left their slots, and that the counter will hold.
@@ -124,7 +134,7 @@ func (t *Tracker) addRest(rest float64, slots seen, at reading) {
 			tail = min(tail, float64(max(0, r.limit-r.counted.generated)))
 		}
 		// One request alone, counted by the server, is that count. Else most of a reply must have been seen.
-		alone := at.Finished != nil && slots.touched == 1 && len(slots.left) == 1 && t.steps.lone(r, tail)
+		alone := at.Finished != nil && slots.touched == 1 && len(slots.left) == 1 && (r.limit > 0 || r.slot.decoding > 0)
 		r.Guessed.Generated = true
 		if alone || float64(r.counted.generated) >= tail {
 			r.Generated = maybe.NonZero(r.counted.generated + int64(tail))

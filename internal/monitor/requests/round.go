@@ -26,6 +26,8 @@ type Counts struct {
 	// Guessed says that Generated is an estimate. Doubtful is the part of it that can be far off.
 	Guessed  bool
 	Doubtful float64
+	// Lost is roughly how many more were made, which nothing counted.
+	Lost float64
 	// PromptGuessed is the same for Prompt. Of Prompts requests, Unseen ended with theirs uncounted.
 	PromptGuessed   bool
 	Prompts, Unseen float64
@@ -67,7 +69,9 @@ type work struct {
 	// uncounted says that a reply ended whose tokens only a later round will show.
 	uncounted bool
 	// shared is the part of generated that rests on a guess of how many slots shared each step.
-	shared        float64
+	shared float64
+	// lost is roughly the tokens that nothing counted.
+	lost          float64
 	worked, moved bool
 	// streams is the number of requests that ran throughout, where no slots tell.
 	streams int64
@@ -210,7 +214,7 @@ func (t *Tracker) counts() Counts {
 			tokens = w.live
 		}
 		w.debt = max(0, -tokens)
-		c.Generated, c.Doubtful = new(max(0, tokens)), w.shared
+		c.Generated, c.Doubtful, c.Lost = new(max(0, tokens)), w.shared, w.lost
 	}
 	if c.Drafted == nil && w.logDrafted > 0 {
 		c.Drafted, c.Accepted = new(w.logDrafted), new(w.logAccepted)

@@ -161,7 +161,7 @@ func (t *Tracker) apply(r reading) {
 	switch {
 	case r.fromZero:
 		before, t.slots, t.counter, t.steps = zeroed(r.Activity), nil, counterState{}, stepState{}
-		t.steps.begin(0)
+		t.steps.ids.begin(nil)
 	case before == nil:
 		before = r.Activity
 	}

@@ -31,7 +31,6 @@ type Scene struct {
 	Requests Requests
 	Events   Events
 
-
 	// kept goes on changing in a pause, while held is the copy that is shown then.
 	kept kept
 	held *kept
