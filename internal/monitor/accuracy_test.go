@@ -111,6 +111,7 @@ func eachSimulation(t *testing.T, loads map[string]traffic, check func(t *testin
 			}
 			for loadName, load := range loads {
 				t.Run(fmt.Sprint(genName, "/", sourceName, "/", loadName), func(t *testing.T) {
+					t.Parallel()
 					for seed := range uint64(4) {
 						check(t, from, watch(g, load, from, seed))
 					}
@@ -136,98 +137,100 @@ func allowed(from sources, w watched) (share float64, orUnknown bool) {
 
 func off(got, want float64) float64 { return math.Abs(got/want - 1) }
 
-func TestTotalsAndMeanRateMatchASimulatedServer(t *testing.T) {
+func TestFiguresMatchASimulatedServer(t *testing.T) {
 	eachSimulation(t, loads, func(t *testing.T, from sources, w watched) {
-		share, orUnknown := allowed(from, w)
-		last, truth := w.entries[len(w.entries)-1], float64(w.generated)
-		marked := slices.Contains(last.Estimated, monitor.FigureGeneratedTokens)
-		switch total := last.GeneratedTokens; {
-		case total == nil && orUnknown:
-			return
-		case total == nil:
-			t.Fatal("the total is unknown")
-		case off(float64(*total), truth) > share:
-			t.Errorf("the total is %.3f of the truth", float64(*total)/truth)
-		case !marked && (*total != w.generated || !from.log && !from.metrics):
-			t.Errorf("%d tokens for %d, not marked as an estimate", *total, w.generated)
-		}
-
-		tokens, unknown := w.rated()
-		if !from.slots {
-			// Without slots the rate of a reply under way is an estimate, or unknown.
-			if share = 0.1; unknown > 0 {
-				tokens = max(tokens, truth)
-			}
-		}
-		if off(tokens, truth) > share {
-			t.Errorf("the mean rate is %.3f of the truth, with %d rounds unknown", tokens/truth, unknown)
-		}
-		if got := last.PromptTokens; got != nil && off(float64(*got), float64(w.computed)) > max(share, 0.1*w.cancel) {
-			t.Errorf("prompt_tokens is %.3f of the truth", float64(*got)/float64(w.computed))
-		} else if got == nil && (from.log || from.metrics) {
-			t.Error("prompt_tokens is unknown")
-		}
+		checkTotalsAndMeanRate(t, from, w)
+		checkNoRoundIsFarOff(t, from, w)
+		checkEachRequestIsOneRow(t, from, w)
 	})
 }
 
-func TestNoRoundOfASimulatedServerIsFarOff(t *testing.T) {
-	eachSimulation(t, loads, func(t *testing.T, from sources, w watched) {
-		fastest := 1 / simStep.Seconds()
-		var generated int64
-		var streams int
-		for i, e := range w.entries {
-			if got := maybe.Value(e.DecodeTokS); got > 2.5*fastest*float64(min(w.users, len(w.slots))) {
-				t.Errorf("round %d: %.0f tok/s", i, got)
-			}
-			// Others' prompts slow a stream, but nothing speeds it up.
-			if got := e.StreamTokS; got != nil && from.slots && (*got > 1.1*fastest || w.users == 1 && *got < 0.8*fastest) {
-				t.Errorf("round %d: a stream of %.0f tok/s, where a step takes %v", i, *got, simStep)
-			} else if got != nil {
-				streams++
-			}
-			if got := maybe.Value(e.PromptTokS); got > 1.1/simPerPrompt.Seconds() {
-				t.Errorf("round %d: prompts at %.0f tok/s", i, got)
-			}
-			if e.GeneratedTokens != nil && *e.GeneratedTokens < generated {
-				t.Errorf("round %d: the total fell", i)
-			}
-			generated = max(generated, maybe.Value(e.GeneratedTokens))
+func checkTotalsAndMeanRate(t *testing.T, from sources, w watched) {
+	share, orUnknown := allowed(from, w)
+	last, truth := w.entries[len(w.entries)-1], float64(w.generated)
+	marked := slices.Contains(last.Estimated, monitor.FigureGeneratedTokens)
+	switch total := last.GeneratedTokens; {
+	case total == nil && orUnknown:
+		return
+	case total == nil:
+		t.Fatal("the total is unknown")
+	case off(float64(*total), truth) > share:
+		t.Errorf("the total is %.3f of the truth", float64(*total)/truth)
+	case !marked && (*total != w.generated || !from.log && !from.metrics):
+		t.Errorf("%d tokens for %d, not marked as an estimate", *total, w.generated)
+	}
+
+	tokens, unknown := w.rated()
+	if !from.slots {
+		// Without slots the rate of a reply under way is an estimate, or unknown.
+		if share = 0.1; unknown > 0 {
+			tokens = max(tokens, truth)
 		}
-		if streams < 10 && (from.log || from.metrics) {
-			t.Errorf("only %d rounds have a stream's speed", streams)
-		}
-	})
+	}
+	if off(tokens, truth) > share {
+		t.Errorf("the mean rate is %.3f of the truth, with %d rounds unknown", tokens/truth, unknown)
+	}
+	if got := last.PromptTokens; got != nil && off(float64(*got), float64(w.computed)) > max(share, 0.1*w.cancel) {
+		t.Errorf("prompt_tokens is %.3f of the truth", float64(*got)/float64(w.computed))
+	} else if got == nil && (from.log || from.metrics) {
+		t.Error("prompt_tokens is unknown")
+	}
 }
 
-func TestWithALogEachRequestIsOneRowWithItsOwnCounts(t *testing.T) {
-	eachSimulation(t, loads, func(t *testing.T, from sources, w watched) {
-		if !from.log {
-			return
+func checkNoRoundIsFarOff(t *testing.T, from sources, w watched) {
+	fastest := 1 / simStep.Seconds()
+	var generated int64
+	var streams int
+	for i, e := range w.entries {
+		if got := maybe.Value(e.DecodeTokS); got > 2.5*fastest*float64(min(w.users, len(w.slots))) {
+			t.Errorf("round %d: %.0f tok/s", i, got)
 		}
-		ids := map[string]bool{}
-		for _, r := range w.ended {
-			ids[r.ID] = true
+		// Others' prompts slow a stream, but nothing speeds it up.
+		if got := e.StreamTokS; got != nil && from.slots && (*got > 1.1*fastest || w.users == 1 && *got < 0.8*fastest) {
+			t.Errorf("round %d: a stream of %.0f tok/s, where a step takes %v", i, *got, simStep)
+		} else if got != nil {
+			streams++
 		}
-		if len(w.ended) != len(w.simulation.ended) || len(ids) != len(w.ended) {
-			t.Fatalf("%d rows with %d ids for %d requests", len(w.ended), len(ids), len(w.simulation.ended))
+		if got := maybe.Value(e.PromptTokS); got > 1.1/simPerPrompt.Seconds() {
+			t.Errorf("round %d: prompts at %.0f tok/s", i, got)
 		}
-		for _, want := range w.simulation.ended {
-			if want.giveUp > 0 {
-				continue
-			}
-			firstToken := want.replyAt - want.began
-			if w.generation == ollama040 { // whose log has the wait
-				firstToken = want.replyAt - want.arrived
-			}
-			matches := func(r monitor.Request) bool {
-				counts := maybe.Value(r.GenTokens) == want.generated && maybe.Value(r.PromptTokens) == want.prompt
-				return counts && r.State == requests.Done && math.Abs(maybe.Value(r.TTFTMs)-firstToken.Seconds()*1000) < 1
-			}
-			if !slices.ContainsFunc(w.ended, matches) {
-				t.Fatalf("no row for %+v", want)
-			}
+		if e.GeneratedTokens != nil && *e.GeneratedTokens < generated {
+			t.Errorf("round %d: the total fell", i)
 		}
-	})
+		generated = max(generated, maybe.Value(e.GeneratedTokens))
+	}
+	if streams < 10 && (from.log || from.metrics) {
+		t.Errorf("only %d rounds have a stream's speed", streams)
+	}
+}
+
+func checkEachRequestIsOneRow(t *testing.T, from sources, w watched) {
+	if !from.log {
+		return
+	}
+	ids := map[string]bool{}
+	for _, r := range w.ended {
+		ids[r.ID] = true
+	}
+	if len(w.ended) != len(w.simulation.ended) || len(ids) != len(w.ended) {
+		t.Fatalf("%d rows with %d ids for %d requests", len(w.ended), len(ids), len(w.simulation.ended))
+	}
+	for _, want := range w.simulation.ended {
+		if want.giveUp > 0 {
+			continue
+		}
+		firstToken := want.replyAt - want.began
+		if w.generation == ollama040 { // whose log has the wait
+			firstToken = want.replyAt - want.arrived
+		}
+		matches := func(r monitor.Request) bool {
+			counts := maybe.Value(r.GenTokens) == want.generated && maybe.Value(r.PromptTokens) == want.prompt
+			return counts && r.State == requests.Done && math.Abs(maybe.Value(r.TTFTMs)-firstToken.Seconds()*1000) < 1
+		}
+		if !slices.ContainsFunc(w.ended, matches) {
+			t.Fatalf("no row for %+v", want)
+		}
+	}
 }
 
 func TestEmbeddingsAreBusyAndNeverGenerate(t *testing.T) {

@@ -152,6 +152,9 @@ func record(t *testing.T, release lab.Release) {
 	lab.Check(t, errors.Join(json.NewEncoder(packed).Encode(r.rounds), packed.Close(), f.Close()))
 }
 
+// mixedReply is the most tokens of the short replies that run beside a long one.
+const mixedReply = 5
+
 func playLlama(t *testing.T, r *recorder) {
 	r.scene("one", func() { r.generate(lab.Request{Tokens: 600}).Wait(t) })
 	r.scene("four", func() {
@@ -166,7 +169,7 @@ func playLlama(t *testing.T, r *recorder) {
 	r.scene("mix", func() {
 		long := r.generate(lab.Request{Tokens: 150})
 		for i := 0; !long.Ended(); i++ {
-			r.generate(lab.Request{Tokens: 1 + i%5, Prompt: lab.Prompt(3, uint64(i)), Whole: i%2 == 0}).Wait(t)
+			r.generate(lab.Request{Tokens: 1 + i%mixedReply, Prompt: lab.Prompt(3, uint64(i)), Whole: i%2 == 0}).Wait(t)
 		}
 	})
 	// Each slot now shows an old count while it works through a new prompt.

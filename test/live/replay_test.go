@@ -118,6 +118,15 @@ func TestRecordedRepliesGiveTheClientsFigures(t *testing.T) {
 	}
 }
 
+// corrected is how many tokens a scene may be off for the sake of the one before. With slots alone, the
+// length of the mix's last short reply is a guess until the next request's id shows it.
+func corrected(scene, off string) (tokens int) {
+	if scene == "reused" && off == "/metrics" {
+		return mixedReply
+	}
+	return 0
+}
+
 func checkRecordedRates(t *testing.T, rounds []round, entries []monitor.Server, off string) {
 	t.Helper()
 	steady := map[string]int{}
@@ -128,6 +137,7 @@ func checkRecordedRates(t *testing.T, rounds []round, entries []monitor.Server, 
 		// Either source alone only estimates short requests beside a long one. Each client can be a token behind at either end.
 		exact := now.Scene != "mix" || off == ""
 		slack := 0.05*want + float64(max(before.Streams, now.Streams, 1)+1)/seconds
+		slack += float64(corrected(now.Scene, off)) / seconds
 		if !exact && slices.Contains(entries[i].Estimated, monitor.FigureDecodeTokS) {
 			slack += 0.6 * want
 		}
@@ -162,6 +172,7 @@ func checkRecordedTotals(t *testing.T, rounds []round, entries []monitor.Server,
 		case scene == "cancelled":
 			within = 0.03
 		}
+		within += float64(corrected(scene, off)) / float64(max(1, want))
 		if !lab.Within(got, want, within) {
 			t.Errorf("%s: generated %d tokens, the clients received %d", scene, got, want)
 		}

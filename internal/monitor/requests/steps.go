@@ -57,6 +57,8 @@ const (
 	// hastyFor is a number of readings.
 	hastyFor      = 4
 	cancellingFor = time.Minute
+	// Nobody computes prompts in batches of fewer tokens.
+	leastBatch = 64
 )
 
 // rest takes a round in which the server did nothing.
@@ -194,7 +196,6 @@ func (t *Tracker) countCancelled(before *sample.Activity, r reading, slots seen,
 	s.learn(r, slots)
 	defer s.advance(slots)
 	prompt := growth(before.Prompt, r.Prompt)
-	const leastBatch = 64
 	switch {
 	case before.SlotSteps != nil && r.SlotSteps != nil:
 		s.ids.known = false

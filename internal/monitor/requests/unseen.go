@@ -12,8 +12,8 @@ import (
 // This file estimates what the slots missed, for a server with neither a log nor counters.
 
 const (
-	// Ollama's batch, which is the least in common use.
-	smallBatch = 512
+	// The most batches that a prompt is taken to get through between two readings.
+	mostBatches = 8
 	// A length for replies of which nothing is known. It only decides how many ids their requests took.
 	usualLength = 50
 )
@@ -25,10 +25,7 @@ func (t *Tracker) countByTaskIDs(r reading, slots seen) (rest float64) {
 	steps := t.stepsByTaskIDs(r, slots)
 	s.learn(r, slots)
 	defer s.advance(slots)
-	s.allowance += float64(slots.computed)/smallBatch + 2*float64(slots.prompting)
-	if s.hasty == 0 {
-		s.allowance++ // for one other program that polls as we do
-	}
+	s.allowFor(slots)
 	if first || len(slots.arrived)+len(slots.left) == 0 || !t.generates {
 		return 0
 	}
@@ -55,11 +52,22 @@ func (t *Tracker) countByTaskIDs(r reading, slots seen) (rest float64) {
 	return rest
 }
 
+// allowFor notes the ids that went to batches of prompts and to others' polls, and so to no token.
+func (s *stepState) allowFor(slots seen) {
+	computed, prompting := float64(slots.computed), float64(slots.prompting)
+	s.allowance += computed/leastBatch + mostBatches*prompting
+	s.batches += computed/usualBatch + prompting
+	if s.hasty == 0 { // one other program may poll as we do
+		s.allowance++
+		s.batches += 0.5
+	}
+}
+
 // settleSteps returns the tokens that some steps stand for, less those that were seen or guessed.
 func (t *Tracker) settleSteps(steps, sharing float64, slots seen, span time.Duration) float64 {
 	s := &t.steps
-	guessed, allowance := s.guess, s.allowance
-	s.guess, s.allowance = guess{}, 0
+	guessed, allowance, batches := s.guess, s.allowance, s.batches
+	s.guess, s.allowance, s.batches = guess{}, 0, 0
 	rest := steps*sharing - float64(slots.tokens)
 	if sharing == 1 { // a step that several slots were seen to share is one step
 		rest = max(rest, min(0, steps-float64(slots.most)))
@@ -78,9 +86,9 @@ func (t *Tracker) settleSteps(steps, sharing float64, slots seen, span time.Dura
 		return -guessed.tokens
 	}
 	most := t.mostTokens(span+guessed.span, sharing, slots)
-	rest = max(0, min(s.balance-allowance/2, most))
+	rest = max(0, min(s.balance-batches, most))
 	s.balance = max(0, s.balance-most)
-	if s.idle() {
+	if s.idle() || slots.idle() {
 		s.balance = 0
 	}
 
@@ -100,11 +108,13 @@ func (t *Tracker) mostTokens(span time.Duration, sharing float64, slots seen) fl
 		return math.Inf(1)
 	}
 	leeway := 1.5
-	if t.steps.idle() { // what does not fit is then dropped, and the speed may be an old one
+	if t.steps.idle() || slots.idle() { // what does not fit is then dropped, and the speed may be an old one
 		leeway = 5
 	}
 	return max(0, leeway*span.Seconds()/t.speeds.step*sharing-float64(slots.tokens))
 }
+
+func (s seen) idle() bool { return s.decoding+s.prompting == 0 }
 
 // lostTail reports whether a request left with its last count unknown.
 func (s seen) lostTail() bool {
