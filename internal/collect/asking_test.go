@@ -30,7 +30,7 @@ func (r *rig) pollSoon(t *testing.T, at discover.Location) sample.Status {
 
 // skipIdleMinutes makes the next idle reading begin a gap.
 func (r *rig) skipIdleMinutes() {
-	for _, m := range r.poller.meters {
+	for _, m := range r.poller.readers {
 		m.history.WorkedAt = time.Now().Add(-schedule.IdleBeforeGaps)
 	}
 }
@@ -91,7 +91,7 @@ func TestFailingServerIsAskedLessOftenThanASoundOne(t *testing.T) {
 		failing.Store(true)
 		requests.Store(0)
 		for range 48 { // a minute
-			for _, m := range r.poller.meters {
+			for _, m := range r.poller.readers {
 				m.history.ReadAt = m.history.ReadAt.Add(-1250 * time.Millisecond)
 			}
 			r.pollSoon(t, byURL(server.URL))

@@ -33,7 +33,7 @@ type Config struct {
 }
 
 // A server whose process ended keeps its row this long, in case it comes back.
-const lingerFor = 30 * time.Second
+const keepGoneFor = 30 * time.Second
 
 // Collector is the source of this machine's samples.
 type Collector struct {
@@ -128,8 +128,8 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) (answered
 	return answered
 }
 
-// reconcile gives each site a server, and retires the servers whose sites have gone.
-func (c *Collector) reconcile(ctx context.Context, sites []discover.Location) []*server {
+// reconcile gives each location a server, and retires the servers whose locations have gone.
+func (c *Collector) reconcile(ctx context.Context, locations []discover.Location) []*server {
 	c.mu.Lock()
 	servers := slices.Clone(c.servers)
 	c.mu.Unlock()
@@ -138,13 +138,13 @@ func (c *Collector) reconcile(ctx context.Context, sites []discover.Location) []
 	for _, s := range servers {
 		byKey[s.key] = s
 	}
-	for _, at := range sites {
+	for _, at := range locations {
 		s := byKey[at.Key]
 		if s == nil {
 			s = newServer(ctx, c, at)
 			servers = append(servers, s)
 		}
-		s.location, s.missed = s.trusted(at), time.Time{}
+		s.location, s.goneSince = s.withoutProxy(at), time.Time{}
 		delete(byKey, at.Key)
 	}
 	servers = slices.DeleteFunc(servers, func(s *server) bool {
@@ -152,9 +152,9 @@ func (c *Collector) reconcile(ctx context.Context, sites []discover.Location) []
 			return false
 		}
 		// A process goes by another key once a daemon names its container.
-		renamed := s.location.Main != nil && slices.ContainsFunc(sites, func(at discover.Location) bool { return at.Main == s.location.Main })
-		s.location, s.missed = s.location.Ended(), cmp.Or(s.missed, now)
-		stillShown := now.Sub(s.missed) < lingerFor && !c.finder.Unwanted(s.key)
+		renamed := s.location.Main != nil && slices.ContainsFunc(locations, func(at discover.Location) bool { return at.Main == s.location.Main })
+		s.location, s.goneSince = s.location.Ended(), cmp.Or(s.goneSince, now)
+		stillShown := now.Sub(s.goneSince) < keepGoneFor && !c.finder.Unwanted(s.key)
 		if stillShown && !renamed {
 			return false
 		}

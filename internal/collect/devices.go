@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"llmtop/internal/crash"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/probe/gpu"
@@ -16,8 +15,8 @@ import (
 )
 
 const (
-	// A round waits this long for an errand; a slower one counts in the next.
-	errandGrace = 20 * time.Millisecond
+	// A round waits this long for a driver or a file; a slower answer counts in the next.
+	deviceWait  = 20 * time.Millisecond
 	gpuPatience = 3 * time.Second
 	// Where there is no GPU, one is looked for this often.
 	gpuSearchEvery = 30 * time.Second
@@ -34,7 +33,7 @@ type devices struct {
 	reader           *gpu.Reader
 	askedAt          time.Time
 	savedAt          time.Time
-	reading, loading errand
+	reading, loading job
 	// answered is set once a read has ended, and present while there is something to tell of GPUs.
 	answered, present atomic.Bool
 
@@ -43,27 +42,7 @@ type devices struct {
 	models map[string][]sample.Model
 }
 
-// errand is work that can hang: a driver can, and so can a home folder on a network.
-type errand struct{ underWay atomic.Bool }
-
-// run does nothing while the last work is under way, and waits only briefly for this.
-func (e *errand) run(work func()) {
-	if e.underWay.Swap(true) {
-		return
-	}
-	done := make(chan struct{})
-	crash.Go(func() {
-		defer close(done)
-		defer e.underWay.Store(false)
-		work()
-	})
-	select {
-	case <-done:
-	case <-time.After(errandGrace):
-	}
-}
-
-// readDevices runs once a round, on the round's goroutine, where each server's site may be read.
+// readDevices runs once a round, on the round's goroutine, where each server's location may be read.
 func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 	d := &c.devices
 	if d.reader == nil {
@@ -71,7 +50,7 @@ func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 			c.Emit(sample.Sample{Bandwidth: &sample.Bandwidth{GBs: c.config.Devices.GBs, Source: sample.FromFlag}})
 		}
 	}
-	d.loading.run(func() {
+	d.loading.run(deviceWait, func() {
 		if changed := bandwidth.Changed(); !changed.Equal(d.savedAt) {
 			d.savedAt = changed
 			figures, _ := bandwidth.Saved() // doctor tells of a file that cannot be read
@@ -93,7 +72,7 @@ func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 func (c *Collector) readGPUs(ctx context.Context, owners map[int]owner) {
 	d := &c.devices
 	d.askedAt = time.Now()
-	d.reading.run(func() {
+	d.reading.run(deviceWait, func() {
 		limited, cancel := context.WithTimeout(ctx, gpuPatience)
 		defer cancel()
 		gpus := d.reader.Watch(limited, slices.Collect(maps.Keys(owners)))

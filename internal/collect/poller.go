@@ -28,15 +28,17 @@ type poller struct {
 	// answered is set once this run of the server has.
 	answered bool
 
-	// listed is the server's own answer, tied the same with what its processes show, and status what was last sent.
-	listed, tied, status sample.Status
+	// listed is the server's own answer, and described adds what its processes show.
+	listed, described sample.Status
+	// status is what was last sent.
+	status sample.Status
 	// asked is the part of the schedule's facts that lasts from round to round.
 	asked schedule.Server
-	gate  gate
+	cpu   cpuWatch
 	// mainCPU is the time that the server's own process had used by the last round.
 	mainCPU time.Duration
 
-	meters map[string]*meter
+	readers map[string]*reader
 	// gaps has the length of the gap that each model is in, for those that are left alone.
 	gaps   map[string]time.Duration
 	tally  *tally
@@ -52,7 +54,7 @@ func (p *poller) move(at discover.Location) {
 	p.asked.Changed = p.asked.Changed || !at.SameWorkers(was)
 	switch {
 	case p.client == nil || at.Instance() != was.Instance() || at.Endpoint.URL != was.Endpoint.URL:
-		p.answered, p.gate, p.tally = false, gate{}, nil
+		p.answered, p.cpu, p.tally = false, cpuWatch{}, nil
 		p.server.wasReady.Store(false)
 		p.status = sample.Status{} // a new run's status is news even if it reads the same
 		p.connect()
@@ -68,7 +70,7 @@ func sameLogin(a, b engines.Endpoint) bool {
 
 func (p *poller) connect() {
 	p.client, p.watcher, p.asked = engines.NewClient(p.location.Endpoint), nil, schedule.Server{}
-	p.keepMeters(nil)
+	p.keepReaders(nil)
 	if engine := p.location.Engine(); engine != nil {
 		p.engine, p.watcher = engine, engine.Watch(p.client)
 	}
@@ -104,52 +106,52 @@ func (p *poller) poll(ctx context.Context, next poll) {
 		p.publish(ctx, sample.Status{Health: sample.Down, Problem: p.location.Problem})
 		return
 	case p.location.Starting:
-		p.publish(ctx, p.tie(sample.Status{Health: sample.Loading}))
+		p.publish(ctx, p.addProcessFacts(sample.Status{Health: sample.Loading}))
 		return
 	}
-	stirred := p.observe()
-	meters, plan := p.plan()
+	usedCPU := p.observe()
+	readers, plan := p.plan()
 	if plan.Status {
 		readingFollows := false
-		for i, m := range meters {
+		for i, m := range readers {
 			if plan.Steps[i].Action.Asks() {
 				m.emit(sample.Sample{Asking: &sample.Asking{}}) // from now on, silence means that the server is busy
 				readingFollows = readingFollows || m.worker == nil
 			}
 		}
-		p.refreshStatus(ctx, stirred, readingFollows)
-		meters, plan = p.plan()
+		p.refreshStatus(ctx, usedCPU, readingFollows)
+		readers, plan = p.plan()
 	}
-	p.showGaps(ctx, meters, plan)
-	for i, m := range meters {
+	p.showGaps(ctx, readers, plan)
+	for i, m := range readers {
 		m.take(ctx, plan.Steps[i], next.round)
 	}
 }
 
 // observe takes in what has happened since the last round. It reports whether the server's processes have run.
-func (p *poller) observe() (stirred bool) {
+func (p *poller) observe() (usedCPU bool) {
 	if p.server.askNow.Swap(false) {
 		p.asked.AskedAt, p.asked.Failures = time.Time{}, 0
-		for _, m := range p.meters {
+		for _, m := range p.readers {
 			m.renew()
 		}
 	}
 	if main := p.location.Main; main != nil {
-		stirred = p.gate.stirred(p.location.PIDs)
+		usedCPU = p.cpu.worked(p.location.PIDs)
 		before := p.mainCPU
 		p.mainCPU = cpuTime([]int{main.PID})
 		// If its own process has not run at all, its answer is the same as before, whatever its workers did.
 		onlyWorkers := p.mainCPU == before && len(p.location.Workers) > 0
-		p.asked.Changed = p.asked.Changed || (stirred && !onlyWorkers)
+		p.asked.Changed = p.asked.Changed || (usedCPU && !onlyWorkers)
 	}
-	for _, m := range p.meters {
-		m.observe(stirred)
+	for _, m := range p.readers {
+		m.observe(usedCPU)
 	}
-	return stirred
+	return usedCPU
 }
 
-// plan has a step for each of the meters. It changes nothing.
-func (p *poller) plan() ([]*meter, schedule.Plan) {
+// plan has a step for each of the readers. It changes nothing.
+func (p *poller) plan() ([]*reader, schedule.Plan) {
 	at, facts := p.location, p.asked
 	if at.Main != nil {
 		facts.Local, facts.SleepAfter = true, at.Main.Launch.SleepAfter
@@ -157,30 +159,30 @@ func (p *poller) plan() ([]*meter, schedule.Plan) {
 	facts.CallerWaits = p.server.callerWaits.Load()
 	facts.Unsettled = slices.Contains([]sample.Health{"", sample.Loading, sample.Down}, p.status.Health) ||
 		slices.ContainsFunc(p.status.Models, func(m sample.Model) bool { return m.Health == sample.Loading })
-	meters := slices.Collect(maps.Values(p.meters))
-	facts.OnlyWorkers = len(meters) > 0 && len(meters) == len(at.Workers)
-	for _, m := range meters {
+	readers := slices.Collect(maps.Values(p.readers))
+	facts.OnlyWorkers = len(readers) > 0 && len(readers) == len(at.Workers)
+	for _, m := range readers {
 		facts.Models = append(facts.Models, m.facts())
 		facts.OnlyWorkers = facts.OnlyWorkers && slices.Contains(at.Workers, m.worker)
 	}
-	return meters, schedule.Next(facts, time.Now())
+	return readers, schedule.Next(facts, time.Now())
 }
 
 // refreshStatus asks for the status, and keeps that from being taken for the server's work.
-func (p *poller) refreshStatus(ctx context.Context, stirred, readingFollows bool) {
+func (p *poller) refreshStatus(ctx context.Context, usedCPU, readingFollows bool) {
 	before := p.status
 	p.readStatus(ctx, readingFollows)
-	if stirred && !p.anyWork() && reflect.DeepEqual(before, p.status) {
-		p.gate.falseAlarm()
+	if usedCPU && !p.anyWork() && reflect.DeepEqual(before, p.status) {
+		p.cpu.learnNoise()
 	}
-	p.gate.reset(p.location.PIDs)
-	for _, m := range p.meters {
-		m.excuse()
+	p.cpu.reset(p.location.PIDs)
+	for _, m := range p.readers {
+		m.discountQuestion()
 	}
 }
 
 func (p *poller) anyWork() bool {
-	for _, m := range p.meters {
+	for _, m := range p.readers {
 		if m.atWork() {
 			return true
 		}
@@ -189,16 +191,16 @@ func (p *poller) anyWork() bool {
 }
 
 // showGaps sends the status again when a model's gap begins or ends.
-func (p *poller) showGaps(ctx context.Context, meters []*meter, plan schedule.Plan) {
+func (p *poller) showGaps(ctx context.Context, readers []*reader, plan schedule.Plan) {
 	gaps := map[string]time.Duration{}
 	for i, step := range plan.Steps {
 		if step.Action == schedule.LeaveAlone {
-			gaps[meters[i].model] = step.Wait
+			gaps[readers[i].model] = step.Wait
 		}
 	}
 	if !maps.Equal(gaps, p.gaps) {
 		p.gaps = maps.Clone(gaps)
-		p.publish(ctx, p.tied)
+		p.publish(ctx, p.described)
 	}
 }
 
@@ -227,14 +229,14 @@ func (p *poller) withGaps(status sample.Status) sample.Status {
 	return status
 }
 
-func (p *poller) publish(ctx context.Context, tied sample.Status) {
-	if tied.Health != sample.Ready && tied.Health != sample.Sleeping {
-		for _, m := range p.meters {
-			m.setHealth(tied.Health)
+func (p *poller) publish(ctx context.Context, described sample.Status) {
+	if described.Health != sample.Ready && described.Health != sample.Sleeping {
+		for _, m := range p.readers {
+			m.setHealth(described.Health)
 		}
 	}
-	p.tied = tied
-	status := p.withGaps(tied)
+	p.described = described
+	status := p.withGaps(described)
 	if reflect.DeepEqual(status, p.status) {
 		return
 	}

@@ -99,7 +99,7 @@ func untilAtRest(t *testing.T, pid int) {
 	})
 }
 
-func siteOf(t *testing.T, engine engines.Engine, pid int, handler http.HandlerFunc) discover.Location {
+func locationOf(t *testing.T, engine engines.Engine, pid int, handler http.HandlerFunc) discover.Location {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return discover.Location{Main: &discover.Process{Process: probe.Process{PID: pid}, Engine: engine}, PIDs: []int{pid}, Endpoint: engines.Endpoint{URL: server.URL}}
@@ -109,7 +109,7 @@ func TestRunnerThatStartsDuringThePollIsNotLost(t *testing.T) {
 	for starts, want := range map[bool]sample.Health{true: sample.Loading, false: sample.Down} {
 		r := newRig(t)
 		pid, tell := shell(t)
-		at := siteOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+		at := locationOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
 			if req.URL.Path == "/api/show" && starts {
 				tell("sleep 600 &")
 			}
@@ -124,7 +124,7 @@ func TestRunnerThatStartsDuringThePollIsNotLost(t *testing.T) {
 func TestRunnerThatHasJustEndedIsNoLoad(t *testing.T) {
 	r := newRig(t)
 	pid, _ := shell(t)
-	at := siteOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"models":[]}`) })
+	at := locationOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"models":[]}`) })
 	at.Workers = []*discover.Process{{Process: probe.Process{PID: 1 << 30}}}
 	if got := r.poll(t, at).Health; got != sample.Ready {
 		t.Errorf("it is %s", got)
@@ -136,7 +136,7 @@ func TestOurOwnQuestionIsNotTakenForWork(t *testing.T) {
 	r := newRig(t)
 	pid, tell := shell(t)
 	var readings atomic.Int64
-	at := siteOf(t, llama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+	at := locationOf(t, llama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
 		switch req.URL.Path {
 		case "/props":
 			tell(burn)
@@ -161,7 +161,7 @@ func TestServerIsNotAskedWhenOnlyItsRunnerStirs(t *testing.T) {
 	pid, tellServer := shell(t)
 	runner, tellRunner := shell(t)
 	var lists atomic.Int64
-	at := siteOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+	at := locationOf(t, ollama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
 		if req.URL.Path == "/api/ps" {
 			lists.Add(1)
 		}
@@ -190,7 +190,7 @@ func TestServerIsNotAskedWhenOnlyItsRunnerStirs(t *testing.T) {
 func TestOldBuildsHintComesInTheSecondRound(t *testing.T) {
 	r := newRig(t)
 	pid, _ := shell(t)
-	at := siteOf(t, llama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+	at := locationOf(t, llama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
 		if req.URL.Path != "/props" {
 			w.WriteHeader(http.StatusNotImplemented)
 		}
@@ -228,7 +228,7 @@ func TestEndedServerKeepsItsRowForARoundHoweverLong(t *testing.T) {
 	if servers := r.reconcile(t.Context(), nil); len(servers) != 1 || servers[0].location.Problem == "" {
 		t.Fatal("it was not shown down")
 	}
-	s.missed = s.missed.Add(-lingerFor)
+	s.goneSince = s.goneSince.Add(-keepGoneFor)
 	if len(r.reconcile(t.Context(), nil)) != 0 {
 		t.Fatal("it is still there")
 	}

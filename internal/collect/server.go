@@ -18,15 +18,15 @@ import (
 // that a server that hangs costs only its own row.
 type server struct {
 	key string
-	// site belongs to the round's goroutine, and missed too: when a round first found none.
-	location discover.Location
-	missed   time.Time
-	// So do its limit, and its log with the process that it was looked for in.
-	limits limits
-	log    *logbook.Book
+	// These belong to the round's goroutine. goneSince is when a round first did not find it.
+	location  discover.Location
+	goneSince time.Time
+	limits    limits
+	log       *logbook.Book
+	// logged is the process whose log was last looked for.
 	logged *discover.Process
 
-	names    names
+	names    modelNames
 	wasReady atomic.Bool
 	// askNow is set from outside until the poller has seen it, and callerWaits while someone awaits a reply.
 	askNow, callerWaits atomic.Bool
@@ -59,7 +59,7 @@ func newServer(ctx context.Context, c *Collector, at discover.Location) *server 
 	ctx, stop := context.WithCancel(ctx)
 	s := &server{key: at.Key, polls: make(chan poll, 1), stop: stop}
 	p := &poller{collector: c, server: s}
-	p.move(s.trusted(at))
+	p.move(s.withoutProxy(at))
 	go func() {
 		defer crash.Guard()
 		for {
@@ -76,8 +76,8 @@ func newServer(ctx context.Context, c *Collector, at discover.Location) *server 
 	return s
 }
 
-// trusted leaves out the processes of a proxy: a compiled engine's own would have been recognised by its command line.
-func (s *server) trusted(at discover.Location) discover.Location {
+// withoutProxy leaves out the processes of a proxy: a compiled engine's own would have been recognised by its command line.
+func (s *server) withoutProxy(at discover.Location) discover.Location {
 	known := s.known.Load()
 	mayBeScript := known != nil && !engines.TraitsOf(known.Engine).Compiled
 	if at.MayForward && !mayBeScript {

@@ -41,7 +41,7 @@ func (p *poller) readStatus(ctx context.Context, readingFollows bool) {
 			p.collector.finder.LookAgain()
 		}
 		p.answered, p.listed = true, listed
-		p.publish(ctx, p.tie(listed))
+		p.publish(ctx, p.addProcessFacts(listed))
 	case p.starting(err):
 		p.publish(ctx, sample.Status{Health: sample.Loading})
 	case engines.Denied(err), errors.Is(err, syscall.EACCES):
@@ -49,7 +49,7 @@ func (p *poller) readStatus(ctx context.Context, readingFollows bool) {
 		p.publish(ctx, sample.Status{Health: sample.Unauthorized, Problem: p.client.Explain(err)})
 	case errors.Is(err, context.DeadlineExceeded) && p.hardAtWork():
 		p.asked.Changed = true
-		p.publish(ctx, p.tie(p.whileBusy()))
+		p.publish(ctx, p.addProcessFacts(p.whileBusy()))
 	default:
 		// Where nothing listens, a try burdens nobody, and shows at once when the server is back.
 		if !nothingListens(err) {
@@ -73,8 +73,8 @@ func (p *poller) hardAtWork() bool {
 	if p.location.Main == nil {
 		return false
 	}
-	stirred := p.gate.stirred(p.location.PIDs)
-	return stirred && p.gate.load > workingLoad
+	usedCPU := p.cpu.worked(p.location.PIDs)
+	return usedCPU && p.cpu.load > workingLoad
 }
 
 // starting reports whether an error is that of a server which has yet to listen, or has only just begun to.
@@ -134,7 +134,7 @@ func (p *poller) ask(ctx context.Context, readingFollows bool) (sample.Status, e
 			return sample.Status{}, err
 		}
 		p.engine, p.watcher = engine, engine.Watch(p.client)
-		p.keepMeters(nil)
+		p.keepReaders(nil)
 		p.announce()
 	}
 	key := p.server.key

@@ -54,8 +54,8 @@ type Model struct {
 	Manners engines.Manners
 	// Reading is set while one is in flight.
 	Reading bool
-	// Stirred says that its processes have used CPU time since the last round.
-	Stirred bool
+	// UsedCPU says that its processes have used CPU time since the last round.
+	UsedCPU bool
 	History
 }
 
@@ -121,7 +121,7 @@ func stepFor(m Model, local, callerWaits bool, now time.Time) Step {
 		return Step{Action: Skip}
 	case m.ReadAt.IsZero(), m.Busy, m.Unsure, callerWaits:
 		return read
-	case local && !m.Stirred:
+	case local && !m.UsedCPU:
 		return Step{Action: Rest}
 	case local, !m.Manners.KeepsAwake:
 		return read

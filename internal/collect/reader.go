@@ -37,8 +37,8 @@ type askedSource interface {
 	failed() bool
 }
 
-// meter reads one model's activity, one reading at a time, when the schedule says so.
-type meter struct {
+// reader reads one model's activity, one reading at a time, when the schedule says so.
+type reader struct {
 	poller *poller
 	model  string
 	source source
@@ -48,7 +48,7 @@ type meter struct {
 	// These belong to the poller's goroutine.
 	health  sample.Health
 	pids    []int
-	stirred bool
+	usedCPU bool
 	manners engines.Manners
 	cancel  context.CancelFunc
 
@@ -58,154 +58,154 @@ type meter struct {
 
 	mu      sync.Mutex
 	reading bool
-	gate    gate
+	cpu     cpuWatch
 	history schedule.History
 	// worked says that the last reading showed work, or a change.
 	worked bool
 }
 
-func newMeter(p *poller, model string, from source) *meter {
-	return &meter{poller: p, model: model, source: from, cancel: func() {}}
+func newReader(p *poller, model string, from source) *reader {
+	return &reader{poller: p, model: model, source: from, cancel: func() {}}
 }
 
-func (m *meter) emit(s sample.Sample) {
-	s.Model = m.model
-	m.poller.emit(s)
+func (r *reader) emit(s sample.Sample) {
+	s.Model = r.model
+	r.poller.emit(s)
 }
 
-func (m *meter) retire() { m.cancel() }
+func (r *reader) stop() { r.cancel() }
 
-func (m *meter) atWork() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.worked || m.reading
+func (r *reader) atWork() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.worked || r.reading
 }
 
 // setHealth has a model read afresh once it is ready again.
-func (m *meter) setHealth(health sample.Health) {
-	if health == m.health {
+func (r *reader) setHealth(health sample.Health) {
+	if health == r.health {
 		return
 	}
-	m.health = health
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	r.health = health
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if health == sample.Sleeping {
-		m.history = m.history.AfterSleep()
+		r.history = r.history.AfterSleep()
 	} else {
-		m.history = m.history.Renewed(time.Now())
+		r.history = r.history.Renewed(time.Now())
 	}
 }
 
-func (m *meter) renew() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.history = m.history.Renewed(time.Now())
+func (r *reader) renew() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.history = r.history.Renewed(time.Now())
 }
 
 // observe looks at the CPU time of its processes, once a round. Where those are not known, the server's stand for them.
-func (m *meter) observe(serverStirred bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.stirred = serverStirred
-	if m.pids != nil && !m.reading {
-		m.stirred = m.gate.stirred(m.pids)
+func (r *reader) observe(serverUsedCPU bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.usedCPU = serverUsedCPU
+	if r.pids != nil && !r.reading {
+		r.usedCPU = r.cpu.worked(r.pids)
 	}
 }
 
 // facts changes nothing that the schedule goes by.
-func (m *meter) facts() schedule.Model {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	asked, asks := m.source.(askedSource)
+func (r *reader) facts() schedule.Model {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	asked, asks := r.source.(askedSource)
 	switch {
 	case !asks:
-		m.manners = engines.Manners{Silence: countingSpan}
-	case !m.reading: // during one, the source is that goroutine's
-		m.manners = asked.manners()
+		r.manners = engines.Manners{Silence: countingSpan}
+	case !r.reading: // during one, the source is that goroutine's
+		r.manners = asked.manners()
 	}
 	return schedule.Model{
-		Health: m.health, Direct: asks && m.worker == nil, Manners: m.manners,
-		Reading: m.reading, Stirred: m.stirred, History: m.history,
+		Health: r.health, Direct: asks && r.worker == nil, Manners: r.manners,
+		Reading: r.reading, UsedCPU: r.usedCPU, History: r.history,
 	}
 }
 
-// excuse leaves out what our question for the status cost the server. Taken for
+// discountQuestion leaves out what our question for the status cost the server. Taken for
 // work, it would bring a reading, which starts the wait for sleep afresh.
-func (m *meter) excuse() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.worker == nil && !m.reading {
-		m.gate.reset(m.pids)
+func (r *reader) discountQuestion() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.worker == nil && !r.reading {
+		r.cpu.reset(r.pids)
 	}
 }
 
 // take carries out the round's step.
-func (m *meter) take(ctx context.Context, step schedule.Step, round *sync.WaitGroup) {
+func (r *reader) take(ctx context.Context, step schedule.Step, round *sync.WaitGroup) {
 	switch {
 	case step.Action.Asks():
-		m.mu.Lock()
-		m.reading = true
-		load := m.gate.load
-		m.mu.Unlock()
+		r.mu.Lock()
+		r.reading = true
+		load := r.cpu.load
+		r.mu.Unlock()
 		ctx, cancel := context.WithTimeout(ctx, activityPatience)
-		m.cancel = cancel
-		pids := m.pids
+		r.cancel = cancel
+		pids := r.pids
 		round.Go(func() {
 			defer crash.Guard()
 			defer cancel()
 			pause.For(ctx, step.Wait)
-			m.emit(sample.Sample{Asking: &sample.Asking{}})
-			a := m.read(ctx, step.Action, load)
+			r.emit(sample.Sample{Asking: &sample.Asking{}})
+			a := r.read(ctx, step.Action, load)
 			if !errors.Is(ctx.Err(), context.Canceled) {
-				m.emit(sample.Sample{Activity: &a})
+				r.emit(sample.Sample{Activity: &a})
 			}
-			m.remember(a, pids)
+			r.remember(a, pids)
 		})
 	case step.Action == schedule.Rest:
-		m.mu.Lock()
-		m.worked = false
-		m.mu.Unlock()
-		m.emit(sample.Sample{Activity: &sample.Activity{Quiet: true}})
+		r.mu.Lock()
+		r.worked = false
+		r.mu.Unlock()
+		r.emit(sample.Sample{Activity: &sample.Activity{Quiet: true}})
 	}
 }
 
-func (m *meter) read(ctx context.Context, action schedule.Action, load float64) sample.Activity {
-	asked, asks := m.source.(askedSource)
+func (r *reader) read(ctx context.Context, action schedule.Action, load float64) sample.Activity {
+	asked, asks := r.source.(askedSource)
 	if !asks || action != schedule.Glance {
-		return m.source.read(ctx, load)
+		return r.source.read(ctx, load)
 	}
 	glance, err := asked.glance(ctx)
-	unchanged := m.lastGlance != nil && *m.lastGlance == glance
+	unchanged := r.lastGlance != nil && *r.lastGlance == glance
 	if err == nil && unchanged && !glance.Busy {
 		return sample.Activity{Quiet: true, Glanced: true}
 	}
 	// After an error too, since the reading names the cause.
-	m.lastGlance = &glance
-	a := m.source.read(ctx, load)
+	r.lastGlance = &glance
+	a := r.source.read(ctx, load)
 	a.Glanced = err == nil
 	return a
 }
 
 // remember ends a reading.
-func (m *meter) remember(a sample.Activity, pids []int) {
+func (r *reader) remember(a sample.Activity, pids []int) {
 	var outcome schedule.Outcome
 	if !a.Quiet {
 		a.Glanced = false
-		asked, asks := m.source.(askedSource)
+		asked, asks := r.source.(askedSource)
 		// One count of segments cannot tell whether it moves.
 		firstCount := a.Estimated && a.Running == nil
 		outcome = schedule.Outcome{Busy: holdsWork(a), Unsure: firstCount || a.Problem != "", Failed: asks && asked.failed()}
-		outcome.Worked = outcome.Busy || !reflect.DeepEqual(a, m.last)
-		m.last = a
+		outcome.Worked = outcome.Busy || !reflect.DeepEqual(a, r.last)
+		r.last = a
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if !outcome.Worked {
-		m.gate.falseAlarm()
+		r.cpu.learnNoise()
 	}
-	m.gate.reset(pids)
-	m.history = m.history.AfterReading(outcome, time.Now())
-	m.worked, m.reading = outcome.Worked, false
+	r.cpu.reset(pids)
+	r.history = r.history.AfterReading(outcome, time.Now())
+	r.worked, r.reading = outcome.Worked, false
 }
 
 func holdsWork(a sample.Activity) bool {

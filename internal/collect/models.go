@@ -12,14 +12,14 @@ import (
 	"llmtop/internal/sample"
 )
 
-// tie adds to a server's own status what its processes show, and gives each model its meter.
-func (p *poller) tie(status sample.Status) sample.Status {
+// addProcessFacts adds to a server's own status what its processes show, and gives each model its reader.
+func (p *poller) addProcessFacts(status sample.Status) sample.Status {
 	status.Models = slices.Clone(status.Models)
 	main := p.location.Main
 	if main != nil && len(status.Models) == 0 && status.Health == sample.Loading && main.Launch.Model != "" {
 		status.Models = []sample.Model{{Name: main.Launch.Model, Health: sample.Loading, File: main.Launch.File}}
 	}
-	meters := map[string]*meter{}
+	readers := map[string]*reader{}
 	var tied []*discover.Process
 	for i := range status.Models {
 		m := &status.Models[i]
@@ -27,7 +27,7 @@ func (p *poller) tie(status sample.Status) sample.Status {
 		if status.Several {
 			runner = p.location.WorkerFor(*m, status.Models)
 		}
-		p.tieContainer(m, status.Several)
+		p.addContainerFacts(m, status.Several)
 		if runner != nil {
 			m.Settings = settingsOf(runner, main)
 			if runner != main {
@@ -39,15 +39,15 @@ func (p *poller) tie(status sample.Status) sample.Status {
 		}
 		switch {
 		case m.Metered:
-			meters[m.Name] = p.serverMeter(*m, runner)
+			readers[m.Name] = p.serverReader(*m, runner)
 		case !status.Several || m.Health != sample.Ready:
 		case runner == nil && p.runnerLost(*m):
 			m.Health = withoutRunner(p.location)
 		case slices.Contains(tied, runner):
 			m.Notes = append(slices.Clip(m.Notes), sample.Note{Code: sample.NoteSharedRunner, Message: "It shares its runner with another model, whose row shows the speed."})
 		default:
-			if meter := p.workerMeter(m, runner); meter != nil {
-				meters[m.Name], tied = meter, append(tied, runner)
+			if reader := p.workerReader(m, runner); reader != nil {
+				readers[m.Name], tied = reader, append(tied, runner)
 			}
 		}
 	}
@@ -55,12 +55,12 @@ func (p *poller) tie(status sample.Status) sample.Status {
 	if status.Several && len(status.Models) == 0 && slices.ContainsFunc(p.location.Workers, func(w *discover.Process) bool { return probe.Alive(w.PID) }) {
 		status.Health = sample.Loading
 	}
-	p.keepMeters(meters)
+	p.keepReaders(readers)
 	return status
 }
 
-// tieContainer gives a model the flags of its container's command line, and remembers its file's name.
-func (p *poller) tieContainer(m *sample.Model, several bool) {
+// addContainerFacts gives a model the flags of its container's command line, and remembers its file's name.
+func (p *poller) addContainerFacts(m *sample.Model, several bool) {
 	if c := p.location.Container; c != nil && c.Engine != nil && !several {
 		m.Settings = &c.Launch.Settings
 	}
@@ -97,8 +97,8 @@ func (p *poller) runnerLost(m sample.Model) bool {
 	})
 }
 
-// withoutRunner is the health of a listed model that has no runner in the site. A server's
-// answer can wait for a whole load, whose runner then started after the site was made.
+// withoutRunner is the health of a listed model that has no runner in the location. A server's
+// answer can wait for a whole load, whose runner then started after the location was made.
 func withoutRunner(s discover.Location) sample.Health {
 	isNew := func(pid int) bool { return !slices.Contains(s.PIDs, pid) }
 	if slices.ContainsFunc(probe.Descendants(s.Main.PID), isNew) {
@@ -114,11 +114,11 @@ func (p *poller) lostRunner(status sample.Status) bool {
 	})
 }
 
-// serverMeter asks the server itself, when the model's process has stirred.
-func (p *poller) serverMeter(model sample.Model, runner *discover.Process) *meter {
-	m := p.meters[model.Name]
+// serverReader asks the server itself, when the model's process has usedCPU.
+func (p *poller) serverReader(model sample.Model, runner *discover.Process) *reader {
+	m := p.readers[model.Name]
 	if m == nil || m.worker != nil || m.runner != runner {
-		m = newMeter(p, model.Name, &watched{watcher: p.watcher, client: p.client, model: model.Name})
+		m = newReader(p, model.Name, &watched{watcher: p.watcher, client: p.client, model: model.Name})
 		m.runner = runner
 	}
 	m.setHealth(model.Health)
@@ -132,9 +132,9 @@ func (p *poller) serverMeter(model sample.Model, runner *discover.Process) *mete
 	return m
 }
 
-// workerMeter reads a runner directly, for a server that tells nothing of its activity.
-func (p *poller) workerMeter(model *sample.Model, runner *discover.Process) *meter {
-	note := func(message string) *meter {
+// workerReader reads a runner directly, for a server that tells nothing of its activity.
+func (p *poller) workerReader(model *sample.Model, runner *discover.Process) *reader {
+	note := func(message string) *reader {
 		model.Notes = append(slices.Clip(model.Notes), sample.Note{Code: sample.NoteNoRunner, Message: message})
 		return nil
 	}
@@ -144,13 +144,13 @@ func (p *poller) workerMeter(model *sample.Model, runner *discover.Process) *met
 	case runner.Launch.Meter == engines.NoMeter || runner.Launch.Port == 0:
 		return note("Its runner is of a kind that shows no activity.")
 	}
-	m := p.meters[model.Name]
+	m := p.readers[model.Name]
 	if m == nil || m.worker != runner {
 		source, err := p.sourceFor(runner)
 		if err != nil {
 			return note("Its runner cannot be read: " + err.Error() + ".")
 		}
-		m = newMeter(p, model.Name, source)
+		m = newReader(p, model.Name, source)
 		m.worker, m.runner, m.pids = runner, runner, []int{runner.PID}
 	}
 	m.setHealth(sample.Ready)
@@ -161,11 +161,11 @@ func (p *poller) workerMeter(model *sample.Model, runner *discover.Process) *met
 	return m
 }
 
-func (p *poller) keepMeters(meters map[string]*meter) {
-	for name, old := range p.meters {
-		if meters[name] != old {
-			old.retire()
+func (p *poller) keepReaders(readers map[string]*reader) {
+	for name, old := range p.readers {
+		if readers[name] != old {
+			old.stop()
 		}
 	}
-	p.meters = meters
+	p.readers = readers
 }

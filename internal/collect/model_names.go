@@ -13,28 +13,28 @@ import (
 	"llmtop/internal/engines"
 )
 
-// names remembers which model each of a server's files holds.
-type names struct {
+// modelNames remembers which model each of a server's files holds.
+type modelNames struct {
 	mu    sync.Mutex
-	known map[string]*naming
+	known map[string]*nameLookup
 }
 
-// naming has its name once done is closed; empty if there is none to be had.
-type naming struct {
+// nameLookup has its name once done is closed; empty if there is none to be had.
+type nameLookup struct {
 	name string
 	done chan struct{}
 }
 
-func (n *names) put(file string, found *naming) {
+func (n *modelNames) put(file string, found *nameLookup) {
 	if n.known == nil || len(n.known) > 4*engines.MaxModels {
-		n.known = map[string]*naming{}
+		n.known = map[string]*nameLookup{}
 	}
 	n.known[file] = found
 }
 
 // learn takes the server's own word.
-func (n *names) learn(file, name string) {
-	found := &naming{name, make(chan struct{})}
+func (n *modelNames) learn(file, name string) {
+	found := &nameLookup{name, make(chan struct{})}
 	close(found.done)
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -42,12 +42,12 @@ func (n *names) learn(file, name string) {
 }
 
 // seek starts to look a file up, once. A daemon can take longer over it than a post-mortem may wait.
-func (n *names) seek(ctx context.Context, at discover.Location, file string) *naming {
+func (n *modelNames) seek(ctx context.Context, at discover.Location, file string) *nameLookup {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	found := n.known[file]
 	if found == nil {
-		found = &naming{done: make(chan struct{})}
+		found = &nameLookup{done: make(chan struct{})}
 		n.put(file, found)
 		go func() {
 			defer crash.Guard()
@@ -59,7 +59,7 @@ func (n *names) seek(ctx context.Context, at discover.Location, file string) *na
 }
 
 // of waits for a file's name until ctx ends.
-func (n *names) of(ctx context.Context, at discover.Location, file string) string {
+func (n *modelNames) of(ctx context.Context, at discover.Location, file string) string {
 	found := n.seek(ctx, at, file)
 	select {
 	case <-found.done:
