@@ -111,11 +111,10 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) (answered
 	}
 	c.witnesses.brief(ctx, servers)
 	done := make(chan struct{})
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		polls.Wait()
 		close(done)
-	}()
+	})
 	select {
 	case <-done:
 		answered = !slices.ContainsFunc(servers, func(s *server) bool { return s.polling.Load() })
@@ -153,7 +152,8 @@ func (c *Collector) reconcile(ctx context.Context, locations []discover.Location
 		}
 		// A process goes by another key once a daemon names its container.
 		renamed := s.location.Main != nil && slices.ContainsFunc(locations, func(at discover.Location) bool { return at.Main == s.location.Main })
-		s.location, s.goneSince = s.location.Ended(), cmp.Or(s.goneSince, now)
+		s.location = s.location.Ended()
+		s.goneSince = cmp.Or(s.goneSince, now)
 		stillShown := now.Sub(s.goneSince) < keepGoneFor && !c.finder.Unwanted(s.key)
 		if stillShown && !renamed {
 			return false

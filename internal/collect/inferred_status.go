@@ -3,7 +3,6 @@ package collect
 import (
 	"cmp"
 	"context"
-	"path"
 
 	"llmtop/internal/collect/logbook"
 	"llmtop/internal/engines"
@@ -34,8 +33,8 @@ func (p *poller) inferStatus(ctx context.Context) sample.Status {
 		files = []string{load.File}
 	}
 	for _, file := range files {
-		base := path.Base(file)
-		m := sample.Model{Name: cmp.Or(p.server.names.of(ctx, at, file), sample.Clean(base[:min(len(base), 19)])), File: file, Health: sample.Ready}
+		name := cmp.Or(p.server.names.of(ctx, at, file), shortName(at, file))
+		m := sample.Model{Name: name, File: file, Health: sample.Ready}
 		if loading && file == load.File {
 			m.Health = sample.Loading
 		}

@@ -5,13 +5,17 @@ import (
 	"context"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 
 	"llmtop/internal/crash"
 	"llmtop/internal/discover"
 	"llmtop/internal/engines"
+	"llmtop/internal/sample"
 )
+
+const maxCatalogueFile = 64 << 10
 
 // modelNames remembers which model each of a server's files holds.
 type modelNames struct {
@@ -49,11 +53,10 @@ func (n *modelNames) seek(ctx context.Context, at discover.Location, file string
 	if found == nil {
 		found = &nameLookup{done: make(chan struct{})}
 		n.put(file, found)
-		go func() {
-			defer crash.Guard()
+		crash.Go(func() {
 			defer close(found.done)
 			found.name = lookUp(context.WithoutCancel(ctx), at, file)
-		}()
+		})
 	}
 	return found
 }
@@ -73,19 +76,31 @@ func (n *modelNames) of(ctx context.Context, at discover.Location, file string) 
 	}
 }
 
+// shortName is for a model whose name is not to be had.
+func shortName(at discover.Location, file string) string {
+	if engine, can := at.Engine().(engines.Cataloguer); can {
+		return engine.ShortName(file)
+	}
+	return sample.Clean(filepath.Base(file))
+}
+
 // lookUp reads the engine's catalogue: from the server's files if they are open to us, or else through its daemon.
 func lookUp(ctx context.Context, at discover.Location, file string) (name string) {
 	engine, can := at.Engine().(engines.Cataloguer)
-	if !can || engine.Catalogue(file) == "" {
+	if !can {
 		return ""
 	}
-	dir := engine.Catalogue(file)
+	dir, pattern := engine.Catalogue(file)
+	if dir == "" {
+		return ""
+	}
 	try := func(path string, content []byte) { name = cmp.Or(name, engine.NameIn(path, content, file)) }
 	if at.Main != nil {
 		files := os.DirFS("/proc/" + strconv.Itoa(at.Main.PID) + "/root" + dir)
-		paths, _ := fs.Glob(files, "*/*/*/*") // another user's are closed to us
+		paths, _ := fs.Glob(files, pattern) // another user's are closed to us
 		for _, path := range paths {
-			if info, err := fs.Stat(files, path); err == nil && info.Mode().IsRegular() && info.Size() < 64<<10 {
+			info, err := fs.Stat(files, path)
+			if err == nil && info.Mode().IsRegular() && info.Size() < maxCatalogueFile {
 				content, _ := fs.ReadFile(files, path)
 				try(path, content)
 			}

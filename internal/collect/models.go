@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"llmtop/internal/discover"
 	"llmtop/internal/engines"
@@ -16,11 +15,12 @@ import (
 func (p *poller) addProcessFacts(status sample.Status) sample.Status {
 	status.Models = slices.Clone(status.Models)
 	main := p.location.Main
-	if main != nil && len(status.Models) == 0 && status.Health == sample.Loading && main.Launch.Model != "" {
+	loadsUnnamed := status.Health == sample.Loading && len(status.Models) == 0
+	if loadsUnnamed && main != nil && main.Launch.Model != "" {
 		status.Models = []sample.Model{{Name: main.Launch.Model, Health: sample.Loading, File: main.Launch.File}}
 	}
 	readers := map[string]*reader{}
-	var tied []*discover.Process
+	var runnersRead []*discover.Process
 	for i := range status.Models {
 		m := &status.Models[i]
 		runner := main
@@ -29,13 +29,7 @@ func (p *poller) addProcessFacts(status sample.Status) sample.Status {
 		}
 		p.addContainerFacts(m, status.Several)
 		if runner != nil {
-			m.Settings = settingsOf(runner, main)
-			if runner != main {
-				m.Port = cmp.Or(m.Port, runner.Launch.Port)
-			}
-			if dir := probe.Dir(runner.PID); m.File != "" && !filepath.IsAbs(m.File) && dir != "" {
-				m.File = filepath.Join(dir, m.File)
-			}
+			addRunnerFacts(m, runner, main)
 		}
 		switch {
 		case m.Metered:
@@ -43,20 +37,48 @@ func (p *poller) addProcessFacts(status sample.Status) sample.Status {
 		case !status.Several || m.Health != sample.Ready:
 		case runner == nil && p.runnerLost(*m):
 			m.Health = withoutRunner(p.location)
-		case slices.Contains(tied, runner):
-			m.Notes = append(slices.Clip(m.Notes), sample.Note{Code: sample.NoteSharedRunner, Message: "It shares its runner with another model, whose row shows the speed."})
+		case slices.Contains(runnersRead, runner):
+			addNote(m, sample.NoteSharedRunner, "It shares its runner with another model, whose row shows the speed.")
 		default:
-			if reader := p.workerReader(m, runner); reader != nil {
-				readers[m.Name], tied = reader, append(tied, runner)
+			reader := p.workerReader(m, runner)
+			if reader != nil {
+				readers[m.Name] = reader
+				runnersRead = append(runnersRead, runner)
 			}
 		}
 	}
-	// Ollama lists a model only some time after its runner has started.
-	if status.Several && len(status.Models) == 0 && slices.ContainsFunc(p.location.Workers, func(w *discover.Process) bool { return probe.Alive(w.PID) }) {
+	// A server can list a model only some time after its runner has started.
+	isAlive := func(w *discover.Process) bool { return probe.Alive(w.PID) }
+	if status.Several && len(status.Models) == 0 && slices.ContainsFunc(p.location.Workers, isAlive) {
 		status.Health = sample.Loading
 	}
 	p.keepReaders(readers)
 	return status
+}
+
+// addNote and dropNotes leave the slice alone, which is shared with the server's own answer.
+func addNote(m *sample.Model, code sample.NoteCode, message string) {
+	m.Notes = append(slices.Clip(m.Notes), sample.Note{Code: code, Message: message})
+}
+
+func dropNotes(m *sample.Model, codes ...sample.NoteCode) {
+	m.Notes = slices.DeleteFunc(slices.Clone(m.Notes), func(n sample.Note) bool { return slices.Contains(codes, n.Code) })
+}
+
+func addRunnerFacts(m *sample.Model, runner, main *discover.Process) {
+	m.Settings = settingsOf(runner, main)
+	if runner != main {
+		m.Port = cmp.Or(m.Port, runner.Launch.Port)
+	}
+	if runner.Launch.Managed && m.Metered {
+		dropNotes(m, sample.NoteNoMetrics, sample.NoteNoSlots)
+	}
+	if m.File == "" || filepath.IsAbs(m.File) {
+		return
+	}
+	if dir := probe.Dir(runner.PID); dir != "" {
+		m.File = filepath.Join(dir, m.File)
+	}
 }
 
 // addContainerFacts gives a model the flags of its container's command line, and remembers its file's name.
@@ -91,10 +113,9 @@ func (p *poller) runnerLost(m sample.Model) bool {
 			alive++
 		}
 	}
-	strangers := alive - 1 - len(p.location.Workers)
-	return strangers <= 0 && !slices.ContainsFunc(p.location.Workers, func(w *discover.Process) bool {
-		return w.Launch.File == m.File || !strings.HasPrefix(w.Launch.File, "/")
-	})
+	unrecognised := alive - 1 - len(p.location.Workers)
+	mayRunIt := func(w *discover.Process) bool { return w.Launch.File == m.File || !filepath.IsAbs(w.Launch.File) }
+	return unrecognised <= 0 && !slices.ContainsFunc(p.location.Workers, mayRunIt)
 }
 
 // withoutRunner is the health of a listed model that has no runner in the location. A server's
@@ -107,14 +128,15 @@ func withoutRunner(s discover.Location) sample.Health {
 	return sample.Down
 }
 
-func (p *poller) lostRunner(status sample.Status) bool {
+// newlyLostRunner reports whether a listed model has no runner, and is not shown down for that yet.
+func (p *poller) newlyLostRunner(status sample.Status) bool {
 	return status.Several && slices.ContainsFunc(status.Models, func(m sample.Model) bool {
 		known := slices.ContainsFunc(p.status.Models, func(old sample.Model) bool { return old.Name == m.Name && old.Health == sample.Down })
 		return !known && p.runnerLost(m)
 	})
 }
 
-// serverReader asks the server itself, when the model's process has usedCPU.
+// serverReader asks the server itself, when the model's process has used CPU time.
 func (p *poller) serverReader(model sample.Model, runner *discover.Process) *reader {
 	m := p.readers[model.Name]
 	if m == nil || m.worker != nil || m.runner != runner {
@@ -135,7 +157,7 @@ func (p *poller) serverReader(model sample.Model, runner *discover.Process) *rea
 // workerReader reads a runner directly, for a server that tells nothing of its activity.
 func (p *poller) workerReader(model *sample.Model, runner *discover.Process) *reader {
 	note := func(message string) *reader {
-		model.Notes = append(slices.Clip(model.Notes), sample.Note{Code: sample.NoteNoRunner, Message: message})
+		addNote(model, sample.NoteNoRunner, message)
 		return nil
 	}
 	switch {
@@ -156,7 +178,7 @@ func (p *poller) workerReader(model *sample.Model, runner *discover.Process) *re
 	m.setHealth(sample.Ready)
 	model.Metered = true
 	// What its server could not read of it, we can.
-	model.Notes = slices.DeleteFunc(slices.Clone(model.Notes), func(n sample.Note) bool { return n.Code == sample.NoteBackendUnread })
+	dropNotes(model, sample.NoteBackendUnread)
 	model.Slots = cmp.Or(model.Slots, model.Settings.Parallel)
 	return m
 }

@@ -60,8 +60,7 @@ func newServer(ctx context.Context, c *Collector, at discover.Location) *server 
 	s := &server{key: at.Key, polls: make(chan poll, 1), stop: stop}
 	p := &poller{collector: c, server: s}
 	p.move(s.withoutProxy(at))
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		for {
 			select {
 			case <-ctx.Done():
@@ -72,7 +71,7 @@ func newServer(ctx context.Context, c *Collector, at discover.Location) *server 
 				next.round.Done()
 			}
 		}
-	}()
+	})
 	return s
 }
 

@@ -28,7 +28,7 @@ const (
 // readStatus asks for the server's status, and sends what the answer or its failure means.
 func (p *poller) readStatus(ctx context.Context, readingFollows bool) {
 	listed, err := p.ask(ctx, readingFollows)
-	if err == nil && p.lostRunner(listed) {
+	if err == nil && p.newlyLostRunner(listed) {
 		pause.For(ctx, unloadingTime)
 		listed, err = p.ask(ctx, readingFollows)
 	}

@@ -61,7 +61,10 @@ func (f *Finder) keyMayChange(l Location) bool {
 	}
 	pid := l.Main.PID
 	awaitsPort := l.Endpoint.URL == "" && probe.SameNetwork(pid) && time.Since(probe.Began(pid)) < openingTime
-	return awaitsPort || (l.ContainerID != "" && f.awaitsName(l.Main))
+	if awaitsPort {
+		return true
+	}
+	return l.ContainerID != "" && f.awaitsName(l.Main)
 }
 
 func (f *Finder) daemonsAnswered() bool {

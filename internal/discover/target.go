@@ -113,14 +113,16 @@ func baseURL(text string) (string, error) {
 	scheme, rest, given := strings.Cut(text, "://")
 	if !given {
 		scheme, rest = "http", text
-		if port, _, _ := strings.Cut(rest, "/"); port != "" && strings.Trim(port, "0123456789") == "" {
+		port, _, _ := strings.Cut(rest, "/")
+		if port != "" && strings.Trim(port, "0123456789") == "" {
 			rest = ":" + rest
 		}
 	}
 	if sample.Clean(rest) != rest {
 		return "", errors.New("it is too long, or holds control characters")
 	}
-	switch scheme = strings.ToLower(scheme); scheme {
+	scheme = strings.ToLower(scheme)
+	switch scheme {
 	case "http", "https":
 		return parseHTTP(scheme, rest, given)
 	case "unix":
@@ -128,7 +130,8 @@ func baseURL(text string) (string, error) {
 			return "", errors.New("a socket needs its whole path, as in unix:///run/llama.sock")
 		}
 	case "docker":
-		if rest = strings.TrimSuffix(rest, "/"); !containerName().MatchString(rest) {
+		rest = strings.TrimSuffix(rest, "/")
+		if !containerName().MatchString(rest) {
 			return "", errors.New("write docker://NAME with a container's name or id")
 		}
 	case "ssh": // checked where it is dialled
@@ -146,12 +149,13 @@ func parseHTTP(scheme, rest string, schemeGiven bool) (string, error) {
 	host, port := strings.ToLower(u.Hostname()), u.Port()
 	address, notIP := netip.ParseAddr(host)
 	number, badPort := strconv.ParseUint(port, 10, 16)
+	outOfRange := badPort != nil || number == 0
 	switch {
 	case u.RawQuery != "" || u.Fragment != "":
 		return "", errors.New("give the server's base URL, with no ? or #")
 	case port == "" && !schemeGiven:
 		return "", fmt.Errorf("it has no port: %w", errForms)
-	case port != "" && (badPort != nil || number == 0), strings.HasSuffix(u.Host, ":"):
+	case port != "" && outOfRange, strings.HasSuffix(u.Host, ":"):
 		return "", errors.New("a port is from 1 to 65535")
 	case host == "" || address.IsUnspecified():
 		host = "127.0.0.1"

@@ -101,7 +101,7 @@ func checkHosts(s monitor.Snapshot) (findings []finding) {
 func checkSockets() []finding {
 	if _, err := probe.Listeners(); err != nil {
 		return []finding{{lacks, "sockets", "cannot be listed (" + err.Error() + ")", []string{
-			"Servers are found at the port in their flags, or the default. Live speed needs Ollama 0.30 or later.",
+			"Servers are found at the port in their flags, or the default.",
 		}}}
 	}
 	return []finding{{works, "sockets", "servers are found on any port", nil}}
@@ -118,7 +118,8 @@ func checkServers(s monitor.Snapshot) (findings []finding) {
 		if e.Model != nil {
 			f.source += " " + *e.Model
 		}
-		if shows := figuresOf(e); shows != "" {
+		shows := figuresOf(e)
+		if shows != "" {
 			f.message += "; shows " + shows
 		}
 		for _, note := range e.Notes {

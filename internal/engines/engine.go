@@ -109,6 +109,8 @@ type Launch struct {
 	Key string `json:"-"`
 	// Product is the name that users know it by, where another program ships the engine.
 	Product string
+	// Managed is set where that program writes the command line, so that advice to add a flag is of no use.
+	Managed bool
 	// BetterMeter is how to get a worker with a better Meter, as in "update it".
 	BetterMeter string
 	// File is the model's path, and Model its name.

@@ -243,7 +243,8 @@ func (m *model) drafting() drafting {
 	t := m.meter.totals
 	generated, accepted := maybe.Value(t.generated), maybe.Value(t.accepted)
 	if accepted <= 0 || accepted >= generated {
-		return drafting{on: settings.Speculative, yield: 1}
+		slotDrafts := slices.ContainsFunc(maybe.Value(m.meter.last).Slots, func(s sample.Slot) bool { return s.Drafts })
+		return drafting{on: settings.Speculative || slotDrafts, yield: 1}
 	}
 	steps := generated - accepted
 	tokens := maybe.Value(t.drafted) / steps

@@ -94,4 +94,6 @@ type Slot struct {
 	// how much of it was skipped.
 	Computed *int64 `json:"computed,omitempty"`
 	Cached   *int64 `json:"cached,omitempty"`
+	// Drafts says that it decodes speculatively.
+	Drafts bool `json:"drafts,omitempty"`
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"llmtop/internal/engines"
+	"llmtop/internal/engines/ollama"
 )
 
 func launched(command string) string {
@@ -31,6 +34,8 @@ func TestCommandLines(t *testing.T) {
 		"python3 /usr/bin/sglang serve --model m --host 0.0.0.0 --port 31000":                             "sglang 0.0.0.0:31000/[30000] tls=false m",
 		"/app/llama-swap -config c.yaml -listen localhost:9292":                                           "llama-swap localhost:9292/[8080] tls=false",
 		"./llama-swap-linux-amd64 --tls-cert-file=c --tls-key-file=k":                                     "llama-swap :0/[8443] tls=true",
+		"python3 -m vllm.entrypoints.launchers.api_server.entry --model m":                                "vllm :0/[8000] tls=false m",
+		"vllm-rs serve m --port 8001": "vllm :8001/[8000] tls=false m",
 
 		"VLLM::EngineCore":      "vllm worker",
 		"sglang::scheduler_TP0": "sglang worker",
@@ -51,6 +56,21 @@ func TestCommandLines(t *testing.T) {
 	} {
 		if got := launched(command); got != want {
 			t.Errorf("%q is %q, want %q", command, got, want)
+		}
+	}
+}
+
+// Counting segments is proven only for the runners of GGUF files.
+func TestOllamasRunnersAreToldApart(t *testing.T) {
+	for command, want := range map[string]engines.Meter{
+		"ollama runner --model /m/blobs/sha256-1f --port 4":                 engines.MeterSegments,
+		"ollama runner --ollama-engine --model /m/blobs/sha256-1f --port 4": engines.MeterSegments,
+		"ollama runner --mlx-engine --model qwen3:8b --port 4":              engines.NoMeter,
+		"ollama runner --model qwen3:8b --port 4":                           engines.NoMeter,
+	} {
+		l, _ := ollama.Engine{}.Launch(strings.Fields(command), nil)
+		if !l.Worker || l.Meter != want {
+			t.Errorf("%q has the meter %d, want %d", command, l.Meter, want)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package llama
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -117,9 +118,12 @@ type slot struct {
 	Computed *int64   `json:"n_prompt_tokens_processed"`
 	Cached   *int64   `json:"n_prompt_tokens_cache"`
 	Next     progress `json:"next_token"`
+	Drafts   bool     `json:"speculative"`
 	// State stands for Busy in forks of older builds, such as ik_llama.cpp: 0 is idle.
-	State  json.RawMessage `json:"state"`
-	Params struct {
+	State json.RawMessage `json:"state"`
+	// OldTask stands for Task in llamafile up to 0.9.
+	OldTask *int64 `json:"task_id"`
+	Params  struct {
 		Limit int64 `json:"n_predict"`
 	} `json:"params"`
 }
@@ -127,6 +131,8 @@ type slot struct {
 type progress struct {
 	More    *bool `json:"has_next_token"`
 	Decoded int64 `json:"n_decoded"`
+	// OldDecoded stands for Decoded in llamafile up to 0.9.
+	OldDecoded int64 `json:"num_tokens_predicted"`
 }
 
 // UnmarshalJSON takes an object, as up to build 6441, or a list of one, as from 7327.
@@ -142,36 +148,42 @@ func (p *progress) UnmarshalJSON(data []byte) error {
 func readSlots(r io.Reader) ([]sample.Slot, error) {
 	one := &io.LimitedReader{R: r, N: maxSlotBytes}
 	d := json.NewDecoder(one)
-	if open, err := d.Token(); err != nil {
+	open, err := d.Token()
+	if err != nil {
 		return nil, err
-	} else if open != json.Delim('[') {
+	}
+	if open != json.Delim('[') {
 		return nil, &engines.ReplyError{Reason: "/slots is not a list"}
 	}
 	var slots []sample.Slot
 	for d.More() {
 		var s slot
 		one.N = maxSlotBytes
-		if err := d.Decode(&s); err != nil && one.N == 0 {
+		err := d.Decode(&s)
+		switch {
+		case err != nil && one.N == 0:
 			return nil, &http.MaxBytesError{Limit: maxSlotBytes}
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		}
-		if len(slots) == maxSlots {
+		case len(slots) == maxSlots:
 			return nil, &engines.ReplyError{Reason: "/slots lists more than 1024 slots"}
 		}
 		slots = append(slots, s.reading())
 	}
-	_, err := d.Token()
+	_, err = d.Token()
 	return slots, err
 }
 
 func (s slot) reading() sample.Slot {
 	s.Busy = s.Busy || string(s.State) == "1"
-	out := sample.Slot{ID: s.ID, Busy: s.Busy, Context: s.Context, Held: s.Held, Computed: s.Computed, Cached: s.Cached}
+	s.Task = cmp.Or(s.Task, s.OldTask)
+	out := sample.Slot{ID: s.ID, Busy: s.Busy, Context: s.Context, Held: s.Held, Computed: s.Computed, Cached: s.Cached, Drafts: s.Drafts}
 	if s.Task == nil || *s.Task < 0 {
 		return out
 	}
-	out.Task, out.Decoded, out.Limit = s.Task, max(s.Next.Decoded, 0), max(s.Params.Limit, 0)
+	out.Task = s.Task
+	out.Decoded = max(s.Next.Decoded, s.Next.OldDecoded, 0)
+	out.Limit = max(s.Params.Limit, 0)
 	// has_next_token turns false with a request's last token, and stays so until the next one's first.
 	if s.Next.More != nil {
 		more := *s.Next.More

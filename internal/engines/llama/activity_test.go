@@ -8,7 +8,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// These series and fields are newer than any build that the lab has.
+// These series and fields are those of the newest builds.
 const (
 	newestMetrics = `llamacpp:tokens_predicted_total 1.23457e+06
 llamacpp:prompt_tokens_total 300

@@ -52,11 +52,11 @@ func program(args []string) (l engines.Launch, options []string, ok bool) {
 	switch {
 	case strings.HasPrefix(name, "llama-server"):
 		if strings.Contains(args[0], "lmstudio/") || strings.Contains(args[0], "lm-studio/") {
-			l.Product = "LM Studio"
+			l.Product, l.Managed = "LM Studio", true
 		}
 		return l, options, true
 	case name == "com.docker.llama-server":
-		l.Product = "Docker Model Runner"
+		l.Product, l.Managed = "Docker Model Runner", true
 		return l, options, true
 	case name == "llama":
 		command := engines.Positional(options)

@@ -56,7 +56,8 @@ func quantIn(file string) string {
 func (Engine) Recognise(ctx context.Context, c *engines.Client) (bool, error) {
 	p, err := engines.Get[props](ctx, c, "/props")
 	if status, ok := errors.AsType[*engines.StatusError](err); ok {
-		return loading(err) || (status.Code == http.StatusUnauthorized && status.Message == "Invalid API Key"), nil
+		wantsKey := status.Code == http.StatusUnauthorized && status.Message == "Invalid API Key"
+		return loading(err) || wantsKey, nil
 	}
 	if err != nil || p.Defaults == nil {
 		return false, err

@@ -1,7 +1,9 @@
 package llama
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -54,7 +56,7 @@ type watcher struct {
 	client *engines.Client
 	// only is what /v1/models said of the file at onlyPath.
 	only     listed
-	onlyPath string
+	onlyPath *string
 
 	mu     sync.Mutex
 	models map[string]endpoints
@@ -78,13 +80,15 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 	if p.Role == "router" {
 		return w.routerStatus(ctx, p)
 	}
-	if w.onlyPath != p.Path {
-		if list, err := engines.Get[listing](ctx, w.client, "/v1/models"); err == nil && len(list.Data) > 0 {
-			w.only, w.onlyPath = list.Data[0], p.Path
+	if w.onlyPath == nil || *w.onlyPath != p.Path {
+		list, err := engines.Get[listing](ctx, w.client, "/v1/models")
+		if err == nil && len(list.Data) > 0 {
+			w.only, w.onlyPath = list.Data[0], new(p.Path)
 		}
 	}
-	if p.Alias == "" {
-		p.Alias = w.only.ID
+	p.Alias = cmp.Or(p.Alias, w.only.ID)
+	if p.Path == "" && strings.HasSuffix(p.Alias, ".gguf") { // llamafile up to 0.9 tells its file only as the model's id
+		p.Path = p.Alias
 	}
 	model, on := w.describe(modelName(p.Alias, p.Path), p, w.only)
 	w.remember(map[string]endpoints{model.Name: on})
@@ -102,39 +106,59 @@ func (w *watcher) routerStatus(ctx context.Context, router props) (sample.Status
 		if !slices.Contains([]string{"loading", "loaded", "sleeping"}, entry.Status.Value) {
 			continue
 		}
-		launch, _ := Engine{}.Launch(entry.Status.Args, nil)
-		model := sample.Model{Name: sample.Clean(entry.ID), Health: sample.Loading, File: launch.File}
-		if entry.Status.Value != "loading" {
-			// Without autoload=false, asking would load a model that has just gone.
-			query := "?autoload=false&model=" + url.QueryEscape(entry.ID)
-			switch p, err := engines.Get[props](ctx, w.client, "/props"+query); {
-			case err == nil:
-				var on endpoints
-				model, on = w.describe(model.Name, p, entry)
-				on.query = query
-				// The router tells its children's flags, so one that never sleeps is known.
-				if len(entry.Status.Args) > 0 && launch.SleepAfter == 0 {
-					on.manners.KeepsAwake, on.manners.CanGlance = false, false
-				}
-				sources[model.Name] = on
-			case loading(err):
-			case engines.Code(err) >= http.StatusInternalServerError: // the router could not reach it, which is no unloading
-				model.Health, model.Notes = sample.Ready, []sample.Note{{Code: sample.NoteNoActivity, Message: "Its activity cannot be read: " + w.client.Explain(err)}}
-			case engines.Code(err) == 0 || engines.Denied(err):
-				return sample.Status{}, err
-			default:
-				continue
-			}
+		model, err := w.routedModel(ctx, entry, sources)
+		if errors.Is(err, errUnloaded) {
+			continue
 		}
-		if len(entry.Status.Args) > 0 {
-			model.Settings = &launch.Settings
+		if err != nil {
+			return sample.Status{}, err
 		}
-		if status.Models = append(status.Models, model); len(status.Models) == engines.MaxModels {
+		status.Models = append(status.Models, model)
+		if len(status.Models) == engines.MaxModels {
 			break
 		}
 	}
 	w.remember(sources)
 	return status, nil
+}
+
+var errUnloaded = errors.New("the model has just been unloaded")
+
+// routedModel describes one of a router's models. If it can be read, its endpoints are added to sources.
+func (w *watcher) routedModel(ctx context.Context, entry listed, sources map[string]endpoints) (sample.Model, error) {
+	launch, _ := Engine{}.Launch(entry.Status.Args, nil)
+	var settings *sample.Settings
+	if len(entry.Status.Args) > 0 {
+		settings = &launch.Settings
+	}
+	model := sample.Model{Name: sample.Clean(entry.ID), Health: sample.Loading, File: launch.File, Settings: settings}
+	if entry.Status.Value == "loading" {
+		return model, nil
+	}
+	// Without autoload=false, asking would load a model that has just gone.
+	query := "?autoload=false&model=" + url.QueryEscape(entry.ID)
+	p, err := engines.Get[props](ctx, w.client, "/props"+query)
+	switch {
+	case err == nil:
+	case loading(err):
+		return model, nil
+	case engines.Code(err) >= http.StatusInternalServerError: // the router could not reach it, which is no unloading
+		model.Health = sample.Ready
+		model.Notes = []sample.Note{{Code: sample.NoteNoActivity, Message: "Its activity cannot be read: " + w.client.Explain(err)}}
+		return model, nil
+	case engines.Code(err) == 0 || engines.Denied(err):
+		return model, err
+	default:
+		return model, errUnloaded
+	}
+	model, on := w.describe(model.Name, p, entry)
+	model.Settings, on.query = settings, query
+	neverSleeps := settings != nil && launch.SleepAfter == 0
+	if neverSleeps {
+		on.manners.KeepsAwake, on.manners.CanGlance = false, false
+	}
+	sources[model.Name] = on
+	return model, nil
 }
 
 func (w *watcher) describe(name string, p props, entry listed) (sample.Model, endpoints) {
@@ -191,7 +215,9 @@ func version(build string) string {
 	if buildNumber().MatchString(build) {
 		return sample.Clean(build)
 	}
-	if _, commit, _ := strings.Cut(build, "-"); len(commit) >= 7 && len(commit) <= 40 && strings.Trim(commit, "0123456789abcdef") == "" {
+	_, commit, _ := strings.Cut(build, "-")
+	isHex := strings.Trim(commit, "0123456789abcdef") == ""
+	if isHex && len(commit) >= 7 && len(commit) <= 40 {
 		return commit
 	}
 	return ""

@@ -72,7 +72,8 @@ func unread(why string) []sample.Note {
 func words(command string) []string {
 	var lines []string
 	for line := range strings.Lines(command) {
-		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "#") {
+		line = strings.TrimSpace(line)
+		if !strings.HasPrefix(line, "#") {
 			lines = append(lines, strings.TrimSuffix(line, `\`))
 		}
 	}
@@ -90,7 +91,8 @@ func reach(front, backend string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	switch here := from.Scheme == "unix" || loopback(from.Hostname()); {
+	here := from.Scheme == "unix" || loopback(from.Hostname())
+	switch {
 	case loopback(to.Hostname()) && !here:
 		return "", errors.New("it listens only on that machine, which ssh://HOST can watch")
 	case !loopback(to.Hostname()) && !strings.EqualFold(to.Hostname(), from.Hostname()):
@@ -101,7 +103,10 @@ func reach(front, backend string) (string, error) {
 
 func loopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || (err == nil && (ip.Unmap().IsLoopback() || ip.IsUnspecified()))
+	if err != nil {
+		return strings.EqualFold(host, "localhost")
+	}
+	return ip.Unmap().IsLoopback() || ip.IsUnspecified()
 }
 
 func (b *backend) status(ctx context.Context) sample.Model {
@@ -143,8 +148,10 @@ func (b *backend) refresh(ctx context.Context) {
 }
 
 func (b *backend) ask(ctx context.Context) (watcher engines.Watcher, model sample.Model, err error) {
-	if watcher = b.watcher; watcher == nil {
-		if watcher, err = b.recognise(ctx); err != nil {
+	watcher = b.watcher
+	if watcher == nil {
+		watcher, err = b.recognise(ctx)
+		if err != nil {
 			return nil, model, err
 		}
 	}

@@ -61,7 +61,8 @@ func (w *watcher) follow(processes []process) (list []*backend) {
 	w.backends = map[string]*backend{}
 	for _, p := range processes[:min(len(processes), engines.MaxModels)] {
 		p.Model = sample.Clean(p.Model)
-		if (p.State != "ready" && p.State != "starting") || w.backends[p.Model] != nil {
+		runs := p.State == "ready" || p.State == "starting"
+		if !runs || w.backends[p.Model] != nil {
 			continue
 		}
 		b := known[p.Model]

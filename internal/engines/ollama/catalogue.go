@@ -10,11 +10,19 @@ import (
 
 // Catalogue implements engines.Cataloguer. A runner is told only its blob, and
 // Ollama does not list a model that is still loading.
-func (Engine) Catalogue(weights string) string {
-	if blobs := path.Dir(weights); path.Base(blobs) == "blobs" {
-		return path.Join(path.Dir(blobs), "manifests")
+func (Engine) Catalogue(weights string) (dir, pattern string) {
+	blobs := path.Dir(weights)
+	if path.Base(blobs) != "blobs" {
+		return "", ""
 	}
-	return ""
+	return path.Join(path.Dir(blobs), "manifests"), "*/*/*/*"
+}
+
+// ShortName implements engines.Cataloguer, with as much of the blob's digest as Ollama's own commands show.
+func (Engine) ShortName(weights string) string {
+	const length = len("sha256-") + 12
+	blob := path.Base(weights)
+	return sample.Clean(blob[:min(len(blob), length)])
 }
 
 // NameIn implements engines.Cataloguer. A manifest lies at HOST/NAMESPACE/MODEL/TAG.

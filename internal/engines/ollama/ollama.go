@@ -87,7 +87,8 @@ func splitHost(value string) (scheme, host string, port int, prefix string) {
 	default:
 		port = 80
 	}
-	if host, prefix, _ = strings.Cut(host, "/"); prefix != "" {
+	host, prefix, _ = strings.Cut(host, "/")
+	if prefix != "" {
 		prefix = strings.TrimSuffix("/"+prefix, "/")
 	}
 	if h, p, err := net.SplitHostPort(host); err == nil {

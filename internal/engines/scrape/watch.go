@@ -92,7 +92,10 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 // served leaves out aliases and LoRA adapters, which run on the same weights.
 func served(cards []openai.Card) (models []sample.Model) {
 	for i, card := range cards[:min(len(cards), engines.MaxModels)] {
-		alias := slices.ContainsFunc(cards[:i], func(c openai.Card) bool { return c.ID == card.ID || (c.Root != "" && c.Root == card.Root) })
+		alias := slices.ContainsFunc(cards[:i], func(c openai.Card) bool {
+			sameWeights := c.Root != "" && c.Root == card.Root
+			return c.ID == card.ID || sameWeights
+		})
 		if alias || card.Parent != "" {
 			continue
 		}
@@ -161,7 +164,8 @@ func (w *watcher) askVersion(ctx context.Context) string {
 		reply, err := engines.Get[struct {
 			Version string `json:"version"`
 		}](ctx, w.client, path)
-		if *w.version = sample.Clean(reply.Version); !engines.Absent(err) {
+		*w.version = sample.Clean(reply.Version)
+		if !engines.Absent(err) {
 			break
 		}
 	}

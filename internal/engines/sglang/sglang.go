@@ -33,7 +33,9 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 	}
 	f := engines.Flags{Args: args}
 	// Of several nodes, only the first serves the API.
-	if rank := f.Int("--node-rank"); f.Has("--help", "-h") || (rank != nil && *rank > 0) {
+	rank := f.Int("--node-rank")
+	laterNode := rank != nil && *rank > 0
+	if laterNode || f.Has("--help", "-h") {
 		return engines.Launch{}, false
 	}
 	model := cmp.Or(f.Value("--model-path", "--model"), engines.Positional(args))
