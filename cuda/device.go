@@ -95,11 +95,15 @@ func (d *Device) find(uuid string, ordinal int) error {
 	d.ok("cuDeviceGetCount", d.driver.deviceCount(&count))
 	for i := range count {
 		var b [16]byte
-		if !d.ok("cuDeviceGet", d.driver.deviceGet(&d.id, i)) || !d.ok("cuDeviceGetUuid", d.driver.deviceUUID(&b, d.id)) {
+		if !d.ok("cuDeviceGet", d.driver.deviceGet(&d.id, i)) {
+			break
+		}
+		if !d.ok("cuDeviceGetUuid", d.driver.deviceUUID(&b, d.id)) {
 			break
 		}
 		d.UUID = fmt.Sprintf("GPU-%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
-		if strings.EqualFold(d.UUID, uuid) || uuid == "" && int(i) == ordinal {
+		byOrdinal := uuid == "" && int(i) == ordinal
+		if strings.EqualFold(d.UUID, uuid) || byOrdinal {
 			return nil
 		}
 	}

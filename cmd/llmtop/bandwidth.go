@@ -30,7 +30,8 @@ type deviceOptions struct {
 }
 
 func (o *deviceOptions) setBandwidth(text string) (err error) {
-	if o.gbs, err = strconv.ParseFloat(text, 64); err != nil || !bandwidth.Plausible(o.gbs) {
+	o.gbs, err = strconv.ParseFloat(text, 64)
+	if err != nil || !bandwidth.Plausible(o.gbs) {
 		return errors.New("give it in GB/s, such as 960")
 	}
 	return nil

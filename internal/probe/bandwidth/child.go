@@ -57,7 +57,8 @@ func (r *reporter) shrunk(free, largest int64) {
 // Child does the measuring for the process that started this one.
 func Child(argument string, out io.Writer) error {
 	var j job
-	if err := json.Unmarshal([]byte(argument), &j); err != nil || j.Iters < 1 {
+	err := json.Unmarshal([]byte(argument), &j)
+	if err != nil || j.Iters < 1 {
 		return fmt.Errorf("%s is for llmtop's own use: run llmtop bandwidth", ChildCommand)
 	}
 	// Should memory run out after all, the kernel is to take this process and no server.

@@ -21,7 +21,8 @@ const (
 func divideVRAM(free, l2Bytes int64) (room, flush int64) {
 	l2 := max(1, (l2Bytes+mib-1)/mib)
 	flush = max(l2, min(2*l2, budget(free)/3))
-	if room = budget(free) - flush; room < leastVRAM && l2 > leastVRAM {
+	room = budget(free) - flush
+	if room < leastVRAM && l2 > leastVRAM {
 		// Such a GPU's context is larger too, and the gibibyte that a server leaves would not do.
 		room = min(free/mib/2, free/mib-(margin-leastVRAM)) - flush
 	}

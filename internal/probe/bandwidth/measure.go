@@ -164,8 +164,9 @@ func isBetterRead(p *PassLine, best saved) bool {
 func keep(s saved, disturbed bool, note func(string)) (sample.Bandwidth, error) {
 	short := s.Bytes < shortMiB*mib
 	if earlier, err := s.earlier(); err == nil { // what cannot be read is replaced
+		besideWork := disturbed || s.Busy
 		switch {
-		case (disturbed || s.Busy) && earlier.GBs > s.GBs:
+		case besideWork && earlier.GBs > s.GBs:
 			note(fmt.Sprintf("%.1f GB/s beside other work is less than the saved figure, which stays", s.GBs))
 			return earlier.figure(), nil
 		case short && earlier.Bytes > s.Bytes && !earlier.Busy:

@@ -28,7 +28,8 @@ func choose(r Request, gpus sample.GPUs) []int {
 	var indexes []int
 	for _, g := range gpus.Devices {
 		// One that is cut into slices is chosen so that its refusal is told.
-		if g.UsesCUDA() || (g.Measurable() && g.ForModels()) {
+		useful := g.Measurable() && g.ForModels()
+		if g.UsesCUDA() || useful {
 			indexes = append(indexes, g.Index)
 		}
 	}

@@ -105,7 +105,8 @@ func Saved() ([]sample.Bandwidth, error) {
 func Plausible(gbs float64) bool { return gbs >= 0.001 && gbs <= 1e6 }
 
 func load(path string) (saved, error) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<16 {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > 1<<16 {
 		return saved{}, errors.New("is not a measurement")
 	}
 	text, err := os.ReadFile(path)

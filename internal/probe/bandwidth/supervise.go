@@ -22,7 +22,8 @@ func supervise(ctx context.Context, j job, timeout time.Duration, each func(mess
 	self := "/proc/self/exe" // still this program after an upgrade has replaced its file
 	if runtime.GOOS != "linux" {
 		var err error
-		if self, err = os.Executable(); err != nil {
+		self, err = os.Executable()
+		if err != nil {
 			return err
 		}
 	}
@@ -47,8 +48,7 @@ func supervise(ctx context.Context, j job, timeout time.Duration, each func(mess
 	}
 	// A process stuck in a driver can outlast SIGKILL, so only this goroutine waits for it.
 	messages, ended := make(chan message), make(chan error, 1)
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		for lines := bufio.NewScanner(out); lines.Scan(); {
 			var m message
 			if json.Unmarshal(lines.Bytes(), &m) != nil {
@@ -60,7 +60,7 @@ func supervise(ctx context.Context, j job, timeout time.Duration, each func(mess
 			}
 		}
 		ended <- cmd.Wait()
-	}()
+	})
 	var last message
 	for {
 		select {

@@ -25,9 +25,12 @@ func appleGPU(brand string, cores int, memoryBytes uint64) []sample.GPU {
 		return nil
 	}
 	g := sample.GPU{Maker: sample.Apple, Name: sample.Clean(brand), Device: "apple", Unified: true}
-	if gbs, ok := cutDownGBs[chip]; ok && (cores == 14 || memoryBytes <= 36<<30) {
-		g.DatasheetGBs = &gbs
-	} else if gbs, ok := appleGBs[chip]; ok {
+	gbs := appleGBs[chip]
+	cutDown := cores == 14 || memoryBytes <= 36<<30
+	if cutDown && cutDownGBs[chip] > 0 {
+		gbs = cutDownGBs[chip]
+	}
+	if gbs > 0 {
 		g.DatasheetGBs = &gbs
 	}
 	return []sample.GPU{g}

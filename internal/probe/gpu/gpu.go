@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"llmtop/internal/crash"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -132,7 +133,7 @@ func dropImpossible(g *sample.GPU) {
 		return
 	}
 	total := *g.MemoryTotal
-	beyond := func(v *int64) bool { return v != nil && (*v < 0 || *v > total) }
+	beyond := func(v *int64) bool { return maybe.Value(v) < 0 || maybe.Value(v) > total }
 	if total <= 0 || beyond(g.MemoryUsed) || beyond(g.MemoryFree) {
 		g.MemoryUsed, g.MemoryFree, g.MemoryTotal = nil, nil, nil
 	}

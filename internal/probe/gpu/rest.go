@@ -105,7 +105,8 @@ func inUse(g *sample.GPU, watched []int) bool {
 	}
 	return slices.ContainsFunc(g.Processes, func(p sample.GPUProcess) bool {
 		large := p.Bytes == nil || *p.Bytes >= leastHeld
-		return large && (!p.Graphics || slices.Contains(watched, p.PID))
+		computes := !p.Graphics || slices.Contains(watched, p.PID)
+		return large && computes
 	})
 }
 

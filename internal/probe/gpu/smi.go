@@ -39,7 +39,8 @@ func runSMI(ctx context.Context, path, question string) (string, error) {
 	out, err := child.Output(ctx, 1<<20, path, question, "--format=csv,noheader,nounits")
 	if _, exited := errors.AsType[*exec.ExitError](err); exited {
 		for line := range strings.Lines(string(out)) { // it complains on stdout
-			if line = sample.Clean(line); line != "" && len(rows(line, smiFields)) == 0 {
+			line = sample.Clean(line)
+			if line != "" && len(rows(line, smiFields)) == 0 {
 				return string(out), fmt.Errorf("nvidia-smi: %s", line)
 			}
 		}
@@ -75,7 +76,8 @@ func parseDevices(out string) (gpus []sample.GPU) {
 			PowerWatts: figure(row[7]), PowerLimitWatts: figure(row[11]), TemperatureC: figure(row[8]),
 			Throttled: nvidiaThrottle(reasons), Partitioned: row[10] == "Enabled",
 		}
-		if !g.Partitioned && (row[6] == "[N/A]" || row[6] == "[Not Supported]") {
+		noMemoryOfItsOwn := row[6] == "[N/A]" || row[6] == "[Not Supported]"
+		if noMemoryOfItsOwn && !g.Partitioned {
 			g.Unified, g.BusPercent = true, nil
 		}
 		gpus = append(gpus, g)

@@ -51,14 +51,13 @@ func Open(bytes int64, alive func()) (*Meter, error) {
 	m.workers = make([]chan func(), runtime.GOMAXPROCS(0))
 	for i := range m.workers {
 		m.workers[i] = make(chan func(), 1)
-		go func() {
-			defer crash.Guard()
+		crash.Go(func() {
 			runtime.LockOSThread()
 			pin(i, len(m.workers))
 			for work := range m.workers[i] {
 				work()
 			}
-		}()
+		})
 	}
 	// A page lands on the NUMA node of the thread that first writes it.
 	m.pass(0, m.chunks(), m.fill)

@@ -30,7 +30,11 @@ func survey(root fs.FS) (Machine, error) {
 func withinCgroups(root fs.FS, spare int64) int64 {
 	for line := range strings.Lines(string(read(root, "proc/self/cgroup"))) {
 		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(parts) < 3 || parts[1] != "" && !strings.Contains(parts[1], "memory") {
+		if len(parts) < 3 {
+			continue
+		}
+		otherController := parts[1] != "" && !strings.Contains(parts[1], "memory") // cgroup v2 names none
+		if otherController {
 			continue
 		}
 		mount, limits, usage := "sys/fs/cgroup", []string{"memory.max", "memory.high"}, "memory.current"
