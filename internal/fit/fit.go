@@ -143,7 +143,7 @@ func folderError(folder string) error {
 // changesThatFit always names the context, which a server would otherwise choose by what is free at the time.
 func changesThatFit(q ceiling.Question, f ceiling.Fit) []sample.Change {
 	if f.Fits {
-		return []sample.Change{{Context: f.Context, PromptCacheMiB: f.PromptCacheCap()}}
+		return []sample.Change{f.Capped(sample.Change{Context: f.Context})}
 	}
 	var changes []sample.Change
 	for _, remedy := range q.Remedies() {

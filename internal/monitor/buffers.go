@@ -28,8 +28,8 @@ type loggedLoads []loggedLoad
 
 func (loads *loggedLoads) read(log *sample.Log) {
 	for _, fact := range log.Facts {
-		begins := fact.Kind == sample.LogLoading || fact.Buffer != nil && len(*loads) == 0
-		if begins {
+		startMissed := fact.Buffer != nil && len(*loads) == 0
+		if fact.Kind == sample.LogLoading || startMissed {
 			kept := (*loads)[max(0, len(*loads)-keptLoads+1):]
 			*loads = append(slices.Clone(kept), loggedLoad{})
 		}
@@ -89,9 +89,12 @@ func (loads loggedLoads) of(inRAM *ceiling.Placement, context int64, several boo
 		sameCache := math.Abs(inRAM.KV(&inRAM.RAM, context)-float64(kv)) <= 0.05*float64(kv)
 		sameWeights := weights <= 2*inRAM.Model.Shape.WeightBytes
 		switch {
-		case complete && (!several || sameCache && sameWeights):
+		case several && complete && sameCache && sameWeights:
 			return &loads[i]
-		case !several: // the earlier ones are of earlier runs
+		case several:
+		case complete:
+			return &loads[i]
+		default: // the earlier ones are of earlier runs
 			return nil
 		}
 	}

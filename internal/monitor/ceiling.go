@@ -48,7 +48,9 @@ func (m *model) sized() bool {
 }
 
 func (s *server) closeCeiling(m *model) {
-	m.ceiling.depthShown = m.ceiling.depthShown || (m.meter.last != nil && anyHeld(m.meter.last.Slots))
+	if m.meter.last != nil && anyHeld(m.meter.last.Slots) {
+		m.ceiling.depthShown = true
+	}
 	s.countLoads(m)
 	s.closeOffGPU(m)
 	s.closePace(m)
@@ -59,7 +61,8 @@ func (s *server) describeCeiling(m *model, e *Server) {
 	e.Memory = []ceiling.Holding{}
 	var p placement
 	var held []holding
-	if s.found.Local && (m != nil || len(s.models) == 0) {
+	hasProcesses := m != nil || len(s.models) == 0
+	if s.found.Local && hasProcesses {
 		held = s.holdings(m)
 	}
 	if m != nil && m.Settings != nil {
@@ -99,7 +102,8 @@ func (b *bandwidths) add(figure *Bandwidth) float64 {
 		return 0
 	}
 	b.busy = b.busy || figure.Busy
-	if b.source != sample.Datasheet && (b.source == "" || figure.Source != sample.Measured) {
+	weaker := b.source != sample.Datasheet && figure.Source != sample.Measured
+	if b.source == "" || weaker {
 		b.source = figure.Source
 	}
 	return figure.GBs
@@ -134,8 +138,10 @@ func (s *server) bandwidths(p placement) bandwidths {
 func (s *server) byFlag(m *model, e *Server) bool {
 	_, given := s.host.devices.bandwidths[""]
 	share := maybe.Value(e.GPUShare)
-	unseen := !s.found.Local || len(s.host.gpus()) == 0 && !m.placer().model.Settings.Layout.Remote
-	return given && unseen && (share == 0 || share == 1)
+	unlistedDevice := len(s.host.gpus()) == 0 && !m.placer().model.Settings.Layout.Remote
+	unseen := !s.found.Local || unlistedDevice
+	inOnePlace := share == 0 || share == 1
+	return given && unseen && inOnePlace
 }
 
 func (s *server) describeSpeed(m *model, p placement, e *Server) {
@@ -152,6 +158,9 @@ func (s *server) describeSpeed(m *model, p placement, e *Server) {
 	case p.Placement != nil:
 		b = s.bandwidths(p)
 		e.Trace = s.trace(m, p, b.Speeds)
+		if e.Fit != nil && !b.busy {
+			e.Fit.Machine.Reached = m.reached(e.Trace, e)
+		}
 	case s.byFlag(m, e):
 		b.RAM = b.add(s.host.bandwidth(nil, true))
 	default:

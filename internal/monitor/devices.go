@@ -24,7 +24,8 @@ func (h *host) applyDevice(s sample.Sample) {
 	if s.GPUs != nil {
 		d.reading, d.readAt = *s.GPUs, s.Mono
 	}
-	if b := s.Bandwidth; b != nil && b.GBs > 0 {
+	b := s.Bandwidth
+	if b != nil && b.GBs > 0 {
 		if d.bandwidths == nil {
 			d.bandwidths = map[string]sample.Bandwidth{}
 		}
@@ -57,13 +58,15 @@ func (h *host) bandwidth(g *sample.GPU, flagged bool) *Bandwidth {
 	if g != nil {
 		device = g.Device
 	}
-	if b, ok := h.devices.bandwidths[""]; ok && flagged {
-		return &Bandwidth{GBs: b.GBs, Source: b.Source}
+	flag, given := h.devices.bandwidths[""]
+	if given && flagged {
+		return &Bandwidth{GBs: flag.GBs, Source: flag.Source}
 	}
 	if g != nil && g.Partitioned { // a process has only a slice of it
 		return nil
 	}
-	if b, ok := h.devices.bandwidths[device]; ok && device != "" {
+	b, measured := h.devices.bandwidths[device]
+	if measured && device != "" {
 		return &Bandwidth{GBs: b.GBs, Source: b.Source, MeasuredAt: new(stamp(b.At)), Busy: b.Busy}
 	}
 	if g != nil && g.DatasheetGBs != nil && *g.DatasheetGBs > 0 {
@@ -71,8 +74,6 @@ func (h *host) bandwidth(g *sample.GPU, flagged bool) *Bandwidth {
 	}
 	return nil
 }
-
-func measurable(g *sample.GPU) bool { return g.Measurable() }
 
 func (h *host) describeDevices(out *Host) {
 	gpus := h.gpus()

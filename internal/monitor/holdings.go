@@ -29,7 +29,8 @@ func (s *server) holdings(m *model) []holding {
 	gpus := s.host.gpus()
 	for i := range gpus {
 		h, there := s.holdingOn(&gpus[i], m)
-		if there && (h.bytes == nil || float64(*h.bytes) >= least) {
+		negligible := h.bytes != nil && float64(*h.bytes) < least
+		if there && !negligible {
 			out = append(out, h)
 		}
 	}
@@ -42,7 +43,8 @@ func (s *server) holdingOn(g *sample.GPU, m *model) (h holding, there bool) {
 	told := true
 	for _, p := range g.Processes {
 		owner := s.model(p.Model)
-		ours := owner == m || owner == nil && first
+		inherited := owner == nil && first
+		ours := owner == m || inherited
 		if p.Server == s.key && ours {
 			there = true
 			told = told && p.Bytes != nil
@@ -84,7 +86,8 @@ func (s *server) describeGPUUse(m *model, held []holding, p placement, e *Server
 			s.explainHiddenMemory(&g, e)
 		}
 	}
-	if maybe.Value(e.DecodeTokS) > 0 && (!p.usesRAM() || cpuCounted) {
+	allPowerCounted := !p.usesRAM() || cpuCounted
+	if maybe.Value(e.DecodeTokS) > 0 && allPowerCounted {
 		e.TokensPerJoule = ratio(*e.DecodeTokS, watts)
 		e.estimate(FigureTokensPerJoule, rough && e.TokensPerJoule != nil)
 	}
@@ -129,7 +132,8 @@ func (s *server) rival(g *sample.GPU) *sample.GPUProcess {
 			continue
 		}
 		computes := other == nil || slices.ContainsFunc(other.models, (*model).worked)
-		if computes && (largest == nil || *p.Bytes > *largest.Bytes) {
+		larger := largest == nil || *p.Bytes > *largest.Bytes
+		if computes && larger {
 			largest = &g.Processes[i]
 		}
 	}

@@ -20,20 +20,19 @@ func (s *server) describeMemory(m *model, p placement, e *Server) {
 		return
 	}
 	ownShare := e.GPUShare != nil && !p.onlyRAM() && *e.GPUShare > 0 && !p.Model.HasExperts()
-	if !ownShare && (len(p.gpus) > 0 || len(s.host.gpus()) > 0) {
+	anyGPU := len(p.gpus) > 0 || len(s.host.gpus()) > 0
+	if anyGPU && !ownShare {
 		e.GPUShare = ratio(p.GPUShare(), 1)
 		e.estimate(FigureGPUShare, p.guessed)
 	}
 	context := m.contextTokens()
+	e.ContextRoom = s.contextRoom(p)
+	e.estimate(FigureContextRoom, e.ContextRoom != nil)
 	if m.shape.Estimated || context <= 0 {
-		e.ContextRoom = s.contextRoom(p)
-		e.estimate(FigureContextRoom, e.ContextRoom != nil)
 		return
 	}
 	e.Memory = p.holdings(context)
 	e.estimate(FigureMemory, p.logged == nil)
-	e.ContextRoom = s.contextRoom(p)
-	e.estimate(FigureContextRoom, e.ContextRoom != nil)
 	if e.ContextRoom != nil {
 		most := (context + *e.ContextRoom) / p.Model.Pools()
 		e.MaxContextTokens = new(min(most, cmp.Or(m.shape.TrainedContext, most)))
@@ -65,30 +64,33 @@ func (p placement) holdings(context int64) []ceiling.Holding {
 	return append(out, ram)
 }
 
-// contextRoom is how many more tokens of cache fit on the device that fills first.
+// contextRoom is how many more tokens of cache fit on the device that fills first; nil if that is not known.
 func (s *server) contextRoom(p placement) *int64 {
 	const margin = 256 << 20 // compute buffers grow with the context too
-	ram := s.freeRAM(p)
-	var room *int64
-	fits := func(part *ceiling.Part, free *int64) bool {
-		perToken := p.TokenBytes(part, false)
-		if perToken <= 0 {
-			return true
-		}
-		if free == nil {
-			return false
-		}
-		tokens := int64(min(max(0, float64(*free-margin))/perToken, 1e15))
-		room = new(min(tokens, maybe.Or(room, tokens)))
-		return true
+	type device struct {
+		part *ceiling.Part
+		free *int64
 	}
+	ram := s.freeRAM(p)
+	devices := []device{{&p.RAM, ram}}
 	for i, g := range p.gpus {
-		if g.Partitioned || g.Unified && ram == nil || !fits(&p.GPUs[i], g.Room(maybe.Value(ram))) {
+		sharesUnknownRAM := g.Unified && ram == nil
+		if g.Partitioned || sharesUnknownRAM {
 			return nil
 		}
+		devices = append(devices, device{&p.GPUs[i], g.Room(maybe.Value(ram))})
 	}
-	if !fits(&p.RAM, ram) {
-		return nil
+	var room *int64
+	for _, d := range devices {
+		perToken := p.TokenBytes(d.part, false)
+		if perToken <= 0 {
+			continue
+		}
+		if d.free == nil {
+			return nil
+		}
+		tokens := int64(min(max(0, float64(*d.free-margin))/perToken, 1e15))
+		room = new(min(tokens, maybe.Or(room, tokens)))
 	}
 	return room
 }

@@ -37,7 +37,8 @@ func (s *server) closePace(m *model) {
 	p := &m.ceiling.pace
 	wait := p.readWait(s.usage, s.usageAt)
 	wasGenerating := p.generating
-	if !m.Metered || !m.worked() && !wasGenerating {
+	idle := !m.worked() && !wasGenerating
+	if idle || !m.Metered {
 		return
 	}
 	e := s.modelEntry(m)
@@ -110,18 +111,38 @@ func (p *pace) mean(leastSeconds float64, interval time.Duration) *ceiling.Pace 
 func (s *server) trace(m *model, p placement, speeds ceiling.Speeds) *ceiling.Trace {
 	drafts := m.drafting()
 	t := &ceiling.Trace{
-		Placement: p.Placement,
-		Speeds:    speeds,
-		Load:      m.ceiling.pace.load,
-		Yield:     drafts.yield,
-		Guessed:   p.guessed || m.shape.Estimated || m.shape.Assumed != "",
-		IdleGPU:   m.offGPU(),
-		Words:     wording.For(s.found.Engine, m.Settings),
+		Placement:  p.Placement,
+		RoughPlace: p.guessed,
+		Speeds:     speeds,
+		Load:       m.ceiling.pace.load,
+		Yield:      drafts.yield,
+		RoughSize:  m.shape.Estimated || m.shape.Assumed != "",
+		IdleGPU:    m.offGPU(),
+		Words:      wording.For(s.found.Engine, m.Settings),
 	}
 	t.Load.Streams = max(1, t.Load.Streams)
 	t.Load.Drafts = drafts.tokens
 	if len(m.ceiling.pace.rounds) > 0 {
 		t.Pace = m.ceiling.pace.mean(p.Step(t.Load, speeds).Seconds()/drafts.yield, s.host.interval)
+		t.Slower = m.baseline.remark
 	}
 	return t
+}
+
+// reached is the share of its ceiling that the model has reached with one stream: of late, else usually.
+func (m *model) reached(t *ceiling.Trace, e *Server) []ceiling.Reach {
+	var reach *ceiling.Reach
+	alone := t.Pace != nil && t.Pace.PromptSeconds == 0 && t.Load.Streams < 1.5
+	if alone && len(t.Load.Depths) == 1 {
+		reach = t.Reach(t.Load.Depths[0], 1/t.Pace.TokenSeconds)
+	}
+	for _, point := range m.baseline.points {
+		if reach == nil && point.Concurrency == 1 && len(changes(point, *e)) == 0 {
+			reach = t.Reach(point.Depth, point.StreamTokS)
+		}
+	}
+	if reach == nil {
+		return nil
+	}
+	return []ceiling.Reach{*reach}
 }

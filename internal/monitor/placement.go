@@ -39,13 +39,13 @@ type placer struct {
 	settings *sample.Settings
 	inRAM    *ceiling.Placement
 
-	lastAim   aim
+	lastKnown onGPUs
 	lastSplit []float64
 	last      *ceiling.Placement
 }
 
-// aim is what is known of how much is on GPUs.
-type aim struct {
+// onGPUs is what is known of how much of a model is there.
+type onGPUs struct {
 	// bytes is zero where the settings alone decide. It counts the cache too where context is set.
 	bytes        float64
 	context      int64
@@ -62,12 +62,12 @@ func (m *model) placer() *placer {
 	return p
 }
 
-func (p *placer) place(split []float64, a aim) *ceiling.Placement {
-	if p.last != nil && a == p.lastAim && slices.Equal(split, p.lastSplit) {
+func (p *placer) place(split []float64, a onGPUs) *ceiling.Placement {
+	if p.last != nil && a == p.lastKnown && slices.Equal(split, p.lastSplit) {
 		return p.last
 	}
 	asked := p.model.Asked(split)
-	p.lastAim, p.lastSplit = a, split
+	p.lastKnown, p.lastSplit = a, split
 	if a.bytes == 0 {
 		p.last = p.model.Place(asked)
 		return p.last
@@ -143,8 +143,9 @@ func (s *server) placeByLog(m *model, held []holding) placement {
 		split = append(split, float64(d.weights))
 		weights += float64(d.weights)
 	}
-	p.Placement = placer.place(split, aim{bytes: weights, expertsFirst: m.expertsFirst()})
-	p.guessed = placer.model.Unplaced || len(devices) > 1 && len(held) == len(devices) // their order is assumed
+	p.Placement = placer.place(split, onGPUs{bytes: weights, expertsFirst: m.expertsFirst()})
+	orderAssumed := len(devices) > 1 && len(held) == len(devices)
+	p.guessed = placer.model.Unplaced || orderAssumed
 	return p
 }
 
@@ -152,7 +153,8 @@ func (s *server) placeByMemory(m *model, held []holding) placement {
 	placer := m.placer()
 	inRAM := placement{Placement: placer.inRAM}
 	saysRAM := m.VRAMBytes != nil && *m.VRAMBytes == 0
-	if placer.model.Asked(nil).GPULayers == 0 || saysRAM && !holdsModel(m, held) {
+	driverAgrees := saysRAM && !holdsModel(m, held)
+	if placer.model.Asked(nil).GPULayers == 0 || driverAgrees {
 		return inRAM
 	}
 	listed := len(held) > 0
@@ -171,7 +173,7 @@ func (s *server) placeByMemory(m *model, held []holding) placement {
 	if split == nil {
 		return placement{problem: "the driver does not tell its memory on each GPU"}
 	}
-	target, known := m.aim(held, split)
+	target, known := m.onGPUs(held, split)
 	if !known && placer.model.Unplaced {
 		return placement{problem: "its tensors are placed by name, and the driver does not tell its memory"}
 	}
@@ -183,7 +185,8 @@ func (s *server) placeByMemory(m *model, held []holding) placement {
 	for _, h := range held {
 		p.gpus = append(p.gpus, h.gpu)
 	}
-	p.guessed = !listed || !known || target.bytes > 0 || len(held) > 1 || placer.model.Unplaced || saysRAM && vram != nil
+	overruled := saysRAM && vram != nil
+	p.guessed = !listed || !known || target.bytes > 0 || len(held) > 1 || placer.model.Unplaced || overruled
 	return p
 }
 
@@ -213,8 +216,8 @@ func (m *model) split(held []holding) []float64 {
 	return split
 }
 
-// aim checks what the settings ask for against the memory that the model holds on GPUs.
-func (m *model) aim(held []holding, split []float64) (a aim, known bool) {
+// onGPUs checks what the settings ask for against the memory that the model holds on GPUs.
+func (m *model) onGPUs(held []holding, split []float64) (a onGPUs, known bool) {
 	model, context := m.placer().model, max(1, m.contextTokens())
 	asked := m.ceiling.askedOver(model, split)
 	var wanted, buffers float64
@@ -231,20 +234,20 @@ func (m *model) aim(held []holding, split []float64) (a aim, known bool) {
 	}
 	var bytes float64
 	switch {
-	case ownAccount && (*m.VRAMBytes >= *m.LoadedBytes || asked.RAM.Read()):
-		return aim{}, true
+	case ownAccount && *m.VRAMBytes >= *m.LoadedBytes, ownAccount && asked.RAM.Read():
+		return onGPUs{}, true
 	case ownAccount:
 		bytes = wanted * float64(*m.VRAMBytes) / float64(*m.LoadedBytes)
 	case held[0].gpu.Unified && !model.Unplaced: // mapped weights need not count as its GPU memory
-		return aim{}, true
+		return onGPUs{}, true
 	case vram == nil:
-		return aim{}, false
+		return onGPUs{}, false
 	case float64(*vram) >= slack*wanted:
-		return aim{}, true
+		return onGPUs{}, true
 	default:
 		bytes = float64(*vram) - buffers - float64(len(held))*ceiling.DriverBytes - float64(model.Settings.Layout.ExpertCacheMiB)*(1<<20)
 	}
-	return aim{bytes: max(1, bytes), context: context, expertsFirst: m.expertsFirst()}, true
+	return onGPUs{bytes: max(1, bytes), context: context, expertsFirst: m.expertsFirst()}, true
 }
 
 // possibleHoldings are the GPUs that a model can be on although no driver lists its processes, as under WSL or on a Mac.
@@ -257,7 +260,7 @@ func (s *server) possibleHoldings(m *model) []holding {
 		switch {
 		case g.Maker == sample.Apple, float64(s.unexplained(g)) >= m.placer().model.StepWeights()/2:
 			likely = append(likely, holding{gpu: g})
-		case blind && (g.MemoryUsed == nil || maybe.Value(m.VRAMBytes) > 0):
+		case blind && g.MemoryUsed == nil, blind && maybe.Value(m.VRAMBytes) > 0:
 			unread = append(unread, holding{gpu: g})
 		}
 	}
@@ -277,8 +280,9 @@ func (s *server) possibleHoldings(m *model) []holding {
 func (s *server) unexplained(g *sample.GPU) int64 {
 	bytes := maybe.Value(g.MemoryUsed)
 	for _, p := range g.Processes {
-		anothers := p.Server != "" || p.Graphics || s.usage != nil && !p.Hidden
-		if anothers {
+		// A process that llmtop sees would have been tied to this server, if the server's own are seen too.
+		stranger := s.usage != nil && !p.Hidden
+		if p.Server != "" || p.Graphics || stranger {
 			bytes -= maybe.Value(p.Bytes)
 		}
 	}
@@ -290,11 +294,14 @@ func (s *server) unexplained(g *sample.GPU) int64 {
 func (s *server) unlistedIsInRAM(m *model, possible []holding) (inRAM bool, problem string) {
 	resident, readable := s.weightsResident(m)
 	saysGPU := maybe.Value(m.VRAMBytes) > 0
-	mapsIntoGPU := len(possible) == 1 && (possible[0].gpu.Maker == sample.Apple || saysGPU)
+	onMac := len(possible) == 1 && possible[0].gpu.Maker == sample.Apple
+	saysThatGPU := len(possible) == 1 && saysGPU
+	mapsIntoGPU := onMac || saysThatGPU // weights that a GPU reads in place are resident too
 	// A server's word that it is on a GPU fails only where the driver could show that, and does not.
 	denied := len(possible) == 0 && slices.ContainsFunc(s.host.gpus(), func(g sample.GPU) bool { return g.MemoryUsed != nil })
+	believed := saysGPU && !denied
 	switch {
-	case resident && !mapsIntoGPU && (!saysGPU || denied):
+	case resident && !mapsIntoGPU && !believed:
 		return true, ""
 	case len(possible) == 1:
 		return false, ""

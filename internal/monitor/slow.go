@@ -2,9 +2,7 @@ package monitor
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"llmtop/internal/maybe"
@@ -16,6 +14,7 @@ const (
 	// baseline, and well again after as long above wellAbove.
 	slowBelow, wellAbove = 0.7, 0.85
 	slowFor              = 10 * time.Second
+	leastRounds          = 3
 )
 
 // baseline is a model's best saved speed and its usual one, and how live speed compares.
@@ -24,6 +23,11 @@ type baseline struct {
 	slow   bool
 	// speeds are those of the latest rounds that argue against slow's value.
 	speeds []float64
+	// wellAt is when it last generated at about its baseline.
+	wellAt time.Time
+	// remark compares the latest rounds with the baseline, where they were slower. recent has their speeds.
+	remark string
+	recent []float64
 	// What the running requests' prompts showed of their length.
 	promptTotal  *float64
 	promptTokens int64
@@ -33,63 +37,113 @@ type baseline struct {
 
 func (b *baseline) set(in *sample.Baseline) { b.points = in.Points }
 
+// comparison is a speed beside the baseline for its load.
+type comparison struct {
+	entry Server
+	point sample.BaselinePoint
+	tokS  float64
+	// depth is the least that it can be, unless depthKnown.
+	depth      int64
+	depthKnown bool
+	// promptsHidden is set where short prompts cannot be seen, so that their time passes for slow generation.
+	promptsHidden bool
+}
+
+func (c *comparison) share() float64 { return c.tokS / c.point.StreamTokS }
+
+// compare reports false unless the round held nothing but generating, under a load that has a baseline.
+func (b *baseline) compare(m *model, e Server) (comparison, bool) {
+	activity := m.meter.last
+	steady := b.follow(e, activity)
+	if !steady || e.Sweeping || e.StreamTokS == nil || e.SlotsBusy == nil {
+		return comparison{}, false
+	}
+	c := comparison{entry: e, tokS: *e.StreamTokS}
+	c.promptsHidden = activity != nil && len(activity.Slots) == 0 && activity.Prompt == nil
+	c.depth, c.depthKnown = b.depth(e)
+	point, found := b.match(*e.SlotsBusy, c.depth, c.depthKnown)
+	// With drafts, speed goes with the text that is generated, so other requests are no measure of it.
+	varies := point.Run == "" && maybe.Value(m.Settings).Speculative
+	// It takes a change of set-up to tell slow generation from hidden prompts.
+	unproven := c.promptsHidden && !b.slow && len(changes(point, e)) == 0
+	if point.Run == "" && b.wellAt.After(point.Until) {
+		point.Until = b.wellAt
+	}
+	c.point = point
+	return c, found && !varies && !unproven
+}
+
 func (s *server) closeBaseline(m *model) {
 	b := &m.baseline
 	if len(b.points) == 0 || !m.Metered || m.Health != sample.Ready {
 		return
 	}
-	e := s.modelEntry(m)
-	steady := b.follow(e, m.meter.last)
-	if !steady || e.Sweeping || e.StreamTokS == nil || e.SlotsBusy == nil {
+	c, comparable := b.compare(m, s.modelEntry(m))
+	if !comparable {
+		if b.decoding { // the remark was about another load
+			b.remark, b.recent = "", b.recent[:0]
+		}
 		return
 	}
-	depth, known := b.depth(e)
-	point, ok := b.match(*e.SlotsBusy, depth, known)
-	// Where short prompts cannot be seen, their time passes for slow generation: it takes a cause to tell the two apart.
-	a := m.meter.last
-	mixed := a != nil && len(a.Slots) == 0 && a.Prompt == nil
-	if !ok || mixed && !b.slow && len(changes(point, e)) == 0 {
-		return
-	}
-	share := *e.StreamTokS / point.StreamTokS
-	if b.slow && share < wellAbove || !b.slow && share >= slowBelow {
+	b.remarkOn(c, s.host.wall)
+	stillSlow := b.slow && c.share() < wellAbove
+	stillWell := !b.slow && c.share() >= slowBelow
+	if stillSlow || stillWell {
 		b.speeds = b.speeds[:0]
 		return
 	}
-	b.speeds = append(b.speeds, *e.StreamTokS)
-	if len(b.speeds) < 3 || time.Duration(len(b.speeds))*s.host.interval < slowFor {
+	b.speeds = append(b.speeds, c.tokS)
+	if len(b.speeds) < leastRounds || time.Duration(len(b.speeds))*s.host.interval < slowFor {
 		return
 	}
-	slices.Sort(b.speeds)
-	if b.slow = !b.slow; b.slow {
-		event := slowEvent(e, point, b.speeds[len(b.speeds)/2], depth, known, s.host.wall)
-		if mixed {
-			event.Evidence = append(event.Evidence, "the server does not show short prompts, so their time is in this speed")
-		}
-		s.host.raise(event)
+	b.slow = !b.slow
+	if b.slow {
+		c.tokS = median(b.speeds)
+		s.host.raise(c.event(s.host.wall))
 	}
 	b.speeds = b.speeds[:0]
 }
 
+// remarkOn needs less proof than an event does, as someone has asked why the model is slow.
+func (b *baseline) remarkOn(c comparison, now time.Time) {
+	b.recent = append(b.recent, c.tokS)
+	b.recent = slices.Delete(b.recent, 0, max(0, len(b.recent)-leastRounds))
+	c.tokS = median(b.recent)
+	b.remark = ""
+	if c.share() >= wellAbove {
+		b.wellAt = now
+	} else {
+		b.remark = c.event(now).Message + "."
+	}
+}
+
+// median of an even count is the faster of the middle two.
+func median(speeds []float64) float64 { return slices.Sorted(slices.Values(speeds))[len(speeds)/2] }
+
 // follow notes what prompts show of their length, and reports whether the round
 // held nothing but generating: a prompt slows the streams beside it.
 func (b *baseline) follow(e Server, a *sample.Activity) bool {
-	prompting := slices.ContainsFunc(e.Slots, func(s Slot) bool { return s.Phase == PhasePrompt }) ||
-		e.State == Busy && (e.DecodeTokS == nil || *e.DecodeTokS == 0)
-	was := b.decoding
-	if b.decoding = e.State == Busy && !prompting; e.State != Busy || was && prompting {
+	busy := e.State == Busy
+	silent := busy && maybe.Value(e.DecodeTokS) == 0
+	prompting := silent || slices.ContainsFunc(e.Slots, func(s Slot) bool { return s.Phase == PhasePrompt })
+	wasDecoding := b.decoding
+	b.decoding = busy && !prompting
+	newPrompt := wasDecoding && prompting
+	if !busy || newPrompt {
 		b.promptRounds = 0
 	}
 	if prompting {
 		b.promptRounds++
 	}
+	counted := false
 	if a != nil && a.Prompt != nil {
-		if b.promptTotal != nil && *a.Prompt > *b.promptTotal {
-			b.promptTokens, was = int64(*a.Prompt-*b.promptTotal), false
+		counted = b.promptTotal != nil && *a.Prompt > *b.promptTotal
+		if counted {
+			b.promptTokens = int64(*a.Prompt - *b.promptTotal)
 		}
 		b.promptTotal = a.Prompt
 	}
-	return was && b.decoding
+	return wasDecoding && b.decoding && !counted
 }
 
 // depth is the mean of the tokens that the streams hold; where that is not known, the least it can be.
@@ -98,8 +152,10 @@ func (b *baseline) depth(e Server) (tokens int64, known bool) {
 	known = true
 	for _, slot := range e.Slots {
 		if slot.Phase == PhaseDecode {
-			streams, known = streams+1, known && slot.HeldTokens != nil
-			held, generated = held+maybe.Value(slot.HeldTokens), generated+maybe.Value(slot.GeneratedTokens)
+			streams++
+			known = known && slot.HeldTokens != nil
+			held += maybe.Value(slot.HeldTokens)
+			generated += maybe.Value(slot.GeneratedTokens)
 		}
 	}
 	if known && streams > 0 {
@@ -138,31 +194,4 @@ func deepest(p sample.BaselinePoint) int64 {
 		return 2*p.Depth + sweepReach
 	}
 	return int64(float64(p.Depth)/slowBelow) + usualReach
-}
-
-func slowEvent(e Server, best sample.BaselinePoint, speed float64, depth int64, known bool, now time.Time) Event {
-	event := Event{
-		Kind: Slow, ServerID: &e.ID, Model: e.Model, Confidence: Certain,
-		Message: fmt.Sprintf("%s generates %.1f tok/s a stream, %.0f%% of its best %.1f", e.Name, speed, 100*speed/best.StreamTokS, best.StreamTokS),
-		Evidence: []string{
-			fmt.Sprintf("best: run %s, at concurrency %d and a depth of %d tokens", best.Run, best.Concurrency, best.Depth),
-			fmt.Sprintf("now: concurrency %d and a depth of %d tokens", best.Concurrency, depth),
-		},
-		Advice: new("Nothing that llmtop can see has changed: run `llmtop why`, and look for other load, heat or swapping."),
-	}
-	if !known {
-		event.Confidence = Likely
-		event.Evidence[1] += " or more, as the server does not show it"
-	}
-	changed := changes(best, e)
-	switch {
-	case best.Run == "":
-		slowerThanUsual(&event, e, best, speed, now)
-	case len(changed) > 0:
-		event.Message += "; changed since: " + strings.Join(changed, "; ")
-		event.Evidence = append(event.Evidence, changed...)
-		event.Advice = new("Undo what changed, or run `llmtop bench` and `llmtop compare " + best.Run + " last` to see what it costs.")
-	}
-	event.Message = sample.Clean(event.Message)
-	return event
 }

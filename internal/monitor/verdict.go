@@ -36,11 +36,13 @@ func (s *server) countLoads(m *model) {
 	c, d := &m.ceiling, &s.host.devices
 	loaded, context := m.Health == sample.Ready, maybe.Value(m.Context)
 	first := !c.loaded && c.context == 0 && !m.meter.fresh // it was there before us
-	if loaded && !first && s.status.Several && (!c.loaded || context != c.context) {
+	anew := !c.loaded || context != c.context
+	if loaded && anew && !first && s.status.Several {
 		d.loads = slices.DeleteFunc(d.loads, func(l load) bool { return s.host.wall.Sub(l.at) > reloadSpan })
 		d.loads = append(d.loads, load{s.key, m.Name, s.host.wall})
 	}
-	if c.loaded = loaded; loaded {
+	c.loaded = loaded
+	if loaded {
 		c.context = context
 	}
 }
@@ -83,7 +85,8 @@ func (s *server) gpuTrouble(e *Server, bound bool) (throttled, shared *sample.No
 		}
 		advice, held := throttleAdvice[g.Throttled]
 		knownSlow := !bound && e.CeilingUsed != nil
-		if held && (g.Throttled != sample.ThrottledByPower || knownSlow) {
+		matters := g.Throttled != sample.ThrottledByPower || knownSlow
+		if held && matters {
 			throttled = say(sample.NoteThrottled, "GPU %d is throttled %s.", g.Index, advice)
 		}
 		rival := s.rival(&g)
@@ -117,10 +120,13 @@ func (s *server) thrashing(e *Server) *sample.Note {
 func (s *server) reloading(e *Server) *sample.Note {
 	counts := map[string]int{}
 	for _, l := range slices.Backward(s.host.devices.loads) {
-		if l.server == s.key && s.host.wall.Sub(l.at) <= reloadSpan && (e.Model == nil || *e.Model == l.model) {
-			if counts[l.model]++; counts[l.model] == reloads && !e.Sweeping {
-				return say(sample.NoteReloading, "%s is loaded again and again: keep it alive, with one context size for all clients.", l.model)
-			}
+		ofEntry := e.Model == nil || *e.Model == l.model
+		if l.server != s.key || !ofEntry || s.host.wall.Sub(l.at) > reloadSpan {
+			continue
+		}
+		counts[l.model]++
+		if counts[l.model] == reloads && !e.Sweeping {
+			return say(sample.NoteReloading, "%s is loaded again and again: keep it alive, with one context size for all clients.", l.model)
 		}
 	}
 	return nil
@@ -129,7 +135,8 @@ func (s *server) reloading(e *Server) *sample.Note {
 func contextFull(e *Server) *sample.Note {
 	full := maybe.Value(e.KVUsed)
 	for _, slot := range e.Slots {
-		if held := cmp.Or(slot.HeldTokens, slot.GeneratedTokens); held != nil && slot.ContextTokens != nil {
+		held := cmp.Or(slot.HeldTokens, slot.GeneratedTokens)
+		if held != nil && maybe.Value(slot.ContextTokens) > 0 {
 			full = max(full, float64(*held)/float64(*slot.ContextTokens))
 		}
 	}

@@ -57,6 +57,7 @@ type Change struct {
 	GPULayers         *int64 `json:"gpu_layers,omitempty"`
 	ExpertLayersInRAM *int64 `json:"expert_layers_in_ram,omitempty"`
 	PromptCacheMiB    *int64 `json:"prompt_cache_mib,omitempty"`
+	Checkpoints       *int64 `json:"checkpoints,omitempty"`
 }
 
 // With returns the settings after a change. Their Flags stay the old ones.
@@ -75,6 +76,9 @@ func (s Settings) With(c Change) Settings {
 	}
 	if c.PromptCacheMiB != nil {
 		s.CacheRAMMiB = c.PromptCacheMiB
+	}
+	if c.Checkpoints != nil {
+		s.Layout.Checkpoints = *c.Checkpoints
 	}
 	return s
 }

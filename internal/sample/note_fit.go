@@ -12,6 +12,8 @@ const (
 	NotePromptCache NoteCode = "prompt_cache"
 	// NoteRepacked says that weights in RAM can show twice in a process's resident memory.
 	NoteRepacked NoteCode = "repacked"
+	// NoteSlower says that a model has been faster under the same load.
+	NoteSlower NoteCode = "slower"
 	// NoteAssumed is something that a forecast had to guess.
 	NoteAssumed       NoteCode = "assumed"
 	NoteNotGenerating NoteCode = "not_generating"

@@ -37,7 +37,7 @@ type line struct {
 	raw                         map[string]json.RawMessage
 }
 
-func measure(t *testing.T, u *lab.User, args ...string) (lines []line, stderr string) {
+func measure(t testing.TB, u *lab.User, args ...string) (lines []line, stderr string) {
 	t.Helper()
 	result := u.Run(t, append([]string{"bandwidth", "--json"}, args...)...)
 	if result.Code != 0 {

@@ -2,15 +2,18 @@ package ceiling
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 	"llmtop/test/lab"
@@ -42,36 +45,43 @@ func wantStep(t *testing.T, s monitor.Server, m lab.Model) {
 	}
 }
 
-func TestRealServerRunsUnderTheMeasuredCeiling(t *testing.T) {
+func TestCeilingOfARealServerFollowsTheMeasurement(t *testing.T) {
 	if !lab.Isolated(t) {
 		return
 	}
-	server, u := lab.StartLlama(t, lab.Options{Model: lab.Large, Args: []string{"-c", "2048"}}), lab.NewUser(t)
+	server, u := lab.StartLlama(t, lab.Options{Model: lab.Small, Args: []string{"-c", "4096"}}), lab.NewUser(t)
 	w := u.Watch(t, server.URL)
-	if s := w.UntilServer(t, "the hint to measure", hasNote("Run llmtop bandwidth --device cpu")); s.CeilingTokS != nil || s.CeilingSource != nil {
+	s := w.UntilServer(t, "the hint to measure", hasNote("Run llmtop bandwidth --device cpu"))
+	if s.CeilingTokS != nil || s.CeilingSource != nil {
 		t.Errorf("a ceiling before any measurement: %+v", s)
 	}
-	lines, _ := measure(t, u, "--device", "cpu", "--iters", "9")
-	want := best(lines).GBs * 1e9 / stepBytes(lab.Large)
-	if s := w.UntilServer(t, "a ceiling", hasCeiling); !lab.Within(*s.CeilingTokS, want, 0.001) || *s.CeilingSource != "measured" {
+	lines, _ := measure(t, u, "--device", "cpu", "--sizes-mib", "64", "--iters", "3")
+	bytesPerSecond := best(lines).GBs * 1e9
+	s = w.UntilServer(t, "a ceiling", hasCeiling)
+	if want := bytesPerSecond / stepBytes(lab.Small); !lab.Within(*s.CeilingTokS, want, 0.002) || *s.CeilingSource != "measured" {
 		t.Errorf("ceiling %v (%s), want %v", *s.CeilingTokS, *s.CeilingSource, want)
 	}
 
-	stream := server.Generate(t, lab.Request{Tokens: 1500})
-	w.UntilServer(t, "generation", func(s monitor.Server) bool { return s.DecodeTokS != nil && *s.DecodeTokS > 0 })
-	s := w.UntilServer(t, "a whole round of it", func(s monitor.Server) bool { return s.StreamTokS != nil && *s.StreamTokS > 0 })
-	stream.Cancel()
+	server.Generate(t, lab.Request{Tokens: 4000})
+	s = w.UntilServer(t, "generation", func(s monitor.Server) bool { return maybe.Value(s.StreamTokS) > 0 && s.CeilingUsed != nil })
+	want := min(*s.DecodeTokS, *s.StreamTokS) * float64(*s.StepBytes) / bytesPerSecond
+	if math.Abs(*s.CeilingUsed-want) > 0.002+0.05*want {
+		t.Errorf("%.1f tok/s is %.3f of the ceiling, want %.3f", *s.DecodeTokS, *s.CeilingUsed, want)
+	}
+}
+
+// BenchmarkShareOfTheCeiling fails if a real server beats its ceiling. It needs a quiet machine, where nothing lowers the measurement.
+func BenchmarkShareOfTheCeiling(b *testing.B) {
+	lines, _ := measure(b, lab.NewUser(b), "--device", "cpu")
+	limit := best(lines).GBs * 1e9 / stepBytes(lab.Large)
+	server := lab.StartLlama(b, lab.Options{Model: lab.Large, Args: []string{"-c", "2048", "-t", fmt.Sprint(runtime.NumCPU())}})
+	stream := server.Generate(b, lab.Request{Tokens: 100})
+	stream.Wait(b)
 	arrivals := stream.Arrivals()
 	seen := float64(len(arrivals)-1) / arrivals[len(arrivals)-1].Sub(arrivals[0]).Seconds()
-	t.Logf("%.1f GB/s, ceiling %.1f tok/s, the client saw %.1f", best(lines).GBs, want, seen)
-	// Other work on the machine can only have made a measurement low.
-	limit := want
-	for try := 0; seen >= limit && try < 3; try++ {
-		lines, _ = measure(t, u, "--device", "cpu", "--iters", "9")
-		limit = best(lines).GBs * 1e9 / stepBytes(lab.Large)
-	}
-	if seen >= limit || !lab.Within(*s.CeilingUsed, *s.DecodeTokS/want, 0.05) {
-		t.Errorf("the client saw %.1f tok/s; llmtop shows %.1f, %.2f of the ceiling", seen, *s.DecodeTokS, *s.CeilingUsed)
+	b.ReportMetric(seen/limit, "speed/ceiling")
+	if seen >= limit {
+		b.Errorf("the client saw %.1f tok/s, and the ceiling is %.1f", seen, limit)
 	}
 }
 

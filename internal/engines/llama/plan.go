@@ -17,6 +17,7 @@ var (
 	contextFlag      = []string{"-c", "--ctx-size"}
 	cacheTypeFlags   = []string{"-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}
 	expertLayersFlag = []string{"-ncmoe", "--n-cpu-moe"}
+	checkpointsFlag  = []string{"-ctxcp", "--ctx-checkpoints", "--swa-checkpoints"}
 	cacheRAMFlag     = []string{"-cram", "--cache-ram"}
 )
 
@@ -61,7 +62,8 @@ func PlanSettings(f engines.Flags) (sample.Settings, error) {
 		n, err := strconv.ParseInt(value, 10, 32)
 		word := slices.Contains(gpuLayersFlag, name) && (value == "all" || value == "auto")
 		negativeContext := n < 0 && slices.Contains(contextFlag, name)
-		if (err != nil && !word) || negativeContext {
+		noNumber := err != nil && !word
+		if noNumber || negativeContext {
 			return sample.Settings{}, engines.FlagError(fmt.Sprintf("%s %q: give a whole number, in digits", name, sample.Clean(value)))
 		}
 	}
@@ -81,6 +83,7 @@ func withoutChanged(args []string, c sample.Change) []string {
 	drop(c.GPULayers != nil, gpuLayersFlag)
 	drop(c.ExpertLayersInRAM != nil, expertLayersFlag)
 	drop(c.PromptCacheMiB != nil, cacheRAMFlag)
+	drop(c.Checkpoints != nil, checkpointsFlag)
 	var kept []string
 	for i := 0; i < len(args); i++ {
 		name, _, joined := strings.Cut(args[i], "=")

@@ -23,6 +23,7 @@ func Change(engine string, settings *sample.Settings, c sample.Change) []string 
 		add(c.GPULayers != nil, "LLAMA_ARG_N_GPU_LAYERS=%d", maybe.Value(c.GPULayers))
 		add(c.ExpertLayersInRAM != nil, "LLAMA_ARG_N_CPU_MOE=%d", maybe.Value(c.ExpertLayersInRAM))
 		add(c.PromptCacheMiB != nil, "LLAMA_ARG_CACHE_RAM=%d", maybe.Value(c.PromptCacheMiB))
+		add(c.Checkpoints != nil, "LLAMA_ARG_CTX_CHECKPOINTS=%d", maybe.Value(c.Checkpoints))
 		return out
 	}
 	add(c.Context > 0, "-c %d", c.Context)
@@ -30,5 +31,6 @@ func Change(engine string, settings *sample.Settings, c sample.Change) []string 
 	add(c.GPULayers != nil, "-ngl %d", maybe.Value(c.GPULayers))
 	add(c.ExpertLayersInRAM != nil, "--n-cpu-moe %d", maybe.Value(c.ExpertLayersInRAM))
 	add(c.PromptCacheMiB != nil, "--cache-ram %d", maybe.Value(c.PromptCacheMiB))
+	add(c.Checkpoints != nil, "--ctx-checkpoints %d", maybe.Value(c.Checkpoints))
 	return out
 }

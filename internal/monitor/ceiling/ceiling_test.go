@@ -57,7 +57,11 @@ func TestExpectedSpeedIsARangeUntilAModelHasRun(t *testing.T) {
 	if f := q.Fit(); f.ExpectedRange == nil || !near(f.ExpectedRange[0], 0.5*ceiling) {
 		t.Errorf("%+v", f)
 	}
-	q.Machine.RAMReach = 0.6
+	q.Machine.Reached = []Reach{{StepBytes: 4 * gib, Share: 0.9}, {ReadsRAM: true, StepBytes: 100 * mib, Share: 0.1}}
+	if f := q.Fit(); f.ExpectedRange == nil {
+		t.Errorf("after a model on a GPU, and a far smaller one: %+v", f)
+	}
+	q.Machine.Reached = append(q.Machine.Reached, Reach{true, 3 * gib, 0.6}, Reach{true, 12 * gib, 0.8})
 	if f := q.Fit(); f.ExpectedRange != nil || !near(*f.ExpectedTokS, 0.6*ceiling) {
 		t.Errorf("%+v", f)
 	}
@@ -184,5 +188,21 @@ func BenchmarkFit(b *testing.B) {
 	q := Question{mixture(), defaults(), machine(64*gib, 8*gib, 4*gib)}
 	for b.Loop() {
 		q.Fit()
+	}
+}
+
+func TestCheckpointsAreCappedToo(t *testing.T) {
+	// Each of 4 slots can keep 32 copies of 128 MiB of state: 16 GiB, where under 5 are left.
+	shape, settings := mixture(), defaults()
+	shape.Kinds[0].State = mib
+	settings.Context, settings.Layout.Checkpoints = new(int64(4096)), 32
+	q := Question{shape, settings, machine(25 * gib)}
+	remedies := q.Remedies()
+	if len(remedies) != 1 || q.Fit().CheckpointBytes != 16*gib {
+		t.Fatalf("%+v", remedies)
+	}
+	f := q.With(remedies[0].Change).Fit()
+	if f.CheckpointBytes == 0 || f.CheckpointBytes+*f.PromptCacheBytes > f.RAM().FreeBytes {
+		t.Errorf("%+v", f)
 	}
 }

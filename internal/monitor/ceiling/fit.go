@@ -65,6 +65,9 @@ type Fit struct {
 	FullTokS *float64 `json:"expected_full_tok_s"`
 
 	Notes []sample.Note `json:"notes"`
+
+	// checkpoints is how many each slot may keep.
+	checkpoints int64
 }
 
 // trial is a question on its way to an answer.
@@ -143,6 +146,7 @@ func (q Question) Fit() Fit {
 	f := Fit{
 		Devices:         t.uses(p, context),
 		CheckpointBytes: whole(p.checkpoints()),
+		checkpoints:     q.Settings.Layout.Checkpoints,
 		Context:         context,
 		CacheType:       cmp.Or(q.Settings.CacheTypeK, "f16"),
 		Layers:          t.Layers(),
@@ -182,10 +186,7 @@ func (t trial) expect(f *Fit, p *Placement) {
 		return
 	}
 	ceiling := 1 / empty.Seconds()
-	reach := t.machine.GPUReach
-	if p.RAM.Read() {
-		reach = t.machine.RAMReach
-	}
+	reach := t.machine.reach(p.RAM.Read(), empty.Bytes)
 	if reach <= 0 {
 		reach = (lowReach + highReach) / 2
 		f.ExpectedRange = &[2]float64{rounded(lowReach * ceiling), rounded(highReach * ceiling)}

@@ -28,16 +28,16 @@ type Machine struct {
 	GPUs []Device
 	// HostBytes is all of the machine's RAM, where RAM is only a container's share of it.
 	HostBytes int64
-	// GPUReach and RAMReach are the shares of the ceiling that models have reached
-	// here, wholly on GPUs and otherwise; zero if none has run.
-	GPUReach, RAMReach float64
+	// Reached is how near models have come to their ceilings here.
+	Reached []Reach
 }
 
 // chosenGPUs are those that the settings let the model use, with their shares of its layers.
 func (m *Model) chosenGPUs(machine Machine) (gpus []Device, split []float64) {
 	layout := m.Settings.Layout
 	for i, g := range machine.GPUs {
-		if !layout.NoGPU && (len(layout.GPUs) == 0 || slices.Contains(layout.GPUs, i)) {
+		allowed := len(layout.GPUs) == 0 || slices.Contains(layout.GPUs, i)
+		if allowed && !layout.NoGPU {
 			gpus = append(gpus, g)
 		}
 	}
@@ -98,7 +98,8 @@ func (p *Placement) uses(ram Device, gpus []Device, context int64) []Use {
 // leaves reports whether each device that the model is on keeps that much free.
 func leaves(uses []Use, margin int64) bool {
 	for _, u := range uses {
-		if u.Bytes() > 0 && (u.ShortBytes > 0 || u.FreeBytes < margin) {
+		tight := u.ShortBytes > 0 || u.FreeBytes < margin
+		if tight && u.Bytes() > 0 {
 			return false
 		}
 	}

@@ -68,10 +68,10 @@ type pinned struct {
 func New(shape *sample.Shape, settings sample.Settings) *Model {
 	m := &Model{Shape: shape, Settings: settings}
 	layout := settings.Layout
-	named := len(layout.Overrides) > 0 || layout.ExpertLayersInRAM > 0
 	if !hasLayers(shape) {
 		m.spreadEvenly()
-		m.Unplaced = len(layout.Overrides) > 0 || settings.CPUExperts && !named
+		expertsUncounted := settings.CPUExperts && layout.ExpertLayersInRAM == 0 // old recordings say only that some are in RAM
+		m.Unplaced = len(layout.Overrides) > 0 || expertsUncounted
 		return m
 	}
 	rules := m.compile(layout.Overrides)

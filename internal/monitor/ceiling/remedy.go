@@ -21,14 +21,15 @@ const (
 type Remedy struct {
 	// RAMBytes is set where the way is to have that much RAM for it.
 	RAMBytes int64
-	// Change also caps the prompt cache, where that could take more than is left.
+	// Change also caps the prompt cache and the checkpoints, where they could take more than is left.
 	Change sample.Change
 }
 
 // safe reports whether each device has room for the forecast's error.
 func safe(uses []Use) bool {
 	return !slices.ContainsFunc(uses, func(u Use) bool {
-		return u.Bytes() > 0 && (u.ShortBytes > 0 || float64(u.FreeBytes) < spareShare*float64(u.Bytes()))
+		tight := u.ShortBytes > 0 || float64(u.FreeBytes) < spareShare*float64(u.Bytes())
+		return tight && u.Bytes() > 0
 	})
 }
 
@@ -40,7 +41,7 @@ func (q Question) Remedies() []Remedy {
 	uses := t.uses(p, context)
 	if safe(uses) {
 		capped := q.capped(sample.Change{})
-		if capped.PromptCacheMiB == nil {
+		if capped == (sample.Change{}) {
 			return nil
 		}
 		return []Remedy{{Change: capped}}
@@ -61,7 +62,8 @@ func (q Question) moreRAM(ram Use, context int64) Remedy {
 	wanted := math.Ceil((float64(ram.Bytes())*(1+spareShare)+programBytes)/step) * step
 	q.Machine.RAM.FreeBytes = whole(wanted)
 	change := q.capped(sample.Change{Context: context})
-	return Remedy{RAMBytes: whole(wanted), Change: sample.Change{PromptCacheMiB: change.PromptCacheMiB}}
+	change.Context = 0
+	return Remedy{RAMBytes: whole(wanted), Change: change}
 }
 
 func (q Question) changes(t trial, p *Placement, context int64) []sample.Change {
@@ -95,27 +97,37 @@ func (q Question) changes(t trial, p *Placement, context int64) []sample.Change 
 	return []sample.Change{{Context: leastAutoContext, GPULayers: &o.GPULayers, ExpertLayersInRAM: &o.ExpertLayersInRAM}}
 }
 
-// capped adds a cap on the prompt cache to a change, if it could outgrow the RAM that is then left.
+// capped adds caps to a change, where what the server saves could outgrow the RAM that is then left.
 // It drops a context that is the one given.
 func (q Question) capped(c sample.Change) sample.Change {
-	c.PromptCacheMiB = q.With(c).Fit().PromptCacheCap()
+	c = q.With(c).Fit().Capped(c)
 	if q.Settings.Context != nil && *q.Settings.Context == c.Context {
 		c.Context = 0
 	}
 	return c
 }
 
-// PromptCacheCap is a size in MiB that keeps the prompt cache within the RAM that is left; nil if it needs no cap.
-func (f Fit) PromptCacheCap() *int64 {
+// Capped adds to a change the caps that keep saved prompts and context checkpoints within the RAM that is left.
+func (f Fit) Capped(c sample.Change) sample.Change {
 	const stepMiB = 64
 	ram := f.RAM()
-	left := max(0, ram.FreeBytes-f.CheckpointBytes)
-	if f.PromptCacheBytes != nil && *f.PromptCacheBytes <= left {
-		return nil
+	bounded := f.PromptCacheBytes != nil
+	if bounded && *f.PromptCacheBytes+f.CheckpointBytes <= ram.FreeBytes {
+		return c
+	}
+	room := max(0, float64(ram.FreeBytes)-spareShare*float64(ram.Bytes()))
+	checkpoints := float64(f.CheckpointBytes)
+	if checkpoints > room/2 {
+		each := checkpoints / float64(f.checkpoints)
+		c.Checkpoints = new(whole(room / 2 / each))
+		checkpoints = each * float64(*c.Checkpoints)
 	}
 	// The server copies a prompt before it drops older ones, so half of the room is kept for that.
-	room := (float64(left) - spareShare*float64(ram.Bytes())) / 2
-	return new(whole(room) / mib / stepMiB * stepMiB)
+	most := whole((room-checkpoints)/2) / mib / stepMiB * stepMiB
+	if !bounded || *f.PromptCacheBytes > most*mib {
+		c.PromptCacheMiB = &most
+	}
+	return c
 }
 
 // Sum writes a holding as its parts: "1.4 GiB: 0.6 weights + 0.7 KV cache + 0.1 buffers".

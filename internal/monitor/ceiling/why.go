@@ -34,8 +34,10 @@ type Trace struct {
 	Yield float64
 	// Pace is nil until the model was seen to generate.
 	Pace *Pace
-	// Guessed is set where the placement or the model's size is an estimate.
-	Guessed bool
+	// RoughPlace and RoughSize are set where the placement, or the model's size, is an estimate.
+	RoughPlace, RoughSize bool
+	// Slower compares the pace with the model's past, where it was faster then.
+	Slower string
 	// IdleGPU is set where the model is in RAM beside a GPU that it could use.
 	IdleGPU bool
 	// Hindrance is what else is known to hold it back, such as heat.
@@ -95,7 +97,10 @@ func (t *Trace) Why() Why {
 	if !step.Timed {
 		note(sample.NoteNoBandwidth, "Run llmtop bandwidth: until then, weights and cache are timed only by their shares of the bytes read.")
 	}
-	if t.Guessed {
+	if t.Slower != "" {
+		note(sample.NoteSlower, t.Slower)
+	}
+	if t.RoughPlace || t.RoughSize {
 		note(sample.NoteAssumed, "Where the weights are, or their size, is an estimate.")
 	}
 	var seconds map[Cause]float64

@@ -110,7 +110,7 @@ func (f *fitting) knobLine(row int) draw.Line {
 	case cacheKnob:
 		name, value = "KV cache type", f.fit.CacheType
 	case expertsKnob:
-		name, value = "experts in RAM", fmt.Sprintf("%d of %d layers", f.fit.ExpertLayersInRAM, f.fit.Layers)
+		name, value = "experts in RAM", fmt.Sprintf("%d of %d layers", f.fit.ExpertLayersInRAM, f.fit.Layers-1)
 	case layersKnob:
 		name, value = "on the GPU", fmt.Sprintf("%d of %d layers", f.fit.GPULayers, f.fit.Layers)
 	}
@@ -156,7 +156,8 @@ func (f *fitting) deviceLines(d *ceiling.Use, width int) []draw.Line {
 
 func (f *fitting) speed() string {
 	text := format.Marked(f.fit.ExpectedTokS, true, format.Rate)
-	if between := f.fit.ExpectedRange; between != nil {
+	between := f.fit.ExpectedRange
+	if between != nil {
 		text = format.Rate(between[0]) + " to " + format.Rate(between[1])
 	}
 	text = format.With(text, " tok/s")
@@ -167,9 +168,9 @@ func (f *fitting) speed() string {
 }
 
 func (f *fitting) flags() string {
-	if f.change == (sample.Change{}) {
-		return ""
+	change := f.change
+	if f.fit.Fits {
+		change = f.fit.Capped(change)
 	}
-	_ = wording.For
-	return strings.Join(nil, " ") // PENDING
+	return strings.Join(wording.Change(maybe.Value(f.server.Engine), &f.server.Fit.Settings, change), " ")
 }
