@@ -119,6 +119,7 @@ func (s *server) tiedRequest(id string, r callers.Request, tie callers.Tie) Requ
 	record, roughWait := tie.Timed(*r.Record)
 	out := s.request(id, r.Runner.Model, record)
 	out.Caller = describeCaller(tie.Caller)
+	s.judgePrompt(r, &out)
 	if roughWait {
 		out.estimateOnce(FigureQueueMs, out.QueueMs)
 		out.estimateOnce(FigureTTFTMs, out.TTFTMs)

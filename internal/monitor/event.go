@@ -64,6 +64,8 @@ type Event struct {
 	Advice      *string     `json:"advice"`
 	AdviceSteps []string    `json:"advice_steps"`
 	PostMortem  *PostMortem `json:"post_mortem"`
+	// Miss is set for a cache_miss.
+	Miss *Miss `json:"miss,omitempty"`
 	// SecondsLeft is a memory warning's estimate of the time until a kill.
 	SecondsLeft *float64 `json:"seconds_left"`
 }

@@ -28,6 +28,9 @@ type server struct {
 	loads      loggedLoads
 	tracking   tracking
 	calling    calling
+	life       life
+	folds      map[foldKey]*fold
+	histories  map[string]*promptHistory
 	usage      *sample.Usage
 	usageAt    time.Duration
 	cpuPercent *float64
@@ -59,6 +62,7 @@ func (s *server) apply(in sample.Sample) {
 		s.usage, s.usageAt = in.Usage, in.Mono
 	case in.Log != nil:
 		s.loads.read(in.Log)
+		s.life.read(in.Log, in.Mono, s.status.Several)
 		s.tracking.runners.Hear(in.Log, in.Mono)
 	case in.Callers != nil:
 		s.calling.read(in.Callers, in.Mono)
@@ -73,7 +77,7 @@ func (s *server) apply(in sample.Sample) {
 	case in.Activity != nil:
 		m.latencies.read(in.Activity.Timings, in.Mono)
 		if m.meter.read(in.Activity, in.Mono) && !s.status.Several && s.found.Instance == "" {
-			s.raise(Restart, "", "restarted")
+			s.raiseRestart()
 		}
 	case in.Shape != nil:
 		m.shape = in.Shape
@@ -106,7 +110,7 @@ func (s *server) setFound(f sample.Found) {
 
 func (s *server) restart() {
 	if !s.restarted {
-		s.raise(Restart, "", "restarted")
+		s.raiseRestart()
 	}
 	s.restarted = true
 }
@@ -160,15 +164,15 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 		} else {
 			m = &model{meter: meter{totals: s.host.totalsOf(s.key, now.Name), fresh: s.fresh || news}}
 		}
-		was := m.Health
+		was := m.Model
 		m.Model = now
 		s.track(m)
 		switch {
-		case now.Health == sample.Down && was != sample.Down:
+		case now.Health == sample.Down && was.Health != sample.Down:
 			m.meter.interrupt()
-			s.runnerGone(m, was != "")
-		case news && now.Health == sample.Ready && was != sample.Ready && was != sample.Sleeping:
-			s.raise(ModelLoaded, now.Name, "loaded "+now.Name)
+			s.runnerGone(m, was.Health != "")
+		case news:
+			s.noteListed(m, was)
 		}
 		m.meter.slept = m.meter.slept || now.Health == sample.Sleeping
 		next = append(next, m)
@@ -176,7 +180,7 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 	for _, m := range s.models {
 		s.tracking.runners.Unlist(m.meter.runner, s.host.now)
 		if news && (m.Health == sample.Ready || m.Health == sample.Sleeping) {
-			s.raise(ModelUnloaded, m.Name, "unloaded "+m.Name)
+			s.noteUnloaded(m, m.Model)
 		}
 	}
 	s.models = next
@@ -185,6 +189,7 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 func (s *server) closeRound() {
 	working := s.cpuPercent != nil && *s.cpuPercent > workingPercent
 	s.closeRequests(working)
+	s.closeLife()
 	for _, m := range s.models {
 		s.closeCeiling(m)
 		s.closeBaseline(m)

@@ -1,0 +1,147 @@
+package monitor
+
+import (
+	"fmt"
+
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor/misses"
+	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
+)
+
+// This file words what went wrong with a prompt, and what to do about it.
+
+func (s *server) raiseMiss(miss *misses.Miss, model string) {
+	key := foldKey{kind: CacheMiss, model: model, cause: string(miss.Cause)}
+	f := s.foldOf(key)
+	f.loss = f.loss.Plus(miss.Untold)
+	cost := fmt.Sprintf("%d tokens in %d requests", f.loss.Tokens, f.loss.Turns)
+	if f.loss.Seconds > 0 {
+		cost += ", " + secondsText(f.loss.Seconds) + " lost"
+	}
+	e := Event{
+		Confidence:  Likely,
+		Message:     fmt.Sprintf("computed a prompt again because %s: %s", missReason(miss), cost),
+		Evidence:    []string{fmt.Sprintf("The last of them computed %d tokens that the server had held.", miss.Tokens)},
+		AdviceSteps: s.missFixes(miss.Cause),
+		Miss: &Miss{
+			Cause: miss.Cause, Tokens: f.loss.Tokens, Seconds: maybe.NonZero(maybe.Value(ratio(f.loss.Seconds, 1))),
+		},
+	}
+	if miss.Cause == misses.PrefixChanged && !miss.UpTo {
+		e.Miss.AtToken = new(miss.At)
+	}
+	if miss.Certain {
+		e.Confidence = Certain
+	} else {
+		e.Evidence = append(e.Evidence, "Each was about as long as the one before, or a little longer. New conversations with one system prompt can look the same.")
+	}
+	s.raiseFolded(key, miss.Untold.Turns, e)
+}
+
+// Miss is what a cache_miss event stands for, over all its repeats.
+type Miss struct {
+	Cause misses.Cause `json:"cause"`
+	// AtToken is about where the last prompt changed, if that is the cause and it is known.
+	AtToken *int64   `json:"at_token"`
+	Tokens  int64    `json:"tokens"`
+	Seconds *float64 `json:"seconds"`
+}
+
+func missNote(miss *misses.Miss) string {
+	likely := ", likely"
+	if miss.Certain {
+		likely = ""
+	}
+	return fmt.Sprintf("%d tokens are computed again%s because %s.", miss.Tokens, likely, missReason(miss))
+}
+
+func missReason(miss *misses.Miss) string {
+	switch miss.Cause {
+	case misses.SlotTaken:
+		return "another conversation took the slot"
+	case misses.Reloaded:
+		return "the model was reloaded"
+	case misses.CannotResume:
+		return "the model cannot resume where the prompt matches"
+	case misses.ContextCut:
+		return "the context was cut"
+	}
+	if miss.UpTo {
+		return fmt.Sprintf("the start of the prompt changes, within its first %d tokens", miss.At)
+	}
+	return fmt.Sprintf("the start of the prompt changes, at about token %d", miss.At)
+}
+
+func (s *server) missFixes(cause misses.Cause) []string {
+	ollama := s.isOllama()
+	switch {
+	case cause == misses.SlotTaken && ollama:
+		return []string{"Give each conversation a slot: raise OLLAMA_NUM_PARALLEL."}
+	case cause == misses.SlotTaken:
+		return []string{"Let the server save more prompts in RAM: raise --cache-ram.", "Or give each conversation a slot: raise --parallel, and --ctx-size with it."}
+	case cause == misses.Reloaded && ollama:
+		return []string{"Keep the model loaded: raise OLLAMA_KEEP_ALIVE, and OLLAMA_MAX_LOADED_MODELS if another model evicts it.", "Have all clients ask for the same num_ctx."}
+	case cause == misses.Reloaded:
+		return []string{"Keep the model loaded between turns: raise --sleep-idle-seconds, --models-max or llama-swap's ttl."}
+	case cause == misses.CannotResume && ollama:
+		return []string{"Have the client send earlier turns unchanged, thinking included: sliding-window and hybrid models resume only near the end."}
+	case cause == misses.CannotResume:
+		return []string{
+			"Check that the client does not send cache_prompt: false.",
+			"For a sliding-window model, pass --swa-full. For a hybrid one, raise --ctx-checkpoints and have the client send earlier turns unchanged.",
+		}
+	case cause == misses.ContextCut:
+		return s.contextFixes()
+	}
+	return []string{"Have the client keep the start of its prompt the same: move a time, an id or a list that changes to the end."}
+}
+
+func (s *server) contextFixes() []string {
+	const shorten = "Or have the client shorten the conversation."
+	if s.isOllama() {
+		return []string{"Raise num_ctx, or OLLAMA_CONTEXT_LENGTH.", shorten}
+	}
+	return []string{"Raise --ctx-size, or lower --parallel where the slots divide it.", shorten}
+}
+
+// judgeFit tells of a request that did not fit its context.
+func (s *server) judgeFit(r *requests.Record, out *Request) {
+	context := "the context"
+	if r.Context != nil {
+		context = fmt.Sprintf("a context of %d", *r.Context)
+	}
+	key := foldKey{kind: Truncated, model: maybe.Value(out.Model)}
+	code, what := NoteTruncated, ""
+	switch {
+	case r.Refused && r.Prompt != nil:
+		key.kind, code = Refused, NoteRefused
+		what = fmt.Sprintf("refused a prompt of %d tokens, too long for %s", *r.Prompt, context)
+	case r.Refused:
+		key.kind, code = Refused, NoteRefused
+		what = "refused a prompt that was too long for " + context
+	case r.CutFrom > 0 && r.Prompt != nil:
+		key.cause = "prompt"
+		what = fmt.Sprintf("cut a prompt of %d tokens to %d, to fit %s", r.CutFrom, *r.Prompt, context)
+	case r.Truncated:
+		key.cause = "reply"
+		what = fmt.Sprintf("filled %s during a reply, and cut the reply or dropped earlier tokens", context)
+	default:
+		return
+	}
+	out.Notes = append(out.Notes, sample.Note{Code: code, Message: "The server " + what + "."})
+	if r.State.Ended() {
+		s.raiseFolded(key, 1, Event{Message: what, AdviceSteps: s.contextFixes()})
+	}
+}
+
+func secondsText(seconds float64) string {
+	const minute = 60
+	switch {
+	case seconds < 10:
+		return fmt.Sprintf("%.1f s", seconds)
+	case seconds < 2*minute:
+		return fmt.Sprintf("%.0f s", seconds)
+	}
+	return fmt.Sprintf("%.0f min", seconds/minute)
+}
