@@ -97,6 +97,8 @@ type Server struct {
 	PromptTokS      *float64 `json:"prompt_tok_s"`
 	GeneratedTokens *int64   `json:"generated_tokens"`
 	PromptTokens    *int64   `json:"prompt_tokens"`
+	// CachedTokens are the prompt tokens that PromptTokens leaves out.
+	CachedTokens *int64 `json:"-"`
 	// CacheShare and DraftAcceptance are fractions, since llmtop began watching.
 	CacheShare      *float64 `json:"prompt_cache_share"`
 	DraftAcceptance *float64 `json:"draft_acceptance"`

@@ -95,6 +95,7 @@ func (t *totals) describe(e *Server) {
 	e.estimate(FigureGeneratedTokens, t.estimated && e.GeneratedTokens != nil)
 	e.estimate(FigurePromptTokens, (t.promptEstimated || t.unseen > 0) && e.PromptTokens != nil)
 	if t.cached != nil && e.PromptTokens != nil {
+		e.CachedTokens = whole(t.cached)
 		e.CacheShare = ratio(*t.cached, *t.cached+*t.prompt)
 	}
 	if t.accepted != nil && t.drafted != nil {

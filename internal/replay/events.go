@@ -35,7 +35,7 @@ func Events(ctx context.Context, dir string, since, now time.Time, current Boot)
 		if i+1 < len(r.files) && f.Written.Before(since) && r.files[i+1].Began.Before(since) {
 			continue
 		}
-		d := r.digest(ctx, i)
+		d := r.digest(ctx, i, withoutLedger)
 		events = Join(events, d.Events)
 		covered.add(d.coverage)
 	}

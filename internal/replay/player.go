@@ -2,11 +2,13 @@ package replay
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"llmtop/internal/history"
 	"llmtop/internal/monitor"
+	"llmtop/internal/usage"
 )
 
 // Player plays a recording at a pace. Its controls never block, and may be used
@@ -76,13 +78,17 @@ func (p *Player) playFrom(ctx context.Context, at time.Time, jumped func(Summary
 	if at.After(p.span.First) {
 		first = r.fileAt(at)
 	}
-	before, covered := r.summary(ctx, first, at)
+	today := newDaySum(at.Local())
+	before, covered := r.summary(ctx, first, at, today)
+	var keeper usage.Keeper
 	before.Events = Join(before.Events, reboots(covered.Boots))
 	var pass playback
 	var last *monitor.Snapshot
 	arrived := false
 	arrive := func(s *monitor.Snapshot) {
 		arrived = true
+		today.add(keeper.Take())
+		before.Day = today.day()
 		jumped(before)
 		show(*s)
 	}
@@ -96,6 +102,7 @@ func (p *Player) playFrom(ctx context.Context, at time.Time, jumped func(Summary
 			show(*s)
 		case s.Time.Before(at):
 			before.Timeline.Add(s, pass.interval)
+			keeper.Add(s, pass.interval)
 			if len(s.Events) > 0 {
 				before.Events = latest(Join(before.Events, s.Events))
 			}
@@ -109,7 +116,9 @@ func (p *Player) playFrom(ctx context.Context, at time.Time, jumped func(Summary
 		more, _ = pass.play(ctx, r, i, visit)
 	}
 	if !arrived && last != nil {
+		// What ended in it is in the summary already.
 		last.Events = []monitor.Event{}
+		last.Requests = slices.DeleteFunc(last.Requests, func(r monitor.Request) bool { return r.State.Ended() })
 		arrive(last)
 	}
 }

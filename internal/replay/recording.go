@@ -28,6 +28,8 @@ type Recording struct {
 	dir string
 	// data is a recording that is in no store.
 	data []byte
+	// lost is what Lost returns.
+	lost string
 }
 
 // OpenStore opens the history in dir, which may be empty.

@@ -1,9 +1,6 @@
 package replay
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +16,7 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
+	"llmtop/internal/usage"
 )
 
 var epoch = time.Date(2026, 12, 25, 0, 0, 0, 0, time.UTC)
@@ -245,13 +243,17 @@ func TestPlayerSeeksBothWaysWhilePaused(t *testing.T) {
 
 func TestCacheFromElsewhereIsCleaned(t *testing.T) {
 	r, _ := open(t, watched{from: 0, to: 5}, watched{from: 10, to: 15})
-	var packed bytes.Buffer
-	zip := gzip.NewWriter(&packed)
-	_ = json.NewEncoder(zip).Encode(digest{Version: digestVersion, Size: r.files[0].Size, Events: []monitor.Event{{Message: "a\x1b[2Jb"}}})
-	_ = zip.Close()
-	_ = os.WriteFile(r.files[0].Cache(), packed.Bytes(), 0o600)
+	_ = writeCache(r.files[0].Cache(), digest{Build: build(), Size: r.files[0].Size, Events: []monitor.Event{{Message: "a\x1b[2Jb"}}, ledger: &usage.Ledger{}})
 	if events := r.Summary(t.Context(), at(20), Boot{}).Events; len(events) == 0 || events[0].Message != "ab" {
 		t.Errorf("got %+v", events)
+	}
+}
+
+func TestCacheOfAnotherBuildIsMadeAgain(t *testing.T) {
+	r, _ := open(t, watched{from: 0, to: 5, outage: 2}, watched{from: 6, to: 15})
+	_ = writeCache(r.files[0].Cache(), digest{Build: "older", Size: r.files[0].Size, ledger: &usage.Ledger{}})
+	if got := told(r.Summary(t.Context(), at(15), Boot{}).Events); !slices.Equal(got, []string{"2s down", "3s up"}) {
+		t.Errorf("got %v", got)
 	}
 }
 
@@ -268,7 +270,7 @@ func TestCachesAreMadeButNeverHoldUpTheEnd(t *testing.T) {
 	defer stop()
 	rotated()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
-		if _, ok := readDigest(r.files[0].Cache()); ok {
+		if _, err := readCache(r.files[0].Cache(), withLedger); err == nil {
 			return
 		} else if time.Now().After(deadline) {
 			t.Fatal("no cache was made")

@@ -14,14 +14,18 @@ import (
 type Summary struct {
 	Timeline *timeline.Timeline
 	Events   []monitor.Event
+	Day
 }
 
 // reach is as far back as a timeline goes.
 const reach = 7 * 24 * time.Hour
 
-// Summary covers the week up to now, with reboots up to the current boot and the spans when nothing was recorded.
+// Summary covers the week up to now, with reboots up to the current boot and the spans when
+// nothing was recorded. Its day is that of now, in now's zone.
 func (r *Recording) Summary(ctx context.Context, now time.Time, current Boot) Summary {
-	all, covered := r.summary(ctx, len(r.files), now)
+	today := newDaySum(now)
+	all, covered := r.summary(ctx, len(r.files), now, today)
+	all.Day = today.day()
 	covered.Boots = append(covered.Boots, current)
 	// The last gap is told by its end's time, as "now" would not stay true on a screen.
 	unseen := r.gaps(covered.Stretches, current.Host, time.Time{}, stretch{First: now, Last: now})
@@ -30,14 +34,19 @@ func (r *Recording) Summary(ctx context.Context, now time.Time, current Boot) Su
 }
 
 // summary is what the monitor told of the first n files, and what they cover.
-func (r *Recording) summary(ctx context.Context, n int, now time.Time) (all Summary, covered coverage) {
+func (r *Recording) summary(ctx context.Context, n int, now time.Time, today *daySum) (all Summary, covered coverage) {
 	all.Timeline = &timeline.Timeline{}
 	for i := 0; i < n && ctx.Err() == nil; i++ {
 		// What a clock that was ahead recorded would push the present out of the charts.
-		if began := r.files[i].Began; began.After(now) || began.Before(now.Add(-reach-time.Hour)) {
+		began := r.files[i].Began
+		if began.After(now) || began.Before(now.Add(-reach-time.Hour)) {
 			continue
 		}
-		d := r.digest(ctx, i)
+		ofToday := r.reaches(i, today.midnight)
+		d := r.digest(ctx, i, ofToday)
+		if ofToday {
+			today.add(d.ledger)
+		}
 		var t timeline.Timeline
 		if t.UnmarshalBinary(d.Timeline) == nil {
 			all.Timeline.Merge(&t)
@@ -52,6 +61,7 @@ func (r *Recording) summary(ctx context.Context, n int, now time.Time) (all Summ
 type Packed struct {
 	Timeline []byte          `json:"timeline"`
 	Events   []monitor.Event `json:"events"`
+	Day
 }
 
 // Pack takes the part of s that tells of host, under the name that the other
@@ -63,16 +73,18 @@ func (s Summary) Pack(host, name string, skew time.Duration) (p Packed) {
 	p.Events = slices.DeleteFunc(slices.Clone(s.Events), func(e monitor.Event) bool { return e.Host != host })
 	for i := range p.Events {
 		e := &p.Events[i]
-		if e.Host = name; e.ServerID != nil {
+		e.Host = name
+		if e.ServerID != nil {
 			e.ServerID = new(name + strings.TrimPrefix(*e.ServerID, host))
 		}
 	}
+	p.Day = s.renamed(host, name)
 	return p
 }
 
 // Unpack leaves the charts empty where they come from a version that keeps them otherwise.
 func (p Packed) Unpack() Summary {
-	s := Summary{&timeline.Timeline{}, p.Events}
+	s := Summary{&timeline.Timeline{}, p.Events, p.Day}
 	_ = s.Timeline.UnmarshalBinary(p.Timeline)
 	return s
 }
