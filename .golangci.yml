@@ -166,4 +166,4 @@ linters:
           files: ["**/internal/ui/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/ui, llmtop/internal/monitor, llmtop/internal/bench, llmtop/internal/engines/wording]
+          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/lean, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/units, llmtop/internal/ui, llmtop/internal/monitor, llmtop/internal/usage, llmtop/internal/bench, llmtop/internal/engines/wording]

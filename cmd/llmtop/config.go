@@ -37,6 +37,8 @@ type config struct {
 	// historyDays and historyMB are nil where not set.
 	historyDays *float64
 	historyMB   *int64
+	// pricePerKWh is nil where not set. It is in any currency.
+	pricePerKWh *float64
 }
 
 type configFile struct {
@@ -44,6 +46,7 @@ type configFile struct {
 	Interval    string   `toml:"interval"`
 	HistoryDays *float64 `toml:"history_days"`
 	HistoryMB   *int64   `toml:"history_mb"`
+	PricePerKWh *float64 `toml:"price_per_kwh"`
 	Servers     []struct {
 		Name     string `toml:"name"`
 		URL      string `toml:"url"`
@@ -116,6 +119,10 @@ func parseConfig(text []byte) (c config, err error) {
 	if len(file.Servers) > maxTargets {
 		return c, fmt.Errorf("%d servers are too many: the most is %d", len(file.Servers), maxTargets)
 	}
+	c.pricePerKWh = file.PricePerKWh
+	if price := c.pricePerKWh; price != nil && !(*price >= 0 && *price <= 1e6) {
+		return c, errors.New("price_per_kwh must be from 0 to 1000000: write it as 0.30, with no currency")
+	}
 	for i, s := range file.Servers {
 		if s.URL == "" {
 			return c, fmt.Errorf(`server %d has no url: add url = "host:8080"`, i+1)
@@ -141,7 +148,7 @@ func parseConfig(text []byte) (c config, err error) {
 func explainTOML(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("line %d: unknown setting %q: there are version, interval, history_days, history_mb, and [[server]] with name, url, api_key, user, password and insecure", line, strings.Join(unknown.Errors[0].Key(), "."))
+		return fmt.Errorf("line %d: unknown setting %q: there are version, interval, history_days, history_mb, price_per_kwh, and [[server]] with name, url, api_key, user, password and insecure", line, strings.Join(unknown.Errors[0].Key(), "."))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := bad.Position()

@@ -16,7 +16,7 @@ var commandGroups = []struct {
 }{
 	{"Watch", []string{"watch", "serve", "doctor"}},
 	{"Explain", []string{"fit", "why"}},
-	{"Look back", []string{"events", "replay", "demo"}},
+	{"Look back", []string{"requests", "usage", "events", "replay", "demo"}},
 	{"Measure", []string{"bench", "bandwidth", "runs", "report", "compare"}},
 }
 

@@ -84,7 +84,7 @@ func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) er
 	crash.Go(func() {
 		player.Run(ctx,
 			func(s replay.Summary) {
-				offer(ctx, pasts, ui.Past{Timeline: s.Timeline, Events: s.Events, Replace: true})
+				offer(ctx, pasts, pastOf(s, true))
 			},
 			func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
 	})

@@ -64,7 +64,8 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 		SuggestionsMinimumDistance: 2,
 	}
 	root.AddCommand(
-		a.watchCommand(), a.doctorCommand(), a.eventsCommand(), a.replayCommand(), a.demoCommand(),
+		a.watchCommand(), a.doctorCommand(), a.eventsCommand(), a.requestsCommand(), a.usageCommand(),
+		a.replayCommand(), a.demoCommand(),
 		a.benchCommand(), a.bandwidthCommand(), runsCommand(), reportCommand(), compareCommand(),
 		a.agentCommand(), bandwidthChildCommand(),
 	)

@@ -40,8 +40,12 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	a.notices.Store(&notices)
 	defer s.Start(ctx)()
 	defer a.notices.Store(nil)
-	s.Recall(ctx, func(past replay.Summary) { offer(ctx, pasts, ui.Past{Timeline: past.Timeline, Events: past.Events}) })
+	s.Recall(ctx, func(past replay.Summary) { offer(ctx, pasts, pastOf(past, false)) })
 	return show(ctx, options)
+}
+
+func pastOf(s replay.Summary, replace bool) ui.Past {
+	return ui.Past{Timeline: s.Timeline, Events: s.Events, Requests: s.Requests, Today: ui.TotalsOf(s.Today), Day: s.Until, Replace: replace}
 }
 
 // offer sends v unless ctx ends first.

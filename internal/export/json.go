@@ -2,6 +2,7 @@
 package export
 
 import (
+	"bufio"
 	"encoding/json"
 	"io"
 
@@ -13,4 +14,17 @@ func JSON(w io.Writer, s monitor.Snapshot) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(s)
+}
+
+// Lines writes each of a list as a line of JSON.
+func Lines[T any](w io.Writer, list []T) error {
+	buffered := bufio.NewWriter(w)
+	encoder := json.NewEncoder(buffered)
+	encoder.SetEscapeHTML(false)
+	for i := range list {
+		if err := encoder.Encode(&list[i]); err != nil {
+			return err
+		}
+	}
+	return buffered.Flush()
 }

@@ -1,6 +1,9 @@
 package export
 
 import (
+	"bytes"
+	"cmp"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -17,8 +20,14 @@ import (
 // gone, so that a scrape sees its last rise and a reload goes on from there.
 const keepFor = time.Hour
 
+// crashWait is how long a crash's cause is waited for.
+const crashWait = 10 * time.Second
+
 // alarms are counted from zero for each server: Prometheus sees no rise in a series' first value.
-var alarms = []monitor.Kind{monitor.OOMKill, monitor.GPUOOM, monitor.Crash, monitor.Restart, monitor.MemoryWarning, monitor.Slow}
+var alarms = []monitor.Kind{
+	monitor.OOMKill, monitor.GPUOOM, monitor.Crash, monitor.Restart, monitor.MemoryWarning, monitor.Slow,
+	monitor.CacheMiss, monitor.Truncated, monitor.Refused, monitor.OffGPU,
+}
 
 // Prometheus serves the last snapshot as a page of metrics. A scrape reads
 // nothing else, so it never touches a server.
@@ -30,7 +39,15 @@ type Prometheus struct {
 	last    monitor.Snapshot
 	sources []Source
 	// kept holds the series that outlive a snapshot.
-	kept map[series]keptValue
+	kept     map[series]keptValue
+	requests requestCounts
+	// crashes are yet to be counted, oldest first.
+	crashes []heldCrash
+}
+
+type heldCrash struct {
+	event monitor.Event
+	told  time.Time
 }
 
 // Source is a part of this llmtop that can fail while its snapshots go on.
@@ -42,6 +59,7 @@ type Source struct {
 type series struct {
 	family *family
 	labels string
+	part   histogramPart
 }
 
 type keptValue struct {
@@ -51,7 +69,7 @@ type keptValue struct {
 
 // NewPrometheus counts the events that happen from started on.
 func NewPrometheus(version string, started time.Time) *Prometheus {
-	return &Prometheus{version: version, started: started, kept: map[series]keptValue{}}
+	return &Prometheus{version: version, started: started, kept: map[series]keptValue{}, requests: requestCounts{}}
 }
 
 // Add takes each snapshot in turn.
@@ -62,41 +80,76 @@ func (p *Prometheus) Add(s monitor.Snapshot, sources ...Source) {
 	for i := range s.Servers {
 		e := &s.Servers[i]
 		for _, kind := range alarms {
-			p.count(kind, e.Host, e.ID, 0)
+			p.raise(eventSeries(events, e.Host, e.ID, kind), 0)
 		}
-		// An entry with no model repeats the totals of the last one, which are kept under its name.
-		if e.Model == nil {
-			continue
-		}
-		for f, total := range map[*family]*int64{generatedTokens: e.GeneratedTokens, promptTokens: e.PromptTokens, preemptions: e.Preemptions} {
-			key := series{f, modelLabels(e)}
-			if total != nil {
-				p.kept[key] = keptValue{float64(*total), s.Time}
-			} else if e.State == monitor.Busy || e.State == monitor.Up || e.State == monitor.Idle {
-				delete(p.kept, key) // the old value would give a working server a rate of zero
-			}
-		}
+		p.raise(series{family: oomKills, labels: serverLabels(e)}, 0)
+		p.keepTotals(e)
 	}
-	for _, event := range s.Events {
-		server := maybe.Value(event.ServerID)
-		// A kill from before the start would be counted again by each run.
-		if !event.Time.Before(p.started) {
-			p.count(event.Kind, event.Host, server, 1)
-		}
-		key := series{lastEvent, labels("host", event.Host, "server", server, "kind", string(event.Kind))}
-		p.kept[key] = keptValue{max(p.kept[key].value, seconds(event.Time)), s.Time}
-	}
+	p.requests.add(&s)
+	p.addEvents(&s)
 	p.forget(s)
 }
 
-func (p *Prometheus) count(kind monitor.Kind, host, server string, n float64) {
-	keys := []series{{events, labels("host", host, "server", server, "kind", string(kind))}}
-	if kind == monitor.OOMKill {
-		keys = append(keys, series{oomKills, labels("host", host, "server", server)})
+func (p *Prometheus) keepTotals(e *monitor.Server) {
+	// An entry with no model repeats the totals of the last one, which are kept under its name.
+	if e.Model == nil {
+		return
 	}
-	for _, key := range keys {
-		p.kept[key] = keptValue{p.kept[key].value + n, p.last.Time}
+	canWork := e.State == monitor.Busy || e.State == monitor.Up || e.State == monitor.Idle
+	for f, total := range map[*family]*int64{generatedTokens: e.GeneratedTokens, promptTokens: e.PromptTokens, preemptions: e.Preemptions} {
+		key := series{family: f, labels: modelLabels(e)}
+		if total != nil {
+			p.kept[key] = keptValue{float64(*total), p.last.Time}
+		} else if canWork {
+			delete(p.kept, key) // the old value would give a working server a rate of zero
+		}
 	}
+}
+
+// addEvents counts each event once, however often it is told. A counter cannot take
+// a crash back, so that waits for a moment in case it turns out to be a kill.
+func (p *Prometheus) addEvents(s *monitor.Snapshot) {
+	for _, e := range s.Events {
+		waiting := slices.IndexFunc(p.crashes, func(c heldCrash) bool { return c.event.ID == e.ID })
+		switch {
+		case e.Was == nil && e.Kind == monitor.Crash:
+			p.crashes = append(p.crashes, heldCrash{e, s.Time})
+		case e.Was != nil && waiting >= 0:
+			p.crashes = slices.Delete(p.crashes, waiting, waiting+1)
+			e.Was = nil
+			p.count(&e)
+		default:
+			p.count(&e)
+		}
+	}
+	for len(p.crashes) > 0 && s.Time.Sub(p.crashes[0].told).Abs() >= crashWait {
+		p.count(&p.crashes[0].event)
+		p.crashes = p.crashes[1:]
+	}
+}
+
+func (p *Prometheus) count(e *monitor.Event) {
+	server := maybe.Value(e.ServerID)
+	last := eventSeries(lastEvent, e.Host, server, e.Kind)
+	p.kept[last] = keptValue{max(p.kept[last].value, seconds(e.Time)), p.last.Time}
+	// A kill from before the start would be counted again by each run.
+	if e.Time.Before(p.started) {
+		return
+	}
+	if e.Was == nil {
+		p.raise(eventSeries(events, e.Host, server, e.Kind), 1)
+	}
+	if e.Kind == monitor.OOMKill && maybe.Value(e.Was) != monitor.OOMKill {
+		p.raise(series{family: oomKills, labels: labels("host", e.Host, "server", server)}, 1)
+	}
+}
+
+func (p *Prometheus) raise(key series, by float64) {
+	p.kept[key] = keptValue{p.kept[key].value + by, p.last.Time}
+}
+
+func eventSeries(f *family, host, server string, kind monitor.Kind) series {
+	return series{family: f, labels: labels("host", host, "server", server, "kind", string(kind))}
 }
 
 // forget drops old series, but not the events of a server that is still watched.
@@ -128,18 +181,20 @@ func (p *Prometheus) page() page {
 	for key, v := range p.kept {
 		out[key] = v.value
 	}
+	out.addRequests(p.requests)
 	p.mu.Unlock()
 
-	out[series{buildInfo, labels("version", p.version)}] = 1
+	out[series{family: buildInfo, labels: labels("version", p.version)}] = 1
 	if !s.Time.IsZero() {
-		out[series{snapshotTime, ""}] = seconds(s.Time)
+		out[series{family: snapshotTime, labels: ""}] = seconds(s.Time)
 	}
 	for i := range s.Hosts {
 		out.addHost(&s.Hosts[i])
 	}
 	for i := range s.Servers {
 		// Until its first answer, a server is not known to be down.
-		if e := &s.Servers[i]; !e.Pending || e.State != monitor.Down {
+		e := &s.Servers[i]
+		if !e.Pending || e.State != monitor.Down {
 			out.addServer(e)
 			out.addModel(e)
 		}
@@ -153,38 +208,45 @@ type page map[series]float64
 // set leaves an unknown figure out. The figure is divided by per to reach its base unit.
 func set[N int64 | float64](out page, f *family, labels string, figure *N, per float64) {
 	if figure != nil {
-		out[series{f, labels}] = float64(*figure) / per
+		out[series{family: f, labels: labels}] = float64(*figure) / per
 	}
 }
 
 func (out page) flag(f *family, labels string, on bool) {
-	if out[series{f, labels}] = 0; on {
-		out[series{f, labels}] = 1
+	value := 0.0
+	if on {
+		value = 1
 	}
+	out[series{family: f, labels: labels}] = value
 }
 
-func (out page) text() (text []byte) {
+func (out page) text() []byte {
 	keys := slices.SortedFunc(maps.Keys(out), func(a, b series) int {
-		if a.family != b.family {
-			return strings.Compare(a.family.name, b.family.name)
-		}
-		return strings.Compare(a.labels, b.labels)
+		return cmp.Or(cmp.Compare(a.family.name, b.family.name), cmp.Compare(a.labels, b.labels), cmp.Compare(a.part.order, b.part.order))
 	})
+	var text bytes.Buffer
 	for i, key := range keys {
 		name := "llmtop_" + key.family.name
 		if i == 0 || keys[i-1].family != key.family {
-			kind := "gauge"
-			if strings.HasSuffix(name, "_total") {
-				kind = "counter"
-			}
-			text = append(text, "# HELP "+name+" "+key.family.help+"\n# TYPE "+name+" "+kind+"\n"...)
+			fmt.Fprintf(&text, "# HELP %s %s\n# TYPE %s %s\n", name, key.family.help, name, key.metricType())
 		}
-		if key.labels != "" {
-			name += "{" + key.labels + "}"
+		text.WriteString(name + key.part.suffix)
+		if all := with(key.labels, "le", key.part.bound); all != "" {
+			text.WriteString("{" + all + "}")
 		}
-		text = append(strconv.AppendFloat(append(text, name+" "...), out[key], 'f', -1, 64), '\n')
+		text.WriteString(" " + strconv.FormatFloat(out[key], 'f', -1, 64) + "\n")
 	}
-	return text
+	return text.Bytes()
+}
+
+func (s series) metricType() string {
+	switch {
+	case s.part.suffix != "":
+		return "histogram"
+	case strings.HasSuffix(s.family.name, "_total"):
+		return "counter"
+	}
+	return "gauge"
 }
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

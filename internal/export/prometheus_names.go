@@ -46,6 +46,10 @@ var (
 	promptTokens    = &family{"prompt_tokens_total", "Prompt tokens computed since llmtop began watching, cache hits left out."}
 	preemptions     = &family{"preemptions_total", "Requests set aside for lack of KV cache since llmtop began watching."}
 
+	requestsEnded     = &family{"requests_total", "Requests that ended since llmtop began watching, by their outcome."}
+	requestFirstToken = &family{"request_first_token_seconds", "Time from a request's arrival to its first token."}
+	requestDuration   = &family{"request_duration_seconds", "Time from a request's arrival to its end."}
+
 	state       = &family{"state", "1 for the state that the model is in, 0 for the others."}
 	estimated   = &family{"estimated", "A figure that is an estimate, by its name in watch --json."}
 	verdict     = &family{"verdict", "What limits the model's speed."}
@@ -112,7 +116,7 @@ func (out page) addHost(h *monitor.Host) {
 
 func (out page) addBandwidth(f *family, l string, b *monitor.Bandwidth) {
 	if b != nil {
-		out[series{f, with(l, "source", b.Source)}] = b.GBs * 1e9
+		out[series{family: f, labels: with(l, "source", b.Source)}] = b.GBs * 1e9
 	}
 }
 

@@ -98,7 +98,7 @@ func writeServers(b *strings.Builder, s monitor.Snapshot) {
 	for _, title := range []string{"CEILING", "PROMPT/S", "QUEUE", "VRAM"} {
 		dropIfUnknown(rows, title)
 	}
-	writeRows(b, rows)
+	writeColumns(b, rows, 3)
 	for _, remark := range remarks {
 		b.WriteString(strings.Join(about[remark], ", ") + ": " + remark + "\n")
 	}
@@ -114,24 +114,34 @@ func dropIfUnknown(rows [][]string, title string) {
 	}
 }
 
-func writeRows(b *strings.Builder, rows [][]string) {
-	const textColumns = 3
+// writeColumns puts the first textColumns to the left, and the figures after them to the right.
+func writeColumns(b *strings.Builder, rows [][]string, textColumns int) {
 	widths := make([]int, len(rows[0]))
+	widen(widths, rows)
+	for _, row := range rows {
+		b.WriteString(padded(row, widths, textColumns) + "\n")
+	}
+}
+
+func widen(widths []int, rows [][]string) {
 	for _, row := range rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], ansi.StringWidth(cell))
 		}
 	}
-	for _, row := range rows {
-		for i, cell := range row {
-			if pad := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)); i < textColumns {
-				row[i] = cell + pad
-			} else {
-				row[i] = pad + cell
-			}
+}
+
+func padded(row []string, widths []int, textColumns int) string {
+	cells := make([]string, len(row))
+	for i, cell := range row {
+		pad := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell))
+		if i < textColumns {
+			cells[i] = cell + pad
+		} else {
+			cells[i] = pad + cell
 		}
-		b.WriteString(strings.Join(row, "  ") + "\n")
 	}
+	return strings.Join(cells, "  ")
 }
 
 func remarksOn(e monitor.Server) (remarks []string) {
@@ -159,10 +169,7 @@ func rate(e monitor.Server, key monitor.Figure, v *float64) string {
 
 // marked puts a ~ before a figure that is an estimate.
 func marked(e monitor.Server, key monitor.Figure, text string) string {
-	if text != unknown && slices.Contains(e.Estimated, key) {
-		return "~" + text
-	}
-	return text
+	return tilde(slices.Contains(e.Estimated, key), text)
 }
 
 func size(bytes *int64) string {

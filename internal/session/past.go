@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"llmtop/internal/probe"
 	"llmtop/internal/remote"
 	"llmtop/internal/replay"
+	"llmtop/internal/usage"
 )
 
 // The calls by which an agent tells of its machine's past.
@@ -28,6 +30,8 @@ type pastRequest struct {
 	From time.Time     `json:"from,omitzero"`
 	To   time.Time     `json:"to,omitzero"`
 	Skew time.Duration `json:"skew,omitempty"`
+	// ZoneSeconds is how far east of UTC the asker's day began.
+	ZoneSeconds int `json:"zone,omitempty"`
 }
 
 // OpenHistory opens this machine's history.
@@ -52,8 +56,9 @@ func HistoryDamage(ctx context.Context, since time.Time) string {
 // pastCalls answer the machine that knows this one as name.
 func (s *Session) pastCalls(name string) Calls {
 	return Calls{
+		callLedgers: s.answerLedgers(name),
 		callPast: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (replay.Packed, error) {
-			summary, err := recallHere(ctx, ask.From, ask.To)
+			summary, err := recallHere(ctx, ask.From, ask.To, time.FixedZone("", ask.ZoneSeconds))
 			return summary.Pack(s.host, name, ask.Skew), err
 		}),
 		callEvents: remote.Handle(func(ctx context.Context, ask pastRequest, _ func(nothing)) (replay.Packed, error) {
@@ -69,13 +74,13 @@ func (s *Session) pastCalls(name string) Calls {
 }
 
 // recallHere reads this machine's history.
-func recallHere(ctx context.Context, from, to time.Time) (replay.Summary, error) {
+func recallHere(ctx context.Context, from, to time.Time, zone *time.Location) (replay.Summary, error) {
 	r, err := OpenHistory(ctx)
 	switch {
 	case err != nil:
 		return replay.Summary{}, err
 	case to.IsZero():
-		return r.Summary(ctx, time.Now(), currentBoot(ctx)), nil
+		return r.Summary(ctx, time.Now().In(zone), currentBoot(ctx)), nil
 	}
 	return replay.Summary{Timeline: r.Detail(ctx, from, to)}, nil
 }
@@ -83,6 +88,7 @@ func recallHere(ctx context.Context, from, to time.Time) (replay.Summary, error)
 // recallThere reads an ssh host's.
 func recallThere(ctx context.Context, link *remote.Link, from, to time.Time) (replay.Summary, error) {
 	ask := pastRequest{Skew: link.Skew(ctx)}
+	_, ask.ZoneSeconds = usage.Midnight(time.Now()).Zone()
 	if !to.IsZero() {
 		ask.From, ask.To = from.Add(-ask.Skew), to.Add(-ask.Skew)
 	}
@@ -107,12 +113,17 @@ func recallAfterDrops(ctx context.Context, link *remote.Link, give func(replay.S
 // Recall gives the last week of each watched machine's history, in the background.
 func (s *Session) Recall(ctx context.Context, give func(replay.Summary)) {
 	crash.Go(func() {
-		summary, err := recallHere(ctx, time.Time{}, time.Time{})
+		summary, err := recallHere(ctx, time.Time{}, time.Time{}, time.Local)
 		if err != nil {
 			s.warn("the history cannot be read: " + err.Error())
 			return
 		}
 		summary.Events = slices.DeleteFunc(summary.Events, func(e monitor.Event) bool { return !s.watches(e.Host) })
+		summary.Requests = slices.DeleteFunc(summary.Requests, func(r monitor.Request) bool {
+			// An ssh host tells of its own, by a clock that would make the same requests look like others.
+			host, _, _ := strings.Cut(r.ServerID, "/")
+			return !s.watches(host) || s.Link(host) != nil
+		})
 		give(summary)
 	})
 	for _, link := range s.links {
@@ -132,7 +143,7 @@ func (s *Session) Detail(ctx context.Context, from, to time.Time) (*timeline.Tim
 			parts[i], _ = recallThere(ctx, link, from, to) // one that fails leaves its charts coarse
 		})
 	}
-	all, err := recallHere(ctx, from, to)
+	all, err := recallHere(ctx, from, to, time.Local)
 	asked.Wait()
 	if err != nil {
 		return nil, err

@@ -154,7 +154,7 @@ func (m *model) recall(p Past) {
 	if p.Timeline != nil {
 		m.scene.Past.Merge(p.Timeline)
 	}
-	if p.Today != nil {
+	if len(p.Today) > 0 {
 		m.scene.RecallToday(p.Day, p.Today)
 	}
 	if len(p.Requests) > 0 {

@@ -10,6 +10,7 @@ import (
 	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
 	"llmtop/internal/ui/scene"
+	"llmtop/internal/usage"
 )
 
 // Options are what the screen shows and what it can do. All but Snapshots and
@@ -61,13 +62,16 @@ type Dismissal = scene.Dismissal
 // Totals are what a server's requests did in a day.
 type Totals = scene.Totals
 
+// TotalsOf takes lines that are grouped by server.
+func TotalsOf(lines []usage.Line) map[string]Totals { return scene.TotalsOf(lines) }
+
 // Past is what happened before the snapshots that the screen has seen. Any part may be missing.
 type Past struct {
 	Timeline *timeline.Timeline
 	Events   []monitor.Event
 	// Requests are some that have ended, oldest first.
 	Requests []monitor.Request
-	// Today has each server's totals for the day of Day.
+	// Today has each server's totals from midnight to Day.
 	Today map[string]Totals
 	Day   time.Time
 	// Replace forgets all else first, as after a seek.

@@ -35,20 +35,13 @@ type reading struct {
 const mostServers = 8192
 
 func (k *Keeper) addUnlisted(s *monitor.Snapshot, servers map[string]server, r round) {
-	if k.counters == nil {
-		k.counters = map[string]*counters{}
-	}
 	for i := range s.Servers {
 		e := &s.Servers[i]
 		group := servers[e.ID]
 		if group.entries[0] != e {
 			continue
 		}
-		c := k.counters[e.ID]
-		if c == nil {
-			c = &counters{last: map[string]*reading{}}
-			k.counters[e.ID] = c
-		}
+		c := k.countersOf(e.ID)
 		c.seenMs = r.toMs
 		if work, found := c.next(group, r); found {
 			k.extend(c.owner, r).Unlisted.add(work)
@@ -57,6 +50,16 @@ func (k *Keeper) addUnlisted(s *monitor.Snapshot, servers map[string]server, r r
 	if len(k.counters) > mostServers {
 		maps.DeleteFunc(k.counters, func(_ string, c *counters) bool { return c.seenMs != r.toMs })
 	}
+}
+
+func (k *Keeper) countersOf(server string) *counters {
+	if k.counters == nil {
+		k.counters = map[string]*counters{}
+	}
+	if k.counters[server] == nil {
+		k.counters[server] = &counters{last: map[string]*reading{}}
+	}
+	return k.counters[server]
 }
 
 // next takes a round, and returns the work that no row can still explain.

@@ -20,6 +20,19 @@ type Keeper struct {
 	counters map[string]*counters
 }
 
+// KeeperFrom is for snapshots that are joined late: what the servers' counters hold in s is not counted.
+func KeeperFrom(s *monitor.Snapshot) *Keeper {
+	k := &Keeper{}
+	for i := range s.Servers {
+		if e := &s.Servers[i]; e.Model != nil {
+			c := k.countersOf(e.ID)
+			c.read(e, false, round{})
+			c.surplus = Unlisted{}
+		}
+	}
+	return k
+}
+
 // round is the time from one snapshot to the next. It has no length after a gap.
 type round struct{ fromMs, toMs int64 }
 

@@ -66,7 +66,7 @@ func (s *Scene) Take(snapshot *monitor.Snapshot) (ring bool) {
 	}
 	s.Past.Add(snapshot, s.Interval)
 	s.Requests.take(snapshot.Requests)
-	s.kept.today.add(snapshot.Time, snapshot.Requests)
+	s.kept.today.add(snapshot, s.Interval)
 	s.keepLast(snapshot)
 	// A recording that is paused sends a snapshot only after a seek.
 	if !s.Paused || s.Recorded {
@@ -81,7 +81,7 @@ func (s *Scene) SetPaused(paused bool) {
 	s.show()
 	s.held = nil
 	if paused && !s.Recorded {
-		s.held = &kept{maps.Clone(s.kept.last), today{s.kept.today.day, maps.Clone(s.kept.today.totals)}}
+		s.held = &kept{maps.Clone(s.kept.last), today{day: s.kept.today.day, totals: maps.Clone(s.kept.today.totals)}}
 	}
 }
 
