@@ -10,8 +10,8 @@ import (
 	"syscall"
 
 	"llmtop/internal/child"
-	"llmtop/internal/lean"
 	"llmtop/internal/sample"
+	"llmtop/internal/smallruntime"
 )
 
 // Exit codes.
@@ -43,7 +43,7 @@ func (e exitError) Unwrap() error { return e.err }
 func usage(err error) error { return exitError{exitUsage, err} }
 
 func main() {
-	lean.Begin()
+	smallruntime.Begin()
 	child.KeepIfAsked()
 	os.Exit(run(os.Args[1:]))
 }

@@ -8,8 +8,8 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
-	"llmtop/internal/lean"
 	"llmtop/internal/sample"
+	"llmtop/internal/smallruntime"
 )
 
 // Check sends no load. It returns what a person should agree to before the plan is run.
@@ -28,7 +28,7 @@ func Check(ctx context.Context, plan Plan, targets []Target) ([]sample.Note, err
 // ctx ends. Failures are results, and are in the run. An error with no run says
 // why none began; an error with one says that it is not saved.
 func Run(ctx context.Context, plan Plan, targets []Target, runs store.Store, report func(Progress)) (record.Run, error) {
-	defer lean.Lift()()
+	defer smallruntime.Lift()()
 	// Watching outlasts a cancel, as putting things back does.
 	watching, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()

@@ -11,7 +11,7 @@ import (
 	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
 
-	"llmtop/internal/lean"
+	"llmtop/internal/smallruntime"
 	"llmtop/internal/ui/draw"
 )
 
@@ -25,7 +25,7 @@ func cpuTime(b *testing.B) time.Duration {
 
 // reportCPU runs a round over and over, with the runtime set as it is while llmtop watches.
 func reportCPU(b *testing.B, round func(n int)) {
-	lean.Begin()
+	smallruntime.Begin()
 	b.ReportAllocs()
 	began := cpuTime(b)
 	for n := 0; b.Loop(); n++ {

@@ -14,8 +14,8 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
-	"llmtop/internal/lean"
 	"llmtop/internal/sample"
+	"llmtop/internal/smallruntime"
 )
 
 // shownPort stands in the saved command for the free port that a launch had.
@@ -26,7 +26,7 @@ type Attach func(ctx context.Context, url, key string) (bench.Target, error)
 
 // Launch starts a server for each combination of the axes, runs the plan on it, and stops it, round after round.
 func (l Local) Launch(ctx context.Context, command string, attach Attach) (record.Run, error) {
-	defer lean.Lift()()
+	defer smallruntime.Lift()()
 	if err := l.Plan.Validate(); err != nil {
 		return record.Run{}, err
 	}

@@ -1,6 +1,6 @@
-// Package lean keeps the Go runtime small while llmtop only watches. By default
+// Package smallruntime keeps the Go runtime small while llmtop only watches. By default
 // it takes threads and caches for every core, which on 64 cores is 7 MiB more.
-package lean
+package smallruntime
 
 import (
 	"os"
@@ -30,7 +30,8 @@ func Lift() (done func()) {
 func change(edit func()) {
 	mu.Lock()
 	defer mu.Unlock()
-	if edit(); !began {
+	edit()
+	if !began {
 		return
 	}
 	if os.Getenv("GOMAXPROCS") == "" {
