@@ -19,7 +19,7 @@ import (
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/sample"
 	"llmtop/internal/session"
-	"llmtop/internal/units"
+	"llmtop/internal/text"
 )
 
 const maxIters = 10000
@@ -78,7 +78,7 @@ most half of the memory that is free.`,
 	flags.Int64SliceVar(&request.GraphMiB, "graph-mib", nil, "`SIZES` that each launch of a graph reads (default 1,4,16)")
 	flags.Lookup("sizes-mib").DefValue, flags.Lookup("graph-mib").DefValue = "", "" // or help adds "(default [])"
 	flags.IntVar(&request.Iters, "iters", bandwidth.DefaultIters, "`N` timed runs for each figure")
-	flags.Var(durationFlag{&request.Timeout, units.ParseDuration}, "timeout", "how long a driver may be silent")
+	flags.Var(durationFlag{&request.Timeout, text.ParseDuration}, "timeout", "how long a driver may be silent")
 	return cmd
 }
 

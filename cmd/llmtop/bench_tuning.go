@@ -16,8 +16,8 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/discover"
 	"llmtop/internal/probe"
-	"llmtop/internal/sample"
 	"llmtop/internal/session"
+	"llmtop/internal/text"
 )
 
 const maxLabels = 64
@@ -62,7 +62,7 @@ func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.
 	case len(given) > 1:
 		return fmt.Errorf("give --%s or --%s, not both", given[0], given[1])
 	case len(given) == 1 && len(args) > 0 && (given[0] != "tool" || cmd.ArgsLenAtDash() != 0):
-		return fmt.Errorf("--%s takes no target, but got %q: quote a command whole, and put a tool's arguments after --", given[0], sample.Scrub(args[0]))
+		return fmt.Errorf("--%s takes no target, but got %q: quote a command whole, and put a tool's arguments after --", given[0], text.Scrub(args[0]))
 	case len(given) == 1 && o.launch+o.command+o.tool == "":
 		return fmt.Errorf("--%s is empty", given[0])
 	case len(o.labels) > maxLabels:
@@ -71,10 +71,10 @@ func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.
 	plan.Labels, plan.SLO = map[string]string{}, strings.Join(o.slo, ",")
 	for _, label := range o.labels {
 		key, value, ok := strings.Cut(label, "=")
-		if key = sample.Clean(key); !ok || key == "" {
-			return fmt.Errorf("--label %q needs a key and a value, as in --label branch=main", sample.Scrub(label))
+		if key = text.Clean(key); !ok || key == "" {
+			return fmt.Errorf("--label %q needs a key and a value, as in --label branch=main", text.Scrub(label))
 		}
-		if plan.Labels[key] = sample.Scrub(value); strings.HasSuffix(sample.Scrub(key+"=x"), "***") {
+		if plan.Labels[key] = text.Scrub(value); strings.HasSuffix(text.Scrub(key+"=x"), "***") {
 			plan.Labels[key] = "***"
 		}
 	}

@@ -19,8 +19,7 @@ import (
 
 	"llmtop/internal/discover"
 	"llmtop/internal/history"
-	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text"
 )
 
 const (
@@ -92,12 +91,12 @@ func loadConfig(path string) (config, error) {
 	return c, nil
 }
 
-func parseConfig(text []byte) (c config, err error) {
-	if len(text) > maxConfig {
+func parseConfig(raw []byte) (c config, err error) {
+	if len(raw) > maxConfig {
 		return c, errors.New("is larger than 1 MiB")
 	}
 	var file configFile
-	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&file)
+	err = toml.NewDecoder(bytes.NewReader(raw)).DisallowUnknownFields().Decode(&file)
 	if file.Version > configVersion || file.Version < 0 {
 		return c, fmt.Errorf("is of version %d, and this llmtop reads version %d: upgrade it", file.Version, configVersion)
 	}
@@ -105,7 +104,7 @@ func parseConfig(text []byte) (c config, err error) {
 		return c, explainTOML(err)
 	}
 	if file.Interval != "" {
-		if c.interval, err = units.ParseDuration(file.Interval); err != nil {
+		if c.interval, err = text.ParseDuration(file.Interval); err != nil {
 			return c, errors.New(`interval is no duration: write it as "2s"`)
 		}
 		if err := checkInterval(c.interval); err != nil {
@@ -131,7 +130,7 @@ func parseConfig(text []byte) (c config, err error) {
 		if err != nil {
 			return c, fmt.Errorf("server %d: %w", i+1, err)
 		}
-		t.Name, t.Insecure = sample.Clean(s.Name), s.Insecure
+		t.Name, t.Insecure = text.Clean(s.Name), s.Insecure
 		t.User, t.Password = cmp.Or(s.User, t.User), cmp.Or(s.Password, t.Password)
 		if t.Key, err = checkKey(s.Key); err != nil {
 			return c, fmt.Errorf("server %d: %w", i+1, err)

@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const datasetFix = "name a file of prompts: ShareGPT JSON, JSON lines, CSV or text"
@@ -36,7 +36,7 @@ func flagError(cmd *cobra.Command, err error) error {
 				why = "it is out of range: " + help
 			}
 		}
-		return fmt.Errorf("--%s %q: %s", bad.GetFlag().Name, sample.Scrub(bad.GetValue()), why)
+		return fmt.Errorf("--%s %q: %s", bad.GetFlag().Name, text.Scrub(bad.GetValue()), why)
 	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	switch {
@@ -52,7 +52,7 @@ func flagError(cmd *cobra.Command, err error) error {
 func atMostArgs(n int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) > n {
-			return fmt.Errorf("%q is one argument too many: the usage is %s", sample.Scrub(args[n]), cmd.UseLine())
+			return fmt.Errorf("%q is one argument too many: the usage is %s", text.Scrub(args[n]), cmd.UseLine())
 		}
 		return nil
 	}

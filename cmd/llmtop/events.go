@@ -14,7 +14,7 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/replay"
 	"llmtop/internal/session"
-	"llmtop/internal/units"
+	"llmtop/internal/text"
 )
 
 func (a *app) eventsCommand() *cobra.Command {
@@ -51,9 +51,9 @@ log still shows, oldest first, with reboots and the spans when nothing recorded.
 }
 
 // parseSince is zero for a text that names no moment before now.
-func parseSince(text string, now time.Time) time.Time {
-	from, _ := replay.Clock(text, now)
-	if d, err := units.ParseDuration(text); err == nil {
+func parseSince(raw string, now time.Time) time.Time {
+	from, _ := replay.Clock(raw, now)
+	if d, err := text.ParseDuration(raw); err == nil {
 		from = now.Add(-d)
 	}
 	if !from.Before(now) {

@@ -9,14 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench"
-	"llmtop/internal/units"
+	"llmtop/internal/text"
 )
 
 // addSharedFlags gives each command the flags that several have in common.
 func (a *app) addSharedFlags(root *cobra.Command) {
 	all := root.PersistentFlags()
 	a.interval = defaultInterval
-	all.Var(durationFlag{&a.interval, units.ParseDuration}, "interval", "`TIME` between rounds")
+	all.Var(durationFlag{&a.interval, text.ParseDuration}, "interval", "`TIME` between rounds")
 	all.StringVar(&a.apiKey, "api-key", "", "`KEY` for the targets on the command line (or LLMTOP_API_KEY)")
 	all.BoolVar(&a.insecure, "insecure", false, "do not check the targets' TLS certificates")
 	all.StringArrayVar(&a.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")

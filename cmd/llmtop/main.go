@@ -10,8 +10,8 @@ import (
 	"syscall"
 
 	"llmtop/internal/child"
-	"llmtop/internal/sample"
 	"llmtop/internal/smallruntime"
+	"llmtop/internal/text"
 )
 
 // Exit codes.
@@ -79,7 +79,7 @@ func run(args []string) int {
 		code = exit.code
 	}
 	if message := err.Error(); message != "" {
-		fmt.Fprintln(a.stderr, "llmtop:", sample.Clean(message))
+		fmt.Fprintln(a.stderr, "llmtop:", text.Clean(message))
 	}
 	return code
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"llmtop/internal/sample"
 	"llmtop/internal/session"
+	"llmtop/internal/text"
 )
 
 // version is set by a release build.
@@ -111,7 +111,7 @@ func buildVersion() string {
 
 // warn tells of trouble that stops nothing, on the screen while that is open.
 func (a *app) warn(message string) {
-	message = sample.Clean(message)
+	message = text.Clean(message)
 	notices := a.notices.Load()
 	if notices == nil {
 		fmt.Fprintln(a.stderr, "llmtop:", message)

@@ -13,9 +13,9 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
-	"llmtop/internal/sample"
 	"llmtop/internal/session"
-	"llmtop/internal/units"
+	"llmtop/internal/text"
+	"llmtop/internal/text/format"
 )
 
 func runsCommand() *cobra.Command {
@@ -32,7 +32,7 @@ func runsCommand() *cobra.Command {
 			}
 			runs, damaged := saved.List()
 			for _, err := range damaged {
-				fmt.Fprintln(cmd.ErrOrStderr(), "llmtop:", sample.Clean(err.Error()))
+				fmt.Fprintln(cmd.ErrOrStderr(), "llmtop:", text.Clean(err.Error()))
 			}
 			switch {
 			case asJSON:
@@ -56,7 +56,7 @@ func runRows(runs []record.Run) [][]string {
 	for _, run := range runs {
 		head := []string{run.ID, string(run.Status), run.Preset}
 		if len(run.Setups) == 0 {
-			rows = append(rows, append(head, slices.Repeat([]string{units.Unknown}, 6)...))
+			rows = append(rows, append(head, slices.Repeat([]string{format.Unknown}, 6)...))
 		}
 		for _, s := range run.Setups {
 			var speed *float64
@@ -66,7 +66,7 @@ func runRows(runs []record.Run) [][]string {
 				}
 			}
 			rows = append(rows, append(head, s.ServerID, strings.TrimSpace(s.Engine+" "+maybe.Value(s.Version)), strings.TrimSpace(s.Model+" "+s.Variant),
-				units.Show(speed, units.Number), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), units.Unknown)))
+				format.Figure(speed, format.Number), describeHardware(s.Hardware), cmp.Or(strings.Join(s.Flags, " "), format.Unknown)))
 			head = make([]string, len(head))
 		}
 	}
@@ -75,7 +75,7 @@ func runRows(runs []record.Run) [][]string {
 
 func describeHardware(h *record.Hardware) string {
 	if h == nil {
-		return units.Unknown
+		return format.Unknown
 	}
 	parts := []string{fmt.Sprintf("%d × %s", h.Cores, *cmp.Or(h.CPU, &h.Arch))}
 	if h.MemoryBytes != nil {

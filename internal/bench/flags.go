@@ -7,13 +7,12 @@ import (
 	"time"
 	"unicode"
 
-	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text"
 )
 
 // ParseDuration reads a time above zero, in seconds if it has no unit.
-func ParseDuration(text string) (time.Duration, error) {
-	d, err := units.ParseDuration(text)
+func ParseDuration(raw string) (time.Duration, error) {
+	d, err := text.ParseDuration(raw)
 	if err != nil || d <= 0 {
 		return 0, Usage("give a time above zero, as in 90s or 5m")
 	}
@@ -29,13 +28,13 @@ func ParseRate(text string) (float64, error) {
 }
 
 // ParseCounts reads a list such as "1,2,4", in which "8k" is 8192. It drops repeats.
-func ParseCounts(text string) ([]int64, error) {
+func ParseCounts(raw string) ([]int64, error) {
 	var counts []int64
-	for _, field := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for _, field := range strings.FieldsFunc(raw, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		digits, kilo := strings.CutSuffix(strings.ToLower(field), "k")
 		n, err := strconv.ParseInt(digits, 10, 32)
 		if err != nil || n < 1 {
-			return nil, Usage("%q is not a count within the limits: write whole numbers above zero, as in 1,2,4", sample.Clean(field))
+			return nil, Usage("%q is not a count within the limits: write whole numbers above zero, as in 1,2,4", text.Clean(field))
 		}
 		if kilo {
 			n *= 1024

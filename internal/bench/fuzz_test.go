@@ -17,7 +17,7 @@ import (
 	"llmtop/internal/engines/llama"
 	"llmtop/internal/engines/ollama"
 	"llmtop/internal/engines/openai"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 	"llmtop/test/lab"
 )
 
@@ -35,8 +35,8 @@ func FuzzStream(f *testing.F) {
 	}))
 	f.Cleanup(source.Close)
 	target := targetAt(source.URL)
-	f.Fuzz(func(t *testing.T, text string) {
-		body.Store(text)
+	f.Fuzz(func(t *testing.T, raw string) {
+		body.Store(raw)
 		for _, engine := range []engines.Generator{openai.Engine{}, llama.Engine{}, ollama.Engine{}} {
 			on := &server{target: target, driver: engine.Drive(target.Client), timeout: DefaultTimeout}
 			s := &subject{server: on, out: &Recorder{Progress: &Tracker{}}}
@@ -48,7 +48,7 @@ func FuzzStream(f *testing.F) {
 			if _, err := json.Marshal(step); err != nil || r.Error == nil && r.Finish == nil {
 				t.Errorf("%v: %+v", err, r)
 			}
-			if r.Error != nil && *r.Error != sample.Clean(*r.Error) || strings.ContainsAny(r.Reply, "\x1b\n") {
+			if r.Error != nil && *r.Error != text.Clean(*r.Error) || strings.ContainsAny(r.Reply, "\x1b\n") {
 				t.Errorf("unclean: %s", lab.JSON(r))
 			}
 		}

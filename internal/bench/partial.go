@@ -7,7 +7,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const (
@@ -40,7 +40,7 @@ func (l *requestLog) sorted() []record.Request {
 func (s *subject) cutShort(step record.Step, from, to time.Time) (part record.Step, worth bool) {
 	step.Subject, step.Series = s.name, s.server.view.series(s.name.Model, from, to)
 	step.Summary = summary.Of(step)
-	step.Notes = append(doubts(step), note(record.NoteCutShort, "the step has only its first %s, so it has no throughput", units.Plural(len(step.Requests), "request")))
+	step.Notes = append(doubts(step), note(record.NoteCutShort, "the step has only its first %s, so it has no throughput", format.Plural(len(step.Requests), "request")))
 	// It would take the throughput from the whole rounds before it.
 	long := len(step.Requests) >= worthKeeping && s.out.round <= 1
 	return step, step.Summary.Failed > 0 || long

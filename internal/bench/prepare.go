@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/openai"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // prepare checks the plan, and learns what each target offers and holds. It sends
@@ -47,8 +48,8 @@ func prepare(ctx context.Context, plan Plan, targets []Target) ([]*server, error
 		servers = append(servers, one)
 	}
 	if len(missing) > 0 {
-		there := cmp.Or(sample.Clean(strings.Join(offered, ", ")), "none")
-		return nil, Usage("there is no model %q here; there is: %s", sample.Clean(missing[0]), there)
+		there := cmp.Or(text.Clean(strings.Join(offered, ", ")), "none")
+		return nil, Usage("there is no model %q here; there is: %s", text.Clean(missing[0]), there)
 	}
 	return servers, nil
 }
@@ -92,7 +93,7 @@ func (s *server) chooseModels(plan Plan, offers []engines.Offer) error {
 	pattern := slices.IndexFunc(offers, engines.Offer.Pattern)
 	switch {
 	case len(s.models) == 0 && pattern >= 0:
-		return Usage("%s lists only patterns, such as %s: name a model with --model", s.target.ID, sample.Clean(offers[pattern].Name))
+		return Usage("%s lists only patterns, such as %s: name a model with --model", s.target.ID, text.Clean(offers[pattern].Name))
 	case len(s.models) == 0:
 		return fmt.Errorf("%s lists no model that can generate: add one, or name it with --model", s.target.ID)
 	case plan.cold():
@@ -125,7 +126,7 @@ func (s *server) questions(plan Plan) []sample.Note {
 	var held, hidden []string
 	evicting := slices.IndexFunc(s.models, func(model string) bool { return s.loads(plan, model) })
 	for _, was := range s.lease.before {
-		name := sample.Clean(was.Name)
+		name := text.Clean(was.Name)
 		held = append(held, name)
 		atRisk := plan.cold() || evicting >= 0 || slices.Contains(s.models, was.Name)
 		if was.hidden && atRisk {
@@ -137,7 +138,7 @@ func (s *server) questions(plan Plan) []sample.Note {
 		asked = append(asked, note(record.NoteEviction, "This sweep unloads %s, and puts it back afterwards.", strings.Join(held, ", ")))
 	case evicting >= 0:
 		asked = append(asked, note(record.NoteEviction, "Loading %s may evict %s, which is put back afterwards.",
-			sample.Clean(s.models[evicting]), strings.Join(held, ", ")))
+			text.Clean(s.models[evicting]), strings.Join(held, ", ")))
 	}
 	if len(hidden) > 0 {
 		asked = append(asked, note(record.NoteOptionsHidden,

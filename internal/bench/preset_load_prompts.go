@@ -15,7 +15,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/engines"
 	"llmtop/internal/maybe"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // everydayPrompts join the tasks of the models preset as a load test's own prompts.
@@ -186,7 +186,7 @@ const notSampled = "not in the sample"
 func accountFor(from dataset.Sample, used []dataset.Prompt, bounds []bound, long []int64) record.Dataset {
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(used)
-	d := record.Dataset{File: sample.Clean(from.File), Format: from.Format, Entries: from.Entries, Used: int64(len(used)), Hash: fmt.Sprintf("%x", hash.Sum(nil)[:6])}
+	d := record.Dataset{File: text.Clean(from.File), Format: from.Format, Entries: from.Entries, Used: int64(len(used)), Hash: fmt.Sprintf("%x", hash.Sum(nil)[:6])}
 	rest := d.Entries - d.Used
 	leave := func(entries int64, reason string) {
 		if rest -= entries; entries > 0 {

@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Recorder holds a run while it is made, and saves it as it grows. Nothing else changes the run.
@@ -200,7 +201,7 @@ func (r *Recorder) failure() error {
 
 // Text is for words from outside; nil if there are none.
 func Text(s string) *string {
-	clean := sample.Clean(s)
+	clean := text.Clean(s)
 	if clean == "" {
 		return nil
 	}

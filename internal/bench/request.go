@@ -14,7 +14,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/maybe"
 	"llmtop/internal/pause"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // runaway is the slack for a server that does not count thinking toward a reply's cap.
@@ -105,6 +105,6 @@ func (s *subject) explain(err error) string {
 
 // startOf is the first characters of a reply, as they are saved.
 func startOf(reply string, characters int) string {
-	text := []rune(sample.Clean(reply))
+	text := []rune(text.Clean(reply))
 	return string(text[:min(len(text), characters)])
 }

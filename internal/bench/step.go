@@ -15,7 +15,7 @@ import (
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // shape is a step of made-up prompts: each of its users sends repeat requests.
@@ -182,7 +182,7 @@ func describeStep(step record.Step) string {
 	if step.PromptTokens == nil {
 		return step.Name
 	}
-	return fmt.Sprintf("%s, %d + %d tokens", units.Plural(step.Concurrency, "user"), *step.PromptTokens, step.GenTokens)
+	return fmt.Sprintf("%s, %d + %d tokens", format.Plural(step.Concurrency, "user"), *step.PromptTokens, step.GenTokens)
 }
 
 func joinCounts(counts []int64) string {

@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // subject is one model being measured on one server, in one round.
@@ -250,4 +251,4 @@ func (s *subject) survived(ctx context.Context, since time.Time) error {
 }
 
 // savedName is a model's name in a run. Some engines name a model by its path.
-func savedName(model string) string { return sample.Clean(sample.Unhome(model)) }
+func savedName(model string) string { return text.Clean(text.Unhome(model)) }

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"llmtop/internal/bench/dataset"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // A text quotes a prompt if they share quoteBytes in a row, or all of a shorter
@@ -38,15 +38,15 @@ func unquoted(texts []string, prompts ...dataset.Prompt) []string {
 		}
 	}
 	cut := make([]string, len(texts))
-	for i, text := range texts {
-		end := len(text)
+	for i, raw := range texts {
+		end := len(raw)
 		for _, quote := range quotes {
-			if at := strings.Index(text, quote); at >= 0 {
+			if at := strings.Index(raw, quote); at >= 0 {
 				end = min(end, at)
 			}
 		}
-		if cut[i] = text; end < len(text) {
-			cut[i] = sample.Clean(strings.ToValidUTF8(text[:end], "") + "[a prompt, removed]")
+		if cut[i] = raw; end < len(raw) {
+			cut[i] = text.Clean(strings.ToValidUTF8(raw[:end], "") + "[a prompt, removed]")
 		}
 	}
 	return cut

@@ -11,7 +11,8 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
-	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
+	"llmtop/internal/text"
 )
 
 // view is what the monitor has seen of one server during a sweep.
@@ -91,7 +92,7 @@ func (v *view) add(target Target, snapshot monitor.Snapshot) {
 	for _, event := range snapshot.Events {
 		if event.ServerID != nil && *event.ServerID == id && event.Kind != monitor.ModelLoaded && event.Kind != monitor.ModelUnloaded {
 			event = ownCopy(event)
-			sample.MapText(&event, sample.Unhome)
+			stream.MapText(&event, text.Unhome)
 			event.ServerID = &target.ID
 			v.events = append(v.events, event)
 		}

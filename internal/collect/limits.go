@@ -12,6 +12,7 @@ import (
 	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // A unit's limit can change with no sign of it.
@@ -86,7 +87,7 @@ func managerOf(in discover.Scope, limited cgroup.Group) *sample.Manager {
 	if limited.Owner() == "unit" {
 		m.Unit = path.Base(limited.Path)
 	}
-	m.Unit = sample.Clean(m.Unit)
+	m.Unit = text.Clean(m.Unit)
 	if strings.Contains(in.Group.Path, "libpod") {
 		m.Runtime = "podman"
 	}

@@ -12,7 +12,7 @@ import (
 	"llmtop/internal/crash"
 	"llmtop/internal/discover"
 	"llmtop/internal/engines"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const maxCatalogueFile = 64 << 10
@@ -81,7 +81,7 @@ func shortName(at discover.Location, file string) string {
 	if engine, can := at.Engine().(engines.Cataloguer); can {
 		return engine.ShortName(file)
 	}
-	return sample.Clean(filepath.Base(file))
+	return text.Clean(filepath.Base(file))
 }
 
 // lookUp reads the engine's catalogue: from the server's files if they are open to us, or else through its daemon.

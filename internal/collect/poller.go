@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // poller asks one server. It gathers the facts for the schedule, and does what that says.
@@ -83,7 +84,7 @@ func (p *poller) announce() {
 		Local: len(at.PIDs) > 0, Instance: at.Instance(), Notes: at.Notes,
 	}
 	if at.Endpoint.Dial == nil { // otherwise it would lead to something else out here
-		found.URL = sample.Clean(at.Endpoint.URL)
+		found.URL = text.Clean(at.Endpoint.URL)
 	}
 	if p.engine != nil {
 		found.Engine = p.engine.Name()

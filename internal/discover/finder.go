@@ -12,7 +12,7 @@ import (
 	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Options say what to look for.
@@ -147,7 +147,7 @@ func (all *locationList) tellApart() {
 	}
 	for i, l := range all.list {
 		if shared[l.Label] && l.Endpoint.URL != "" {
-			all.list[i].Label = sample.Clean(l.Endpoint.URL)
+			all.list[i].Label = text.Clean(l.Endpoint.URL)
 		}
 	}
 }
@@ -213,7 +213,7 @@ func locationAt(main *Process, url string) Location {
 	}
 	if url != "" {
 		at := AddressOf(url)
-		l.Key, l.Label = sample.Clean(at.key()), sample.Clean(at.label())
+		l.Key, l.Label = text.Clean(at.key()), text.Clean(at.label())
 		return l
 	}
 	l.Key, l.Label = pidNames(main.PID)

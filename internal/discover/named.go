@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"llmtop/internal/engines"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // targetLocation ties a target to the process that serves it, if that is on this machine.
@@ -29,8 +29,8 @@ func (f *Finder) targetLocation(t Target, local []Location) Location {
 	case at.Loopback():
 		l = f.portOwnerLocation(at.Port)
 	}
-	l.Key = cmp.Or(t.Name, sample.Clean(at.key()))
-	l.Name, l.Label = t.Name, sample.Clean(at.label())
+	l.Key = cmp.Or(t.Name, text.Clean(at.key()))
+	l.Name, l.Label = t.Name, text.Clean(at.label())
 	l.Endpoint = withOwnKey(t.endpoint(), l.Endpoint)
 	return l
 }

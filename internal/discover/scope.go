@@ -9,7 +9,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/cgroup"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Scope is the container, unit or cgroup that a server runs in.
@@ -43,7 +43,7 @@ func (s Scope) runtime() string {
 }
 
 // The cgroups of containers that hold a whole system: Proxmox's, those of LXC and Incus, and systemd-nspawn's.
-var guestGroup = sample.Pattern(
+var guestGroup = text.Pattern(
 	`^/(?:(lxc)(?:/|\.payload[./])|machine\.slice/(?:systemd-(nspawn)@|(machine)-))([^/]+?)(?:\.service|\.scope)?(?:/|$)`)
 
 // guestOf names the system container that a cgroup lies in. Both are empty for none.
@@ -52,7 +52,7 @@ func guestOf(group string) (kind, name string) {
 	if parts == nil {
 		return "", ""
 	}
-	return parts[1] + parts[2] + parts[3], sample.Clean(strings.ReplaceAll(parts[4], `\x2d`, "-"))
+	return parts[1] + parts[2] + parts[3], text.Clean(strings.ReplaceAll(parts[4], `\x2d`, "-"))
 }
 
 // scopeOf ties a process to what it runs in. The container that llmtop is in counts only for its limit.
@@ -87,5 +87,5 @@ func (f *Finder) unitScope(p probe.Process, group cgroup.Group) Scope {
 	if unit == "" || !forServer {
 		return Scope{Group: group}
 	}
-	return Scope{Group: group, Unit: sample.Clean(unit), Owns: true}
+	return Scope{Group: group, Unit: text.Clean(unit), Owns: true}
 }

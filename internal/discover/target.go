@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"llmtop/internal/engines"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Target is a server that the user named.
@@ -52,15 +52,15 @@ func FromEnvironment(all []engines.Engine, getenv func(name string) string) ([]T
 }
 
 var (
-	hostName      = sample.Pattern(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*)$`)
-	containerName = sample.Pattern(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
+	hostName      = text.Pattern(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*)$`)
+	containerName = text.Pattern(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 )
 
 // ParseTarget reads any of the ways to name a server. A user and a password are taken out of its URL.
-func ParseTarget(text string) (Target, error) {
-	target, err := parseTarget(strings.TrimSpace(text))
+func ParseTarget(raw string) (Target, error) {
+	target, err := parseTarget(strings.TrimSpace(raw))
 	if err != nil {
-		return Target{}, fmt.Errorf("bad target %q: %w", sample.Scrub(withoutSecrets(text)), err)
+		return Target{}, fmt.Errorf("bad target %q: %w", text.Scrub(withoutSecrets(raw)), err)
 	}
 	return target, nil
 }
@@ -109,16 +109,16 @@ func parseTarget(text string) (Target, error) {
 
 var errForms = errors.New("write 8080, host:8080, a URL, unix:///path, docker://NAME or ssh://host")
 
-func baseURL(text string) (string, error) {
-	scheme, rest, given := strings.Cut(text, "://")
+func baseURL(raw string) (string, error) {
+	scheme, rest, given := strings.Cut(raw, "://")
 	if !given {
-		scheme, rest = "http", text
+		scheme, rest = "http", raw
 		port, _, _ := strings.Cut(rest, "/")
 		if port != "" && strings.Trim(port, "0123456789") == "" {
 			rest = ":" + rest
 		}
 	}
-	if sample.Clean(rest) != rest {
+	if text.Clean(rest) != rest {
 		return "", errors.New("it is too long, or holds control characters")
 	}
 	scheme = strings.ToLower(scheme)

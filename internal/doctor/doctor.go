@@ -15,8 +15,8 @@ import (
 	"llmtop/internal/live"
 	"llmtop/internal/monitor"
 	"llmtop/internal/probe"
-	"llmtop/internal/sample"
 	"llmtop/internal/session"
+	"llmtop/internal/text"
 )
 
 // grade is how well a source works.
@@ -65,7 +65,7 @@ func Run(ctx context.Context, s *session.Session, setup Setup, out io.Writer) (h
 
 func printFindings(w io.Writer, findings []finding) {
 	for _, f := range findings {
-		fmt.Fprintf(w, "%-4s  %s: %s\n", f.grade, f.source, sample.Clean(f.message))
+		fmt.Fprintf(w, "%-4s  %s: %s\n", f.grade, f.source, text.Clean(f.message))
 		for _, fix := range f.fixes {
 			fmt.Fprintf(w, "        %s\n", fix)
 		}
@@ -80,7 +80,7 @@ func checkConfig(setup Setup) []finding {
 	f := finding{works, "config", fmt.Sprintf("%s, servers named: %d", path, setup.ServersNamed), nil}
 	info, err := os.Stat(path)
 	if err == nil && setup.HoldsSecret && info.Mode()&0o044 != 0 {
-		f.grade, f.fixes = lacks, []string{"It holds a key that other users can read: chmod 600 " + sample.Clean(path)}
+		f.grade, f.fixes = lacks, []string{"It holds a key that other users can read: chmod 600 " + text.Clean(path)}
 	}
 	return []finding{f}
 }

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"llmtop/internal/history"
-	"llmtop/internal/sample"
 	"llmtop/internal/session"
+	"llmtop/internal/text"
 )
 
 func checkHistory(setup Setup) []finding {
@@ -70,7 +70,7 @@ func writable(dir string) error {
 func serviceSteps() []string {
 	const intro = "The screen records while it is open. To record all the time, "
 	self, err := os.Executable()
-	if err != nil || sample.Clean(self) != self {
+	if err != nil || text.Clean(self) != self {
 		self = "llmtop"
 	}
 	if runtime.GOOS == "darwin" {

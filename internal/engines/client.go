@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -80,7 +80,7 @@ func NewClient(e Endpoint) *Client {
 
 func sameOrigin(req *http.Request, via []*http.Request) error {
 	if first := via[0].URL; req.URL.Host != first.Host || req.URL.Scheme != first.Scheme {
-		return &ReplyError{"redirects to " + sample.Clean(req.URL.Scheme+"://"+req.URL.Host) + ", which is not followed"}
+		return &ReplyError{"redirects to " + text.Clean(req.URL.Scheme+"://"+req.URL.Host) + ", which is not followed"}
 	}
 	if len(via) > 3 {
 		return &ReplyError{"redirects in a loop"}
@@ -133,17 +133,17 @@ func (e Endpoint) authorize(req *http.Request) {
 }
 
 // Scrub cleans text from the server, which may echo the key or the password.
-func (c *Client) Scrub(text string) string {
+func (c *Client) Scrub(raw string) string {
 	secrets := []string{c.Key}
 	if c.hasLogin() {
 		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(c.User+":"+c.Password)), cmp.Or(c.Password, c.User))
 	}
 	for _, secret := range secrets {
 		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "***")
+			raw = strings.ReplaceAll(raw, secret, "***")
 		}
 	}
-	return sample.Scrub(text)
+	return text.Scrub(raw)
 }
 
 // Read hands a reply's body, cut off at MaxReply, to parse.

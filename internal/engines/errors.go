@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 var errUnfinished = errors.New("begins a reply but does not finish it")
@@ -105,7 +105,7 @@ func (c *Client) Explain(err error) string {
 	case errors.Is(err, os.ErrPermission):
 		return "no permission to connect: run llmtop as the socket's owner, or let your user write to the socket"
 	case errors.As(err, &dns):
-		return "cannot look up the name " + sample.Clean(dns.Name)
+		return "cannot look up the name " + text.Clean(dns.Name)
 	case errors.Is(err, context.DeadlineExceeded), os.IsTimeout(err):
 		return "does not answer"
 	case errors.As(err, &cert):

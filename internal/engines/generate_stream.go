@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"strings"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // ErrEndedEarly is the error of a stream that stops before its reply is complete.
@@ -22,7 +22,7 @@ type StreamError struct{ Message string }
 func (e *StreamError) Error() string { return "error in the stream: " + e.Message }
 
 // Servers share no code for a prompt that is too long, only these words.
-var tooLong = sample.Pattern(`(?i)exceeds? the (available |model's )?(maximum )?context|maximum context length|longer than the (model's )?context`)
+var tooLong = text.Pattern(`(?i)exceeds? the (available |model's )?(maximum )?context|maximum context length|longer than the (model's )?context`)
 
 // TooLong reports whether a server refused a request because it does not fit the context.
 func TooLong(err error) bool {
@@ -125,7 +125,7 @@ func skipSpaces(b []byte) []byte {
 func Decode[T any](c Chunk) (T, error) {
 	var v T
 	if err := json.Unmarshal(c, &v); err != nil {
-		return v, &ReplyError{"the stream holds broken JSON: " + sample.Clean(err.Error())}
+		return v, &ReplyError{"the stream holds broken JSON: " + text.Clean(err.Error())}
 	}
 	return v, nil
 }

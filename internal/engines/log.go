@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // LogReader is an Engine that understands its server's log.
@@ -51,7 +52,7 @@ type LogLine struct {
 // ReadLog tries every engine, since one server's log holds the lines of the others that it runs.
 func ReadLog(all []Engine, line string) (LogLine, bool) {
 	if strings.Contains(line, "\x1b") {
-		line = sample.Clean(line)
+		line = text.Clean(line)
 	}
 	for _, engine := range all {
 		if reader, ok := engine.(LogReader); ok {
@@ -75,7 +76,7 @@ func Decimal(digits string) float64 {
 // Count is Decimal for a whole number.
 func Count(digits string) int64 { return int64(Decimal(digits)) }
 
-var gpuFull = sample.Pattern(`(?i)(?:cuda|hip|musa)Malloc\w* failed: out of memory|\b(?:CUDA|ROCm|HIP|MUSA)(?: error:)? out of memory|` +
+var gpuFull = text.Pattern(`(?i)(?:cuda|hip|musa)Malloc\w* failed: out of memory|\b(?:CUDA|ROCm|HIP|MUSA)(?: error:)? out of memory|` +
 	`CUBLAS_STATUS_ALLOC_FAILED|ErrorOutOfDeviceMemory|OUT_OF_DEVICE_MEMORY|CommandBufferCallbackErrorOutOfMemory|` +
 	`Device memory allocation of size \d+ failed|(?:unable|failed) to allocate (?:CUDA|ROCm|Vulkan|Metal|MTL|SYCL)\d* buffer`)
 

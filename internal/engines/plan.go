@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Planner is an Engine that can tell how it would load a model, without loading it.
@@ -46,14 +47,14 @@ type FlagError string
 
 func (e FlagError) Error() string { return string(e) }
 
-var plainWord = sample.Pattern(`^[\w@%+=:,./-]+$`)
+var plainWord = text.Pattern(`^[\w@%+=:,./-]+$`)
 
 // ShellLine is a command that can be pasted into a shell, once its secrets are put back.
 func ShellLine(args []string) string {
-	words := sample.ScrubArgs(args)
+	words := text.ScrubArgs(args)
 	for i, word := range words {
 		if strings.Contains(word, "~/") && !strings.Contains(word, "***") {
-			word = sample.Clean(args[i]) // a shell would not expand ~ inside quotes
+			word = text.Clean(args[i]) // a shell would not expand ~ inside quotes
 		}
 		if !plainWord().MatchString(word) {
 			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

@@ -8,7 +8,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // RequestTable writes requests one a line, under one heading. Its columns only ever widen, so later lines can follow.
@@ -64,6 +64,6 @@ func requestRow(r *monitor.Request) []string {
 		mark(monitor.FigurePromptTokens, count(r.PromptTokens)), mark(monitor.FigureCachedTokens, count(r.CachedTokens)),
 		mark(monitor.FigureGenTokens, count(r.GenTokens)), mark(monitor.FigureQueueMs, maybe.Format(r.QueueMs, millis, unknown)),
 		mark(monitor.FigureTTFTMs, maybe.Format(r.TTFTMs, millis, unknown)), mark(monitor.FigureTotalMs, maybe.Format(r.TotalMs, millis, unknown)),
-		mark(monitor.FigureDecodeTokS, maybe.Format(r.DecodeTokS, units.Number, unknown)),
+		mark(monitor.FigureDecodeTokS, maybe.Format(r.DecodeTokS, format.Number, unknown)),
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/monitor"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // Story writes an event on one line, and under it all that is known of it.
@@ -33,7 +33,7 @@ func Story(e monitor.Event) string {
 		field("when", "after "+p.Earliest.Local().Format(time.DateTime))
 	}
 	if p.LimitBytes != nil {
-		field("limit", units.Size(*p.LimitBytes))
+		field("limit", format.Size(*p.LimitBytes))
 	}
 	if n := len(p.Memory); n > 0 {
 		field("memory", slices.Compact([]string{memoryBefore(e.Time, p.Memory[0]), memoryBefore(e.Time, p.Memory[n-1])})...)
@@ -54,9 +54,9 @@ func Story(e monitor.Event) string {
 }
 
 func memoryBefore(death time.Time, m monitor.MemoryPoint) string {
-	text := units.Size(m.Bytes)
+	text := format.Size(m.Bytes)
 	if m.AnonymousBytes != nil {
-		text += " (" + units.Size(*m.AnonymousBytes) + " anonymous)"
+		text += " (" + format.Size(*m.AnonymousBytes) + " anonymous)"
 	}
 	return fmt.Sprintf("%s, %.0f s before", text, death.Sub(m.Time).Seconds())
 }

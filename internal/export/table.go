@@ -11,7 +11,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // The table is ASCII but for names, as it often ends in a file or a pipe.
@@ -182,8 +182,8 @@ func size(bytes *int64) string {
 	return fmt.Sprintf("%.1fG", float64(*bytes)/(1<<30))
 }
 
-func count(n *int64) string { return maybe.Format(n, units.Whole, unknown) }
+func count(n *int64) string { return maybe.Format(n, format.Whole, unknown) }
 
 func percent(v *float64) string {
-	return maybe.Format(v, func(v float64) string { return units.Share(v / 100) }, unknown)
+	return maybe.Format(v, func(v float64) string { return format.Fraction(v / 100) }, unknown)
 }

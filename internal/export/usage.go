@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"llmtop/internal/maybe"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 	"llmtop/internal/usage"
 )
 
@@ -72,7 +72,7 @@ func tilde(estimate bool, text string) string {
 }
 
 // millis has no space in it, so that awk sees one field.
-func millis(ms float64) string { return strings.ReplaceAll(units.Millis(ms), " ", "") }
+func millis(ms float64) string { return strings.ReplaceAll(format.Latency(ms), " ", "") }
 
 func length(seconds float64) string {
 	whole := time.Duration(min(seconds, 1e9) * float64(time.Second)).Round(time.Second)
@@ -87,9 +87,9 @@ func length(seconds float64) string {
 
 func energy(wh float64) string {
 	if wh >= 999.5 {
-		return units.Number(wh/1000) + "kWh"
+		return format.Number(wh/1000) + "kWh"
 	}
-	return units.Number(wh) + "Wh"
+	return format.Number(wh) + "Wh"
 }
 
 func money(v float64) string {
@@ -103,5 +103,5 @@ func recorded(share float64) string {
 	if share < 0.005 {
 		return "<1%"
 	}
-	return units.Share(share)
+	return format.Fraction(share)
 }

@@ -18,6 +18,7 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // A server that lists a model's tensors reads all of its header first.
@@ -59,7 +60,7 @@ func Ask(ctx context.Context, r Request) (Answer, error) {
 	}
 	shape, err := shapeOf(plan)
 	if err != nil {
-		return Answer{}, fmt.Errorf("%s: %w", sample.Clean(r.Model), err)
+		return Answer{}, fmt.Errorf("%s: %w", text.Clean(r.Model), err)
 	}
 	q := ceiling.Question{Shape: &shape, Settings: plan.Settings, Machine: r.Machine}
 	trained := shape.TrainedContext * max(1, maybe.Value(plan.Settings.Parallel))
@@ -97,11 +98,11 @@ func planFor(ctx context.Context, r Request) (engines.Plan, error) {
 		plan, err := planner.Plan(ctx, request)
 		_, flagAtFault := errors.AsType[engines.FlagError](err)
 		if err != nil && !flagAtFault {
-			err = fmt.Errorf("%s: %w", sample.Clean(r.Model), err)
+			err = fmt.Errorf("%s: %w", text.Clean(r.Model), err)
 		}
 		return plan, err
 	}
-	return engines.Plan{}, fmt.Errorf("%s: there is no such file", sample.Clean(r.Model))
+	return engines.Plan{}, fmt.Errorf("%s: there is no such file", text.Clean(r.Model))
 }
 
 func shapeOf(plan engines.Plan) (sample.Shape, error) {

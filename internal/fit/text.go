@@ -7,7 +7,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/ceiling"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const barWidth = 48
@@ -24,7 +24,7 @@ func (a Answer) Text() string {
 		verdict = "does not fit"
 	}
 	fmt.Fprintf(&b, "%s %s: it needs about %s with a context of %d tokens in %s.\n",
-		name, verdict, units.Size(a.TotalBytes), a.Context, a.CacheType)
+		name, verdict, format.Size(a.TotalBytes), a.Context, a.CacheType)
 	for _, u := range a.Devices {
 		writeDevice(&b, u)
 	}
@@ -59,7 +59,7 @@ func (a Answer) offload() string {
 	if a.ExpertLayersInRAM > 0 {
 		text += fmt.Sprintf(", less the experts of %d", a.ExpertLayersInRAM)
 	}
-	return text + ": " + units.Share(a.GPUShare) + " of the weights"
+	return text + ": " + format.Fraction(a.GPUShare) + " of the weights"
 }
 
 func (a Answer) largestContext() string {
@@ -70,13 +70,13 @@ func (a Answer) largestContext() string {
 }
 
 func (a Answer) speed() string {
-	ceilingTokS := units.Number(*a.CeilingTokS)
+	ceilingTokS := format.Number(*a.CeilingTokS)
 	if a.ExpectedRange != nil {
 		return fmt.Sprintf("%s to %s tok/s, of a ceiling of %s; %s of that with a full context",
-			units.Number(a.ExpectedRange[0]), units.Number(a.ExpectedRange[1]), ceilingTokS, units.Share(*a.FullTokS / *a.ExpectedTokS))
+			format.Number(a.ExpectedRange[0]), format.Number(a.ExpectedRange[1]), ceilingTokS, format.Fraction(*a.FullTokS / *a.ExpectedTokS))
 	}
 	return fmt.Sprintf("~%s tok/s, and ~%s with a full context: models here have reached %s of the ceiling, which is %s",
-		units.Number(*a.ExpectedTokS), units.Number(*a.FullTokS), units.Share(*a.ExpectedTokS / *a.CeilingTokS), ceilingTokS)
+		format.Number(*a.ExpectedTokS), format.Number(*a.FullTokS), format.Fraction(*a.ExpectedTokS / *a.CeilingTokS), ceilingTokS)
 }
 
 // writeDevice draws a stacked bar. What does not fit is past its end, where a mark shows the device's size.
@@ -85,12 +85,12 @@ func writeDevice(b *strings.Builder, u ceiling.Use) {
 	if u.GPU != nil {
 		name = strings.TrimSuffix(fmt.Sprintf("GPU %d, %s", *u.GPU, u.Name), ", GPU")
 	}
-	fmt.Fprintf(b, "\n%s, %s", name, units.Size(u.CapacityBytes))
+	fmt.Fprintf(b, "\n%s, %s", name, format.Size(u.CapacityBytes))
 	if u.Shared {
 		b.WriteString(", shared with the CPU")
 	}
 	if u.ShortBytes > 0 {
-		fmt.Fprintf(b, ": %s short", units.Size(u.ShortBytes))
+		fmt.Fprintf(b, ": %s short", format.Size(u.ShortBytes))
 	}
 	segments := []struct {
 		glyph, label string
@@ -114,7 +114,7 @@ func writeDevice(b *strings.Builder, u ceiling.Use) {
 		for len(cells) < cell(sum) {
 			cells = append(cells, s.glyph)
 		}
-		legend = append(legend, s.glyph+" "+s.label+" "+units.Size(s.bytes))
+		legend = append(legend, s.glyph+" "+s.label+" "+format.Size(s.bytes))
 	}
 	if u.ShortBytes > 0 {
 		cells[min(cell(u.CapacityBytes), len(cells)-1)] = "│"

@@ -12,7 +12,7 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // A busy server is watched for this many rounds, so that its pace is a mean.
@@ -113,10 +113,10 @@ func hardware(hosts []monitor.Host, name string) []string {
 	parts := []string{}
 	add := func(device string, bytes *int64, b *monitor.Bandwidth) {
 		if bytes != nil {
-			device += ", " + units.Size(*bytes)
+			device += ", " + format.Size(*bytes)
 		}
 		if b != nil {
-			device += fmt.Sprintf(", %s GB/s (%s)", units.Number(b.GBs), b.Source)
+			device += fmt.Sprintf(", %s GB/s (%s)", format.Number(b.GBs), b.Source)
 		}
 		parts = append(parts, device)
 	}
@@ -139,7 +139,7 @@ func (x Explanation) Text() string {
 	fmt.Fprintf(&b, "%s on %s: %s\n", x.Model, x.Server, x.pace())
 	for _, cost := range x.Costs {
 		bar := strings.Repeat("█", max(1, int(math.Round(cost.Share*width))))
-		fmt.Fprintf(&b, "\n  %9s %4s  %s %s\n", units.Millis(cost.Ms), units.Share(cost.Share), bar, cost.Title)
+		fmt.Fprintf(&b, "\n  %9s %4s  %s %s\n", format.Latency(cost.Ms), format.Fraction(cost.Share), bar, cost.Title)
 		fmt.Fprintf(&b, "%18s%s\n", "", cost.Fix)
 	}
 	b.WriteString("\n")
@@ -156,7 +156,7 @@ func (x Explanation) Text() string {
 	}
 	row("version", maybe.Value(x.Version))
 	row("quant", maybe.Value(x.Quant))
-	row("on GPUs", maybe.Format(x.GPUShare, units.Share, ""))
+	row("on GPUs", maybe.Format(x.GPUShare, format.Fraction, ""))
 	row("hardware", strings.Join(x.Hardware, "; "))
 	row("flags", strings.Join(x.Flags, " "))
 	return b.String()
@@ -165,11 +165,11 @@ func (x Explanation) Text() string {
 func (x Explanation) pace() string {
 	text := "not generating"
 	if x.TokenMs != nil && *x.TokenMs > 0 {
-		text = fmt.Sprintf("%s a token (%s tok/s), %s", units.Millis(*x.TokenMs), units.Number(1000 / *x.TokenMs),
-			units.Plural(int64(math.Round(x.Streams)), "stream"))
+		text = fmt.Sprintf("%s a token (%s tok/s), %s", format.Latency(*x.TokenMs), format.Number(1000 / *x.TokenMs),
+			format.Plural(int64(math.Round(x.Streams)), "stream"))
 	}
 	if x.CeilingTokS != nil {
-		text += ", ceiling " + units.Number(*x.CeilingTokS) + " tok/s"
+		text += ", ceiling " + format.Number(*x.CeilingTokS) + " tok/s"
 	}
 	return text
 }

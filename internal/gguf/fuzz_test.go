@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 func FuzzFromList(f *testing.F) {
@@ -17,7 +18,7 @@ func FuzzFromList(f *testing.F) {
 			return
 		}
 		s := FromList(metadata, tensors)
-		if min(s.WeightBytes, s.DenseBytes, s.ExpertBytes, s.KeyValues, s.ValueValues, s.WindowKeyValues, s.Window, s.Layers) < 0 || s.Problem != sample.Clean(s.Problem) {
+		if min(s.WeightBytes, s.DenseBytes, s.ExpertBytes, s.KeyValues, s.ValueValues, s.WindowKeyValues, s.Window, s.Layers) < 0 || s.Problem != text.Clean(s.Problem) {
 			t.Errorf("%+v", s)
 		}
 	})

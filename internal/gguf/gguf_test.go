@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 	"llmtop/test/lab"
 )
 
@@ -246,7 +247,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		lab.Check(t, os.WriteFile(path, file, 0o600))
 		s := Read(path)
-		if min(s.DenseBytes, s.ExpertBytes, s.KeyValues, s.WindowKeyValues) < 0 || s.DenseBytes+s.ExpertBytes > int64(len(file)) || s.Problem != sample.Clean(s.Problem) {
+		if min(s.DenseBytes, s.ExpertBytes, s.KeyValues, s.WindowKeyValues) < 0 || s.DenseBytes+s.ExpertBytes > int64(len(file)) || s.Problem != text.Clean(s.Problem) {
 			t.Errorf("%+v", s)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // safetensorsBits is the size of a number, with its share of its group's scale.
@@ -16,9 +17,9 @@ var safetensorsBits = map[string]float64{
 }
 
 var (
-	layerName  = sample.Pattern(`(?:^|\.)layers\.(\d{1,4})\.(.+)$`)
-	expertName = sample.Pattern(`(?:^|\.)(?:experts|switch_mlp)\.(?:(\d{1,4})\.)?`)
-	mediaName  = sample.Pattern(`vision|visual|audio|multi_modal|^mtp\.`)
+	layerName  = text.Pattern(`(?:^|\.)layers\.(\d{1,4})\.(.+)$`)
+	expertName = text.Pattern(`(?:^|\.)(?:experts|switch_mlp)\.(?:(\d{1,4})\.)?`)
+	mediaName  = text.Pattern(`vision|visual|audio|multi_modal|^mtp\.`)
 )
 
 func isSafetensorsLayer(t sample.Tensor) bool { return layerName().MatchString(t.Name) }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Beyond these, sums could overflow.
@@ -36,7 +37,7 @@ func guarded(read func() (sample.Shape, error)) (shape sample.Shape) {
 	}()
 	shape, err := read()
 	if err != nil {
-		return sample.Shape{Problem: sample.Clean(err.Error())}
+		return sample.Shape{Problem: text.Clean(err.Error())}
 	}
 	return shape
 }
@@ -57,7 +58,7 @@ func shapeOf(meta metadata, tensors []tensor) (sample.Shape, error) {
 		return sample.Shape{}, errImpossible
 	}
 	s := sample.Shape{
-		Architecture:   sample.Clean(arch.Architecture),
+		Architecture:   text.Clean(arch.Architecture),
 		Unfamiliar:     !familiar(arch.Architecture),
 		Quant:          meta.quant(),
 		Layers:         int64(arch.BlockCount - min(arch.BlockCount, uint64(arch.NextNPredictLayers))),
@@ -135,7 +136,7 @@ func sortTensors(s *sample.Shape, tensors []tensor, layers int) ([]block, error)
 
 // partName adds a part to the shape's list. Past the most that are listed, parts are lumped together.
 func partName(s *sample.Shape, part string) string {
-	part = sample.Clean(part)
+	part = text.Clean(part)
 	if len(s.Parts) >= maxParts && !slices.Contains(s.Parts, part) {
 		if sample.RoutedExperts(part) {
 			part = "ffn_exps.weight"

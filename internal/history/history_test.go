@@ -21,6 +21,7 @@ import (
 	"pgregory.net/rapid"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 // TestMain seeds the property tests; -rapid.seed tries others.
@@ -283,7 +284,7 @@ func FuzzRead(f *testing.F) {
 		if len(got) == 0 || got[len(got)-1].Tick == nil {
 			t.Fatal("the good block at the end was lost")
 		}
-		sample.MapText(&got, func(text string) string {
+		stream.MapText(&got, func(text string) string {
 			if strings.ContainsAny(text, "\x1b\n\a") {
 				t.Errorf("text %q", text)
 			}

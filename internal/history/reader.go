@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 // Why a file gave no samples.
@@ -26,7 +27,7 @@ type Reader struct {
 	// Damaged counts the bytes that were not part of a whole block.
 	Damaged int64
 
-	standing sample.Standing
+	standing stream.Standing
 	hosts    map[string]bool
 	zip      gzip.Reader
 	text     bytes.Buffer
@@ -71,7 +72,7 @@ func (r *Reader) unpack(b block, emit func(sample.Sample) bool) bool {
 		r.Damaged += int64(len(b))
 		return true
 	}
-	var standing sample.Standing
+	var standing stream.Standing
 	opening := b.alone()
 	for line := range bytes.Lines(r.text.Bytes()) {
 		if opening && len(line) == 1 {
@@ -87,7 +88,7 @@ func (r *Reader) unpack(b block, emit func(sample.Sample) bool) bool {
 			continue
 		}
 		// Recordings are passed around, so they are not trusted.
-		switch s, ok := sample.Parse(line); {
+		switch s, ok := stream.Parse(line); {
 		case !ok || !r.admit(s.Host):
 		case opening:
 			standing.Apply(s)

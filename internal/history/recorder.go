@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/crash"
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 // maxPending bounds the samples that wait for a disk that hangs.
@@ -42,7 +43,7 @@ func NewRecorder(w *Writer, report func(error)) *Recorder {
 // Add queues s and returns at once.
 func (r *Recorder) Add(s sample.Sample) {
 	r.mu.Lock()
-	if n := len(r.pending); n < maxPending || n < 2*maxPending && (s.Stands() || s.Death != nil) {
+	if n := len(r.pending); n < maxPending || n < 2*maxPending && (stream.Stands(s) || s.Death != nil) {
 		if r.pending = append(r.pending, s); n+1 == maxPending {
 			go func() {
 				defer crash.Guard()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 const (
@@ -27,7 +28,7 @@ type sink interface {
 // A block that cannot be written is dropped, and the next is tried afresh.
 type Writer struct {
 	sink     sink
-	standing sample.Standing
+	standing stream.Standing
 	packer   packer
 	encoder  *json.Encoder
 	err      error
@@ -47,7 +48,7 @@ func (w *Writer) Add(s sample.Sample) {
 	if !w.open {
 		w.begin(s.Time.Round(0))
 	}
-	if s.Stands() {
+	if stream.Stands(s) {
 		w.standing.Apply(s)
 		// The next block repeats it, so that the loss of this one costs no more than its own time.
 		w.due = 0

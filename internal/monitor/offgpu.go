@@ -5,7 +5,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // A driver can take a reading or two to list a process that has just loaded.
@@ -58,8 +58,8 @@ func (s *server) offGPUEvent(m *model, g *sample.GPU) Event {
 	blind := g.Unlisted || len(g.ClosedServers) > 0
 	add(!blind, "the GPU's driver shows none of its weights")
 	add(m.ceiling.wasResident, "its weights are in RAM")
-	add(m.VRAMBytes != nil, "the server says that it has "+units.Size(maybe.Value(m.VRAMBytes))+" on GPUs")
-	add(g.MemoryFree != nil, "the GPU has "+units.Size(maybe.Value(g.MemoryFree))+" free")
+	add(m.VRAMBytes != nil, "the server says that it has "+format.Size(maybe.Value(m.VRAMBytes))+" on GPUs")
+	add(g.MemoryFree != nil, "the GPU has "+format.Size(maybe.Value(g.MemoryFree))+" free")
 	if blind && m.VRAMBytes == nil {
 		event.Confidence = Likely
 	}

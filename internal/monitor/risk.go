@@ -10,7 +10,7 @@ import (
 	"llmtop/internal/monitor/deaths"
 	"llmtop/internal/monitor/pressure"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const (
@@ -64,7 +64,7 @@ func (r *risk) closeRound(s *server) {
 	}
 	news := r.growing == "" || s.host.now-r.grewAt > rewarnAfter
 	r.grewAt = s.host.now
-	r.growing = fmt.Sprintf("%s grows by %s a minute, and will reach %s in about %s", t.what, units.Size(int64(60*t.BytesPerSecond)), t.bound, timeLeft(t.Left))
+	r.growing = fmt.Sprintf("%s grows by %s a minute, and will reach %s in about %s", t.what, format.Size(int64(60*t.BytesPerSecond)), t.bound, timeLeft(t.Left))
 	if news {
 		s.warn(t, r.growing)
 	}
@@ -87,7 +87,7 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 	}
 	if l := u.Limit; l != nil && u.Anonymous != nil {
 		consider(&r.limit, l.Anonymous+swapped, threat{
-			what: "memory", bound: "the " + l.Of + "'s " + units.Size(l.Bytes) + " limit",
+			what: "memory", bound: "the " + l.Of + "'s " + format.Size(l.Bytes) + " limit",
 			room: l.Bytes - l.Anonymous + l.SwapFree, total: l.Bytes, cause: deaths.Limit,
 		})
 	}
@@ -97,14 +97,14 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 			what = "memory, shared with the GPU,"
 		}
 		consider(&r.ram, *u.Anonymous+swapped+onGPUs, threat{
-			what: what, bound: "the end of the machine's " + units.Size(m.MemoryTotal),
+			what: what, bound: "the end of the machine's " + format.Size(m.MemoryTotal),
 			room: m.MemoryTotal - m.MemoryUsed + m.SwapTotal - m.SwapUsed, total: m.MemoryTotal, cause: deaths.Machine,
 		})
 	}
 	// Servers fill a GPU on purpose as they load.
 	if gpu, held := s.fullestGPU(); held > 0 && !loading {
 		consider(&r.vram, held, threat{
-			what: "GPU memory", bound: fmt.Sprintf("the end of GPU%d's %s", gpu.Index, units.Size(*gpu.MemoryTotal)),
+			what: "GPU memory", bound: fmt.Sprintf("the end of GPU%d's %s", gpu.Index, format.Size(*gpu.MemoryTotal)),
 			room: *gpu.MemoryTotal - *gpu.MemoryUsed, total: *gpu.MemoryTotal, cause: deaths.GPUMemory,
 		})
 	} else {
@@ -151,7 +151,7 @@ func (s *server) warn(t threat, message string) {
 	s.host.raise(Event{
 		Kind: MemoryWarning, ServerID: new(s.id()), Model: maybe.NonZero(setup.Subject.Model), Confidence: Likely,
 		Message: s.found.Name + ": " + message, SecondsLeft: new(math.Round(t.Left.Seconds())),
-		Evidence: []string{units.Size(max(t.room, 0)) + " are left"}, AdviceSteps: deaths.Advise(setup),
+		Evidence: []string{format.Size(max(t.room, 0)) + " are left"}, AdviceSteps: deaths.Advise(setup),
 	})
 }
 
@@ -175,7 +175,7 @@ func (s *server) describeRisk(e *Server) {
 	if r.thrash.Thrashing() && e.State != Loading {
 		how := "again and again"
 		if rate := int64(r.thrash.BytesPerSecond); rate > 0 {
-			how = "again, at " + units.Size(rate) + "/s"
+			how = "again, at " + format.Size(rate) + "/s"
 		}
 		e.Notes = append(e.Notes, sample.Note{
 			Code: sample.NoteThrashing, Message: "Thrashing: its weights do not fit in memory and are read from disk " + how + ". Give it more, or use a smaller quant.",

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"llmtop/internal/maybe"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // event says how much slower the model is, and what has changed since it was faster.
@@ -29,7 +29,7 @@ func (c *comparison) event(now time.Time) Event {
 	if c.promptsHidden {
 		event.Evidence = append(event.Evidence, "the server does not show short prompts, so their time is in this speed")
 	}
-	event.Message = sample.Clean(event.Message)
+	event.Message = text.Clean(event.Message)
 	return event
 }
 
@@ -68,7 +68,7 @@ func (c *comparison) belowUsual(event *Event, load string, now time.Time) {
 	}
 }
 
-var buildNumber = sample.Pattern(`^b(\d+)\b`)
+var buildNumber = text.Pattern(`^b(\d+)\b`)
 
 func versionChange(was, now string) string {
 	before, after := buildNumber().FindStringSubmatch(was), buildNumber().FindStringSubmatch(now)

@@ -7,7 +7,7 @@ import (
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/deaths"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // MemoryParts divides a server's memory. The first three add up to it.
@@ -68,7 +68,7 @@ func (r *risk) warnOfStall(s *server) {
 	r.stallWarned = true
 	summary := r.waiting()
 	if high := s.usage.High; high != nil && r.stall.Throttled() {
-		summary += ", held at its " + units.Size(high.Bytes) + " MemoryHigh"
+		summary += ", held at its " + format.Size(high.Bytes) + " MemoryHigh"
 	}
 	setup := s.setup(deaths.Oomd)
 	s.host.raise(Event{

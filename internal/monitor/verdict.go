@@ -9,7 +9,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const (
@@ -92,7 +92,7 @@ func (s *server) gpuTrouble(e *Server, bound bool) (throttled, shared *sample.No
 		rival := s.rival(&g)
 		if rival != nil && !bound {
 			who := strings.TrimSpace(fmt.Sprintf("%s PID %d", rival.Name, rival.PID))
-			shared = say(sample.NoteGPUShared, "Another process is on GPU %d: %s, with %s.", g.Index, who, units.Size(*rival.Bytes))
+			shared = say(sample.NoteGPUShared, "Another process is on GPU %d: %s, with %s.", g.Index, who, format.Size(*rival.Bytes))
 		}
 	}
 	return throttled, shared

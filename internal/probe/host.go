@@ -15,12 +15,13 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Hostname is the machine's name without its domain.
 func Hostname() string {
 	name, err := os.Hostname()
-	if name, _, _ = strings.Cut(sample.Clean(name), "."); err != nil || name == "" {
+	if name, _, _ = strings.Cut(text.Clean(name), "."); err != nil || name == "" {
 		return "localhost"
 	}
 	return name
@@ -31,8 +32,8 @@ func Boot(ctx context.Context) (at time.Time, id string) {
 	if seconds, err := host.BootTimeWithContext(ctx); err == nil {
 		at = time.Unix(int64(seconds), 0).UTC()
 	}
-	text, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return at, sample.Clean(string(text))
+	raw, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return at, text.Clean(string(raw))
 }
 
 // Machine reads the host's CPU time and memory.

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"llmtop/internal/probe/sysfile"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
@@ -89,7 +89,7 @@ func number(word []byte) int64 {
 
 func readProcess(pid int) (Process, bool) {
 	s, ok := readStat(pid)
-	return Process{PID: pid, Parent: int(s.parent), Name: sample.Clean(s.name), Started: uint64(s.started)}, ok && !s.dead
+	return Process{PID: pid, Parent: int(s.parent), Name: text.Clean(s.name), Started: uint64(s.started)}, ok && !s.dead
 }
 
 func readArgs(pid int) []string {

@@ -10,7 +10,7 @@ import (
 	"github.com/shirou/gopsutil/v4/net"
 	"github.com/shirou/gopsutil/v4/process"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 func handle(pid int) *process.Process { return &process.Process{Pid: int32(pid)} }
@@ -31,7 +31,7 @@ func readProcess(pid int) (Process, bool) {
 	parent, err := p.Ppid()
 	name, _ := p.Name()
 	started, _ := p.CreateTime()
-	return Process{PID: pid, Parent: int(parent), Name: sample.Clean(name), Started: uint64(started)}, err == nil
+	return Process{PID: pid, Parent: int(parent), Name: text.Clean(name), Started: uint64(started)}, err == nil
 }
 
 func readArgs(pid int) []string {

@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
+	"llmtop/internal/text"
 )
 
 // ErrDown is the error of a call that the link could not carry to its end.
@@ -108,7 +109,7 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 		case r.Error != "" && ctx.Err() != nil:
 			err = ctx.Err()
 		case r.Error != "":
-			err = errors.New(sample.Clean(r.Error))
+			err = errors.New(text.Clean(r.Error))
 		}
 		return result, err
 	}
@@ -116,7 +117,7 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 
 // adopt makes what p points to fit to show here.
 func adopt(p any, skew time.Duration) {
-	if sample.CleanAll(p); skew != 0 {
-		sample.ShiftAll(p, skew)
+	if stream.CleanAll(p); skew != 0 {
+		stream.ShiftAll(p, skew)
 	}
 }

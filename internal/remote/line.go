@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/crash"
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 // line is a session that has had its hello.
@@ -80,10 +81,10 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 		l.setLine(n)
 		up()
 	})
-	var standing sample.Standing
+	var standing stream.Standing
 	var answered time.Duration
 	return s.fail(eachLine(flate.NewReader(s), func(r heard) {
-		sm, ok := sample.Parse(r.Sample)
+		sm, ok := stream.Parse(r.Sample)
 		sm.Host = l.Name
 		ok = ok && !sm.Time.IsZero() && standing.Apply(sm)
 		n.mu.Lock()
@@ -100,7 +101,7 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 			call(r.reply)
 		}
 		if ok {
-			sample.ShiftAll(&sm, skew)
+			stream.ShiftAll(&sm, skew)
 			emit(sm)
 		}
 	}))

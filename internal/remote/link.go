@@ -12,6 +12,7 @@ import (
 	"llmtop/internal/crash"
 	"llmtop/internal/pause"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Options are common to all links.
@@ -45,9 +46,9 @@ type Link struct {
 
 var (
 	// No answer to a prompt would help with these.
-	unreachable = sample.Pattern(`(?i)connection refused|timed out|not resolve|is unreachable|no route`)
+	unreachable = text.Pattern(`(?i)connection refused|timed out|not resolve|is unreachable|no route`)
 	// Trying these again soon gets an address banned.
-	denied = sample.Pattern(`(?i)permission denied|authentication failures|host key`)
+	denied = text.Pattern(`(?i)permission denied|authentication failures|host key`)
 )
 
 func promptMayHelp(err error) bool { return !Unfit(err) && !unreachable().MatchString(err.Error()) }
@@ -165,5 +166,5 @@ func explain(err error) string {
 	if strings.Contains(problem, "Host key verification failed") {
 		problem += " Log in to it once with ssh, to check and accept its key."
 	}
-	return sample.Clean(problem)
+	return text.Clean(problem)
 }

@@ -18,7 +18,7 @@ import (
 
 	"llmtop/internal/child"
 	"llmtop/internal/crash"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const upgrade = "so the versions differ: add --install to copy this one"
@@ -164,7 +164,7 @@ func (s *session) greeting() (word, rest string, err error) {
 			return "", "", s.fail(err)
 		}
 		if said, ok := bytes.CutPrefix(line, []byte(marker)); ok {
-			word, rest, _ = strings.Cut(sample.Clean(string(said)), " ")
+			word, rest, _ = strings.Cut(text.Clean(string(said)), " ")
 			return word, rest, nil
 		}
 		skipped += len(line)

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"unicode"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // tail keeps the end of ssh's stderr.
@@ -47,7 +47,7 @@ func (t *tail) last() (said string) {
 	defer t.mu.Unlock()
 	for line := range strings.Lines(string(t.text)) {
 		empty := strings.Contains(line, "UNKNOWN port 65535") || strings.HasPrefix(line, "kex_exchange_identification") || strings.HasPrefix(line, "stdio forwarding failed")
-		if line = sample.Scrub(line); line != "" && (!empty || said == "") {
+		if line = text.Scrub(line); line != "" && (!empty || said == "") {
 			said = strings.TrimPrefix(line, "ssh: ")
 		}
 	}

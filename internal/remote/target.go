@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Target is a machine to reach with ssh. User and Port may be empty.
@@ -22,8 +22,8 @@ type Target struct {
 
 // ssh puts these into ProxyCommand and Match exec lines, which a shell runs.
 var (
-	safeHost = sample.Pattern(`^\w[\w.+-]*$`)
-	safeUser = sample.Pattern(`^\w[\w.+@-]*$`)
+	safeHost = text.Pattern(`^\w[\w.+-]*$`)
+	safeUser = text.Pattern(`^\w[\w.+@-]*$`)
 )
 
 // IsTarget says whether s is meant for ssh.
@@ -37,7 +37,7 @@ func ParseTargets(args []string, taken string) ([]Target, error) {
 	for _, arg := range args {
 		t, ok := parseTarget(arg)
 		if !ok {
-			return nil, fmt.Errorf("%q is not an ssh target: write ssh://[user@]host[:port], with no password, and names of letters, digits, dots and dashes", sample.Scrub(arg))
+			return nil, fmt.Errorf("%q is not an ssh target: write ssh://[user@]host[:port], with no password, and names of letters, digits, dots and dashes", text.Scrub(arg))
 		}
 		if !seen[t] {
 			seen[t] = true

@@ -12,7 +12,7 @@ import (
 	"os"
 	"sync"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 	"llmtop/internal/state"
 	"llmtop/internal/usage"
 )
@@ -75,7 +75,7 @@ func readCache(path string, wantsLedger bool) (d digest, err error) {
 	if d.Build != build() {
 		return d, errors.New("another build of llmtop made it")
 	}
-	sample.CleanAll(&d) // a history's folder can be passed around too
+	stream.CleanAll(&d) // a history's folder can be passed around too
 	if !wantsLedger {
 		return d, nil
 	}

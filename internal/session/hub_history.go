@@ -10,6 +10,8 @@ import (
 	"llmtop/internal/history"
 	"llmtop/internal/replay"
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
+	"llmtop/internal/text"
 )
 
 // hubHistory writes the history for all of a hub's members, for as long as one of them records.
@@ -21,7 +23,7 @@ type hubHistory struct {
 	recorder   *history.Recorder
 	stopCaches func()
 	// far has the standing samples of each recording member's ssh hosts.
-	far map[*member]*sample.Standing
+	far map[*member]*stream.Standing
 	// tellers has the member whose samples of an ssh host are recorded, where several watch it.
 	tellers map[string]*member
 	// problem says why the history cannot be written. changed is closed when that changes.
@@ -30,7 +32,7 @@ type hubHistory struct {
 }
 
 func newHubHistory() *hubHistory {
-	return &hubHistory{far: map[*member]*sample.Standing{}, tellers: map[string]*member{}, changed: make(chan struct{})}
+	return &hubHistory{far: map[*member]*stream.Standing{}, tellers: map[string]*member{}, changed: make(chan struct{})}
 }
 
 func (h *hubHistory) join(m *member) {
@@ -46,7 +48,7 @@ func (h *hubHistory) join(m *member) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.far[m] = &sample.Standing{}
+	h.far[m] = &stream.Standing{}
 	if h.recorder == nil {
 		var rotated func()
 		rotated, h.stopCaches = replay.KeepCaches(dir)
@@ -160,7 +162,7 @@ func (h *hubHistory) report(err error) {
 }
 
 func (h *hubHistory) setProblem(problem string) {
-	problem = sample.Clean(problem)
+	problem = text.Clean(problem)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if problem != h.problem {

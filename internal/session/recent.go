@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 
 // recent is what a member that joins late needs of the samples that it missed.
 type recent struct {
-	standing sample.Standing
+	standing stream.Standing
 	start    sample.Sample
 	deaths   []sample.Sample
 	servers  map[string]*recentServer
@@ -40,7 +41,7 @@ type loggedFact struct {
 }
 
 func (r *recent) apply(s sample.Sample) {
-	if s.Stands() {
+	if stream.Stands(s) {
 		r.standing.Apply(s)
 	}
 	server := r.servers[s.Server]

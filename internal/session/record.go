@@ -16,6 +16,7 @@ import (
 	"llmtop/internal/probe"
 	"llmtop/internal/remote"
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 	"llmtop/internal/state"
 )
 
@@ -59,7 +60,7 @@ func (s *Session) recordToFile() error {
 		}
 	})
 	// The file is made to be passed around.
-	var callers sample.CallerNumbers
+	var callers stream.CallerNumbers
 	s.OnSample(func(in sample.Sample) { recorder.Add(callers.Apply(in)) })
 	s.finishers = append(s.finishers, func() {
 		err := recorder.Close()
@@ -117,7 +118,7 @@ func (s *Session) followHistoryProblems(ctx context.Context) {
 // farSamples are those of ssh hosts, on their way to the history.
 type farSamples struct {
 	backlog  *queue
-	standing sample.Standing
+	standing stream.Standing
 }
 
 // send runs for one connection to a hub, which first needs what the last one was told.

@@ -20,7 +20,7 @@ import (
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/logs"
 	"llmtop/internal/remote"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Options say what to watch, and what to keep of it.
@@ -125,7 +125,7 @@ func (s *Session) plan() (asked wants, hosts []discover.Target, err error) {
 		}
 		whole, err := filepath.Abs(path) // the collector can be in another folder
 		if err != nil {
-			return asked, nil, fmt.Errorf("--log %s: %w", sample.Clean(path), err)
+			return asked, nil, fmt.Errorf("--log %s: %w", text.Clean(path), err)
 		}
 		asked.Logs = append(asked.Logs, whole)
 	}
@@ -140,7 +140,7 @@ func checkLog(path string) error {
 	if cause, ok := errors.AsType[*os.PathError](err); ok {
 		err = cause.Err
 	}
-	return fmt.Errorf("--log %s: %w: name the file that the server's output goes to", sample.Clean(path), err)
+	return fmt.Errorf("--log %s: %w: name the file that the server's output goes to", text.Clean(path), err)
 }
 
 // Start runs the session until ctx ends or stop is called. stop returns once all is written.
@@ -177,6 +177,6 @@ func (s *Session) Daemons(ctx context.Context) (problems []string, working int) 
 
 func (s *Session) warn(message string) {
 	if s.options.Warn != nil {
-		s.options.Warn(sample.Clean(message))
+		s.options.Warn(text.Clean(message))
 	}
 }

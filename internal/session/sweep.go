@@ -15,6 +15,7 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 	"llmtop/internal/state"
+	"llmtop/internal/text"
 )
 
 // Sweeps runs plans on the servers that a running loop watches: from this machine, or on their ssh host.
@@ -39,7 +40,7 @@ func SavedRuns() (store.Store, error) {
 func Hardware() *record.Hardware {
 	h := &record.Hardware{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.NumCPU()}
 	if info, err := cpu.Info(); err == nil && len(info) > 0 && info[0].ModelName != "" {
-		h.CPU = new(sample.Clean(info[0].ModelName))
+		h.CPU = new(text.Clean(info[0].ModelName))
 	}
 	return h
 }

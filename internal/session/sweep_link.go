@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/remote"
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 // The calls by which an action runs on an ssh host.
@@ -106,7 +107,7 @@ func (s Sweeps) sweepThere(ctx context.Context, link *remote.Link, plan bench.Pl
 
 // rename gives a run the ids that its servers have here.
 func rename(run *record.Run, ids []string, host, name string) {
-	sample.MapText(run, func(text string) string {
+	stream.MapText(run, func(text string) string {
 		words := strings.Split(text, " ") // notes and errors name them too
 		for i, word := range words {
 			if key, ok := strings.CutPrefix(word, host+"/"); ok && slices.Contains(ids, name+"/"+strings.TrimRight(key, ":,")) {

@@ -7,6 +7,7 @@ import (
 
 	"llmtop/internal/discover"
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 // A server that a wish no longer covers, as its process has ended, keeps its row this long.
@@ -211,11 +212,11 @@ func (v *view) withOwnKeys(s sample.Sample) sample.Sample {
 		return s
 	}
 	text, _ := json.Marshal(s) // other views share what s points to
-	own, ok := sample.Parse(text)
+	own, ok := stream.Parse(text)
 	if !ok {
 		return s
 	}
-	sample.MapText(&own, func(text string) string {
+	stream.MapText(&own, func(text string) string {
 		if server := v.shown[text]; server != nil {
 			return server.Key
 		}
@@ -233,7 +234,7 @@ func (v *view) send(s sample.Sample) {
 // asOf tells s again at the time of another sample.
 func asOf(at, s sample.Sample) sample.Sample {
 	if s.Callers != nil {
-		s.Callers = s.Callers.Aged(at.Mono - s.Mono)
+		s.Callers = stream.Aged(s.Callers, at.Mono-s.Mono)
 	}
 	s.Host, s.Time, s.Mono = at.Host, at.Time, at.Mono
 	return s

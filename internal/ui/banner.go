@@ -6,8 +6,8 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 	"llmtop/internal/ui/view"
 )
 

@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"llmtop/internal/monitor"
-	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
+	"llmtop/internal/text"
 )
 
 // Ledger is what the servers did in a stretch of time. The zero value is empty.
@@ -109,7 +110,7 @@ func (l *Ledger) UnmarshalBinary(data []byte) error {
 		*l = Ledger{}
 		return err
 	}
-	sample.CleanAll(&l.Kinds)
+	stream.CleanAll(&l.Kinds)
 	for i := range l.Spans {
 		l.Spans[i].clean()
 	}
@@ -117,7 +118,7 @@ func (l *Ledger) UnmarshalBinary(data []byte) error {
 }
 
 func (s *Span) clean() {
-	s.Owner = Owner{sample.Clean(s.Host), sample.Clean(s.Server), sample.Clean(s.Model), sample.Clean(s.Caller)}
+	s.Owner = Owner{text.Clean(s.Host), text.Clean(s.Server), text.Clean(s.Model), text.Clean(s.Caller)}
 	s.LengthMs = min(max(s.LengthMs, 0), time.Minute.Milliseconds())
 }
 

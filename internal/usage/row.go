@@ -12,6 +12,7 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/requests"
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 )
 
 // The figures of a row. Later releases may only add to the end, as rows cross ssh.
@@ -259,7 +260,7 @@ func (l *Ledger) request(r *row) monitor.Request {
 	var more detail
 	if at := r.figures[atDetail]; at != unknown && at < int64(len(l.Details)) {
 		_ = json.Unmarshal(l.Details[at], &more) // a damaged note is left out
-		sample.CleanAll(&more)
+		stream.CleanAll(&more)
 		out.Notes = append(out.Notes, more.Notes...)
 	}
 	if more.ID == "" {

@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/probe"
 	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
 	"llmtop/test/lab"
 	"llmtop/test/screen/terminal"
 )
@@ -88,7 +89,7 @@ func anonymise(t *testing.T, from, to string) {
 		if s.Start != nil {
 			s.Start.BootID = ""
 		}
-		sample.MapText(&s, func(text string) string {
+		stream.MapText(&s, func(text string) string {
 			if text == probe.Hostname() {
 				return "demo"
 			}
@@ -131,7 +132,7 @@ func TestDemoHasTrafficASweepAndAKill(t *testing.T) {
 func TestDemoNamesNoMachine(t *testing.T) {
 	private := regexp.MustCompile(`/(tmp|home|root|var/tmp)/`)
 	for _, s := range samplesOf(t, demoFile) {
-		sample.MapText(&s, func(text string) string {
+		stream.MapText(&s, func(text string) string {
 			if private.MatchString(text) || s.Host != "demo" {
 				t.Fatalf("on %s: %q", s.Host, text)
 			}

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"llmtop/internal/bench/record"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Schema is the version of a comparison's JSON.
@@ -176,7 +176,7 @@ func indices(steps []record.Step) []int {
 var alike = []func(a, b record.Subject) bool{
 	func(a, b record.Subject) bool { return a == b },
 	func(a, b record.Subject) bool {
-		return sample.Unhome(a.Model) == sample.Unhome(b.Model) && a.Variant == b.Variant
+		return text.Unhome(a.Model) == text.Unhome(b.Model) && a.Variant == b.Variant
 	},
 	func(a, b record.Subject) bool { return a.Variant != "" && a.Variant == b.Variant },
 }

@@ -8,7 +8,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/maybe"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Measured names what a run measured, in a few words each; empty where unknown.
@@ -54,7 +54,7 @@ func oneOrCount(names []string, plural string) string {
 }
 
 // cpuFiller is the part of a CPU's name that tells nobody which it is.
-var cpuFiller = sample.Pattern(`(?i)\((R|TM)\)| \d+-Core| Processor| CPU| @ .*| with Radeon.*`)
+var cpuFiller = text.Pattern(`(?i)\((R|TM)\)| \d+-Core| Processor| CPU| @ .*| with Radeon.*`)
 
 // hardwareName is the GPUs, unless the model is known to be off them, and else the CPU.
 func hardwareName(s record.Setup) string {

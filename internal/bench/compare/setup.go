@@ -11,7 +11,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // Difference is one thing in which two set-ups differed. A side that lacks it, or does not tell, is nil.
@@ -41,14 +41,14 @@ func runFacts(run record.Run) []Fact {
 func Facts(s record.Setup) []Fact {
 	facts := []Fact{
 		{"server", s.ServerID}, {"engine", s.Engine}, {"version", maybe.Value(s.Version)},
-		{"model", s.Model}, {"quant", maybe.Value(s.Quant)}, {"size", maybe.Format(s.ModelBytes, units.Size, "")},
-		{"context", maybe.Format(s.ContextTokens, units.Whole, "")}, {"slots", maybe.Format(s.Slots, units.Whole, "")},
-		{"on GPU", maybe.Format(s.GPUShare, units.Share, "")},
+		{"model", s.Model}, {"quant", maybe.Value(s.Quant)}, {"size", maybe.Format(s.ModelBytes, format.Size, "")},
+		{"context", maybe.Format(s.ContextTokens, format.Whole, "")}, {"slots", maybe.Format(s.Slots, format.Whole, "")},
+		{"on GPU", maybe.Format(s.GPUShare, format.Fraction, "")},
 		{"output hash", s.OutputHash},
 	}
 	if h := s.Hardware; h != nil {
 		facts = append(facts, Fact{"system", h.OS + "/" + h.Arch}, Fact{"CPU", maybe.Value(h.CPU)},
-			Fact{"cores", strconv.Itoa(h.Cores)}, Fact{"RAM", maybe.Format(h.MemoryBytes, units.Size, "")}, Fact{"GPUs", strings.Join(h.GPUs, ", ")})
+			Fact{"cores", strconv.Itoa(h.Cores)}, Fact{"RAM", maybe.Format(h.MemoryBytes, format.Size, "")}, Fact{"GPUs", strings.Join(h.GPUs, ", ")})
 	}
 	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Value == "" })
 }

@@ -21,7 +21,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"llmtop/internal/engines"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // The limits of a sample, and of one entry of a file.
@@ -86,7 +86,7 @@ func Open(ctx context.Context, path string, seed uint64, maxTokens int64) (Sampl
 // signatureBytes is enough of a file to tell its kind.
 const signatureBytes = 64
 
-var looksJSON = sample.Pattern(`^\s*((\[\s*){1,2}[{"\]]|\{\s*")`)
+var looksJSON = text.Pattern(`^\s*((\[\s*){1,2}[{"\]]|\{\s*")`)
 
 // Read samples a stream. Its content tells the format, and else its name does.
 func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error) {

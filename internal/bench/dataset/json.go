@@ -8,11 +8,11 @@ import (
 	"io"
 	"strings"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // wrappedList matches the start of one object that holds the list of entries, after any plain fields.
-var wrappedList = sample.Pattern(`(?i)^\s*\{(?:\s*"[^"]*"\s*:\s*(?:"[^"\\]*"|[\w.+-]+|\{[^{}]*\})\s*,)*` +
+var wrappedList = text.Pattern(`(?i)^\s*\{(?:\s*"[^"]*"\s*:\s*(?:"[^"\\]*"|[\w.+-]+|\{[^{}]*\})\s*,)*` +
 	`\s*"(data|prompts|questions|rows|records|examples|instances|items|samples|requests|train|test)"\s*:\s*\[`)
 
 // jsonLayout is how a file holds its entries.

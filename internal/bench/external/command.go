@@ -16,7 +16,7 @@ import (
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/maybe"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Command runs a program of the user's once for each repeat, and takes its word for the result.
@@ -39,8 +39,8 @@ func (l Local) Command(ctx context.Context, command string) (record.Run, error) 
 		name := filepath.Base(v.args[0])
 		model := cmp.Or(cmp.Or(l.Plan.Models...), name)
 		each[i].setup = record.Setup{
-			Subject: record.Subject{ServerID: l.Host + "/command", Model: sample.Scrub(model), Variant: v.name},
-			Engine:  sample.Clean(name), Flags: sample.ScrubArgs(v.args[1:]), Command: v.args.String(), Hardware: l.Hardware,
+			Subject: record.Subject{ServerID: l.Host + "/command", Model: text.Scrub(model), Variant: v.name},
+			Engine:  text.Clean(name), Flags: text.ScrubArgs(v.args[1:]), Command: v.args.String(), Hardware: l.Hardware,
 		}
 		each[i].run = func(setup *record.Setup) (record.Request, []string, error) {
 			return l.runCommand(ctx, v.args, setup, out)
@@ -107,7 +107,7 @@ func (l Local) runCommand(ctx context.Context, args commandLine, setup *record.S
 	setup.Engine = cmp.Or(args.scrub(word(said.Engine.Name)), setup.Engine)
 	setup.Version = cmp.Or(bench.Text(args.scrub(word(said.Engine.Version)+" "+word(said.Engine.Commit))), setup.Version)
 	if flags := flagWords(said.Flags); flags != nil {
-		setup.Flags = sample.ScrubArgs(flags[:min(len(flags), 256)])
+		setup.Flags = text.ScrubArgs(flags[:min(len(flags), 256)])
 	}
 	return r, nil, nil
 }

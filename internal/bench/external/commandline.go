@@ -6,32 +6,32 @@ import (
 	"strconv"
 	"strings"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // commandLine is a program and its arguments, secrets and all.
 type commandLine []string
 
 // scrub also takes out the command's own secrets, wherever they stand.
-func (c commandLine) scrub(text string) string {
+func (c commandLine) scrub(raw string) string {
 	// The word after sh -c is a command line of its own.
 	for _, words := range [][]string{c, strings.Fields(strings.Join(c, " "))} {
-		for i, shown := range sample.ScrubArgs(words) {
+		for i, shown := range text.ScrubArgs(words) {
 			before, hidden := strings.CutSuffix(shown, "***")
 			secret, same := strings.CutPrefix(words[i], before)
 			if secret = strings.Trim(secret, `"';`); hidden && same && len(secret) >= 4 {
-				text = strings.ReplaceAll(text, secret, "***")
+				raw = strings.ReplaceAll(raw, secret, "***")
 			}
 		}
 	}
-	return sample.Scrub(text)
+	return text.Scrub(raw)
 }
 
-var bareWord = sample.Pattern(`^[\w@%+=:,./-]+$`)
+var bareWord = text.Pattern(`^[\w@%+=:,./-]+$`)
 
 // String can be pasted into a shell, once its secrets are put back.
 func (c commandLine) String() string {
-	words := sample.ScrubArgs(c)
+	words := text.ScrubArgs(c)
 	for i, word := range words {
 		if word == "" {
 			words[i] = "''"
@@ -55,7 +55,7 @@ func (c commandLine) String() string {
 // program is the name of the one that runs, past env and its settings.
 func (c commandLine) program() string {
 	i := slices.IndexFunc(c, func(word string) bool { return word != "env" && !assignment().MatchString(word) })
-	return sample.Clean(filepath.Base(c[max(i, 0)]))
+	return text.Clean(filepath.Base(c[max(i, 0)]))
 }
 
 func (c commandLine) onPort(port int) commandLine {

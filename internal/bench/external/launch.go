@@ -14,8 +14,8 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
-	"llmtop/internal/sample"
 	"llmtop/internal/smallruntime"
+	"llmtop/internal/text"
 )
 
 // shownPort stands in the saved command for the free port that a launch had.
@@ -76,7 +76,7 @@ func (l launcher) measure(ctx context.Context, v variant) {
 		setup := l.out.Setup(record.Setup{Subject: who})
 		setup.Command = shown.String()
 		if setup.Flags == nil {
-			setup.Flags = sample.ScrubArgs(shown[1:])
+			setup.Flags = text.ScrubArgs(shown[1:])
 		}
 		if failed && i == len(subjects)-1 {
 			if setup.Error != nil {

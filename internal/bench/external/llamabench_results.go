@@ -15,6 +15,7 @@ import (
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // benchTest is a line of llama-bench's output.
@@ -61,7 +62,7 @@ func (t benchTest) variant(all []benchTest) string {
 			words = append(words, key+"="+word(t.settings[key]))
 		}
 	}
-	return sample.Scrub(strings.Join(words, " "))
+	return text.Scrub(strings.Join(words, " "))
 }
 
 // joinTests makes one step of a prompt test and a generation test with the same settings and depth.
@@ -82,7 +83,7 @@ func joinTests(tests, all []benchTest, base record.Setup) (setups []record.Setup
 		}
 		if base.Hardware != nil && t.GPUs != "" {
 			setup.Hardware = new(*base.Hardware)
-			setup.Hardware.GPUs = strings.Split(sample.Clean(t.GPUs), ", ")
+			setup.Hardware.GPUs = strings.Split(text.Clean(t.GPUs), ", ")
 		}
 		if !slices.ContainsFunc(setups, func(have record.Setup) bool { return have.Subject == setup.Subject }) {
 			setups = append(setups, setup)

@@ -12,15 +12,15 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 var (
-	cliTiming = sample.Pattern(`(load|prompt eval|eval) time = +([\d.,]+) ms(?: / +(\d+) (?:tokens|runs).*, +([\d.,]+) tokens per second)?`)
+	cliTiming = text.Pattern(`(load|prompt eval|eval) time = +([\d.,]+) ms(?: / +(\d+) (?:tokens|runs).*, +([\d.,]+) tokens per second)?`)
 	// From late 2025 llama-cli is a chat program that prints only this, and llama-completion is the old one.
-	cliSpeeds = sample.Pattern(`\[ Prompt: ([\d.,]+) t/s \| Generation: ([\d.,]+) t/s \]`)
+	cliSpeeds = text.Pattern(`\[ Prompt: ([\d.,]+) t/s \| Generation: ([\d.,]+) t/s \]`)
 	// A build is written as "5649 (abc)", "b9222-abc" or "0.7.0 (build 11669, commit abc)".
-	cliBuild = sample.Pattern(`(?:^| )(?:build|version|build_info) *: (?:(\d+) \((\w+)\)|b(\d+)-(\w+)|\S+ \(build (\d+), commit (\w+)\))`)
+	cliBuild = text.Pattern(`(?:^| )(?:build|version|build_info) *: (?:(\d+) \((\w+)\)|b(\d+)-(\w+)|\S+ \(build (\d+), commit (\w+)\))`)
 )
 
 // takeSizes moves into the plan the flags that mean sizes to llama-bench, and something else to llama-cli.
@@ -70,10 +70,10 @@ func (l Local) llamaCLI(ctx context.Context, cli tool, extra []string) (record.R
 		args := slices.Concat(cli.args, commandLine{"-m", model}, flags, extra)
 		who := record.Subject{ServerID: l.Host + "/" + cli.name(), Model: modelName(model)}
 		if slices.ContainsFunc(each, func(s series) bool { return s.setup.Subject == who }) {
-			who.Model = sample.Scrub(model)
+			who.Model = text.Scrub(model)
 		}
 		each = append(each, series{
-			setup: record.Setup{Subject: who, Engine: cli.name(), Flags: sample.ScrubArgs(extra), Hardware: l.Hardware},
+			setup: record.Setup{Subject: who, Engine: cli.name(), Flags: text.ScrubArgs(extra), Hardware: l.Hardware},
 			run: func(setup *record.Setup) (record.Request, []string, error) {
 				return l.runCLI(ctx, cli, args, gen, setup)
 			},

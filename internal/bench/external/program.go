@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"llmtop/internal/child"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // The limits on what a program prints.
@@ -67,7 +67,7 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 
 func (w *lineWriter) flush() {
 	if p, line := w.of, bytes.TrimSpace(w.line); len(line) > 0 {
-		if p.last = append(p.last, string(line[:min(len(line), 4*sample.MaxText)])); len(p.last) > 2*tailLines {
+		if p.last = append(p.last, string(line[:min(len(line), 4*text.MaxText)])); len(p.last) > 2*tailLines {
 			p.last = slices.Delete(p.last, 0, tailLines)
 		}
 		p.each(line, w == &p.stdout)

@@ -11,7 +11,7 @@ import (
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // unified is llama.cpp's one binary, whose subcommands are the programs of older builds.
@@ -91,5 +91,5 @@ func toolChoices(named string) []tool {
 }
 
 func modelName(file string) string {
-	return sample.Clean(strings.TrimSuffix(filepath.Base(file), ".gguf"))
+	return text.Clean(strings.TrimSuffix(filepath.Base(file), ".gguf"))
 }

@@ -8,7 +8,7 @@ import (
 
 	"llmtop/internal/bench"
 	"llmtop/internal/child"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // MaxCombinations is the most that one run tries.
@@ -21,7 +21,7 @@ type Axis struct {
 }
 
 // placeholder leaves alone a shell's ${NAME}, and JSON.
-var placeholder = sample.Pattern(`\$?\{[A-Za-z_][\w-]*\}`)
+var placeholder = text.Pattern(`\$?\{[A-Za-z_][\w-]*\}`)
 
 // ParseAxes reads flags such as "t=1,2".
 func ParseAxes(flags []string) (axes []Axis, err error) {
@@ -36,7 +36,7 @@ func ParseAxes(flags []string) (axes []Axis, err error) {
 		}
 		switch count *= len(axis.Values); {
 		case slices.Equal(axis.Values, []string{""}) || placeholder().FindString("{"+axis.Name+"}") != "{"+axis.Name+"}":
-			return nil, bench.Usage("--vary %q needs a name and values, as in --vary t=1,2", sample.Scrub(flag))
+			return nil, bench.Usage("--vary %q needs a name and values, as in --vary t=1,2", text.Scrub(flag))
 		case axis.Name == "port":
 			return nil, bench.Usage("{port} is chosen by llmtop, and cannot be varied")
 		case slices.ContainsFunc(axes, func(a Axis) bool { return a.Name == axis.Name }):
@@ -98,7 +98,7 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 		for i, axis := range axes {
 			v.name += " " + axis.Name + "=" + v.args.scrub(setting[i])
 		}
-		if v.name = sample.Scrub(v.name); slices.ContainsFunc(all, func(have variant) bool { return have.name == v.name }) {
+		if v.name = text.Scrub(v.name); slices.ContainsFunc(all, func(have variant) bool { return have.name == v.name }) {
 			v.name = fmt.Sprintf("#%d %s", n+1, v.name)
 		}
 		all = append(all, v)
@@ -106,7 +106,7 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 	return all, nil
 }
 
-var assignment = sample.Pattern(`^[A-Za-z_]\w*=`)
+var assignment = text.Pattern(`^[A-Za-z_]\w*=`)
 
 // fill drops a word that an empty value leaves empty, and does the two things of a shell that commands lean on: ~/ and NAME=value.
 func fill(words []string, axes []Axis, setting []string) (args commandLine) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"llmtop/internal/bench/record"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // mostSeries is how many lines can be told apart in one chart.
@@ -48,8 +48,8 @@ type axis struct {
 }
 
 var (
-	usersAxis = axis{"users", func(s record.Step) int64 { return s.Concurrency }, func(n int64) string { return units.Plural(n, "user") }}
-	depthAxis = axis{"prompt tokens", func(s record.Step) int64 { return *s.PromptTokens }, func(n int64) string { return units.Plural(n, "token") }}
+	usersAxis = axis{"users", func(s record.Step) int64 { return s.Concurrency }, func(n int64) string { return format.Plural(n, "user") }}
+	depthAxis = axis{"prompt tokens", func(s record.Step) int64 { return *s.PromptTokens }, func(n int64) string { return format.Plural(n, "token") }}
 	turnAxis  = axis{"turn", func(s record.Step) int64 { return s.Turn }, func(n int64) string { return fmt.Sprint("turn ", n) }}
 )
 
@@ -184,8 +184,8 @@ func (s *sheet) load() {
 		sum, name := step.Summary, s.names.of(step.Subject)
 		totals := section{title: join(": ", "Load", name), detail: !s.loneLoad(), text: []string{
 			fmt.Sprintf("%s%s: %d stopped by themselves, %d cut at %d tokens, %d failed.",
-				units.Plural(sum.Requests, "request"), when(step.WallMs != nil, " in "+units.Show(step.WallMs, units.Millis)), sum.Stopped, sum.Cut, step.GenTokens, sum.Failed),
-			fmt.Sprintf("Tokens: %s in prompts (%s from the cache), %s generated.", units.Show(sum.PromptTokens, units.Whole), units.Show(sum.CachedTokens, units.Whole), units.Show(sum.GenTokens, units.Whole)),
+				format.Plural(sum.Requests, "request"), when(step.WallMs != nil, " in "+format.Figure(step.WallMs, format.Latency)), sum.Stopped, sum.Cut, step.GenTokens, sum.Failed),
+			fmt.Sprintf("Tokens: %s in prompts (%s from the cache), %s generated.", format.Figure(sum.PromptTokens, format.Whole), format.Figure(sum.CachedTokens, format.Whole), format.Figure(sum.GenTokens, format.Whole)),
 		}}
 		if s.loneLoad() {
 			totals.table = s.spreadOf(s.run.Steps)
@@ -211,14 +211,14 @@ const (
 )
 
 func objective(o record.Objective) (limit, value string) {
-	format := func(v float64) string { return units.Number(v) + " " + o.Unit }
+	write := func(v float64) string { return format.Number(v) + " " + o.Unit }
 	if o.Unit == "ms" {
-		format = units.Millis
+		write = format.Latency
 	}
-	if limit = "at least " + format(o.Limit); o.AtMost {
-		limit = "at most " + format(o.Limit)
+	if limit = "at least " + write(o.Limit); o.AtMost {
+		limit = "at most " + write(o.Limit)
 	}
-	return limit, units.Show(o.Value, format)
+	return limit, format.Figure(o.Value, write)
 }
 
 func (s *sheet) objectives() {

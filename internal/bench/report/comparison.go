@@ -8,7 +8,7 @@ import (
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/maybe"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 func figureName(figure string) string {
@@ -78,7 +78,7 @@ func differences(later compare.Later, n names) section {
 		if diff.Of != nil {
 			subject = n.of(*diff.Of)
 		}
-		s.table.row(subject, diff.What, maybe.Or(diff.Before, units.Unknown), maybe.Or(diff.After, units.Unknown))
+		s.table.row(subject, diff.What, maybe.Or(diff.Before, format.Unknown), maybe.Or(diff.After, format.Unknown))
 	}
 	if len(later.Differences) == 0 {
 		s.text = []string{"Nothing that was recorded."}
@@ -99,18 +99,18 @@ func changes(later compare.Later, n names) section {
 		}
 		if pair.CrowdingPercent >= 1 {
 			s.list = append(s.list, fmt.Sprintf("%s: the machine was full, and its other load went from %s to %s, which adds %.0f%% to the noise",
-				name, units.Show(pair.OtherCPUBefore, cores), units.Show(pair.OtherCPUAfter, cores), pair.CrowdingPercent))
+				name, format.Figure(pair.OtherCPUBefore, cores), format.Figure(pair.OtherCPUAfter, cores), pair.CrowdingPercent))
 		}
 		if pair.FailedBefore+pair.FailedAfter > 0 {
-			s.list = append(s.list, fmt.Sprintf("%s: %s failed, against %d in the baseline", name, units.Plural(pair.FailedAfter, "request"), pair.FailedBefore))
+			s.list = append(s.list, fmt.Sprintf("%s: %s failed, against %d in the baseline", name, format.Plural(pair.FailedAfter, "request"), pair.FailedBefore))
 		}
 		for i, c := range pair.Changes {
-			format := units.Number
+			write := format.Number
 			if c.Figure == compare.TTFT {
-				format = units.Millis
+				write = format.Latency
 			}
-			s.table.row(when(i == 0, name), figureName(c.Figure), format(c.Before), units.Show(c.After, format), fmt.Sprintf("%+.1f%%", c.Percent),
-				units.Show(c.NoisePercent, func(p float64) string { return fmt.Sprintf("±%.1f%%", p) }), judgement(c))
+			s.table.row(when(i == 0, name), figureName(c.Figure), write(c.Before), format.Figure(c.After, write), fmt.Sprintf("%+.1f%%", c.Percent),
+				format.Figure(c.NoisePercent, func(p float64) string { return fmt.Sprintf("±%.1f%%", p) }), judgement(c))
 		}
 	}
 	for _, load := range later.Missing {

@@ -12,7 +12,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // cell keeps a spreadsheet from taking text for a formula.
@@ -29,8 +29,8 @@ const loadHeads = "run server_id model variant name concurrency rate_per_s promp
 
 func loadCells(run string, l compare.Load) []string {
 	return []string{
-		cell(run), cell(l.ServerID), cell(l.Model), cell(l.Variant), cell(l.Name), when(l.Rate == 0, units.Whole(l.Concurrency)),
-		when(l.Rate > 0, exact(l.Rate)), maybe.Format(l.PromptTokens, units.Whole, ""), units.Whole(l.GenTokens),
+		cell(run), cell(l.ServerID), cell(l.Model), cell(l.Variant), cell(l.Name), when(l.Rate == 0, format.Whole(l.Concurrency)),
+		when(l.Rate > 0, exact(l.Rate)), maybe.Format(l.PromptTokens, format.Whole, ""), format.Whole(l.GenTokens),
 	}
 }
 
@@ -47,8 +47,8 @@ func stepsCSV(w io.Writer, run record.Run) error {
 	rows := [][]string{heads}
 	for _, step := range withIntervals(run).Steps {
 		s := step.Summary
-		row := append(loadCells(run.ID, compare.LoadOf(step)), units.Whole(s.Requests), units.Whole(s.Failed), units.Whole(s.Stopped), units.Whole(s.Cut),
-			maybe.Format(s.PromptTokens, units.Whole, ""), maybe.Format(s.CachedTokens, units.Whole, ""), maybe.Format(s.GenTokens, units.Whole, ""), maybe.Format(step.WallMs, exact, ""), maybe.Format(s.ThroughputTokS, exact, ""))
+		row := append(loadCells(run.ID, compare.LoadOf(step)), format.Whole(s.Requests), format.Whole(s.Failed), format.Whole(s.Stopped), format.Whole(s.Cut),
+			maybe.Format(s.PromptTokens, format.Whole, ""), maybe.Format(s.CachedTokens, format.Whole, ""), maybe.Format(s.GenTokens, format.Whole, ""), maybe.Format(step.WallMs, exact, ""), maybe.Format(s.ThroughputTokS, exact, ""))
 		intervals := []*record.Interval{s.ThroughputInterval}
 		for _, v := range []record.Stats{s.DecodeTokS, s.PromptTokS, s.TTFTMs, s.TPOTMs, s.TotalMs} {
 			intervals = append(intervals, v.MeanInterval)
@@ -61,7 +61,7 @@ func stepsCSV(w io.Writer, run record.Run) error {
 		for _, note := range step.Notes {
 			codes = append(codes, string(note.Code))
 		}
-		row = append(row, maybe.Format(s.PeakMemoryBytes, units.Whole, ""), maybe.Format(s.PeakGPUMemoryBytes, units.Whole, ""), maybe.Format(s.CPUPercent, exact, ""),
+		row = append(row, maybe.Format(s.PeakMemoryBytes, format.Whole, ""), maybe.Format(s.PeakGPUMemoryBytes, format.Whole, ""), maybe.Format(s.CPUPercent, exact, ""),
 			maybe.Format(s.CeilingUsed, exact, ""), maybe.Format(step.Skipped, cell, ""), cell(strings.Join(codes, " ")))
 		row = append(row, maybe.Format(s.OtherCPUPercent, exact, ""), maybe.Format(s.CachedShare, exact, ""), strconv.Itoa(max(1, len(step.Rounds))))
 		for _, interval := range intervals {
@@ -84,7 +84,7 @@ func RequestsCSV(w io.Writer, run record.Run) error {
 		for _, r := range step.Requests {
 			rows = append(rows, append(loadCells(run.ID, compare.LoadOf(step)), r.Started.Format(time.RFC3339Nano),
 				maybe.Format(r.LoadMs, exact, ""), maybe.Format(r.TTFTMs, exact, ""), maybe.Format(r.TPOTMs, exact, ""), maybe.Format(r.TotalMs, exact, ""),
-				maybe.Format(r.PromptTokens, units.Whole, ""), maybe.Format(r.CachedTokens, units.Whole, ""), maybe.Format(r.GenTokens, units.Whole, ""),
+				maybe.Format(r.PromptTokens, format.Whole, ""), maybe.Format(r.CachedTokens, format.Whole, ""), maybe.Format(r.GenTokens, format.Whole, ""),
 				maybe.Format(r.DecodeTokS, exact, ""), maybe.Format(r.PromptTokS, exact, ""), maybe.Format(r.Server.DecodeTokS, exact, ""), maybe.Format(r.Finish, cell, ""), maybe.Format(r.Error, cell, ""), strconv.Itoa(max(1, r.Round))))
 		}
 	}

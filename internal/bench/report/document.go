@@ -8,7 +8,7 @@ import (
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // document holds only plain text. Each format escapes it in its own way.
@@ -126,7 +126,7 @@ func (t table) known() table {
 	var columns []int
 	keys := 0
 	for i := range t.heads {
-		if slices.ContainsFunc(t.rows, func(row []string) bool { return row[i] != "" && (row[i] != units.Unknown || t.prose) }) {
+		if slices.ContainsFunc(t.rows, func(row []string) bool { return row[i] != "" && (row[i] != format.Unknown || t.prose) }) {
 			if columns = append(columns, i); i < t.keys {
 				keys++
 			}

@@ -10,7 +10,7 @@ import (
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // Title names a run by its model, its hardware and its result.
@@ -34,7 +34,7 @@ func result(run record.Run) string {
 	case verdict != nil && verdict.Code == record.NoteNoDifference:
 		return "no difference shown between the best settings"
 	case ranked && verdict == nil:
-		return fmt.Sprintf("%s scores highest, at %s tok/s", run.Ranking[0].Model, units.Show(run.Ranking[0].DecodeTokS, units.Number))
+		return fmt.Sprintf("%s scores highest, at %s tok/s", run.Ranking[0].Model, format.Figure(run.Ranking[0].DecodeTokS, format.Number))
 	}
 	steps := slices.DeleteFunc(slices.Clone(run.Steps), func(s record.Step) bool { return s.Name == summary.Cold || s.Summary.Requests == s.Summary.Failed })
 	if len(steps) == 0 {
@@ -55,7 +55,7 @@ func speedRange(steps []record.Step) string {
 	if len(speeds) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s to %s tok/s", units.Number(slices.Min(speeds)), units.Number(slices.Max(speeds)))
+	return fmt.Sprintf("%s to %s tok/s", format.Number(slices.Min(speeds)), format.Number(slices.Max(speeds)))
 }
 
 // speedsOf is the result of one subject.
@@ -66,22 +66,22 @@ func speedsOf(steps []record.Step) string {
 	first, last := steps[0], steps[len(steps)-1]
 	if last.Turn > 0 {
 		share := summary.CachedShare(steps)
-		wait := fmt.Sprintf("first token in %s at turn %d", units.Show(last.Summary.TTFTMs.P50, units.Millis), last.Turn)
-		return join(", ", wait, when(share != nil, units.Show(share, units.Share)+" cached"))
+		wait := fmt.Sprintf("first token in %s at turn %d", format.Figure(last.Summary.TTFTMs.P50, format.Latency), last.Turn)
+		return join(", ", wait, when(share != nil, format.Figure(share, format.Fraction)+" cached"))
 	}
 	speed := first.Summary.DecodeTokS.Mean
 	if speed == nil {
 		throughput := first.Summary.ThroughputTokS
-		return when(throughput != nil, units.Show(throughput, units.Number)+" tok/s, prompt time included")
+		return when(throughput != nil, format.Figure(throughput, format.Number)+" tok/s, prompt time included")
 	}
-	text := units.Number(*speed) + " tok/s" + when(first.Concurrency != 1, " each")
+	text := format.Number(*speed) + " tok/s" + when(first.Concurrency != 1, " each")
 	deeper := first.PromptTokens != nil && last.PromptTokens != nil && *last.PromptTokens > *first.PromptTokens
 	peak := peakStep(steps, *speed)
 	switch {
 	case peak != nil && peak.Concurrency > 0:
-		return fmt.Sprintf("%s, %s in all for %s", text, units.Number(*peak.Summary.ThroughputTokS), units.Plural(peak.Concurrency, "user"))
+		return fmt.Sprintf("%s, %s in all for %s", text, format.Number(*peak.Summary.ThroughputTokS), format.Plural(peak.Concurrency, "user"))
 	case deeper && last.Concurrency == first.Concurrency && last.Summary.DecodeTokS.Mean != nil:
-		return fmt.Sprintf("%s, %s after %d tokens", text, units.Number(*last.Summary.DecodeTokS.Mean), *last.PromptTokens)
+		return fmt.Sprintf("%s, %s after %d tokens", text, format.Number(*last.Summary.DecodeTokS.Mean), *last.PromptTokens)
 	}
 	return text
 }
@@ -91,7 +91,7 @@ func (s *sheet) heading() {
 	s.title = Title(run)
 	about := []string{"llmtop run " + run.ID, run.Preset, string(run.Status), run.Started.UTC().Format("2006-01-02 15:04 UTC")}
 	if run.Ended != nil {
-		about = append(about, units.Millis(float64(run.Ended.Sub(run.Started).Milliseconds())))
+		about = append(about, format.Latency(float64(run.Ended.Sub(run.Started).Milliseconds())))
 	}
 	for _, key := range slices.Sorted(maps.Keys(run.Labels)) {
 		about = append(about, key+"="+run.Labels[key])

@@ -6,7 +6,7 @@ import (
 	"html"
 	"strings"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 //go:embed page.css
@@ -22,7 +22,7 @@ func tag(out *strings.Builder, markup string, args ...any) {
 	fmt.Fprintf(out, markup+"\n", args...)
 }
 
-var backticked = sample.Pattern("`(llmtop [a-z]+)`")
+var backticked = text.Pattern("`(llmtop [a-z]+)`")
 
 // prose is escaped text, in which the commands that llmtop's advice names are code.
 func prose(text string) string {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // active is what Markdown would act on.
@@ -19,7 +19,7 @@ var active = strings.NewReplacer(
 // links are what a forge acts on within HTML too.
 var links = strings.NewReplacer("@", "@&#8203;", "://", ":&#8203;//", "www.", "www&#8203;.")
 
-var listMark = sample.Pattern(`^(\d*)([-+=.)])( |$|[-=])`)
+var listMark = text.Pattern(`^(\d*)([-+=.)])( |$|[-=])`)
 
 func inert(text string) string { return links.Replace(active.Replace(text)) }
 
@@ -92,7 +92,7 @@ func (t table) markdown(out *strings.Builder) {
 }
 
 // Mermaid has no escape for a quote, and reads comments and directives within one.
-var unsafeLabel = sample.Pattern(`[^\pL\pN ,.:=+/()_-]`)
+var unsafeLabel = text.Pattern(`[^\pL\pN ,.:=+/()_-]`)
 
 func quoted(label string) string {
 	return `"` + unsafeLabel().ReplaceAllString(strings.ReplaceAll(label, "%", "percent"), " ") + `"`

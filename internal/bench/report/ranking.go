@@ -7,7 +7,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const (
@@ -26,11 +26,11 @@ func (s *sheet) ranking() {
 	scores := chart{title: "Score", series: make([]series, 1)}
 	for _, r := range s.run.Ranking {
 		name := cmp.Or(s.names.of(r.Subject), r.Model)
-		t.row(units.Show(r.Rank, units.Whole), name, units.Show(r.Score, units.Number), units.Show(r.ScoreInterval, between),
-			units.Show(maybe.NonZero(int64(r.Rounds)), units.Whole),
-			units.Show(r.DecodeTokS, units.Number), units.Show(r.ThroughputTokS, units.Number), units.Show(r.PromptTokS, units.Number),
-			units.Show(r.TTFTMs, units.Millis), units.Show(r.LoadMs, units.Millis),
-			units.Show(r.ModelBytes, units.Size), units.Show(r.PeakMemoryBytes, units.Size), units.Show(r.GPUShare, units.Share))
+		t.row(format.Figure(r.Rank, format.Whole), name, format.Figure(r.Score, format.Number), format.Figure(r.ScoreInterval, between),
+			format.Figure(maybe.NonZero(int64(r.Rounds)), format.Whole),
+			format.Figure(r.DecodeTokS, format.Number), format.Figure(r.ThroughputTokS, format.Number), format.Figure(r.PromptTokS, format.Number),
+			format.Figure(r.TTFTMs, format.Latency), format.Figure(r.LoadMs, format.Latency),
+			format.Figure(r.ModelBytes, format.Size), format.Figure(r.PeakMemoryBytes, format.Size), format.Figure(r.GPUShare, format.Fraction))
 		scores.labels = append(scores.labels, name)
 		scores.colours = append(scores.colours, s.colourOf(r.Subject))
 		scores.series[0].add(r.Score, r.ScoreInterval)
@@ -43,7 +43,7 @@ func (s *sheet) ranking() {
 }
 
 func between(i record.Interval) string {
-	return fmt.Sprintf("%s to %s", units.Number(i.Low), units.Number(i.High))
+	return fmt.Sprintf("%s to %s", format.Number(i.Low), format.Number(i.High))
 }
 
 // verdicts ends with what a flag sweep shows, and the command of a setting that can be recommended.

@@ -11,7 +11,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // names tells a run's subjects apart by no more than it takes.
@@ -81,7 +81,7 @@ func ofRun(run record.Run) document {
 }
 
 func loadName(l compare.Load) string {
-	users := units.Plural(l.Concurrency, "user")
+	users := format.Plural(l.Concurrency, "user")
 	switch {
 	case l.Rate > 0:
 		users = fmt.Sprintf("%g a second", l.Rate)
@@ -102,8 +102,8 @@ func (s *sheet) about(step record.Step) string {
 }
 
 // withMargin writes a figure, and how far its interval reaches above it.
-func withMargin(value *float64, interval *record.Interval, format func(float64) string) string {
-	text := units.Show(value, format)
+func withMargin(value *float64, interval *record.Interval, write func(float64) string) string {
+	text := format.Figure(value, write)
 	if value == nil || interval == nil || *value <= 0 {
 		return text
 	}
@@ -118,11 +118,11 @@ func withMargin(value *float64, interval *record.Interval, format func(float64) 
 }
 
 // tail writes a high percentile, unless the requests are so few that it is only the largest of them.
-func tail(sum record.Summary, least int64, value *float64, interval *record.Interval, format func(float64) string) string {
+func tail(sum record.Summary, least int64, value *float64, interval *record.Interval, write func(float64) string) string {
 	if sum.Requests-sum.Failed < least {
-		return units.Unknown
+		return format.Unknown
 	}
-	return withMargin(value, interval, format)
+	return withMargin(value, interval, write)
 }
 
 func cores(percent float64) string { return fmt.Sprintf("%.1f cores", percent/100) }
@@ -134,24 +134,24 @@ func (s *sheet) results() {
 	}}
 	for _, step := range s.run.Steps {
 		sum := step.Summary
-		failed, sent, cached := units.Unknown, units.Whole(sum.Requests), units.Unknown
+		failed, sent, cached := format.Unknown, format.Whole(sum.Requests), format.Unknown
 		if sum.Failed > 0 {
-			failed = units.Whole(sum.Failed)
+			failed = format.Whole(sum.Failed)
 		}
 		if step.Skipped != nil {
 			sent = "skipped"
 		}
 		if step.Turn > 0 {
-			cached = units.Show(sum.CachedShare, units.Share)
+			cached = format.Figure(sum.CachedShare, format.Fraction)
 		}
 		t.row(s.names.of(step.Subject), stepName(step),
-			withMargin(sum.DecodeTokS.Mean, sum.DecodeTokS.MeanInterval, units.Number),
-			withMargin(sum.ThroughputTokS, sum.ThroughputInterval, units.Number),
-			withMargin(sum.PromptTokS.Mean, sum.PromptTokS.MeanInterval, units.Number),
-			withMargin(sum.TTFTMs.P50, sum.TTFTMs.P50Interval, units.Millis),
-			tail(sum, summary.LeastForP90, sum.TTFTMs.P90, sum.TTFTMs.P90Interval, units.Millis),
-			cached, sent, failed, units.Show(sum.CeilingUsed, units.Share),
-			units.Show(sum.PeakMemoryBytes, units.Size), units.Show(sum.PeakGPUMemoryBytes, units.Size), units.Show(sum.OtherCPUPercent, cores))
+			withMargin(sum.DecodeTokS.Mean, sum.DecodeTokS.MeanInterval, format.Number),
+			withMargin(sum.ThroughputTokS, sum.ThroughputInterval, format.Number),
+			withMargin(sum.PromptTokS.Mean, sum.PromptTokS.MeanInterval, format.Number),
+			withMargin(sum.TTFTMs.P50, sum.TTFTMs.P50Interval, format.Latency),
+			tail(sum, summary.LeastForP90, sum.TTFTMs.P90, sum.TTFTMs.P90Interval, format.Latency),
+			cached, sent, failed, format.Figure(sum.CeilingUsed, format.Fraction),
+			format.Figure(sum.PeakMemoryBytes, format.Size), format.Figure(sum.PeakGPUMemoryBytes, format.Size), format.Figure(sum.OtherCPUPercent, cores))
 	}
 	results := section{title: "Results", table: t}
 	hasInterval := func(step record.Step) bool { return step.Summary.DecodeTokS.MeanInterval != nil }
@@ -179,11 +179,11 @@ func (s *sheet) spreadOf(steps []record.Step) table {
 				tail(sum, summary.LeastForP90, v.P90, v.P90Interval, format), tail(sum, summary.LeastForP99, v.P99, v.P99Interval, format))
 			name = ""
 		}
-		add("request time", sum.TotalMs, units.Millis)
-		add("time to first token", sum.TTFTMs, units.Millis)
-		add("time between tokens", sum.TPOTMs, units.Millis)
-		add("prompt tok/s", sum.PromptTokS, units.Number)
-		add("generation tok/s", sum.DecodeTokS, units.Number)
+		add("request time", sum.TotalMs, format.Latency)
+		add("time to first token", sum.TTFTMs, format.Latency)
+		add("time between tokens", sum.TPOTMs, format.Latency)
+		add("prompt tok/s", sum.PromptTokS, format.Number)
+		add("generation tok/s", sum.DecodeTokS, format.Number)
 	}
 	return t
 }
@@ -221,7 +221,7 @@ func (s *sheet) troubles() {
 			failures = append(failures, fmt.Sprintf("%s: %d × %s", s.about(step), counts[message], message))
 		}
 		if len(messages) > 3 {
-			failures = append(failures, s.about(step)+": "+units.Plural(len(messages)-3, "more message")+", in the JSON")
+			failures = append(failures, s.about(step)+": "+format.Plural(len(messages)-3, "more message")+", in the JSON")
 		}
 		for _, note := range step.Notes {
 			if note.Code != record.NoteSkipped { // it is a limitation too

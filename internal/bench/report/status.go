@@ -9,15 +9,15 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
-	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text"
+	"llmtop/internal/text/format"
 )
 
 // statusLength is the most that a commit status on GitHub may hold.
 const statusLength = 140
 
 func status(w io.Writer, line string) error {
-	_, err := fmt.Fprintln(w, clip(sample.Clean(line), statusLength))
+	_, err := fmt.Fprintln(w, clip(text.Clean(line), statusLength))
 	return err
 }
 
@@ -79,12 +79,12 @@ func headline(run record.Run, steps []record.Step) []string {
 	case run.Winner != nil || verdict == nil && len(run.Ranking) > 1:
 		who = "best " + who
 	}
-	parts := []string{who + " " + units.Number(*speed) + " tok/s"}
+	parts := []string{who + " " + format.Number(*speed) + " tok/s"}
 	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != first.Subject })
 	if peak := peakStep(steps, *speed); peak != nil {
-		parts = append(parts, "peak "+units.Number(*peak.Summary.ThroughputTokS)+" tok/s")
+		parts = append(parts, "peak "+format.Number(*peak.Summary.ThroughputTokS)+" tok/s")
 	}
-	return append(parts, when(wait != nil, "first token "+units.Show(wait, units.Millis)))
+	return append(parts, when(wait != nil, "first token "+format.Figure(wait, format.Latency)))
 }
 
 // peakStep is the step of several users with the most throughput, if that is above one
@@ -120,12 +120,12 @@ func comparisonStatus(c compare.Comparison) string {
 			}
 		}
 	}
-	tally := fmt.Sprintf("Of %s, %d better and %d worse beyond the noise.", units.Plural(figures, "figure"), better, worse)
+	tally := fmt.Sprintf("Of %s, %d better and %d worse beyond the noise.", format.Plural(figures, "figure"), better, worse)
 	switch {
 	case figures == 0:
 		return "The runs have no measured step in common."
 	case worst != nil:
-		return fmt.Sprintf("%s past %g%% and the noise; the worst is %s %+.1f%% at %s.", units.Plural(c.Regressions, "regression"), *c.MaxDropPercent,
+		return fmt.Sprintf("%s past %g%% and the noise; the worst is %s %+.1f%% at %s.", format.Plural(c.Regressions, "regression"), *c.MaxDropPercent,
 			figureName(worst.Figure), worst.Percent, join(", ", loadName(where), where.Variant, where.Model))
 	case c.MaxDropPercent == nil:
 		return tally

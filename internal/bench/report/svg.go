@@ -5,14 +5,14 @@ import (
 	"math"
 	"strings"
 
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const plotWidth = 500
 
 // tip is what a mark says when it is pointed at.
 func (p point) tip() string {
-	text := p.label + ": " + units.Number(p.value)
+	text := p.label + ": " + format.Number(p.value)
 	if p.interval != nil {
 		text += " (" + between(*p.interval) + ")"
 	}
@@ -39,7 +39,7 @@ func (c chart) svgBars(out *strings.Builder) {
 			tag(out, `<path class="error onbar" d="M%.1f %d.5v8m0 -4H%.1f%s"/>`, low, y+4, high, highCap)
 			end = high
 		}
-		tag(out, `<text x="%.1f" y="%d">%s</text>`, end+6, y+13, units.Number(p.value))
+		tag(out, `<text x="%.1f" y="%d">%s</text>`, end+6, y+13, format.Number(p.value))
 	}
 	tag(out, "</svg>")
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/guptarohit/asciigraph"
 
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const (
@@ -147,26 +147,26 @@ func (c chart) plain(width int) (lines []string) {
 	}
 	points, names, figures, most := c.points(), 0, 0, c.most()
 	for _, p := range points {
-		names, figures = max(names, ansi.StringWidth(p.label)), max(figures, len(units.Number(p.value)))
+		names, figures = max(names, ansi.StringWidth(p.label)), max(figures, len(format.Number(p.value)))
 	}
 	names = min(names, width/2)
 	room := min(48, width-names-figures-2*len(gap))
 	for _, p := range points {
 		eighths := int(math.Round(p.value / most * float64(8*room)))
 		bar := strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
-		lines = append(lines, pad(ansi.Truncate(p.label, names, "…"), names, true)+gap+pad(units.Number(p.value), figures, false)+gap+bar)
+		lines = append(lines, pad(ansi.Truncate(p.label, names, "…"), names, true)+gap+pad(format.Number(p.value), figures, false)+gap+bar)
 	}
 	return lines
 }
 
 func (c chart) plainTrace(width int) []string {
 	span := fmt.Sprintf("%s %s to %s", c.axis, c.labels[0], c.labels[len(c.labels)-1])
-	room := min(72, width-len(units.Number(c.most()))-8)
+	room := min(72, width-len(format.Number(c.most()))-8)
 	c = c.thinned(room)
 	var values []float64
 	for _, v := range c.series[0].values {
 		values = append(values, slices.Repeat([]float64{v}, room/len(c.labels))...)
 	}
-	plot := asciigraph.Plot(values, asciigraph.Height(4), asciigraph.LowerBound(0), asciigraph.YAxisValueFormatter(units.Number))
-	return append(strings.Split(plot, "\n"), pad(span, len(values)+len(units.Number(c.most()))+3, false))
+	plot := asciigraph.Plot(values, asciigraph.Height(4), asciigraph.LowerBound(0), asciigraph.YAxisValueFormatter(format.Number))
+	return append(strings.Split(plot, "\n"), pad(span, len(values)+len(format.Number(c.most()))+3, false))
 }

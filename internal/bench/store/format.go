@@ -13,7 +13,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"llmtop/internal/bench/record"
-	"llmtop/internal/sample"
+	"llmtop/internal/sample/stream"
+	"llmtop/internal/text"
 )
 
 // maxBytes holds about a million requests.
@@ -32,7 +33,7 @@ func read(path string) (record.Run, error) {
 		run, err = Decode(file)
 	}
 	if err != nil {
-		err = fmt.Errorf("%s: %w", sample.Clean(path), err)
+		err = fmt.Errorf("%s: %w", text.Clean(path), err)
 	}
 	return run, err
 }
@@ -41,13 +42,13 @@ func read(path string) (record.Run, error) {
 func Decode(r io.Reader) (record.Run, error) {
 	var run record.Run
 	limited := &io.LimitedReader{R: r, N: maxBytes + 1}
-	text := bufio.NewReader(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	raw := bufio.NewReader(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	// A model or a device that was named by mistake is not read to its end.
-	head, _ := text.Peek(64)
+	head, _ := raw.Peek(64)
 	if head = bytes.TrimSpace(head); len(head) > 0 && head[0] != '{' {
 		return run, errors.New("not a run: it is no JSON object, as `llmtop bench --json` prints")
 	}
-	data, err := io.ReadAll(text)
+	data, err := io.ReadAll(raw)
 	if limited.N == 0 {
 		return run, errTooLarge
 	} else if err != nil {
@@ -60,17 +61,17 @@ func Decode(r io.Reader) (record.Run, error) {
 	case run.Schema > record.Schema:
 		return run, fmt.Errorf("written by a newer llmtop (schema %d): update to open it", run.Schema)
 	case err != nil:
-		return run, fmt.Errorf("damaged, or not a run: %s", sample.Clean(err.Error()))
+		return run, fmt.Errorf("damaged, or not a run: %s", text.Clean(err.Error()))
 	case run.Schema < 1 || run.ID == "":
 		return run, errors.New("not a run: it has no schema or no id")
 	}
-	sample.CleanAll(&run)
+	stream.CleanAll(&run)
 	for i := range run.Setups {
-		run.Setups[i].Command = sample.ScrubCommandLine(run.Setups[i].Command)
+		run.Setups[i].Command = text.ScrubCommandLine(run.Setups[i].Command)
 	}
 	labels := map[string]string{}
 	for key, value := range run.Labels {
-		labels[sample.Clean(key)] = sample.Clean(value)
+		labels[text.Clean(key)] = text.Clean(value)
 	}
 	run.Labels = labels
 	return run, nil

@@ -5,10 +5,10 @@ import (
 	"os"
 
 	"llmtop/internal/bench/record"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
-var plainID = sample.Pattern(`^\w[\w-]{0,63}$`)
+var plainID = text.Pattern(`^\w[\w-]{0,63}$`)
 
 // Keep saves a run that another machine made, under the id that it has there.
 // It never replaces one, as the two may share a home folder.

@@ -14,6 +14,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const extension = ".json"
@@ -86,7 +87,7 @@ func (s Store) Open(ref string) (record.Run, error) {
 	case len(ids) == 1:
 		return s.load(ids[0])
 	case len(ids) > 1:
-		return record.Run{}, fmt.Errorf("%q begins %d runs, the newest being %s: give more of the id", ref, len(ids), sample.Clean(strings.Join(ids[max(0, len(ids)-3):], ", ")))
+		return record.Run{}, fmt.Errorf("%q begins %d runs, the newest being %s: give more of the id", ref, len(ids), text.Clean(strings.Join(ids[max(0, len(ids)-3):], ", ")))
 	}
 	return record.Run{}, fmt.Errorf("no run or file is called %q: `llmtop runs` lists the saved ones", ref)
 }

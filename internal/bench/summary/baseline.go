@@ -6,6 +6,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // leastReply is the fewest tokens that a reply needs for its speed to be a measure.
@@ -19,7 +20,7 @@ func SpeedsOf(run record.Run) Speeds {
 	speeds := Speeds{}
 	for _, step := range run.Steps {
 		if point, ok := baselinePoint(run, step); ok {
-			who := record.Subject{ServerID: step.ServerID, Model: sample.Unhome(step.Model)}
+			who := record.Subject{ServerID: step.ServerID, Model: text.Unhome(step.Model)}
 			speeds[who] = append(speeds[who], point)
 		}
 	}
@@ -28,7 +29,7 @@ func SpeedsOf(run record.Run) Speeds {
 
 // Baseline is the best that a server's model did in these runs, at each concurrency and each doubling of depth.
 func Baseline(runs []Speeds, who record.Subject) sample.Baseline {
-	who.Model = sample.Unhome(who.Model)
+	who.Model = text.Unhome(who.Model)
 	var best []sample.BaselinePoint
 	for _, speeds := range runs {
 		for _, point := range speeds[who] {

@@ -7,7 +7,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // Gain is how much more throughput counts as more, and not as noise.
@@ -30,29 +30,29 @@ func Scaling(steps []record.Step, slots *int64) *sample.Note {
 	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return *s.PromptTokens != length })
 	slices.SortFunc(steps, func(a, b record.Step) int { return cmp.Compare(a.Concurrency, b.Concurrency) })
 	first := steps[0]
-	message := fmt.Sprintf("One user gets %s tok/s", units.Number(*first.Summary.DecodeTokS.Mean))
+	message := fmt.Sprintf("One user gets %s tok/s", format.Number(*first.Summary.DecodeTokS.Mean))
 	if first.Concurrency > 1 {
-		message = fmt.Sprintf("Each of %d users gets %s tok/s", first.Concurrency, units.Number(*first.Summary.DecodeTokS.Mean))
+		message = fmt.Sprintf("Each of %d users gets %s tok/s", first.Concurrency, format.Number(*first.Summary.DecodeTokS.Mean))
 	}
 	if len(steps) == 1 {
 		return &sample.Note{Code: record.NoteOneLevel, Message: message + "."}
 	}
 	peak := slices.MaxFunc(steps, func(a, b record.Step) int { return cmp.Compare(*a.Summary.ThroughputTokS, *b.Summary.ThroughputTokS) })
 	// Throughput counts the time of prompts and a stream's speed does not, so one user gets both figures.
-	message += fmt.Sprintf(" once a reply has begun. With prompt time included that is %s tok/s in all", units.Number(*first.Summary.ThroughputTokS))
+	message += fmt.Sprintf(" once a reply has begun. With prompt time included that is %s tok/s in all", format.Number(*first.Summary.ThroughputTokS))
 	if peak.Concurrency == first.Concurrency {
 		return &sample.Note{Code: record.NoteLevelsOff, Message: message + ". Peak throughput is the same: more users added nothing."}
 	}
-	message += fmt.Sprintf(". Peak throughput, counted that way, is %s tok/s, with %s", units.Number(*peak.Summary.ThroughputTokS), units.Plural(peak.Concurrency, "user"))
+	message += fmt.Sprintf(". Peak throughput, counted that way, is %s tok/s, with %s", format.Number(*peak.Summary.ThroughputTokS), format.Plural(peak.Concurrency, "user"))
 	knee := slices.IndexFunc(steps, func(s record.Step) bool { return *s.Summary.ThroughputTokS*Gain >= *peak.Summary.ThroughputTokS })
 	if slots != nil && steps[knee].Concurrency >= *slots {
 		// Any gain past them is noise, or a queue that hides the gaps between requests.
-		return &sample.Note{Code: record.NoteLevelsOff, Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, units.Plural(*slots, "user"))}
+		return &sample.Note{Code: record.NoteLevelsOff, Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, format.Plural(*slots, "user"))}
 	}
 	if knee == len(steps)-1 {
 		return &sample.Note{Code: record.NoteStillRising, Message: message + ", the most tried: more may still help."}
 	}
-	return &sample.Note{Code: record.NoteLevelsOff, Message: fmt.Sprintf("%s. Past %s, throughput gains under %.0f%%.", message, units.Plural(steps[knee].Concurrency, "user"), 100*(Gain-1))}
+	return &sample.Note{Code: record.NoteLevelsOff, Message: fmt.Sprintf("%s. Past %s, throughput gains under %.0f%%.", message, format.Plural(steps[knee].Concurrency, "user"), 100*(Gain-1))}
 }
 
 // Depth is the verdict on one subject's steps over growing prompts.
@@ -62,7 +62,7 @@ func Depth(steps []record.Step) *sample.Note {
 	}
 	first, last := steps[0], steps[len(steps)-1]
 	message := fmt.Sprintf("From a prompt of %d tokens to one of %d, generation goes from %s to %s tok/s",
-		*first.PromptTokens, *last.PromptTokens, units.Number(*first.Summary.DecodeTokS.Mean), units.Number(*last.Summary.DecodeTokS.Mean))
+		*first.PromptTokens, *last.PromptTokens, format.Number(*first.Summary.DecodeTokS.Mean), format.Number(*last.Summary.DecodeTokS.Mean))
 	if a, b := first.Summary.TTFTMs.P50, last.Summary.TTFTMs.P50; a != nil && b != nil {
 		message += fmt.Sprintf(", and the wait for the first token from %.2f to %.2f s", *a/1000, *b/1000)
 	}
@@ -76,12 +76,12 @@ func Agent(steps []record.Step) *sample.Note {
 		return nil
 	}
 	first, last := turns[0], turns[len(turns)-1]
-	message := fmt.Sprintf("The first token takes %s at turn %d", units.Millis(*first.Summary.TTFTMs.P50), first.Turn)
+	message := fmt.Sprintf("The first token takes %s at turn %d", format.Latency(*first.Summary.TTFTMs.P50), first.Turn)
 	if last.Turn != first.Turn {
-		message += fmt.Sprintf(" and %s at turn %d", units.Millis(*last.Summary.TTFTMs.P50), last.Turn)
+		message += fmt.Sprintf(" and %s at turn %d", format.Latency(*last.Summary.TTFTMs.P50), last.Turn)
 	}
 	if cold := steps[0]; cold.Name == Cold && cold.Summary.TTFTMs.P50 != nil {
-		message += fmt.Sprintf(", against %s with nothing cached", units.Millis(*cold.Summary.TTFTMs.P50))
+		message += fmt.Sprintf(", against %s with nothing cached", format.Latency(*cold.Summary.TTFTMs.P50))
 	}
 	share := CachedShare(turns)
 	switch {
@@ -89,9 +89,9 @@ func Agent(steps []record.Step) *sample.Note {
 		return &sample.Note{Code: record.NoteAgent, Message: message + ". The server does not say how much came from its cache."}
 	case *share < poorlyCached:
 		return &sample.Note{Code: record.NoteCacheMissed, Message: fmt.Sprintf(
-			"%s. Only %s of the prompts came from the cache, so most of each conversation was computed again.", message, units.Share(*share))}
+			"%s. Only %s of the prompts came from the cache, so most of each conversation was computed again.", message, format.Fraction(*share))}
 	}
-	return &sample.Note{Code: record.NoteAgent, Message: fmt.Sprintf("%s. %s of the prompts came from the cache.", message, units.Share(*share))}
+	return &sample.Note{Code: record.NoteAgent, Message: fmt.Sprintf("%s. %s of the prompts came from the cache.", message, format.Fraction(*share))}
 }
 
 // poorlyCached is well under the share of an agent's prompts that repeats an earlier one.
@@ -120,7 +120,7 @@ func Load(step record.Step) *sample.Note {
 	}
 	message := fmt.Sprintf("The server finished %.2f requests a second", 1000*float64(len(good)) / *step.WallMs)
 	if step.Rate == 0 {
-		return &sample.Note{Code: record.NoteLoad, Message: fmt.Sprintf("%s, for %s.", message, units.Plural(step.Concurrency, "user"))}
+		return &sample.Note{Code: record.NoteLoad, Message: fmt.Sprintf("%s, for %s.", message, format.Plural(step.Concurrency, "user"))}
 	}
 	message += fmt.Sprintf(", of %g asked for", step.Rate)
 	// In a queue that grows steadily, the last quarter waits seven times as long as the first.

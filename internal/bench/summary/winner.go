@@ -9,7 +9,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const (
@@ -104,7 +104,7 @@ func Conclusion(run record.Run) *sample.Note {
 	}
 	message := fmt.Sprintf("Between %s: no difference shown", variantList(append([]record.Rank{leader}, s.rivals...)))
 	if leader.Rounds > 1 {
-		message += " in " + units.Plural(leader.Rounds, "round")
+		message += " in " + format.Plural(leader.Rounds, "round")
 	}
 	message += "."
 	if len(s.beaten) > 0 {
@@ -119,9 +119,9 @@ func (s Standing) victory() string {
 	least := leader.ScoreInterval.Low/next.ScoreInterval.High - 1
 	most := leader.ScoreInterval.High/next.ScoreInterval.Low - 1
 	message := fmt.Sprintf("%s wins: it is %s faster than %s (between %s and %s, in %s)", leader.Variant,
-		units.Share(lead(leader, next)), next.Variant, units.Share(least), units.Share(most), units.Plural(leader.Rounds, "round"))
+		format.Fraction(lead(leader, next)), next.Variant, format.Fraction(least), format.Fraction(most), format.Plural(leader.Rounds, "round"))
 	if slowest := s.beaten[len(s.beaten)-1]; len(s.beaten) > 1 {
-		message += fmt.Sprintf(", and %s faster than the slowest, %s", units.Share(lead(leader, slowest)), slowest.Variant)
+		message += fmt.Sprintf(", and %s faster than the slowest, %s", format.Fraction(lead(leader, slowest)), slowest.Variant)
 	}
 	return message + "."
 }
@@ -135,22 +135,22 @@ func (s Standing) advice(run record.Run) string {
 	case math.IsInf(gap, 1):
 		return "One launch of a setting cannot show how much launches differ: --rounds 5 would begin to settle it."
 	case gap < tooSmall:
-		return fmt.Sprintf("Any difference is under %s.", units.Share(tooSmall))
+		return fmt.Sprintf("Any difference is under %s.", format.Fraction(tooSmall))
 	}
 	leader := s.ranked[0]
 	aim := max(worthFinding, lead(leader, s.rivals[0]))
 	rounds := s.roundsToShow(aim)
-	advice := fmt.Sprintf("To settle a difference of %s, ", units.Share(aim))
+	advice := fmt.Sprintf("To settle a difference of %s, ", format.Fraction(aim))
 	switch {
 	case rounds == 0:
-		advice = fmt.Sprintf("The noise could hide a difference of up to %s. To settle it, ", units.Share(gap))
+		advice = fmt.Sprintf("The noise could hide a difference of up to %s. To settle it, ", format.Fraction(gap))
 		advice += "measure longer in each round, with --repeat or --gen-tokens."
 	case run.Ended == nil:
 		advice += fmt.Sprintf("run about %d rounds: --rounds %[1]d.", rounds)
 	default:
 		took := run.Ended.Sub(run.Started).Seconds() * float64(rounds) / float64(leader.Rounds)
 		minutes := int(math.Ceil(took / time.Minute.Seconds()))
-		advice += fmt.Sprintf("run about %d rounds (%s): --rounds %[1]d.", rounds, units.Plural(max(1, minutes), "minute"))
+		advice += fmt.Sprintf("run about %d rounds (%s): --rounds %[1]d.", rounds, format.Plural(max(1, minutes), "minute"))
 	}
 	others := OtherLoad(run)
 	if others != nil && *others >= busyMachine {

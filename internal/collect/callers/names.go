@@ -14,7 +14,7 @@ import (
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/containers"
 	"llmtop/internal/probe/netns"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -238,7 +238,7 @@ func askDaemons(ctx context.Context, id string) string {
 		container, err := daemon.Inspect(ctx, id)
 		daemon.Close()
 		if err == nil {
-			return shortened(sample.Clean(container.Name))
+			return shortened(text.Clean(container.Name))
 		}
 	}
 	return ""
@@ -250,7 +250,7 @@ func (n *namer) userName(uid uint32) string {
 		n.users[uid] = "uid " + number
 		account, err := user.LookupId(number)
 		if err == nil {
-			n.users[uid] = shortened(sample.Clean(account.Username))
+			n.users[uid] = shortened(text.Clean(account.Username))
 		}
 	}
 	return n.users[uid]

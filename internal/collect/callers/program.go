@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const mostNameLength = 40
@@ -61,7 +61,7 @@ func programName(short string, args []string) string {
 	if isInterpreter {
 		name = cmp.Or(runs.script(args[1:]), name)
 	}
-	return shortened(cmp.Or(sample.Clean(strings.TrimSuffix(name, ":")), short))
+	return shortened(cmp.Or(text.Clean(strings.TrimSuffix(name, ":")), short))
 }
 
 // script is empty where the code is on the command line or comes from standard input.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // A model's name is not worth a longer wait.
@@ -20,7 +21,7 @@ func (g *Gatherer) describe(ctx context.Context, r *run) sample.Subject {
 		ID: r.id, Key: r.Key, Engine: r.Engine, Since: r.Since, Alive: r.mainAlive, Finished: r.unit.finished,
 		Container: r.Container, ContainerID: r.ContainerID, Removed: r.Container != "" && len(r.Processes) == 0,
 		Unit: r.unit.name, UserUnit: r.unit.user, OOMPolicy: r.unit.oomPolicy,
-		Cgroup: sample.Clean(r.Group.Path), Owns: r.Owns, Counted: r.counted, Notified: r.notified, Limit: r.limit, High: r.high,
+		Cgroup: text.Clean(r.Group.Path), Owns: r.Owns, Counted: r.counted, Notified: r.notified, Limit: r.limit, High: r.high,
 		KillsAll: r.killsAll, Several: r.Several, Loading: r.Loading && !r.Several, Model: r.model, Settings: r.unit.settings,
 	}
 	r.describeContainer(&s)
@@ -34,7 +35,7 @@ func (g *Gatherer) describe(ctx context.Context, r *run) sample.Subject {
 		return r.ModelIn(ctx, file)
 	}
 	for _, p := range slices.Concat(r.ended, r.alive) {
-		p.Name, p.Settings = sample.Clean(p.Name), withUnits(p.Settings, r.unit.settings)
+		p.Name, p.Settings = text.Clean(p.Name), withUnits(p.Settings, r.unit.settings)
 		if p.Worker {
 			p.Model = cmp.Or(p.Model, nameOf(p.File))
 			s.Processes = append(s.Processes, p)

@@ -9,6 +9,7 @@ import (
 	"llmtop/internal/probe/logs"
 	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -83,7 +84,7 @@ func (g *Gatherer) readCounts(since, at time.Time) (found []sample.Account) {
 	rises := m.ledger.Read(m.kills)
 	allLimits := len(rises) > 0 && m.ledger.SeesAllLimits()
 	for _, rise := range rises {
-		a := sample.Account{By: sample.LimitHit, Since: since, At: at, Cgroup: sample.Clean(rise.Path)}
+		a := sample.Account{By: sample.LimitHit, Since: since, At: at, Cgroup: text.Clean(rise.Path)}
 		if rise.LimitHits > 0 {
 			found = append(found, a)
 		}
@@ -114,9 +115,9 @@ func (g *Gatherer) readRing(since, at time.Time) (found []sample.Account) {
 
 // annotate cleans a logged account, and adds what its cgroup's path and its process's name spell out.
 func (g *Gatherer) annotate(a sample.Account, boot string) sample.Account {
-	a.Process, a.Cgroup, a.LimitCgroup = sample.Clean(a.Process), sample.Clean(a.Cgroup), sample.Clean(a.LimitCgroup)
+	a.Process, a.Cgroup, a.LimitCgroup = text.Clean(a.Process), text.Clean(a.Cgroup), text.Clean(a.LimitCgroup)
 	for i, line := range a.Lines {
-		a.Lines[i] = sample.Scrub(line)
+		a.Lines[i] = text.Scrub(line)
 	}
 	if a.Cgroup != "" {
 		a.ContainerID = cgroup.ContainerID(a.Cgroup)

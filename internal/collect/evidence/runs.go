@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -200,7 +201,7 @@ func (r *run) readLimits() {
 		if !has {
 			return nil
 		}
-		return &sample.Limit{Bytes: l.Bytes, Of: l.Group.Owner(), Cgroup: sample.Clean(l.Group.Path)}
+		return &sample.Limit{Bytes: l.Bytes, Of: l.Group.Owner(), Cgroup: text.Clean(l.Group.Path)}
 	}
 	limit, high, killsAll := limitOf(r.Group.Limit()), limitOf(r.Group.High()), r.Group.KillsAll()
 	if r.instance != 0 && r.Group.Instance() == r.instance {
@@ -237,8 +238,8 @@ func (g *Gatherer) findEnds() (ends []end) {
 func (e end) account(g *Gatherer) sample.Account {
 	return sample.Account{
 		By: sample.ProcessEnd, Ref: processRef(g.bootID, e.process.PID), Since: e.since, At: e.at, Subject: e.run.id,
-		PID: e.process.PID, Process: sample.Clean(e.process.Name), Worker: e.process.Worker,
-		CountedIn: sample.Clean(e.run.Group.CountedIn(e.run.instance)),
+		PID: e.process.PID, Process: text.Clean(e.process.Name), Worker: e.process.Worker,
+		CountedIn: text.Clean(e.run.Group.CountedIn(e.run.instance)),
 	}
 }
 

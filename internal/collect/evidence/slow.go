@@ -15,6 +15,7 @@ import (
 	"llmtop/internal/probe/oom"
 	"llmtop/internal/probe/systemd"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -142,7 +143,7 @@ func (r *run) canShow() bool {
 func (g *Gatherer) askUnitSetUp(ctx context.Context, r *run) {
 	if r.Owns {
 		name, user := cgroup.UnitAbove(r.Group.Path)
-		r.unit.name, r.unit.user = sample.Clean(name), user
+		r.unit.name, r.unit.user = text.Clean(name), user
 	}
 	if !r.canShow() {
 		return
@@ -165,12 +166,12 @@ func (g *Gatherer) askUnitSetUp(ctx context.Context, r *run) {
 }
 
 func (g *Gatherer) stateRef(u systemd.Unit) string {
-	return fmt.Sprint(g.bootID, " ", sample.Clean(u.Name), " ", u.LeftMicros)
+	return fmt.Sprint(g.bootID, " ", text.Clean(u.Name), " ", u.LeftMicros)
 }
 
 // takeSetUp returns the engine that the unit's command starts, or nil.
 func (g *Gatherer) takeSetUp(r *run, u systemd.Unit) (engines.Engine, engines.Launch) {
-	r.unit.oomPolicy = sample.Clean(u.OOMPolicy)
+	r.unit.oomPolicy = text.Clean(u.OOMPolicy)
 	for _, engine := range g.Engines {
 		if launch, ok := engine.Launch(u.Args, u.Env); ok && len(u.Args) > 0 {
 			r.unit.settings = &launch.Settings
@@ -206,7 +207,7 @@ func (g *Gatherer) takeEnd(r *run, u systemd.Unit) {
 	if u.Exited.IsZero() {
 		return
 	}
-	name := sample.Clean(u.Name)
+	name := text.Clean(u.Name)
 	say := func(by sample.Witness, exitCode int, text string) {
 		g.keep(sample.Account{
 			By: by, Ref: g.stateRef(u), At: u.Exited, Past: u.Exited.Before(g.began), Subject: r.id,
@@ -238,7 +239,7 @@ func (g *Gatherer) askFailedUnits(ctx context.Context) {
 }
 
 func (g *Gatherer) takeFailedUnit(u systemd.Unit) {
-	name := sample.Clean(u.Name)
+	name := text.Clean(u.Name)
 	found := run{unit: unit{name: name, finished: u.Exited}}
 	engine, launch := g.takeSetUp(&found, u)
 	if engine == nil || u.Exited.After(g.began) {

@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -116,8 +117,8 @@ func (b *Book) loaded(at time.Time, line *engines.LogLine) {
 	line.Fact.Kind = sample.LogLoaded
 }
 
-func (b *Book) tell(a sample.Account, text string) {
-	a.Lines = []string{sample.Scrub(text)}
+func (b *Book) tell(a sample.Account, raw string) {
+	a.Lines = []string{text.Scrub(raw)}
 	b.accounts = append(b.accounts[max(0, len(b.accounts)+1-maxAccounts):], a)
 	b.alarm()
 }
@@ -154,7 +155,7 @@ func (b *Book) Tail() []sample.LogLine {
 	defer b.mu.Unlock()
 	tail := slices.Clone(b.tail)
 	for i := range tail {
-		tail[i].Text = sample.Scrub(tail[i].Text)
+		tail[i].Text = text.Scrub(tail[i].Text)
 	}
 	return tail
 }

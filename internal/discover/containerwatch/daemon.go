@@ -13,7 +13,7 @@ import (
 	"llmtop/internal/pause"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/containers"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -78,7 +78,7 @@ func (d *daemon) run(ctx context.Context) {
 func (d *daemon) setState(err error) {
 	problem := ""
 	if err != nil {
-		problem = sample.Scrub(d.host.Explain(err))
+		problem = text.Scrub(d.host.Explain(err))
 	}
 	d.watcher.mu.Lock()
 	changed := problem != d.problem || err == nil
@@ -158,7 +158,7 @@ func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 	if d.sees = d.sees || c.Visible; c.Running {
 		c.Visible = d.sees // it may have ended since the daemon answered
 	}
-	c.Name = sample.Clean(c.Name)
+	c.Name = text.Clean(c.Name)
 	c.Engine, c.Launch = d.watcher.recognise(c.Args, c.Env)
 	switch wanted = wanted || old != nil || d.watcher.asked(id, c.Name); {
 	case c.Engine != nil:

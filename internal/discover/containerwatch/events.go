@@ -10,6 +10,7 @@ import (
 	"llmtop/internal/crash"
 	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 func (d *daemon) listen(ctx context.Context) {
@@ -84,7 +85,7 @@ func (d *daemon) hearEnd(ctx context.Context, c *Container, e containers.Event, 
 // reportOf is an event as it was said. C is nil for a container that is not tracked.
 func (d *daemon) reportOf(c *Container, e containers.Event, by sample.Witness) Report {
 	if c == nil {
-		c = &Container{Container: containers.Container{ID: e.ID, Name: sample.Clean(e.Name), Image: e.Image}, Daemon: d.api}
+		c = &Container{Container: containers.Container{ID: e.ID, Name: text.Clean(e.Name), Image: e.Image}, Daemon: d.api}
 	}
 	return Report{Container: c, Account: sample.Account{By: by, At: e.At, ContainerID: c.ID, Ref: fmt.Sprint(c.ID, " ", e.At.UnixNano())}}
 }

@@ -12,6 +12,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/promtext"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -45,7 +46,7 @@ func (w *watcher) Activity(ctx context.Context, model string) (sample.Activity, 
 		first = engines.More(ctx)
 	}
 	err := read(first, "/metrics", &on.noMetrics, func(r io.Reader, h http.Header) error {
-		a.Instance = sample.Clean(h.Get("Process-Start-Time-Unix"))
+		a.Instance = text.Clean(h.Get("Process-Start-Time-Unix"))
 		return readMetrics(r, &a)
 	})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // The default port was 8080 until about build 11669.
@@ -70,9 +71,9 @@ func program(args []string) (l engines.Launch, options []string, ok bool) {
 
 var (
 	// A llamafile is a portable executable, which mostly runs as the first argument of this loader.
-	apeLoader = sample.Pattern(`^\.?ape(-[\w.]+)?$`)
+	apeLoader = text.Pattern(`^\.?ape(-[\w.]+)?$`)
 	// It is the bare program, or one that holds a model and is named for it.
-	bareLlamafile = sample.Pattern(`^llamafile(-v?\d[\w.-]*)?$`)
+	bareLlamafile = text.Pattern(`^llamafile(-v?\d[\w.-]*)?$`)
 )
 
 func llamafile(args []string) (l engines.Launch, options []string, ok bool) {
@@ -89,7 +90,7 @@ func llamafile(args []string) (l engines.Launch, options []string, ok bool) {
 	onlyTerminal := f.Has("--cli", "--chat", "-p", "--prompt", "-f", "--file") && !f.Has("--server")
 	l = engines.Launch{Product: "llamafile", DefaultPorts: []int{oldDefaultPort}}
 	if holdsModel {
-		l.Model = sample.Clean(model)
+		l.Model = text.Clean(model)
 	}
 	return l, f.Args, !onlyTerminal
 }
@@ -98,7 +99,7 @@ func llamafile(args []string) (l engines.Launch, options []string, ok bool) {
 func downloadName(f engines.Flags) string {
 	repository := f.Value("-hf", "-hfr", "--hf-repo", "-dr", "--docker-repo", "LLAMA_ARG_HF_REPO", "LLAMA_ARG_DOCKER_REPO")
 	if repository != "" {
-		return sample.Clean(repository)
+		return text.Clean(repository)
 	}
 	// The rest of a URL can hold a signature.
 	url, _, _ := strings.Cut(f.Value("-mu", "--model-url", "LLAMA_ARG_MODEL_URL"), "?")
@@ -130,14 +131,14 @@ func readHosts(list string, l *engines.Launch) {
 
 func settings(f engines.Flags) sample.Settings {
 	s := sample.Settings{
-		Flags:       sample.ScrubArgs(f.Args),
+		Flags:       text.ScrubArgs(f.Args),
 		Context:     f.Int("-c", "--ctx-size", "LLAMA_ARG_CTX_SIZE"),
 		Parallel:    f.Int("-np", "--parallel", "LLAMA_ARG_N_PARALLEL"),
 		GPULayers:   f.Int("-ngl", "--gpu-layers", "--n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS"),
 		CacheRAMMiB: f.Int("-cram", "--cache-ram", "LLAMA_ARG_CACHE_RAM"),
-		CacheTypeK:  sample.Clean(f.Value("-ctk", "--cache-type-k", "LLAMA_ARG_CACHE_TYPE_K")),
-		CacheTypeV:  sample.Clean(f.Value("-ctv", "--cache-type-v", "LLAMA_ARG_CACHE_TYPE_V")),
-		SplitMode:   sample.Clean(f.Value("-sm", "--split-mode", "LLAMA_ARG_SPLIT_MODE")),
+		CacheTypeK:  text.Clean(f.Value("-ctk", "--cache-type-k", "LLAMA_ARG_CACHE_TYPE_K")),
+		CacheTypeV:  text.Clean(f.Value("-ctv", "--cache-type-v", "LLAMA_ARG_CACHE_TYPE_V")),
+		SplitMode:   text.Clean(f.Value("-sm", "--split-mode", "LLAMA_ARG_SPLIT_MODE")),
 		CPUExperts: f.Has("-cmoe", "--cpu-moe", "LLAMA_ARG_CPU_MOE") ||
 			f.Value("-ncmoe", "--n-cpu-moe", "LLAMA_ARG_N_CPU_MOE", "-ot", "--override-tensor") != "",
 		Speculative: drafts(f),

@@ -9,6 +9,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // llama-server's defaults.
@@ -117,7 +118,7 @@ func overrides(f engines.Flags) []sample.Override {
 	for _, item := range commaList(strings.Join(lists, ",")) {
 		pattern, device, found := strings.Cut(item, "=")
 		if found {
-			out = append(out, sample.Override{Pattern: sample.Clean(pattern), GPU: deviceIndex(device)})
+			out = append(out, sample.Override{Pattern: text.Clean(pattern), GPU: deviceIndex(device)})
 		}
 	}
 	return out

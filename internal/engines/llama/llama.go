@@ -10,7 +10,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/openai"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Engine is llama-server.
@@ -29,20 +29,20 @@ func (Engine) Traits() engines.Traits {
 }
 
 var (
-	fileEnding  = sample.Pattern(`(-\d{5}-of-\d{5})?\.gguf$`)
-	buildNumber = sample.Pattern(`^b\d{4}`)
-	quantName   = sample.Pattern(`(?i)(?:^|[-_.:])((?:I?Q\d(?:_[A-Z0-9]{1,3}){0,2})|BF16|F16|F32|MXFP4)(?:$|[-.])`)
+	fileEnding  = text.Pattern(`(-\d{5}-of-\d{5})?\.gguf$`)
+	buildNumber = text.Pattern(`^b\d{4}`)
+	quantName   = text.Pattern(`(?i)(?:^|[-_.:])((?:I?Q\d(?:_[A-Z0-9]{1,3}){0,2})|BF16|F16|F32|MXFP4)(?:$|[-.])`)
 )
 
 // modelName prefers an alias, which by default is only the file's name or path.
 func modelName(alias, file string) string {
 	if alias != "" && alias != file && !strings.HasSuffix(alias, ".gguf") {
-		return sample.Clean(alias)
+		return text.Clean(alias)
 	}
 	if file == "" {
-		return sample.Clean(alias)
+		return text.Clean(alias)
 	}
-	return sample.Clean(fileEnding().ReplaceAllString(path.Base(file), ""))
+	return text.Clean(fileEnding().ReplaceAllString(path.Base(file), ""))
 }
 
 func quantIn(file string) string {

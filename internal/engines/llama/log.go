@@ -7,19 +7,20 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 var (
 	// Loading, allocating and failing to.
-	loadLine = sample.Pattern(`^(?:(?:ggml_\w+|alloc_tensor_range|graph_reserve|sched_reserve|load_tensors|llama_kv_cache\w*|` +
+	loadLine = text.Pattern(`^(?:(?:ggml_\w+|alloc_tensor_range|graph_reserve|sched_reserve|load_tensors|llama_kv_cache\w*|` +
 		`llama_memory_recurrent|llama_model_load(?:_from_file\w*)?|gguf_init_from_\w+|llama_init_from_model|llama_decode|` +
 		`(?:cmn +)?common_init_\w*|common_params_fit\w*|main|srv +(?:main|llama_server|load_model|alloc)|` +
 		`(?:CUDA|ROCm|MUSA|SYCL) error): |llama_context: .*(?:buffer|n_ctx |n_seq_max|failed)|` +
 		`\S+\.(?:c|cpp|cu|cuh|h|m):\d+: (?:GGML_ASSERT|fatal error|\w+ error$)|` +
 		`terminate called after throwing an instance of '[\w:]+'$|  what\(\): +(?:vk::|std::bad_alloc)|error: Insufficient Memory \()`)
-	bufferLine  = sample.Pattern(`^\w+: +(\w+) +(model|KV|RS|compute|output) buffer size = +([\d.]+) MiB$`)
-	requestLine = sample.Pattern(`^(?:done )?request: POST /[\w/]* [\w.:]+ \d+$`)
-	refusal     = sample.Pattern(`^(?:request|input) \((\d+) tokens\) (?:exceeds|is larger than) [a-z ]+ \((\d+) tokens\)`)
+	bufferLine  = text.Pattern(`^\w+: +(\w+) +(model|KV|RS|compute|output) buffer size = +([\d.]+) MiB$`)
+	requestLine = text.Pattern(`^(?:done )?request: POST /[\w/]* [\w.:]+ \d+$`)
+	refusal     = text.Pattern(`^(?:request|input) \((\d+) tokens\) (?:exceeds|is larger than) [a-z ]+ \((\d+) tokens\)`)
 
 	bufferUses = map[string]sample.BufferUse{
 		"model": sample.BufferWeights, "KV": sample.BufferKV, "RS": sample.BufferState,

@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/wording"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 var (
@@ -64,7 +65,7 @@ func PlanSettings(f engines.Flags) (sample.Settings, error) {
 		negativeContext := n < 0 && slices.Contains(contextFlag, name)
 		noNumber := err != nil && !word
 		if noNumber || negativeContext {
-			return sample.Settings{}, engines.FlagError(fmt.Sprintf("%s %q: give a whole number, in digits", name, sample.Clean(value)))
+			return sample.Settings{}, engines.FlagError(fmt.Sprintf("%s %q: give a whole number, in digits", name, text.Clean(value)))
 		}
 	}
 	return settings(f), nil

@@ -12,6 +12,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // props is /props. It wakes nothing, and answers while a prompt blocks the rest.
@@ -131,7 +132,7 @@ func (w *watcher) routedModel(ctx context.Context, entry listed, sources map[str
 	if len(entry.Status.Args) > 0 {
 		settings = &launch.Settings
 	}
-	model := sample.Model{Name: sample.Clean(entry.ID), Health: sample.Loading, File: launch.File, Settings: settings}
+	model := sample.Model{Name: text.Clean(entry.ID), Health: sample.Loading, File: launch.File, Settings: settings}
 	if entry.Status.Value == "loading" {
 		return model, nil
 	}
@@ -213,7 +214,7 @@ func (w *watcher) remember(models map[string]endpoints) {
 // repository, so only a four-digit number is its version. Else its commit tells it from others.
 func version(build string) string {
 	if buildNumber().MatchString(build) {
-		return sample.Clean(build)
+		return text.Clean(build)
 	}
 	_, commit, _ := strings.Cut(build, "-")
 	isHex := strings.Trim(commit, "0123456789abcdef") == ""

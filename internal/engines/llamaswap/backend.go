@@ -16,6 +16,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -96,7 +97,7 @@ func reach(front, backend string) (string, error) {
 	case loopback(to.Hostname()) && !here:
 		return "", errors.New("it listens only on that machine, which ssh://HOST can watch")
 	case !loopback(to.Hostname()) && !strings.EqualFold(to.Hostname(), from.Hostname()):
-		return "", errors.New("it is on another host, so name " + sample.Clean(to.Host) + " as a target")
+		return "", errors.New("it is on another host, so name " + text.Clean(to.Host) + " as a target")
 	}
 	return to.Scheme + "://" + to.Host + strings.TrimSuffix(to.EscapedPath(), "/"), nil
 }
@@ -138,7 +139,7 @@ func (b *backend) refresh(ctx context.Context) {
 		b.retry = time.Now().Add(retryAfter)
 		why := b.client.Explain(err)
 		if engines.Denied(err) {
-			why = "it wants a key of its own, so name " + sample.Clean(b.client.URL) + " as a target"
+			why = "it wants a key of its own, so name " + text.Clean(b.client.URL) + " as a target"
 		}
 		watcher, model = nil, sample.Model{Health: sample.Ready, Notes: unread(why)}
 	}

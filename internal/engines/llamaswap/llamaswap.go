@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"llmtop/internal/engines"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Engine is llama-swap.
@@ -43,7 +43,7 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 		number, _ := strconv.ParseUint(port, 10, 16)
 		launch.Host, launch.Port = host, int(number)
 	}
-	launch.Settings.Flags = sample.ScrubArgs(f.Args)
+	launch.Settings.Flags = text.ScrubArgs(f.Args)
 	return launch, true
 }
 

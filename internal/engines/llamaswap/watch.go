@@ -8,6 +8,7 @@ import (
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 type watcher struct {
@@ -38,7 +39,7 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 		if reply.Version == "0" { // built without one
 			reply.Version = ""
 		}
-		w.version = new(sample.Clean(reply.Version))
+		w.version = new(text.Clean(reply.Version))
 	}
 	backends := w.follow(processes)
 	models := make([]sample.Model, len(backends))
@@ -60,7 +61,7 @@ func (w *watcher) follow(processes []process) (list []*backend) {
 	known := w.backends
 	w.backends = map[string]*backend{}
 	for _, p := range processes[:min(len(processes), engines.MaxModels)] {
-		p.Model = sample.Clean(p.Model)
+		p.Model = text.Clean(p.Model)
 		runs := p.State == "ready" || p.State == "starting"
 		if !runs || w.backends[p.Model] != nil {
 			continue

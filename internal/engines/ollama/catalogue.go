@@ -5,7 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Catalogue implements engines.Cataloguer. A runner is told only its blob, and
@@ -22,7 +22,7 @@ func (Engine) Catalogue(weights string) (dir, pattern string) {
 func (Engine) ShortName(weights string) string {
 	const length = len("sha256-") + 12
 	blob := path.Base(weights)
-	return sample.Clean(blob[:min(len(blob), length)])
+	return text.Clean(blob[:min(len(blob), length)])
 }
 
 // NameIn implements engines.Cataloguer. A manifest lies at HOST/NAMESPACE/MODEL/TAG.
@@ -34,5 +34,5 @@ func (Engine) NameIn(manifest string, content []byte, weights string) string {
 	if short, ok := strings.CutPrefix(name, "registry.ollama.ai/"); ok {
 		name = strings.TrimPrefix(short, "library/")
 	}
-	return sample.Clean(name)
+	return text.Clean(name)
 }

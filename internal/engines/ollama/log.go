@@ -8,18 +8,19 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 var (
 	// The files that load and schedule. Others log what a model said when they cannot parse it.
-	ownLine = sample.Pattern(`^time=\S+ level=(INFO|WARN|ERROR) source=(?:sched|server|llama_server|device|runner|ggml|memory)\.go:\d+ (msg=.*)`)
-	pair    = sample.Pattern(`([\w.]+|"[\w ]+")=("(?:[^"\\]|\\.)*"|[^\s"]\S*)`)
-	request = sample.Pattern(`^\[GIN\] [\d/]+ - [\d:]+ \| *(\d+) *\| *(\S+) *\|[^|]*\| *POST +"(/api/(?:generate|chat|embed\w*)|/v1/[\w/]+)[?"]`)
+	ownLine = text.Pattern(`^time=\S+ level=(INFO|WARN|ERROR) source=(?:sched|server|llama_server|device|runner|ggml|memory)\.go:\d+ (msg=.*)`)
+	pair    = text.Pattern(`([\w.]+|"[\w ]+")=("(?:[^"\\]|\\.)*"|[^\s"]\S*)`)
+	request = text.Pattern(`^\[GIN\] [\d/]+ - [\d:]+ \| *(\d+) *\| *(\S+) *\|[^|]*\| *POST +"(/api/(?:generate|chat|embed\w*)|/v1/[\w/]+)[?"]`)
 	// Go's own last words, but not the values that a panic prints.
-	lastWords  = sample.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
-	loadField  = sample.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
-	cutPrompt  = sample.Pattern(`^time=\S+ level=WARN source=\S+ msg="truncating input prompt" limit=\d+ prompt=(\d+) keep=\d+ new=(\d+)`)
-	namedModel = sample.Pattern(`^time=\S+ level=INFO source=\S+ msg="template selection" model=([\w./:-]+) `)
+	lastWords  = text.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
+	loadField  = text.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
+	cutPrompt  = text.Pattern(`^time=\S+ level=WARN source=\S+ msg="truncating input prompt" limit=\d+ prompt=(\d+) keep=\d+ new=(\d+)`)
+	namedModel = text.Pattern(`^time=\S+ level=INFO source=\S+ msg="template selection" model=([\w./:-]+) `)
 
 	generating = []string{"/api/generate", "/api/chat", "/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages"}
 	shownKeys  = []string{"msg", "cmd", "request", "status", "device", "size", "total", "free", "free_swap", "available", "required", "requested", "count", "exit", "library"}
@@ -69,7 +70,7 @@ func readFact(line string) (sample.LogFact, bool) {
 	}
 	if m := namedModel().FindStringSubmatch(line); m != nil {
 		name := strings.TrimPrefix(m[1], "registry.ollama.ai/")
-		return sample.LogFact{Kind: sample.LogNamed, Name: sample.Clean(strings.TrimPrefix(name, "library/"))}, true
+		return sample.LogFact{Kind: sample.LogNamed, Name: text.Clean(strings.TrimPrefix(name, "library/"))}, true
 	}
 	return sample.LogFact{}, false
 }

@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/openai"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const defaultPort = 11434
@@ -51,7 +52,7 @@ func (Engine) Launch(args, env []string) (engines.Launch, bool) {
 		// Today's MLX runner has no flag of its own, but is given a model's name where the others get a file.
 		named := l.File != "" && !strings.HasPrefix(l.File, "/") && !strings.Contains(l.File, "sha256-")
 		if named || f.Has("--mlx-engine", "--imagegen-engine") {
-			l.Meter, l.Model = engines.NoMeter, sample.Clean(l.File)
+			l.Meter, l.Model = engines.NoMeter, text.Clean(l.File)
 		}
 		return l, true
 	}
@@ -59,7 +60,7 @@ func (Engine) Launch(args, env []string) (engines.Launch, bool) {
 }
 
 func settings(f engines.Flags) sample.Settings {
-	cache := sample.Clean(f.Value("--kv-cache-type", "OLLAMA_KV_CACHE_TYPE"))
+	cache := text.Clean(f.Value("--kv-cache-type", "OLLAMA_KV_CACHE_TYPE"))
 	return sample.Settings{Parallel: f.Int("--parallel", "OLLAMA_NUM_PARALLEL"), CacheTypeK: cache, CacheTypeV: cache, NoMmap: f.Has("--no-mmap")}
 }
 

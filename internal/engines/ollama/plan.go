@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/engines/wording"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Takes implements engines.Planner. Whatever is not a file can be one of Ollama's models.
@@ -32,7 +33,7 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 	case engines.Code(err) == http.StatusNotFound:
 		return engines.Plan{}, errors.New("there is no such file, and Ollama has no such model: see ollama list")
 	case err != nil:
-		return engines.Plan{}, fmt.Errorf("there is no such file, and Ollama cannot be asked for it at %s: %w", sample.Scrub(url), err)
+		return engines.Plan{}, fmt.Errorf("there is no such file, and Ollama cannot be asked for it at %s: %w", text.Scrub(url), err)
 	}
 	slots := cmp.Or(maybe.Value(asked.Parallel), maybe.Value(given.Int("OLLAMA_NUM_PARALLEL")), 1)
 	ownContext := reply.parameter("num_ctx")
@@ -45,7 +46,7 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 	}
 	const projectorNumberBytes = 2
 	return engines.Plan{
-		Name:        sample.Clean(r.Model),
+		Name:        text.Clean(r.Model),
 		Metadata:    reply.metadata,
 		Tensors:     reply.tensors,
 		OtherBytes:  projectorNumberBytes * reply.projectorNumbers,

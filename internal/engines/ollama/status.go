@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // running is /api/ps.
@@ -64,7 +65,7 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 }
 
 func (m runningModel) reading(blob string) sample.Model {
-	model := sample.Model{Name: sample.Clean(m.Name), Health: sample.Ready, Quant: sample.Clean(m.Details.Quant), File: blob}
+	model := sample.Model{Name: text.Clean(m.Name), Health: sample.Ready, Quant: text.Clean(m.Details.Quant), File: blob}
 	if model.Quant == "unknown" {
 		model.Quant = ""
 	}
@@ -88,7 +89,7 @@ func (w *watcher) readVersion(ctx context.Context) string {
 	if reply.Version == "0.0.0" { // built from source
 		return ""
 	}
-	return sample.Clean(reply.Version)
+	return text.Clean(reply.Version)
 }
 
 // readBlob finds the file that the model's runner names on its command line.

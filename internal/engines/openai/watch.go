@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // maxModels bounds the rows of a gateway, which can list hundreds.
@@ -81,7 +82,7 @@ func (w *watcher) loaded(ctx context.Context) (sample.Status, error) {
 	var models []sample.Model
 	for _, m := range list.Data {
 		if m.State == "loaded" {
-			models = append(models, sample.Model{Name: m.ID, Quant: sample.Clean(m.Quant), Context: m.Context})
+			models = append(models, sample.Model{Name: m.ID, Quant: text.Clean(m.Quant), Context: m.Context})
 		}
 	}
 	loaded := status(models, true)
@@ -102,7 +103,7 @@ func status(listed []sample.Model, several bool) sample.Status {
 	}
 	var models []sample.Model
 	for _, m := range listed {
-		m.Name, m.Health, m.Notes = sample.Clean(m.Name), sample.Ready, notes
+		m.Name, m.Health, m.Notes = text.Clean(m.Name), sample.Ready, notes
 		if m.Name != "" && !slices.ContainsFunc(models, func(seen sample.Model) bool { return seen.Name == m.Name }) {
 			models = append(models, m)
 		}

@@ -12,6 +12,7 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/openai"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // pageLife is how long Status trusts what the last page showed. Each request
@@ -99,7 +100,7 @@ func served(cards []openai.Card) (models []sample.Model) {
 		if alias || card.Parent != "" {
 			continue
 		}
-		models = append(models, sample.Model{Name: sample.Clean(card.ID), Health: sample.Ready, File: GGUF(card.Root), Context: card.Context})
+		models = append(models, sample.Model{Name: text.Clean(card.ID), Health: sample.Ready, File: GGUF(card.Root), Context: card.Context})
 	}
 	return models
 }
@@ -164,7 +165,7 @@ func (w *watcher) askVersion(ctx context.Context) string {
 		reply, err := engines.Get[struct {
 			Version string `json:"version"`
 		}](ctx, w.client, path)
-		*w.version = sample.Clean(reply.Version)
+		*w.version = text.Clean(reply.Version)
 		if !engines.Absent(err) {
 			break
 		}

@@ -12,6 +12,7 @@ import (
 	"llmtop/internal/engines/openai"
 	"llmtop/internal/engines/scrape"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Engine is SGLang.
@@ -47,9 +48,9 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 		Key:          f.Value("--api-key"),
 		TLS:          f.Value("--ssl-certfile") != "",
 		File:         scrape.GGUF(model),
-		Model:        sample.Clean(cmp.Or(f.Value("--served-model-name"), model)),
+		Model:        text.Clean(cmp.Or(f.Value("--served-model-name"), model)),
 		Settings: sample.Settings{
-			Flags:       sample.ScrubArgs(args),
+			Flags:       text.ScrubArgs(args),
 			Context:     f.Int("--context-length"),
 			Parallel:    f.Int("--max-running-requests"),
 			SharedPool:  true,

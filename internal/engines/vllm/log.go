@@ -4,11 +4,11 @@ import (
 	"strings"
 
 	"llmtop/internal/engines"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Only a line that begins with the error: requests are logged with their prompts. SGLang's are the same.
-var errorLine = sample.Pattern(`^(?:\([\w =]+\) )?(?:\[rank\d+\]: )?(?:ERROR [\d :-]+ (?:\[[\w./]+:\d+\] )?)?` +
+var errorLine = text.Pattern(`^(?:\([\w =]+\) )?(?:\[rank\d+\]: )?(?:ERROR [\d :-]+ (?:\[[\w./]+:\d+\] )?)?` +
 	`((?:torch\.(?:cuda\.)?OutOfMemoryError: |(?:RuntimeError|torch\.AcceleratorError): (?:CUDA|HIP) (?:error: )?out of memory|` +
 	`ValueError: (?:No available memory for the cache blocks|Free memory on device )).*)`)
 

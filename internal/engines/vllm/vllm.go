@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/engines/openai"
 	"llmtop/internal/engines/scrape"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Engine is vLLM.
@@ -50,9 +51,9 @@ func (Engine) Launch(argv, _ []string) (engines.Launch, bool) {
 		Socket:       f.Value("--uds"),
 		TLS:          f.Value("--ssl-certfile") != "",
 		File:         scrape.GGUF(model),
-		Model:        sample.Clean(cmp.Or(f.Value("--served-model-name"), model)),
+		Model:        text.Clean(cmp.Or(f.Value("--served-model-name"), model)),
 		Settings: sample.Settings{
-			Flags:       sample.ScrubArgs(args),
+			Flags:       text.ScrubArgs(args),
 			Context:     f.Int("--max-model-len"),
 			Parallel:    f.Int("--max-num-seqs"),
 			SharedPool:  true,

@@ -14,7 +14,7 @@ import (
 	"llmtop/internal/child"
 	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -129,7 +129,7 @@ func (c *Command) run(ctx context.Context, event monitor.Event) error {
 	case ctx.Err() != nil:
 		return errors.New("stopped, as llmtop ends")
 	case len(said) > 0:
-		return fmt.Errorf("%w: %s", err, sample.Scrub(string(said)))
+		return fmt.Errorf("%w: %s", err, text.Scrub(string(said)))
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const (
@@ -209,23 +209,23 @@ func (t trial) warn(f *Fit, p *Placement) {
 	switch {
 	case !f.Fits:
 	case f.PromptCacheBytes == nil:
-		f.note(sample.NotePromptCache, "The prompt cache has no bound, and %s of RAM are left.", units.Size(left))
+		f.note(sample.NotePromptCache, "The prompt cache has no bound, and %s of RAM are left.", format.Size(left))
 	case *f.PromptCacheBytes > left:
 		f.note(sample.NotePromptCache, "The prompt cache can grow to %s, but only %s of RAM are left.",
-			units.Size(*f.PromptCacheBytes), units.Size(left))
+			format.Size(*f.PromptCacheBytes), format.Size(left))
 	case *f.PromptCacheBytes+f.CheckpointBytes > left:
 		f.note(sample.NotePromptCache, "Context checkpoints can take %s beside a prompt cache of %s, but only %s of RAM are left.",
-			units.Size(f.CheckpointBytes), units.Size(*f.PromptCacheBytes), units.Size(left))
+			format.Size(f.CheckpointBytes), format.Size(*f.PromptCacheBytes), format.Size(left))
 	}
 	if t.Chooses() && len(t.gpus) > 0 && f.GPUShare < 1 {
-		f.note(sample.NoteCPUSpill, "The server will keep %s of the weights in RAM, which slows every token.", units.Share(1-f.GPUShare))
+		f.note(sample.NoteCPUSpill, "The server will keep %s of the weights in RAM, which slows every token.", format.Fraction(1-f.GPUShare))
 	}
 	if t.Settings.Context == nil && f.Context < t.Shape.TrainedContext {
 		f.note(sample.NoteAssumed, "With no context given, the server shortens it from %d tokens to what it finds room for.", t.Shape.TrainedContext)
 	}
 	if t.repacks() && p.RAM.Read() && f.Fits {
 		f.note(sample.NoteRepacked, "The server can copy these weights into a faster layout. top then shows up to %s more: "+
-			"the file's own pages, which the kernel drops when it needs the room.", units.Size(f.RAM().WeightsBytes))
+			"the file's own pages, which the kernel drops when it needs the room.", format.Size(f.RAM().WeightsBytes))
 	}
 	if t.Shape.TrainedContext > 0 && f.Context > t.longest() {
 		f.note(sample.NoteAssumed, "The model was trained for %d tokens, and one request gets no more.", t.Shape.TrainedContext)

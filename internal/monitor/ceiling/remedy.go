@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 const (
@@ -132,9 +132,9 @@ func (f Fit) Capped(c sample.Change) sample.Change {
 
 // Sum writes a holding as its parts: "1.4 GiB: 0.6 weights + 0.7 KV cache + 0.1 buffers".
 func (h Holding) Sum() string {
-	total := units.Size(h.Bytes())
+	total := format.Size(h.Bytes())
 	format, unit := "%.0f %s", float64(mib)
-	if h.Bytes() >= 1000*mib-mib/2 { // where units.Size turns to GiB
+	if h.Bytes() >= 1000*mib-mib/2 { // where format.Size turns to GiB
 		format, unit = "%.1f %s", gib
 	}
 	var parts []string

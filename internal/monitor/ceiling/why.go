@@ -7,7 +7,7 @@ import (
 
 	"llmtop/internal/engines/wording"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // Where a bandwidth is not known, these only say how a measured time divides between devices.
@@ -233,7 +233,7 @@ func (t *Trace) ramFix() string {
 		return "Use a smaller quant or a mixture of experts: the time falls with the bytes read."
 	}
 	return fmt.Sprintf("%s of the weights have spilled from the GPU: make room with a smaller context%s or quant. llmtop fit shows what fits.",
-		units.Share(1-share), inBrackets(t.Words.Context))
+		format.Fraction(1-share), inBrackets(t.Words.Context))
 }
 
 func (t *Trace) cacheFix() string {

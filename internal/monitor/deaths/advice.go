@@ -9,7 +9,7 @@ import (
 
 	"llmtop/internal/engines/wording"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // Setup is what advice is drawn from.
@@ -68,7 +68,7 @@ func (s Setup) lessRAM(advice *steps, words wording.Words) {
 	crowded := s.Cause == Limit && s.AnonymousBytes > 0 && s.AnonymousBytes < s.Limit.Bytes*2/3
 	if crowded {
 		advice.add(true, "It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.",
-			units.Size(s.AnonymousBytes), units.Size(s.Limit.Bytes))
+			format.Size(s.AnonymousBytes), format.Size(s.Limit.Bytes))
 	}
 	// Ollama's own runner has no flags, and no prompt cache.
 	if !crowded && !s.Subject.Loading && words.CacheRAM != "" && len(settings.Flags) > 0 {
@@ -129,7 +129,7 @@ func (s Setup) moreRAM(advice *steps) {
 	case s.Cause == Oomd:
 		advice.add(true, "Use a smaller quant, or spare its unit with ManagedOOMPreference=omit.")
 	case s.Cause == Memory && s.Limit != nil:
-		advice.add(true, "Use a smaller quant. Whether its %s limit or the machine ran out is not known.", units.Size(s.Limit.Bytes))
+		advice.add(true, "Use a smaller quant. Whether its %s limit or the machine ran out is not known.", format.Size(s.Limit.Bytes))
 	default:
 		advice.add(true, "Use a smaller quant, or free some RAM.")
 	}
@@ -170,7 +170,7 @@ func (s Setup) RaiseLimit(bytes int64) string {
 // RaiseHigh says how to lift the limit past which the server is slowed down.
 func (s Setup) RaiseHigh() string {
 	high := s.Subject.High
-	text := fmt.Sprintf("Past %s the kernel slows it down (memory.high)", units.Size(high.Bytes))
+	text := fmt.Sprintf("Past %s the kernel slows it down (memory.high)", format.Size(high.Bytes))
 	if unit := s.unitOf(high); unit != "" {
 		return text + fmt.Sprintf(": raise that, as in `%s set-property %s MemoryHigh=%dM`.", s.Systemctl(), unit, 2*high.Bytes>>20)
 	}

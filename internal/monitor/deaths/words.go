@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // Victim names the process that died.
@@ -65,7 +65,7 @@ func (d Death) how() string {
 		if d.Limit.Bytes == 0 {
 			return "killed at the " + d.Limit.Of + "'s memory limit"
 		}
-		return "killed at the " + d.Limit.Of + "'s " + units.Size(d.Limit.Bytes) + " limit"
+		return "killed at the " + d.Limit.Of + "'s " + format.Size(d.Limit.Bytes) + " limit"
 	case Machine:
 		return "killed as the machine ran out of memory"
 	case Memory:

@@ -11,7 +11,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/probe/ram"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 	"llmtop/vulkan"
 )
 
@@ -72,7 +72,7 @@ func Child(argument string, out io.Writer) error {
 		measure = measureVulkan
 	}
 	if err := measure(j, r); err != nil {
-		r.send(message{Error: sample.Clean(err.Error()), NoDriver: errors.Is(err, vulkan.ErrNoDriver)})
+		r.send(message{Error: text.Clean(err.Error()), NoDriver: errors.Is(err, vulkan.ErrNoDriver)})
 	} else {
 		r.send(message{Done: true})
 	}
@@ -106,7 +106,7 @@ func measureRAM(j job, r *reporter) error {
 	}
 	defer meter.Close()
 	r.tell(Progress{Device: &DeviceLine{
-		Head: j.head("device"), Name: maybe.NonZero(sample.Clean(ram.Processor())), Threads: new(meter.Threads()), Kernel: new(meter.Kernel()),
+		Head: j.head("device"), Name: maybe.NonZero(text.Clean(ram.Processor())), Threads: new(meter.Threads()), Kernel: new(meter.Kernel()),
 	}})
 	for _, size := range reads {
 		times, err := meter.Read(size*mib, j.Iters)

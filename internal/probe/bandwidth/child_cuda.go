@@ -8,7 +8,7 @@ import (
 	"llmtop/cuda"
 	"llmtop/internal/maybe"
 	"llmtop/internal/probe/ram"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const (
@@ -70,7 +70,7 @@ func measureCUDA(j job, r *reporter) error {
 	}
 	r.send(message{UUID: d.UUID})
 	r.tell(Progress{Device: &DeviceLine{
-		Head: j.head("device"), API: new(CUDA), Name: maybe.NonZero(sample.Clean(d.Name)), CC: new(fmt.Sprintf("%d.%d", d.Major, d.Minor)), SMs: &d.SMs,
+		Head: j.head("device"), API: new(CUDA), Name: maybe.NonZero(text.Clean(d.Name)), CC: new(fmt.Sprintf("%d.%d", d.Major, d.Minor)), SMs: &d.SMs,
 		L2Bytes: &d.L2Bytes, BusBits: maybe.NonZero(d.BusBits), MemClockKHz: maybe.NonZero(d.ClockKHz), TheoreticalGBs: maybe.NonZero(d.TheoreticalGBs()),
 	}})
 	if err := timePasses(j, r, testRead, reads, d.Read); err != nil {

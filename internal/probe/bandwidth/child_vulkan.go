@@ -6,7 +6,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/probe/ram"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 	"llmtop/vulkan"
 )
 
@@ -47,7 +47,7 @@ func measureVulkan(j job, r *reporter) error {
 		return err
 	}
 	r.tell(Progress{Device: &DeviceLine{
-		Head: j.head("device"), API: new(Vulkan), Name: maybe.NonZero(sample.Clean(d.Name)), TheoreticalGBs: j.DatasheetGBs,
+		Head: j.head("device"), API: new(Vulkan), Name: maybe.NonZero(text.Clean(d.Name)), TheoreticalGBs: j.DatasheetGBs,
 	}})
 	for _, size := range reads {
 		times, err := d.Read(size*mib, j.Iters)

@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/probe/ram"
 	"llmtop/internal/sample"
 	"llmtop/internal/state"
+	"llmtop/internal/text"
 )
 
 const storeSchema = 1
@@ -116,15 +117,15 @@ func load(path string) (saved, error) {
 	return parse(text)
 }
 
-func parse(text []byte) (s saved, err error) {
-	err = json.Unmarshal(text, &s)
-	s.Device = sample.Clean(s.Device)
+func parse(raw []byte) (s saved, err error) {
+	err = json.Unmarshal(raw, &s)
+	s.Device = text.Clean(s.Device)
 	switch {
 	case s.Schema > storeSchema:
 		return s, errors.New("is from a later llmtop")
 	case err != nil || s.Device == "" || !Plausible(s.GBs) || s.At.Year() < 1970 || s.At.UTC().Year() > 9000:
 		return s, errors.New("is damaged")
-	case s.Device == sample.CPUDevice && s.Name != sample.Clean(ram.Processor()): // machines can share a home folder
+	case s.Device == sample.CPUDevice && s.Name != text.Clean(ram.Processor()): // machines can share a home folder
 		return s, errors.New("was measured on another processor")
 	}
 	return s, nil

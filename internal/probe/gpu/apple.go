@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // appleGBs is Apple's published bandwidth of each chip.
@@ -24,7 +25,7 @@ func appleGPU(brand string, cores int, memoryBytes uint64) []sample.GPU {
 	if !ok {
 		return nil
 	}
-	g := sample.GPU{Maker: sample.Apple, Name: sample.Clean(brand), Device: "apple", Unified: true}
+	g := sample.GPU{Maker: sample.Apple, Name: text.Clean(brand), Device: "apple", Unified: true}
 	gbs := appleGBs[chip]
 	cutDown := cores == 14 || memoryBytes <= 36<<30
 	if cutDown && cutDownGBs[chip] > 0 {

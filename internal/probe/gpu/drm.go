@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // drm reads the cards under /sys/class/drm.
@@ -138,10 +139,10 @@ func (c *card) sortKey() string {
 func (d *drm) identify(f folder) *card {
 	c := &card{folder: f, device: f.sub("device")}
 	uevent := c.device.text("uevent")
-	driver := sample.Clean(valueOf(uevent, "DRIVER="))
+	driver := text.Clean(valueOf(uevent, "DRIVER="))
 	id := parsePCIID(valueOf(uevent, "PCI_ID="), c.device.text("revision"))
 	g := &c.fixed
-	g.Driver, g.Maker, g.PCI = driver, makers[id.vendor], sample.Clean(valueOf(uevent, "PCI_SLOT_NAME="))
+	g.Driver, g.Maker, g.PCI = driver, makers[id.vendor], text.Clean(valueOf(uevent, "PCI_SLOT_NAME="))
 	// The name has the model in it, so that a new card in an old slot is not given the old one's bandwidth.
 	g.Device = driver
 	if g.PCI != "" {

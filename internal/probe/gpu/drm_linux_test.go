@@ -10,7 +10,7 @@ import (
 	"unsafe"
 
 	"llmtop/internal/maybe"
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 	"llmtop/test/lab"
 )
 
@@ -232,7 +232,7 @@ func TestEveryCardIsListedAndNamed(t *testing.T) {
 		for _, g := range machine(t, append(c.files, lists...)...).after(0).Devices {
 			got += g.Name
 		}
-		if got != sample.Clean(c.want) {
+		if got != text.Clean(c.want) {
 			t.Errorf("%q, want %q", got, c.want)
 		}
 	}

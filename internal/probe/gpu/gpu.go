@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/crash"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // source is one way to read GPUs. It is never asked twice at once.
@@ -102,7 +103,7 @@ func (r *Reader) read(ctx context.Context, pids []int, mayRest bool) sample.GPUs
 	r.nameProcesses(gpus.Devices)
 	err := errors.Join(first.err, second.err)
 	if err != nil {
-		gpus.Problem = sample.Clean(err.Error())
+		gpus.Problem = text.Clean(err.Error())
 	}
 	return gpus
 }
@@ -113,7 +114,7 @@ func (r *Reader) nameProcesses(devices []sample.GPU) {
 		for i, p := range g.Processes {
 			name, known := r.names[p.PID]
 			if !known {
-				name = sample.Clean(r.root.process(p.PID).text("comm"))
+				name = text.Clean(r.root.process(p.PID).text("comm"))
 			}
 			names[p.PID], g.Processes[i].Name = name, name
 		}

@@ -11,6 +11,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // pciID names a model of card.
@@ -43,7 +44,7 @@ func parsePCIID(vendorAndDevice, revision string) pciID {
 // Only server cards have a product name of their own.
 func describeModel(root folder, id pciID, driver, productName string) (string, *float64) {
 	sheet := findDatasheet(id)
-	name := sample.Clean(productName)
+	name := text.Clean(productName)
 	if name == "" && id.vendor == vendorAMD {
 		name = nameInLibdrm(root, id)
 	}
@@ -56,7 +57,7 @@ func describeModel(root folder, id pciID, driver, productName string) (string, *
 	if !strings.HasPrefix(name, brand) {
 		name = brand + " " + name
 	}
-	return sample.Clean(name), maybe.NonZero(sheet.gbs)
+	return text.Clean(name), maybe.NonZero(sheet.gbs)
 }
 
 // nameInLibdrm tells apart cards that differ only in their revision.

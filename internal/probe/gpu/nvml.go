@@ -13,6 +13,7 @@ import (
 
 	"llmtop/internal/probe/dynlib"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // Values from nvml.h.
@@ -215,13 +216,13 @@ func (n *nvml) readDevice(d device) (sample.GPU, status) {
 
 func (n *nvml) describe(d device) sample.GPU {
 	g := sample.GPU{Maker: sample.NVIDIA, Name: "NVIDIA GPU"}
-	var text [96]byte
-	if n.name(d, &text[0], uint32(len(text))) == success {
-		g.Name = sample.Clean(unix.ByteSliceToString(text[:]))
+	var raw [96]byte
+	if n.name(d, &raw[0], uint32(len(raw))) == success {
+		g.Name = text.Clean(unix.ByteSliceToString(raw[:]))
 	}
 	g.Device = g.Name
-	if n.uuid != nil && n.uuid(d, &text[0], uint32(len(text))) == success {
-		g.Device = sample.Clean(unix.ByteSliceToString(text[:]))
+	if n.uuid != nil && n.uuid(d, &raw[0], uint32(len(raw))) == success {
+		g.Device = text.Clean(unix.ByteSliceToString(raw[:]))
 	}
 	var bits, mhz uint32
 	if n.busBits != nil && n.maxClock != nil && n.busBits(d, &bits) == success && n.maxClock(d, clockMemory, &mhz) == success && bits > 0 && mhz > 0 {

@@ -13,6 +13,7 @@ import (
 
 	"llmtop/internal/child"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 const smiPatience = 20 * time.Second
@@ -39,7 +40,7 @@ func runSMI(ctx context.Context, path, question string) (string, error) {
 	out, err := child.Output(ctx, 1<<20, path, question, "--format=csv,noheader,nounits")
 	if _, exited := errors.AsType[*exec.ExitError](err); exited {
 		for line := range strings.Lines(string(out)) { // it complains on stdout
-			line = sample.Clean(line)
+			line = text.Clean(line)
 			if line != "" && len(rows(line, smiFields)) == 0 {
 				return string(out), fmt.Errorf("nvidia-smi: %s", line)
 			}
@@ -54,7 +55,7 @@ func rows(out, fields string) (found [][]string) {
 	for line := range strings.Lines(out) {
 		if row := strings.SplitN(line, ",", want); len(row) == want {
 			for i := range row {
-				row[i] = sample.Clean(row[i])
+				row[i] = text.Clean(row[i])
 			}
 			found = append(found, row)
 		}

@@ -5,16 +5,17 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 var (
-	segfaultLine = sample.Pattern(`^(.{1,15})\[(\d+)\]: segfault at `)
-	trapLine     = sample.Pattern(`^traps: (.{1,15})\[(\d+)\] (general protection|trap invalid opcode)`)
-	xidLine      = sample.Pattern(`^NVRM: Xid \(.*?\): (\d+),(?: pid=(\d+)(?:, name=([^,]*))?)?`)
+	segfaultLine = text.Pattern(`^(.{1,15})\[(\d+)\]: segfault at `)
+	trapLine     = text.Pattern(`^traps: (.{1,15})\[(\d+)\] (general protection|trap invalid opcode)`)
+	xidLine      = text.Pattern(`^NVRM: Xid \(.*?\): (\d+),(?: pid=(\d+)(?:, name=([^,]*))?)?`)
 	// amdgpu names the process on a line of its own, after a ring's timeout or a page fault.
-	amdProcessLine = sample.Pattern(`amdgpu.*(?:Process information: process|in process|for process| Process) (.*?) pid (\d+) thread `)
-	amdResetLine   = sample.Pattern(`amdgpu.*(?:ring \S+ timeout, signaled|GPU reset begin|HW Exception)`)
-	intelLine      = sample.Pattern(`^(?:i915|xe) \S+ .*(?:GPU HANG: |Engine reset: |Timedout job: )(?:.* in (.{1,15}) \[(\d+)\])?`)
+	amdProcessLine = text.Pattern(`amdgpu.*(?:Process information: process|in process|for process| Process) (.*?) pid (\d+) thread `)
+	amdResetLine   = text.Pattern(`amdgpu.*(?:ring \S+ timeout, signaled|GPU reset begin|HW Exception)`)
+	intelLine      = text.Pattern(`^(?:i915|xe) \S+ .*(?:GPU HANG: |Engine reset: |Timedout job: )(?:.* in (.{1,15}) \[(\d+)\])?`)
 )
 
 // fault understands the kernel's lines on a process or a GPU that failed. Each pattern is

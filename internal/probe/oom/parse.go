@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // The killers, by the names that they log under.
@@ -21,13 +22,13 @@ const (
 const reportTime = 5 * time.Second
 
 var (
-	usageLine    = sample.Pattern(`^memory: usage \d+kB, limit (\d+)kB`)
-	summaryLine  = sample.Pattern(`(?:,oom_memcg=(.*?))?,task_memcg=(.*?),task=`)
-	oldTaskLine  = sample.Pattern(`^Task in (\S+) killed as a result of limit of (\S+)`)
-	killedLine   = sample.Pattern(`^(?:[\w ()]+: )?Killed process (\d+) \((.*?)\),? .*anon-rss:(\d+)kB`)
-	groupLine    = sample.Pattern(`^Tasks in (.*) are going to be killed due to memory.oom.group set$`)
-	oomdLine     = sample.Pattern(`^(?:Killed (/.*?)|Marked (/.*?) for killing) due to `)
-	earlyoomLine = sample.Pattern(`^sending SIG(?:TERM|KILL) to process (\d+) (?:uid \d+ )?"(.*?)":.*?VmRSS (\d+) MiB`)
+	usageLine    = text.Pattern(`^memory: usage \d+kB, limit (\d+)kB`)
+	summaryLine  = text.Pattern(`(?:,oom_memcg=(.*?))?,task_memcg=(.*?),task=`)
+	oldTaskLine  = text.Pattern(`^Task in (\S+) killed as a result of limit of (\S+)`)
+	killedLine   = text.Pattern(`^(?:[\w ()]+: )?Killed process (\d+) \((.*?)\),? .*anon-rss:(\d+)kB`)
+	groupLine    = text.Pattern(`^Tasks in (.*) are going to be killed due to memory.oom.group set$`)
+	oomdLine     = text.Pattern(`^(?:Killed (/.*?)|Marked (/.*?) for killing) due to `)
+	earlyoomLine = text.Pattern(`^sending SIG(?:TERM|KILL) to process (\d+) (?:uid \d+ )?"(.*?)":.*?VmRSS (\d+) MiB`)
 )
 
 // Parser gathers the lines of a report. Its zero value is ready.

@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/probe/logs"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // JournalMatch selects the system manager's lines on kills, exits and failures, by their ids in systemd's catalog.
@@ -22,8 +23,8 @@ var JournalMatch = []string{
 const signalled = 128
 
 var (
-	mainExit   = sample.Pattern(`^Main process exited, code=(exited|killed|dumped), status=(\d{1,3})/`)
-	sentSignal = sample.Pattern(`^Sent signal SIG(?:KILL|TERM|INT|QUIT) to main process `)
+	mainExit   = text.Pattern(`^Main process exited, code=(exited|killed|dumped), status=(\d{1,3})/`)
+	sentSignal = text.Pattern(`^Sent signal SIG(?:KILL|TERM|INT|QUIT) to main process `)
 )
 
 // ReadLine understands systemd's own lines. Those on a start or a stop do not always name their unit.
@@ -32,10 +33,10 @@ func ReadLine(e logs.Entry) (sample.Account, bool) {
 		return sample.Account{}, false
 	}
 	a := sample.Account{At: e.At}
-	unit, text, _ := strings.Cut(e.Text, ": ")
-	exit := mainExit().FindStringSubmatch(text)
+	unit, raw, _ := strings.Cut(e.Text, ": ")
+	exit := mainExit().FindStringSubmatch(raw)
 	switch {
-	case strings.HasPrefix(e.Text, "Stopping "), sentSignal().MatchString(text):
+	case strings.HasPrefix(e.Text, "Stopping "), sentSignal().MatchString(raw):
 		return sample.Account{By: sample.UnitStop, At: e.At}, true
 	case strings.HasPrefix(e.Text, "Starting "), strings.HasPrefix(e.Text, "Started "):
 		return sample.Account{By: sample.UnitStart, At: e.At}, true
@@ -45,16 +46,16 @@ func ReadLine(e logs.Entry) (sample.Account, bool) {
 		if exit[1] != "exited" {
 			a.ExitCode += signalled
 		}
-	case strings.HasPrefix(text, "systemd-oomd killed "):
+	case strings.HasPrefix(raw, "systemd-oomd killed "):
 		a.By = sample.UnitOomd
-	case strings.Contains(text, "OOM killer") && strings.Contains(text, "this unit"):
+	case strings.Contains(raw, "OOM killer") && strings.Contains(raw, "this unit"):
 		a.By = sample.UnitOOM
-	case strings.HasPrefix(text, "Failed with result 'oom-kill'"):
+	case strings.HasPrefix(raw, "Failed with result 'oom-kill'"):
 		a.By = sample.UnitFailed
 	default:
 		return sample.Account{}, false
 	}
-	a.Unit, a.Lines = sample.Clean(unit), []string{sample.Scrub(e.Text)}
+	a.Unit, a.Lines = text.Clean(unit), []string{text.Scrub(e.Text)}
 	a.Ref = fmt.Sprint(a.Unit, " ", e.At.UnixMicro())
 	return a, true
 }

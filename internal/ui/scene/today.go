@@ -6,7 +6,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
-	"llmtop/internal/ui/format"
+	"llmtop/internal/text/format"
 	"llmtop/internal/usage"
 )
 

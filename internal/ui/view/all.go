@@ -9,8 +9,8 @@ import (
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 // All is the second view: every host and server at once, with a chart for each server as far as there is room.

@@ -8,8 +8,8 @@ import (
 	"llmtop/internal/engines/wording"
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 func address(s *monitor.Server) string { return strings.TrimPrefix(maybe.Or(s.URL, ""), "http://") }

@@ -9,8 +9,8 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 // device is a GPU, or a host's CPU and RAM.
@@ -51,7 +51,7 @@ func (d *device) places(band draw.Rect) devicePlaces {
 
 func filledGauge(key timeline.Key, memory string, used, total *int64) gauge {
 	return gauge{
-		title: memory + " in use", hue: draw.Memory, key: key, metric: timeline.Memory, write: format.Size,
+		title: memory + " in use", hue: draw.Memory, key: key, metric: timeline.Memory, write: format.Size[float64],
 		limit: float64(maybe.Or(total, 0)), now: headline(format.Figure(used, format.Size), ""),
 	}
 }

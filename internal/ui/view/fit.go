@@ -13,8 +13,8 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 // knob is a setting that the arrow keys vary.

@@ -8,8 +8,8 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 	"llmtop/internal/ui/scene"
 )
 
@@ -84,7 +84,7 @@ func (e *Env) bandwidthGauge(s *monitor.Server) gauge {
 func slotsGauge(s *monitor.Server) gauge {
 	g := gauge{
 		title: "slots", hue: draw.Context, key: timeline.KeyOf(s), metric: timeline.SlotsBusy,
-		write: format.Whole, unit: " busy", limit: float64(maybe.Or(s.SlotsTotal, 0)),
+		write: format.Whole[float64], unit: " busy", limit: float64(maybe.Or(s.SlotsTotal, 0)),
 		estimated: slices.Contains(s.Estimated, monitor.FigureSlotsBusy),
 	}
 	g.now = headline(format.Marked(s.SlotsBusy, g.estimated, format.Whole), g.unit)
@@ -107,7 +107,7 @@ func cpuGauge(s *monitor.Server) gauge {
 
 func memoryGauge(s *monitor.Server) gauge {
 	return gauge{
-		title: "RAM", hue: draw.Memory, key: timeline.KeyOf(s), metric: timeline.Memory, write: format.Size,
+		title: "RAM", hue: draw.Memory, key: timeline.KeyOf(s), metric: timeline.Memory, write: format.Size[float64],
 		now: headline(format.SizeOf(s.MemoryBytes, s.MemoryLimitBytes), ""), limit: float64(maybe.Or(s.MemoryLimitBytes, 0)),
 	}
 }

@@ -7,8 +7,8 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/maybe"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 // GPUs is the fourth view: each card's load and power, and who holds its memory. Each host's CPU and RAM follow its cards.

@@ -10,8 +10,8 @@ import (
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 func eventTitle(e *monitor.Event) string {

@@ -7,8 +7,8 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 // openRequest shows all that is known of a request, and follows it to its end.

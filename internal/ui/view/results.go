@@ -8,8 +8,8 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/maybe"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 func subjectName(s record.Subject) string {

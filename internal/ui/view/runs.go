@@ -10,8 +10,8 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 // Runs is the sixth view: the saved runs, over the selected one's steps.

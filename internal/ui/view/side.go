@@ -7,8 +7,8 @@ import (
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/ceiling"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 // section is a part of the panel beside the charts.

@@ -6,8 +6,8 @@ import (
 	"charm.land/bubbles/v2/progress"
 
 	"llmtop/internal/bench"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 // SweepPanel shows a sweep, from its key until its results are closed.

@@ -7,8 +7,8 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 )
 
 var causeInks = map[ceiling.Cause]draw.Ink{

@@ -5,13 +5,13 @@ import (
 	"strings"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 	"llmtop/internal/ui/scene"
 )
 
 // marked writes a figure, with its mark if it is among the estimates.
-func marked[T format.Number](estimates []monitor.Figure, figure monitor.Figure, v *T, write func(float64) string) string {
+func marked[T format.Numeric](estimates []monitor.Figure, figure monitor.Figure, v *T, write func(float64) string) string {
 	return format.Marked(v, slices.Contains(estimates, figure), write)
 }
 

@@ -1,18 +1,19 @@
-// Package format writes figures as the screen shows them: short, and of steady width.
+// Package format writes figures for people, so that a size or a time reads the same on the screen,
+// in a message and in a report.
 package format
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
 
 	"llmtop/internal/maybe"
-	"llmtop/internal/units"
 )
 
 // Unknown stands for a figure that is not known.
-const Unknown = units.Unknown
+const Unknown = "–"
 
 // Sizes in bytes.
 const (
@@ -20,11 +21,11 @@ const (
 	GiB = 1 << 30
 )
 
-// Number is what figures are kept as.
-type Number interface{ int64 | float64 }
+// Numeric is what figures are kept as.
+type Numeric interface{ ~int | ~int64 | ~float64 }
 
 // Figure writes a value that may be unknown.
-func Figure[T Number](v *T, format func(float64) string) string {
+func Figure[T Numeric](v *T, format func(float64) string) string {
 	if v == nil {
 		return Unknown
 	}
@@ -32,7 +33,7 @@ func Figure[T Number](v *T, format func(float64) string) string {
 }
 
 // Marked is Figure, with "~" before an estimate other than zero.
-func Marked[T Number](v *T, estimated bool, format func(float64) string) string {
+func Marked[T Numeric](v *T, estimated bool, format func(float64) string) string {
 	if estimated && maybe.Or(v, 0) != 0 {
 		return "~" + Figure(v, format)
 	}
@@ -65,7 +66,25 @@ func threeDigits(v float64) string {
 }
 
 // Whole has no decimals.
-func Whole(v float64) string { return decimals(v, 0) }
+func Whole[T Numeric](v T) string {
+	if count, ok := any(v).(int64); ok {
+		return strconv.FormatInt(count, 10) // a float64 cannot hold all of them
+	}
+	return decimals(float64(v), 0)
+}
+
+// Number keeps three digits, or all before the point.
+func Number(v float64) string {
+	switch size := math.Abs(v); {
+	case size >= 1e9:
+		return fmt.Sprintf("%.3g", v)
+	case size >= 99.95 || v == 0:
+		return fmt.Sprintf("%.0f", v)
+	case size >= 9.995:
+		return fmt.Sprintf("%.1f", v)
+	}
+	return fmt.Sprintf("%.2f", v)
+}
 
 // Percent takes 0 to 100.
 func Percent(v float64) string { return Whole(v) + "%" }
@@ -140,14 +159,25 @@ func InUnitOf(context int64) func(float64) string {
 }
 
 // Size takes bytes.
-func Size(v float64) string {
+func Size[T Numeric](bytes T) string {
+	v := float64(bytes)
 	switch {
 	case v == 0:
 		return "0"
+	case v < 9.95*MiB:
+		return decimals(v/MiB, 1) + " MiB"
 	case v < 999.5*MiB:
 		return Whole(v/MiB) + " MiB"
 	}
 	return threeDigits(v/GiB) + " GiB"
+}
+
+// ShortSize is Size for a narrow column: 512M, 20.3G.
+func ShortSize(v float64) string {
+	if v < 999.5*MiB {
+		return Whole(v/MiB) + "M"
+	}
+	return decimals(v/GiB, 1) + "G"
 }
 
 // SizeOf gives a part of a whole in the whole's unit: 21.3/62.7 GiB.
@@ -170,6 +200,14 @@ func Millis(v float64) string {
 		return threeDigits(v/1000) + " s"
 	}
 	return Seconds(v / 1000)
+}
+
+// Latency is Millis with three digits, for figures that are compared.
+func Latency(ms float64) string {
+	if ms >= 999.5 {
+		return Number(ms/1000) + " s"
+	}
+	return Number(ms) + " ms"
 }
 
 // Seconds gives 42 s, and from 100 s on what Brief gives.
@@ -234,4 +272,12 @@ func GPUName(name string) string {
 		name = strings.TrimPrefix(name, maker)
 	}
 	return name
+}
+
+// Plural counts a noun that takes an s.
+func Plural[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

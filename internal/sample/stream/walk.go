@@ -1,10 +1,15 @@
-package sample
+// Package stream has what the readers and writers of a stream of samples share: checking one that
+// comes from outside, keeping those that a late reader needs, and hiding who the callers are.
+package stream
 
 import (
 	"bytes"
 	"encoding/json"
 	"reflect"
 	"time"
+
+	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // No true sample comes near these. Three bytes of JSON, "{},", can take 200 of memory.
@@ -14,25 +19,27 @@ const (
 )
 
 // Parse reads a sample that came from a file or another machine, cleans its text and masks its flags.
-func Parse(text []byte) (s Sample, ok bool) {
-	if len(text) > maxBytes || bytes.Count(text, []byte("{")) > maxObjects || json.Unmarshal(text, &s) != nil {
-		return Sample{}, false
+func Parse(line []byte) (s sample.Sample, ok bool) {
+	tooLarge := len(line) > maxBytes || bytes.Count(line, []byte("{")) > maxObjects
+	if tooLarge {
+		return sample.Sample{}, false
 	}
-	cleanAll(&s, MaxText)
+	if err := json.Unmarshal(line, &s); err != nil {
+		return sample.Sample{}, false
+	}
+	cleanAll(&s, text.MaxText)
 	return s, true
 }
 
 // CleanAll makes all text under p, a pointer to results that came from a file or another
 // machine, printable and bounded. They hold llmtop's own advice, which is longer than MaxText.
-func CleanAll(p any) { cleanAll(p, 10*MaxText) }
+func CleanAll(p any) { cleanAll(p, 10*text.MaxText) }
 
 func cleanAll(p any, most int) {
 	walk(reflect.ValueOf(p), func(v reflect.Value) {
 		switch v.Kind() {
 		case reflect.String:
-			if s := v.String(); len(s) >= most || !plain(s) {
-				v.SetString(clean(s, most))
-			}
+			v.SetString(text.CleanTo(v.String(), most))
 		case reflect.Struct:
 			maskFields(v)
 		}
@@ -41,8 +48,8 @@ func cleanAll(p any, most int) {
 
 // maskFields hides the secrets in a struct's command line and log, which an older llmtop can have let through.
 func maskFields(v reflect.Value) {
-	if line, ok := v.Addr().Interface().(*LogLine); ok {
-		line.Text = hideSecrets(line.Text)
+	if line, ok := v.Addr().Interface().(*sample.LogLine); ok {
+		line.Text = text.HideSecrets(line.Text)
 	}
 	for i := range v.NumField() { //nolint:modernize // as in walk
 		field := v.Field(i)
@@ -58,11 +65,11 @@ func maskFields(v reflect.Value) {
 			words[j] = field.Index(j).String()
 		}
 		if name == "Flags" {
-			words = ScrubArgs(words)
+			words = text.ScrubArgs(words)
 		}
 		for j, word := range words {
 			if name == "LogTail" {
-				word = hideSecrets(word)
+				word = text.HideSecrets(word)
 			}
 			field.Index(j).SetString(word)
 		}
@@ -85,15 +92,6 @@ func ShiftAll(p any, d time.Duration) {
 			*t = t.Add(d)
 		}
 	})
-}
-
-func plain(s string) bool {
-	for i := range len(s) {
-		if s[i] < ' ' || s[i] > '~' {
-			return false
-		}
-	}
-	return true
 }
 
 // walk visits strings and times, and each other struct after its fields. It reflects so that a field added later is not missed.

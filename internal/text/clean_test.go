@@ -1,10 +1,10 @@
-package sample_test
+package text_test
 
 import (
 	"strings"
 	"testing"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 func TestCleanLeavesOnlyPrintableText(t *testing.T) {
@@ -13,7 +13,7 @@ func TestCleanLeavesOnlyPrintableText(t *testing.T) {
 		"a\u202eb": "ab", "模型 7B": "模型 7B", "a\xffb": "a\ufffdb",
 		strings.Repeat("x", 5000): strings.Repeat("x", 399) + "…",
 	} {
-		if got := sample.Clean(in); got != want {
+		if got := text.Clean(in); got != want {
 			t.Errorf("Clean(%.20q) = %q, want %q", in, got, want)
 		}
 	}
@@ -34,7 +34,7 @@ func TestScrubTakesOutSecretsAndHomes(t *testing.T) {
 		"to\u200bken=abc":                  "token=***",
 		"n_tokens = 5, max_tokens=7":       "n_tokens = 5, max_tokens=7",
 	} {
-		if got := sample.Scrub(in); got != want {
+		if got := text.Scrub(in); got != want {
 			t.Errorf("Scrub(%q) = %q, want %q", in, got, want)
 		}
 	}

@@ -1,9 +1,11 @@
-package sample
+package stream
 
 import (
 	"slices"
 	"strconv"
 	"time"
+
+	"llmtop/internal/sample"
 )
 
 // Past this many, the numbers are given out anew, so that memory stays bounded.
@@ -33,11 +35,11 @@ func (n *numbering[T]) of(key T) int {
 }
 
 // Apply returns s with its callers numbered. What s points to is left as it is.
-func (n *CallerNumbers) Apply(s Sample) Sample {
+func (n *CallerNumbers) Apply(s sample.Sample) sample.Sample {
 	if s.Callers == nil {
 		return s
 	}
-	s.Callers = s.Callers.with(func(call *Call) {
+	s.Callers = withCalls(s.Callers, func(call *sample.Call) {
 		if call.Name != "" {
 			call.Name = "caller-" + strconv.Itoa(n.names.of(call.Name))
 		}
@@ -52,8 +54,8 @@ func (n *CallerNumbers) Apply(s Sample) Sample {
 }
 
 // Aged returns the same callers as told so much later.
-func (c *Callers) Aged(by time.Duration) *Callers {
-	return c.with(func(call *Call) {
+func Aged(c *sample.Callers, by time.Duration) *sample.Callers {
+	return withCalls(c, func(call *sample.Call) {
 		call.ArrivedMs += by.Milliseconds()
 		if call.SentMs != 0 {
 			call.SentMs += by.Milliseconds()
@@ -61,7 +63,7 @@ func (c *Callers) Aged(by time.Duration) *Callers {
 	})
 }
 
-func (c *Callers) with(change func(*Call)) *Callers {
+func withCalls(c *sample.Callers, change func(*sample.Call)) *sample.Callers {
 	changed := *c
 	changed.Calls = slices.Clone(c.Calls)
 	for i := range changed.Calls {

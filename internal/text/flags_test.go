@@ -1,11 +1,11 @@
-package sample_test
+package text_test
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
-	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 func TestHarmlessFlagsAndNumbersAreKept(t *testing.T) {
@@ -15,7 +15,7 @@ func TestHarmlessFlagsAndNumbersAreKept(t *testing.T) {
 		"serve Qwen/Qwen3-32B --trust-remote-code -tp 2 --max-num-batched-tokens 8k --dtype bfloat16 --gpu-memory-utilization 0.9",
 		"CUDA_VISIBLE_DEVICES=0,1 LLAMA_ARG_CACHE_TYPE_K=q8_0 llama-server --api-key-file /etc/keys -p 512,1024 --host 0.0.0.0",
 	} {
-		if got := strings.Join(sample.ScrubArgs(strings.Fields(line)), " "); got != line {
+		if got := strings.Join(text.ScrubArgs(strings.Fields(line)), " "); got != line {
 			t.Errorf("got  %s\nwant %s", got, line)
 		}
 	}
@@ -34,11 +34,11 @@ func TestEveryOtherValueIsHidden(t *testing.T) {
 		"PGPASSWORD=x DB_PIN=1234 OTHER=y ./run.sh":    "PGPASSWORD=*** DB_PIN=*** OTHER=*** ./run.sh",
 		"--next-years-flag abc/def --and=ghi c2Vj== z": "--next-years-flag *** --and=*** *** ***",
 	} {
-		got := sample.ScrubArgs(strings.Fields(in))
+		got := text.ScrubArgs(strings.Fields(in))
 		if !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("%q became %q, want %q", in, got, want)
 		}
-		if again := sample.ScrubArgs(got); !slices.Equal(again, got) {
+		if again := text.ScrubArgs(got); !slices.Equal(again, got) {
 			t.Errorf("%q became %q when it was read again", got, again)
 		}
 	}
@@ -49,14 +49,14 @@ func TestACommandKeepsItsProgram(t *testing.T) {
 		`env PGPASSWORD=x mybench hunter2 -m ~/'my models/a.gguf'`: `env 'PGPASSWORD=***' mybench '***' -m ~/'my models/a.gguf'`,
 		`sh -c 'mine --connect-code abc -t 4'`:                     `sh -c 'mine --connect-code *** -t 4'`,
 	} {
-		if got := sample.ScrubCommandLine(in); got != want {
+		if got := text.ScrubCommandLine(in); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
 }
 
 func TestAnOlderRecordingIsMaskedAsItIsRead(t *testing.T) {
-	s, _ := sample.Parse([]byte(`{"status":{"models":[{"settings":{"flags":["--connect-code","abc","-c","512"]}}]}}`))
+	s, _ := text.Parse([]byte(`{"status":{"models":[{"settings":{"flags":["--connect-code","abc","-c","512"]}}]}}`))
 	if got := strings.Join(s.Status.Models[0].Settings.Flags, " "); got != "--connect-code *** -c 512" {
 		t.Errorf("got %s", got)
 	}

@@ -1,4 +1,4 @@
-package sample
+package text
 
 import (
 	"slices"

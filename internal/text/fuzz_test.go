@@ -1,4 +1,4 @@
-package sample
+package text
 
 import (
 	"strings"
@@ -30,18 +30,5 @@ func FuzzScrub(f *testing.F) {
 		if got := ScrubArgs(args); len(got) != len(args) || got[len(got)-1] != hidden {
 			t.Errorf("got %q", got)
 		}
-	})
-}
-
-func FuzzParse(f *testing.F) {
-	f.Add(`{"host":"a\u001b[2J","status":{"models":[{"name":"m\n","settings":{"flags":["\u202e"]}}]}}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		s, _ := Parse([]byte(text))
-		MapText(&s, func(text string) string {
-			if !printable(text) {
-				t.Errorf("it holds %q", text)
-			}
-			return text
-		})
 	})
 }

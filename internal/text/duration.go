@@ -1,4 +1,4 @@
-package units
+package text
 
 import (
 	"errors"
@@ -7,14 +7,15 @@ import (
 )
 
 // ParseDuration also takes days, and a bare number as seconds, as top does.
-func ParseDuration(text string) (time.Duration, error) {
+func ParseDuration(typed string) (time.Duration, error) {
 	const mostDays = 100 * 365
-	number, days := strings.CutSuffix(text, "d")
+	number, days := strings.CutSuffix(typed, "d")
 	if strings.Trim(number, "0123456789.") == "" {
-		text = number + "s"
+		typed = number + "s"
 	}
-	d, err := time.ParseDuration(text)
-	if err != nil || days && d > mostDays*time.Second {
+	d, err := time.ParseDuration(typed)
+	tooLong := days && d > mostDays*time.Second
+	if err != nil || tooLong {
 		return 0, errors.New("write a length of time, such as 500ms, 2s, 12h or 7d")
 	}
 	if days {

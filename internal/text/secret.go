@@ -1,4 +1,4 @@
-package sample
+package text
 
 import (
 	"math"
@@ -29,14 +29,15 @@ var (
 // Scrub is Clean, with secrets and home folders taken out.
 func Scrub(s string) string {
 	// Dropping a control character can join a name to its secret, or to the word before it.
-	s = hideSecrets(withoutEscapes(s))
+	s = HideSecrets(withoutEscapes(s))
 	if cleaned := clean(s, math.MaxInt); cleaned != s {
-		s = hideSecrets(cleaned)
+		s = HideSecrets(cleaned)
 	}
 	return Clean(Unhome(s))
 }
 
-func hideSecrets(s string) string {
+// HideSecrets masks the keys, passwords and signed URLs in free text, such as a line of a log.
+func HideSecrets(s string) string {
 	for _, re := range secretText {
 		s = re().ReplaceAllString(s, "${1}"+hidden+"${2}")
 	}

@@ -1,18 +1,22 @@
-package sample
+package stream
 
-import "slices"
+import (
+	"slices"
+
+	"llmtop/internal/sample"
+)
 
 // Standing keeps the latest of the samples that are sent only on change. A
 // reader that joins late needs them before any other. The zero value is empty.
 type Standing struct {
-	samples []Sample
+	samples []sample.Sample
 	index   map[subject]int
 }
 
 // subject is what a standing sample tells of. A later one replaces it.
 type subject struct{ kind, host, server, part string }
 
-func (s Sample) subject() subject {
+func subjectOf(s sample.Sample) subject {
 	sub := subject{host: s.Host, server: s.Server}
 	switch {
 	case s.Start != nil:
@@ -38,17 +42,17 @@ func (s Sample) subject() subject {
 }
 
 // Stands says whether s changes what a Standing holds.
-func (s Sample) Stands() bool { return s.Gone != nil || s.subject().kind != "" }
+func Stands(s sample.Sample) bool { return s.Gone != nil || subjectOf(s).kind != "" }
 
 // maxStanding is enough for some two thousand servers.
 const maxStanding = 10_000
 
 // Apply takes note of s, and is false where there is no room for it.
-func (st *Standing) Apply(s Sample) bool {
+func (st *Standing) Apply(s sample.Sample) bool {
 	if s.Start != nil || s.Gone != nil {
 		st.forget(s.Host, s.Server)
 	}
-	sub := s.subject()
+	sub := subjectOf(s)
 	if sub.kind == "" {
 		return true
 	}
@@ -70,23 +74,23 @@ func (st *Standing) Apply(s Sample) bool {
 
 // forget drops a server, or a whole host where server is empty.
 func (st *Standing) forget(host, server string) {
-	st.samples = slices.DeleteFunc(st.samples, func(s Sample) bool {
+	st.samples = slices.DeleteFunc(st.samples, func(s sample.Sample) bool {
 		return s.Host == host && (server == "" || s.Server == server)
 	})
 	clear(st.index)
 	for i, s := range st.samples {
-		st.index[s.subject()] = i
+		st.index[subjectOf(s)] = i
 	}
 }
 
 // Samples returns what stands, in an order fit to apply.
-func (st *Standing) Samples() []Sample { return slices.Clone(st.samples) }
+func (st *Standing) Samples() []sample.Sample { return slices.Clone(st.samples) }
 
 // CatchUp makes st hold what another Standing's Samples gave, and returns the
 // samples that tell of the difference.
-func (st *Standing) CatchUp(target []Sample) []Sample {
-	var news []Sample
-	tell := func(s Sample) {
+func (st *Standing) CatchUp(target []sample.Sample) []sample.Sample {
+	var news []sample.Sample
+	tell := func(s sample.Sample) {
 		if st.Apply(s) {
 			news = append(news, s)
 		}
@@ -101,12 +105,12 @@ func (st *Standing) CatchUp(target []Sample) []Sample {
 		if !kept[subject{host: s.Host}] {
 			gone.server = ""
 		}
-		if !kept[gone] && !slices.ContainsFunc(news, func(n Sample) bool { return n.subject() == gone }) {
-			tell(Sample{Host: gone.host, Server: gone.server, Time: s.Time, Mono: s.Mono, Gone: &Gone{}})
+		if !kept[gone] && !slices.ContainsFunc(news, func(n sample.Sample) bool { return subjectOf(n) == gone }) {
+			tell(sample.Sample{Host: gone.host, Server: gone.server, Time: s.Time, Mono: s.Mono, Gone: &sample.Gone{}})
 		}
 	}
 	for _, s := range target {
-		if i, ok := st.index[s.subject()]; !ok || !st.samples[i].Time.Equal(s.Time) || st.samples[i].Mono != s.Mono {
+		if i, ok := st.index[subjectOf(s)]; !ok || !st.samples[i].Time.Equal(s.Time) || st.samples[i].Mono != s.Mono {
 			tell(s)
 		}
 	}
