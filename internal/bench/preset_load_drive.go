@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -53,7 +52,7 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 		})
 		return
 	}
-	var flying sync.WaitGroup
+	var flying crash.Group
 	defer flying.Wait()
 	seats, next := make(chan struct{}, MaxConcurrency), r.schedule()
 	for range count {
@@ -67,7 +66,6 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 			return
 		}
 		flying.Go(func() {
-			defer crash.Guard()
 			defer func() { <-seats }()
 			one(time.Since(due))
 		})

@@ -128,9 +128,8 @@ func (t *Tracker) endCount() {
 // every calls do at that period until stop, which waits for a call under way.
 func every(period time.Duration, do func()) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var ticking sync.WaitGroup
+	var ticking crash.Group
 	ticking.Go(func() {
-		defer crash.Guard()
 		for pause.For(ctx, period) {
 			do()
 		}

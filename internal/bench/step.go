@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -40,10 +39,9 @@ type driveFunc func(ctx context.Context, send sender)
 // inTurn calls do with 0 to count-1, from so many workers.
 func inTurn(ctx context.Context, workers int64, count int, do func(i int)) {
 	var next atomic.Int64
-	var all sync.WaitGroup
+	var all crash.Group
 	for range workers {
 		all.Go(func() {
-			defer crash.Guard()
 			for i := int(next.Add(1)) - 1; i < count && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
 				do(i)
 			}

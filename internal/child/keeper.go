@@ -58,8 +58,7 @@ func StartTree(args []string, stdout, stderr io.Writer) (*Tree, error) {
 		return nil, errors.Join(err, lifeline.Close(), verdicts.Close())
 	}
 	t := &Tree{lifeline: lifeline, done: make(chan struct{})}
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		defer close(t.done)
 		defer lifeline.Close()
 		defer verdicts.Close()
@@ -69,7 +68,7 @@ func StartTree(args []string, stdout, stderr io.Writer) (*Tree, error) {
 		} else if !errors.Is(err, exec.ErrWaitDelay) {
 			t.err = err
 		}
-	}()
+	})
 	words := make([][]byte, len(args)) // as bytes, for a file's name need not be UTF-8
 	for i, arg := range args {
 		words[i] = []byte(arg)
@@ -126,18 +125,16 @@ func keep(orders *bufio.Reader) error {
 	}
 	pid := cmd.Process.Pid
 	ended, empty, told := make(chan error, 1), make(chan struct{}), make(chan time.Duration, 2)
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		reap(pid, ended, empty)
-	}()
-	go func() {
-		defer crash.Guard()
+	})
+	crash.Go(func() {
 		if _, err := orders.ReadByte(); err == nil {
 			told <- stopGrace
 			_, _ = io.Copy(io.Discard, orders)
 		}
 		told <- orphanGrace
-	}()
+	})
 	verdict, grace := errors.New("was stopped"), orphanGrace
 	select {
 	case verdict = <-ended:

@@ -3,7 +3,6 @@ package collect
 import (
 	"context"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 
 	"llmtop/internal/collect/callers"
@@ -21,7 +20,7 @@ type callerWatch struct {
 }
 
 // readCallers does nothing while the last reading goes on: finding a caller's process can take a while.
-func (c *Collector) readCallers(ctx context.Context, servers []*server, round *sync.WaitGroup) {
+func (c *Collector) readCallers(ctx context.Context, servers []*server, round *crash.Group) {
 	w := &c.callers
 	if len(servers) == 0 || !w.reading.CompareAndSwap(false, true) {
 		return
@@ -34,7 +33,6 @@ func (c *Collector) readCallers(ctx context.Context, servers []*server, round *s
 		w.addresses = nil
 	}
 	round.Go(func() {
-		defer crash.Guard()
 		defer w.reading.Store(false)
 		w.reader.Read(ctx, list, func(i int, news *sample.Callers) {
 			servers[i].noteCallers(news)

@@ -103,7 +103,7 @@ func (c *Collector) round(ctx context.Context, patience time.Duration) (answered
 	}
 	servers := c.reconcile(ctx, c.finder.Locations())
 	c.readDevices(ctx, servers)
-	var polls sync.WaitGroup
+	var polls crash.Group
 	c.readCallers(ctx, servers, &polls)
 	for _, s := range servers {
 		c.readUsage(ctx, s, machine)

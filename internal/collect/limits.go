@@ -129,8 +129,7 @@ func (c *Collector) askUsage(ctx context.Context, s *server, container *containe
 	if !s.limits.asking.CompareAndSwap(false, true) {
 		return
 	}
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		defer s.limits.asking.Store(false)
 		stats, err := container.Daemon.Stats(ctx, container.ID)
 		if err != nil {
@@ -141,5 +140,5 @@ func (c *Collector) askUsage(ctx context.Context, s *server, container *containe
 			usage.Limit = limitOn(usage, container.MemoryLimit, "container")
 		}
 		c.tell(s, sample.Sample{Usage: &usage})
-	}()
+	})
 }

@@ -140,7 +140,7 @@ func (r *reader) discountQuestion() {
 }
 
 // take carries out the round's step.
-func (r *reader) take(ctx context.Context, step schedule.Step, round *sync.WaitGroup) {
+func (r *reader) take(ctx context.Context, step schedule.Step, round *crash.Group) {
 	switch {
 	case step.Action.Asks():
 		r.mu.Lock()
@@ -151,7 +151,6 @@ func (r *reader) take(ctx context.Context, step schedule.Step, round *sync.WaitG
 		r.cancel = cancel
 		pids := r.pids
 		round.Go(func() {
-			defer crash.Guard()
 			defer cancel()
 			pause.For(ctx, step.Wait)
 			r.emit(sample.Sample{Asking: &sample.Asking{}})

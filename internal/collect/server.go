@@ -52,7 +52,7 @@ func (c *Collector) tell(s *server, news sample.Sample) {
 
 type poll struct {
 	location discover.Location
-	round    *sync.WaitGroup
+	round    *crash.Group
 }
 
 func newServer(ctx context.Context, c *Collector, at discover.Location) *server {
@@ -87,7 +87,7 @@ func (s *server) withoutProxy(at discover.Location) discover.Location {
 
 // startPoll does nothing while the last poll is unanswered: timing out and
 // asking again would starve a busy server.
-func (s *server) startPoll(round *sync.WaitGroup) {
+func (s *server) startPoll(round *crash.Group) {
 	if s.polling.CompareAndSwap(false, true) {
 		round.Add(1)
 		s.polls <- poll{s.location, round}

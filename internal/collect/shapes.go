@@ -41,10 +41,9 @@ func (p *poller) readShapes(ctx context.Context) {
 		key := shapeKey{p.location.Instance(), m.Name, m.File}
 		if read[key] = true; !p.shapes[key] {
 			at, engine, client := p.location, p.engine, p.client
-			go func() {
-				defer crash.Guard()
+			crash.Go(func() {
 				p.emit(sample.Sample{Model: m.Name, Shape: new(shapeOf(ctx, m, at, engine, client))})
-			}()
+			})
 		}
 	}
 	p.shapes = read

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"llmtop/internal/collect/evidence"
@@ -55,13 +54,11 @@ func (c *Collector) callWitnesses() {
 
 // start runs the witnesses until ctx ends, which the returned function waits for.
 func (w *witnesses) start(ctx context.Context) (wait func()) {
-	var running sync.WaitGroup
+	var running crash.Group
 	running.Go(func() {
-		defer crash.Guard()
 		w.containers.Run(ctx)
 	})
 	running.Go(func() {
-		defer crash.Guard()
 		w.evidence.Run(ctx, w.containers)
 	})
 	select {

@@ -1,30 +1,45 @@
-// Package crash lets the screen put the terminal back when any goroutine panics.
+// Package crash starts goroutines, so that the screen can put the terminal back when any of them panics.
 package crash
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 var cleanUp atomic.Pointer[func()]
 
-// Before has f run before a guarded panic ends the program, until it is called off.
+// Before has f run before a panic ends the program, until it is called off.
 func Before(f func()) (callOff func()) {
 	cleanUp.Store(&f)
 	return func() { cleanUp.Store(nil) }
 }
 
-// Go runs f in a guarded goroutine.
-func Go(f func()) {
-	go func() {
-		defer Guard()
+// Go runs f in a goroutine. llmtop has no other go statement.
+func Go(f func()) { go guarded(f) }
+
+// Group is a sync.WaitGroup whose goroutines are started by Go. The zero value is ready.
+type Group struct{ sync.WaitGroup }
+
+// Go runs f in a goroutine that Wait waits for.
+func (g *Group) Go(f func()) {
+	g.Add(1)
+	Go(func() {
 		f()
-	}()
+		g.Done() // not on a panic, or the waiter could end the program before the panic is printed
+	})
 }
 
-// Guard is deferred first in a goroutine that Go did not start. The panic goes on, with its stack.
-func Guard() {
-	if cause := recover(); cause != nil {
-		if f := cleanUp.Swap(nil); f != nil {
-			(*f)()
+// guarded cleans up if f panics. The panic goes on, with its stack.
+func guarded(f func()) {
+	defer func() {
+		cause := recover()
+		if cause == nil {
+			return
+		}
+		if clean := cleanUp.Swap(nil); clean != nil {
+			(*clean)()
 		}
 		panic(cause)
-	}
+	}()
+	f()
 }

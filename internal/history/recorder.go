@@ -33,10 +33,9 @@ type Recorder struct {
 // when writing begins to fail, and with nil when it works again.
 func NewRecorder(w *Writer, report func(error)) *Recorder {
 	r := &Recorder{wake: make(chan struct{}, 1), done: make(chan error, 1), report: report}
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		r.run(w)
-	}()
+	})
 	return r
 }
 
@@ -45,10 +44,9 @@ func (r *Recorder) Add(s sample.Sample) {
 	r.mu.Lock()
 	if n := len(r.pending); n < maxPending || n < 2*maxPending && (stream.Stands(s) || s.Death != nil) {
 		if r.pending = append(r.pending, s); n+1 == maxPending {
-			go func() {
-				defer crash.Guard()
+			crash.Go(func() {
 				r.report(errHung)
-			}()
+			})
 		}
 	}
 	r.mu.Unlock()

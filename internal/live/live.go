@@ -36,10 +36,9 @@ func New(sources ...Source) *Loop { return &Loop{sources: sources} }
 
 // Run returns when every source has.
 func (l *Loop) Run(ctx context.Context) {
-	var running sync.WaitGroup
+	var running crash.Group
 	for _, source := range l.sources {
 		running.Go(func() {
-			defer crash.Guard()
 			source.Run(ctx, l.feed)
 		})
 	}

@@ -58,8 +58,7 @@ func (a Agent) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	defer s.work.Wait()
 	defer stop()
 	requests := make(chan request)
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		defer stop()
 		_ = eachLine(in, func(r request) {
 			select {
@@ -67,12 +66,11 @@ func (a Agent) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 			case <-ctx.Done():
 			}
 		})
-	}()
-	go func() {
-		defer crash.Guard()
+	})
+	crash.Go(func() {
 		defer stop()
 		s.write(out, a.Local)
-	}()
+	})
 
 	// Before its hello, the user may be typing other machines' passwords.
 	silence := time.AfterFunc(5*time.Minute, stop)
@@ -93,7 +91,7 @@ func (a Agent) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 type serving struct {
 	ctx     context.Context
 	replies chan reply
-	work    sync.WaitGroup
+	work    crash.Group
 	calls   map[string]Handler
 
 	mu      sync.Mutex
@@ -124,7 +122,6 @@ func (s *serving) answer(a Agent, r request) error {
 		}
 		s.calls = calls
 		s.work.Go(func() {
-			defer crash.Guard()
 			run(s.ctx)
 		})
 	case r.Cancel && s.cancels[r.ID] != nil:
@@ -134,7 +131,6 @@ func (s *serving) answer(a Agent, r request) error {
 		s.cancels[r.ID] = cancel
 		handler := s.calls[r.Call]
 		s.work.Go(func() {
-			defer crash.Guard()
 			defer cancel()
 			s.call(ctx, handler, r)
 		})

@@ -52,11 +52,10 @@ func (s *session) install(from string) error {
 	}
 	s.patience = askingLogin // ssh buffers megabytes, which a slow link takes long to drain
 	// Where the copy fails, the script says why before it has read all.
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		defer f.Close()
 		_, _ = fmt.Fprintln(s, info.Size())
 		_, _ = io.CopyN(s, f, info.Size())
-	}()
+	})
 	return nil
 }

@@ -65,8 +65,7 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 	defer l.setLine(nil)
 	began := time.Now().Add(-1) // so that no ping is zero
 	n.send(request{Hello: &hello, Ping: time.Since(began)})
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		for {
 			select {
 			case <-n.dropped:
@@ -75,7 +74,7 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 				n.send(request{Ping: time.Since(began)})
 			}
 		}
-	}()
+	})
 	s.patience = clientTimeout
 	greet := sync.OnceFunc(func() {
 		l.setLine(n)

@@ -68,12 +68,11 @@ func retryAfter(err error, last time.Duration) time.Duration {
 // needs, for one at a time. A link that could not be opened is down, and Run keeps trying it.
 func Connect(ctx context.Context, targets []Target, options Options) []*Link {
 	links := make([]*Link, len(targets))
-	var quiet sync.WaitGroup
+	var quiet crash.Group
 	for i, t := range targets {
 		l := &Link{Target: t, options: options, up: make(chan struct{}), settled: make(chan struct{})}
 		links[i] = l
 		quiet.Go(func() {
-			defer crash.Guard()
 			l.first, l.problem = l.dial(ctx, false, options.Install)
 		})
 	}

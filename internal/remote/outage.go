@@ -26,8 +26,7 @@ func (o *outage) tell(problem string) {
 	o.end()
 	o.problem, o.stop = problem, make(chan struct{})
 	o.emit(sample.Sample{Host: o.host, Time: time.Now(), Mono: o.mono, Link: &sample.Link{Problem: problem}})
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		for {
 			select {
 			case <-o.stop:
@@ -37,7 +36,7 @@ func (o *outage) tell(problem string) {
 				o.emit(sample.Sample{Host: o.host, Time: now, Mono: o.mono, Tick: &sample.Tick{}})
 			}
 		}
-	}()
+	})
 }
 
 func (o *outage) end() {

@@ -114,11 +114,10 @@ func (l *Link) start(script string, ask bool) (*session, error) {
 	s.stdout = bufio.NewReader(s.pipe)
 	s.wait()
 	context.AfterFunc(ctx, func() { _ = s.pipe.Close() })
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		_ = cmd.Wait()
 		close(s.ended)
-	}()
+	})
 	return s, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net"
-	"sync"
 	"time"
 
 	"llmtop/internal/crash"
@@ -23,9 +22,8 @@ const (
 // dismiss frees the seat, and then ends their connections.
 func (h *hub) admitGuests(ctx context.Context, t *tenure, evicted func()) (dismiss func()) {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var guests sync.WaitGroup
+	var guests crash.Group
 	guests.Go(func() {
-		defer crash.Guard()
 		for ctx.Err() == nil {
 			conn, err := t.listener.Accept()
 			if err != nil {
@@ -33,7 +31,6 @@ func (h *hub) admitGuests(ctx context.Context, t *tenure, evicted func()) (dismi
 				continue
 			}
 			guests.Go(func() {
-				defer crash.Guard()
 				h.serve(serving, conn)
 			})
 		}
@@ -76,4 +73,3 @@ func (h *hub) serve(ctx context.Context, conn net.Conn) {
 	// A guest that says nonsense is dropped, and collects by itself.
 	_ = remote.Agent{Version: h.version, Begin: begin, Local: true}.Serve(ctx, conn, conn)
 }
-

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"llmtop/internal/crash"
@@ -136,10 +135,9 @@ func (s *Session) Recall(ctx context.Context, give func(replay.Summary)) {
 // Detail reads a stretch of at most a few hours from each watched machine's history.
 func (s *Session) Detail(ctx context.Context, from, to time.Time) (*timeline.Timeline, error) {
 	parts := make([]replay.Summary, len(s.links))
-	var asked sync.WaitGroup
+	var asked crash.Group
 	for i, link := range s.links {
 		asked.Go(func() {
-			defer crash.Guard()
 			parts[i], _ = recallThere(ctx, link, from, to) // one that fails leaves its charts coarse
 		})
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -82,9 +81,8 @@ func (s *Session) keepHistory() {
 		}
 	})
 	s.local.connected = func(ctx context.Context) {
-		var both sync.WaitGroup
+		var both crash.Group
 		both.Go(func() {
-			defer crash.Guard()
 			far.send(ctx, s.local)
 		})
 		s.followHistoryProblems(ctx)

@@ -3,7 +3,6 @@ package ui
 import (
 	"cmp"
 	"context"
-	"sync"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
@@ -37,7 +36,7 @@ type model struct {
 	ctx     context.Context
 	options Options
 	send    func(tea.Msg)
-	jobs    sync.WaitGroup
+	jobs    crash.Group
 
 	env   *view.Env
 	scene *scene.Scene
@@ -189,7 +188,6 @@ func (m *model) Tell(ink draw.Ink, text string) {
 func (m *model) Job(work func() view.Result) tea.Cmd {
 	done := make(chan view.Result, 1)
 	m.jobs.Go(func() {
-		defer crash.Guard()
 		done <- work()
 	})
 	return func() tea.Msg { return <-done }

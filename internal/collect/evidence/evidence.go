@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"llmtop/internal/collect/logbook"
+	"llmtop/internal/crash"
 	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
@@ -68,7 +69,7 @@ type Gatherer struct {
 	// awaited counts the questions to slow sources that are open, and toldAwaited says that the last sample had some.
 	awaited     int
 	toldAwaited bool
-	workers     sync.WaitGroup
+	workers     crash.Group
 }
 
 // New returns a gatherer that is yet to Run.

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/pause"
 	"llmtop/internal/probe/cgroup"
@@ -33,7 +32,6 @@ const (
 func (g *Gatherer) ask(ctx context.Context, question func(context.Context) (use func())) {
 	g.awaited++
 	g.workers.Go(func() {
-		defer crash.Guard()
 		limited, cancel := context.WithTimeout(ctx, answerTime)
 		defer cancel()
 		use := question(limited)

@@ -64,10 +64,9 @@ func (s *Shelf) Unit(ctx context.Context, name string, user bool) *Book {
 		ctx, u.stop = context.WithCancel(ctx)
 		s.units[match] = u
 		book := u.book
-		go func() {
-			defer crash.Guard()
+		crash.Go(func() {
 			followJournal(ctx, book, match)
-		}()
+		})
 	}
 	return u.book
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"llmtop/internal/collect/logbook"
@@ -46,7 +45,7 @@ type daemon struct {
 	// ended has when each container was last known to.
 	ended   map[string]time.Time
 	tails   map[string]*tail
-	workers sync.WaitGroup
+	workers crash.Group
 }
 
 func (d *daemon) run(ctx context.Context) {
@@ -131,7 +130,6 @@ func (d *daemon) sync(ctx context.Context) error {
 	// Where the first one's processes can be seen, so can all, and the process table finds their servers.
 	if len(others) > 0 && !d.sees && !d.visible(ctx, others[0]) {
 		d.workers.Go(func() {
-			defer crash.Guard()
 			d.search(ctx, 0, others...)
 		})
 	}
@@ -169,7 +167,6 @@ func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 	default:
 		if c.Running && !c.Visible {
 			d.workers.Go(func() {
-				defer crash.Guard()
 				d.search(ctx, scriptTime, id)
 			})
 		}

@@ -7,7 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"llmtop/internal/crash"
 	"llmtop/internal/probe/containers"
 	"llmtop/internal/sample"
 	"llmtop/internal/text"
@@ -16,7 +15,6 @@ import (
 func (d *daemon) listen(ctx context.Context) {
 	events, since := make(chan containers.Event), d.cursor
 	d.workers.Go(func() {
-		defer crash.Guard()
 		defer close(events)
 		// A broken stream is a daemon that restarts; the next sync says what is wrong, if anything is.
 		_ = d.api.Events(ctx, since, time.Time{}, func(e containers.Event) { events <- e })

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"llmtop/internal/crash"
 	"llmtop/internal/pause"
 	"llmtop/internal/probe/containers"
 )
@@ -47,7 +46,6 @@ func (d *daemon) follow(ctx context.Context, c *Container) {
 		t.heard.Store(time.Now().UnixNano())
 		d.tails[c.ID] = t
 		d.workers.Go(func() {
-			defer crash.Guard()
 			t.run(ctx, c)
 		})
 	} else {

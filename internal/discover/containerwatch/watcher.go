@@ -66,7 +66,7 @@ func New(o Options) *Watcher {
 
 // Run follows the daemons until ctx ends, and takes up those that start later.
 func (w *Watcher) Run(ctx context.Context) {
-	var all, first sync.WaitGroup
+	var all, first crash.Group
 	defer all.Wait()
 	for round := 0; round == 0 || pause.For(ctx, lookAgain); round++ {
 		for _, host := range w.Hosts() {
@@ -79,7 +79,6 @@ func (w *Watcher) Run(ctx context.Context) {
 				}
 				w.daemons = append(w.daemons, d)
 				all.Go(func() {
-					defer crash.Guard()
 					d.run(ctx)
 				})
 			}
@@ -87,7 +86,6 @@ func (w *Watcher) Run(ctx context.Context) {
 		}
 		if round == 0 {
 			all.Go(func() {
-				defer crash.Guard()
 				first.Wait()
 				close(w.ready)
 			})

@@ -43,10 +43,9 @@ func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 	}
 	backends := w.follow(processes)
 	models := make([]sample.Model, len(backends))
-	var asked sync.WaitGroup
+	var asked crash.Group
 	for i, b := range backends {
 		asked.Go(func() {
-			defer crash.Guard()
 			models[i] = b.status(ctx)
 		})
 	}

@@ -54,10 +54,9 @@ func Start(command string, since time.Time, report func(error)) (*Command, error
 		args: args, since: since, report: report, limit: timeLimit,
 		queue: make(chan monitor.Event, backlog), stop: stop, done: make(chan struct{}),
 	}
-	go func() {
-		defer crash.Guard()
+	crash.Go(func() {
 		c.work(ctx)
-	}()
+	})
 	return c, nil
 }
 

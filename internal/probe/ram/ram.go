@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -150,7 +149,7 @@ func (m *Meter) pass(first, n int, work func(chunk int)) time.Duration {
 	starts, ends, ran := make([]time.Duration, threads), make([]time.Duration, threads), make([]time.Duration, threads)
 	origin := time.Now()
 	var awake atomic.Int64
-	var done sync.WaitGroup
+	var done crash.Group
 	done.Add(threads)
 	for t, worker := range m.workers {
 		worker <- func() {
