@@ -42,7 +42,7 @@ func runsCommand() *cobra.Command {
 				return nil
 			}
 			out, width := textOut(cmd)
-			_, err = io.WriteString(out, fitTable(runRows(runs), width, "HARDWARE", "SERVER", "ENGINE", "FLAGS"))
+			_, err = io.WriteString(out, text.Table{Rows: runRows(runs)}.Fit(width, "HARDWARE", "SERVER", "ENGINE", "FLAGS"))
 			return err
 		},
 	}

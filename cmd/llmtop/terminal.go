@@ -4,11 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"strings"
-	"text/tabwriter"
 
-	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -49,30 +45,4 @@ func terminalWidth(w io.Writer) (width int, isTerminal bool) {
 		width = 80
 	}
 	return width, true
-}
-
-// fitTable lines up rows under their titles. To fit a width it does without the
-// spare columns, in their order, and then cuts each row's end.
-func fitTable(rows [][]string, width int, spare ...string) string {
-	for {
-		var b strings.Builder
-		table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-		for _, row := range rows {
-			fmt.Fprintln(table, strings.Join(row, "\t"))
-		}
-		_ = table.Flush() // a Builder takes all that it is given
-		// The titles end where the last column begins, so long flags alone cost no column.
-		lines := strings.Split(b.String(), "\n")
-		if ansi.StringWidth(lines[0]) <= width || len(spare) == 0 {
-			for i := range lines {
-				lines[i] = ansi.Truncate(lines[i], width, "…")
-			}
-			return strings.Join(lines, "\n")
-		}
-		column := slices.Index(rows[0], spare[0])
-		for i := range rows {
-			rows[i] = slices.Delete(rows[i], column, column+1)
-		}
-		spare = spare[1:]
-	}
 }

@@ -8,12 +8,13 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/text"
 	"llmtop/internal/text/format"
 )
 
 // RequestTable writes requests one a line, under one heading. Its columns only ever widen, so later lines can follow.
 type RequestTable struct {
-	widths []int
+	widths map[int]int
 }
 
 var requestTitles = []string{"STARTED", "SERVER", "MODEL", "CALLER", "OUTCOME", "PROMPT", "CACHED", "REPLY", "WAIT", "TTFT", "TOTAL", "TOK/S"}
@@ -28,16 +29,16 @@ func (t *RequestTable) Write(w io.Writer, list []monitor.Request) error {
 	var rows [][]string
 	var notes []string
 	if t.widths == nil {
-		t.widths = make([]int, len(requestTitles))
+		t.widths = map[int]int{}
 		rows, notes = append(rows, requestTitles), append(notes, "")
 	}
 	for i := range list {
 		rows, notes = append(rows, requestRow(&list[i])), append(notes, noteCodes(&list[i]))
 	}
-	widen(t.widths, rows)
+	table := text.Table{Rows: rows, FiguresFrom: requestTextColumns, Widths: t.widths}
 	var b strings.Builder
-	for i, row := range rows {
-		b.WriteString(padded(row, t.widths, requestTextColumns) + notes[i] + "\n")
+	for i, line := range table.Lines() {
+		b.WriteString(line + notes[i] + "\n")
 	}
 	_, err := io.WriteString(w, b.String())
 	return err

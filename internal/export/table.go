@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
-
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/text"
 	"llmtop/internal/text/format"
 )
 
@@ -95,53 +94,12 @@ func writeServers(b *strings.Builder, s monitor.Snapshot) {
 			}
 		}
 	}
-	for _, title := range []string{"CEILING", "PROMPT/S", "QUEUE", "VRAM"} {
-		dropIfUnknown(rows, title)
-	}
-	writeColumns(b, rows, 3)
+	table := text.Table{Rows: rows, FiguresFrom: 3}
+	table.DropIfAll(unknown, "CEILING", "PROMPT/S", "QUEUE", "VRAM") // which lets most tables fit in 80 columns
+	b.WriteString(table.String())
 	for _, remark := range remarks {
 		b.WriteString(strings.Join(about[remark], ", ") + ": " + remark + "\n")
 	}
-}
-
-// dropIfUnknown takes out a column that has no figure, which lets most tables fit in 80 columns.
-func dropIfUnknown(rows [][]string, title string) {
-	column := slices.Index(rows[0], title)
-	if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != unknown }) {
-		for i, row := range rows {
-			rows[i] = slices.Delete(row, column, column+1)
-		}
-	}
-}
-
-// writeColumns puts the first textColumns to the left, and the figures after them to the right.
-func writeColumns(b *strings.Builder, rows [][]string, textColumns int) {
-	widths := make([]int, len(rows[0]))
-	widen(widths, rows)
-	for _, row := range rows {
-		b.WriteString(padded(row, widths, textColumns) + "\n")
-	}
-}
-
-func widen(widths []int, rows [][]string) {
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], ansi.StringWidth(cell))
-		}
-	}
-}
-
-func padded(row []string, widths []int, textColumns int) string {
-	cells := make([]string, len(row))
-	for i, cell := range row {
-		pad := strings.Repeat(" ", widths[i]-ansi.StringWidth(cell))
-		if i < textColumns {
-			cells[i] = cell + pad
-		} else {
-			cells[i] = pad + cell
-		}
-	}
-	return strings.Join(cells, "  ")
 }
 
 func remarksOn(e monitor.Server) (remarks []string) {
@@ -173,17 +131,9 @@ func marked(e monitor.Server, key monitor.Figure, text string) string {
 }
 
 func size(bytes *int64) string {
-	switch {
-	case bytes == nil:
-		return unknown
-	case *bytes < 1000<<20:
-		return fmt.Sprintf("%dM", (*bytes+1<<19)>>20)
-	}
-	return fmt.Sprintf("%.1fG", float64(*bytes)/(1<<30))
+	return maybe.Format(bytes, func(n int64) string { return format.ShortSize(float64(n)) }, unknown)
 }
 
 func count(n *int64) string { return maybe.Format(n, format.Whole, unknown) }
 
-func percent(v *float64) string {
-	return maybe.Format(v, func(v float64) string { return format.Fraction(v / 100) }, unknown)
-}
+func percent(v *float64) string { return maybe.Format(v, format.Percent, unknown) }

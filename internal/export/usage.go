@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"llmtop/internal/maybe"
+	"llmtop/internal/text"
 	"llmtop/internal/text/format"
 	"llmtop/internal/usage"
 )
@@ -24,12 +25,9 @@ func Usage(w io.Writer, lines []usage.Line) error {
 	for i := range lines {
 		rows = append(rows, usageRow(&lines[i]))
 	}
-	for _, title := range []string{"RECOMPUTED", "ENERGY", "IDLE", "COST"} {
-		dropIfUnknown(rows, title)
-	}
-	var b strings.Builder
-	writeColumns(&b, rows, 1)
-	_, err := io.WriteString(w, b.String())
+	table := text.Table{Rows: rows, FiguresFrom: 1}
+	table.DropIfAll(unknown, "RECOMPUTED", "ENERGY", "IDLE", "COST")
+	_, err := io.WriteString(w, table.String())
 	return err
 }
 

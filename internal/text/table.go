@@ -14,6 +14,8 @@ type Table struct {
 	Rows [][]string
 	// FiguresFrom is the first of the columns that line up on the right; zero for none.
 	FiguresFrom int
+	// Widths, if set, is kept from part to part of a table that is printed as it grows. Its columns only widen.
+	Widths map[int]int
 }
 
 // Drop takes out the column with this title, if there is one.
@@ -41,25 +43,29 @@ func (t Table) DropIfAll(cell string, titles ...string) {
 }
 
 // String ends each row with a line break.
-func (t Table) String() string { return strings.Join(t.lines(), "\n") + "\n" }
+func (t Table) String() string { return strings.Join(t.Lines(), "\n") + "\n" }
 
 // Fit is String within a width. It does without the spare columns, in their order, and then cuts each row's end.
 func (t Table) Fit(width int, spare ...string) string {
 	for _, title := range spare {
 		// The titles end where the last column begins, so a long last cell alone costs no column.
-		if ansi.StringWidth(t.lines()[0]) > width {
+		if ansi.StringWidth(t.Lines()[0]) > width {
 			t.Drop(title)
 		}
 	}
-	lines := t.lines()
+	lines := t.Lines()
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(line, width, "…")
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
 
-func (t Table) lines() []string {
-	widths := map[int]int{}
+// Lines has one for each row.
+func (t Table) Lines() []string {
+	widths := t.Widths
+	if widths == nil {
+		widths = map[int]int{}
+	}
 	for _, row := range t.Rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], ansi.StringWidth(cell))

@@ -10,9 +10,16 @@ func TestTableLinesUpWideCharactersAndFigures(t *testing.T) {
 	}
 }
 
-func TestANarrowTableLosesSpareColumnsAndThenItsEnd(t *testing.T) {
-	table := Table{Rows: [][]string{{"ID", "WHEN", "BY", "FLAGS"}, {"1", "yesterday", "me", "--threads 16"}}}
-	if got, want := table.Fit(14, "WHEN", "BY"), "ID  BY  FLAGS\n1   me  --thr…\n"; got != want {
-		t.Errorf("got\n%swant\n%s", got, want)
+func TestTableGivesUpSpareColumnsBeforeItIsCut(t *testing.T) {
+	for width, want := range map[int]string{
+		80: "RUN  HARDWARE  TOK/S  FLAGS\na    Ryzen     9.5    -m a.gguf\n",
+		28: "RUN  HARDWARE  TOK/S  FLAGS\na    Ryzen     9.5    -m a.…\n",
+		22: "RUN  TOK/S  FLAGS\na    9.5    -m a.gguf\n",
+		12: "RUN  TOK/S\na    9.5\n",
+	} {
+		rows := [][]string{{"RUN", "HARDWARE", "TOK/S", "FLAGS"}, {"a", "Ryzen", "9.5", "-m a.gguf"}}
+		if got := (Table{Rows: rows}).Fit(width, "HARDWARE", "FLAGS"); got != want {
+			t.Errorf("in %d columns:\n%swant:\n%s", width, got, want)
+		}
 	}
 }

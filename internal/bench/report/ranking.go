@@ -26,7 +26,7 @@ func (s *sheet) ranking() {
 	scores := chart{title: "Score", series: make([]series, 1)}
 	for _, r := range s.run.Ranking {
 		name := cmp.Or(s.names.of(r.Subject), r.Model)
-		t.row(format.Figure(r.Rank, format.Whole), name, format.Figure(r.Score, format.Number), format.Figure(r.ScoreInterval, between),
+		t.row(format.Figure(r.Rank, format.Whole), name, format.Figure(r.Score, format.Number), maybe.Format(r.ScoreInterval, between, format.Unknown),
 			format.Figure(maybe.NonZero(int64(r.Rounds)), format.Whole),
 			format.Figure(r.DecodeTokS, format.Number), format.Figure(r.ThroughputTokS, format.Number), format.Figure(r.PromptTokS, format.Number),
 			format.Figure(r.TTFTMs, format.Latency), format.Figure(r.LoadMs, format.Latency),
