@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/remote"
+	"llmtop/internal/sample"
 )
 
 // cutFarServers parts each ssh://host/8080 into its host and the server that it picks there.
@@ -36,8 +37,10 @@ func chooseServers(s monitor.Snapshot, named bool, picked []string, far func(hos
 	}
 	missing := slices.Clone(picked)
 	for _, e := range s.Servers {
-		if key := strings.TrimPrefix(e.ID, e.Host+"/"); far(e.Host) {
-			if there = append(there, "ssh://"+e.ID); len(picked) > 0 && !slices.Contains(picked, key) {
+		if far(e.Host) {
+			key := sample.ParseServerID(e.ID).Key
+			there = append(there, "ssh://"+e.ID)
+			if len(picked) > 0 && !slices.Contains(picked, key) {
 				continue
 			}
 			named, missing = len(picked) > 0, slices.DeleteFunc(missing, func(m string) bool { return m == key })

@@ -11,7 +11,6 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
-	"llmtop/internal/sample/stream"
 	"llmtop/internal/text"
 )
 
@@ -92,7 +91,7 @@ func (v *view) add(target Target, snapshot monitor.Snapshot) {
 	for _, event := range snapshot.Events {
 		if event.ServerID != nil && *event.ServerID == id && event.Kind != monitor.ModelLoaded && event.Kind != monitor.ModelUnloaded {
 			event = ownCopy(event)
-			stream.MapText(&event, text.Unhome)
+			hideHomes(&event)
 			event.ServerID = &target.ID
 			v.events = append(v.events, event)
 		}
@@ -265,4 +264,21 @@ func (v *view) hardware(known *record.Hardware) *record.Hardware {
 		}
 	}
 	return &whole
+}
+
+// hideHomes takes home folders out of an event that names a model by its file. Flags and logs come without them.
+func hideHomes(e *monitor.Event) {
+	for _, sentence := range []*string{&e.Message, &e.Summary, e.Model, e.Server, e.Advice} {
+		if sentence != nil {
+			*sentence = text.Unhome(*sentence)
+		}
+	}
+	for _, list := range [][]string{e.Evidence, e.AdviceSteps} {
+		for i := range list {
+			list[i] = text.Unhome(list[i])
+		}
+	}
+	if e.PostMortem != nil {
+		e.PostMortem.Victim = text.Unhome(e.PostMortem.Victim)
+	}
 }

@@ -138,6 +138,6 @@ func (p *poller) ask(ctx context.Context, readingFollows bool) (sample.Status, e
 		p.announce()
 	}
 	key := p.server.key
-	p.server.known.Store(&Server{ID: p.collector.config.Host + "/" + key, Key: key, Engine: p.engine, Endpoint: p.location.Endpoint})
+	p.server.known.Store(&Server{ID: sample.ServerID{Host: p.collector.config.Host, Key: key}.String(), Key: key, Engine: p.engine, Endpoint: p.location.Endpoint})
 	return p.watcher.Status(ctx)
 }

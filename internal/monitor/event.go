@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"llmtop/internal/monitor/deaths"
+	"llmtop/internal/sample"
 )
 
 // Kind is what an event tells of.
@@ -72,6 +73,14 @@ type Event struct {
 
 // IsDeath reports whether the event tells of a process that died.
 func (e *Event) IsDeath() bool { return e.Kind == OOMKill || e.Kind == GPUOOM || e.Kind == Crash }
+
+// MoveTo gives the event the name that its machine has on another.
+func (e *Event) MoveTo(host string) {
+	e.Host = host
+	if e.ServerID != nil {
+		e.ServerID = new(sample.ParseServerID(*e.ServerID).On(host).String())
+	}
+}
 
 // Steps is the advice, one step an item. The first format of runs stored it as a single text.
 func (e *Event) Steps() []string {

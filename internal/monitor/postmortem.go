@@ -55,7 +55,7 @@ func (h *host) eventOf(d deaths.Death) Event {
 	}
 	e.Server, e.Message = new(cmp.Or(row, name)), name+separator+e.Summary
 	if d.Subject.Key != "" {
-		e.ServerID = new(h.name + "/" + d.Subject.Key)
+		e.ServerID = new(sample.ServerID{Host: h.name, Key: d.Subject.Key}.String())
 	}
 	if d.Was != nil {
 		e.Was = new(kindOf(*d.Was))

@@ -8,6 +8,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/deaths"
+	"llmtop/internal/sample"
 )
 
 // raise queues an event. Unless it says otherwise, it is new, certain and happens now.
@@ -53,7 +54,7 @@ func (h *host) nameServer(e *Event) {
 	}
 }
 
-func (h *host) keyOf(e Event) string { return strings.TrimPrefix(maybe.Value(e.ServerID), h.name+"/") }
+func (*host) keyOf(e Event) string { return sample.ParseServerID(maybe.Value(e.ServerID)).Key }
 
 // newID depends only on samples, so a replay gives the same. Where it can, it leaves out the
 // host's name and the wall clock, which differ between the two ends of an ssh link.

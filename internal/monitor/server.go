@@ -46,7 +46,7 @@ type model struct {
 	latencies latencies
 }
 
-func (s *server) id() string { return s.host.name + "/" + s.key }
+func (s *server) id() string { return sample.ServerID{Host: s.host.name, Key: s.key}.String() }
 
 func (s *server) apply(in sample.Sample) {
 	switch {

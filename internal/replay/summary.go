@@ -3,7 +3,6 @@ package replay
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"llmtop/internal/monitor"
@@ -72,11 +71,7 @@ func (s Summary) Pack(host, name string, skew time.Duration) (p Packed) {
 	}
 	p.Events = slices.DeleteFunc(slices.Clone(s.Events), func(e monitor.Event) bool { return e.Host != host })
 	for i := range p.Events {
-		e := &p.Events[i]
-		e.Host = name
-		if e.ServerID != nil {
-			e.ServerID = new(name + strings.TrimPrefix(*e.ServerID, host))
-		}
+		p.Events[i].MoveTo(name)
 	}
 	p.Day = s.renamed(host, name)
 	return p

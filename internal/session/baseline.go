@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -52,7 +51,7 @@ func (b *baselines) observe(s sample.Sample) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	id := s.Host + "/" + s.Server
+	id := s.ServerID().String()
 	var names []string
 	switch {
 	case s.Status != nil:
@@ -125,7 +124,7 @@ func (b *baselines) tell(who record.Subject, baseline sample.Baseline) {
 	b.mu.Unlock()
 	same := slices.EqualFunc(before, baseline.Points, func(x, y sample.BaselinePoint) bool { return x.Run == y.Run && x.StreamTokS == y.StreamTokS })
 	if wanted && !same {
-		_, key, _ := strings.Cut(who.ServerID, "/")
+		key := sample.ParseServerID(who.ServerID).Key
 		b.collector.Emit(sample.Sample{Server: key, Model: who.Model, Baseline: &baseline})
 	}
 }

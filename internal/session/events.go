@@ -56,7 +56,7 @@ func FindEvents(ctx context.Context, options Options, since time.Time) ([]monito
 func (s *Session) keepToTargets() {
 	s.OnSample(func(in sample.Sample) {
 		if in.Found != nil {
-			s.named.Store(in.Host+"/"+in.Server, true)
+			s.named.Store(in.ServerID().String(), true)
 		}
 	})
 	s.KeepEvents(func(e monitor.Event) bool { return e.ServerID == nil || s.concerns(e) })

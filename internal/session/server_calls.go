@@ -3,11 +3,11 @@ package session
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"llmtop/internal/crash"
 	"llmtop/internal/remote"
+	"llmtop/internal/sample"
 )
 
 // The calls that name one server by its key. They go to the hub, or by way of an ssh host's agent to the hub there.
@@ -33,14 +33,14 @@ func (s *Session) LogTail(ctx context.Context, serverID string) ([]string, error
 }
 
 func askAbout[Result any](ctx context.Context, s *Session, call hubCall[string, Result], serverID string) (result Result, err error) {
-	host, key, _ := strings.Cut(serverID, "/")
-	if link := s.Link(host); link != nil {
-		return remote.Call[string, nothing, Result](ctx, link, call.name, key, nil)
+	id := sample.ParseServerID(serverID)
+	if link := s.Link(id.Host); link != nil {
+		return remote.Call[string, nothing, Result](ctx, link, call.name, id.Key, nil)
 	}
-	if host != s.host || !s.WatchesHere() {
+	if id.Host != s.host || !s.WatchesHere() {
 		return result, fmt.Errorf("%s is not watched", serverID)
 	}
-	return call.ask(ctx, s.local, key)
+	return call.ask(ctx, s.local, id.Key)
 }
 
 // serverCalls pass on to the hub what the near end of an ssh link asks.

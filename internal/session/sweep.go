@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/shirou/gopsutil/v4/cpu"
 
@@ -83,7 +82,7 @@ func (s Sweeps) Targets(ctx context.Context, ids []string) ([]bench.Target, erro
 		if engine == nil {
 			return nil, s.session.unreachable(id)
 		}
-		_, key, _ := strings.Cut(id, "/")
+		key := sample.ParseServerID(id).Key
 		target := bench.NewTarget(id, engine, at)
 		target.Hardware, target.Watch = Hardware(), s.session.fromLatest
 		target.Mark = func(running bool) {

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/remote"
 	"llmtop/internal/sample"
-	"llmtop/internal/sample/stream"
 )
 
 // The calls by which an action runs on an ssh host.
@@ -24,7 +21,7 @@ const (
 // linkOf returns the link to the host that the servers are on; nil for this one.
 func (s *Session) linkOf(ids []string) (link *remote.Link, err error) {
 	for i, id := range ids {
-		host, _, _ := strings.Cut(id, "/")
+		host := sample.ParseServerID(id).Host
 		if i > 0 && s.Link(host) != link {
 			return nil, &bench.UsageError{Reason: "a sweep runs on one machine: sweep each, then use `llmtop compare`"}
 		}
@@ -53,8 +50,7 @@ func (s *Session) actionCalls() Calls {
 				return answer{Host: host}, noFolder
 			}
 			for i, id := range plan.Servers {
-				_, key, _ := strings.Cut(id, "/")
-				plan.Servers[i] = host + "/" + key
+				plan.Servers[i] = sample.ParseServerID(id).On(host).String()
 			}
 			a, err := do(ctx, plan, progress)
 			a.Host, a.Usage = host, errors.As(err, new(*bench.UsageError))
@@ -79,7 +75,7 @@ func (s *Session) actionCalls() Calls {
 func ask(ctx context.Context, link *remote.Link, call string, plan bench.Plan, progress func(bench.Progress)) (answer, error) {
 	a, err := remote.Call[bench.Plan, answer, answer](ctx, link, call, plan, func(a answer) {
 		if a.Progress != nil && progress != nil {
-			rename(&a.Progress.Run, plan.Servers, a.Host, link.Name)
+			a.Progress.Run.MoveTo(link.Name)
 			progress(*a.Progress)
 		}
 	})
@@ -101,22 +97,6 @@ func (s Sweeps) sweepThere(ctx context.Context, link *remote.Link, plan bench.Pl
 	if a.Run == nil || a.Run.ID == "" {
 		return record.Run{}, err
 	}
-	rename(a.Run, plan.Servers, a.Host, link.Name)
+	a.Run.MoveTo(link.Name)
 	return *a.Run, errors.Join(err, s.Runs.Keep(*a.Run))
-}
-
-// rename gives a run the ids that its servers have here.
-func rename(run *record.Run, ids []string, host, name string) {
-	stream.MapText(run, func(text string) string {
-		words := strings.Split(text, " ") // notes and errors name them too
-		for i, word := range words {
-			if key, ok := strings.CutPrefix(word, host+"/"); ok && slices.Contains(ids, name+"/"+strings.TrimRight(key, ":,")) {
-				words[i] = name + "/" + key
-			}
-		}
-		return strings.Join(words, " ")
-	})
-	for i := range run.Events {
-		run.Events[i].Host = name
-	}
 }

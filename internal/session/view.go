@@ -1,7 +1,6 @@
 package session
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -110,10 +109,7 @@ func (v *view) tick(s sample.Sample, now moment) {
 		}
 	}
 	for _, told := range v.untold {
-		death := *told.Death
-		death.Past = true
-		told.Death = &death
-		v.send(v.withOwnKeys(asOf(s, told)))
+		v.send(v.withOwnKeys(asOf(s, asPast(told))))
 	}
 	v.untold = nil
 	v.early = v.early && now.early
@@ -203,27 +199,45 @@ func (v *view) sendServer(server *shownServer, s sample.Sample) {
 }
 
 // withOwnKeys renames the servers that a sample tells of inside, as a death and a GPU's processes do.
+// It changes copies, as other views share what s points to.
 func (v *view) withOwnKeys(s sample.Sample) sample.Sample {
-	renamed := false
-	for key, server := range v.shown {
-		renamed = renamed || key != server.Key
-	}
-	if !renamed {
-		return s
-	}
-	text, _ := json.Marshal(s) // other views share what s points to
-	own, ok := stream.Parse(text)
-	if !ok {
-		return s
-	}
-	stream.MapText(&own, func(text string) string {
-		if server := v.shown[text]; server != nil {
-			return server.Key
+	rename := func(key *string) {
+		if server := v.shown[*key]; server != nil {
+			*key = server.Key
 		}
-		return text
-	})
-	own.Host = s.Host
-	return own
+	}
+	if s.Death != nil {
+		s.Death = new(*s.Death)
+		s.Death.Subjects = slices.Clone(s.Death.Subjects)
+		for i := range s.Death.Subjects {
+			rename(&s.Death.Subjects[i].Key)
+		}
+	}
+	if s.GPUs != nil {
+		s.GPUs = new(*s.GPUs)
+		s.GPUs.Devices = slices.Clone(s.GPUs.Devices)
+		for i := range s.GPUs.Devices {
+			g := &s.GPUs.Devices[i]
+			g.Processes, g.ClosedServers = slices.Clone(g.Processes), slices.Clone(g.ClosedServers)
+			for j := range g.Processes {
+				rename(&g.Processes[j].Server)
+			}
+			for j := range g.ClosedServers {
+				rename(&g.ClosedServers[j])
+			}
+		}
+	}
+	return s
+}
+
+// asPast retells a death to one who began after it, as its own collector would have found it by its traces.
+func asPast(s sample.Sample) sample.Sample {
+	s.Death = new(*s.Death)
+	s.Death.Evidence = slices.Clone(s.Death.Evidence)
+	for i := range s.Death.Evidence {
+		s.Death.Evidence[i].Past = true
+	}
+	return s
 }
 
 func (v *view) send(s sample.Sample) {

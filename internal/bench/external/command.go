@@ -16,6 +16,7 @@ import (
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/maybe"
+	"llmtop/internal/sample"
 	"llmtop/internal/text"
 )
 
@@ -39,7 +40,7 @@ func (l Local) Command(ctx context.Context, command string) (record.Run, error) 
 		name := filepath.Base(v.args[0])
 		model := cmp.Or(cmp.Or(l.Plan.Models...), name)
 		each[i].setup = record.Setup{
-			Subject: record.Subject{ServerID: l.Host + "/command", Model: text.Scrub(model), Variant: v.name},
+			Subject: record.Subject{ServerID: sample.ServerID{Host: l.Host, Key: "command"}.String(), Model: text.Scrub(model), Variant: v.name},
 			Engine:  text.Clean(name), Flags: text.ScrubArgs(v.args[1:]), Command: v.args.String(), Hardware: l.Hardware,
 		}
 		each[i].run = func(setup *record.Setup) (record.Request, []string, error) {

@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
+	"llmtop/internal/sample"
 	"llmtop/internal/smallruntime"
 	"llmtop/internal/text"
 )
@@ -38,7 +39,7 @@ func (l Local) Launch(ctx context.Context, command string, attach Attach) (recor
 		return record.Run{}, bench.Usage("--launch needs {port} where the server takes its port, as in --port {port}")
 	}
 	out := bench.Begin(l.Plan, l.Plan.PresetName(), l.Runs, l.Report)
-	one := launcher{plan: l.Plan, id: l.Host + "/" + launchedName(all), hardware: l.Hardware, attach: attach, out: out}
+	one := launcher{plan: l.Plan, id: sample.ServerID{Host: l.Host, Key: launchedName(all)}.String(), hardware: l.Hardware, attach: attach, out: out}
 	out.InTurns(ctx, namesOf(all), max(1, len(l.Plan.Models)), 1, func(i int) { one.measure(ctx, all[i]) })
 	return out.Finish(ctx)
 }

@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/sample"
 	"llmtop/internal/text"
 )
 
@@ -44,7 +45,7 @@ func (l Local) llamaBench(ctx context.Context, t tool, extra []string) (record.R
 		"Its prompt and generation tests are run apart, so generation does not follow the prompt, and there is no time to first token")
 	flags := slices.Concat(sizeFlags(l.Plan), extra)
 	b := &benchRun{plan: l.Plan, out: out, tool: t, flags: flags, base: record.Setup{
-		Subject: record.Subject{ServerID: l.Host + "/" + t.name()}, Engine: t.name(), Flags: text.ScrubArgs(flags), Hardware: l.Hardware,
+		Subject: record.Subject{ServerID: sample.ServerID{Host: l.Host, Key: t.name()}.String()}, Engine: t.name(), Flags: text.ScrubArgs(flags), Hardware: l.Hardware,
 	}}
 	varied := !slices.Equal(flags, backwards(flags))
 	out.Progress.Subjects(len(l.Plan.Models))

@@ -12,6 +12,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
 	"llmtop/internal/maybe"
+	"llmtop/internal/sample"
 	"llmtop/internal/text"
 )
 
@@ -68,7 +69,7 @@ func (l Local) llamaCLI(ctx context.Context, cli tool, extra []string) (record.R
 	var each []series
 	for _, model := range l.Plan.Models {
 		args := slices.Concat(cli.args, commandLine{"-m", model}, flags, extra)
-		who := record.Subject{ServerID: l.Host + "/" + cli.name(), Model: modelName(model)}
+		who := record.Subject{ServerID: sample.ServerID{Host: l.Host, Key: cli.name()}.String(), Model: modelName(model)}
 		if slices.ContainsFunc(each, func(s series) bool { return s.setup.Subject == who }) {
 			who.Model = text.Scrub(model)
 		}

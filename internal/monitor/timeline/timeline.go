@@ -6,10 +6,10 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
 )
 
 // Metric is a figure whose past is kept. The numbers are stored: only add at the end.
@@ -270,12 +270,12 @@ func (e *entry) holds(k Key, m Metric) bool {
 func (t *Timeline) Moved(host, name string, shift time.Duration) *Timeline {
 	var moved Timeline
 	for id, entries := range t.servers {
-		server, ok := strings.CutPrefix(id, host+"/")
-		if !ok {
+		server := sample.ParseServerID(id)
+		if server.Host != host {
 			continue
 		}
 		for _, from := range entries {
-			e := moved.entry(Key{name + "/" + server, from.model})
+			e := moved.entry(Key{server.On(name).String(), from.model})
 			e.seen = from.seen + int64(shift/time.Second)
 			for m := range e.series {
 				for j, tier := range tiers {
