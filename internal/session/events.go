@@ -59,7 +59,11 @@ func (s *Session) keepToTargets() {
 			s.named.Store(in.ServerID().String(), true)
 		}
 	})
-	s.KeepEvents(func(e monitor.Event) bool { return e.ServerID == nil || s.concerns(e) })
+	s.KeepEvents(func(e monitor.Event) bool {
+		// A death with no server is ours only if a log of ours can have told of it. Another llmtop's search finds the rest.
+		ofNoServer := e.ServerID == nil && (!e.IsDeath() || len(s.options.Logs) > 0)
+		return ofNoServer || s.concerns(e)
+	})
 }
 
 // concerns says whether an event is of the session's targets.

@@ -171,7 +171,7 @@ func (m *member) wake(_ context.Context, own string) (nothing, error) {
 	if collector == nil {
 		return nothing{}, errNoCollector
 	}
-	_ = key // WAKE
+	collector.AskNow(key)
 	return nothing{}, nil
 }
 
