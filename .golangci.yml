@@ -73,80 +73,80 @@ linters:
       # What each folder may import of this module. Tests, cmd/ and test/ may import anything.
       rules:
         shared:
-          files: ["**/internal/sample/**", "**/internal/child/**", "**/internal/crash/**", "**/internal/smallruntime/**", "**/internal/maybe/**", "**/internal/pause/**", "**/internal/state/**", "**/internal/text/**", "!$test"]
+          files: ["**/internal/sample/**", "**/internal/background/**", "**/internal/child/**", "**/internal/crash/**", "**/internal/smallruntime/**", "**/internal/maybe/**", "**/internal/pause/**", "**/internal/state/**", "**/internal/text/**", "!$test"]
           list-mode: lax
           deny: &ours [{pkg: llmtop/, desc: "see the folders in docs/architecture.md"}]
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text]
         engines:
           files: ["**/internal/engines/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/engines]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/engines]
         probe:
           files: ["**/internal/probe/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/probe, llmtop/cuda, llmtop/vulkan]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/probe, llmtop/cuda, llmtop/vulkan]
         kernels:
           files: ["**/cuda/**", "**/vulkan/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/probe/dynlib, llmtop/internal/probe/pattern]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/probe/dynlib, llmtop/internal/probe/pattern]
         gguf:
           files: ["**/internal/gguf/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/gguf]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/gguf]
         discover:
           files: ["**/internal/discover/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/discover, llmtop/internal/collect/logbook, llmtop/internal/engines, llmtop/internal/probe]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/discover, llmtop/internal/collect/logbook, llmtop/internal/engines, llmtop/internal/probe]
         collect:
           files: ["**/internal/collect/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/gguf]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/gguf]
         monitor:
           files: ["**/internal/monitor/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/monitor]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/monitor]
         bench:
           files: ["**/internal/bench/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/bench, llmtop/internal/engines, llmtop/internal/monitor]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/bench, llmtop/internal/engines, llmtop/internal/monitor]
         history:
           files: ["**/internal/history/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/history]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/history]
         remote:
           files: ["**/internal/remote/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/bench]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/bench]
         live:
           files: ["**/internal/live/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/monitor]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/monitor]
         replay:
           files: ["**/internal/replay/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/usage]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/usage]
         usage:
           files: ["**/internal/usage/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/monitor]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/monitor]
         session:
           files: ["**/internal/session/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/live, llmtop/internal/replay, llmtop/internal/usage, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/bench]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/live, llmtop/internal/replay, llmtop/internal/usage, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/bench]
         fit:
           files: ["**/internal/fit/**", "!$test"]
           list-mode: lax
@@ -156,14 +156,14 @@ linters:
           files: ["**/internal/doctor/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/session, llmtop/internal/live, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/session, llmtop/internal/live, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor]
         export:
           files: ["**/internal/export/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/export, llmtop/internal/monitor, llmtop/internal/usage]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/export, llmtop/internal/monitor, llmtop/internal/usage]
         ui:
           files: ["**/internal/ui/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/ui, llmtop/internal/monitor, llmtop/internal/usage, llmtop/internal/bench, llmtop/internal/engines/wording]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/ui, llmtop/internal/monitor, llmtop/internal/usage, llmtop/internal/bench, llmtop/internal/engines/wording]

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"llmtop/internal/background"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/probe/gpu"
@@ -33,7 +34,7 @@ type devices struct {
 	reader           *gpu.Reader
 	askedAt          time.Time
 	savedAt          time.Time
-	reading, loading job
+	reading, loading background.Single
 	// answered is set once a read has ended, and present while there is something to tell of GPUs.
 	answered, present atomic.Bool
 
@@ -50,7 +51,7 @@ func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 			c.Emit(sample.Sample{Bandwidth: &sample.Bandwidth{GBs: c.config.Devices.GBs, Source: sample.FromFlag}})
 		}
 	}
-	d.loading.run(deviceWait, func() {
+	d.loading.Run(deviceWait, func() {
 		if changed := bandwidth.Changed(); !changed.Equal(d.savedAt) {
 			d.savedAt = changed
 			figures, _ := bandwidth.Saved() // doctor tells of a file that cannot be read
@@ -72,7 +73,7 @@ func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 func (c *Collector) readGPUs(ctx context.Context, owners map[int]owner) {
 	d := &c.devices
 	d.askedAt = time.Now()
-	d.reading.run(deviceWait, func() {
+	d.reading.Run(deviceWait, func() {
 		limited, cancel := context.WithTimeout(ctx, gpuPatience)
 		defer cancel()
 		gpus := d.reader.Watch(limited, slices.Collect(maps.Keys(owners)))

@@ -4,10 +4,9 @@ import (
 	"context"
 	"path"
 	"strings"
-	"sync/atomic"
 	"time"
 
-	"llmtop/internal/crash"
+	"llmtop/internal/background"
 	"llmtop/internal/discover"
 	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/probe/cgroup"
@@ -27,8 +26,8 @@ type limits struct {
 	// of and read say for which home it was read, and when.
 	of   discover.Scope
 	read time.Time
-	// asking is set while a daemon is asked for figures.
-	asking atomic.Bool
+	// asking asks a daemon for figures.
+	asking background.Single
 }
 
 // readUsage sends what a server takes: as docker stats has it in a container, and else the sum of its processes.
@@ -126,11 +125,7 @@ func limitOn(all sample.Usage, bytes int64, of string) *sample.Limit {
 
 // askUsage does not hold up the round, since a daemon takes up to a second over it.
 func (c *Collector) askUsage(ctx context.Context, s *server, container *containerwatch.Container) {
-	if !s.limits.asking.CompareAndSwap(false, true) {
-		return
-	}
-	crash.Go(func() {
-		defer s.limits.asking.Store(false)
+	s.limits.asking.Start(func() {
 		stats, err := container.Daemon.Stats(ctx, container.ID)
 		if err != nil {
 			return

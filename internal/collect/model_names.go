@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"sync"
 
-	"llmtop/internal/crash"
+	"llmtop/internal/background"
 	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/text"
@@ -23,11 +23,8 @@ type modelNames struct {
 	known map[string]*nameLookup
 }
 
-// nameLookup has its name once done is closed; empty if there is none to be had.
-type nameLookup struct {
-	name string
-	done chan struct{}
-}
+// nameLookup gives an empty name if there is none to be had.
+type nameLookup = background.Job[string]
 
 func (n *modelNames) put(file string, found *nameLookup) {
 	if n.known == nil || len(n.known) > 4*engines.MaxModels {
@@ -38,8 +35,7 @@ func (n *modelNames) put(file string, found *nameLookup) {
 
 // learn takes the server's own word.
 func (n *modelNames) learn(file, name string) {
-	found := &nameLookup{name, make(chan struct{})}
-	close(found.done)
+	found := background.Finished(name)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.put(file, found)
@@ -51,29 +47,16 @@ func (n *modelNames) seek(ctx context.Context, at discover.Location, file string
 	defer n.mu.Unlock()
 	found := n.known[file]
 	if found == nil {
-		found = &nameLookup{done: make(chan struct{})}
+		found = background.Start(func() string { return lookUp(context.WithoutCancel(ctx), at, file) })
 		n.put(file, found)
-		crash.Go(func() {
-			defer close(found.done)
-			found.name = lookUp(context.WithoutCancel(ctx), at, file)
-		})
 	}
 	return found
 }
 
 // of waits for a file's name until ctx ends.
 func (n *modelNames) of(ctx context.Context, at discover.Location, file string) string {
-	found := n.seek(ctx, at, file)
-	select {
-	case <-found.done:
-	case <-ctx.Done():
-	}
-	select {
-	case <-found.done:
-		return found.name
-	default:
-		return ""
-	}
+	name, _ := n.seek(ctx, at, file).Wait(ctx)
+	return name
 }
 
 // shortName is for a model whose name is not to be had.

@@ -10,7 +10,7 @@ import (
 // visit gives the server with this key to look, between two rounds, when its location and its log hold still.
 func (c *Collector) visit(ctx context.Context, key string, look func(*server)) {
 	done := make(chan struct{})
-	errand := func() {
+	task := func() {
 		defer close(done)
 		for _, s := range c.servers {
 			if s.key == key {
@@ -19,7 +19,7 @@ func (c *Collector) visit(ctx context.Context, key string, look func(*server)) {
 		}
 	}
 	select {
-	case c.pace.visits <- errand:
+	case c.pace.visits <- task:
 		<-done
 	case <-c.pace.ended:
 	case <-ctx.Done():

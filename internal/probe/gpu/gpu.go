@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"llmtop/internal/crash"
+	"llmtop/internal/background"
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 	"llmtop/internal/text"
@@ -151,8 +151,8 @@ func atMost(v *float64, limit float64) *float64 {
 type caller struct {
 	name   string
 	source source
-	// call is the one that has yet to return, if any.
-	call chan answer
+	// call is the last one.
+	call *background.Job[answer]
 }
 
 type answer struct {
@@ -161,31 +161,21 @@ type answer struct {
 }
 
 func (c *caller) ask(ctx context.Context, q query) {
-	if len(c.call) > 0 { // a late answer is out of date
-		c.call = nil
-	}
-	if c.call != nil {
+	if c.call.Running() {
 		return
 	}
-	call := make(chan answer, 1)
-	c.call = call
-	crash.Go(func() {
+	// A late answer to the last call is out of date, and is dropped with it.
+	c.call = background.Start(func() answer {
 		devices, err := c.source.read(ctx, q)
-		call <- answer{devices, err}
+		return answer{devices, err}
 	})
 }
 
 // await takes an answer that is there even if ctx has ended.
 func (c *caller) await(ctx context.Context) answer {
-	var a answer
-	select {
-	case a = <-c.call:
-		c.call = nil
-	case <-ctx.Done():
+	a, answered := c.call.Wait(ctx)
+	if !answered {
 		a.err = ctx.Err()
-		if len(c.call) > 0 {
-			a, c.call = <-c.call, nil
-		}
 	}
 	if errors.Is(a.err, context.DeadlineExceeded) {
 		a.err = fmt.Errorf("the %s driver does not answer", c.name)
