@@ -78,6 +78,13 @@ func (s *Single) Start(work func()) *Job[struct{}] {
 	return s.job
 }
 
+// Running says whether the last work has yet to end.
+func (s *Single) Running() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.job.Running()
+}
+
 // Run is Start, and then waits for the new work for patience at most.
 func (s *Single) Run(patience time.Duration, work func()) {
 	job := s.Start(work)

@@ -60,7 +60,7 @@ func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 	})
 	d.forget(servers)
 	switch since := time.Since(d.askedAt); {
-	case d.reading.underWay.Load():
+	case d.reading.Running():
 		if since > time.Second && !d.answered.Swap(true) {
 			d.present.Store(true)
 			c.Emit(sample.Sample{GPUs: &sample.GPUs{Problem: "the GPU driver does not answer"}})

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"llmtop/internal/sample/stream"
 	"llmtop/internal/text"
 )
 
@@ -56,7 +57,7 @@ func TestACommandKeepsItsProgram(t *testing.T) {
 }
 
 func TestAnOlderRecordingIsMaskedAsItIsRead(t *testing.T) {
-	s, _ := text.Parse([]byte(`{"status":{"models":[{"settings":{"flags":["--connect-code","abc","-c","512"]}}]}}`))
+	s, _ := stream.Parse([]byte(`{"status":{"models":[{"settings":{"flags":["--connect-code","abc","-c","512"]}}]}}`))
 	if got := strings.Join(s.Status.Models[0].Settings.Flags, " "); got != "--connect-code *** -c 512" {
 		t.Errorf("got %s", got)
 	}
