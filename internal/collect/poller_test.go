@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"llmtop/internal/collect/schedule"
+	"llmtop/internal/crash"
 	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/all"
@@ -50,7 +51,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) poll(t *testing.T, at discover.Location) sample.Status {
-	var round sync.WaitGroup
+	var round crash.Group
 	r.poller.poll(t.Context(), poll{at, &round})
 	round.Wait()
 	return r.poller.status
