@@ -146,12 +146,27 @@ linters:
           files: ["**/internal/session/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/live, llmtop/internal/replay, llmtop/internal/usage, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/bench]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/live, llmtop/internal/replay, llmtop/internal/usage, llmtop/internal/collect, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/probe, llmtop/internal/remote, llmtop/internal/history, llmtop/internal/monitor, llmtop/internal/bench, llmtop/internal/export/notify]
         fit:
           files: ["**/internal/fit/**", "!$test"]
           list-mode: lax
           deny: *ours
           allow: [llmtop/internal/sample, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/engines, llmtop/internal/gguf, llmtop/internal/probe, llmtop/internal/monitor]
+        config:
+          files: ["**/internal/config/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/crash, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/discover, llmtop/internal/history, llmtop/internal/session]
+        console:
+          files: ["**/internal/console/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/crash, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/export, llmtop/internal/live, llmtop/internal/monitor, llmtop/internal/replay]
+        serve:
+          files: ["**/internal/serve/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/sample, llmtop/internal/crash, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/export, llmtop/internal/session]
         doctor:
           files: ["**/internal/doctor/**", "!$test"]
           list-mode: lax

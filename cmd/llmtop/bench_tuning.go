@@ -14,6 +14,7 @@ import (
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/external"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/config"
 	"llmtop/internal/discover"
 	"llmtop/internal/probe"
 	"llmtop/internal/session"
@@ -126,7 +127,7 @@ func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuni
 
 // attach watches a launched server until ctx ends, and returns once it takes requests.
 func (a *app) attach(ctx context.Context, url, key string) (bench.Target, error) {
-	key, err := checkKey(cmp.Or(key, a.apiKey, os.Getenv("LLMTOP_API_KEY")))
+	key, err := config.CheckKey(cmp.Or(key, a.apiKey, os.Getenv("LLMTOP_API_KEY")))
 	if err != nil {
 		return bench.Target{}, usage(err)
 	}

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 
-	"llmtop/internal/discover"
+	"llmtop/internal/config"
 	"llmtop/internal/doctor"
 )
 
@@ -31,8 +29,8 @@ func (a *app) doctorCommand() *cobra.Command {
 
 func (a *app) doctorSetup() doctor.Setup {
 	return doctor.Setup{
-		ConfigPath: configPath(), ConfigFound: a.config.path != "", ServersNamed: len(a.config.servers),
-		HoldsSecret: slices.ContainsFunc(a.config.servers, func(t discover.Target) bool { return t.Key != "" }),
-		Interval:    a.interval, History: a.config.limits(),
+		ConfigPath: config.Path(), ConfigFound: a.config.Path != "", ServersNamed: len(a.config.Servers),
+		HoldsSecret: a.config.HoldsSecret(),
+		Interval:    a.interval, History: a.config.History,
 	}
 }

@@ -34,7 +34,7 @@ func (a *app) addSharedFlags(root *cobra.Command) {
 			}
 			flags.StringVar(&a.recordFile, "record", "", "also write a recording to `FILE`, for replay or a bug report")
 			flags.Func("on-event", "run `CMD` for each event, with the event as JSON on its stdin", func(command string) error {
-				a.hooks = hookOptions{&command, cmd == root}
+				a.onEvent = &command
 				return nil
 			})
 		}

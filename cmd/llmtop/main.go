@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"llmtop/internal/child"
+	"llmtop/internal/console"
 	"llmtop/internal/smallruntime"
 	"llmtop/internal/text"
 )
@@ -55,9 +56,9 @@ func run(args []string) int {
 	context.AfterFunc(ctx, stop)
 	// A pipe that closes must not end us before recordings are written, and a sweep has put models back.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	a := &app{stderr: &output{file: os.Stderr, interrupted: ctx}}
+	a := &app{stderr: console.NewOutput(ctx, os.Stderr)}
 	root := a.rootCommand()
-	root.SetOut(&output{file: os.Stdout, interrupted: ctx})
+	root.SetOut(console.NewOutput(ctx, os.Stdout))
 	root.SetErr(a.stderr)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
@@ -69,7 +70,7 @@ func run(args []string) int {
 	switch {
 	case coded && exit.code == exitUsage, isUsageError(err), !a.running:
 		code = exitUsage
-	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, errBlocked)):
+	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, console.ErrBlocked)):
 		return exitInterrupted
 	case ctx.Err() != nil:
 		code = exitInterrupted

@@ -8,9 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"llmtop/internal/console"
 	"llmtop/internal/crash"
-	"llmtop/internal/export"
-	"llmtop/internal/live"
 	"llmtop/internal/monitor"
 	"llmtop/internal/replay"
 	"llmtop/internal/session"
@@ -71,10 +70,10 @@ func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) er
 		player.Seek(from)
 	}
 	if p.asJSON || !hasScreen(cmd, "here is a table for each round") {
-		return p.print(cmd, r, from, label)
+		return printer(cmd, p.asJSON).Recording(cmd.Context(), r, from, label)
 	}
 	if first.IsZero() {
-		return errNothingRecorded
+		return console.ErrNothingRecorded
 	}
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
@@ -89,48 +88,4 @@ func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) er
 			func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
 	})
 	return show(ctx, ui.Options{Snapshots: snapshots, Past: pasts, Interval: r.Interval(ctx), Player: player, Label: label, Speed: p.speed})
-}
-
-var errNothingRecorded = errors.New("nothing was recorded yet: the screen and `llmtop serve` record, and `llmtop demo` plays an example")
-
-// print writes what `llmtop watch` wrote, or would have.
-func (p *playing) print(cmd *cobra.Command, r *replay.Recording, from time.Time, label string) error {
-	ctx, cancel := context.WithCancel(cmd.Context())
-	defer cancel()
-	snapshots := make(chan monitor.Snapshot, 16)
-	var lost replay.Losses
-	crash.Go(func() {
-		defer close(snapshots)
-		lost = r.Each(ctx, from, func(s *monitor.Snapshot, _ time.Duration) bool { return offer(ctx, snapshots, *s) })
-	})
-	var s monitor.Snapshot
-	var ok bool
-	if from.IsZero() {
-		s, ok = live.Settled(ctx, snapshots)
-	} else {
-		s, ok = <-snapshots
-	}
-	out, write, some := cmd.OutOrStdout(), export.JSON, ok
-	if !p.asJSON && some {
-		write = export.Table
-		fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: this is a %s, not the present\n", label)
-	}
-	for ; ok; s, ok = <-snapshots {
-		if err := write(out, s); err != nil {
-			return err
-		}
-		if !p.asJSON {
-			fmt.Fprintln(out)
-		}
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if lost.DamagedBytes > 0 {
-		fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: %d damaged bytes were passed over\n", lost.DamagedBytes)
-	}
-	if lost.Unread == nil && !some {
-		return errNothingRecorded
-	}
-	return lost.Unread
 }

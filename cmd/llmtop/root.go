@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"llmtop/internal/config"
 	"llmtop/internal/session"
 	"llmtop/internal/text"
 )
@@ -24,7 +24,7 @@ type app struct {
 	interval time.Duration
 	apiKey   string
 	insecure bool
-	config   config
+	config   config.File
 	// running is set once the command line has been accepted.
 	running bool
 
@@ -33,7 +33,8 @@ type app struct {
 	ssh        session.SSH
 	recordFile string
 	noRecord   bool
-	hooks      hookOptions
+	// onEvent is nil unless --on-event is given.
+	onEvent *string
 
 	stderr io.Writer
 	// notices takes warnings while the screen is open.
@@ -64,12 +65,11 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 		SuggestionsMinimumDistance: 2,
 	}
 	root.AddCommand(
-		a.watchCommand(), a.doctorCommand(), a.eventsCommand(), a.requestsCommand(), a.usageCommand(),
+		a.watchCommand(), a.serveCommand(), a.doctorCommand(), a.eventsCommand(), a.requestsCommand(), a.usageCommand(),
 		a.replayCommand(), a.demoCommand(),
 		a.benchCommand(), a.bandwidthCommand(), runsCommand(), reportCommand(), compareCommand(),
 		a.agentCommand(), bandwidthChildCommand(),
 	)
-	a.addServe(root)
 	a.addSharedFlags(root)
 	root.SetFlagErrorFunc(flagError)
 	root.SetUsageFunc(printUsage)
@@ -79,26 +79,21 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 
 // prepare applies the config file beneath the flags.
 func (a *app) prepare(cmd *cobra.Command, _ []string) (err error) {
-	if slices.Contains([]string{"help", cobra.ShellCompRequestCmd}, cmd.Name()) || (cmd.HasParent() && cmd.Parent().Name() == "completion") {
+	isHelp := cmd.Name() == "help" || cmd.Name() == cobra.ShellCompRequestCmd
+	isCompletion := cmd.HasParent() && cmd.Parent().Name() == "completion"
+	if isHelp || isCompletion {
 		return nil
 	}
-	if a.config, err = loadConfig(configPath()); err != nil {
+	if a.config, err = config.Load(config.Path()); err != nil {
 		return err
 	}
-	if !cmd.Flags().Changed("interval") && a.config.interval != 0 {
-		a.interval = a.config.interval
+	if !cmd.Flags().Changed("interval") && a.config.Interval != 0 {
+		a.interval = a.config.Interval
 	}
-	if err := checkInterval(a.interval); err != nil {
+	if err := session.CheckInterval(a.interval); err != nil {
 		return fmt.Errorf("--interval %w", err)
 	}
 	a.running = true
-	return nil
-}
-
-func checkInterval(d time.Duration) error {
-	if d < session.LeastInterval || d > session.MostInterval {
-		return fmt.Errorf("%s is out of range: use 100ms to 1h", d)
-	}
 	return nil
 }
 

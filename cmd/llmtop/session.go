@@ -1,13 +1,36 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
+	"llmtop/internal/config"
+	"llmtop/internal/discover"
 	"llmtop/internal/doctor"
 	"llmtop/internal/session"
 )
+
+// targets resolves the command line's; with none, they are the config file's.
+func (a *app) targets(cmd *cobra.Command, args []string) ([]discover.Target, error) {
+	key := cmp.Or(a.apiKey, os.Getenv("LLMTOP_API_KEY"))
+	targets, err := a.config.Targets(config.Typed{Targets: args, Key: key, Insecure: a.insecure})
+	unknown, ok := errors.AsType[config.UnknownTargetError](err)
+	if !ok || unknown.Word == "" {
+		return targets, err
+	}
+	near := cmd.SuggestionsFor(unknown.Word)
+	if unknown.Word == "version" {
+		near = []string{"--version"}
+	}
+	if len(near) == 0 {
+		return nil, err
+	}
+	return nil, fmt.Errorf("%q is neither a command nor a target: did you mean llmtop %s?", unknown.Word, near[0])
+}
 
 // options are the session's, by the flags and the config file. They add nothing to the history.
 func (a *app) options(cmd *cobra.Command, args []string) (session.Options, error) {
@@ -17,7 +40,7 @@ func (a *app) options(cmd *cobra.Command, args []string) (session.Options, error
 	}
 	options := session.Options{
 		Version: buildVersion(), Interval: a.interval, Targets: targets, Discover: len(args) == 0,
-		Logs: a.logs, BandwidthGBs: a.devices.gbs, SSH: a.ssh, RecordFile: a.recordFile, Warn: a.warn,
+		Logs: a.logs, BandwidthGBs: a.devices.gbs, SSH: a.ssh, RecordFile: a.recordFile, OnEvent: a.onEvent, Warn: a.warn,
 	}
 	options.SSH.Messages = cmd.ErrOrStderr()
 	return options, nil
@@ -32,17 +55,13 @@ func (a *app) open(cmd *cobra.Command, args []string, changes ...func(*session.O
 	for _, change := range changes {
 		change(&options)
 	}
-	s, err := session.Open(cmd.Context(), options)
-	if err != nil {
-		return nil, err
-	}
-	return s, a.attachHooks(cmd.Context(), s.Loop)
+	return session.Open(cmd.Context(), options)
 }
 
 // keepHistory has a session add to the history, unless --no-record is given.
 func (a *app) keepHistory(options *session.Options) {
 	if !a.noRecord {
-		options.History = a.config.limits()
+		options.History = a.config.History
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"llmtop/internal/console"
 	"llmtop/internal/ui"
 )
 
@@ -34,8 +35,8 @@ func textOut(cmd *cobra.Command) (out io.Writer, width int) {
 }
 
 func terminalWidth(w io.Writer) (width int, isTerminal bool) {
-	if out, ok := w.(*output); ok {
-		w = out.file
+	if out, ok := w.(*console.Output); ok {
+		w = out.File()
 	}
 	file, ok := w.(*os.File)
 	if !ok || !term.IsTerminal(int(file.Fd())) {

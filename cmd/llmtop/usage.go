@@ -11,6 +11,7 @@ import (
 
 	"llmtop/internal/export"
 	"llmtop/internal/monitor"
+	"llmtop/internal/replay"
 	"llmtop/internal/session"
 	sums "llmtop/internal/usage"
 )
@@ -92,7 +93,7 @@ or llmtop serve ran: the rest is not counted.`,
 				return err
 			}
 			err = session.SumUsage(cmd.Context(), options, from, &sum)
-			lines := sum.Lines(from, now, a.config.pricePerKWh)
+			lines := sum.Lines(from, now, a.config.PricePerKWh)
 			switch {
 			case cmd.Context().Err() != nil:
 				return err // sums of a part of the history would pass for the whole
@@ -122,7 +123,7 @@ func readSince(text string, now time.Time) (time.Time, error) {
 	case "yesterday":
 		return sums.Midnight(sums.Midnight(now).Add(-time.Hour)), nil
 	}
-	from := parseSince(text, now)
+	from := replay.Since(text, now)
 	if from.IsZero() {
 		return from, usage(errors.New(`--since must be today, yesterday, all, a length of time, such as 12h or 2d, or a moment gone by, such as 03:00 or "2026-12-25 03:00"`))
 	}

@@ -2,12 +2,10 @@ package main
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"llmtop/internal/export"
-	"llmtop/internal/live"
+	"llmtop/internal/console"
 )
 
 func (a *app) watchCommand() *cobra.Command {
@@ -37,20 +35,12 @@ func (a *app) watch(cmd *cobra.Command, args []string, asJSON bool, count int) e
 	if err != nil {
 		return err
 	}
-	ctx, out, write := cmd.Context(), cmd.OutOrStdout(), export.Table
-	if asJSON {
-		write = export.JSON
-	}
+	ctx := cmd.Context()
 	snapshots := watched.Subscribe(ctx)
 	defer watched.Start(ctx)()
-	s, ok := live.Settled(ctx, snapshots)
-	for printed := 1; ok; printed++ {
-		if err := write(out, s); err != nil || printed == count {
-			return err
-		}
-		if s, ok = <-snapshots; ok && !asJSON {
-			fmt.Fprintln(out)
-		}
-	}
-	return ctx.Err()
+	return printer(cmd, asJSON).Snapshots(ctx, snapshots, count)
+}
+
+func printer(cmd *cobra.Command, asJSON bool) console.Printer {
+	return console.Printer{Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr(), JSON: asJSON}
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -18,6 +19,14 @@ const (
 	MostInterval  = time.Hour
 )
 
+// CheckInterval refuses a time between rounds that is out of those bounds.
+func CheckInterval(d time.Duration) error {
+	if d < LeastInterval || d > MostInterval {
+		return fmt.Errorf("%s is out of range: use 100ms to 1h", d)
+	}
+	return nil
+}
+
 // nothing is the request, progress or result of a call that has none.
 type nothing = struct{}
 
@@ -31,7 +40,7 @@ func ServeAgent(ctx context.Context, options Options, more func(*Session) Calls,
 	ctx, drop := context.WithCancel(ctx)
 	defer drop()
 	begin := func(hello remote.Hello, emit func(sample.Sample)) (func(context.Context), Calls, error) {
-		if hello.Interval >= LeastInterval && hello.Interval <= MostInterval {
+		if CheckInterval(hello.Interval) == nil {
 			options.Interval = hello.Interval
 		}
 		options.BandwidthGBs = hello.BandwidthGBs

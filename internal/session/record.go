@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -61,7 +62,8 @@ func (s *Session) recordToFile() error {
 	// The file is made to be passed around.
 	var callers stream.CallerNumbers
 	s.OnSample(func(in sample.Sample) { recorder.Add(callers.Apply(in)) })
-	s.finishers = append(s.finishers, func() {
+	// It is written first: a hook can take seconds to end, and a second signal does not wait for that.
+	s.finishers = slices.Insert(s.finishers, 0, func() {
 		err := recorder.Close()
 		told := failing.Load() && !s.options.WarningsFade
 		if err != nil && !told {

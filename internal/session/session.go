@@ -43,6 +43,8 @@ type Options struct {
 	RecordFile string
 	// History bounds the history. With a zero Age, the session adds nothing to it.
 	History history.Limits
+	// OnEvent is a command to run for each event; nil for none.
+	OnEvent *string
 	// Warn is told of trouble that stops nothing. It must not block, and may be nil.
 	Warn func(message string)
 	// WarningsFade says that warnings go with a screen, so one that still holds is told again at the end.
@@ -98,6 +100,9 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	}
 	if asked.records() {
 		s.keepHistory()
+	}
+	if err := s.runOnEvents(); err != nil {
+		return nil, err
 	}
 	return s, s.recordToFile()
 }

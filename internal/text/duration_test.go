@@ -29,3 +29,14 @@ func FuzzParseDuration(f *testing.F) {
 		}
 	})
 }
+
+func TestLengthsOfTime(t *testing.T) {
+	for raw, want := range map[string]time.Duration{
+		"2": 2 * time.Second, "0.5": time.Second / 2, "1h30m": 90 * time.Minute, "2d": 48 * time.Hour, "1.5d": 36 * time.Hour,
+		"": 0, "d": 0, "1hd": 0, "soon": 0, "999999d": 0,
+	} {
+		if got, err := ParseDuration(raw); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%q is %v (%v), want %v", raw, got, err, want)
+		}
+	}
+}

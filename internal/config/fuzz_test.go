@@ -1,4 +1,4 @@
-package main
+package config
 
 import (
 	"strings"
@@ -10,14 +10,14 @@ func FuzzConfig(f *testing.F) {
 	f.Add("version = 1\ninterval = \"2s\"\nhistory_mb = 9\n[[server]]\nname = \"a\\u001b\"\nurl = \"8080\"\n")
 	f.Add("\"\\u001b[2J\" = 1\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		c, err := parseConfig([]byte(text))
+		c, err := parse([]byte(text))
 		if err != nil {
 			return
 		}
-		if c.interval != 0 && (c.interval < 100*time.Millisecond || c.interval > time.Hour) {
-			t.Errorf("an interval of %s", c.interval)
+		if c.Interval != 0 && (c.Interval < 100*time.Millisecond || c.Interval > time.Hour) {
+			t.Errorf("an interval of %s", c.Interval)
 		}
-		for _, s := range c.servers {
+		for _, s := range c.Servers {
 			if !strings.Contains(s.URL, "://") || strings.ContainsAny(s.Name+s.URL+s.Key, "\x1b\r\n") {
 				t.Errorf("server %+v", s)
 			}

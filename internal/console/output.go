@@ -1,4 +1,5 @@
-package main
+// Package console prints snapshots and events where there is no screen, to output that can close or block.
+package console
 
 import (
 	"bytes"
@@ -14,19 +15,28 @@ import (
 // After a signal, a reader gets this long to take what is still written, such as a cancelled sweep's report.
 const lastWordsPatience = 500 * time.Millisecond
 
-var errBlocked = errors.New("the output is blocked")
+// ErrBlocked is the error of a write that was given up.
+var ErrBlocked = errors.New("the output is blocked")
 
-// output is stdout or stderr. A write to it gives up after a signal, so that a reader
+// Output is stdout or stderr. A write to it gives up after a signal, so that a reader
 // that has stopped cannot keep llmtop from ending, nor from writing its recordings.
-type output struct {
+type Output struct {
 	file        *os.File
 	interrupted context.Context
 	abandoned   atomic.Bool
 }
 
-func (o *output) Write(p []byte) (int, error) {
+// NewOutput writes to file. interrupted ends on a signal.
+func NewOutput(interrupted context.Context, file *os.File) *Output {
+	return &Output{file: file, interrupted: interrupted}
+}
+
+// File is what it writes to.
+func (o *Output) File() *os.File { return o.file }
+
+func (o *Output) Write(p []byte) (int, error) {
 	if o.abandoned.Load() {
-		return 0, errBlocked
+		return 0, ErrBlocked
 	}
 	own := bytes.Clone(p) // the write can outlast this call
 	done := make(chan error, 1)
@@ -46,7 +56,7 @@ func (o *output) Write(p []byte) (int, error) {
 			interrupted, giveUp = nil, time.After(lastWordsPatience)
 		case <-giveUp:
 			o.abandoned.Store(true)
-			return 0, errBlocked
+			return 0, ErrBlocked
 		}
 	}
 }

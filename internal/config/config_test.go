@@ -1,18 +1,18 @@
-package main
+package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 
 	"llmtop/internal/discover"
-	"llmtop/internal/text"
 )
 
 func TestConfigOpensHoweverItWasSaved(t *testing.T) {
@@ -31,7 +31,7 @@ func TestConfigOpensHoweverItWasSaved(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if c, err := loadConfig(path); err != nil || c.interval != 2*time.Second || !slices.Equal(c.servers, want) {
+		if c, err := Load(path); err != nil || c.Interval != 2*time.Second || !slices.Equal(c.Servers, want) {
 			t.Errorf("%s: %+v, %v", name, c, err)
 		}
 	}
@@ -46,7 +46,7 @@ func TestBadConfigNamesTheCauseButNoKey(t *testing.T) {
 		"version = 2\nlater = true":                        "version 2",
 		"interval = \"1ms\"":                               "100ms to 1h",
 	} {
-		_, err := parseConfig([]byte(text))
+		_, err := parse([]byte(text))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q and no key", text, err, want)
 		}
@@ -54,19 +54,16 @@ func TestBadConfigNamesTheCauseButNoKey(t *testing.T) {
 }
 
 func TestKeyGoesOnlyWhereItWasGivenFor(t *testing.T) {
-	a := &app{config: config{servers: []discover.Target{{Name: "big", URL: "http://127.0.0.1:1", Key: "file"}, {URL: "http://127.0.0.1:2"}}}}
-	for _, c := range []struct{ flag, env, args, want string }{
-		{"flag", "env", "", "file,"},
-		{"", "", "big 3", "file,"},
-		{"", "", ":1", "file"},
-		{"", "", "localhost:1 big", "file"},
-		{"", "env", "3 localhost:3", "env"},
-		{"", "env", "big", "env"},
-		{"flag", "env", "big", "flag"},
+	file := File{Servers: []discover.Target{{Name: "big", URL: "http://127.0.0.1:1", Key: "file"}, {URL: "http://127.0.0.1:2"}}}
+	for _, c := range []struct{ key, args, want string }{
+		{"typed", "", "file,"},
+		{"", "big 3", "file,"},
+		{"", ":1", "file"},
+		{"", "localhost:1 big", "file"},
+		{"typed", "3 localhost:3", "typed"},
+		{"typed", "big", "typed"},
 	} {
-		t.Setenv("LLMTOP_API_KEY", c.env)
-		a.apiKey = c.flag
-		targets, err := a.targets(&cobra.Command{}, strings.Fields(c.args))
+		targets, err := file.Targets(Typed{Targets: strings.Fields(c.args), Key: c.key})
 		var keys []string
 		for _, target := range targets {
 			keys = append(keys, target.Key)
@@ -77,20 +74,25 @@ func TestKeyGoesOnlyWhereItWasGivenFor(t *testing.T) {
 	}
 }
 
-func TestLengthsOfTime(t *testing.T) {
-	for raw, want := range map[string]time.Duration{
-		"2": 2 * time.Second, "0.5": time.Second / 2, "1h30m": 90 * time.Minute, "2d": 48 * time.Hour, "1.5d": 36 * time.Hour,
-		"": 0, "d": 0, "1hd": 0, "soon": 0, "999999d": 0,
-	} {
-		if got, err := text.ParseDuration(raw); got != want || (err != nil) != (want == 0) {
-			t.Errorf("%q is %v (%v), want %v", raw, got, err, want)
-		}
+func TestMistypedNameListsTheConfiguredOnes(t *testing.T) {
+	file := File{Servers: []discover.Target{{Name: "big", URL: "http://a"}, {URL: "http://b"}, {Name: "small", URL: "http://c"}}}
+	if _, err := file.Targets(Typed{Targets: []string{"bgi"}}); err == nil || !strings.HasSuffix(err.Error(), ": big, small") {
+		t.Error(err)
 	}
 }
 
-func TestMistypedNameListsTheConfiguredOnes(t *testing.T) {
-	a := &app{config: config{servers: []discover.Target{{Name: "big", URL: "http://a"}, {URL: "http://b"}, {Name: "small", URL: "http://c"}}}}
-	if _, err := a.targets(&cobra.Command{}, []string{"bgi"}); err == nil || !strings.HasSuffix(err.Error(), ": big, small") {
-		t.Error(err)
+func TestTheFileAndTheCommandLineHaveOneLimit(t *testing.T) {
+	for count, allowed := range map[int]bool{1000: true, 1001: false} {
+		var typed Typed
+		var file strings.Builder
+		for port := 1; port <= count; port++ {
+			typed.Targets = append(typed.Targets, strconv.Itoa(port))
+			fmt.Fprintf(&file, "[[server]]\nurl = \"%d\"\n", port)
+		}
+		_, fileErr := parse([]byte(file.String()))
+		_, typedErr := File{}.Targets(typed)
+		if (fileErr == nil) != allowed || (typedErr == nil) != allowed {
+			t.Errorf("%d servers: in the file %v, typed %v", count, fileErr, typedErr)
+		}
 	}
 }

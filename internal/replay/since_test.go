@@ -1,4 +1,4 @@
-package main
+package replay
 
 import (
 	"testing"
@@ -11,7 +11,7 @@ func TestSinceTakesLengthsAndMoments(t *testing.T) {
 		"2h": local(25, 7), "2d": local(23, 9), "03:00": local(25, 3), "23:00": local(24, 23), "2026-12-20 03:00": local(20, 3),
 		"": {}, "0": {}, "-1h": {}, "2027-01-01": {}, "soon": {},
 	} {
-		if got := parseSince(text, local(25, 9)); !got.Equal(want) {
+		if got := Since(text, local(25, 9)); !got.Equal(want) {
 			t.Errorf("%q gave %v, want %v", text, got, want)
 		}
 	}
