@@ -58,14 +58,19 @@ func startWith(t testing.TB, r lab.Release, model lab.Model, from evidence) *lab
 		server.Generate(t, lab.Request{Tokens: 1}).Wait(t)
 		return server
 	}
-	o.Args = []string{"-c", "8192"}
+	o.Args = append(flagsFor(r, from), "-c", "8192")
+	return lab.StartLlama(t, o)
+}
+
+// flagsFor are those with which llama-server gives that evidence.
+func flagsFor(r lab.Release, from evidence) (flags []string) {
 	if r == lab.OldestLlama { // later builds have these by default
-		o.Args = append(o.Args, "--slots", "-np", "4")
+		flags = append(flags, "--slots", "-np", "4")
 	}
 	if from == withMetrics {
-		o.Args = append(o.Args, "--metrics")
+		flags = append(flags, "--metrics")
 	}
-	return lab.StartLlama(t, o)
+	return flags
 }
 
 // play watches a server while the traffic runs.
