@@ -15,8 +15,15 @@ import (
 
 const simRound = 1250 * time.Millisecond
 
+// spoiler makes a round of a log go wrong. It returns nil for one that was not read.
+type spoiler func(round int, log *sample.Log) *sample.Log
+
 // sources are what llmtop can read of a simulated server.
-type sources struct{ slots, metrics, log bool }
+type sources struct {
+	slots, metrics, log bool
+	// spoil, if set, stands between the log and llmtop in each round.
+	spoil spoiler
+}
 
 var (
 	allSources = map[string]sources{
@@ -80,7 +87,11 @@ func watch(g generation, load traffic, from sources, seed uint64) watched {
 		last = w.now
 		// The log is read a moment after the polls.
 		w.runUntil(w.now + time.Duration(round%2))
-		if log := w.readLog(); from.log {
+		log := w.readLog()
+		if from.spoil != nil {
+			log = from.spoil(round, log)
+		}
+		if from.log && log != nil {
 			send(sample.Sample{Log: log})
 		}
 		send(sample.Sample{Tick: &sample.Tick{}})
@@ -250,4 +261,42 @@ func TestEmbeddingsAreBusyAndNeverGenerate(t *testing.T) {
 			t.Errorf("prompt_tokens is %d (known: %v), the truth %d", maybe.Value(got), got != nil, w.computed)
 		}
 	})
+}
+
+func TestLogThatFailsLeavesACloseEstimate(t *testing.T) {
+	faulty := func(round int) bool { return round >= 20 && round < 70 }
+	faults := map[string]func() spoiler{
+		"flooding": func() spoiler {
+			return func(round int, log *sample.Log) *sample.Log {
+				if faulty(round) {
+					return &sample.Log{Lost: true, Facts: log.Facts[len(log.Facts)/2:]}
+				}
+				return log
+			}
+		},
+		"held up": func() spoiler {
+			var held []sample.LogFact
+			return func(round int, log *sample.Log) *sample.Log {
+				for i := range held {
+					held[i].AgoMs += simRound.Milliseconds()
+				}
+				held = append(held, log.Facts...)
+				if faulty(round) {
+					return nil
+				}
+				log, held = &sample.Log{Facts: held}, nil
+				return log
+			}
+		},
+	}
+	for name, fault := range faults {
+		for genName, g := range generations {
+			w := watch(g, loads["one-short"], sources{slots: true, log: true, spoil: fault()}, 1)
+			last := w.entries[len(w.entries)-1]
+			got := float64(maybe.Value(last.GeneratedTokens))
+			if off(got, float64(w.generated)) > 0.05 || !slices.Contains(last.Estimated, monitor.FigureGeneratedTokens) {
+				t.Errorf("%s, %s: %.0f tokens for %d, with the estimates %v", name, genName, got, w.generated, last.Estimated)
+			}
+		}
+	}
 }

@@ -2,7 +2,6 @@ package logbook
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -34,17 +33,10 @@ type unit struct {
 	stop context.CancelFunc
 }
 
-// NewShelf follows the files at these paths.
+// NewShelf follows the files at these real paths.
 func NewShelf(all []engines.Engine, alarm func(), paths []string) *Shelf {
 	s := &Shelf{engines: all, alarm: alarm, began: time.Now(), units: map[string]unit{}}
 	for _, path := range paths {
-		// A process's files are known by their real paths, and one of them can be this.
-		if absolute, err := filepath.Abs(path); err == nil {
-			path = absolute
-		}
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			path = resolved
-		}
 		s.file(path, nil).named = true
 	}
 	return s

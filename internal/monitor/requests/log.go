@@ -29,6 +29,21 @@ type logState struct {
 	clock stepClock
 	// newest is the last request to begin.
 	newest *record
+	// The readings have counted the tokens of the tasks after unloggedFrom, up to unloggedTo, while the log was silent.
+	unloggedFrom, unloggedTo int64
+}
+
+// noteReading takes the newest task of a reading whose tokens have been counted.
+func (l *logState) noteReading(task int64, first bool) {
+	switch {
+	case first:
+		l.unloggedFrom, l.unloggedTo = task, task
+	case l.follows:
+	case l.newest != nil && l.newest.Task > l.unloggedTo:
+		l.unloggedFrom, l.unloggedTo = l.newest.Task, task
+	default:
+		l.unloggedTo = task
+	}
 }
 
 // inLog is what the log told of a request.
@@ -56,6 +71,7 @@ func (t *Tracker) begin(f fact, choice *fact) {
 	r := t.find(f.Task)
 	if r == nil || r.log.began {
 		r = t.open(f.Slot, f.Task, f.earliest, f.at)
+		r.late = f.Task > t.log.unloggedFrom && f.Task <= t.log.unloggedTo
 	} else if f.earliest == f.at {
 		r.Began, r.Slack = f.at, 0
 	}

@@ -66,6 +66,8 @@ type work struct {
 	// counts says that tokens are counted at all, and blind that this round's cannot be told.
 	counts, blind        bool
 	guessed, rateGuessed bool
+	// gap says that the log skipped lines, which can have told of requests.
+	gap bool
 	// uncounted says that a reply ended whose tokens only a later round will show.
 	uncounted bool
 	// shared is the part of generated that rests on a guess of how many slots shared each step.
@@ -168,6 +170,7 @@ func (t *Tracker) endLeft() {
 			r.slot.overdue = true
 			continue
 		}
+		t.work.guessed = t.work.guessed || t.log.follows // nothing counted the short requests of these two rounds
 		// A log that has stopped, or that is on a hung mount, leaves the counting to the readings.
 		t.log.follows = false
 		if r.slot.left {
@@ -207,7 +210,9 @@ func (t *Tracker) dropEnded() {
 func (t *Tracker) counts() Counts {
 	w := &t.work
 	c := w.others
-	c.Guessed, c.Prompts, c.Unseen = w.guessed, w.prompts, w.unseenPrompts
+	missed := w.gap && w.worked && t.log.follows
+	c.Guessed, c.PromptGuessed = w.guessed || missed, missed
+	c.Prompts, c.Unseen = w.prompts, w.unseenPrompts
 	if w.counts || t.log.follows || w.generated != 0 {
 		tokens := w.generated - w.debt
 		if w.hasLive {

@@ -40,6 +40,8 @@ type Runners struct {
 	place   int64
 	// showsSlots is set once the log has told of a slot, as that of an Ollama before 0.30 never does.
 	showsSlots bool
+	// lost is set if the log has skipped lines in this round, and lostBefore if it did in the last.
+	lost, lostBefore bool
 }
 
 const (
@@ -108,10 +110,11 @@ func (rs *Runners) add(port int, now time.Duration) *Runner {
 // Hear takes the lines that the log gained.
 func (rs *Runners) Hear(log *sample.Log, now time.Duration) {
 	if log.Lost {
-		rs.choices, rs.cuts, rs.answers = nil, nil, nil
-		for _, r := range rs.list {
-			r.log.follows, r.log.clock.known, r.log.clock.unsettled = false, false, nil
-		}
+		rs.lose()
+	}
+	// What is left of a log that loses lines in every round would count a few requests and hide the rest.
+	if rs.lost && rs.lostBefore {
+		return
 	}
 	for _, line := range log.Facts {
 		rs.place++
@@ -121,6 +124,15 @@ func (rs *Runners) Hear(log *sample.Log, now time.Duration) {
 			f.earliest = min(rs.heardAt, f.at-time.Millisecond)
 		}
 		rs.hear(f, now)
+	}
+}
+
+// lose takes the word that lines were skipped.
+func (rs *Runners) lose() {
+	rs.choices, rs.cuts, rs.answers, rs.lost = nil, nil, nil, true
+	for _, r := range rs.list {
+		r.log.follows, r.log.clock.known, r.log.clock.unsettled = false, false, nil
+		r.work.gap = true
 	}
 }
 
@@ -278,6 +290,7 @@ func (r *Runner) distanceTo(f fact) float64 {
 func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
 	rs.pairAnswers(now)
 	rs.heardAt = now
+	rs.lost, rs.lostBefore = false, rs.lost
 	rs.list = slices.DeleteFunc(rs.list, func(r *Runner) bool {
 		if r.loading && !r.old {
 			r.since = now

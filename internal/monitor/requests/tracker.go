@@ -65,6 +65,8 @@ type record struct {
 	inherited bool
 	// unlisted is set for one that counts, but gets no row.
 	unlisted bool
+	// late is set for one that the log told of only after the readings had counted its tokens.
+	late bool
 	// limit is the most tokens that its caller asked for, or zero.
 	limit int64
 	// latest is the last word of how many tokens it had made, and when.
@@ -171,6 +173,9 @@ func (t *Tracker) apply(r reading) {
 	t.countGenerated(before, r, seen)
 	t.countPrompts(before, r, seen)
 	t.countOthers(before, r)
+	if len(r.Slots) > 0 {
+		t.log.noteReading(newestTask(r.Slots), first)
+	}
 	t.applied = r.Activity
 }
 
@@ -217,7 +222,9 @@ func (t *Tracker) generated(r *record, tokens int64) {
 	if r.inherited {
 		r.inherited, r.counted.generated, r.rated = false, tokens, float64(tokens)
 	}
-	t.work.generated += float64(tokens - r.counted.generated)
+	if !r.late {
+		t.work.generated += float64(tokens - r.counted.generated)
+	}
 	r.counted.generated, r.Generated = tokens, &tokens
 	if tokens > 0 {
 		t.generates = true
