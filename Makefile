@@ -10,10 +10,9 @@ build:
 static:
 	CGO_ENABLED=0 go build -tags static -o llmtop ./cmd/llmtop
 
-# One package at a time, so that real servers do not starve each other. Never
-# from the cache, which does not know of the servers or the llmtop binary.
+# Never from the cache, which does not know of the servers or the llmtop binary.
 test:
-	go test $(RACE) -p 1 -count 1 -timeout 30m $(PACKAGES)
+	go run ./test/run $(RACE) -p 2 -count 1 -timeout 20m $(PACKAGES)
 
 # golangci-lint caches findings with their full paths. In a cache shared with
 # another checkout those match no exclusion, and come back as failures.

@@ -19,7 +19,7 @@ func (a *app) addSharedFlags(root *cobra.Command) {
 	all.Var(durationFlag{&a.interval, text.ParseDuration}, "interval", "`TIME` between rounds")
 	all.StringVar(&a.apiKey, "api-key", "", "`KEY` for the targets on the command line (or LLMTOP_API_KEY)")
 	all.BoolVar(&a.insecure, "insecure", false, "do not check the targets' TLS certificates")
-	all.StringArrayVar(&a.logs, "log", nil, "a server's log `FILE`, for GPU out-of-memory errors and post-mortems; can be repeated")
+	all.StringArrayVar(&a.logs, "log", nil, "a server's log `FILE`, where llmtop does not find it by itself; can be repeated")
 	all.Func("bandwidth", "take the memory bandwidth to be `GBS`, in GB/s, in place of a measurement", a.devices.setBandwidth)
 	for _, cmd := range append(root.Commands(), root) {
 		flags := cmd.Flags()

@@ -105,7 +105,8 @@ func (m *meter) closeRound(round requests.Round, now, interval time.Duration, wo
 	// A long prompt shows no progress on most builds.
 	unseen := m.shown.blocked || m.last == nil || m.prompting()
 	cannotShow := unseen && !m.shown.blocked && !showsPrompts(m.last)
-	if round.Moved || !held || unseen && working || cannotShow {
+	worksUnseen := unseen && working
+	if round.Moved || !held || worksUnseen || cannotShow {
 		m.progressAt = now
 	}
 	m.shown.stalled = held && now-max(m.progressAt, 0) >= stallAfter

@@ -4,10 +4,7 @@ package session
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +15,6 @@ import (
 	"llmtop/internal/history"
 	"llmtop/internal/live"
 	"llmtop/internal/probe"
-	"llmtop/internal/probe/logs"
 	"llmtop/internal/remote"
 	"llmtop/internal/text"
 )
@@ -125,27 +121,13 @@ func (s *Session) plan() (asked wants, hosts []discover.Target, err error) {
 		}
 	}
 	for _, path := range o.Logs {
-		if err := checkLog(path); err != nil {
-			return asked, nil, err
-		}
-		whole, err := filepath.Abs(path) // the collector can be in another folder
+		whole, err := findLog(path)
 		if err != nil {
-			return asked, nil, fmt.Errorf("--log %s: %w", text.Clean(path), err)
+			return asked, nil, err
 		}
 		asked.Logs = append(asked.Logs, whole)
 	}
 	return asked, hosts, nil
-}
-
-func checkLog(path string) error {
-	err := (&logs.File{Path: path}).Read(func(time.Time, string) {})
-	if err == nil {
-		return nil
-	}
-	if cause, ok := errors.AsType[*os.PathError](err); ok {
-		err = cause.Err
-	}
-	return fmt.Errorf("--log %s: %w: name the file that the server's output goes to", text.Clean(path), err)
 }
 
 // Start runs the session until ctx ends or stop is called. stop returns once all is written.

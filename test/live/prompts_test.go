@@ -141,34 +141,66 @@ func BenchmarkPromptProgress(b *testing.B) {
 	}
 }
 
-func TestEmbeddingsAndRankingsAreBusyWithPromptTokens(t *testing.T) {
+func TestEmbeddingsAreBusyWithPromptTokens(t *testing.T) {
 	const inputs, words = 12, 50
 	eachSource(t, []evidence{withLog, withMetrics}, func(t *testing.T, r lab.Release, from evidence) {
 		if r.IsOllama() {
 			t.Skip("Ollama embeds only with a model that was made for it")
 		}
-		args := append([]string{"--embeddings", "--pooling", "mean"}, flagsFor(r, from)...)
+		pooling := "mean"
+		if r == lab.OldestLlama { // which cannot pool with a model that also generates
+			pooling = "none"
+		}
+		args := append([]string{"--embeddings", "--pooling", pooling}, flagsFor(r, from)...)
 		server := lab.StartLlama(t, lab.Options{Release: r, Model: brisk, NoLog: from != withLog, Args: args})
 		w := lab.NewUser(t).Watch(t, server.URL)
 		w.UntilState(t, monitor.Idle)
 		for seed := range uint64(inputs) {
-			if status, body := server.Post(t, "/embedding", fmt.Sprintf(`{"content":%q,"cache_prompt":false}`, lab.Prompt(words, seed))); status != http.StatusOK {
+			if status, body := server.Post(t, "/embedding", fmt.Sprintf(`{"content":%q}`, lab.Prompt(words, seed))); status != http.StatusOK {
 				t.Fatal(body)
 			}
 		}
 		last := settled(t, w)
-		busy := false
-		for _, snapshot := range w.Seen {
-			s := only(t, snapshot)
-			busy = busy || s.State == monitor.Busy
-			if value(s.GeneratedTokens) != 0 || value(s.DecodeTokS) != 0 {
-				t.Fatalf("%d tokens generated, at %v tok/s", value(s.GeneratedTokens), value(s.DecodeTokS))
-			}
-		}
+		checkBusyWithoutGenerating(t, w)
 		// The counters of builds up to 9222 leave embeddings out. Each prompt starts with the same token, which can be cached.
 		counted := from == withLog || r == lab.NewestLlama
-		if got := last.PromptTokens; !busy || counted != (got != nil) || counted && !lab.Within(*got, inputs*(words+1), 0.02) {
-			t.Errorf("busy: %v; prompt_tokens is %d (known: %v) for %d", busy, value(got), got != nil, inputs*(words+1))
+		if got := last.PromptTokens; counted != (got != nil) || counted && !lab.Within(*got, inputs*(words+1), 0.02) {
+			t.Errorf("prompt_tokens is %d (known: %v) for %d", value(got), got != nil, inputs*(words+1))
 		}
 	})
+}
+
+func TestRankingIsBusyWithPromptTokens(t *testing.T) {
+	t.Parallel()
+	server := lab.StartLlama(t, lab.Options{Release: lab.NewestLlama, Args: []string{"--reranking"}})
+	w := lab.NewUser(t).Watch(t, server.URL)
+	w.UntilState(t, monitor.Idle)
+	status, body := server.Post(t, "/rerank", fmt.Sprintf(`{"query":"aa bb","documents":[%q,%q]}`, lab.Prompt(30, 1), lab.Prompt(40, 2)))
+	var reply struct {
+		Usage struct {
+			Tokens int64 `json:"prompt_tokens"`
+		}
+	}
+	if status != http.StatusOK || json.Unmarshal([]byte(body), &reply) != nil {
+		t.Fatal(body)
+	}
+	if got := value(settled(t, w).PromptTokens); got != reply.Usage.Tokens {
+		t.Errorf("prompt_tokens is %d, the server says %d", got, reply.Usage.Tokens)
+	}
+	checkBusyWithoutGenerating(t, w)
+}
+
+func checkBusyWithoutGenerating(t *testing.T, w *lab.Watch) {
+	t.Helper()
+	busy := false
+	for _, snapshot := range w.Seen {
+		s := only(t, snapshot)
+		busy = busy || s.State == monitor.Busy
+		if value(s.GeneratedTokens) != 0 || value(s.DecodeTokS) != 0 {
+			t.Fatalf("%d tokens generated, at %v tok/s", value(s.GeneratedTokens), value(s.DecodeTokS))
+		}
+	}
+	if !busy {
+		t.Error("it was never shown busy")
+	}
 }

@@ -218,6 +218,18 @@ func TestCancelledRepliesKeepTheirTokens(t *testing.T) {
 	})
 }
 
+// class ends the name of a figure, and so picks its target in `make ratios`: exact, or an estimate for one user or several.
+func class(r lab.Release, from evidence, load traffic) string {
+	exact := from == withLog || from == withMetrics && !load.cancel
+	switch {
+	case exact && r != lab.Ollama24:
+		return ""
+	case load.users == 1:
+		return "-one"
+	}
+	return "-several"
+}
+
 // BenchmarkAccuracy gives llmtop's total and mean rate as ratios to the truth.
 func BenchmarkAccuracy(b *testing.B) {
 	loads := []struct {
@@ -239,9 +251,12 @@ func BenchmarkAccuracy(b *testing.B) {
 					user.Binary = lab.PlainBinary(b)
 					run := play(b, startWith(b, r, brisk, from), user, load.traffic)
 					truth := float64(run.generated(load.traffic))
-					b.ReportMetric(float64(value(run.last.GeneratedTokens))/truth, "total-"+string(from))
-					b.ReportMetric(run.rated(b)/truth, "rate-"+string(from))
 					b.ReportMetric(0, "ns/op")
+					if run.last.GeneratedTokens == nil && r == lab.Ollama24 && load.cancel {
+						return // it is unknown, as it should be
+					}
+					b.ReportMetric(float64(value(run.last.GeneratedTokens))/truth, "total"+class(r, from, load.traffic))
+					b.ReportMetric(run.rated(b)/truth, "rate"+class(r, from, load.traffic))
 				})
 			}
 		}

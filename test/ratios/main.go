@@ -22,17 +22,20 @@ func main() {
 	ran := true
 	for _, args := range [][]string{
 		{"./test/footprint", "-bench", ".", "-benchtime", "1x", "-span", *span},
-		{"./test/live", "-bench", "Accuracy", "-benchtime", "1x"},
+		{"./test/live", "-bench", "Accuracy|PromptProgress", "-benchtime", "1x"},
 		{"./internal/probe/ram", "-bench", "AgainstOpenMP", "-benchtime", "1x"},
 		{"./internal/bench", "-bench", "ManyStreams", "-benchtime", "2x"},
 	} {
 		cmd := child.Command(ctx, "go", append([]string{"test", "-run", "^$", "-timeout", "30m"}, args...)...)
 		cmd.Stdout, cmd.Stderr = io.MultiWriter(&output, os.Stderr), os.Stderr
-		ran = cmd.Run() == nil && ran
+		if err := cmd.Run(); err != nil {
+			ran = false
+		}
 	}
 	stop()
 	fmt.Fprintln(os.Stderr)
-	if met := table(os.Stdout, targets, parse(output.String())); !met || !ran {
+	met := table(os.Stdout, targets, parse(output.String()))
+	if !met || !ran {
 		os.Exit(1)
 	}
 }

@@ -9,24 +9,32 @@ import (
 	"text/tabwriter"
 )
 
-// target bounds one figure of a benchmark and of its sub-benchmarks. A bound or an aim of zero is none.
+// target bounds one figure of a benchmark and of its sub-benchmarks. A bound of zero is none.
 type target struct {
 	what, benchmark, unit string
-	least, most, aim      float64
+	least, most           float64
 }
 
 var targets = []target{
-	{what: "CPU ÷ btop's", benchmark: "BusyServer", unit: "CPU-ratio", most: 1, aim: 0.5},
-	{what: "terminal bytes ÷ btop's", benchmark: "BusyServer", unit: "bytes-ratio", most: 0.25, aim: 0.1},
-	{what: "peak memory, MiB", benchmark: "BusyServer", unit: "llmtop-MiB", most: 30, aim: 20},
+	{what: "CPU ÷ btop's", benchmark: "BusyServer", unit: "CPU-ratio", most: 0.5},
+	{what: "terminal bytes ÷ btop's", benchmark: "BusyServer", unit: "bytes-ratio", most: 0.2},
+	{what: "peak memory, MiB", benchmark: "BusyServer", unit: "llmtop-MiB", most: 25},
 	{what: "50 containers: CPU ÷ btop's", benchmark: "FiftyContainers", unit: "CPU-ratio", most: 1},
 	{what: "100 servers: CPU ÷ btop's", benchmark: "HundredServers", unit: "CPU-ratio"},
 	{what: "100 servers: % of a core", benchmark: "HundredServers", unit: "llmtop-%core", most: 5},
 	{what: "100 servers: peak memory, MiB", benchmark: "HundredServers", unit: "llmtop-MiB", most: 60},
-	{what: "first frame, ms", benchmark: "FirstFrame", unit: "llmtop-ms", most: 100},
+	{what: "first frame, ms", benchmark: "FirstFrame", unit: "llmtop-ms", most: 50},
 	{what: "a polled server: % of a core", benchmark: "CostToServer", unit: "polled-%core", most: 1},
-	{what: "one reply: tok/s ÷ the client's", benchmark: "Accuracy", unit: "ratio-1", least: 0.95, most: 1.05},
-	{what: "four replies: tok/s ÷ the clients'", benchmark: "Accuracy", unit: "ratio-4", least: 0.95, most: 1.05},
+	{what: "50 requests a second: % of a core", benchmark: "BusyLog", unit: "llmtop-%core", most: 3},
+	{what: "50 requests a second: rows ÷ requests", benchmark: "BusyLog", unit: "rows/request", least: 1, most: 1},
+	{what: "50 requests a second: memory at the end ÷ after 10 s", benchmark: "BusyLog", unit: "memory-growth", most: 1.1},
+	{what: "total ÷ the truth", benchmark: "Accuracy", unit: "total", least: 0.99, most: 1.01},
+	{what: "mean rate ÷ the truth", benchmark: "Accuracy", unit: "rate", least: 0.99, most: 1.01},
+	{what: "estimated total ÷ the truth", benchmark: "Accuracy", unit: "total-one", least: 0.95, most: 1.05},
+	{what: "estimated rate ÷ the truth", benchmark: "Accuracy", unit: "rate-one", least: 0.95, most: 1.05},
+	{what: "estimated total ÷ the truth", benchmark: "Accuracy", unit: "total-several", least: 0.9, most: 1.1},
+	{what: "estimated rate ÷ the truth", benchmark: "Accuracy", unit: "rate-several", least: 0.9, most: 1.1},
+	{what: "a prompt's progress: worst error", benchmark: "PromptProgress", unit: "worst-error", most: 0.15},
 	{what: "RAM bandwidth ÷ OpenMP's", benchmark: "AgainstOpenMP", unit: "ratio", least: 0.97},
 	{what: "256 streams: CPU ÷ a bare client's", benchmark: "ManyStreams", unit: "x-plain-cpu", most: 1.5},
 	{what: "256 streams: worst error, %", benchmark: "ManyStreams", unit: "%worst-error", most: 2},
@@ -51,7 +59,7 @@ func parse(output string) (figures []figure) {
 	return figures
 }
 
-// table reports whether every target was measured and met. A missed aim is no failure.
+// table reports whether every target was measured and met.
 func table(w io.Writer, targets []target, figures []figure) (met bool) {
 	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	defer columns.Flush()
@@ -64,11 +72,10 @@ func table(w io.Writer, targets []target, figures []figure) (met bool) {
 				continue
 			}
 			result := "met"
-			switch measured = true; {
+			measured = true
+			switch {
 			case f.value < t.least || (t.most > 0 && f.value > t.most):
 				result, met = "MISSED", false
-			case t.aim > 0 && f.value > t.aim:
-				result = "met, short of the aim"
 			case t.least == 0 && t.most == 0:
 				result = ""
 			}
@@ -88,8 +95,6 @@ func (t target) String() string {
 		return fmt.Sprintf("%g to %g", t.least, t.most)
 	case t.least > 0:
 		return fmt.Sprintf("at least %g", t.least)
-	case t.aim > 0:
-		return fmt.Sprintf("at most %g; aim %g", t.most, t.aim)
 	case t.most > 0:
 		return fmt.Sprintf("at most %g", t.most)
 	}

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"llmtop/internal/crash"
+	"llmtop/internal/background"
 	"llmtop/internal/probe/logs"
 )
 
@@ -85,9 +85,8 @@ func (s *Shelf) Read() {
 	if len(files) == 0 {
 		return
 	}
-	done := make(chan struct{})
-	crash.Go(func() {
-		defer close(done)
+	// One goroutine serves all files. The next round's skips the one in which this one is stuck.
+	new(background.Single).Run(readPatience, func() {
 		for _, f := range files {
 			if f.reading.CompareAndSwap(false, true) {
 				f.read(s.began)
@@ -95,10 +94,6 @@ func (s *Shelf) Read() {
 			}
 		}
 	})
-	select {
-	case <-done:
-	case <-time.After(readPatience):
-	}
 }
 
 func (f *file) read(began time.Time) {

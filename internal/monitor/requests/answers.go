@@ -52,7 +52,8 @@ func nearest(ended []*record, f fact) (best *record) {
 		distance := max(r.log.place-f.place, f.place-r.log.place)
 		served := maybe.Value(r.PromptTime) + maybe.Value(r.DecodeTime)
 		failed := f.Status >= http.StatusBadRequest && f.Status != statusClientLeft
-		fits := !r.log.answered && (served <= millis(f.Ms)+rounding || !r.log.timed) && failed == (r.State == Failed)
+		tooLong := r.log.timed && served > millis(f.Ms)+rounding
+		fits := !r.log.answered && !tooLong && failed == (r.State == Failed)
 		if fits && distance < least {
 			best, least = r, distance
 		}

@@ -83,7 +83,10 @@ func (t *Tracker) clockBegan(r *record, f fact) {
 		if t.speeds.step > 0 && !last.log.timed {
 			byTime += (f.at - c.at).Seconds() / t.speeds.step
 		}
-		if last.log.timed && step < c.step || step+3 < c.step+(byTime-c.step)/2 {
+		const slack = 3 // steps
+		beforeLastEnded := last.log.timed && step < c.step
+		farTooEarly := step+slack < (c.step+byTime)/2
+		if beforeLastEnded || farTooEarly {
 			step = byTime
 		}
 	}
@@ -139,7 +142,9 @@ func (t *Tracker) settleCutShort(r *record, tokens int64) {
 	// Others' polls take ids as well, all through an idle night.
 	tooMany := tokens > maybe.Value(r.Held)+r.log.shifted
 	if t.speeds.step > 0 {
-		tooMany = tooMany || float64(tokens) > 4*(r.Ended-r.Began).Seconds()/t.speeds.step+4
+		const leeway = 4 // the speed can be an old one
+		byTime := (r.Ended - r.Began).Seconds() / t.speeds.step
+		tooMany = tooMany || float64(tokens) > leeway*(byTime+1)
 	}
 	if tooMany || r.inPrompt() {
 		return
@@ -167,12 +172,11 @@ func (r *record) inPrompt() bool {
 
 // countCutShort counts the tokens of a request that was cancelled or failed, by the best evidence so far.
 func (t *Tracker) countCutShort(r *record, held int64) {
-	exact := r.Prompt != nil && !r.Guessed.Prompt
 	switch {
 	case r.inPrompt():
 		r.log.counted = true
 		t.generated(r, 0)
-	case exact:
+	case r.promptKnown():
 		r.log.counted, r.Guessed.Generated = true, false
 		// With no more than its prompt in the slot, it was most likely cut off in the last batch.
 		if held == *r.Prompt && r.latest.tokens == 0 {
@@ -197,7 +201,8 @@ func (t *Tracker) countCutShort(r *record, held int64) {
 // tokensByTime estimates a reply from how long its request held the slot, and from the last known speeds.
 func (t *Tracker) tokensByTime(r *record, held int64) (tokens int64, ok bool) {
 	step := t.speeds.step
-	if step == 0 || r.Slack > 0 && r.latest.tokens == 0 {
+	untimed := r.Slack > 0 && r.latest.tokens == 0
+	if step == 0 || untimed {
 		return 0, false
 	}
 	if r.latest.tokens > 0 {

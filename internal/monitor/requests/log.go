@@ -134,7 +134,7 @@ func (t *Tracker) hear(r *record, f fact) {
 	t.work.worked = t.work.worked || !f.old
 	switch f.Kind {
 	case sample.LogPrompt:
-		if r.Context != nil && r.Prompt != nil && !r.Guessed.Prompt && f.Tokens < *r.Prompt {
+		if r.Context != nil && r.promptKnown() && f.Tokens < *r.Prompt {
 			r.CutFrom = *r.Prompt
 		}
 		r.Prompt, r.Guessed.Prompt, r.Context = &f.Tokens, false, maybe.NonZero(f.Limit)
@@ -199,7 +199,9 @@ func (t *Tracker) decoded(r *record, f fact) {
 func (t *Tracker) timed(r *record, f fact) {
 	r.log.timed, r.DecodeTime = true, new(millis(f.Ms))
 	r.Guessed.Generated, r.Guessed.Times = false, false
-	r.inherited = f.old || r.inherited && r.counted.generated == 0 && t.latest != nil
+	// Of a request from before our time that no reading counted, it is not known how much came since.
+	neverCounted := r.inherited && r.counted.generated == 0 && t.latest != nil
+	r.inherited = f.old || neverCounted
 	t.generated(r, f.Tokens)
 	// The first token comes with the prompt, before this time starts.
 	if f.Tokens > 1 && f.Ms > 0 {
@@ -236,9 +238,10 @@ func (t *Tracker) conclude(r *record) {
 		return
 	}
 	held := maybe.Value(r.Held) + r.log.shifted
+	onlyPrompt := !t.generates || r.Prompt == nil || *r.Prompt == held
 	switch {
 	case r.log.timed, r.log.counted:
-	case r.State == Done && (!t.generates || r.Prompt == nil || *r.Prompt == held):
+	case r.State == Done && onlyPrompt:
 		// It ended well with no reply to time: an embedding or a ranking.
 		t.generated(r, 0)
 		r.Prompt, r.Guessed.Prompt = &held, false
@@ -249,7 +252,9 @@ func (t *Tracker) conclude(r *record) {
 	default:
 		t.countCutShort(r, held)
 	}
-	if tokens := maybe.Value(r.Generated); tokens > 0 && (r.Prompt == nil || r.Guessed.Prompt || r.log.timed) {
+	tokens := maybe.Value(r.Generated)
+	heldTellsPrompt := r.log.timed || !r.promptKnown()
+	if tokens > 0 && heldTellsPrompt {
 		r.Prompt, r.Guessed.Prompt = new(max(0, held-tokens+1)), r.Guessed.Generated
 	}
 	r.splitPrompt(held)

@@ -22,7 +22,8 @@ type stretch struct{ each, middle float64 }
 
 // computed notes how many of a prompt's tokens are done. It moves once a batch, so only its whole time gives a speed.
 func (t *Tracker) computed(r *record, tokens int64, at time.Duration) {
-	if r.Computed != nil && tokens <= *r.Computed || tokens < 0 {
+	known := r.Computed != nil && tokens <= *r.Computed
+	if known || tokens < 0 {
 		return
 	}
 	r.Computed = &tokens
@@ -31,7 +32,10 @@ func (t *Tracker) computed(r *record, tokens int64, at time.Duration) {
 	}
 	r.progress.at = at
 	// Both ends of that time are known only to a round.
-	if took := at - r.Began; took > 5*max(r.Slack, time.Second/2) && !r.inherited && r.latest.tokens == 0 && !r.Guessed.Times {
+	took := at - r.Began
+	longEnough := took > 5*max(r.Slack, time.Second/2)
+	seenFromStart := !r.inherited && !r.Guessed.Times
+	if longEnough && seenFromStart && r.latest.tokens == 0 {
 		r.progress.tokS, r.Guessed.PromptSpeed = float64(tokens)/took.Seconds(), true
 		t.work.underWay.add(float64(tokens), took.Seconds())
 	}
@@ -51,16 +55,21 @@ func (t *Tracker) progressed(r *record, f fact) {
 	if !f.old {
 		t.work.told.add(float64(f.Tokens), f.Ms/1000)
 	}
-	if r.Prompt != nil && (!r.Guessed.Prompt || r.log.promptDoubt < 0.005*float64(*r.Prompt)) {
+	const rounding = 0.005 // the share has two decimals
+	closer := r.Prompt != nil && r.log.promptDoubt < rounding*float64(*r.Prompt)
+	if r.promptKnown() || closer {
 		return
 	}
-	cached := r.Choice.Kept * float64(maybe.Value(r.Choice.Held))
-	if r.Cached != nil {
-		cached = float64(*r.Cached)
-	}
-	const rounding = 0.005 // the share has two decimals
-	length := (cached + float64(f.Tokens)) / f.Share
+	length := (r.likelyCached() + float64(f.Tokens)) / f.Share
 	r.Prompt, r.Guessed.Prompt, r.log.promptDoubt = new(int64(math.Round(length))), true, length*rounding/f.Share
+}
+
+// likelyCached is the server's count of cached tokens, or else what the slot had in common with the prompt.
+func (r *record) likelyCached() float64 {
+	if r.Cached != nil {
+		return float64(*r.Cached)
+	}
+	return r.Choice.Kept * float64(maybe.Value(r.Choice.Held))
 }
 
 // timePrompt takes a finished prompt's own count and time.
@@ -134,11 +143,7 @@ func (t *Tracker) describeProgress(r *record, now time.Duration, out *Record) {
 	length := float64(*r.Prompt)
 	share, since := r.progress.share, r.progress.at
 	if share == 0 {
-		cached := r.Choice.Kept * float64(maybe.Value(r.Choice.Held))
-		if r.Cached != nil {
-			cached = float64(*r.Cached)
-		}
-		share, since = (cached+float64(maybe.Value(r.Computed)))/length, max(since, r.Began)
+		share, since = (r.likelyCached()+float64(maybe.Value(r.Computed)))/length, max(since, r.Began)
 	}
 	pace := r.progress.tokS
 	if pace == 0 {

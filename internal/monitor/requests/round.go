@@ -162,7 +162,9 @@ func (w *work) promptTimes() Prompts {
 // endLeft ends the requests that their slots no longer hold. The log gets one more round to tell how.
 func (t *Tracker) endLeft() {
 	for _, r := range t.records {
-		untold := !r.inherited && !r.Guessed.Times && !r.log.began || r.slot.left && !r.log.released
+		startUntold := !r.inherited && !r.Guessed.Times && !r.log.began
+		endUntold := r.slot.left && !r.log.released
+		untold := startUntold || endUntold
 		if r.State.Ended() || !untold {
 			continue
 		}
@@ -228,8 +230,10 @@ func (t *Tracker) counts() Counts {
 	counter := t.applied != nil && t.applied.Prompt != nil
 	var computed, cached float64
 	for _, r := range t.records {
-		guessed := r.Guessed.Cached || r.State.Ended() && r.Guessed.Prompt
-		if r.unlisted || guessed && counter {
+		endedUnknown := r.State.Ended() && r.Guessed.Prompt
+		guessed := r.Guessed.Cached || endedUnknown
+		leftToCounter := guessed && counter
+		if r.unlisted || leftToCounter {
 			continue
 		}
 		c.PromptGuessed = c.PromptGuessed || guessed
@@ -253,13 +257,25 @@ func rise(counted, figure *int64) float64 {
 	return float64(by)
 }
 
+// countsTokens reports whether the readings have any count of generated tokens.
+func (t *Tracker) countsTokens() bool {
+	if t.applied == nil {
+		return false
+	}
+	return t.applied.Generated != nil || t.applied.Finished != nil || len(t.slots) > 0
+}
+
 // rates is nil for a round with no reading, unless the log stands in for them.
 func (t *Tracker) rates(c Counts, now time.Duration) *Rates {
 	w := &t.work
 	w.unrated += maybe.Value(c.Generated)
 	w.unratedGuessed = w.unratedGuessed || w.guessed
 	var r Rates
-	fromLog := t.log.follows && t.closedAt > 0 && now > t.closedAt && (w.blind || w.span == 0 && (w.read || !t.watching))
+	// A reading that is only late will give this round's tokens in the next.
+	late := !w.read && t.watching
+	unread := w.span == 0 && !late
+	logged := t.log.follows && t.closedAt > 0 && now > t.closedAt
+	fromLog := logged && (w.blind || unread)
 	switch {
 	case fromLog:
 		r.Decode, r.DecodeGuessed = t.rateFromLog(now)
@@ -268,8 +284,8 @@ func (t *Tracker) rates(c Counts, now time.Duration) *Rates {
 		if w.hasRateOnly {
 			tokens = w.rateOnly
 		}
-		counted := t.applied != nil && (t.applied.Generated != nil || t.applied.Finished != nil || len(t.slots) > 0)
-		if counted && !w.blind && (tokens > 0 || !w.uncounted) {
+		falseZero := tokens <= 0 && w.uncounted
+		if t.countsTokens() && !w.blind && !falseZero {
 			r.Decode, r.DecodeGuessed = new(tokens/w.span.Seconds()), w.unratedGuessed || w.rateGuessed
 		}
 		for _, request := range t.records {

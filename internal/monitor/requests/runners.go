@@ -2,11 +2,9 @@ package requests
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
-	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -81,8 +79,15 @@ func (rs *Runners) replaced(r *Runner) bool {
 // unlisted finds the runner that the log told of before its server did.
 func (rs *Runners) unlisted(model string, port int) *Runner {
 	for _, r := range slices.Backward(rs.list) {
-		named := r.Model == model || r.Model == ""
-		if !r.listed && !r.gone && (port != 0 && r.Port == port || named && (port == 0 || r.Port == 0)) {
+		if r.listed || r.gone {
+			continue
+		}
+		portsKnown := port != 0 && r.Port != 0
+		nameFits := r.Model == model || r.Model == ""
+		if portsKnown && r.Port == port {
+			return r
+		}
+		if !portsKnown && nameFits {
 			return r
 		}
 	}
@@ -120,7 +125,8 @@ func (rs *Runners) Hear(log *sample.Log, now time.Duration) {
 		rs.place++
 		f := fact{LogFact: bounded(line), old: log.Old, place: rs.place}
 		f.at = now - millis(float64(f.AgoMs))
-		if f.earliest = f.at; f.Vague && !f.old {
+		f.earliest = f.at
+		if f.Vague && !f.old {
 			f.earliest = min(rs.heardAt, f.at-time.Millisecond)
 		}
 		rs.hear(f, now)
@@ -204,88 +210,6 @@ func (rs *Runners) loading(f fact, now time.Duration) {
 	}
 }
 
-func (rs *Runners) hearOfRequest(f fact) {
-	var owner *Runner
-	var request *record
-	for _, r := range rs.list {
-		found := r.find(f.Task)
-		if found == nil || f.Port != 0 && f.Port != r.Port {
-			continue
-		}
-		// Two runners can be at the same task. The line is then of the one that is still at work.
-		if request == nil || request.log.released && (!found.log.released || found.log.place > request.log.place) {
-			owner, request = r, found
-		}
-	}
-	if f.Kind == sample.LogCancelled {
-		if owner == nil && len(rs.list) == 1 {
-			owner = rs.list[0]
-		}
-		if owner != nil {
-			owner.log.clock.taken++
-		}
-	}
-	if request == nil || slices.Contains(owner.closed, request) {
-		return
-	}
-	owner.hear(request, f)
-	if f.Kind == sample.LogPrompt {
-		if cut := take(&rs.cuts, func(c fact) bool { return c.Limit == f.Tokens }); cut != nil {
-			request.CutFrom = cut.Tokens
-		}
-	}
-}
-
-// writerOf finds the runner that began a request. Each counts its own task ids, so the one whose count is nearest is it.
-func (rs *Runners) writerOf(f fact, now time.Duration) *Runner {
-	var best *Runner
-	least := math.Inf(1)
-	for _, r := range slices.Backward(rs.list) {
-		over := r.gone && r.log.newest != nil && f.Task <= r.log.newest.Task
-		if over || r.nameless || f.Port != 0 && r.Port != f.Port {
-			continue
-		}
-		if distance := r.distanceTo(f); distance < least {
-			best, least = r, distance
-		}
-	}
-	if best == nil {
-		best = rs.add(f.Port, now)
-		best.old = f.old
-	}
-	return best
-}
-
-func (r *Runner) distanceTo(f fact) float64 {
-	const unlikely, impossible = 1e6, 1e13
-	known, next := int64(-1), 0.0
-	if newest := r.log.newest; newest != nil {
-		known, next = newest.Task, float64(newest.Task+1+maybe.Value(newest.Generated))
-	}
-	distance := 0.0
-	if r.latest != nil && len(r.latest.Slots) > 0 {
-		shown := newestTask(r.latest.Slots)
-		switch {
-		case f.Task > known && slices.ContainsFunc(r.latest.Slots, func(s sample.Slot) bool { return s.ID == f.Slot && s.Task != nil && *s.Task == f.Task }):
-			return 0
-		case shown < f.Task: // unless it came after the reading
-			distance, next = 5, max(next, float64(shown))
-		case known < 0 && !r.Fresh:
-			next = float64(f.Task)
-		}
-	}
-	distance += 1 + math.Abs(float64(f.Task)-next)
-	switch {
-	case f.Task <= known:
-		distance += impossible
-	case r.loading, r.old && !r.listed && !f.old:
-		distance += unlikely
-	case r.gone:
-		distance += 10
-	}
-	return distance
-}
-
 // Close ends a round, and hands on each runner's.
 func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
 	rs.pairAnswers(now)
@@ -300,7 +224,8 @@ func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
 		if r.Model == "" && !r.nameless && !expired {
 			return false
 		}
-		if r.gone && r.since < now || expired {
+		hadLastRound := r.gone && r.since < now
+		if hadLastRound || expired {
 			r.Abandon(r.since)
 		}
 		each(r, r.Close(now))

@@ -132,7 +132,8 @@ func (t *Tracker) follow(before slot, now *slot, at reading, all *seen) {
 	}
 	r := old
 	if !same || r == nil {
-		if r = t.find(*now.Task); r == nil {
+		r = t.find(*now.Task)
+		if r == nil {
 			r = t.open(now.ID, *now.Task, at.at-at.span, at.at)
 		}
 		r.slot.waiting, r.slot.stale = stale, now.Decoded
@@ -165,7 +166,9 @@ func (t *Tracker) isStale(before slot, now sample.Slot, at reading) bool {
 			return false
 		}
 		off := now.Decoded - *last.Generated
-		return off == 0 || last.Guessed.Generated && max(off, -off) <= 3
+		const guessedWithin = 3
+		nearGuess := last.Guessed.Generated && max(off, -off) <= guessedWithin
+		return off == 0 || nearGuess
 	}
 	long := before.record != nil && (before.record.slot.decoding > 1 || before.record.slot.waiting)
 	switch {
@@ -175,10 +178,14 @@ func (t *Tracker) isStale(before slot, now sample.Slot, at reading) bool {
 		return before.Cut && now.Decoded == before.Decoded
 	}
 	// A request that made no token, as for an embedding, leaves the count as it was.
-	if at.Finished != nil && t.applied.Finished != nil && !now.Cut {
-		return at.Finished.Value+at.Finished.Step < t.applied.Finished.Value+float64(now.Decoded) && now.Decoded == before.Decoded
+	if now.Decoded != before.Decoded {
+		return false
 	}
-	return now.Cut && before.Cut && now.Decoded == before.Decoded
+	if at.Finished != nil && t.applied.Finished != nil && !now.Cut {
+		mostBooked := at.Finished.Value + at.Finished.Step - t.applied.Finished.Value
+		return mostBooked < float64(now.Decoded)
+	}
+	return now.Cut && before.Cut
 }
 
 // replaced ends a request whose slot has gone on to another, and returns the tokens that this showed of it.
@@ -203,7 +210,10 @@ func (t *Tracker) update(s *slot, at time.Duration) {
 		r.Context = new(s.Context)
 	}
 	// A count that has not moved is still the old one, unless the request has replied.
-	r.slot.waiting = r.slot.waiting && s.Decoded == r.slot.stale && (!s.Replied || r.slot.busy == 0 || t.applied.Finished != nil)
+	replied := s.Replied && r.slot.busy > 0 && t.applied.Finished == nil
+	if s.Decoded != r.slot.stale || replied {
+		r.slot.waiting = false
+	}
 	if s.Busy {
 		t.working(r, s.Slot, at)
 	} else {
@@ -225,7 +235,7 @@ func (t *Tracker) working(r *record, s sample.Slot, at time.Duration) {
 		return
 	}
 	r.slot.decoding++
-	if s.Held != nil && r.log.shifted == 0 && (r.Prompt == nil || r.Guessed.Prompt) {
+	if s.Held != nil && r.log.shifted == 0 && !r.promptKnown() {
 		// Its last token has not entered the slot yet.
 		r.Prompt, r.Guessed.Prompt = new(max(0, *s.Held-s.Decoded+1)), false
 		if s.Computed != nil && s.Cached != nil {
@@ -257,7 +267,7 @@ func (t *Tracker) finished(r *record, s sample.Slot, at time.Duration) {
 		r.Guessed.Generated, r.log.counted = false, true
 		t.generated(r, s.Decoded)
 	case r.log.released:
-	case r.Prompt != nil && !r.Guessed.Prompt && held-*r.Prompt+1 >= r.counted.generated:
+	case r.promptKnown() && held-*r.Prompt+1 >= r.counted.generated:
 		// New builds zero an idle slot's counts, but it still holds the prompt and the reply.
 		t.generated(r, held-*r.Prompt+1)
 	default:

@@ -154,7 +154,8 @@ func (s *stepState) learn(r reading, slots seen) {
 	s.hasty = max(0, s.hasty-1)
 	for _, left := range slots.left {
 		tokens := float64(left.counted.generated)
-		if left.slot.busy == 0 || left.slot.busy == 1 && left.slot.lostTail {
+		glimpsed := left.slot.busy == 1 && left.slot.lostTail
+		if left.slot.busy == 0 || glimpsed {
 			s.hasty = hastyFor
 		}
 		if left.slot.outcome == Cancelled && tokens > 0 {

@@ -92,7 +92,8 @@ func (t *Tracker) Read(a *sample.Activity, at time.Duration) (restarted bool) {
 	t.readAt = at
 	if !a.Quiet {
 		r.restarted = t.latest != nil && beganAgain(t.latest, a)
-		r.fromZero = r.restarted || t.latest == nil && t.Fresh
+		firstOfFresh := t.latest == nil && t.Fresh
+		r.fromZero = r.restarted || firstOfFresh
 		t.latest = a
 	}
 	if r.fromZero {
@@ -216,6 +217,9 @@ func (t *Tracker) open(slot, task int64, earliest, latest time.Duration) *record
 func (r *record) end(state State, at time.Duration) {
 	r.State, r.Ended = state, max(at, r.Began)
 }
+
+// promptKnown reports whether the prompt's length is the server's own figure.
+func (r *record) promptKnown() bool { return r.Prompt != nil && !r.Guessed.Prompt }
 
 // generated notes how many tokens a request has made, which can be fewer than was thought.
 func (t *Tracker) generated(r *record, tokens int64) {
