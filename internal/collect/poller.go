@@ -41,9 +41,9 @@ type poller struct {
 
 	readers map[string]*reader
 	// gaps has the length of the gap that each model is in, for those that are left alone.
-	gaps   map[string]time.Duration
-	tally  *tally
-	shapes shapes
+	gaps    map[string]time.Duration
+	packets *packets
+	shapes  shapes
 }
 
 func (p *poller) emit(s sample.Sample) { p.collector.tell(p.server, s) }
@@ -55,7 +55,7 @@ func (p *poller) move(at discover.Location) {
 	p.asked.Changed = p.asked.Changed || !at.SameWorkers(was)
 	switch {
 	case p.client == nil || at.Instance() != was.Instance() || at.Endpoint.URL != was.Endpoint.URL:
-		p.answered, p.cpu, p.tally = false, cpuWatch{}, nil
+		p.answered, p.cpu, p.packets = false, cpuWatch{}, nil
 		p.server.wasReady.Store(false)
 		p.status = sample.Status{} // a new run's status is news even if it reads the same
 		p.connect()

@@ -48,3 +48,21 @@ func TestTotalFromSlotsAloneIsAnEstimateOnceARequestHasEnded(t *testing.T) {
 		}
 	}
 }
+
+// Older builds answer between batches, which can take longer than a round waits.
+func TestLateAnswersLeaveNoGap(t *testing.T) {
+	r := newServerRig()
+	r.read(sample.Activity{Generated: new(0.0)})
+	r.read(sample.Activity{Generated: new(40.0)})
+	start := r.now - time.Second
+	for round := range 6 {
+		r.send(sample.Sample{Asking: &sample.Asking{}})
+		r.now += 500 * time.Millisecond
+		if got := r.tick(); got.State != monitor.Busy || got.DecodeTokS == nil || *got.DecodeTokS != 40 {
+			t.Fatalf("round %d: %s at %v tok/s, want busy at 40", round, got.State, got.DecodeTokS)
+		}
+		r.now -= 750 * time.Millisecond
+		r.send(sample.Sample{Activity: &sample.Activity{Generated: new(40 + 40*(r.now-start).Seconds())}})
+		r.now += 250 * time.Millisecond
+	}
+}

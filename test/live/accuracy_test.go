@@ -1,32 +1,12 @@
 package live
 
 import (
-	"net/http"
 	"slices"
 	"testing"
-	"time"
 
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
 )
-
-// llama-server answers between batches, which take this long for a large model on a CPU.
-func TestSlowAnswersLeaveNoGap(t *testing.T) {
-	t.Parallel()
-	mock := lab.MockLlama("slow")
-	w := lab.NewUser(t).Watch(t, lab.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/metrics" || r.URL.Path == "/slots" {
-			time.Sleep(250 * time.Millisecond)
-		}
-		mock.ServeHTTP(w, r)
-	})))
-	w.UntilServer(t, "tokens", generating)
-	for round := range 12 {
-		if s := only(t, w.Next(t)); !generating(s) {
-			t.Errorf("round %d: %s at %.1f tok/s: %v", round, s.State, value(s.DecodeTokS), s.Notes)
-		}
-	}
-}
 
 func TestNeitherSourceGivesUnknownNotZero(t *testing.T) {
 	eachInParallel(t, llamaEnds, func(t *testing.T, r lab.Release) {

@@ -45,6 +45,11 @@ func (t *Tracker) countByTaskIDs(r reading, slots seen) (rest float64) {
 	if slots.decoding == 0 {
 		rest += t.guessLast(slots, r.span)
 	}
+	// A step that checks drafts makes several tokens, and nothing tells how many.
+	drafts := slices.ContainsFunc(t.slots, func(s slot) bool { return s.Drafts })
+	if drafts && rest > float64(slots.tokens) {
+		t.work.lost, t.work.blind = t.work.lost+rest, true
+	}
 	if sharing > 1 && s.hasty > 0 {
 		t.work.shared += max(0, rest)
 		s.ids.behind = true
