@@ -191,6 +191,9 @@ func (l *Requests) Recall(requests []monitor.Request) {
 	l.trim()
 }
 
+// Ended is when it did, or its start where that is not known.
+func (r *Request) Ended() time.Time { return time.UnixMilli(r.endedMs()) }
+
 func (r *Request) endedMs() int64 {
 	_, _, total := r.Millis()
 	if math.IsNaN(total) {

@@ -16,9 +16,10 @@ import (
 // All is the second view: every host and server at once, with a chart for each server as far as there is room.
 type All struct {
 	*Env
-	table                      serverTable
-	size, hosts, panel, events draw.Rect
-	cards                      []card
+	table              serverTable
+	activity           activity
+	size, hosts, panel draw.Rect
+	cards              []card
 }
 
 // card is a server's chart, and with room the panel of its memory.
@@ -30,22 +31,25 @@ type card struct {
 const leastCardRows, mostCardRows, cardWidth = 6, 13, 38
 
 // NewAll returns the second view.
-func NewAll(env *Env) *All { return &All{Env: env, table: serverTable{Env: env}} }
+func NewAll(env *Env) *All {
+	return &All{Env: env, table: serverTable{Env: env}, activity: activity{table: requestTable{Env: env}}}
+}
 
 // Arrange implements View.
 func (v *All) Arrange(width, height int) {
 	v.size = draw.Rect{W: width, H: height}
 	room := v.size
-	v.hosts, v.events, v.cards = draw.Rect{}, draw.Rect{}, v.cards[:0]
+	v.hosts, v.cards = draw.Rect{}, v.cards[:0]
 	if len(v.Shown.Hosts) > 1 { // the header tells of a single one
 		v.hosts = room.CutTop(2 + min(len(v.Shown.Hosts), height/4))
 	}
 	v.panel = room.CutTop(len(v.Servers.Rows) + 3)
 	if room.H < leastCardRows {
-		v.panel.H += room.H
+		v.panel.H += room.CutTop(room.H).H
 	} else {
-		v.events = v.arrangeCards(room)
+		room = v.arrangeCards(room)
 	}
+	v.activity.arrange(room)
 	v.table.arrange(listRows(v.panel))
 }
 
@@ -70,7 +74,7 @@ func (v *All) arrangeCards(room draw.Rect) draw.Rect {
 	rows = rows[min(selected, len(rows)-1)/perPage*perPage:]
 
 	grid := room.CutTop(down * mostCardRows)
-	if room.H < 3 {
+	if room.H < leastRequestRows {
 		grid.H += room.CutTop(room.H).H
 	}
 	for _, band := range grid.Rows(down) {
@@ -104,7 +108,7 @@ func (v *All) View() string {
 		v.drawCard(c, card.chart, card.row)
 		v.drawSide(c, card.side, v.Servers.Rows[card.row])
 	}
-	v.drawRecentEvents(c, v.events)
+	v.activity.draw(c)
 	return c.Render(v.Theme)
 }
 
@@ -180,6 +184,7 @@ func (v *All) Actions() []Action {
 // Point implements View.
 func (v *All) Point(p Pointer) tea.Cmd {
 	at := slices.IndexFunc(v.cards, func(c card) bool { return c.chart.Has(p.X, p.Y) })
+	v.activity.point(p)
 	switch {
 	case v.table.point(p):
 		v.ShowServer()

@@ -27,14 +27,14 @@ func (e *Env) neverRead(s *monitor.Server) bool {
 	return s.Problem != nil && !e.has(s, timeline.Decode)
 }
 
-// drawCharts draws the decode speed over the prompt speed, on one time axis.
-func (e *Env) drawCharts(c *draw.Canvas, panel draw.Rect, s *monitor.Server) {
+// drawCharts draws the decode speed over the prompt speed and what each caller did, on one time axis.
+func (e *Env) drawCharts(c *draw.Canvas, panel draw.Rect, s *monitor.Server, callers []*caller) {
 	if e.neverRead(s) {
 		e.drawProblem(c, panel, s)
 		return
 	}
 	withPrompt := e.has(s, timeline.Prompt) || s.PromptTokens != nil
-	p := chartPlaces(panel, withPrompt)
+	p := chartPlaces(panel, withPrompt, len(callers))
 	x := e.Axis(p.decode.W)
 	switch {
 	case e.chartsCPU(s):
@@ -52,9 +52,17 @@ func (e *Env) drawCharts(c *draw.Canvas, panel draw.Rect, s *monitor.Server) {
 	if withPrompt {
 		e.drawPrompt(c, p, s)
 	}
+	if len(callers) > 0 {
+		c.Divider(p.lanesDivider, draw.Context, "callers", e.phaseLegend(e.swatch))
+	}
+	for y, caller := range callers {
+		c.WriteRight(p.callers.Row(y), caller.label())
+		e.drawLane(c, p.lanes.Row(y), caller.lane)
+	}
 	e.drawDeaths(c, p.decode, x, s)
 	e.drawCursor(c, p.decode, x)
 	e.drawCursor(c, p.prompt, x)
+	e.drawCursor(c, p.lanes, x)
 	drawSweeps(c, p.times, e.Read(timeline.KeyOf(s), timeline.Sweeping, x)[1:])
 	e.drawTimes(c, p.times, x)
 }
@@ -110,7 +118,8 @@ func (e *Env) decodeFacts(s *monitor.Server, ceilingDrawn bool) []draw.Line {
 	if all > 0 {
 		facts = append(facts, fact("", marked(marks, monitor.FigureCeilingUsed, s.CeilingUsed, format.Fraction), " of ceiling"))
 	}
-	switch perReply := kept(e.LastOf(s).Stream, format.Rate); {
+	perReply := kept(e.LastOf(s).Stream, format.Rate)
+	switch {
 	case s.Model == nil && s.State == monitor.Idle:
 		facts = append(facts, draw.Say(draw.Dim, "no model loaded"))
 	case each == 0:
@@ -165,7 +174,7 @@ func (e *Env) drawPrompt(c *draw.Canvas, p chartParts, s *monitor.Server) {
 	if !e.Window.Scrolled() {
 		cached = fact("", format.Figure(s.CacheShare, format.Fraction), " from cache")
 	}
-	c.Divider(p.divider, draw.Prompt, "prompt", e.gaugeHeadline(g), cached)
+	c.Divider(p.promptDivider, draw.Prompt, "prompt", e.gaugeHeadline(g), cached)
 	values := e.gaugeValues(g, e.Axis(p.prompt.W))
 	most, _ := draw.Peak(values)
 	top := draw.RoundUp(most)

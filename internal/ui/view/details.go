@@ -85,8 +85,7 @@ func (e *Env) detailLines(width int) []draw.Line {
 		entry{"first token", kept(last.TTFT, format.Millis)},
 		entry{"prompts", format.With(marked(marks, monitor.FigurePromptTokens, s.PromptTokens, format.Count), " tokens computed")},
 		entry{"RAM", format.SizeOf(s.MemoryBytes, s.MemoryLimitBytes)},
-		entry{"allocated", format.With(format.Figure(s.AnonymousBytes, format.Size), " of anonymous memory, which gets a process killed at a limit")},
-		entry{"files", format.With(format.Figure(s.MappedBytes, format.Size), " mapped, which the kernel can drop and read again")},
+	), ramEntries(s), known(
 		entry{"swap", format.Figure(s.SwapBytes, format.Size)},
 		entry{"VRAM", marked(marks, monitor.FigureGPUMemoryBytes, s.GPUMemoryBytes, format.Size)},
 		entry{"could hold", format.With(marked(marks, monitor.FigureMaxContext, s.MaxContextTokens, format.Context), " tokens of context in this memory: f shows how")},
@@ -97,4 +96,17 @@ func (e *Env) detailLines(width int) []draw.Line {
 		entry{"flags", strings.Join(s.Flags, " ")},
 	))
 	return append(append(lines, nil), entryLines(width, entries)...)
+}
+
+func ramEntries(s *monitor.Server) []entry {
+	if s.MemoryBytes == nil || s.AnonymousBytes == nil {
+		return nil
+	}
+	size := func(bytes int64) string { return format.Figure(maybe.NonZero(bytes), format.Size) }
+	allocated, files, rest := ramParts(s)
+	return known(
+		entry{"  allocated", format.With(size(allocated), " of anonymous memory, which gets a process killed at a limit")},
+		entry{"  files", format.With(size(files), " mapped, which the kernel can drop and read again")},
+		entry{"  rest", format.With(size(rest), " of other cached files and the kernel's own memory")},
+	)
 }

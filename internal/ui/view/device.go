@@ -33,6 +33,14 @@ type holder struct {
 // devicePlaces are the panels of a device's band. One with no height is left out.
 type devicePlaces struct{ load, power, holders, filled draw.Rect }
 
+// mostRows is the height that a device has use for: a GPU has two charts, one over the other.
+func (d *device) mostRows() int {
+	if d.power.title != "" {
+		return 22
+	}
+	return 16
+}
+
 func (d *device) places(band draw.Rect) devicePlaces {
 	var p devicePlaces
 	p.holders = band.CutRight(max(36, min(band.W*2/5, 70)))

@@ -17,12 +17,15 @@ type GPUs struct {
 	size    draw.Rect
 	devices []device
 	// top is the first device in view, and bands are the places of those in view.
-	top   int
-	bands []draw.Rect
+	top      int
+	bands    []draw.Rect
+	activity activity
 }
 
 // NewGPUs returns the fourth view.
-func NewGPUs(env *Env) *GPUs { return &GPUs{Env: env} }
+func NewGPUs(env *Env) *GPUs {
+	return &GPUs{Env: env, activity: activity{table: requestTable{Env: env}}}
+}
 
 // Arrange implements View.
 func (v *GPUs) Arrange(width, height int) {
@@ -39,30 +42,35 @@ func (v *GPUs) Arrange(width, height int) {
 	}
 	inView := min(len(v.devices), max(1, height/leastRows))
 	v.top = max(0, min(v.top, len(v.devices)-inView))
-	if inView > 0 {
-		v.bands = v.shareHeight(v.devices[v.top:][:inView], leastRows)
-		v.Window.Columns = max(1, v.devices[v.top].places(v.bands[0]).load.W-2)
+	if inView == 0 {
+		v.activity.arrange(draw.Rect{})
+		return
 	}
+	shown, room := v.devices[v.top:][:inView], v.size
+	useful := 0
+	for i := range shown {
+		useful += shown[i].mostRows()
+	}
+	spare := room.H - useful
+	if spare < leastRequestRows {
+		spare = 0
+	}
+	v.activity.arrange(room.CutBottom(spare))
+	v.bands = shareHeight(room, shown, leastRows)
+	v.Window.Columns = max(1, shown[0].places(v.bands[0]).load.W-2)
 }
 
-// shareHeight gives a GPU twice as much of the spare rows as a CPU.
-func (v *GPUs) shareHeight(devices []device, least int) []draw.Rect {
-	weight := func(d *device) int {
-		if d.power.title != "" {
-			return 2
-		}
-		return 1
-	}
-	weights := 0
+// shareHeight gives each device its least, and of the spare rows as much as it has use for beside the others.
+func shareHeight(room draw.Rect, devices []device, least int) []draw.Rect {
+	wanted := 0
 	for i := range devices {
-		weights += weight(&devices[i])
+		wanted += devices[i].mostRows() - least
 	}
-	room := v.size
 	bands := make([]draw.Rect, len(devices))
 	for i := range devices {
-		spare := room.H - least*(len(devices)-i)
-		bands[i] = room.CutTop(least + spare*weight(&devices[i])/weights)
-		weights -= weight(&devices[i])
+		spare, own := room.H-least*(len(devices)-i), devices[i].mostRows()-least
+		bands[i] = room.CutTop(least + spare*own/wanted)
+		wanted -= own
 	}
 	return bands
 }
@@ -83,7 +91,9 @@ func (v *GPUs) View() string {
 		v.drawHolders(c, p.holders, d)
 		v.drawGauge(c, p.filled, d.filled)
 	}
-	if below := len(v.devices) - v.top - len(v.bands); below > 0 {
+	v.activity.draw(c)
+	below := len(v.devices) - v.top - len(v.bands)
+	if below > 0 {
 		last := v.bands[len(v.bands)-1]
 		c.Write(last.Row(last.H-1).From(1), draw.Padded(draw.Say(draw.Dim, fmt.Sprintf("↓ %d more", below))))
 	}
@@ -92,7 +102,8 @@ func (v *GPUs) View() string {
 
 func (v *GPUs) drawHolders(c *draw.Canvas, panel draw.Rect, d *device) {
 	room := c.Panel(panel, draw.Memory, d.memory, headline(format.SizeOf(d.used, d.total), ""))
-	if facts := draw.Fit(panel.W-4, " · ", d.facts...); len(facts) > 0 {
+	facts := draw.Fit(panel.W-4, " · ", d.facts...)
+	if len(facts) > 0 {
 		c.WriteRight(panel.Row(panel.H-1).Inset(1, 0), draw.Padded(facts))
 	}
 	if d.total == nil && len(d.holders) == 0 {
@@ -148,6 +159,7 @@ func (v *GPUs) Point(p Pointer) tea.Cmd {
 		v.top += p.Wheel
 		return nil
 	}
+	v.activity.point(p)
 	for i, band := range v.bands {
 		places := v.devices[v.top+i].places(band)
 		for _, panel := range []draw.Rect{places.load, places.power, places.filled} {

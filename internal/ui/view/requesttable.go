@@ -2,7 +2,6 @@ package view
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
 	"llmtop/internal/maybe"
@@ -190,7 +189,11 @@ func promptCell(r *monitor.Request, width int, ink draw.Ink) draw.Line {
 	}
 	if r.PromptProgress == nil {
 		pace := marked(r.Estimated, monitor.FigurePromptTokS, r.PromptTokS, format.Rate)
-		return draw.Fit(width, " · ", fact("", format.Figure(r.ComputedTokens, format.Count), " so far"), fact("", pace, "/s"), fact("of ", length, ""))
+		done := fact("", format.Figure(r.ComputedTokens, format.Count), " so far")
+		if maybe.Or(r.ComputedTokens, 0) == 0 { // a server tells of its progress a batch at a time
+			done = draw.Say(draw.Dim, "reading")
+		}
+		return draw.Fit(width, " · ", done, fact("", pace, "/s"), fact("of ", length, ""))
 	}
 	words := draw.Say(draw.Strong, marked(r.Estimated, monitor.FigurePromptProgress, r.PromptProgress, format.Fraction))
 	const wordsWidth = len(" ~39% of 31.5k")
@@ -238,58 +241,4 @@ func contextCell(r *monitor.Request, width int, ink draw.Ink) draw.Line {
 		bar = draw.Meter(width-5, *r.ContextUsed, draw.Pressure(*r.ContextUsed, draw.Context))
 	}
 	return bar.Add(draw.Pressure(*r.ContextUsed, ink), draw.PadLeft(figure, 5))
-}
-
-// arrangeFor fills the first view's panel with one server's newest requests.
-func (t *requestTable) arrangeFor(s *monitor.Server, panel draw.Rect) {
-	rows := panel.Inside()
-	heading := rows.CutTop(1)
-	t.collect(rows.H, func(r *monitor.Request) bool { return servedBy(r, s) })
-	t.arrange(heading, rows, false)
-}
-
-func (t *requestTable) drawFor(c *draw.Canvas, panel draw.Rect, s *monitor.Server) {
-	if panel.H == 0 {
-		return
-	}
-	room := c.Panel(panel, draw.Prompt, "requests", todayFacts(t.Today(s.ID))...)
-	if len(t.listed) > 0 {
-		t.draw(c)
-		return
-	}
-	c.Centre(room, draw.Wrap(min(room.W, 70), nil, draw.Dim, noRequests(s))...)
-}
-
-func noRequests(s *monitor.Server) string {
-	switch s.State {
-	case monitor.Busy:
-		return "It is at work, but does not tell its requests apart."
-	case monitor.Idle, monitor.Sleeping, monitor.Loading:
-		return "No request yet. Each one shows here as it comes."
-	}
-	return "No request has been seen."
-}
-
-func todayFacts(t scene.Totals) []draw.Line {
-	if t.Requests == 0 {
-		return nil
-	}
-	facts := []draw.Line{
-		fact("today ", strconv.FormatInt(t.Requests, 10), ""),
-		fact("", format.Marked(&t.PromptTokens, t.Estimated, format.Count), " in"),
-		fact("", format.Marked(&t.GenTokens, t.Estimated, format.Count), " out"),
-		fact("", format.Figure(t.EnergyWh, format.Energy), ""),
-	}
-	if t.RecomputedSeconds >= 1 {
-		facts = append(facts, draw.Say(draw.Warn, format.Seconds(t.RecomputedSeconds)).Add(draw.Dim, " lost to cache misses"))
-	}
-	return facts
-}
-
-// pointInPanel opens the request that is clicked.
-func (t *requestTable) pointInPanel(p Pointer) {
-	row := p.Y - t.list.rows.Y
-	if p.Click() && row >= 0 && row < len(t.inView) {
-		t.openRequest(t.inView[row])
-	}
 }

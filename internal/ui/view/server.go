@@ -3,6 +3,7 @@ package view
 import (
 	tea "charm.land/bubbletea/v2"
 
+	"llmtop/internal/monitor"
 	"llmtop/internal/ui/draw"
 )
 
@@ -14,6 +15,7 @@ type Server struct {
 	size     draw.Rect
 	places   serverPlaces
 	gauges   []gauge
+	callers  []*caller
 	advice   []draw.Line
 	// adviceRows stay once they have been needed for a server, so that the screen holds still.
 	adviceRows int
@@ -36,20 +38,23 @@ func (v *Server) Arrange(width, height int) {
 	}
 	if resized || s.ID != v.adviceFor {
 		v.adviceRows, v.adviceFor = 0, s.ID
+		v.requests.list = list{}
 	}
 	v.gauges = v.gaugesOf(s)
 	v.advice = v.adviceLines(s, width-2)
 	v.advice = draw.AtMost(max(2, height/10), v.advice)
 	v.adviceRows = max(v.adviceRows, len(v.advice))
-	v.places = layOutServer(v.size, serverNeeds{
-		servers: len(v.Servers.Rows), advice: v.adviceRows, gauges: len(v.gauges), events: v.notableEvents(),
-	})
-	v.Window.Columns = chartPlaces(v.places.chart, false).decode.W
+	needs := serverNeeds{servers: len(v.Servers.Rows), advice: v.adviceRows, gauges: len(v.gauges), events: v.notableEvents()}
+	// The lanes are as wide as the chart, and the chart's height depends on their number.
+	v.Window.Columns = chartPlaces(layOutServer(v.size, needs).chart, false, 0).decode.W
+	v.callers = v.lanesOf(s, v.Axis(v.Window.Columns), mostLanes(height))
+	needs.lanes = len(v.callers)
+	v.places = layOutServer(v.size, needs)
 
 	rows := v.places.table.Inset(3, 0)
 	heading := rows.CutTop(1)
 	v.table.arrange(heading, rows)
-	v.requests.arrangeFor(s, v.places.requests)
+	v.requests.arrangeIn(v.places.requests, func(r *monitor.Request) bool { return servedBy(r, s) })
 }
 
 // View implements View.
@@ -61,7 +66,7 @@ func (v *Server) View() string {
 		return c.Render(v.Theme)
 	}
 	v.table.draw(c)
-	v.drawCharts(c, p.chart, s)
+	v.drawCharts(c, p.chart, s, v.callers)
 	v.drawSide(c, p.side, s)
 	for i, place := range p.gauges {
 		v.drawGauge(c, place, v.gauges[i])
@@ -97,7 +102,7 @@ func (v *Server) Point(p Pointer) tea.Cmd {
 	case v.table.point(p):
 		v.openDetails()
 	case v.places.chart.Has(p.X, p.Y):
-		v.pointAtChart(chartPlaces(v.places.chart, false).decode, p)
+		v.pointAtChart(chartPlaces(v.places.chart, false, 0).decode, p)
 	case v.places.requests.Has(p.X, p.Y):
 		v.requests.pointInPanel(p)
 	}

@@ -18,7 +18,7 @@ const (
 
 // serverNeeds is what the first view has to show.
 type serverNeeds struct {
-	servers, advice, gauges, events int
+	servers, advice, gauges, lanes, events int
 }
 
 // serverPlaces says where each part goes. One with no height is left out.
@@ -29,6 +29,14 @@ type serverPlaces struct {
 
 // ServerRows is how many servers the first view lists at once.
 func ServerRows(height int) int { return max(2, height/7) }
+
+// mostLanes is how many callers have a lane under the charts.
+func mostLanes(height int) int {
+	if height < 28 {
+		return 0
+	}
+	return height / 11
+}
 
 func layOutServer(room draw.Rect, n serverNeeds) serverPlaces {
 	var p serverPlaces
@@ -44,11 +52,11 @@ func layOutServer(room draw.Rect, n serverNeeds) serverPlaces {
 	if !wide && n.gauges > 0 && room.H >= 28 {
 		under = gaugeRows
 	}
-	share := 60
+	share := 56
 	if wide {
 		share = 52
 	}
-	rows := max(leastChartRows, min((room.H-under)*share/100, mostChartRows))
+	rows := max(leastChartRows, min((room.H-under)*share/100, mostChartRows)) + n.lanes
 	if room.H-rows < leastRequestRows {
 		rows = room.H
 	}
@@ -83,18 +91,32 @@ func gaugeRow(row draw.Rect, side, n int) []draw.Rect {
 	return append(row.Columns(max(1, min(n-1, (row.W+4)/gaugeWidth))), last)
 }
 
-// chartParts are the parts of the large chart's panel. Decode and prompt have the same columns.
-type chartParts struct{ scale, decode, divider, promptScale, prompt, times draw.Rect }
+// chartParts are the parts of the large chart's panel. Decode, prompt and the callers' lanes have the same columns.
+type chartParts struct {
+	scale, decode                      draw.Rect
+	promptDivider, promptScale, prompt draw.Rect
+	lanesDivider, callers, lanes       draw.Rect
+	times                              draw.Rect
+}
 
-func chartPlaces(panel draw.Rect, withPrompt bool) chartParts {
-	const scaleWidth = 6
+func chartPlaces(panel draw.Rect, withPrompt bool, lanes int) chartParts {
+	scaleWidth := 6
+	if panel.W >= 64 { // with room for a caller's name
+		scaleWidth = 10
+	}
 	var p chartParts
 	inside := panel.Inset(1, 1)
 	inside.CutRight(1)
+	divider := func() draw.Rect { return panel.Row(inside.CutBottom(1).Y - panel.Y) }
+	if lanes > 0 {
+		p.lanes = inside.CutBottom(lanes)
+		p.callers = p.lanes.CutLeft(scaleWidth).Inset(1, 0)
+		p.lanesDivider = divider()
+	}
 	if withPrompt {
 		p.prompt = inside.CutBottom(max(1, min((inside.H-1)/4, 5)))
 		p.promptScale = p.prompt.CutLeft(scaleWidth)
-		p.divider = panel.Row(inside.CutBottom(1).Y - panel.Y)
+		p.promptDivider = divider()
 	}
 	p.scale = inside.CutLeft(scaleWidth)
 	p.decode = inside

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"llmtop/internal/maybe"
@@ -9,6 +10,7 @@ import (
 	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
+	"llmtop/internal/ui/scene"
 )
 
 // section is a part of the panel beside the charts.
@@ -27,7 +29,11 @@ func (e *Env) drawSide(c *draw.Canvas, panel draw.Rect, s *monitor.Server) {
 		return
 	}
 	width := panel.Inside().W
-	sections := []section{e.vramSection(s, width), e.ramSection(s, width), e.contextSection(s, width, panel.H), e.factsSection(s)}
+	sections := []section{e.vramSection(s, width), e.ramSection(s, width), e.contextSection(s, width, panel.H)}
+	if panel.H >= todayRows {
+		sections = append(sections, todaySection(e.Today(s.ID)))
+	}
+	sections = append(sections, e.factsSection(s))
 	sections = slices.DeleteFunc(sections, func(s section) bool { return len(s.lines) == 0 })
 	rows := shareRows(panel.H-1, sections)
 	c.Panel(panel, draw.Dim, "server")
@@ -194,10 +200,25 @@ func ramFillings(s *monitor.Server) []filling {
 	if s.AnonymousBytes == nil {
 		return []filling{{name: "this server", ink: draw.Memory.Shade(1), bytes: *s.MemoryBytes}}
 	}
+	allocated, files, rest := ramParts(s)
 	return []filling{
-		bytesOf("allocated", draw.Memory.Shade(1), *s.AnonymousBytes),
-		bytesOf("files", draw.Memory.Shade(3), maybe.Or(s.MappedBytes, 0)),
+		bytesOf("allocated", draw.Memory.Shade(1), allocated),
+		bytesOf("files", draw.Memory.Shade(3), files),
+		bytesOf("rest", draw.Decode.Shade(3), rest),
 	}
+}
+
+// ramParts add up to a server's memory, which the figures as they are read do not in a container: its total has the
+// kernel's own memory and files that nobody maps, and as in `docker stats` lacks the files that were not used lately.
+func ramParts(s *monitor.Server) (allocated, files, rest int64) {
+	total := maybe.Or(s.MemoryBytes, 0)
+	allocated = min(maybe.Or(s.AnonymousBytes, 0), total)
+	files = min(maybe.Or(s.MappedBytes, 0), total-allocated)
+	rest = total - allocated - files
+	if rest < format.MiB/2 { // which would show as 0
+		rest = 0
+	}
+	return allocated, files, rest
 }
 
 // contextSection has a bar for each slot, or one for a cache that all requests share.
@@ -281,10 +302,34 @@ func (e *Env) cachedInSlot(s *monitor.Server, slot int64) int64 {
 	return 0
 }
 
-func (e *Env) factsSection(s *monitor.Server) section {
-	out := section{hue: draw.Dim, title: "server", least: 1}
-	for _, entry := range serverFacts(s, e.Now()) {
+func entrySection(hue draw.Ink, title string, entries []entry) section {
+	out := section{hue: hue, title: title, least: 1}
+	for _, entry := range entries {
 		out.lines = append(out.lines, draw.Say(draw.Dim, draw.PadRight(entry.name, 11)).Add(draw.Plain, entry.value))
+	}
+	return out
+}
+
+func (e *Env) factsSection(s *monitor.Server) section {
+	return entrySection(draw.Dim, "server", serverFacts(s, e.Now()))
+}
+
+// todayRows is the least height at which today's totals have a section. They are in the requests' border too.
+const todayRows = 22
+
+func todaySection(t scene.Totals) section {
+	if t.Requests == 0 {
+		return section{}
+	}
+	out := entrySection(draw.Prompt, "today", known(
+		entry{"prompts", format.Marked(&t.PromptTokens, t.Estimated, format.Count) + " tokens"},
+		entry{"replies", format.Marked(&t.GenTokens, t.Estimated, format.Count) + " tokens"},
+		entry{"lost", format.With(format.Figure(maybe.NonZero(math.Round(t.RecomputedSeconds)), format.Seconds), " to cache misses")},
+		entry{"energy", format.Figure(t.EnergyWh, format.Energy)},
+	))
+	out.fact = headline(fmt.Sprint(t.Requests), " requests")
+	if t.Requests == 1 {
+		out.fact = headline("1", " request")
 	}
 	return out
 }
