@@ -18,15 +18,17 @@ import (
 
 // playing is how to play a recording.
 type playing struct {
-	asJSON bool
-	speed  float64
-	seek   string
+	asJSON  bool
+	speed   float64
+	seek    string
+	noMouse bool
 }
 
 func (p *playing) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&p.asJSON, "json", false, "print each snapshot as a line of JSON, without waiting")
 	cmd.Flags().Float64Var(&p.speed, "speed", 1, "play `N` times as fast as it happened")
 	cmd.Flags().StringVar(&p.seek, "seek", "", "begin at `WHEN`: 03:00, \"2026-12-25 03:00\", 90s after the start, or -10m before the end")
+	addMouseFlag(cmd, &p.noMouse)
 }
 
 func (a *app) replayCommand() *cobra.Command {
@@ -87,5 +89,5 @@ func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) er
 			},
 			func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
 	})
-	return show(ctx, ui.Options{Snapshots: snapshots, Past: pasts, Interval: r.Interval(ctx), Player: player, Label: label, Speed: p.speed})
+	return show(ctx, ui.Options{Snapshots: snapshots, Past: pasts, Interval: r.Interval(ctx), Player: player, Label: label, Speed: p.speed, NoMouse: p.noMouse})
 }

@@ -35,6 +35,7 @@ type app struct {
 	noRecord   bool
 	// onEvent is nil unless --on-event is given.
 	onEvent *string
+	noMouse bool
 
 	stderr io.Writer
 	// notices takes warnings while the screen is open.
@@ -71,6 +72,7 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 		a.agentCommand(), bandwidthChildCommand(),
 	)
 	a.addSharedFlags(root)
+	addMouseFlag(root, &a.noMouse)
 	root.SetFlagErrorFunc(flagError)
 	root.SetUsageFunc(printUsage)
 	addManual(root)

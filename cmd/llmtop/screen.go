@@ -30,10 +30,11 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	pasts, notices := make(chan ui.Past), make(chan string, 4)
 	options := ui.Options{
 		Snapshots: s.Subscribe(ctx), Interval: a.interval, Past: pasts, Notices: notices,
-		Detail: s.Detail, Measure: s.Measure,
+		Detail: s.Detail, Measure: s.Measure, Log: s.LogTail, AskNow: s.Wake, NoMouse: a.noMouse,
 		Dismissed: loadDismissals(), Dismiss: storeDismissals, SaveReport: saveReport,
 	}
-	if sweeps, err := s.Sweeps(); err == nil {
+	sweeps, err := s.Sweeps()
+	if err == nil { // else the runs view says that none can be kept
 		options.Sweeper, options.ReadDataset = sweeps, readTypedDataset
 		options.Runs, options.OpenRun = sweeps.Runs.List, sweeps.Runs.Open
 	}
@@ -46,6 +47,10 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 
 func pastOf(s replay.Summary, replace bool) ui.Past {
 	return ui.Past{Timeline: s.Timeline, Events: s.Events, Requests: s.Requests, Today: ui.TotalsOf(s.Today), Day: s.Until, Replace: replace}
+}
+
+func addMouseFlag(cmd *cobra.Command, noMouse *bool) {
+	cmd.Flags().BoolVar(noMouse, "no-mouse", false, "leave the mouse to the terminal, for selecting text")
 }
 
 // offer sends v unless ctx ends first.
@@ -73,7 +78,8 @@ func show(ctx context.Context, options ui.Options) error {
 
 // readTypedDataset stands in for the shell that a path in the form did not pass through.
 func readTypedDataset(ctx context.Context, plan *bench.Plan, path string) error {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+	rest, inHome := strings.CutPrefix(path, "~/")
+	if inHome {
 		path = filepath.Join(os.Getenv("HOME"), rest)
 	}
 	return withWayOut(plan.ReadDataset(ctx, path), datasetFix)

@@ -34,6 +34,15 @@ func (l Line) Width() int {
 	return width
 }
 
+// String is the text without its inks.
+func (l Line) String() string {
+	var text strings.Builder
+	for _, s := range l {
+		text.WriteString(s.Text)
+	}
+	return text.String()
+}
+
 // ownSymbol is true of the screen's lines, blocks and dots, which are all one cell wide.
 func ownSymbol(r rune) bool {
 	return (r >= '─' && r <= '▟') || isBraille(r) || strings.ContainsRune("·–■●○×▸◂↑↓←→°…", r)

@@ -83,6 +83,8 @@ func (e *Env) detailLines(width int) []draw.Line {
 		entry{"last reply", format.With(kept(last.Stream, format.Rate), " tok/s")},
 		entry{"last prompt", format.With(kept(last.Prompt, format.Rate), " tok/s")},
 		entry{"first token", kept(last.TTFT, format.Millis)},
+		entry{"  last minute", draw.Fit(width, ", ", percentiles(s.TTFTPercentiles)...).String()},
+		entry{"time queued", draw.Fit(width, ", ", percentiles(s.QueuePercentiles)...).String()},
 		entry{"prompts", format.With(marked(marks, monitor.FigurePromptTokens, s.PromptTokens, format.Count), " tokens computed")},
 		entry{"RAM", format.SizeOf(s.MemoryBytes, s.MemoryLimitBytes)},
 	), ramEntries(s), known(

@@ -6,6 +6,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/latency"
 	"llmtop/internal/monitor/timeline"
 	"llmtop/internal/sample"
 	"llmtop/internal/text/format"
@@ -94,6 +95,9 @@ func slotsGauge(s *monitor.Server) gauge {
 	if maybe.Or(s.Queued, 0) > 0 {
 		g.words = append(g.words, draw.Say(draw.Warn, marked(s.Estimated, monitor.FigureQueued, s.Queued, format.Count)+" queued"))
 	}
+	if s.QueuePercentiles != nil {
+		g.words = append(g.words, fact("p90 wait ", "~"+format.Millis(s.QueuePercentiles.P90), ""))
+	}
 	return g
 }
 
@@ -117,7 +121,16 @@ func (e *Env) firstTokenGauge(s *monitor.Server) gauge {
 	return gauge{
 		title: "first token", hue: draw.Prompt, key: timeline.KeyOf(s), metric: timeline.TTFT, write: format.Millis,
 		now: headline(kept(last, format.Millis), ""), estimated: last.Estimated, sparse: true,
+		words: percentiles(s.TTFTPercentiles),
 	}
+}
+
+// percentiles are estimates, as they are read from a histogram's buckets.
+func percentiles(p *latency.Percentiles) []draw.Line {
+	if p == nil {
+		return nil
+	}
+	return []draw.Line{fact("p50 ", "~"+format.Millis(p.P50), ""), fact("p90 ", "~"+format.Millis(p.P90), ""), fact("p99 ", "~"+format.Millis(p.P99), "")}
 }
 
 func cacheGauge(s *monitor.Server) gauge {

@@ -9,8 +9,8 @@ import (
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/requests"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 	"llmtop/internal/ui/scene"
 )
 

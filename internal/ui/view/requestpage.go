@@ -40,7 +40,7 @@ func callerInFull(c *monitor.Caller) string {
 
 func (e *Env) requestLines(r *monitor.Request, width int) []draw.Line {
 	marks := r.Estimated
-	lines := []draw.Line{draw.Say(stateInk(r.State), string(r.State)+"  ").Add(draw.Strong, r.ID), nil}
+	lines := []draw.Line{requestState(r).Add(draw.Strong, "  "+r.ID), nil}
 	if r.TTFTMs != nil && r.TotalMs != nil {
 		queue := maybe.Or(r.QueueMs, 0)
 		lines = append(lines, draw.Stack(min(width, 72), *r.TotalMs,

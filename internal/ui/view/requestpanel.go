@@ -5,8 +5,8 @@ import (
 	"strconv"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
-	"llmtop/internal/ui/format"
 	"llmtop/internal/ui/scene"
 )
 

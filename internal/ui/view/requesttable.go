@@ -88,7 +88,7 @@ func (t *requestTable) arrange(heading, rows draw.Rect, withServer bool) {
 		reqTime:       {Title: "TIME", Width: 8, Left: true, Spare: 5},
 		reqServer:     {Title: "SERVER", Width: 12, Wanted: 18, Left: true, Spare: 4, Hidden: !withServer},
 		reqCaller:     {Title: "CALLER", Width: 10, Left: true},
-		reqState:      {Title: "STATE", Width: 9, Left: true},
+		reqState:      {Title: "STATE", Width: 10, Left: true},
 		reqPrompt:     {Title: "PROMPT", Width: 12, Wanted: 24, Left: true},
 		reqCached:     {Title: "CACHED", Width: 6, Spare: 2},
 		reqWait:       {Title: "WAIT", Width: 7, Spare: 7, Hidden: rows.W < 125},
@@ -146,6 +146,13 @@ func stateInk(state requests.State) draw.Ink {
 	return draw.Faint
 }
 
+func requestState(r *monitor.Request) draw.Line {
+	if slices.Contains(r.Estimated, monitor.FigureState) {
+		return draw.Say(stateInk(r.State), "~"+string(r.State))
+	}
+	return draw.Say(stateInk(r.State), string(r.State))
+}
+
 func (t *requestTable) cellsOf(r *monitor.Request) [requestColumns]draw.Line {
 	ink, name := draw.Dim, draw.Plain
 	if !r.State.Ended() {
@@ -155,7 +162,7 @@ func (t *requestTable) cellsOf(r *monitor.Request) [requestColumns]draw.Line {
 	cells := [requestColumns]draw.Line{
 		reqTime:       draw.Say(draw.Faint, format.Clock(r.Started, t.Now())),
 		reqCaller:     numeric(name, callerName(r)),
-		reqState:      draw.Say(stateInk(r.State), string(r.State)),
+		reqState:      requestState(r),
 		reqFirstToken: firstTokenCell(r, t.Now(), ink),
 	}
 	if !t.columns[reqServer].Hidden {
