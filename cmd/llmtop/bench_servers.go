@@ -16,7 +16,8 @@ func cutFarServers(args []string) (targets, picked []string) {
 	for _, arg := range args {
 		if remote.IsTarget(arg) {
 			host, server, _ := strings.Cut(arg[len("ssh://"):], "/")
-			if server = strings.Trim(server, "/"); server != "" {
+			server = strings.Trim(server, "/")
+			if server != "" {
 				arg, picked = "ssh://"+host, append(picked, server)
 			}
 		}
@@ -37,8 +38,8 @@ func chooseServers(s monitor.Snapshot, named bool, picked []string, far func(hos
 	}
 	missing := slices.Clone(picked)
 	for _, e := range s.Servers {
+		key := sample.ParseServerID(e.ID).Key
 		if far(e.Host) {
-			key := sample.ParseServerID(e.ID).Key
 			there = append(there, "ssh://"+e.ID)
 			if len(picked) > 0 && !slices.Contains(picked, key) {
 				continue
@@ -52,15 +53,17 @@ func chooseServers(s monitor.Snapshot, named bool, picked []string, far func(hos
 			ids, names = append(ids, e.ID), append(names, e.Name)
 		}
 	}
-	switch there := strings.Join(slices.Compact(there), ", "); {
-	case problem != nil && (named || len(ids) == 0):
+	farList := strings.Join(slices.Compact(there), ", ")
+	problemMatters := named || len(ids) == 0
+	switch {
+	case problem != nil && problemMatters:
 		return nil, problem
-	case len(missing) > 0 && there != "":
-		return nil, usage(fmt.Errorf("found no server %q there, but %s", missing[0], there))
+	case len(missing) > 0 && farList != "":
+		return nil, usage(fmt.Errorf("found no server %q there, but %s", missing[0], farList))
 	case len(ids) == 0:
 		return nil, errors.New("found no server: start one, or name one, as in `llmtop bench host:8080`")
-	case len(ids) > 1 && !named && there != "":
-		return nil, usage(fmt.Errorf("found %s: name the ones to sweep, as in %s", strings.Join(names, ", "), there))
+	case len(ids) > 1 && !named && farList != "":
+		return nil, usage(fmt.Errorf("found %s: name the ones to sweep, as in %s", strings.Join(names, ", "), farList))
 	case len(ids) > 1 && !named:
 		return nil, usage(fmt.Errorf("found %s: name the ones to sweep, by port or address", strings.Join(names, ", ")))
 	}

@@ -59,10 +59,11 @@ func (o *tuningOptions) addFlags(cmd *cobra.Command, plan *bench.Plan) {
 // complete checks the command line, and puts the rest of it in the plan.
 func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.Plan) (err error) {
 	given := slices.DeleteFunc([]string{"launch", "command", "tool"}, func(name string) bool { return !cmd.Flags().Changed(name) })
+	argsAreTheTools := cmd.Flags().Changed("tool") && cmd.ArgsLenAtDash() == 0
 	switch {
 	case len(given) > 1:
 		return fmt.Errorf("give --%s or --%s, not both", given[0], given[1])
-	case len(given) == 1 && len(args) > 0 && (given[0] != "tool" || cmd.ArgsLenAtDash() != 0):
+	case len(given) == 1 && len(args) > 0 && !argsAreTheTools:
 		return fmt.Errorf("--%s takes no target, but got %q: quote a command whole, and put a tool's arguments after --", given[0], text.Scrub(args[0]))
 	case len(given) == 1 && o.launch+o.command+o.tool == "":
 		return fmt.Errorf("--%s is empty", given[0])
@@ -72,24 +73,28 @@ func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.
 	plan.Labels, plan.SLO = map[string]string{}, strings.Join(o.slo, ",")
 	for _, label := range o.labels {
 		key, value, ok := strings.Cut(label, "=")
-		if key = text.Clean(key); !ok || key == "" {
+		key = text.Clean(key)
+		if !ok || key == "" {
 			return fmt.Errorf("--label %q needs a key and a value, as in --label branch=main", text.Scrub(label))
 		}
-		if plan.Labels[key] = text.Scrub(value); strings.HasSuffix(text.Scrub(key+"=x"), "***") {
+		plan.Labels[key] = text.Scrub(value)
+		if strings.HasSuffix(text.Scrub(key+"=x"), "***") {
 			plan.Labels[key] = "***"
 		}
 	}
 	if cmd.Flags().Changed("seed") {
 		plan.Load.Seed = &o.seed
 	}
-	if o.axes, err = external.ParseAxes(o.vary); err != nil {
+	o.axes, err = external.ParseAxes(o.vary)
+	if err != nil {
 		return err
 	}
 	if len(given) == 0 && len(o.axes) > 0 {
 		if len(o.axes) > 1 || o.axes[0].Name != "ctx" || plan.Context != 0 {
 			return errors.New("--vary needs --launch or --command; on a running Ollama, ctx alone can be varied, in place of --context")
 		}
-		if plan.Contexts, err = bench.ParseCounts(strings.Join(o.axes[0].Values, ",")); err != nil {
+		plan.Contexts, err = bench.ParseCounts(strings.Join(o.axes[0].Values, ","))
+		if err != nil {
 			return fmt.Errorf("--vary ctx: %w", err)
 		}
 		plan.Context = plan.Contexts[0]

@@ -88,7 +88,8 @@ func compareCommand() *cobra.Command {
 		var maxDrop *float64
 		if cmd.Flags().Changed("max-drop") {
 			percent, err := strconv.ParseFloat(strings.TrimSuffix(*drop, "%"), 64)
-			if inRange := percent >= 0 && percent <= 100; err != nil || !inRange {
+			inRange := percent >= 0 && percent <= 100
+			if err != nil || !inRange {
 				return usage(fmt.Errorf("--max-drop %q is not a percentage from 0 to 100", *drop))
 			}
 			maxDrop = &percent
@@ -123,8 +124,11 @@ func openRuns(cmd *cobra.Command, refs []string) ([]record.Run, error) {
 		var err error
 		if ref != "-" {
 			runs[i], err = saved.Open(ref)
-		} else if runs[i], err = store.Decode(cmd.InOrStdin()); err != nil {
-			err = fmt.Errorf("standard input: %w", err)
+		} else {
+			runs[i], err = store.Decode(cmd.InOrStdin())
+			if err != nil {
+				err = fmt.Errorf("standard input: %w", err)
+			}
 		}
 		if err != nil {
 			return nil, withWayOut(err, "name a run's file, or an id that `llmtop runs` lists")

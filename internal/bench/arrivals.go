@@ -43,8 +43,8 @@ func (a *arrivals) add(at time.Duration) {
 
 // speed is that of a reply of so many tokens by the client's clock; nil where that cannot time it.
 func (a arrivals) speed(tokens int64) *float64 {
-	inBursts := a.bursts <= a.pieces/2
-	if a.bursts < 2 || inBursts && a.bursts < leastBursts {
+	inFewBursts := a.bursts <= a.pieces/2 && a.bursts < leastBursts
+	if a.bursts < 2 || inFewBursts {
 		return nil
 	}
 	// All that came with the first piece was written before the clock began.

@@ -19,7 +19,8 @@ func (s *subject) calibrate(ctx context.Context, tokens int64) error {
 			s.prompts.learn(size, &n)
 			continue
 		}
-		if len(s.prompts.counted) == 0 || tokens > longestProbe && s.prompts.near(longestProbe) {
+		probedLongest := tokens > longestProbe && s.prompts.near(longestProbe)
+		if len(s.prompts.counted) == 0 || probedLongest {
 			break
 		}
 		size = s.prompts.size(min(tokens, longestProbe))

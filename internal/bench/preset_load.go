@@ -68,7 +68,10 @@ func (p Plan) validateLoad(preset string) error {
 	if _, err := parseObjectives(p.SLO); err != nil {
 		return err
 	}
-	switch l := p.Load; {
+	l := p.Load
+	rateOutOfRange := l.Rate < 0.001 || l.Rate > MaxRate || math.IsNaN(l.Rate)
+	tooManyArrivals := l.Requests == 0 && l.Rate*l.Duration.Seconds() > MaxRequests
+	switch {
 	case l == Load{}:
 	case preset != "load":
 		return Usage("--users, --rate, --duration, --requests, --dataset, --seed and the prompt filters belong to --preset load, not %s", preset)
@@ -76,11 +79,11 @@ func (p Plan) validateLoad(preset string) error {
 		return Usage("give --users or --rate, not both: users wait for their replies, and arrivals do not")
 	case l.Users < 0 || l.Users > MaxConcurrency:
 		return Usage("--users %d is out of range: the limit is 1 to %d", l.Users, MaxConcurrency)
-	case l.Rate != 0 && (l.Rate < 0.001 || l.Rate > MaxRate || math.IsNaN(l.Rate)):
+	case l.Rate != 0 && rateOutOfRange:
 		return Usage("--rate %g is out of range: the limit is 0.001 to %d a second", l.Rate, MaxRate)
 	case l.Duration < 0 || l.Duration > MaxDuration:
 		return Usage("--duration %s is out of range: the limit is 24h", l.Duration)
-	case l.Requests < 0 || l.Requests > MaxRequests || l.Requests == 0 && l.Rate*l.Duration.Seconds() > MaxRequests:
+	case l.Requests < 0 || l.Requests > MaxRequests || tooManyArrivals:
 		return Usage("a load test sends %d requests at most: lower --requests, --rate or --duration", MaxRequests)
 	case l.MaxContext != 0 && l.MaxContext <= p.replyCap():
 		return Usage("--max-context %d leaves no room for a prompt beside a reply of %d: lower --gen-tokens", l.MaxContext, p.replyCap())

@@ -189,7 +189,8 @@ func accountFor(from dataset.Sample, used []dataset.Prompt, bounds []bound, long
 	d := record.Dataset{File: text.Clean(from.File), Format: from.Format, Entries: from.Entries, Used: int64(len(used)), Hash: fmt.Sprintf("%x", hash.Sum(nil)[:6])}
 	rest := d.Entries - d.Used
 	leave := func(entries int64, reason string) {
-		if rest -= entries; entries > 0 {
+		rest -= entries
+		if entries > 0 {
 			d.LeftOut = append(d.LeftOut, record.LeftOut{Reason: reason, Entries: entries})
 		}
 	}

@@ -71,7 +71,8 @@ func (s *subject) quickSize(levels []int64) shape {
 				total += s.pace.round(size, s.facts.Slots)
 			}
 		}
-		if fits && total < quickTime*2/3 || i == len(quickSizes)-1 {
+		suits := fits && total < quickTime*2/3
+		if suits || i == len(quickSizes)-1 {
 			return size
 		}
 	}

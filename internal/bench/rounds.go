@@ -28,7 +28,8 @@ func (r *Recorder) InTurns(ctx context.Context, settings []string, subjects, lea
 		standing := summary.StandingOf(r.run.Ranking)
 		mayDrop := r.plan.Rounds == 0 && round > max(least, leastRounds)
 		order := slices.DeleteFunc(turnOrder(len(settings), round), func(i int) bool {
-			return r.failed(settings[i]) || mayDrop && standing.Beaten(settings[i])
+			dropped := mayDrop && standing.Beaten(settings[i])
+			return r.failed(settings[i]) || dropped
 		})
 		r.Progress.Subjects(len(order) * subjects)
 		for _, i := range order {

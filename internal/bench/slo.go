@@ -25,7 +25,8 @@ func parseObjectives(list string) (all []objective, err error) {
 			return nil, Usage("--slo has no %q: use ttft, tpot, total, decode or prompt with _mean, _p50, _p90 or _p99, or throughput, as in ttft_p90=2s,decode_p50=20", name)
 		}
 		needs, example := "a speed above zero", "20, in tokens a second"
-		if o.Limit, err = strconv.ParseFloat(strings.TrimSuffix(limit, "tok/s"), 64); o.AtMost {
+		o.Limit, err = strconv.ParseFloat(strings.TrimSuffix(limit, "tok/s"), 64)
+		if o.AtMost {
 			var d time.Duration
 			d, err = time.ParseDuration(limit)
 			o.Limit, needs, example = float64(d)/float64(time.Millisecond), "a time above zero with its unit", "2s or 500ms"
@@ -45,9 +46,11 @@ func objectiveNamed(name string) (objective, bool) {
 		return o, true
 	}
 	figure, statistic, _ := strings.Cut(name, "_")
-	i := slices.Index([]string{"ttft", "tpot", "total", "decode", "prompt"}, figure)
+	times, speeds := []string{"ttft", "tpot", "total"}, []string{"decode", "prompt"}
+	i := slices.Index(slices.Concat(times, speeds), figure)
 	j := slices.Index([]string{"mean", "p50", "p90", "p99"}, statistic)
-	if o.AtMost = i < 3; o.AtMost {
+	o.AtMost = slices.Contains(times, figure)
+	if o.AtMost {
 		o.Unit = "ms"
 	}
 	o.of = func(s record.Summary) *float64 {

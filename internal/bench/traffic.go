@@ -41,7 +41,8 @@ func (s *subject) foreign(step record.Step, before, after sample.Activity, from,
 	}
 	// A request that was given up can hold its slot a while, and its tokens are in no record.
 	clean := step.Summary.Failed == 0 && !slices.ContainsFunc(s.steps(), func(earlier record.Step) bool { return earlier.Summary.Failed > 0 })
-	if clean && (busy(before) || busy(after)) {
+	slotBusy := busy(before) || busy(after)
+	if clean && slotBusy {
 		s.crowded = true
 		return "a slot was busy with a request that was not ours"
 	}

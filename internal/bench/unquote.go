@@ -45,7 +45,8 @@ func unquoted(texts []string, prompts ...dataset.Prompt) []string {
 				end = min(end, at)
 			}
 		}
-		if cut[i] = raw; end < len(raw) {
+		cut[i] = raw
+		if end < len(raw) {
 			cut[i] = text.Clean(strings.ToValidUTF8(raw[:end], "") + "[a prompt, removed]")
 		}
 	}

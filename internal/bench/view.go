@@ -65,9 +65,15 @@ func watch(ctx context.Context, target Target) *view {
 	})
 	// A sweep that has just ended shows as work for a round or two more.
 	for range 2 {
-		if !v.any(func(s monitor.Server) bool {
-			return s.Sweeping || working(s) && s.SlotsBusy != nil && *s.SlotsBusy == 0
-		}) || !v.tick(ctx) {
+		settling := v.any(func(s monitor.Server) bool {
+			justEnded := working(s) && s.SlotsBusy != nil && *s.SlotsBusy == 0
+			return s.Sweeping || justEnded
+		})
+		if !settling {
+			break
+		}
+		ticked := v.tick(ctx)
+		if !ticked {
 			break
 		}
 	}
@@ -194,7 +200,8 @@ func (v *view) series(model string, from, to time.Time) []record.Point {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	late := len(v.readings) > 0 && v.readings[len(v.readings)-1].time.After(to)
-	if len(v.latest.Servers) > 0 && (len(points) == 0 || late) {
+	needsLatest := len(points) == 0 || late
+	if len(v.latest.Servers) > 0 && needsLatest {
 		points = append(points, levels(reading{to, v.latest.Servers, v.otherCPU}, model))
 	}
 	return points

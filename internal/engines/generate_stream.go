@@ -104,7 +104,8 @@ func (c Chunk) Has(key string) bool {
 		whole := i > 0 && rest[i-1] == '"'
 		rest = rest[i+len(key)-1:]
 		value, isKey := bytes.CutPrefix(skipSpaces(rest), []byte(":"))
-		if value = skipSpaces(value); whole && isKey && len(value) > 1 {
+		value = skipSpaces(value)
+		if whole && isKey && len(value) > 1 {
 			switch string(value[:2]) {
 			case "nu", "fa", `""`, "[]":
 			default:

@@ -36,6 +36,9 @@ type Change struct {
 	Regression   bool     `json:"regression"`
 }
 
+// Shown reports whether the change is past the noise, or every request failed.
+func (c Change) Shown() bool { return c.After == nil || maybe.Value(c.ExceedsNoise) }
+
 type figure struct {
 	name  string
 	value func(record.Summary) *float64

@@ -186,7 +186,15 @@ func sameUsers(a, b record.Step) bool {
 }
 
 func sameSize(a, b record.Step) bool {
-	return a.GenTokens == b.GenTokens && (a.PromptTokens == nil) == (b.PromptTokens == nil) && (a.PromptTokens == nil || *a.PromptTokens == *b.PromptTokens)
+	return a.GenTokens == b.GenTokens && samePointee(a.PromptTokens, b.PromptTokens)
+}
+
+// samePointee reports whether both are unknown, or both have the same value.
+func samePointee[T comparable](a, b *T) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return *a == *b
 }
 
 func stepRules(old, fresh []record.Step) []func(a, b int) bool {

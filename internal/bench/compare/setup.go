@@ -90,7 +90,7 @@ func differ(before, after []Fact, of *record.Subject) []Difference {
 	var found []Difference
 	for _, fact := range slices.Concat(before, after) {
 		a, b := lookup(before, fact.Name), lookup(after, fact.Name)
-		same := a == b || a != nil && b != nil && *a == *b
+		same := samePointee(a, b)
 		if !same && !slices.ContainsFunc(found, func(d Difference) bool { return d.What == fact.Name }) {
 			found = append(found, Difference{of, fact.Name, a, b})
 		}

@@ -49,7 +49,8 @@ func (p Prompt) longer(words int64) bool {
 	}
 	for _, m := range p {
 		for range strings.FieldsSeq(m.Content) {
-			if words--; words < 0 {
+			words--
+			if words < 0 {
 				return true
 			}
 		}
@@ -116,7 +117,9 @@ func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error
 	err := refuse(head)
 	extension, columns := strings.ToLower(filepath.Ext(name)), findHeader(head)
 	// In a file that is not named as a table, a line of text can as well hold such a word.
-	beginsAsTable := columns.line == 1 && (extension != ".txt" || len(columns.fields) > 1 && columns.plain())
+	clearHeader := len(columns.fields) > 1 && columns.plain()
+	mayBeTable := extension != ".txt" || clearHeader
+	beginsAsTable := columns.line == 1 && mayBeTable
 	switch {
 	case err != nil:
 	case looksJSON().Match(head), slices.Contains([]string{".json", ".jsonl", ".ndjson"}, extension):
@@ -153,7 +156,8 @@ func readLines(src *source, add func(Prompt)) {
 
 // asked is a prompt of one turn; nil for blank text.
 func asked(text string) Prompt {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil
 	}
 	return Prompt{{Role: "user", Content: strings.Clone(text)}}
@@ -222,7 +226,8 @@ type ticket struct {
 func (t ticket) weight() int64 { return t.prompt.Bytes() + 48*int64(len(t.prompt)) }
 
 func (r *reservoir) offer(p Prompt) {
-	if t := (ticket{r.random.Uint64(), p}); t.number < r.bar {
+	t := (ticket{r.random.Uint64(), p})
+	if t.number < r.bar {
 		r.held, r.bytes = append(r.held, t), r.bytes+t.weight()
 	}
 	if len(r.held) > MaxPrompts*3/2 || r.bytes > MaxBytes*3/2 {
@@ -232,7 +237,10 @@ func (r *reservoir) offer(p Prompt) {
 
 func (r *reservoir) trim() {
 	slices.SortFunc(r.held, func(a, b ticket) int { return cmp.Compare(a.number, b.number) })
-	for last := len(r.held) - 1; last > 0 && (last >= MaxPrompts || r.bytes > MaxBytes); last-- {
+	for last := len(r.held) - 1; last > 0; last-- {
+		if last < MaxPrompts && r.bytes <= MaxBytes {
+			break
+		}
 		r.bar, r.bytes = r.held[last].number, r.bytes-r.held[last].weight()
 		r.held = slices.Delete(r.held, last, last+1)
 	}

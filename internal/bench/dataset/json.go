@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"llmtop/internal/text"
 )
@@ -144,8 +143,9 @@ func locate(src *source, dec *json.Decoder, list bool, err error) error {
 	if invalid || errors.Is(err, io.ErrUnexpectedEOF) {
 		rest = bytes.TrimLeft(rest, ", \t\n")
 		// A list's entry can have many lines. Where each has one, a fault that shows later is still that line's.
-		at, within := errors.AsType[*json.SyntaxError](json.Unmarshal(rest, new(json.RawMessage)))
-		if within && list && !strings.Contains(at.Error(), "top-level") {
+		first := json.NewDecoder(bytes.NewReader(rest))
+		at, within := errors.AsType[*json.SyntaxError](first.Decode(new(json.RawMessage)))
+		if within && list {
 			rest = rest[max(0, at.Offset-1):]
 		}
 		err = fmt.Errorf("not valid JSON: %w", err)

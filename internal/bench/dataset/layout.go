@@ -54,7 +54,9 @@ func (e *entry) UnmarshalJSON(data []byte) error {
 	for key, value := range written {
 		name := fieldName(key)
 		_, taken := (*e)[name]
-		if slices.Contains(allFields, name) && (!taken || key == name) {
+		// Of "Prompt" and "prompt", the exact name wins.
+		preferred := !taken || key == name
+		if slices.Contains(allFields, name) && preferred {
 			(*e)[name] = value
 		}
 	}
@@ -93,7 +95,8 @@ func (e entry) prompt() (Prompt, error) {
 	}
 	_, raw := e.first(systemFields)
 	system, _ := textOf(raw) // a "system" that is no text is something else
-	if system = strings.TrimSpace(system); system != "" {
+	system = strings.TrimSpace(system)
+	if system != "" {
 		p = slices.Insert(p, 0, engines.Message{Role: "system", Content: system})
 	}
 	return p, nil

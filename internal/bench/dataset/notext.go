@@ -26,7 +26,7 @@ func refuse(head []byte) error {
 	head = bytes.TrimLeft(head, " \r\n")
 	for _, kind := range notPrompts {
 		start := head[:min(len(head), len(kind.start))]
-		if string(start) == kind.start || kind.why == webPage && bytes.EqualFold(start, []byte(kind.start)) {
+		if bytes.EqualFold(start, []byte(kind.start)) {
 			return errors.New(kind.why)
 		}
 	}

@@ -71,7 +71,8 @@ type result struct {
 func (l Local) runCommand(ctx context.Context, args commandLine, setup *record.Setup, out *bench.Recorder) (record.Request, []string, error) {
 	var last []byte
 	tail, err := runProgram(ctx, args, l.Plan.Patience(), false, func(line []byte, stdout bool) {
-		if line = bytes.TrimPrefix(line, []byte("\ufeff")); stdout && isResult(line) {
+		line = bytes.TrimPrefix(line, []byte("\ufeff"))
+		if stdout && isResult(line) {
 			last = bytes.Clone(line)
 		}
 	})
@@ -97,7 +98,8 @@ func (l Local) runCommand(ctx context.Context, args commandLine, setup *record.S
 	if json.Unmarshal(said.Tokens, &tokens) == nil && tokens != nil {
 		compact, _ := json.Marshal(tokens)
 		hash := fmt.Sprintf("%x", sha256.Sum256(compact))[:12]
-		if setup.OutputHash = cmp.Or(setup.OutputHash, hash); setup.OutputHash != hash {
+		setup.OutputHash = cmp.Or(setup.OutputHash, hash)
+		if setup.OutputHash != hash {
 			out.Limit(record.NoteOutputVaries, "the command generated other tokens from one round to the next")
 		}
 		number = new(float64(len(tokens)))

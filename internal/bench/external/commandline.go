@@ -19,7 +19,8 @@ func (c commandLine) scrub(raw string) string {
 		for i, shown := range text.ScrubArgs(words) {
 			before, hidden := strings.CutSuffix(shown, "***")
 			secret, same := strings.CutPrefix(words[i], before)
-			if secret = strings.Trim(secret, `"';`); hidden && same && len(secret) >= 4 {
+			secret = strings.Trim(secret, `"';`)
+			if hidden && same && len(secret) >= 4 {
 				raw = strings.ReplaceAll(raw, secret, "***")
 			}
 		}
@@ -45,7 +46,8 @@ func (c commandLine) String() string {
 				parts[j] = "'" + strings.ReplaceAll(part, "'", `'\''`) + "'"
 			}
 		}
-		if words[i] = strings.Join(parts, `"$HOME"/`); home {
+		words[i] = strings.Join(parts, `"$HOME"/`)
+		if home {
 			words[i] = "~/" + words[i]
 		}
 	}

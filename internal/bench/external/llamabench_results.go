@@ -57,7 +57,8 @@ func (t benchTest) variant(all []benchTest) string {
 	var words []string
 	for _, key := range slices.Sorted(maps.Keys(t.settings)) {
 		if slices.ContainsFunc(all, func(o benchTest) bool {
-			return string(o.settings[key]) != string(t.settings[key]) && (key != "model_filename" || modelName(o.File) == modelName(t.File))
+			toldByModel := key == "model_filename" && modelName(o.File) != modelName(t.File)
+			return string(o.settings[key]) != string(t.settings[key]) && !toldByModel
 		}) {
 			words = append(words, key+"="+word(t.settings[key]))
 		}

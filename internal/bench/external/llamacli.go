@@ -33,12 +33,16 @@ func takeSizes(plan bench.Plan, args []string) (bench.Plan, []string) {
 			counts, _ = bench.ParseCounts(args[i+1])
 		}
 		flag := args[i]
-		switch {
-		case len(counts) > 0 && (flag == "-p" || flag == "--n-prompt"):
+		if len(counts) == 0 {
+			rest = append(rest, flag)
+			continue
+		}
+		switch flag {
+		case "-p", "--n-prompt":
 			plan.PromptTokens = counts
-		case len(counts) > 0 && (flag == "-n" || flag == "--n-gen"):
+		case "-n", "--n-gen":
 			plan.GenTokens = counts[0]
-		case len(counts) > 0 && (flag == "-r" || flag == "--repetitions"):
+		case "-r", "--repetitions":
 			plan.Repeat = counts[0]
 		default:
 			rest = append(rest, flag)

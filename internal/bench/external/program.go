@@ -56,7 +56,8 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 		if end < 0 {
 			end = len(rest)
 		}
-		if w.line = append(w.line, rest[:min(end, maxLine-len(w.line))]...); end == len(rest) {
+		w.line = append(w.line, rest[:min(end, maxLine-len(w.line))]...)
+		if end == len(rest) {
 			break
 		}
 		w.flush()
@@ -66,8 +67,10 @@ func (w *lineWriter) Write(data []byte) (int, error) {
 }
 
 func (w *lineWriter) flush() {
-	if p, line := w.of, bytes.TrimSpace(w.line); len(line) > 0 {
-		if p.last = append(p.last, string(line[:min(len(line), 4*text.MaxText)])); len(p.last) > 2*tailLines {
+	p, line := w.of, bytes.TrimSpace(w.line)
+	if len(line) > 0 {
+		p.last = append(p.last, string(line[:min(len(line), 4*text.MaxText)]))
+		if len(p.last) > 2*tailLines {
 			p.last = slices.Delete(p.last, 0, tailLines)
 		}
 		p.each(line, w == &p.stdout)
@@ -123,7 +126,8 @@ func runProgram(ctx context.Context, args commandLine, timeout time.Duration, pa
 		}
 		p.mu.Lock()
 		left = timeout - time.Since(p.heard)
-		if p.mu.Unlock(); !patient {
+		p.mu.Unlock()
+		if !patient {
 			return nil, fmt.Errorf("the command did not end within %s, and was stopped: raise --timeout if it needs longer", timeout)
 		}
 	}

@@ -30,12 +30,16 @@ func ParseAxes(flags []string) (axes []Axis, err error) {
 		name, list, _ := strings.Cut(flag, "=")
 		axis := Axis{Name: strings.TrimSpace(name)}
 		for v := range strings.SplitSeq(list, ",") {
-			if v = strings.TrimSpace(v); !slices.Contains(axis.Values, v) {
+			v = strings.TrimSpace(v)
+			if !slices.Contains(axis.Values, v) {
 				axis.Values = append(axis.Values, v)
 			}
 		}
-		switch count *= len(axis.Values); {
-		case slices.Equal(axis.Values, []string{""}) || placeholder().FindString("{"+axis.Name+"}") != "{"+axis.Name+"}":
+		count *= len(axis.Values)
+		hole := "{" + axis.Name + "}"
+		wellNamed := placeholder().FindString(hole) == hole
+		switch {
+		case slices.Equal(axis.Values, []string{""}) || !wellNamed:
 			return nil, bench.Usage("--vary %q needs a name and values, as in --vary t=1,2", text.Scrub(flag))
 		case axis.Name == "port":
 			return nil, bench.Usage("{port} is chosen by llmtop, and cannot be varied")
@@ -71,7 +75,8 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 	}
 	holes := slices.DeleteFunc(placeholder().FindAllString(command, -1), func(hole string) bool { return hole[0] == '$' })
 	for _, axis := range axes {
-		if builtIn = append(builtIn, "{"+axis.Name+"}"); !slices.Contains(holes, "{"+axis.Name+"}") {
+		builtIn = append(builtIn, "{"+axis.Name+"}")
+		if !slices.Contains(holes, "{"+axis.Name+"}") {
 			return nil, bench.Usage("--vary %s changes nothing: put {%[1]s} in %s", axis.Name, flag)
 		}
 	}
@@ -98,7 +103,8 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 		for i, axis := range axes {
 			v.name += " " + axis.Name + "=" + v.args.scrub(setting[i])
 		}
-		if v.name = text.Scrub(v.name); slices.ContainsFunc(all, func(have variant) bool { return have.name == v.name }) {
+		v.name = text.Scrub(v.name)
+		if slices.ContainsFunc(all, func(have variant) bool { return have.name == v.name }) {
 			v.name = fmt.Sprintf("#%d %s", n+1, v.name)
 		}
 		all = append(all, v)

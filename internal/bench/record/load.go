@@ -50,7 +50,8 @@ type Objective struct {
 func (r *Run) Missed() []Objective {
 	best := r.Best()
 	return slices.DeleteFunc(slices.Clone(r.Objectives), func(o Objective) bool {
-		return o.Met || best != nil && o.Subject != best.Subject
+		outranked := best != nil && o.Subject != best.Subject
+		return o.Met || outranked
 	})
 }
 

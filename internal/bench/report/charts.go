@@ -215,7 +215,8 @@ func objective(o record.Objective) (limit, value string) {
 	if o.Unit == "ms" {
 		write = format.Latency
 	}
-	if limit = "at least " + write(o.Limit); o.AtMost {
+	limit = "at least " + write(o.Limit)
+	if o.AtMost {
 		limit = "at most " + write(o.Limit)
 	}
 	return limit, format.Figure(o.Value, write)

@@ -126,8 +126,13 @@ func (t table) known() table {
 	var columns []int
 	keys := 0
 	for i := range t.heads {
-		if slices.ContainsFunc(t.rows, func(row []string) bool { return row[i] != "" && (row[i] != format.Unknown || t.prose) }) {
-			if columns = append(columns, i); i < t.keys {
+		filled := func(row []string) bool {
+			unknown := row[i] == format.Unknown && !t.prose
+			return row[i] != "" && !unknown
+		}
+		if slices.ContainsFunc(t.rows, filled) {
+			columns = append(columns, i)
+			if i < t.keys {
 				keys++
 			}
 		}

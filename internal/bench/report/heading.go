@@ -171,7 +171,7 @@ func comparisonResult(c compare.Comparison) string {
 
 // outweighs reports whether a change is real, and matters more than the largest so far: a regression does, and then a speed.
 func outweighs(c compare.Change, largest *compare.Change) bool {
-	shown := c.Regression || c.After == nil || c.ExceedsNoise != nil && *c.ExceedsNoise
+	shown := c.Regression || c.Shown()
 	switch {
 	case !shown || largest == nil:
 		return shown

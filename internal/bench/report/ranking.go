@@ -57,7 +57,8 @@ func (s *sheet) verdicts() {
 		}
 	}
 	for _, setup := range s.run.Setups {
-		if setup.Verdict != nil && (best == nil || best.Subject == setup.Subject) {
+		leads := best == nil || best.Subject == setup.Subject
+		if setup.Verdict != nil && leads {
 			verdict.text = append(verdict.text, join(": ", s.names.of(setup.Subject), s.verdictOf(setup)))
 		}
 	}

@@ -22,7 +22,8 @@ func namesOf(subjects []record.Subject) (n names) {
 	subjects = slices.DeleteFunc(slices.Clone(subjects), func(s record.Subject) bool { return s.Model == "" })
 	for _, s := range subjects {
 		n.servers = n.servers || s.ServerID != subjects[0].ServerID
-		n.models = n.models || slices.ContainsFunc(subjects, func(o record.Subject) bool { return o.Model != s.Model && o.Variant == s.Variant })
+		otherModel := func(o record.Subject) bool { return o.Model != s.Model && o.Variant == s.Variant }
+		n.models = n.models || slices.ContainsFunc(subjects, otherModel)
 	}
 	return n
 }
@@ -231,8 +232,11 @@ func (s *sheet) troubles() {
 	}
 	s.add(section{title: "Failed requests", list: failures})
 	for _, setup := range s.run.Setups {
-		// The heading may have said it all.
-		if setup.Error != nil && (len(setup.LogTail) > 0 || len(s.run.Setups) > 1 || !strings.HasSuffix(maybe.Value(s.run.Error), *setup.Error)) {
+		if setup.Error == nil {
+			continue
+		}
+		inHeading := len(s.run.Setups) == 1 && strings.HasSuffix(maybe.Value(s.run.Error), *setup.Error)
+		if len(setup.LogTail) > 0 || !inHeading {
 			s.add(section{title: "Failed: " + cmp.Or(s.names.of(setup.Subject), setup.Model), text: []string{*setup.Error}, code: setup.LogTail})
 		}
 	}

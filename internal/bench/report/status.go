@@ -73,10 +73,11 @@ func headline(run record.Run, steps []record.Step) []string {
 	}
 	who := clip(join(" ", first.Variant, first.Model), 40)
 	verdict := summary.Conclusion(run)
+	ranksModels := verdict == nil && len(run.Ranking) > 1
 	switch {
 	case verdict != nil && verdict.Code == record.NoteNoDifference:
 		who = "no difference shown, " + clip(first.Model, 40)
-	case run.Winner != nil || verdict == nil && len(run.Ranking) > 1:
+	case run.Winner != nil || ranksModels:
 		who = "best " + who
 	}
 	parts := []string{who + " " + format.Number(*speed) + " tok/s"}
@@ -108,13 +109,14 @@ func comparisonStatus(c compare.Comparison) string {
 		for _, pair := range later.Steps {
 			for _, change := range pair.Changes {
 				figures++
-				switch beyond := change.After == nil || change.ExceedsNoise != nil && *change.ExceedsNoise; {
-				case beyond && change.Worse:
+				switch {
+				case change.Shown() && change.Worse:
 					worse++
-				case beyond:
+				case change.Shown():
 					better++
 				}
-				if change.Regression && (worst == nil || change.Percent < worst.Percent) {
+				lowest := worst == nil || change.Percent < worst.Percent
+				if change.Regression && lowest {
 					worst, where = &change, pair.Load
 				}
 			}

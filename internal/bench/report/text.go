@@ -111,7 +111,11 @@ func (t table) plain(width int) (lines []string) {
 		for i := range t.keys {
 			columns, sizes = append(columns, i), append(sizes, widths[i])
 		}
-		for ; next < len(widths) && (len(columns) == t.keys || span(sizes)+len(gap)+widths[next] <= width); next++ {
+		for ; next < len(widths); next++ {
+			tooWide := span(sizes)+len(gap)+widths[next] > width
+			if tooWide && len(columns) != t.keys {
+				break
+			}
 			columns, sizes = append(columns, next), append(sizes, widths[next])
 		}
 		part := t.only(columns)

@@ -45,7 +45,8 @@ func Decode(r io.Reader) (record.Run, error) {
 	raw := bufio.NewReader(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	// A model or a device that was named by mistake is not read to its end.
 	head, _ := raw.Peek(64)
-	if head = bytes.TrimSpace(head); len(head) > 0 && head[0] != '{' {
+	head = bytes.TrimSpace(head)
+	if len(head) > 0 && head[0] != '{' {
 		return run, errors.New("not a run: it is no JSON object, as `llmtop bench --json` prints")
 	}
 	data, err := io.ReadAll(raw)

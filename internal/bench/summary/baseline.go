@@ -53,7 +53,8 @@ func baselinePoint(run record.Run, step record.Step) (sample.BaselinePoint, bool
 		return sample.BaselinePoint{}, false
 	}
 	// Past the slots, requests wait in turn and each runs faster than so many streams would.
-	together := step.Concurrency == 1 || step.Concurrency > 1 && setup.Slots != nil && step.Concurrency <= *setup.Slots
+	withinSlots := step.Concurrency > 1 && setup.Slots != nil && step.Concurrency <= *setup.Slots
+	together := step.Concurrency == 1 || withinSlots
 	point := sample.BaselinePoint{
 		Run: run.ID, Concurrency: step.Concurrency, Depth: (*sum.PromptTokens + *sum.GenTokens/2) / sum.Requests, StreamTokS: *sum.DecodeTokS.P50,
 		Context: setup.ContextTokens, GPUShare: setup.GPUShare, Flags: setup.Flags,

@@ -57,7 +57,8 @@ func Scaling(steps []record.Step, slots *int64) *sample.Note {
 
 // Depth is the verdict on one subject's steps over growing prompts.
 func Depth(steps []record.Step) *sample.Note {
-	if steps = measured(steps); len(steps) < 2 {
+	steps = measured(steps)
+	if len(steps) < 2 {
 		return nil
 	}
 	first, last := steps[0], steps[len(steps)-1]

@@ -66,7 +66,9 @@ func (d *driver) Describe(ctx context.Context, model string) (engines.Facts, err
 	for _, m := range status.Models {
 		if m.Name == model || !status.Several {
 			facts.Quant, facts.Bytes, facts.Context, facts.Slots = m.Quant, m.WeightBytes, m.Context, m.Slots
-			facts.OwnContext = m.Slots != nil && *m.Slots == 1 || m.Settings != nil && !m.Settings.SharedPool
+			oneSlot := m.Slots != nil && *m.Slots == 1
+			splitPool := m.Settings != nil && !m.Settings.SharedPool
+			facts.OwnContext = oneSlot || splitPool
 		}
 	}
 	return facts, err
@@ -147,7 +149,8 @@ func (d *driver) complete(ctx context.Context, r engines.Request, token func()) 
 		reply.Finish, reply.Ended = "stop", time.Now()
 		reply.PromptTokens, reply.GenTokens = chunk.Prompt, chunk.Generated
 		chunk.Timings.Fill(&reply)
-		if chunk.StopType == "limit" || chunk.StopType == "" && *cmp.Or(reply.GenTokens, new(int64)) >= r.MaxTokens {
+		reachedCap := chunk.StopType == "" && *cmp.Or(reply.GenTokens, new(int64)) >= r.MaxTokens
+		if chunk.StopType == "limit" || reachedCap {
 			reply.Finish = "length"
 		}
 		if chunk.Truncated {

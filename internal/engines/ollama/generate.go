@@ -107,7 +107,8 @@ func (d *driver) generate(ctx context.Context, r engines.Request, token func()) 
 	body := holding(engines.Resident{Name: r.Model, Context: r.Context, Expires: r.Expires, Options: r.Options})
 	body.Stream, body.Options.Predict = true, r.MaxTokens
 	path, text := "/api/chat", `"content"`
-	if body.Messages = r.Messages; len(r.Messages) == 0 {
+	body.Messages = r.Messages
+	if len(r.Messages) == 0 {
 		path, text, body.Prompt, body.Raw = "/api/generate", `"response"`, r.Prompt, true
 	}
 	if r.Greedy {

@@ -74,7 +74,8 @@ func (d *driver) Stream(ctx context.Context, r engines.Request, token func()) (e
 	}
 	reply, err := Chat(ctx, d.client, r, token)
 	code := engines.Code(err)
-	if r.Trial && (code == http.StatusBadRequest || code == http.StatusUnprocessableEntity) {
+	refused := code == http.StatusBadRequest || code == http.StatusUnprocessableEntity
+	if r.Trial && refused {
 		reply, err = chat(ctx, d.client, plainChat(r), r, token)
 		d.strict.Store(err == nil)
 	}

@@ -9,6 +9,7 @@ import (
 
 // While it loads a model, llama-swap can stream a text of its own as reasoning: a rule, the
 // opening words, remarks, "Done!", a rule and a blank line. It also comes through gateways.
+// Older versions send a line at a time, and newer ones five characters.
 const (
 	bannerRule    = "━━━━━"
 	bannerOpening = "llama-swap loading model"
@@ -20,6 +21,8 @@ type bannerState int
 const (
 	bannerPossible bannerState = iota
 	bannerOpen
+	// bannerDoneLine lasts from "Done!" to the second rule.
+	bannerDoneLine
 	bannerClosing
 	bannerPast
 )
@@ -30,6 +33,8 @@ type loadingBanner struct {
 	state       bannerState
 	// relayed is set where its chunks have an id, as a gateway gives to all.
 	relayed bool
+	// tail is the end of the banner so far, as its last words can be split between chunks.
+	tail string
 }
 
 type reasoningChunk struct {
@@ -60,15 +65,20 @@ func (b *loadingBanner) holds(raw engines.Chunk) bool {
 	answers := choice.Delta.Content != "" || choice.Finish != ""
 	// The model's chunks have an id, and llama-swap's own do not.
 	signed := b.state != bannerPossible && chunk.ID != "" && !b.relayed
+	said := b.tail + choice.Delta.Reasoning
+	b.tail = said[max(0, len(said)-len(bannerDone)):]
+	opens := text == bannerRule || strings.Contains(text, bannerOpening)
 	switch {
 	case answers || signed:
 		b.state = bannerPast
-	case b.state == bannerPossible && (text == bannerRule || strings.Contains(text, bannerOpening)):
+	case b.state == bannerPossible && opens:
 		b.state, b.relayed = bannerOpen, chunk.ID != ""
-	case b.state == bannerOpen && strings.Contains(text, bannerDone):
+	case b.state == bannerOpen && strings.Contains(said, bannerDone):
+		b.state = bannerDoneLine
+	case b.state == bannerDoneLine && strings.Contains(text, bannerRule):
 		b.state = bannerClosing
-	case b.state == bannerOpen:
-	case b.state == bannerClosing && (text == bannerRule || text == ""):
+	case b.state == bannerOpen, b.state == bannerDoneLine:
+	case b.state == bannerClosing && text == "":
 	default:
 		b.state = bannerPast
 	}

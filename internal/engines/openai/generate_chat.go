@@ -106,7 +106,8 @@ func chat(ctx context.Context, c *engines.Client, body chatRequest, r engines.Re
 			reply.LoadMs = banner.milliseconds()
 			return nil
 		}
-		if raw.Has(`"delta"`) && (raw.Has(`"content"`) || raw.Has(`"reasoning_content"`) || raw.Has(`"reasoning"`) || raw.Has(`"tool_calls"`)) {
+		hasOutput := raw.Has(`"content"`) || raw.Has(`"reasoning_content"`) || raw.Has(`"reasoning"`) || raw.Has(`"tool_calls"`)
+		if hasOutput && raw.Has(`"delta"`) {
 			token()
 			if !r.Wants(&reply) && reply.Finish == "" && !raw.Has(`"finish_reason"`) {
 				return nil
