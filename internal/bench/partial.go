@@ -55,7 +55,8 @@ func (s *subject) keepSaving(step record.Step, log *requestLog, started time.Tim
 			return
 		}
 		step.Requests = log.sorted()
-		if part, worth := s.cutShort(step, started, began); worth {
+		part, worth := s.cutShort(step, started, began)
+		if worth {
 			s.out.saveWith(part)
 		}
 		// A large run is saved less often, so that saving takes 2% of a core from the load at most.

@@ -47,5 +47,9 @@ func depth(ctx context.Context, s *subject) error {
 // deepest is the longest prompt that has room. It is rounded, so that runs on one context
 // compare, and within the limit, whatever context a server claims.
 func deepest(room, gen int64) int64 {
-	return min(MaxTokens, max(32, (min(room, 4*MaxTokens)-gen-1)*100/102/32*32))
+	const grain = 32
+	free := min(room, 4*MaxTokens) - gen - 1
+	// A made-up prompt can come out 2% longer than it was meant.
+	safe := free * 100 / 102
+	return min(MaxTokens, max(grain, safe/grain*grain))
 }

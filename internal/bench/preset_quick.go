@@ -18,6 +18,8 @@ const (
 	quickTime = 30 * time.Second
 	// mostUsers ends the doubling on a server that does not tell its slots.
 	mostUsers = 256
+	// quickRepeat is how many requests each user sends where there is time.
+	quickRepeat = 3
 )
 
 // A fixed ladder of sizes lets two runs on one machine come out comparable.
@@ -64,7 +66,8 @@ func (s *subject) quickSize(levels []int64) shape {
 	for i, size := range quickSizes {
 		var total time.Duration
 		fits := true
-		for _, size.users = range levels {
+		for _, users := range levels {
+			size.users = users
 			fits = fits && s.misfit(size) == ""
 			// Many slots mean hardware that batches well: it is for the steps themselves to show how far they get.
 			if size.users <= 8 {
@@ -110,7 +113,10 @@ func (s *subject) climb(ctx context.Context) error {
 		}
 		// Each level to come may take twice as long as the one before.
 		ahead := round * time.Duration(1<<min(len(levels)-i, 8)-2)
-		size.repeat = min(max(1, int64((left*3/4-ahead)/2/max(round, 1))), 3)
+		// A quarter of the time is kept in reserve. This level gets half of what the later ones leave.
+		spare := left*3/4 - ahead
+		affordable := int64(spare / 2 / max(round, 1))
+		size.repeat = min(max(1, affordable), quickRepeat)
 		s.out.Progress.Step(i, len(levels))
 		step, err := s.within(ctx, deadline, i == 0, size)
 		switch {

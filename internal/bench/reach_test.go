@@ -130,6 +130,7 @@ func TestLlamaSwapsLoadingTextIsNoTokenAndItsModelIsPutBack(t *testing.T) {
 }
 
 func TestPuttingBackEndsAtTheTimeout(t *testing.T) {
+	t.Parallel()
 	server, restoring := &swapper{loaded: "team/b", stuck: true}, false
 	plan := Plan{Models: []string{"a"}, GenTokens: 8, Repeat: 1, Timeout: 2 * time.Second}
 	run, err := Run(t.Context(), plan, []Target{server.target(t)}, store.At(t.TempDir()), func(p Progress) { restoring = restoring || p.Restoring })

@@ -63,6 +63,8 @@ func (m noisyMachine) flagSweep(t *testing.T, shares ...float64) *Recorder {
 
 var moreTrials = flag.Int("trials", 0, "how many trials each simulation runs, in place of its own few")
 
+var otherPause = flag.Duration("pause", 0, "the time between two runs that are compared, in place of each case's own")
+
 // shareOfTrials is how often a seeded trial comes out true.
 func shareOfTrials(t *testing.T, usual int, trial func(*testing.T, noisyMachine) bool) float64 {
 	trials := cmp.Or(*moreTrials, usual)
@@ -77,7 +79,16 @@ func shareOfTrials(t *testing.T, usual int, trial func(*testing.T, noisyMachine)
 	return float64(count) / float64(trials)
 }
 
+// withinTarget wants a true difference found in over 90% of trials, and a false one in under 5%.
+func withinTarget(found float64, differs bool) bool {
+	if differs {
+		return found > 0.9
+	}
+	return found < 0.05
+}
+
 func TestSimulatedFlagSweepsNameTrueWinnersOnly(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		shares []float64
 		// want is the winner; empty for none.
@@ -94,23 +105,29 @@ func TestSimulatedFlagSweepsNameTrueWinnersOnly(t *testing.T) {
 			return winner != nil && (c.want == "" || *winner == c.want)
 		})
 		t.Logf("%s: a winner in %.1f%% of trials", name, 100*found)
-		if c.want == "" && found >= 0.05 || c.want != "" && found <= 0.9 {
+		if !withinTarget(found, c.want != "") {
 			t.Errorf("%s: a winner in %.1f%% of trials", name, 100*found)
 		}
 	}
 }
 
 func TestSimulatedComparisonsFailOnTrueLossesOnly(t *testing.T) {
-	for _, requests := range []int{3, 5, 10, 30} {
+	// A short run cannot see a drift, so only a long one may have a long pause, as for a build, before the next.
+	const launch, build = 5 * time.Second, 45 * time.Second
+	for _, c := range []struct {
+		requests int
+		pause    time.Duration
+	}{{3, launch}, {5, launch}, {10, launch}, {30, build}} {
+		requests := c.requests
 		for share, lost := range map[float64]bool{1: false, 0.85: true} {
 			found := shareOfTrials(t, 200, func(_ *testing.T, m noisyMachine) bool {
 				base := record.Run{Steps: []record.Step{m.step(record.Subject{}, 1, requests)}}
-				time.Sleep(5 * time.Second) // the next launch
+				time.Sleep(cmp.Or(*otherPause, c.pause))
 				later := record.Run{Steps: []record.Step{m.step(record.Subject{}, share, requests)}}
 				return compare.Runs([]record.Run{base, later}, new(5.0)).Regressions > 0
 			})
 			t.Logf("%d requests a side, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, 100*share, 100*found)
-			if !lost && found >= 0.05 || lost && found <= 0.9 {
+			if !withinTarget(found, lost) {
 				t.Errorf("%d requests a side, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, 100*share, 100*found)
 			}
 		}

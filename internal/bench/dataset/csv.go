@@ -60,7 +60,7 @@ func (h header) plain() bool {
 	return !slices.ContainsFunc(h.fields, func(name string) bool { return strings.Count(name, "_") >= mostWords })
 }
 
-// entryOf reads a row as the same entry in JSON would be. Exports keep a list in a cell as JSON.
+// entryOf reads a row as the same entry in JSON would be. Exports keep a list in one cell.
 func (h header) entryOf(cells []string) (entry, error) {
 	e := entry{}
 	for i, name := range h.fields[:min(len(h.fields), len(cells))] {
@@ -68,14 +68,14 @@ func (h header) entryOf(cells []string) (entry, error) {
 			continue
 		}
 		cell := strings.TrimSpace(cells[i])
-		raw := json.RawMessage(cell)
-		isText := slices.Contains(promptFields, name) && !isTurns(raw)
-		needsList := slices.Contains(chatFields, name) || slices.Contains(dialogueFields, name)
+		list := listInCell(cell)
+		isText := slices.Contains(promptFields, name) && !isTurns(list)
+		needsList := slices.Contains(slices.Concat(chatFields, dialogueFields, choiceFields), name)
 		switch {
-		case isList(raw) && !isText && json.Valid(raw):
-			e[name] = raw
-		case isList(raw) && needsList:
-			return nil, fmt.Errorf("the list in %s is not JSON, as one that Python printed is not: save the table as JSON lines", name)
+		case list != nil && !isText:
+			e[name] = list
+		case strings.HasPrefix(cell, "[") && needsList:
+			return nil, fmt.Errorf("the list in %s is neither JSON nor Python: save the table as JSON lines", name)
 		default:
 			e[name], _ = json.Marshal(cell) // text always can be
 		}

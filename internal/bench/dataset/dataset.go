@@ -121,7 +121,7 @@ func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error
 	mayBeTable := extension != ".txt" || clearHeader
 	beginsAsTable := columns.line == 1 && mayBeTable
 	switch {
-	case err != nil:
+	case err != nil, len(head) == 0:
 	case looksJSON().Match(head), slices.Contains([]string{".json", ".jsonl", ".ndjson"}, extension):
 		s.Format, err = readJSON(src, layoutOf(head), add)
 	case extension == ".csv", extension == ".tsv", beginsAsTable:

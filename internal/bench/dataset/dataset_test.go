@@ -70,7 +70,7 @@ var broken = []struct{ name, text, want string }{
 	{"a.csv", "id,prompt\n1,a\n2,b, c\n", "line 3: 3 cells, where the header has 2"},
 	{"a.csv", "id,body\n1,a\n", `line 1: no column is named "prompt"`},
 	{"a.csv", "id,prompt\n1,\"open\n2,a 27\" screen\n", "line 2: extraneous or missing \""},
-	{"a.csv", "id,messages\n1,\"[{'role': 'user'}]\"\n", "line 2: the list in messages is not JSON"},
+	{"a.csv", "id,messages\n1,\"[{'role': user}]\"\n", "line 2: the list in messages is neither JSON nor Python"},
 	{"a.json", "[1, 2]", "line 1: an entry must be text"},
 	{"a.json", `{"data": ["a"`, "line 1: the JSON ends too soon"},
 	{"a.parquet", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "it is a Git LFS pointer"},

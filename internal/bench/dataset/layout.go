@@ -16,20 +16,22 @@ import (
 // JSON keys and CSV columns share them. They are compared as fieldName gives them.
 var (
 	// wrapperFields hold a whole request, as in a batch for OpenAI or Anthropic.
-	wrapperFields = []string{"body", "params", "request", "payload"}
-	chatFields    = []string{"messages"}
+	wrapperFields = []string{"body", "params", "request", "payload", "modelinput"}
+	chatFields    = []string{"messages", "contents"}
 	// dialogueFields hold a conversation that went on after its first turn.
 	dialogueFields = []string{"conversations", "conversation", "conversation_a", "turns", "dialog", "dialogue", "chosen"}
 	promptFields   = []string{
 		"prompt", "prompts", "instruction", "question", "query", "problem", "problem_statement",
-		"text_input", "input_text", "user_prompt", "user", "human", "input", "inputs", "text", "content", "article", "document",
+		"text_input", "input_text", "user_prompt", "user", "human", "input", "inputs", "text", "content", "contents", "article", "document",
 	}
 	// contextFields hold the text that an instruction or a question is about.
 	contextFields = []string{"input", "context", "contexts", "passage", "article", "document"}
 	systemFields  = []string{"system", "system_prompt", "system_message", "instructions"}
 	choiceFields  = []string{"choices", "options"}
+	// letterFields hold one choice each.
+	letterFields = []string{"a", "b", "c", "d", "e"}
 
-	allFields = slices.Concat(wrapperFields, chatFields, dialogueFields, promptFields, contextFields, systemFields, choiceFields)
+	allFields = slices.Concat(wrapperFields, chatFields, dialogueFields, promptFields, contextFields, systemFields, choiceFields, letterFields)
 	// leadFields are those of which an entry needs one.
 	leadFields = slices.Concat(chatFields, dialogueFields, promptFields)
 )
@@ -83,8 +85,8 @@ var errNoPrompt = errors.New(`the entry has no "prompt", "messages", "conversati
 func (e entry) prompt() (Prompt, error) {
 	if !slices.ContainsFunc(leadFields, e.has) {
 		_, wrapped := e.first(wrapperFields)
-		var request entry
-		if json.Unmarshal(wrapped, &request) != nil || !slices.ContainsFunc(leadFields, request.has) {
+		request := requestIn(wrapped)
+		if !slices.ContainsFunc(leadFields, request.has) {
 			return nil, errNoPrompt
 		}
 		e = request
@@ -102,9 +104,24 @@ func (e entry) prompt() (Prompt, error) {
 	return p, nil
 }
 
+// requestIn reads a wrapped request, which genai-perf keeps in a list of one. It is nil for anything else.
+func requestIn(wrapped json.RawMessage) entry {
+	var list []entry
+	_ = json.Unmarshal(wrapped, &list)
+	if len(list) > 0 {
+		return list[0]
+	}
+	var request entry
+	_ = json.Unmarshal(wrapped, &request)
+	return request
+}
+
 func (e entry) turns() (Prompt, error) {
-	if name, raw := e.first(chatFields); raw != nil {
-		return chatOf(name, raw, false)
+	chatName, chat := e.first(chatFields)
+	// Gemini's "contents" are turns, but a corpus keeps a document's text under that name.
+	isDocument := chatName == "contents" && !isList(chat)
+	if chat != nil && !isDocument {
+		return chatOf(chatName, chat, false)
 	}
 	dialogueName, dialogue := e.first(dialogueFields)
 	name, raw := e.first(promptFields)
@@ -137,25 +154,47 @@ func (e entry) withMaterial(name, question string) string {
 			parts = append(parts, context)
 		}
 	}
-	_, raw := e.first(choiceFields)
-	var choices []string
-	if json.Unmarshal(raw, &choices) != nil {
-		var labelled struct{ Text []string }
-		_ = json.Unmarshal(raw, &labelled) // "options" can as well be a request's settings
-		choices = labelled.Text
-	}
+	choices := e.choices()
 	for i := range choices {
 		choices[i] = fmt.Sprintf("%c. %s", 'A'+rune(i%26), choices[i])
 	}
 	return strings.Join(append(parts, strings.Join(choices, "\n")), "\n\n")
 }
 
+// choices are a list, a list beside its labels, or a field for each letter.
+func (e entry) choices() []string {
+	_, raw := e.first(choiceFields)
+	var choices []string
+	if json.Unmarshal(raw, &choices) == nil {
+		return choices
+	}
+	var labelled struct{ Text []string }
+	_ = json.Unmarshal(raw, &labelled) // "options" can as well be a request's settings
+	if labelled.Text != nil {
+		return labelled.Text
+	}
+	var lettered []string
+	for _, letter := range letterFields {
+		choice, _ := textOf(e[letter])
+		if choice == "" {
+			break
+		}
+		lettered = append(lettered, choice)
+	}
+	// Fewer are more likely an answer, or two replies to compare.
+	const leastLettered = 3
+	if len(lettered) < leastLettered {
+		return nil
+	}
+	return lettered
+}
+
 func isList(raw json.RawMessage) bool { return bytes.HasPrefix(raw, []byte("[")) }
 
 // turn is one of a conversation: text alone, or an object.
 type turn struct {
-	Role, From, Speaker  string
-	Content, Value, Text json.RawMessage
+	Role, From, Speaker         string
+	Content, Value, Text, Parts json.RawMessage
 	// Human and User are the question of a turn that holds its answer too.
 	Human, User, Input json.RawMessage
 }
@@ -208,7 +247,7 @@ func chatOf(field string, raw json.RawMessage, onlyFirst bool) (Prompt, error) {
 
 // message has no role for a turn that is not sent, as a tool's is not. One that names none has the role unnamed.
 func (t turn) message(unnamed string) (engines.Message, error) {
-	role, said := t.role(), firstGiven(t.Content, t.Value, t.Text)
+	role, said := t.role(), firstGiven(t.Content, t.Value, t.Text, t.Parts)
 	question := firstGiven(t.Human, t.User, t.Input)
 	switch {
 	case role == "" && question != nil:

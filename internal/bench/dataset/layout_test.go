@@ -36,6 +36,10 @@ func TestEachLayoutGivesItsWholePrompt(t *testing.T) {
 		"hh.jsonl":         {`{"chosen": "\n\nHuman: Why?\n\nAssistant: So."}`, "user: Why?"},
 		"preference.jsonl": {`{"prompt": "Why?", "chosen": [{"role": "assistant", "content": "So."}]}`, "user: Why?"},
 		"pairs.jsonl":      {`{"conversation": [{"human": "Why?", "assistant": "So."}]}`, "user: Why?"},
+		"gemini.jsonl":     {`{"request": {"contents": [{"role": "user", "parts": [{"text": "Why?"}]}]}}`, "user: Why?"},
+		"corpus.jsonl":     {`{"id": "1", "contents": "It rained."}`, "user: It rained."},
+		"bedrock.jsonl":    {`{"recordId": "1", "modelInput": {"messages": ` + chat + `}}`, "system: Be brief. user: Why?"},
+		"genai-perf.json":  {`{"data": [{"payload": [{"messages": ` + chat + `}]}]}`, "system: Be brief. user: Why?"},
 		"null.jsonl":       {`{"messages": null, "prompt": "Why?"}`, "user: Why?"},
 
 		"inches.csv":   {"id,prompt\n1,Is a 27\" screen large?\n2,\"Hamlet\" in brief\n", `user: "Hamlet" in brief | user: Is a 27" screen large?`},
@@ -45,6 +49,11 @@ func TestEachLayoutGivesItsWholePrompt(t *testing.T) {
 		"system.csv":   {"System Prompt,User Prompt\nBe brief.,Why?\n", "system: Be brief. user: Why?"},
 		"turns.csv":    {"id,turns\n1,\"[\"\"Why?\"\", \"\"How?\"\"]\"\n", "user: Why?"},
 		"messages.csv": {"messages\n\"" + strings.ReplaceAll(chat, `"`, `""`) + "\"\n", "system: Be brief. user: Why?"},
+		"pandas.csv":   {"id,turns\n1,\"['It\\'s caf\\xe9,\\nwhy?', 'How?']\"\n", "user: It's café,\nwhy?"},
+		"datasets.csv": {"messages\n\"[{'role': 'system', 'content': 'Be brief.', 'name': None}\n {'role': 'user', 'content': \"\"Who's it?\"\"}]\"\n", "system: Be brief. user: Who's it?"},
+		"choices.csv":  {"question,choices\nWhy?,['Rain' 'Sun']\n", "user: Why?\n\nA. Rain\nB. Sun"},
+		"letters.csv":  {"Question,A,B,C,Answer\nWhy?,Rain,Sun,3,A\n", "user: Why?\n\nA. Rain\nB. Sun\nC. 3"},
+		"bracket.csv":  {"prompt\n[INST] Why? [/INST]\n", "user: [INST] Why? [/INST]"},
 		"list.csv":     {"prompt\n\"[1, 2]\"\n", "user: [1, 2]"},
 		"prose.txt":    {"Write a poem about the sea, text, and rain\n", "user: Write a poem about the sea, text, and rain"},
 	} {

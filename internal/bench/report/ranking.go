@@ -58,7 +58,12 @@ func (s *sheet) verdicts() {
 	}
 	for _, setup := range s.run.Setups {
 		leads := best == nil || best.Subject == setup.Subject
-		if setup.Verdict != nil && leads {
+		if setup.Verdict == nil || !leads {
+			continue
+		}
+		// One setting's speed would only repeat the ranking, and seem to recommend it.
+		repeats := conclusion != nil && setup.Verdict.Code == record.NoteOneLevel
+		if !repeats {
 			verdict.text = append(verdict.text, join(": ", s.names.of(setup.Subject), s.verdictOf(setup)))
 		}
 	}

@@ -74,7 +74,7 @@ func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
-	if got := Scaling(steps[:3], new(int64(2))).Message; !strings.HasSuffix(got, "Past 2 users the slots are full, and more only wait.") {
+	if got := Scaling(steps[:3], new(int64(2))).Message; !strings.HasSuffix(got, "Past 2 users the slots are full, and more only wait, so that gain is noise, or a queue that fills the gaps between requests.") {
 		t.Errorf("with 2 slots: %q", got)
 	}
 	if got := Scaling(steps[:3], new(int64(4))).Message; !strings.HasSuffix(got, "Past 4 users the slots are full, and more only wait.") {

@@ -46,8 +46,11 @@ func Scaling(steps []record.Step, slots *int64) *sample.Note {
 	message += fmt.Sprintf(". Peak throughput, counted that way, is %s tok/s, with %s", format.Number(*peak.Summary.ThroughputTokS), format.Plural(peak.Concurrency, "user"))
 	knee := slices.IndexFunc(steps, func(s record.Step) bool { return *s.Summary.ThroughputTokS*Gain >= *peak.Summary.ThroughputTokS })
 	if slots != nil && steps[knee].Concurrency >= *slots {
-		// Any gain past them is noise, or a queue that hides the gaps between requests.
-		return &sample.Note{Code: record.NoteLevelsOff, Message: fmt.Sprintf("%s. Past %s the slots are full, and more only wait.", message, format.Plural(*slots, "user"))}
+		message += fmt.Sprintf(". Past %s the slots are full, and more only wait", format.Plural(*slots, "user"))
+		if steps[knee].Concurrency > *slots {
+			message += ", so that gain is noise, or a queue that fills the gaps between requests"
+		}
+		return &sample.Note{Code: record.NoteLevelsOff, Message: message + "."}
 	}
 	if knee == len(steps)-1 {
 		return &sample.Note{Code: record.NoteStillRising, Message: message + ", the most tried: more may still help."}
