@@ -43,7 +43,7 @@ func prepare(ctx context.Context, plan Plan, targets []Target) ([]*server, error
 			}
 		}
 		if plan.Context > 0 && !one.lease.tunes() {
-			return nil, Usage("%s cannot be told a context length: only Ollama can", target.ID)
+			return nil, Usage("%s cannot be told a context length: start it with the one that you want, or try several with --launch and --vary", target.ID)
 		}
 		servers = append(servers, one)
 	}

@@ -8,6 +8,7 @@ import (
 )
 
 func TestAgentShowsWhetherTheCacheHolds(t *testing.T) {
+	t.Parallel()
 	for flag, want := range map[string]string{"--cache-prompt": "agent", "--no-cache-prompt": "cache_missed"} {
 		s := lab.StartLlama(t, lab.Options{Release: lab.NewestLlama, Args: []string{"-c", "4096", "-np", "1", flag}})
 		run := bench(t, lab.NewUser(t), s.URL, "--preset agent --prompt-tokens 600 --gen-tokens 8 --turns 3 --repeat 2")

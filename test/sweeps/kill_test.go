@@ -11,6 +11,7 @@ import (
 )
 
 func TestOOMKillIsAResultAndTheNextModelRuns(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}

@@ -14,6 +14,7 @@ import (
 )
 
 func TestLlamaFiguresAreTheServersOwn(t *testing.T) {
+	t.Parallel()
 	lab.EachLlama(t, func(t *testing.T, release lab.Release) {
 		s := lab.StartLlama(t, lab.Options{Release: release, Model: medium, Args: []string{"-c", "2048", "--metrics", "--api-key", "hunter2"}})
 		u := lab.NewUser(t)
@@ -31,6 +32,7 @@ func TestLlamaFiguresAreTheServersOwn(t *testing.T) {
 }
 
 func TestQuickGoesOneStepPastTheSlots(t *testing.T) {
+	t.Parallel()
 	s := lab.StartLlama(t, lab.Options{Args: []string{"-np", "2", "-c", "2048"}})
 	run := bench(t, lab.NewUser(t), s.URL, "")
 	var levels []int64
@@ -44,6 +46,7 @@ func TestQuickGoesOneStepPastTheSlots(t *testing.T) {
 
 // With no -np, four slots each report the whole context and share it.
 func TestSharedPoolIsNotOverfilled(t *testing.T) {
+	t.Parallel()
 	s := lab.StartLlama(t, lab.Options{Model: medium, Args: []string{"-c", "2048"}})
 	other := s.Generate(t, lab.Request{Tokens: 900})
 	other.WaitFor(t, 1)
@@ -57,6 +60,7 @@ func TestSharedPoolIsNotOverfilled(t *testing.T) {
 }
 
 func TestOtherTrafficIsNoted(t *testing.T) {
+	t.Parallel()
 	s := lab.StartLlama(t, lab.Options{Args: []string{"-np", "2", "-c", "65536"}})
 	s.Generate(t, lab.Request{Tokens: 30000}).WaitFor(t, 1)
 	run := bench(t, lab.NewUser(t), s.URL, "--gen-tokens 16 --repeat 1")
@@ -71,6 +75,7 @@ func busy(t *testing.T, s *lab.Server) bool {
 }
 
 func TestInterruptKeepsFinishedStepsAndFreesTheSlots(t *testing.T) {
+	t.Parallel()
 	s := lab.StartLlama(t, lab.Options{Args: []string{"-np", "2", "-c", "4096"}})
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		u := lab.NewUser(t)
@@ -90,6 +95,7 @@ func TestInterruptKeepsFinishedStepsAndFreesTheSlots(t *testing.T) {
 }
 
 func TestServerThatDiesIsAResult(t *testing.T) {
+	t.Parallel()
 	s := lab.StartLlama(t, lab.Options{Args: []string{"-c", "32768"}})
 	running := lab.NewUser(t).Start(t, arguments(s.URL, "--concurrency 1,2 --gen-tokens 12000 --repeat 1")...)
 	lab.Until(t, "the first step", func() bool { return strings.Contains(running.Stderr(), "1 user") && busy(t, s) })
@@ -100,6 +106,7 @@ func TestServerThatDiesIsAResult(t *testing.T) {
 }
 
 func TestRouterModelsAreComparedAndPutBack(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	for _, name := range []string{"a.gguf", "b.gguf"} {
 		lab.Check(t, os.Symlink(lab.Tiny.Path(t), filepath.Join(dir, name)))
@@ -117,6 +124,7 @@ func TestRouterModelsAreComparedAndPutBack(t *testing.T) {
 }
 
 func TestSlowerServerRaisesSlow(t *testing.T) {
+	t.Parallel()
 	// One name for two models, the second some twenty times the work.
 	fast := lab.StartLlama(t, lab.Options{Args: []string{"-a", "m", "-c", "2048"}})
 	u := lab.NewUser(t)
@@ -142,6 +150,7 @@ func TestSlowerServerRaisesSlow(t *testing.T) {
 }
 
 func TestSlotsWithALimitShareTheWholePool(t *testing.T) {
+	t.Parallel()
 	s := lab.StartLlama(t, lab.Options{Release: lab.NewestLlama, Args: []string{"-np", "4", "-kvu", "--kv-unified-per-slot", "512"}})
 	run := bench(t, lab.NewUser(t), s.URL, "--concurrency 4 --prompt-tokens 300,450 --gen-tokens 8 --repeat 1")
 	if run.Steps[0].Summary.Requests != 4 || !strings.Contains(*run.Steps[1].Skipped, "context of 2048") {

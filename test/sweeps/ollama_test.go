@@ -49,6 +49,7 @@ func pin(t *testing.T, s *lab.Server, model, keepAlive string) (check func(when 
 var varied = []string{"repeat_penalty 1.5"}
 
 func TestOllamaFiguresAreTheServersOwn(t *testing.T) {
+	t.Parallel()
 	lab.EachOllama(t, func(t *testing.T, release lab.Release) {
 		s := lab.StartOllama(t, lab.Options{Release: release})
 		s.Create(t, "other", lab.Tiny)
@@ -65,6 +66,7 @@ func TestOllamaFiguresAreTheServersOwn(t *testing.T) {
 }
 
 func TestOllamaGetsItsModelBack(t *testing.T) {
+	t.Parallel()
 	lab.EachOllama(t, func(t *testing.T, release lab.Release) {
 		s := lab.StartOllama(t, lab.Options{Release: release, Env: []string{"OLLAMA_MAX_LOADED_MODELS=1"}})
 		s.Create(t, "heavy", medium, varied...)
@@ -103,6 +105,7 @@ func runnerOptions(t *testing.T, s *lab.Server) string {
 }
 
 func TestOllamasOptionsAreKeptAndPutBack(t *testing.T) {
+	t.Parallel()
 	s := lab.StartOllama(t, lab.Options{Release: lab.Ollama40})
 	s.Create(t, "pinned", lab.Tiny, varied...)
 	u := lab.NewUser(t)
@@ -128,6 +131,7 @@ func TestOllamasOptionsAreKeptAndPutBack(t *testing.T) {
 }
 
 func TestAnOlderOllamaIsSaidToHideItsOptions(t *testing.T) {
+	t.Parallel()
 	s := lab.StartOllama(t, lab.Options{Release: lab.Ollama24})
 	s.Create(t, "pinned", lab.Tiny, varied...)
 	s.Post(t, "/api/generate", `{"model":"pinned","options":{"num_batch":64}}`)

@@ -32,6 +32,7 @@ func server(t *testing.T) (script, noted string) {
 }
 
 func TestAFlagSweepRanksItsSettingsAndLeavesNothingRunning(t *testing.T) {
+	t.Parallel()
 	script, noted := server(t)
 	run := bench(t, lab.NewUser(t), 1, "--vary b=64,many,128 --rounds 2 --gen-tokens 8 --prompt-tokens 16 --repeat 2 --launch", script+" --port {port} -t 1 -b {b} --api-key sesame")
 	if started := pids(noted); len(started) != 5 || slices.ContainsFunc(started, alive) {
@@ -58,6 +59,7 @@ func TestAFlagSweepRanksItsSettingsAndLeavesNothingRunning(t *testing.T) {
 }
 
 func TestALaunchedServerIsNotFoundByAnotherLlmtop(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -72,6 +74,7 @@ func TestALaunchedServerIsNotFoundByAnotherLlmtop(t *testing.T) {
 }
 
 func TestAKilledServerIsAResultAndTheSweepGoesOn(t *testing.T) {
+	t.Parallel()
 	script, noted := server(t)
 	u := lab.NewUser(t)
 	running := u.Start(t, "bench", "--launch", script+" --port {port} -t 1 -b {b}", "--vary", "b=64,128", "--users", "1", "--duration", "3s", "--gen-tokens", "8")
@@ -86,6 +89,7 @@ func TestAKilledServerIsAResultAndTheSweepGoesOn(t *testing.T) {
 }
 
 func TestNoDescendantOutlivesLlmtop(t *testing.T) {
+	t.Parallel()
 	setsid := lab.Program(t, "setsid")
 	for name, c := range map[string]struct {
 		flags  []string
@@ -121,6 +125,7 @@ func TestNoDescendantOutlivesLlmtop(t *testing.T) {
 }
 
 func TestOllamasContextIsVariedAndPutBack(t *testing.T) {
+	t.Parallel()
 	lab.EachOllama(t, func(t *testing.T, r lab.Release) {
 		o := lab.StartOllama(t, lab.Options{Release: r})
 		o.Create(t, "tiny", lab.Tiny, "num_thread 1")

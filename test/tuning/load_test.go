@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"llmtop/internal/bench/record"
@@ -25,11 +26,15 @@ func bench(t *testing.T, u *lab.User, code int, flags string, more ...string) re
 // write makes a file that can also be run.
 func write(t *testing.T, name, text string) string {
 	path := filepath.Join(t.TempDir(), name)
+	// A process that another test forks meanwhile would hold the file open, and then it could not be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	lab.Check(t, os.WriteFile(path, []byte(text), 0o700))
 	return path
 }
 
 func TestLoadTotalsEqualTheServersCounters(t *testing.T) {
+	t.Parallel()
 	lab.EachLlama(t, func(t *testing.T, r lab.Release) {
 		s := lab.StartLlama(t, lab.Options{Release: r, Args: []string{"--metrics", "-np", "2", "-c", "4096"}})
 		run := bench(t, lab.NewUser(t), 0, s.URL+" --preset load --users 3 --requests 9 --gen-tokens 24 --slo ttft_p90=5m")
@@ -48,6 +53,7 @@ func TestLoadTotalsEqualTheServersCounters(t *testing.T) {
 }
 
 func TestADatasetIsFilteredByTheServersCountAndNeverKept(t *testing.T) {
+	t.Parallel()
 	var file strings.Builder
 	for i := range 20 {
 		fmt.Fprintf(&file, "Confidential%s\r\n", strings.Repeat(" question", 1+2*i))
@@ -68,6 +74,7 @@ func TestADatasetIsFilteredByTheServersCountAndNeverKept(t *testing.T) {
 }
 
 func TestALoadLeavesRoomInASharedPool(t *testing.T) {
+	t.Parallel()
 	s := lab.StartLlama(t, lab.Options{Args: []string{"-c", "512"}})
 	run := bench(t, lab.NewUser(t), 1, s.URL+" --users 4 --requests 4 --gen-tokens 200")
 	if step := run.Steps[0]; len(step.Requests) != 0 || step.Skipped == nil || !strings.Contains(*step.Skipped, "--exclusive") {
@@ -76,6 +83,7 @@ func TestALoadLeavesRoomInASharedPool(t *testing.T) {
 }
 
 func TestABrokenDatasetSendsNothing(t *testing.T) {
+	t.Parallel()
 	var asked atomic.Int64
 	url := lab.Serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { asked.Add(1) }))
 	result := lab.NewUser(t).Run(t, "bench", url, "--preset", "load", "--dataset", write(t, "a.jsonl", "{\"prompt\": \"a\"}\n{\"prompt\": }\n"))

@@ -12,6 +12,7 @@ import (
 )
 
 func TestCompareFailsAJobOnARegression(t *testing.T) {
+	t.Parallel()
 	u := lab.NewUser(t)
 	at := func(speed float64, tokens int) string {
 		return write(t, "run.json", lab.JSON(bench(t, u, 0, "--command", fmt.Sprintf(`echo '{"decode_tok_s": %g, "gen_tokens": %d, "engine": {"commit": "c%[1]g"}}'`, speed, tokens))))
@@ -37,6 +38,7 @@ func TestCompareFailsAJobOnARegression(t *testing.T) {
 }
 
 func TestTheHTMLReportDrawsItsPlotsInABrowser(t *testing.T) {
+	t.Parallel()
 	browser := lab.Program(t, "chromium")
 	run, err := filepath.Abs("../../internal/bench/report/testdata/load.json")
 	lab.Check(t, err)

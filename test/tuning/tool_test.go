@@ -13,6 +13,7 @@ import (
 )
 
 func TestLlamaBenchsFiguresAreCarriedOverInOneStep(t *testing.T) {
+	t.Parallel()
 	lab.EachLlama(t, func(t *testing.T, r lab.Release) {
 		copied := write(t, "output", "")
 		tool := write(t, "llama-bench", fmt.Sprintf("#!/bin/sh\n%s/llama-bench \"$@\" | tee %s\n", filepath.Dir(r.Path(t)), copied))
@@ -42,6 +43,7 @@ func TestLlamaBenchsFiguresAreCarriedOverInOneStep(t *testing.T) {
 }
 
 func TestLlamaCLIStandsInForLlamaBench(t *testing.T) {
+	t.Parallel()
 	lab.EachLlama(t, func(t *testing.T, r lab.Release) {
 		copied, u := write(t, "output", ""), lab.NewUser(t)
 		tool := write(t, "llama-cli", fmt.Sprintf("#!/bin/sh\n%s/llama-cli \"$@\" 2>&1 | %s -a %s\n", filepath.Dir(r.Path(t)), lab.Program(t, "tee"), copied))
@@ -62,6 +64,7 @@ func TestLlamaCLIStandsInForLlamaBench(t *testing.T) {
 }
 
 func TestACommandsLastResultIsTheRound(t *testing.T) {
+	t.Parallel()
 	u := lab.NewUser(t)
 	u.Env = append(u.Env, "HOME=/srv/someone")
 	script := write(t, "engine", `echo '{"decode_tok_s": 1}'
@@ -78,6 +81,7 @@ echo '{"decode_tok_s": 3}' >&2`)
 }
 
 func TestABadRoundGetsItsCauseAndKeepsThoseBefore(t *testing.T) {
+	t.Parallel()
 	for second, want := range map[string]string{
 		"yes " + strings.Repeat("flood", 50): "printed over 64 MiB",
 		"cat /dev/zero":                      "printed over 64 MiB",
@@ -96,6 +100,7 @@ func TestABadRoundGetsItsCauseAndKeepsThoseBefore(t *testing.T) {
 }
 
 func TestBadUsageStartsNothing(t *testing.T) {
+	t.Parallel()
 	u := lab.NewUser(t)
 	for flags, want := range map[string]string{
 		"bench --launch true":                         "needs {port}",

@@ -45,6 +45,7 @@ func BenchmarkSweepOverThreads(b *testing.B) {
 }
 
 func TestACommandsSettingsRunInTurnsUntilOneWins(t *testing.T) {
+	t.Parallel()
 	u, order := lab.NewUser(t), write(t, "order", "")
 	script := write(t, "engine", `printf %s $1 >> `+order+`; echo "{\"decode_tok_s\": $2}"`)
 	run := bench(t, u, 0, "--vary v=4,5 --command", "sh "+script+" {v} {v}0")
@@ -58,6 +59,7 @@ func TestACommandsSettingsRunInTurnsUntilOneWins(t *testing.T) {
 }
 
 func TestTheUnifiedBinarysBenchRanksItsSettingsInRounds(t *testing.T) {
+	t.Parallel()
 	// No package has that binary yet. It runs the same code under a subcommand.
 	unified := write(t, "llama", fmt.Sprintf("#!/bin/sh\nsub=$1; shift\nexec %s/llama-$sub \"$@\"\n", filepath.Dir(lab.NewestLlama.Path(t))))
 	args := append([]string{"bench", "--json", "--tool", unified + " bench"}, strings.Fields("--rounds 2 --model "+lab.Tiny.Path(t)+" -- -t 1 -p 16 -n 4 -r 2 -ub 8,16")...)

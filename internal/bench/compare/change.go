@@ -124,7 +124,7 @@ func (j *judge) change(f figure, before, after side, crowded float64) (Change, b
 
 	spreadBefore, spreadAfter := before.spread(f), after.spread(f)
 	c.BeforeInterval, c.AfterInterval = spreadBefore.Around(was), spreadAfter.Around(now)
-	c.NoisePercent = noise(spreadBefore, spreadAfter, ratio, j.gating)
+	c.NoisePercent = noise(spreadBefore, spreadAfter, rose, j.gating)
 	if crowded > 0 {
 		c.NoisePercent = new(maybe.Value(c.NoisePercent) + crowded)
 	}

@@ -42,16 +42,24 @@ func TestALossPastTheLimitIsARegression(t *testing.T) {
 	}
 }
 
-// Both samples have a deviation of 10 and n = 3: t(4) = 2.776, and 2.776 × √(200/3) = 22.67.
+// Both samples deviate by 10% and n = 3: t(4) = 2.776, 2.776 × √(0.02/3) = 0.2267, and 1 - e^-0.2267 = 20.28%.
 func TestNoiseIsStudentsInterval(t *testing.T) {
-	for shift, beyond := range map[float64]bool{-22: false, -23: true} {
-		c := Runs([]record.Run{runOf(step(1, 90, 100, 110)), runOf(step(1, 90+shift, 100+shift, 110+shift))}, nil).Runs[0].Steps[0].Changes[0]
-		if math.Abs(*c.NoisePercent-22.67) > 0.01 || *c.ExceedsNoise != beyond || c.Percent != shift || !c.Worse {
+	for shift, beyond := range map[float64]bool{-20: false, -21: true} {
+		mean := 100 + shift
+		c := Runs([]record.Run{runOf(step(1, 90, 100, 110)), runOf(step(1, 0.9*mean, mean, 1.1*mean))}, nil).Runs[0].Steps[0].Changes[0]
+		if math.Abs(*c.NoisePercent-20.28) > 0.01 || *c.ExceedsNoise != beyond || c.Percent != shift || !c.Worse {
 			t.Errorf("shift %g: noise %g, %+v", shift, *c.NoisePercent, c)
 		}
 	}
 	if c := Runs([]record.Run{runOf(step(1, 100)), runOf(step(1, 50))}, nil).Runs[0].Steps[0].Changes[0]; c.NoisePercent != nil || c.ExceedsNoise != nil {
 		t.Errorf("one request has a spread: %+v", c)
+	}
+}
+
+func TestNoNoiseExcusesACollapse(t *testing.T) {
+	c := Runs([]record.Run{runOf(step(1, 60, 100, 140)), runOf(step(1, 3, 5, 7))}, new(5.0))
+	if c.Regressions != 1 {
+		t.Errorf("100 to 5 tok/s gave %d regressions", c.Regressions)
 	}
 }
 

@@ -48,10 +48,10 @@ func asOneSample(s summary.Spread) summary.Spread {
 	return s
 }
 
-// noise is how far two figures can be apart by chance, as a percentage of the first, by
-// Student's interval. The second is ratio times the first. The more figures are compared,
-// the likelier one strays, so the interval widens with their number.
-func noise(a, b summary.Spread, ratio float64, compared int) *float64 {
+// noise is how far a figure can rise, or else fall, by chance, in percent. It is Student's interval
+// for the logarithm of the two figures' ratio, so that no noise excuses a fall to nothing. The more
+// figures are compared, the likelier one strays, so the interval widens with their number.
+func noise(a, b summary.Spread, rose bool, compared int) *float64 {
 	switch {
 	case !a.Known() && !b.Known():
 		return nil
@@ -60,13 +60,17 @@ func noise(a, b summary.Spread, ratio float64, compared int) *float64 {
 	case !b.Known():
 		b = asOneSample(a)
 	}
-	va, vb := a.Error*a.Error, b.Error*b.Error*ratio*ratio
+	va, vb := a.Error*a.Error, b.Error*b.Error
 	if va+vb < 1e-24 { // what rounding leaves of equal values
 		return new(0.0)
 	}
 	freedom := 2 * (min(a.Samples, b.Samples) - 1)
 	chance := min(mostChance, falseAlarm/float64(max(1, compared)))
-	return summary.Ratio(100*summary.StudentT(freedom, chance)*math.Sqrt(va+vb), 1)
+	reach := summary.StudentT(freedom, chance) * math.Sqrt(va+vb)
+	if !rose {
+		reach = -reach
+	}
+	return summary.Ratio(100*math.Abs(math.Expm1(reach)), 1)
 }
 
 // crowding is the change, in percent, that other programs alone could have made between two

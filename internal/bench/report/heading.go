@@ -166,7 +166,7 @@ func comparisonResult(c compare.Comparison) string {
 	case slices.ContainsFunc(c.Runs, compare.Later.Comparable):
 		return "no difference shown against the baseline"
 	}
-	return "nothing to compare with the baseline"
+	return "no step has the baseline's size"
 }
 
 // outweighs reports whether a change is real, and matters more than the largest so far: a regression does, and then a speed.

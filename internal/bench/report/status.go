@@ -123,16 +123,19 @@ func comparisonStatus(c compare.Comparison) string {
 		}
 	}
 	tally := fmt.Sprintf("Of %s, %d better and %d worse beyond the noise.", format.Plural(figures, "figure"), better, worse)
+	otherSizes := slices.ContainsFunc(c.Runs, func(l compare.Later) bool { return !l.Comparable() })
 	switch {
 	case figures == 0:
 		return "The runs have no measured step in common."
 	case worst != nil:
 		return fmt.Sprintf("%s past %g%% and the noise; the worst is %s %+.1f%% at %s.", format.Plural(c.Regressions, "regression"), *c.MaxDropPercent,
 			figureName(worst.Figure), worst.Percent, join(", ", loadName(where), where.Variant, where.Model))
+	case otherSizes && c.MaxDropPercent == nil:
+		return "A run has no step of the baseline's size, so its changes come partly from the sizes. " + tally
+	case otherSizes:
+		return "Not checked: a run has no step of the baseline's size. " + tally
 	case c.MaxDropPercent == nil:
 		return tally
-	case slices.ContainsFunc(c.Runs, func(l compare.Later) bool { return !l.Comparable() }):
-		return "Not checked: a run has no step of the baseline's size. " + tally
 	}
 	return fmt.Sprintf("No regression past %g%% and the noise. %s", *c.MaxDropPercent, tally)
 }
