@@ -183,7 +183,8 @@ func (s *serving) write(out io.Writer, local bool) {
 				continue
 			}
 		}
-		if late = nil; zip.Flush() != nil {
+		late = nil
+		if err := zip.Flush(); err != nil {
 			return
 		}
 	}

@@ -117,7 +117,8 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 
 // adopt makes what p points to fit to show here.
 func adopt(p any, skew time.Duration) {
-	if stream.CleanAll(p); skew != 0 {
+	stream.CleanAll(p)
+	if skew != 0 {
 		stream.ShiftAll(p, skew)
 	}
 }

@@ -85,7 +85,10 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 	return s.fail(eachLine(flate.NewReader(s), func(r heard) {
 		sm, ok := stream.Parse(r.Sample)
 		sm.Host = l.Name
-		ok = ok && !sm.Time.IsZero() && standing.Apply(sm)
+		ok = ok && !sm.Time.IsZero()
+		if ok {
+			ok = standing.Apply(sm) // false past the bound on what a host may tell of
+		}
 		n.mu.Lock()
 		if r.Pong != 0 {
 			answered = r.Pong

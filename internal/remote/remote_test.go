@@ -198,7 +198,7 @@ func TestProblemsNameTheWayOut(t *testing.T) {
 		{otherPlatform, true, "", "it is plan9/mips", true},
 		{"", true, notLlmtop, "does not run there", true},
 		{"touch $HOME/.local", true, "", "cannot write", true},
-		{"echo '@llmtop agent 2 7.0'; exit", false, "", "llmtop 7.0 there speaks protocol 2", true},
+		{"echo '@llmtop agent 3 7.0'; exit", false, "", "llmtop 7.0 there speaks protocol 3", true},
 		{"exec yes", false, "", "prints without end", true},
 		{"echo 'ssh: connect to host far port 22: Connection refused' >&2; exit 255", false, "", "Connection refused", false},
 	} {

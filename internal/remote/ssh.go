@@ -187,7 +187,7 @@ func (s *session) meet() error {
 		return unfit{fmt.Errorf("%s %s", word, rest)}
 	}
 	spoken, version, _ := strings.Cut(rest, " ")
-	if spoken != protocol {
+	if spoken != protocol && spoken != oldProtocol {
 		return unfit{fmt.Errorf("llmtop %s there speaks protocol %s, not %s, %s", version, spoken, protocol, upgrade)}
 	}
 	s.version = version

@@ -15,8 +15,10 @@ import (
 // ever added, and what is unknown is skipped; any other change needs a new protocol.
 const (
 	marker   = "@llmtop "
-	protocol = "1"
-	maxLine  = 32 << 20
+	protocol = "2"
+	// oldProtocol is still understood. Its deaths came judged, so an llmtop that speaks only that would miss ours.
+	oldProtocol = "1"
+	maxLine     = 32 << 20
 )
 
 // Each side gives the link up when the other has been silent for its timeout.
