@@ -66,7 +66,8 @@ func (b *baselines) observe(s sample.Sample) {
 			delete(b.told, record.Subject{ServerID: id, Model: name})
 		}
 	}
-	if b.loaded[id] = names; names == nil {
+	b.loaded[id] = names
+	if names == nil {
 		delete(b.loaded, id)
 	}
 	if s.Status != nil {

@@ -59,6 +59,9 @@ func (l *local) Run(ctx context.Context, emit func(sample.Sample)) {
 		return
 	}
 	seat, err := openSeat(l.host)
+	if errors.Is(err, errNotPrivate) {
+		l.warn(fmt.Sprintf("%v, so each llmtop asks the servers by itself: remove it", err))
+	}
 	if err != nil {
 		l.lead(ctx, nil, emit)
 		return

@@ -18,7 +18,10 @@ import (
 // A unix socket's path has room for 104 bytes on macOS, and 108 on Linux.
 const maxSocketPath = 100
 
-var errSeatTaken = errors.New("another llmtop is collecting")
+var (
+	errSeatTaken  = errors.New("another llmtop is collecting")
+	errNotPrivate = errors.New("is not a private folder of this user")
+)
 
 // seat is the lock and the socket by which the llmtops of one user agree on who collects.
 type seat struct{ dir, name string }
@@ -29,17 +32,24 @@ func openSeat(host string) (seat, error) {
 	if err != nil {
 		return seat{}, err
 	}
-	dir = filepath.Join(dir, "run")
+	// sudo can keep HOME, and root's socket must not take the place of the user's.
+	dir = filepath.Join(dir, "run-"+strconv.Itoa(os.Geteuid()))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return seat{}, err
 	}
-	info, err := os.Stat(dir)
+	info, err := os.Lstat(dir)
 	if err != nil {
 		return seat{}, err
 	}
 	owner, _ := info.Sys().(*syscall.Stat_t)
-	if owner == nil || int(owner.Uid) != os.Geteuid() || info.Mode().Perm()&0o077 != 0 {
-		return seat{}, fmt.Errorf("%s is not private to this user", dir)
+	ours := info.IsDir() && owner != nil && int(owner.Uid) == os.Geteuid()
+	if !ours {
+		return seat{}, fmt.Errorf("%s %w", dir, errNotPrivate)
+	}
+	if info.Mode().Perm() != 0o700 { // as after a chmod -R
+		if err := os.Chmod(dir, 0o700); err != nil { //nolint:gosec // a folder
+			return seat{}, fmt.Errorf("%s %w", dir, errNotPrivate)
+		}
 	}
 	// A home folder can be shared by machines and containers, to each of which port 8080 is another server.
 	network, _ := os.Readlink("/proc/self/ns/net")
@@ -90,7 +100,8 @@ func (s seat) take() (*tenure, error) {
 	}
 	t := &tenure{seat: s, lock: lock}
 	err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) || (err == nil && !t.holds()) {
+	replaced := err == nil && !t.holds()
+	if errors.Is(err, syscall.EWOULDBLOCK) || replaced {
 		err = errSeatTaken
 	}
 	if err == nil {

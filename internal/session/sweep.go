@@ -46,9 +46,11 @@ func Hardware() *record.Hardware {
 
 // CheckSweep returns what a person should agree to before the plan is run.
 func (s Sweeps) CheckSweep(ctx context.Context, plan bench.Plan) ([]sample.Note, error) {
-	if link, err := s.session.linkOf(plan.Servers); err != nil {
+	link, err := s.session.linkOf(plan.Servers)
+	if err != nil {
 		return nil, err
-	} else if link != nil {
+	}
+	if link != nil {
 		a, err := ask(ctx, link, callCheck, plan, nil)
 		return a.Notes, err
 	}
@@ -61,9 +63,11 @@ func (s Sweeps) CheckSweep(ctx context.Context, plan bench.Plan) ([]sample.Note,
 
 // Sweep runs a plan until it is done or ctx ends, as bench.Run does.
 func (s Sweeps) Sweep(ctx context.Context, plan bench.Plan, progress func(bench.Progress)) (record.Run, error) {
-	if link, err := s.session.linkOf(plan.Servers); err != nil {
+	link, err := s.session.linkOf(plan.Servers)
+	if err != nil {
 		return record.Run{}, err
-	} else if link != nil {
+	}
+	if link != nil {
 		return s.sweepThere(ctx, link, plan, progress)
 	}
 	targets, err := s.Targets(ctx, plan.Servers)
