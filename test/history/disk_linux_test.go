@@ -11,6 +11,7 @@ import (
 )
 
 func TestFullDiskNeverStopsTheMonitor(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}

@@ -72,8 +72,9 @@ func moves(t testing.TB, metrics func() string) {
 }
 
 func TestReplayPrintsWhatWatchDidAndHoldsNoSecret(t *testing.T) {
+	t.Parallel()
 	u := lab.NewUser(t)
-	server := lab.StartLlama(t, lab.Options{Release: lab.OldestLlama, Args: []string{"--metrics", "--slots", "--api-key", "hunter2"}})
+	server := lab.StartLlama(t, lab.Options{Release: lab.OldestLlama, Args: []string{"--metrics", "--slots", "--api-key", "hunter2", "--chat-template", "{{ unlisted }}"}})
 	file := u.Home + "/bug report.gz"
 	w := u.Watch(t, "--record", file, "--api-key", "hunter2", server.URL)
 	w.Next(t)
@@ -91,7 +92,7 @@ func TestReplayPrintsWhatWatchDidAndHoldsNoSecret(t *testing.T) {
 	lab.Check(t, err)
 	text, err := io.ReadAll(zip)
 	lab.Check(t, err)
-	for _, secret := range []string{"hunter2", "PRIVATE", u.Home} {
+	for _, secret := range []string{"hunter2", "unlisted", "PRIVATE", u.Home} {
 		if bytes.Contains(text, []byte(secret)) {
 			t.Errorf("the recording holds %q", secret)
 		}
@@ -102,6 +103,7 @@ func TestReplayPrintsWhatWatchDidAndHoldsNoSecret(t *testing.T) {
 }
 
 func TestTwoAtOnceRecordOnceAndKillLosesOneBlock(t *testing.T) {
+	t.Parallel()
 	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 	first, metrics := serve(t, u, target)
 	moves(t, metrics)
@@ -137,6 +139,7 @@ func TestTwoAtOnceRecordOnceAndKillLosesOneBlock(t *testing.T) {
 }
 
 func TestEventsAnswerFromHistory(t *testing.T) {
+	t.Parallel()
 	u, server := lab.NewUser(t), lab.StartLlama(t, lab.Options{Args: []string{"--metrics"}})
 	l, metrics := serve(t, u, server.URL)
 	server.Kill()
@@ -155,6 +158,7 @@ func TestEventsAnswerFromHistory(t *testing.T) {
 }
 
 func TestEventsOfATargetLeaveOutKillsOfNoServer(t *testing.T) {
+	t.Parallel()
 	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 	store, now := history.OpenStore(u.StateDir+"/history", history.DefaultLimits, nil), time.Now()
 	for _, s := range []sample.Sample{
@@ -175,6 +179,7 @@ func TestEventsOfATargetLeaveOutKillsOfNoServer(t *testing.T) {
 }
 
 func TestDamageBehindACacheIsTold(t *testing.T) {
+	t.Parallel()
 	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 	for range 2 {
 		l, _ := serve(t, u, target)
@@ -201,6 +206,7 @@ func TestDamageBehindACacheIsTold(t *testing.T) {
 }
 
 func TestRecordingCanBeTurnedOff(t *testing.T) {
+	t.Parallel()
 	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 	l, _ := serve(t, u, "--no-record", target)
 	l.Stop(t, syscall.SIGTERM)
@@ -216,6 +222,7 @@ func TestRecordingCanBeTurnedOff(t *testing.T) {
 }
 
 func TestUnwritableHistoryNamesTheWayOut(t *testing.T) {
+	t.Parallel()
 	u, target := lab.NewUserAs(t, 61001), lab.Serve(t, lab.MockLlama("m"))
 	lab.Check(t, os.Chmod(u.Home, 0o555))
 	l, _ := serve(t, u, target)

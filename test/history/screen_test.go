@@ -10,6 +10,7 @@ import (
 )
 
 func TestScreenOpensOnThePastAndRecords(t *testing.T) {
+	t.Parallel()
 	u, server := lab.NewUser(t), lab.StartLlama(t, lab.Options{Args: []string{"--metrics"}})
 	l, metrics := serve(t, u, server.URL)
 	server.Generate(t, lab.Request{Tokens: 200}).Wait(t)

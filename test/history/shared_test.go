@@ -2,8 +2,10 @@ package history
 
 import (
 	"bufio"
+	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -14,8 +16,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"llmtop/internal/history"
+	"llmtop/internal/live"
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
+	"llmtop/test/screen/terminal"
 )
 
 func generating(s monitor.Server) bool { return s.DecodeTokS != nil && *s.DecodeTokS > 0 }
@@ -42,27 +47,96 @@ func models(s monitor.Snapshot) (names []string) {
 }
 
 // Build 9222 notices that a caller has gone only in a second in which nobody asks it anything.
-func TestAbandonedRequestIsCancelledWithTwoWatching(t *testing.T) {
+func TestAbandonedRequestIsCancelledUnderServeAndTheScreen(t *testing.T) {
+	t.Parallel()
 	u := lab.NewUser(t)
 	server := lab.StartLlama(t, lab.Options{Release: lab.Llama9222, Model: lab.Small, Args: []string{"--metrics", "-np", "1", "-c", "32768"}})
-	first, _ := serve(t, u, "--interval", "1250ms", server.URL)
+	first, metrics := serve(t, u, "--interval", "1250ms", server.URL)
 	time.Sleep(600 * time.Millisecond) // so that two collectors would be out of step
-	w := u.Watch(t, server.URL)
-	stream := server.Generate(t, lab.Request{Tokens: 30000, Whole: true})
-	w.UntilServer(t, "tokens", generating)
-	stream.Cancel()
-	before := len(w.Seen)
-	w.UntilState(t, monitor.Idle)
-	if rounds := len(w.Seen) - before; rounds > 10 || !strings.Contains(server.Log(), "cancel task") {
-		t.Errorf("the server went on for %d rounds, or never cancelled the task", rounds)
-	}
+	screen := terminal.Run(t, u.Command(t, server.URL)).See(`llama-server.* idle`)
+	abandoned := server.Generate(t, lab.Request{Tokens: 30000, Whole: true})
+	screen.See(`llama-server.* busy`)
+	lab.Until(t, "serve to see it", func() bool { return strings.Contains(metrics(), `state="busy"} 1`) })
+	abandoned.Cancel()
+	lab.Until(t, "the server to cancel it", func() bool { return strings.Contains(server.Log(), "cancel task") })
+	screen.See(`llama-server.* idle`)
 
 	first.Stop(t, syscall.SIGTERM)
 	server.Generate(t, lab.Request{Tokens: 30000})
-	w.UntilServer(t, "tokens, with the first llmtop gone", generating)
+	screen.See(`llama-server.* busy`).Press("q").Exits(0)
+}
+
+func TestRequestsReachAGuestAndAreRecordedOnceAcrossATakeover(t *testing.T) {
+	t.Parallel()
+	u, server := lab.NewUser(t), lab.StartLlama(t, lab.Options{Release: lab.Llama9222})
+	first, _ := serve(t, u, server.URL)
+	second, metrics := serve(t, u, server.URL)
+	w := u.Watch(t, "--interval", round.String(), server.URL)
+	w.Next(t)
+	var sent []int64
+	send := func(tokens int) {
+		sent = append(sent, int64(server.Generate(t, lab.Request{Tokens: tokens}).Wait(t)))
+		w.Until(t, "the request", func(s monitor.Snapshot) bool {
+			return slices.ContainsFunc(live.Ended(s.Requests), func(r monitor.Request) bool { return maybe.Value(r.GenTokens) == int64(tokens) })
+		})
+	}
+	send(21) // each is over within a round, so only the log tells of it
+	send(22)
+	endless := server.Generate(t, lab.Request{Tokens: 30000})
+	w.Until(t, "this test as a caller", func(s monitor.Snapshot) bool {
+		return slices.ContainsFunc(s.Requests, func(r monitor.Request) bool {
+			return !r.State.Ended() && r.Caller != nil && maybe.Value(r.Caller.PID) == os.Getpid()
+		})
+	})
+	first.Stop(t, syscall.SIGTERM)
+	lab.Until(t, "a second recording", func() bool { return len(recordings(u)) == 2 })
+	w.Fresh(t)
+	w.UntilServer(t, "the same request from the new collector", generating)
+	endless.Cancel()
+	w.UntilState(t, monitor.Idle)
+	send(23)
+	lab.Until(t, "serve to be idle", func() bool { return strings.Contains(metrics(), `state="idle"} 1`) })
+	w.Stop(t, syscall.SIGTERM)
+	second.Stop(t, syscall.SIGTERM)
+
+	var done []int64
+	recorded := lines[monitor.Request](t, u.Run(t, "requests", "--json", server.URL))
+	for _, r := range recorded {
+		if tokens := maybe.Value(r.GenTokens); slices.Contains(sent, tokens) {
+			done = append(done, tokens)
+		}
+	}
+	if !slices.Equal(done, sent) || len(recorded) != len(sent)+1 {
+		t.Errorf("sent %v and a long one, and the history has %s", sent, lab.JSON(recorded))
+	}
+}
+
+func TestTheSocketIsPrivate(t *testing.T) {
+	t.Parallel()
+	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
+	folder := fmt.Sprint(u.StateDir, "/run-", os.Geteuid())
+	lab.Check(t, os.MkdirAll(folder, 0o700))
+	lab.Check(t, os.Chmod(folder, 0o777))
+	l, _ := serve(t, u, target)
+	sockets, _ := filepath.Glob(folder + "/*.sock")
+	if len(sockets) != 1 {
+		t.Fatalf("the sockets are %v", sockets)
+	}
+	for path, want := range map[string]os.FileMode{folder: 0o700, sockets[0]: 0o600} {
+		info, err := os.Stat(path)
+		lab.Check(t, err)
+		if info.Mode().Perm() != want {
+			t.Errorf("%s is %v", path, info.Mode())
+		}
+	}
+	l.Stop(t, syscall.SIGTERM)
+	if left, _ := filepath.Glob(folder + "/*"); len(left) > 0 {
+		t.Errorf("it left %v", left)
+	}
 }
 
 func TestEachSeesItsOwnServersAndTheHistoryHasTheRecordedOnesOnce(t *testing.T) {
+	t.Parallel()
 	u := lab.NewUser(t)
 	common, polls := counted(t, "common")
 	private, _ := counted(t, "private")
@@ -104,6 +178,7 @@ func TestEachSeesItsOwnServersAndTheHistoryHasTheRecordedOnesOnce(t *testing.T) 
 }
 
 func TestASuspendedCollectorIsReplacedAndThenJoins(t *testing.T) {
+	t.Parallel()
 	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 	first, firstMetrics := serve(t, u, target)
 	lab.Check(t, syscall.Kill(first.PID, syscall.SIGSTOP))
@@ -119,6 +194,7 @@ func TestASuspendedCollectorIsReplacedAndThenJoins(t *testing.T) {
 }
 
 func TestASweepThroughAnothersCollectorIsMarkedThere(t *testing.T) {
+	t.Parallel()
 	u, server := lab.NewUser(t), lab.StartLlama(t, lab.Options{Args: []string{"--metrics", "--api-key", "hunter2"}})
 	w := u.Watch(t, "--api-key", "hunter2", server.URL)
 	w.Next(t)
@@ -129,8 +205,10 @@ func TestASweepThroughAnothersCollectorIsMarkedThere(t *testing.T) {
 }
 
 func TestEveryEndingWritesTheRecording(t *testing.T) {
+	t.Parallel()
 	for name, wantCode := range map[string]int{"a closed pipe": 141, "a signal while output is blocked": 130} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 			reader, writer, err := os.Pipe()
 			lab.Check(t, err)

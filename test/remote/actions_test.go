@@ -15,6 +15,7 @@ import (
 )
 
 func TestSweepRunsThereAndIsSavedOnBoth(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}

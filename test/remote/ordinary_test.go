@@ -21,6 +21,7 @@ func (m *machine) logInAs(t *testing.T, uid int) {
 }
 
 func TestOrdinaryUsersFilesArePrivateAndAReadOnlyHomeIsNamed(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}

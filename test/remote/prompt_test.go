@@ -12,6 +12,7 @@ import (
 )
 
 func TestPromptsComeBeforeTheScreenAndNeverAfter(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -30,6 +31,7 @@ func TestPromptsComeBeforeTheScreenAndNeverAfter(t *testing.T) {
 }
 
 func TestCtrlCKeepsTheSweepOfAHostThatPrompted(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -46,6 +48,7 @@ func TestCtrlCKeepsTheSweepOfAHostThatPrompted(t *testing.T) {
 }
 
 func TestCtrlCAtAPromptLeavesNothing(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}

@@ -12,11 +12,14 @@ import (
 	"syscall"
 	"testing"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/requests"
 	"llmtop/test/lab"
 )
 
 func TestRemoteServerIsCountedAndRecorded(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -37,6 +40,7 @@ func TestRemoteServerIsCountedAndRecorded(t *testing.T) {
 			t.Errorf("got %+v", s)
 		}
 	}
+	requestCrosses(t, w, server)
 	if conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", forwardedPort)); err == nil {
 		conn.Close()
 		t.Error("the config's forwarding opened a port")
@@ -45,14 +49,30 @@ func TestRemoteServerIsCountedAndRecorded(t *testing.T) {
 	nothingLeft(t)
 }
 
+// requestCrosses waits for a request's caller, which sockets tell, and its cancelling, which only the log does.
+func requestCrosses(t *testing.T, w *lab.Watch, server *lab.Server) {
+	see := func(what string, holds func(monitor.Request) bool) {
+		w.Until(t, what, func(s monitor.Snapshot) bool {
+			return slices.ContainsFunc(s.Requests, func(r monitor.Request) bool { return r.ServerID == fmt.Sprint("far/", server.Port) && holds(r) })
+		})
+	}
+	endless := server.Generate(t, lab.Request{Tokens: 30000})
+	see("the caller", func(r monitor.Request) bool {
+		return !r.State.Ended() && r.Caller != nil && maybe.Value(r.Caller.PID) == os.Getpid()
+	})
+	endless.Cancel()
+	see("its cancelling", func(r monitor.Request) bool { return r.State == requests.Cancelled })
+}
+
 func TestDroppedLinkShowsAsDownAndComesBack(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
 	m := startMachine(t, "")
 	m.install(t)
 	lab.StartLlama(t, lab.Options{})
-	w := m.near.Watch(t, "ssh://far")
+	w := m.near.Watch(t, "--interval", "300ms", "ssh://far")
 	w.UntilState(t, monitor.Idle)
 	down := func() {
 		t.Helper()
@@ -86,6 +106,7 @@ func TestDroppedLinkShowsAsDownAndComesBack(t *testing.T) {
 }
 
 func TestInstall(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -110,6 +131,7 @@ func TestInstall(t *testing.T) {
 }
 
 func TestHostThatRefusesIsDownAndCostsOnlyItself(t *testing.T) {
+	t.Parallel()
 	lab.Program(t, "ssh")
 	u := lab.NewUser(t)
 	u.Env = append(u.Env, "LLMTOP_SSH=ssh -F /dev/null")
@@ -124,6 +146,7 @@ func TestHostThatRefusesIsDownAndCostsOnlyItself(t *testing.T) {
 }
 
 func TestBadNamesNeverReachSSH(t *testing.T) {
+	t.Parallel()
 	u := lab.NewUser(t)
 	u.Env = append(u.Env, "LLMTOP_SSH=sh -c 'touch ran'")
 	for _, args := range [][]string{{"ssh://-V"}, {"ssh://-V@a"}, {"ssh://a;true"}, {"ssh://$(true)"}, {"ssh://"}, {"--install", "8080"}, {"--from", "x", "ssh://a"},

@@ -31,6 +31,7 @@ func (m *machine) recordEnd(t *testing.T, server *lab.Server) {
 }
 
 func TestScreenLearnsWhatADropHid(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -47,6 +48,7 @@ func TestScreenLearnsWhatADropHid(t *testing.T) {
 }
 
 func TestScreenHasTheRemoteHistory(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -64,6 +66,7 @@ func TestScreenHasTheRemoteHistory(t *testing.T) {
 }
 
 func TestMeasurementRunsThere(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
