@@ -161,7 +161,8 @@ func (p *poller) plan() ([]*reader, schedule.Plan) {
 	facts.Unsettled = slices.Contains([]sample.Health{"", sample.Loading, sample.Down}, p.status.Health) ||
 		slices.ContainsFunc(p.status.Models, func(m sample.Model) bool { return m.Health == sample.Loading })
 	readers := slices.Collect(maps.Values(p.readers))
-	facts.OnlyWorkers = len(readers) > 0 && len(readers) == len(at.Workers)
+	_, listsRequests := p.watcher.(engines.Lister)
+	facts.OnlyWorkers = len(readers) > 0 && len(readers) == len(at.Workers) && !listsRequests
 	for _, m := range readers {
 		facts.Models = append(facts.Models, m.facts())
 		facts.OnlyWorkers = facts.OnlyWorkers && slices.Contains(at.Workers, m.worker)
@@ -173,12 +174,26 @@ func (p *poller) plan() ([]*reader, schedule.Plan) {
 func (p *poller) refreshStatus(ctx context.Context, usedCPU, readingFollows bool) {
 	before := p.status
 	p.readStatus(ctx, readingFollows)
+	p.readServed(ctx)
 	if usedCPU && !p.anyWork() && reflect.DeepEqual(before, p.status) {
 		p.cpu.learnNoise()
 	}
 	p.cpu.reset(p.location.PIDs)
 	for _, m := range p.readers {
 		m.discountQuestion()
+	}
+}
+
+// readServed sends the requests that a proxy has finished.
+func (p *poller) readServed(ctx context.Context) {
+	lister, lists := p.watcher.(engines.Lister)
+	if !lists || p.status.Health != sample.Ready {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, firstPatience)
+	defer cancel()
+	if served := lister.Served(ctx); served != nil {
+		p.emit(sample.Sample{Served: served})
 	}
 }
 

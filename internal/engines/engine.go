@@ -35,6 +35,12 @@ type Watcher interface {
 	Activity(ctx context.Context, model string) (sample.Activity, error)
 }
 
+// Lister is a Watcher of a proxy that lists the requests that it has finished.
+type Lister interface {
+	// Served returns those since the last call, or nil. It runs after Status. Its first answer is empty.
+	Served(ctx context.Context) *sample.Served
+}
+
 // Manners say what asking for a model's activity does to its server.
 type Manners struct {
 	// Silence is how long it must be left alone after each reading.

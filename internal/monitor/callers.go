@@ -59,13 +59,17 @@ func (s *server) listRequests(tracked []callers.Request, working bool) {
 		}
 		s.addRequest(s.rowRequest(id, row))
 	}
+	s.closeServed()
 }
 
 func (s *server) addRequest(r Request) {
-	if r.State.Ended() {
-		s.host.ended = append(s.host.ended, r)
-	} else {
+	switch {
+	case !r.State.Ended():
 		s.tracking.inFlight = append(s.tracking.inFlight, r)
+	case s.served.kept:
+		s.served.seen = append(s.served.seen, unpaired{Request: r})
+	default:
+		s.host.ended = append(s.host.ended, r)
 	}
 }
 

@@ -28,6 +28,7 @@ type server struct {
 	loads      loggedLoads
 	tracking   tracking
 	calling    calling
+	served     servedList
 	life       life
 	folds      map[foldKey]*fold
 	histories  map[string]*promptHistory
@@ -64,6 +65,8 @@ func (s *server) apply(in sample.Sample) {
 		s.loads.read(in.Log)
 		s.life.read(in.Log, in.Mono, s.status.Several)
 		s.tracking.runners.Hear(in.Log, in.Mono)
+	case in.Served != nil:
+		s.readServed(in.Served)
 	case in.Callers != nil:
 		s.calling.read(in.Callers, in.Mono)
 	case in.Mark != nil:

@@ -33,6 +33,7 @@ type Sample struct {
 	Activity *Activity `json:"activity,omitempty"`
 	Log      *Log      `json:"log,omitempty"`
 	Callers  *Callers  `json:"callers,omitempty"`
+	Served   *Served   `json:"served,omitempty"`
 	Usage    *Usage    `json:"usage,omitempty"`
 	Shape    *Shape    `json:"shape,omitempty"`
 

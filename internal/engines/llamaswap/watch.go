@@ -16,6 +16,7 @@ type watcher struct {
 	engines []engines.Engine
 	// version is nil until it was asked for in this run of the server.
 	version *string
+	list    activityList
 
 	mu       sync.Mutex
 	backends map[string]*backend
@@ -29,7 +30,7 @@ func (e Engine) Watch(c *engines.Client) engines.Watcher {
 func (w *watcher) Status(ctx context.Context) (sample.Status, error) {
 	processes, err := running(ctx, w.client)
 	if err != nil {
-		w.version = nil
+		w.version, w.list = nil, activityList{}
 		return sample.Status{}, err
 	}
 	if w.version == nil {
