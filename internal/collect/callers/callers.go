@@ -140,6 +140,7 @@ func readOuter(ports []*port) ([][]link, error) {
 	byNumber := map[uint16][]int{}
 	var numbers []uint16
 	for i, p := range ports {
+		p.unfollowed = 0
 		number := p.Outer.Port()
 		if number == 0 {
 			continue
@@ -161,8 +162,12 @@ func readOuter(ports []*port) ([][]link, error) {
 		// listens on every address is known by just one of them.
 		exact := slices.IndexFunc(sharing, func(i int) bool { return ports[i].Outer.Addr() == s.Local.Addr() })
 		i := sharing[max(exact, 0)]
-		if len(links[i]) < mostLinks {
-			links[i] = append(links[i], linkOf(s))
+		l := linkOf(s)
+		switch {
+		case ports[i].hasRoomFor(l, len(links[i])):
+			links[i] = append(links[i], l)
+		case l.waits():
+			ports[i].unfollowed++
 		}
 	})
 	return links, err

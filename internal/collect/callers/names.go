@@ -20,6 +20,8 @@ import (
 const (
 	// The search for the owners of sockets ends after this in a round. Those not found go by their user.
 	searchTime = 150 * time.Millisecond
+	// However slow the machine, it goes through this many processes.
+	leastSearched = 512
 	// A program that has called will call again, so these many are searched first.
 	recentCallers = 16
 	// What was learnt of users, cgroups and networks is forgotten after this.
@@ -152,8 +154,9 @@ func (n *namer) findPrograms(sought map[uint64]socketOwner) {
 	}
 	deadline := time.Now().Add(searchTime)
 	search := func(pids []int) {
-		for _, pid := range slices.Backward(pids) { // the newest first
-			if readable == 0 || time.Now().After(deadline) {
+		for i, pid := range slices.Backward(pids) { // the newest first
+			outOfTime := len(pids)-i > leastSearched && time.Now().After(deadline)
+			if readable == 0 || outOfTime {
 				return
 			}
 			// A process that has changed its user shows as root's.

@@ -36,6 +36,11 @@ func linkOf(s probe.Socket) link {
 	return link{ends: ends{s.Local, s.Remote}, cookie: s.Cookie, Traffic: s.Traffic, poll: poll}
 }
 
+// waits reports whether the last bytes on a connection were a request's.
+func (l link) waits() bool {
+	return !l.poll && l.BytesReceived >= mostPing && (l.BytesSent == 0 || l.SinceSent > l.SinceReceived)
+}
+
 // port follows the connections to one server.
 type port struct {
 	Server
@@ -55,8 +60,9 @@ type port struct {
 	lastID             int64
 
 	// listed has the connections whose calls are to be told of, oldest first.
-	listed   []*connection
-	unlisted int64
+	listed []*connection
+	// unlisted counts the waiting calls that are not, and unfollowed those of them that there was no room for at all.
+	unlisted, unfollowed int64
 	// told is the phase of each call under way in the last sample.
 	told         map[int64]sample.CallPhase
 	toldUnlisted int64
@@ -110,6 +116,17 @@ func (p *port) need(traffic, open bool) need {
 	return needBacklog
 }
 
+// hasRoomFor keeps some room for the connections that are in use, so that a flood of silent ones does not hide them.
+func (p *port) hasRoomFor(l link, taken int) bool {
+	if taken < mostLinks {
+		return true
+	}
+	const lately = 5 * time.Second
+	known := p.connections[l.ends]
+	underWay := known != nil && known.call.id != 0 && known.call.phase != sample.CallAnswered
+	return taken < 2*mostLinks && (underWay || l.SinceReceived < lately || l.SinceSent < lately)
+}
+
 // update takes in a reading of all its connections.
 func (p *port) update(links []link, now time.Time) {
 	p.readBefore, p.readAt = p.readAt, now
@@ -118,7 +135,7 @@ func (p *port) update(links []link, now time.Time) {
 	}
 	known := p.connections
 	p.connections = make(map[ends]*connection, len(links))
-	p.listed, p.unlisted = p.listed[:0], 0
+	p.listed, p.unlisted = p.listed[:0], p.unfollowed
 	for _, l := range links {
 		if l.poll {
 			continue

@@ -59,6 +59,8 @@ type call struct {
 	spent  bool
 	// doubtful is set in a round in which it may be the caller of a request that is tied to another.
 	doubtful bool
+	// mayHaveRun is the number of rounds for which it can still be a request that has a row of its own.
+	mayHaveRun int
 }
 
 func milliseconds(ms int64) time.Duration {
@@ -69,7 +71,8 @@ func (c *call) read(in sample.Call, at, since time.Duration) {
 	c.caller = Caller{Name: in.Name, Address: cmp.Or(in.Address, "127.0.0.1"), PID: in.PID}
 	c.phase, c.bytes, c.closed, c.roundsOver = in.Phase, in.Bytes, false, 0
 	// Its arrival is told again with each change, each time with another rounding.
-	if arrived := at - milliseconds(in.ArrivedMs); c.rounds == 0 || arrived > c.arrived+clockError {
+	arrived := at - milliseconds(in.ArrivedMs)
+	if c.rounds == 0 || arrived > c.arrived+clockError {
 		c.arrived = arrived
 	}
 	if in.In > 0 {

@@ -31,6 +31,8 @@ type Board struct {
 	readAt   time.Duration
 	ties     map[Key]*tie
 	lastRow  int64
+	// closedAt is when the last round ended, and span how long it took.
+	closedAt, span time.Duration
 	// oneSegment has the callers that send a request in one segment. Others send its headers and its body apart.
 	oneSegment map[Caller]bool
 }
@@ -151,20 +153,48 @@ func (b *Board) Read(in *sample.Callers, at time.Duration) {
 // Close ends a round.
 func (b *Board) Close(round Round) Result {
 	result := Result{Ties: make([]Tie, len(round.Requests))}
+	planned := round.Interval
+	round.Interval = b.timeRound(round)
 	if len(b.calls) == 0 && len(b.ties) == 0 && len(round.Requests) == 0 {
 		return result
 	}
 	// One who joins late is given the last sample, however old: what ended in it is no news.
 	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {
-		return c.rounds == 0 && c.over() && round.Now-b.readAt > 2*round.Interval
+		return c.rounds == 0 && c.over() && round.Now-b.readAt > planned+round.Interval
 	})
 	ties := b.tieAll(round)
 	for i, t := range ties {
 		result.Ties[i] = t.describe()
 	}
+	b.noteUntied(ties, round.Interval)
 	b.addRows(round, &result)
 	b.age(ties)
 	return result
+}
+
+// timeRound is how far apart readings have been lately, which on a busy machine is more than the interval.
+func (b *Board) timeRound(round Round) time.Duration {
+	before := b.span
+	b.span = 0
+	if b.closedAt > 0 {
+		b.span = round.Now - b.closedAt
+	}
+	b.closedAt = round.Now
+	return max(round.Interval, b.span, before)
+}
+
+// noteUntied marks the calls that can be the callers of requests which were tied to none for sure.
+func (b *Board) noteUntied(ties []*tie, interval time.Duration) {
+	for _, t := range ties {
+		if t.call != nil && t.evidence != byGuess {
+			continue
+		}
+		for _, c := range b.calls {
+			if c.arrived <= t.Began+t.Slack+clockError && (!t.shown || c.fits(t.Record, interval)) {
+				c.mayHaveRun = keptRounds
+			}
+		}
+	}
 }
 
 // age lets go of what has ended.
@@ -178,7 +208,7 @@ func (b *Board) age(ties []*tie) {
 	}
 	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {
 		c.rounds++
-		c.in, c.doubtful = 0, false
+		c.in, c.doubtful, c.mayHaveRun = 0, false, max(0, c.mayHaveRun-1)
 		if c.over() {
 			c.roundsOver++
 		}

@@ -84,7 +84,8 @@ func (c *call) rowIn(round Round, hasRoom bool) (row Row, shown bool) {
 	case c.phase == sample.CallStreaming:
 		return Row{State: requests.Decode}, true
 	case c.phase != sample.CallWaiting && !c.stillWaits(round):
-		return Row{State: requests.Done, Ended: max(c.sent, c.arrived), StateGuessed: true}, c.row != 0
+		toldElsewhere := round.Complete || c.mayHaveRun > 0
+		return Row{State: requests.Done, Ended: max(c.sent, c.arrived), StateGuessed: true}, c.row != 0 && !toldElsewhere
 	case hasRoom, c.phase == sample.CallOpened && round.Tracked:
 		// A reply that is not streamed looks the same until its end.
 		return Row{State: requests.Prompt, StateGuessed: true}, true
@@ -111,11 +112,17 @@ func (c *call) endedRow(round Round) (row Row, shown bool) {
 	if c.roundsOver == 0 && mayChange {
 		return Row{State: c.state, StateGuessed: true}, c.row != 0
 	}
+	gaveUp := c.closed && c.state == requests.Queued && !c.replied
+	// A log that tells of every request has told of this one, or it was only a question.
+	if c.mayHaveRun > 0 || round.Complete && !gaveUp {
+		c.spent = true
+		return Row{}, false
+	}
 	if !c.closed {
 		return Row{State: requests.Done, Ended: c.sent}, true
 	}
 	row = Row{State: requests.Done, Ended: max(c.closedAt-round.Interval/2, c.arrived, c.sent), StateGuessed: true, EndGuessed: true}
-	if c.state == requests.Queued && (round.Complete || noneBeganSince(round, c.closedAt-round.Interval)) {
+	if gaveUp && (round.Complete || noneBeganSince(round, c.closedAt-round.Interval)) {
 		row.State = requests.Cancelled
 	}
 	return row, true

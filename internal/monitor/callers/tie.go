@@ -126,6 +126,7 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 		}
 	}
 	if len(fitting) == 0 {
+		b.inheritRow(t, round)
 		return
 	}
 	i := slices.IndexFunc(fitting, func(c *call) bool { return c == t.call })
@@ -135,7 +136,8 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 	first := fitting[max(i, 0)]
 	sure := true
 	for _, other := range fitting {
-		later := round.InOrder && other.arrived > first.arrived+first.takesIn() && !other.blind() && !first.blind() && !first.mayBeIdle()
+		orderKnown := round.InOrder && !other.blind() && !first.blind() && !first.mayBeIdle()
+		later := orderKnown && other.arrived > first.arrived+first.takesIn()
 		if other.caller != first.caller && !later {
 			sure, other.doubtful = false, true
 		}
@@ -149,6 +151,20 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 		t.take(first, byGuess)
 	case sure && first.blind():
 		t.caller = &first.caller
+	}
+}
+
+// inheritRow gives a new request that has ended the row of the call that was next in the queue.
+// The log is read after the sockets, so that call can still be listed as waiting.
+func (b *Board) inheritRow(t *tie, round Round) {
+	if t.shown || !t.State.Ended() || !round.InOrder {
+		return
+	}
+	next := slices.IndexFunc(b.calls, func(c *call) bool {
+		return c.free() && c.row != 0 && c.arrived <= t.Began+t.Slack+clockError
+	})
+	if next >= 0 {
+		t.take(b.calls[next], byGuess)
 	}
 }
 
@@ -231,7 +247,11 @@ func (b *Board) tieEarlier(ties []*tie) {
 		b.oneSegment[c.caller] = true
 	}
 	small := c.bytes <= n*4096 // a larger body is written in several pieces
-	counted := small && (c.in == 2*n && !b.oneSegment[c.caller] || c.in == n && b.oneSegment[c.caller])
+	segmentsEach := int64(2)
+	if b.oneSegment[c.caller] {
+		segmentsEach = 1
+	}
+	counted := small && c.in == segmentsEach*n
 	// A stream has a segment for each token, and a few more.
 	const mostExtra = 4
 	streamed := c.in >= n && tokens > mostExtra*n && c.out >= tokens && c.out <= tokens+mostExtra*n

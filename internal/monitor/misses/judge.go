@@ -134,37 +134,30 @@ func (f *Finder) placeChange(miss *Miss, c *conversation, t Turn) {
 }
 
 // convincing reports whether a miss makes its conversation's run too long for chance.
-func (f *Finder) convincing(c *conversation, t Turn, miss *Miss) bool {
-	run := 1
-	if c.cause == miss.Cause {
-		run += c.run
-	}
-	return run >= f.runNeeded(t, miss)
-}
-
-func (f *Finder) runNeeded(t Turn, miss *Miss) int {
+func (f *Finder) convincing(c *conversation, miss *Miss) bool {
 	const (
 		twice = 2
 		// Prompts with nothing in common are new ones, unless they keep growing as a conversation does.
 		withNothingShared = 4
-		// Among more unrelated prompts than this, some fall into a growing order by chance.
-		fewUnrelated = 3
+		// Among more unrelated prompts than this, some fall into a growing order by chance, though seldom for long.
+		fewStrays, amongStrays = 3, 6
 	)
-	if miss.Certain {
-		return twice
+	run := 1
+	if c.cause == miss.Cause {
+		run += c.run
 	}
-	needed := twice
-	if miss.Cause == PrefixChanged && miss.At <= alwaysShared {
-		needed = withNothingShared
-	}
-	unrelated := 0
-	for _, fresh := range f.fresh {
-		if fresh {
-			unrelated++
+	strays := 0
+	for _, stray := range f.stray {
+		if stray {
+			strays++
 		}
 	}
-	if unrelated > fewUnrelated && t.CutFrom == 0 {
-		needed = max(needed, min(unrelated+1, recentTurns/2))
+	switch {
+	case miss.Certain:
+	case strays > fewStrays:
+		return f.inTurn(c) && min(run, c.steady+1) >= amongStrays
+	case miss.Cause == PrefixChanged && miss.At <= alwaysShared:
+		return run >= withNothingShared
 	}
-	return needed
+	return run >= twice
 }

@@ -101,8 +101,10 @@ type Finder struct {
 	slots map[int64]*conversation
 	// stored counts the tokens of all requests so far.
 	stored int64
-	// fresh says which of the latest long prompts began a conversation.
-	fresh []bool
+	// cold counts the long prompts that were mostly computed: those that missed, or began a conversation.
+	cold int64
+	// stray says which of the latest long prompts began a conversation, or missed out of turn.
+	stray []bool
 }
 
 type conversation struct {
@@ -113,13 +115,17 @@ type conversation struct {
 	run    int
 	cause  Cause
 	untold Loss
+	// Conversations that all miss take turns in some order, and unrelated prompts do not. coldAt is the finder's
+	// count after its last turn, gap how much that had grown since the turn before, and steady for how many turns by just as much.
+	coldAt, gap int64
+	steady      int
 }
 
 // Peek judges a request that is still under way, and changes nothing.
 func (f *Finder) Peek(t Turn, s Server) *Miss {
 	c := f.continued(t, s)
 	miss := f.judge(c, t, s)
-	if miss == nil || !f.convincing(c, t, miss) {
+	if miss == nil || !f.convincing(c, miss) {
 		return nil
 	}
 	return miss
@@ -133,11 +139,17 @@ func (f *Finder) Add(t Turn, s Server) *Miss {
 	}
 	c := f.continued(t, s)
 	miss := f.judge(c, t, s)
-	reported := miss != nil && f.convincing(c, t, miss)
-	f.fresh = append(f.fresh[max(0, len(f.fresh)+1-recentTurns):], c == nil)
-	if c == nil {
+	reported := miss != nil && f.convincing(c, miss)
+	stray := c == nil || miss != nil && c.run > 0 && !f.inTurn(c)
+	f.stray = append(f.stray[max(0, len(f.stray)+1-recentTurns):], stray)
+	switch {
+	case c == nil:
 		c = &conversation{}
+		f.cold++
+	case miss != nil:
+		f.keepOrder(c)
 	}
+	c.coldAt = f.cold
 	c.count(miss)
 	f.remember(c, t)
 	if !reported {
@@ -151,6 +163,17 @@ func (f *Finder) Add(t Turn, s Server) *Miss {
 func (f *Finder) Occupy(slot, tokens int64) {
 	f.stored += tokens
 	delete(f.slots, slot)
+}
+
+// inTurn reports whether as many cold prompts have come since its last turn as came before that one.
+func (f *Finder) inTurn(c *conversation) bool { return f.cold-c.coldAt == c.gap }
+
+func (f *Finder) keepOrder(c *conversation) {
+	if !f.inTurn(c) {
+		c.gap, c.steady = f.cold-c.coldAt, 0
+	}
+	c.steady++
+	f.cold++
 }
 
 func (c *conversation) count(miss *Miss) {
