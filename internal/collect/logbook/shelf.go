@@ -10,6 +10,7 @@ import (
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe/logs"
+	"llmtop/internal/probe/systemd"
 )
 
 const (
@@ -78,11 +79,11 @@ func (s *Shelf) Keep(books []*Book) {
 
 func followJournal(ctx context.Context, book *Book, match string) {
 	var last time.Time
-	var systemd supervisor
 	add := func(e logs.Entry) {
 		last = e.At
 		book.Add(e.At, e.Text)
-		if a, ok := systemd.hear(e); ok {
+		a, ofSystemd := systemd.ReadLine(e)
+		if ofSystemd {
 			book.mu.Lock()
 			defer book.mu.Unlock()
 			book.tell(a, e.Text)

@@ -211,12 +211,12 @@ func (j *Judge) waits(c *deathCase, d Death, now time.Time) bool {
 	return !victimSeen && !d.Past && now.Sub(d.At) < victimDelay
 }
 
-// revise keeps the latest verdict, and returns it if it differs in more than detail.
+// revise keeps the latest verdict, and returns it if its cause or its certainty has changed.
 func (t *told) revise(d Death) []Death {
 	was := t.Death
 	d.ID = was.ID
 	t.Death = d
-	unchanged := d.Cause == was.Cause && d.Certain == was.Certain && d.Role == was.Role
+	unchanged := d.Cause == was.Cause && d.Certain == was.Certain
 	if unchanged || t.paired {
 		return nil
 	}
