@@ -108,7 +108,7 @@ func (r *record) postMortem(d *deaths.Death) *PostMortem {
 func lastError(tail []string) string {
 	found := ""
 	for _, line := range slices.Backward(tail[max(0, len(tail)-8):]) {
-		if strings.Contains(line, "error") || strings.Contains(line, "failed") || strings.Contains(line, "GGML_ASSERT") {
+		if strings.Contains(line, "error") || strings.Contains(line, "failed") || strings.Contains(line, "ASSERT") {
 			found = ": " + line
 		} else if found != "" {
 			break

@@ -129,7 +129,6 @@ type Server struct {
 	MemoryHighBytes *int64 `json:"memory_high_bytes"`
 	// MemoryPressure is the share of the time that it waits for memory.
 	MemoryPressure *float64     `json:"memory_pressure"`
-	MemoryParts    *MemoryParts `json:"memory_parts"`
 	AnonymousBytes *int64       `json:"memory_anonymous_bytes"`
 	MappedBytes    *int64       `json:"memory_mapped_bytes"`
 	SwapBytes      *int64       `json:"swap_bytes"`

@@ -10,33 +10,12 @@ import (
 	"llmtop/internal/text/format"
 )
 
-// MemoryParts divides a server's memory. The first three add up to it.
-type MemoryParts struct {
-	AnonymousBytes int64 `json:"anonymous_bytes"`
-	MappedBytes    int64 `json:"mapped_bytes"`
-	// OtherBytes is page cache that is not mapped, and the kernel's own memory for the server.
-	OtherBytes int64 `json:"other_bytes"`
-	// InactiveBytes is mapped too, but is left out of a container's memory, as docker stats leaves it out.
-	InactiveBytes int64 `json:"inactive_bytes"`
-}
-
-func partsOf(u *sample.Usage) *MemoryParts {
-	if u.Anonymous == nil || u.Mapped == nil {
-		return nil
-	}
-	// The kernel's figures are not read at one instant.
-	anonymous := min(*u.Anonymous, u.Memory)
-	mapped := min(*u.Mapped, u.Memory-anonymous)
-	return &MemoryParts{anonymous, mapped, u.Memory - anonymous - mapped, *u.Mapped - mapped}
-}
-
-// describePressure adds the parts of a server's memory, and how long it waits for more.
+// describePressure adds where a server is slowed down, and how long it waits for memory.
 func (r *risk) describePressure(s *server, e *Server) {
 	u := s.freshUsage()
 	if u == nil {
 		return
 	}
-	e.MemoryParts = partsOf(u)
 	if u.High != nil {
 		e.MemoryHighBytes = &u.High.Bytes
 		e.MemoryLimitBytes = new(min(u.High.Bytes, maybe.Or(e.MemoryLimitBytes, math.MaxInt64)))

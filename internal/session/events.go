@@ -82,7 +82,10 @@ func (s *Session) concerns(e monitor.Event) bool {
 // awaitPastKills returns once the kills from before the session began have gone out as samples.
 func (s *Session) awaitPastKills(ctx context.Context) {
 	for s.WatchesHere() {
-		_, err := hubPastKills.ask(ctx, s.local, nothing{})
+		unnamed, err := hubPastKills.ask(ctx, s.local, nothing{})
+		if unnamed > 0 {
+			s.warn(fmt.Sprintf("the kernel's count of OOM kills since boot is %d, and only root and the group adm can read whom it killed", unnamed))
+		}
 		if err == nil || !pause.For(ctx, seatRetry) { // it fails while the collector starts or changes
 			return
 		}

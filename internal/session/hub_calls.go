@@ -39,7 +39,7 @@ func (c hubCall[Request, Result]) offer(calls Calls, m *member) {
 var (
 	hubMeasure   = hubCall[[]int, string]{"measure", (*member).measure}
 	hubDaemons   = hubCall[nothing, daemons]{"daemons", (*member).daemons}
-	hubPastKills = hubCall[nothing, nothing]{"past-kills", (*member).awaitPastKills}
+	hubPastKills = hubCall[nothing, int64]{"past-kills", (*member).awaitPastKills}
 	hubEndpoint  = hubCall[string, endpoint]{"endpoint", (*member).endpoint}
 	hubMark      = hubCall[mark, nothing]{"mark", (*member).mark}
 	hubWake      = hubCall[string, nothing]{callWake, (*member).wake}
@@ -79,16 +79,16 @@ func (m *member) daemons(ctx context.Context, _ nothing) (found daemons, _ error
 	return found, nil
 }
 
-func (m *member) awaitPastKills(ctx context.Context, _ nothing) (nothing, error) {
+func (m *member) awaitPastKills(ctx context.Context, _ nothing) (unnamed int64, err error) {
 	collector, _ := m.reach("")
 	if collector == nil {
-		return nothing{}, errNoCollector
+		return 0, errNoCollector
 	}
 	select {
 	case <-collector.PastTold():
 	case <-ctx.Done():
 	}
-	return nothing{}, nil
+	return collector.UnnamedKills(), nil
 }
 
 // endpoint is how to send a server work. It only ever crosses the private socket.

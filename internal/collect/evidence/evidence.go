@@ -14,7 +14,6 @@ import (
 	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
-	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
 )
 
@@ -101,7 +100,7 @@ func (g *Gatherer) Alarm() { signal(g.alarms) }
 // PastTold is closed once all that is known of deaths before the start has been emitted.
 func (g *Gatherer) PastTold() <-chan struct{} { return g.pastTold }
 
-// UnnamedKills counts the kernel's kills from boot until the start, if its log is closed to us.
+// UnnamedKills counts the kernel's kills from boot until the start, if its log is closed to us. PastTold must be closed.
 func (g *Gatherer) UnnamedKills() int64 { return g.unnamedKills.Load() }
 
 // Run gathers until ctx ends.
@@ -165,7 +164,9 @@ func (g *Gatherer) loop(ctx context.Context) {
 		}
 		if due && g.awaited == 0 && !pastTold {
 			pastTold = true
-			g.noteUnnamedKills()
+			if !g.seesKernel() {
+				g.unnamedKills.Store(g.machine.atStart)
+			}
 			close(g.pastTold)
 		}
 	}
@@ -197,5 +198,3 @@ func (g *Gatherer) look(ctx context.Context) (signs bool) {
 }
 
 func (g *Gatherer) seesKernel() bool { return g.machine.ring != nil || g.journal.hasKernel }
-
-func (g *Gatherer) foreignPIDs() bool { return !oom.SamePIDs(g.Root) }

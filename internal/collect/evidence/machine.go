@@ -134,9 +134,3 @@ func (g *Gatherer) annotate(a sample.Account, boot string) sample.Account {
 	}
 	return a
 }
-
-func (g *Gatherer) noteUnnamedKills() {
-	if !g.seesKernel() {
-		g.unnamedKills.Store(g.machine.atStart)
-	}
-}

@@ -9,6 +9,7 @@ import (
 	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe/cgroup"
+	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
 )
 
@@ -35,7 +36,7 @@ func (g *Gatherer) send(ctx context.Context) {
 	if !slices.ContainsFunc(g.unsent, g.mayOpenACase) && !(g.toldAwaited && g.awaited == 0) {
 		return
 	}
-	d := &sample.Death{At: time.Now(), Awaited: g.awaited > 0, All: g.All, SeesKernel: g.seesKernel(), ForeignPIDs: g.foreignPIDs()}
+	d := &sample.Death{At: time.Now(), Awaited: g.awaited > 0, All: g.All, SeesKernel: g.seesKernel(), ForeignPIDs: !oom.SamePIDs(g.Root)}
 	places := g.placesOfServersKills()
 	var kept []sample.Account
 	for _, a := range g.unsent {
