@@ -39,9 +39,10 @@ func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Mac
 		return
 	}
 	if !ok {
-		if usage, ok = usageOf(at.PIDs); !ok {
-			return
-		}
+		usage, ok = usageOf(at.PIDs)
+	}
+	if !ok {
+		return
 	}
 	l := &s.limits
 	if l.of != at.Scope || time.Since(l.read) > limitEvery {
@@ -49,7 +50,9 @@ func (c *Collector) readUsage(ctx context.Context, s *server, machine sample.Mac
 		l.high, l.hasHigh = at.Group.High()
 		l.of, l.read = at.Scope, time.Now()
 	}
-	if l.has && (l.limit.Bytes < machine.MemoryTotal || l.limit.Group == at.Group && at.Owns) {
+	own := l.limit.Group == at.Group && at.Owns
+	matters := own || l.limit.Bytes < machine.MemoryTotal
+	if l.has && matters {
 		all := sample.Usage{Anonymous: usage.Anonymous, Swap: usage.Swap}
 		if !at.Alone || l.limit.Group != at.Group {
 			if m, ok := l.limit.Group.Memory(); ok {
@@ -131,7 +134,8 @@ func (c *Collector) askUsage(ctx context.Context, s *server, container *containe
 			return
 		}
 		usage := fromMemory(stats.Memory)
-		if usage.CPU = stats.CPU; container.MemoryLimit > 0 {
+		usage.CPU = stats.CPU
+		if container.MemoryLimit > 0 {
 			usage.Limit = limitOn(usage, container.MemoryLimit, "container")
 		}
 		c.tell(s, sample.Sample{Usage: &usage})

@@ -48,12 +48,12 @@ func (s *server) foldOf(key foldKey) *fold {
 	return s.folds[key]
 }
 
-// raiseFolded raises an event, or raises it again with a higher count. Its message follows the server's name.
+// raiseFolded raises an event, or raises it again with a higher count.
 func (s *server) raiseFolded(key foldKey, repeats int, e Event) {
 	f := s.foldOf(key)
 	f.count += repeats
 	e.ID, e.Time, e.Kind = f.id, f.first, key.kind
-	e.ServerID, e.Model, e.Message = new(s.id()), maybe.NonZero(key.model), s.found.Name+" "+e.Message
+	e.ServerID, e.Model = new(s.id()), maybe.NonZero(key.model)
 	if f.count > 1 {
 		e.Count = f.count
 	}

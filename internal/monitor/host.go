@@ -87,7 +87,7 @@ func (h *host) apply(s sample.Sample) (urgent bool) {
 // start forgets the last collector's readings, whose clock no longer holds.
 func (h *host) start(s sample.Sample) {
 	if h.link != "" {
-		h.raise(Event{Kind: WentUp, Message: h.name + " is back"})
+		h.raise(Event{Kind: WentUp, Summary: "is back"})
 	}
 	h.link = ""
 	if s.Time.Equal(h.started) { // a recording repeats it in each file
@@ -108,7 +108,7 @@ func (h *host) setLink(s sample.Sample) (changed bool) {
 	was := h.link
 	h.link, h.wall = s.Link.Problem, s.Time
 	if was == "" && h.link != "" {
-		h.raise(Event{Kind: WentDown, Message: h.name + ": " + h.link})
+		h.raise(Event{Kind: WentDown, Message: h.name + ": " + h.link, Summary: h.link})
 	}
 	return h.link != was
 }

@@ -146,7 +146,7 @@ func (s *server) tellDeparture(d *departure) (told bool) {
 	if why != "" {
 		message += ": " + why
 	}
-	s.raiseFolded(foldKey{kind: ModelUnloaded, model: d.Name, cause: why}, 1, Event{Message: message})
+	s.raiseFolded(foldKey{kind: ModelUnloaded, model: d.Name, cause: why}, 1, Event{Summary: message})
 	return true
 }
 
@@ -188,13 +188,13 @@ func (s *server) tellArrival(a *arrival) (told bool) {
 	if changed != "" {
 		message += ": " + changed
 	}
-	s.raiseFolded(foldKey{kind: ModelLoaded, model: a.model.Name, cause: changed}, 1, Event{Message: message})
+	s.raiseFolded(foldKey{kind: ModelLoaded, model: a.model.Name, cause: changed}, 1, Event{Summary: message})
 	return true
 }
 
 // raiseRestart tells of a restart at once. What it changed is added when the server answers.
 func (s *server) raiseRestart() {
-	e := Event{Kind: Restart, Time: s.host.wall, ServerID: new(s.id()), Message: s.found.Name + " restarted"}
+	e := Event{Kind: Restart, Time: s.host.wall, ServerID: new(s.id()), Summary: "restarted"}
 	e.ID = s.host.raise(e)
 	s.life.restart = &e
 	s.life.wipes++
@@ -207,7 +207,7 @@ func (s *server) tellChanges() {
 	}
 	s.life.restart = nil
 	if changed := restartChanges(s.life.known, s.status); len(changed) > 0 {
-		e.Message += ": " + strings.Join(changed, ", ")
+		e.Summary += ": " + strings.Join(changed, ", ")
 		s.host.raiseAgain(*e)
 	}
 }

@@ -48,7 +48,7 @@ func (s *server) offGPUEvent(m *model, g *sample.GPU) Event {
 		Kind:     OffGPU,
 		ServerID: new(s.id()),
 		Model:    maybe.NonZero(m.Name),
-		Message:  fmt.Sprintf("%s runs %s on the CPU, and not on GPU %d (%s)", s.found.Name, m.Name, g.Index, g.Name),
+		Summary:  fmt.Sprintf("runs %s on the CPU, and not on GPU %d (%s)", m.Name, g.Index, g.Name),
 	}
 	add := func(applies bool, evidence string) {
 		if applies {

@@ -125,17 +125,21 @@ func pickLoad(at time.Time, d *sample.Subject) {
 	}
 	last := loads[len(loads)-1]
 	// An idle worker is ended to make room for a new one, so it is the new one that counts.
-	if d.Loading = last.Done.IsZero() || last.Done.After(at); d.Loading && last.Worker {
+	d.Loading = last.Done.IsZero() || last.Done.After(at)
+	if d.Loading && last.Worker {
 		d.Model, d.Settings = last.Model, last.Settings
 		return
 	}
 	alone := !slices.ContainsFunc(loads, func(l sample.Load) bool { return l.Model != last.Model })
+	onlyModel := alone && d.Model == ""
 	for _, l := range loads {
-		if l.Worker && (l.Model == d.Model && l.Model != "" || d.Model == "" && alone) {
+		sameModel := l.Model != "" && l.Model == d.Model
+		ofVictim := onlyModel || sameModel
+		if l.Worker && ofVictim {
 			d.Settings = l.Settings
 		}
 	}
-	if alone && d.Model == "" {
+	if onlyModel {
 		d.Model = last.Model
 	}
 }
@@ -164,8 +168,9 @@ func (r *record) recall(at time.Time, d *sample.Subject, p *PostMortem) {
 		return
 	}
 	p.State = &last.state
+	onlyModel := d.Model == "" && len(last.models) == 1
 	for _, m := range last.models {
-		if m.Name == d.Model || d.Model == "" && len(last.models) == 1 {
+		if onlyModel || m.Name == d.Model {
 			d.Model, d.Settings = m.Name, cmp.Or(d.Settings, m.Settings)
 			d.Shape = cmp.Or(d.Shape, m.shape)
 			p.ContextTokens, p.SlotsBusy, p.SlotsTotal = m.Context, m.busy, m.Slots

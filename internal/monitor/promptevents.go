@@ -21,7 +21,7 @@ func (s *server) raiseMiss(miss *misses.Miss, model string) {
 	}
 	e := Event{
 		Confidence:  Likely,
-		Message:     fmt.Sprintf("computed a prompt again because %s: %s", missReason(miss), cost),
+		Summary:     fmt.Sprintf("computed a prompt again because %s: %s", missReason(miss), cost),
 		Evidence:    []string{fmt.Sprintf("The last of them computed %d tokens that the server had held.", miss.Tokens)},
 		AdviceSteps: s.missFixes(miss.Cause),
 		Miss: &Miss{
@@ -131,7 +131,7 @@ func (s *server) judgeFit(r *requests.Record, out *Request) {
 	}
 	out.Notes = append(out.Notes, sample.Note{Code: code, Message: "The server " + what + "."})
 	if r.State.Ended() {
-		s.raiseFolded(key, 1, Event{Message: what, AdviceSteps: s.contextFixes()})
+		s.raiseFolded(key, 1, Event{Summary: what, AdviceSteps: s.contextFixes()})
 	}
 }
 

@@ -33,25 +33,14 @@ func (h *host) raise(e Event) (id string) {
 	return e.ID
 }
 
-// nameServer fills in the name and the summary of an event that was raised with a message alone.
+// nameServer fills in the server's name, and the message of an event that was raised with a summary alone.
 func (h *host) nameServer(e *Event) {
-	subject := h.name
-	if srv := h.server(h.keyOf(*e)); srv != nil && e.Server == nil {
+	srv := h.server(h.keyOf(*e))
+	if srv != nil && e.Server == nil {
 		e.Server = new(srv.found.Name)
 	}
-	if e.Server != nil {
-		subject = *e.Server
-	}
-	if e.Summary != "" {
-		return
-	}
-	e.Summary = e.Message
-	for _, lead := range []string{subject + ": ", subject + " "} {
-		if strings.HasPrefix(e.Message, lead) {
-			e.Summary = e.Message[len(lead):]
-			return
-		}
-	}
+	e.Message = cmp.Or(e.Message, maybe.Or(e.Server, h.name)+" "+e.Summary)
+	e.Summary = cmp.Or(e.Summary, e.Message)
 }
 
 func (*host) keyOf(e Event) string { return sample.ParseServerID(maybe.Value(e.ServerID)).Key }
@@ -60,7 +49,8 @@ func (*host) keyOf(e Event) string { return sample.ParseServerID(maybe.Value(e.S
 // host's name and the wall clock, which differ between the two ends of an ssh link.
 func (h *host) newID(e Event) string {
 	moment := fmt.Sprint(h.bootID, int64(h.now))
-	ofLink := e.ServerID == nil && (e.Kind == WentDown || e.Kind == WentUp)
+	upOrDown := e.Kind == WentDown || e.Kind == WentUp
+	ofLink := e.ServerID == nil && upOrDown
 	if h.bootID == "" || ofLink {
 		moment = fmt.Sprint(h.name, h.wall.UnixNano())
 	}

@@ -59,7 +59,8 @@ func (r *risk) closeRound(s *server) {
 	r.warnOfStall(s)
 
 	t, ok := r.nearest(s, u)
-	if r.grew = ok; !ok {
+	r.grew = ok
+	if !ok {
 		return
 	}
 	news := r.growing == "" || s.host.now-r.grewAt > rewarnAfter
@@ -77,7 +78,9 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 		trend.Add(s.usageAt, bytes)
 		var soon bool
 		t.Forecast, soon = trend.Forecast(t.room, t.total)
-		if soon && (!found || t.Left < nearest.Left) && (!loading || float64(t.room) < (1-loadingShare)*float64(t.total)) {
+		first := !found || t.Left < nearest.Left
+		harmlessLoad := loading && float64(t.room) >= (1-loadingShare)*float64(t.total)
+		if soon && first && !harmlessLoad {
 			nearest, found = t, true
 		}
 	}
@@ -122,8 +125,10 @@ func (s *server) fullestGPU() (fullest sample.GPU, held int64) {
 				bytes += *p.Bytes
 			}
 		}
-		if bytes > 0 && gpu.MemoryTotal != nil && gpu.MemoryUsed != nil &&
-			(held == 0 || *gpu.MemoryTotal-*gpu.MemoryUsed < *fullest.MemoryTotal-*fullest.MemoryUsed) {
+		if bytes == 0 || gpu.MemoryTotal == nil || gpu.MemoryUsed == nil {
+			continue
+		}
+		if held == 0 || *gpu.MemoryTotal-*gpu.MemoryUsed < *fullest.MemoryTotal-*fullest.MemoryUsed {
 			fullest, held = gpu, bytes
 		}
 	}
@@ -150,7 +155,7 @@ func (s *server) warn(t threat, message string) {
 	setup := s.setup(t.cause)
 	s.host.raise(Event{
 		Kind: MemoryWarning, ServerID: new(s.id()), Model: maybe.NonZero(setup.Subject.Model), Confidence: Likely,
-		Message: s.found.Name + ": " + message, SecondsLeft: new(math.Round(t.Left.Seconds())),
+		Message: s.found.Name + ": " + message, Summary: message, SecondsLeft: new(math.Round(t.Left.Seconds())),
 		Evidence: []string{format.Size(max(t.room, 0)) + " are left"}, AdviceSteps: deaths.Advise(setup),
 	})
 }

@@ -200,5 +200,5 @@ func (s *server) closeRound() {
 }
 
 func (s *server) raise(kind Kind, model, message string) {
-	s.host.raise(Event{Kind: kind, ServerID: new(s.id()), Model: maybe.NonZero(model), Message: s.found.Name + " " + message})
+	s.host.raise(Event{Kind: kind, ServerID: new(s.id()), Model: maybe.NonZero(model), Summary: message})
 }

@@ -29,17 +29,18 @@ func (c *comparison) event(now time.Time) Event {
 	if c.promptsHidden {
 		event.Evidence = append(event.Evidence, "the server does not show short prompts, so their time is in this speed")
 	}
-	event.Message = text.Clean(event.Message)
+	event.Summary = text.Clean(event.Summary)
+	event.Message = c.entry.Name + " " + event.Summary
 	return event
 }
 
 func (c *comparison) belowSweep(event *Event, load string) {
 	best := c.point
-	event.Message = fmt.Sprintf("%s generates %.1f tok/s a stream, %.0f%% of its best %.1f", c.entry.Name, c.tokS, 100*c.share(), best.StreamTokS)
+	event.Summary = fmt.Sprintf("generates %.1f tok/s a stream, %.0f%% of its best %.1f", c.tokS, 100*c.share(), best.StreamTokS)
 	event.Evidence = []string{fmt.Sprintf("best: run %s, at concurrency %d and a depth of %d tokens", best.Run, best.Concurrency, best.Depth), load}
 	changed := changes(best, c.entry)
 	if len(changed) > 0 {
-		event.Message += "; changed since: " + strings.Join(changed, "; ")
+		event.Summary += "; changed since: " + strings.Join(changed, "; ")
 		event.Evidence = append(event.Evidence, changed...)
 		event.Advice = new("Undo what changed, or run `llmtop bench` and `llmtop compare " + best.Run + " last` to see what it costs.")
 	}
@@ -47,7 +48,7 @@ func (c *comparison) belowSweep(event *Event, load string) {
 
 func (c *comparison) belowUsual(event *Event, load string, now time.Time) {
 	usual := c.point
-	event.Message = fmt.Sprintf("%s is %.0f%% slower since %s", c.entry.Name, 100*(1-c.share()), since(usual.Until, now))
+	event.Summary = fmt.Sprintf("is %.0f%% slower since %s", 100*(1-c.share()), since(usual.Until, now))
 	event.Evidence = []string{
 		fmt.Sprintf("usual: %.1f tok/s a stream, the median of %d replies at concurrency %d and a depth of about %d tokens",
 			usual.StreamTokS, usual.Replies, usual.Concurrency, usual.Depth),
@@ -62,7 +63,7 @@ func (c *comparison) belowUsual(event *Event, load string, now time.Time) {
 	usual.Version = ""
 	changed = append(changed, changes(usual, c.entry)...)
 	if len(changed) > 0 {
-		event.Message += ": " + strings.Join(changed, "; ")
+		event.Summary += ": " + strings.Join(changed, "; ")
 		event.Evidence = append(event.Evidence, changed...)
 		event.Advice = new("Undo what changed, or run `llmtop why` to see where the time goes.")
 	}

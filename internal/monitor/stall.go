@@ -49,10 +49,11 @@ func (r *risk) warnOfStall(s *server) {
 	if high := s.usage.High; high != nil && r.stall.Throttled() {
 		summary += ", held at its " + format.Size(high.Bytes) + " MemoryHigh"
 	}
+	summary += "; where systemd-oomd watches it, that ends in a kill"
 	setup := s.setup(deaths.Oomd)
 	s.host.raise(Event{
 		Kind: MemoryWarning, ServerID: new(s.id()), Model: maybe.NonZero(setup.Subject.Model), Confidence: Likely,
-		Message:  s.found.Name + ": " + summary + "; where systemd-oomd watches it, that ends in a kill",
+		Message: s.found.Name + ": " + summary, Summary: summary,
 		Evidence: []string{"cgroup: memory.pressure"}, AdviceSteps: deaths.Advise(setup),
 	})
 }

@@ -61,7 +61,8 @@ func (r *run) describeContainer(s *sample.Subject) {
 	}
 	c := r.container
 	s.Runtime = "docker"
-	if strings.Contains(r.Group.Path, "libpod") || c != nil && strings.Contains(c.Daemon.Address, "podman") {
+	podmansSocket := c != nil && strings.Contains(c.Daemon.Address, "podman")
+	if podmansSocket || strings.Contains(r.Group.Path, "libpod") {
 		s.Runtime = "podman"
 	}
 	if c == nil || c.Started.IsZero() {

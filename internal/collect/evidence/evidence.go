@@ -141,7 +141,8 @@ func (g *Gatherer) loop(ctx context.Context) {
 		case use := <-g.answers:
 			g.awaited--
 			use()
-			due = latest.IsZero() || starting && g.awaited == 0
+			pastAnswered := starting && g.awaited == 0
+			due = latest.IsZero() || pastAnswered
 		case <-batch.C:
 			due = true
 		case <-g.alarms:
@@ -194,7 +195,8 @@ func (g *Gatherer) look(ctx context.Context) (signs bool) {
 		g.keep(a)
 	}
 	g.ReadLogs()
-	return len(found) > 0 || fresh && len(g.unsent) > 0
+	mayFitNewServer := fresh && len(g.unsent) > 0
+	return len(found) > 0 || mayFitNewServer
 }
 
 func (g *Gatherer) seesKernel() bool { return g.machine.ring != nil || g.journal.hasKernel }

@@ -71,7 +71,8 @@ func (g *Gatherer) readMachine(anyEnded bool) (found []sample.Account) {
 	if kills > m.kills {
 		m.kills, m.rose = kills, before
 	}
-	if before.Sub(m.rose) < afterKill || !counted && anyEnded {
+	mayBeUncounted := !counted && anyEnded
+	if before.Sub(m.rose) < afterKill || mayBeUncounted {
 		found = g.readCounts(m.read, time.Now())
 	}
 	found = append(found, g.readRing(m.read, time.Now())...)

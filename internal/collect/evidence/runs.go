@@ -164,7 +164,8 @@ func (g *Gatherer) beginRun(ctx context.Context, r *run) {
 	g.askUnitSetUp(ctx, r)
 	// Servers that share a unit, or follow each other in one cgroup, share its notices.
 	sharer := g.newest(func(other *run) bool { return other != r && other.Owns && other.instance == r.instance })
-	if !r.Owns || r.instance == 0 || sharer != nil && len(sharer.alive) > 0 {
+	shared := sharer != nil && len(sharer.alive) > 0
+	if !r.Owns || r.instance == 0 || shared {
 		return
 	}
 	if sharer != nil {

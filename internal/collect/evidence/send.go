@@ -33,7 +33,8 @@ func (g *Gatherer) send(ctx context.Context) {
 	g.takeLogs()
 	g.openNamedUnits()
 	g.askFurther(ctx)
-	if !slices.ContainsFunc(g.unsent, g.mayOpenACase) && !(g.toldAwaited && g.awaited == 0) {
+	waitIsOver := g.toldAwaited && g.awaited == 0
+	if !slices.ContainsFunc(g.unsent, g.mayOpenACase) && !waitIsOver {
 		return
 	}
 	d := &sample.Death{At: time.Now(), Awaited: g.awaited > 0, All: g.All, SeesKernel: g.seesKernel(), ForeignPIDs: !oom.SamePIDs(g.Root)}
@@ -87,16 +88,25 @@ func (g *Gatherer) askFurther(ctx context.Context) {
 // mayConcern reports whether an account names the run, one of its processes, or a place that it is in.
 func (r *run) mayConcern(a sample.Account) bool {
 	hasPID := func(p sample.Process) bool { return p.PID == a.PID }
-	return a.Subject == r.id ||
-		a.ContainerID != "" && a.ContainerID == r.ContainerID ||
-		a.Unit != "" && a.Unit == r.unit.name ||
-		a.PID != 0 && (slices.ContainsFunc(r.alive, hasPID) || slices.ContainsFunc(r.ended, hasPID)) ||
-		cgroup.Within(a.Cgroup, r.Group.Path) && (r.Owns || a.Engine != "") ||
-		a.By == sample.Oomd && cgroup.Within(r.Group.Path, a.Cgroup)
+	switch {
+	case a.Subject == r.id,
+		a.ContainerID != "" && a.ContainerID == r.ContainerID,
+		a.Unit != "" && a.Unit == r.unit.name,
+		a.PID != 0 && slices.ContainsFunc(slices.Concat(r.alive, r.ended), hasPID),
+		a.By == sample.Oomd && cgroup.Within(r.Group.Path, a.Cgroup):
+		return true
+	case cgroup.Within(a.Cgroup, r.Group.Path):
+		return r.Owns || a.Engine != ""
+	}
+	return false
 }
 
 func (g *Gatherer) mayBeAServers(a sample.Account) bool {
-	return a.Engine != "" && (g.All || !a.Past) || slices.ContainsFunc(g.runs, func(r *run) bool { return r.mayConcern(a) })
+	anyServer := g.All || !a.Past
+	if anyServer && a.Engine != "" {
+		return true
+	}
+	return slices.ContainsFunc(g.runs, func(r *run) bool { return r.mayConcern(a) })
 }
 
 // mayExplain reports whether an account that names no server can still be about one.
@@ -118,7 +128,9 @@ func (g *Gatherer) mayOpenACase(a sample.Account) bool {
 	case sample.ContainerStart, sample.ContainerStop, sample.UnitStart, sample.UnitStop, sample.LimitHit:
 		return false
 	case sample.ContainerExit, sample.UnitExit, sample.Segfault, sample.BadInstruction, sample.GPUFault:
-		return (!a.Past || a.PID != 0) && g.mayBeAServers(a)
+		if a.Past && a.PID == 0 {
+			return false
+		}
 	}
 	return g.mayBeAServers(a)
 }
@@ -161,7 +173,7 @@ func (g *Gatherer) takeReports(ctx context.Context, first bool) {
 	}
 	for _, r := range reports {
 		a := r.Account
-		flagged := a.By == sample.ContainerState && (first || !g.daemonsTold)
+		flagged := a.By == sample.ContainerState && !g.daemonsTold
 		a.Past = flagged || a.At.Before(g.began)
 		g.keep(a)
 		g.meetContainer(r.Container)
@@ -202,7 +214,8 @@ func (g *Gatherer) meetContainer(c *containerwatch.Container) {
 	}
 	// One that was made anew has its old name, and a new id.
 	earlier := g.newest(func(r *run) bool { return r.Container == c.Name })
-	if earlier == nil && (!g.All || engine == "") {
+	ofInterest := g.All && engine != ""
+	if earlier == nil && !ofInterest {
 		return
 	}
 	s := Server{Key: c.Name, Engine: engine, Container: c.Name, ContainerID: c.ID, Owns: true, Log: c.Log}

@@ -61,7 +61,8 @@ func (g *Gatherer) askJournalOfPast(ctx context.Context) {
 			g.takeJournal(answer)
 			// Who can read it needs systemctl only to learn what ran in a unit that it tells of.
 			anyKill := slices.ContainsFunc(answer.Accounts, func(a oom.Logged) bool { return a.By != sample.UnitExit })
-			if g.All && (anyKill || !answer.Open) {
+			needsUnits := anyKill || !answer.Open
+			if g.All && needsUnits {
 				g.askFailedUnits(ctx)
 			}
 		}
@@ -134,7 +135,8 @@ type unit struct {
 // canShow reports whether systemctl can tell us of the run's unit, which it cannot of another user's.
 func (r *run) canShow() bool {
 	ours := strings.Contains(r.Group.Path, fmt.Sprintf("/user@%d.service/", os.Getuid()))
-	return r.unit.name != "" && (!r.unit.user || ours) && systemd.Runs()
+	anothers := r.unit.user && !ours
+	return r.unit.name != "" && !anothers && systemd.Runs()
 }
 
 // askUnitSetUp reads the unit's environment, which is open to users that the process's own is closed to.
@@ -181,8 +183,8 @@ func (g *Gatherer) takeSetUp(r *run, u systemd.Unit) (engines.Engine, engines.La
 
 // askUnitEnd asks how a unit ended, where its journal is closed to us. systemd knows that only until it starts it again.
 func (g *Gatherer) askUnitEnd(ctx context.Context, r *run, delay time.Duration) {
-	hasJournal := g.journal.open || r.unit.user && r.Log != nil && len(r.Log.Tail()) > 0
-	if hasJournal || !r.canShow() {
+	ownJournal := r.unit.user && r.Log != nil && len(r.Log.Tail()) > 0
+	if g.journal.open || ownJournal || !r.canShow() {
 		return
 	}
 	name, user := r.unit.name, r.unit.user

@@ -51,7 +51,8 @@ type daemon struct {
 func (d *daemon) run(ctx context.Context) {
 	defer d.tried()
 	var err error
-	if d.api, err = containers.Open(d.host); err != nil {
+	d.api, err = containers.Open(d.host)
+	if err != nil {
 		d.setState(err)
 		return
 	}
@@ -61,11 +62,13 @@ func (d *daemon) run(ctx context.Context) {
 	for delay := retryAfter; ; {
 		err := d.sync(ctx)
 		d.setState(err)
-		if d.tried(); err == nil {
+		d.tried()
+		if err == nil {
 			d.listen(ctx)
 		}
 		// One that is restarting is soon back, and one that is absent mostly stays so.
-		if delay = min(2*delay, lookAgain/2); err == nil {
+		delay = min(2*delay, lookAgain/2)
+		if err == nil {
 			delay = retryAfter / 4
 		}
 		if !pause.For(ctx, delay) {
@@ -102,12 +105,14 @@ func (d *daemon) sync(ctx context.Context) error {
 	var others []string
 	for _, s := range list {
 		engine, _ := d.watcher.recognise(strings.Fields(s.Command), nil)
-		switch asked := d.watcher.asked(s.ID, s.Name) || d.watcher.get(s.ID) != nil; {
+		asked := d.watcher.asked(s.ID, s.Name) || d.watcher.get(s.ID) != nil
+		heldServer := engine != nil || engines.Named(d.watcher.Engines, s.Image) != ""
+		switch {
 		case asked, engine != nil && s.Running:
 			d.read(ctx, s.ID, true)
 		case s.Running:
 			others = append(others, s.ID)
-		case (engine != nil || engines.Named(d.watcher.Engines, s.Image) != "") && stopped < maxStopped:
+		case heldServer && stopped < maxStopped:
 			stopped++
 			d.read(ctx, s.ID, true)
 		}
@@ -149,16 +154,19 @@ func visible(c containers.Container) bool {
 func (d *daemon) read(ctx context.Context, id string, wanted bool) *Container {
 	old := d.watcher.get(id)
 	found, err := d.api.Inspect(ctx, id)
-	if err != nil || old != nil && old.Daemon != d.api {
+	anothers := old != nil && old.Daemon != d.api
+	if err != nil || anothers {
 		return old
 	}
 	c := &Container{Container: found, Daemon: d.api, Visible: visible(found)}
-	if d.sees = d.sees || c.Visible; c.Running {
+	d.sees = d.sees || c.Visible
+	if c.Running {
 		c.Visible = d.sees // it may have ended since the daemon answered
 	}
 	c.Name = text.Clean(c.Name)
 	c.Engine, c.Launch = d.watcher.recognise(c.Args, c.Env)
-	switch wanted = wanted || old != nil || d.watcher.asked(id, c.Name); {
+	wanted = wanted || old != nil || d.watcher.asked(id, c.Name)
+	switch {
 	case c.Engine != nil:
 	case wanted && old != nil && old.Engine != nil:
 		c.Engine, c.Launch = old.Engine, old.Launch

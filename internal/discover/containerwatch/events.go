@@ -90,7 +90,8 @@ func (d *daemon) reportOf(c *Container, e containers.Event, by sample.Witness) R
 
 // reportState tells of a kill that only the container's state may still show.
 func (d *daemon) reportState(ctx context.Context, c *Container) {
-	if !c.OOMKilled || !c.Finished.IsZero() && d.ended[c.ID].Equal(c.Finished) {
+	told := !c.Finished.IsZero() && d.ended[c.ID].Equal(c.Finished)
+	if !c.OOMKilled || told {
 		return
 	}
 	d.ended[c.ID] = c.Finished

@@ -168,7 +168,8 @@ func (w *Watcher) get(id string) *Container {
 // put forgets a container where c is nil.
 func (w *Watcher) put(id string, c *Container) {
 	w.mu.Lock()
-	if w.tracked[id] = c; c == nil {
+	w.tracked[id] = c
+	if c == nil {
 		delete(w.tracked, id)
 		delete(w.wanted, id)
 	}
@@ -184,5 +185,6 @@ func (w *Watcher) asked(id, name string) bool {
 
 // Is reports whether a user's word for a container is its name, or the start of its id.
 func Is(named, id, name string) bool {
-	return named == name || len(named) >= 12 && strings.HasPrefix(id, named)
+	isID := len(named) >= 12 && strings.HasPrefix(id, named)
+	return named == name || isID
 }

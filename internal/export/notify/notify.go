@@ -63,8 +63,8 @@ func Start(command string, since time.Time, report func(error)) (*Command, error
 // Add never waits, and leaves out an event that comes again. When the backlog is full, its oldest event makes room.
 func (c *Command) Add(s monitor.Snapshot) {
 	for _, event := range s.Events {
-		past := event.Time.Before(c.since) || event.PostMortem != nil && event.PostMortem.Past
-		if past || event.Was != nil {
+		traced := event.PostMortem != nil && event.PostMortem.Past
+		if traced || event.Time.Before(c.since) || event.Was != nil {
 			continue
 		}
 		for queued := false; !queued; {

@@ -75,32 +75,34 @@ func (e *entry) order() int {
 // harmless is an exit that tells of no failure, or that was asked for.
 func (j *Judge) harmless(e *entry) bool {
 	const sigint, sigterm = signalled + 2, signalled + 15
+	if !isExit(e) {
+		return false
+	}
 	// The main process of a unit that a server was merely left in is another program.
 	unharmed := e.By == sample.UnitExit && e.At.After(e.owner.Since) && e.At.Before(e.owner.Alive)
-	return isExit(e) && (unharmed || e.ExitCode == 0 || e.ExitCode == sigint || e.ExitCode == sigterm || j.asked(e))
+	clean := slices.Contains([]int{0, sigint, sigterm}, e.ExitCode)
+	return unharmed || clean || j.asked(e)
 }
 
 // asked reports whether somebody had asked for the server's end at the time of an account, and it had not started since.
 func (j *Judge) asked(e *entry) bool {
 	var last *entry
 	for _, other := range j.entries {
-		request := other.By == sample.ContainerStop || other.By == sample.UnitStop
-		start := other.By == sample.ContainerStart || other.By == sample.UnitStart
-		if !request && !start || other.owner == nil || other.owner.server() != e.owner.server() {
-			continue
-		}
 		// A process's end is known only to a span, within which the next run can start.
-		counts := start && other.At.Before(e.span.from) || request && other.window().gap(e.span) == 0
-		if counts && (last == nil || other.At.After(last.At)) {
+		started := other.is(sample.ContainerStart, sample.UnitStart) && other.At.Before(e.span.from)
+		requested := isStop(other) && other.window().gap(e.span) == 0
+		counts := started || requested
+		latest := last == nil || other.At.After(last.At)
+		if counts && latest && other.isOf(e.owner) {
 			last = other
 		}
 	}
-	return last != nil && (last.By == sample.ContainerStop || last.By == sample.UnitStop)
+	return last != nil && isStop(last)
 }
 
 // sumsUp reports whether an account that covers a long time only repeats a death that was told earlier in it.
 func (j *Judge) sumsUp(e *entry) bool {
-	if e.By != sample.ContainerState && e.By != runnerMissed || e.told != nil {
+	if !e.is(sample.ContainerState, runnerMissed) || e.told != nil {
 		return false
 	}
 	return slices.ContainsFunc(j.told, func(t *told) bool {
@@ -109,7 +111,8 @@ func (j *Judge) sumsUp(e *entry) bool {
 		}
 		at := span{t.At, t.At}
 		if e.By == runnerMissed {
-			return at.gap(e.span) < exitDelay && (t.Cause != Unknown || !e.span.vague())
+			explains := t.Cause != Unknown || !e.span.vague()
+			return explains && at.gap(e.span) < exitDelay
 		}
 		return !t.earlier && t.Cause.IsOOM() && at.gap(e.span) == 0 && e.At.Sub(t.At) > exitDelay
 	})
@@ -124,7 +127,8 @@ func overlap(a, b *entry) bool { return a.window().gap(b.window()) == 0 }
 func (j *Judge) nearest(cases []*deathCase, e *entry) (best *deathCase) {
 	var least time.Duration
 	for _, c := range cases {
-		if !overlap(c.entries[0], e) && !c.has(e.By) || !j.fits(c, e) {
+		near := overlap(c.entries[0], e) || c.has(e.By)
+		if !near || !j.fits(c, e) {
 			continue
 		}
 		distance := c.distance(e)
@@ -172,7 +176,8 @@ func (j *Judge) repeats(c *deathCase, last, e *entry) bool {
 		return e.PID == last.PID && last.span.gap(e.span) < clockDrift
 	}
 	// Where all of a group is killed, each of its processes is counted.
-	if (e.By == sample.CgroupCount || e.By == sample.CgroupNotice) && (c.has(sample.KernelGroup) || e.owner.KillsAll) {
+	allKilled := c.has(sample.KernelGroup) || e.owner.KillsAll
+	if allKilled && e.is(sample.CgroupCount, sample.CgroupNotice) {
 		return overlap(last, e)
 	}
 	if e.rule.repeat == 0 || last.span.gap(e.span) >= e.rule.repeat {
@@ -184,8 +189,7 @@ func (j *Judge) repeats(c *deathCase, last, e *entry) bool {
 	}
 	// What comes after an exit is about the next run.
 	return isExit(e) || e.By == sample.UnitFailed || !slices.ContainsFunc(j.entries, func(exit *entry) bool {
-		return isExit(exit) && exit.owner != nil && exit.owner.server() == e.owner.server() &&
-			exit.window().to.After(last.span.to) && exit.window().to.Before(e.span.to)
+		return isExit(exit) && exit.isOf(e.owner) && exit.window().to.After(last.span.to) && exit.window().to.Before(e.span.to)
 	})
 }
 
@@ -206,14 +210,19 @@ func (j *Judge) agree(c *deathCase, known, e *entry) bool {
 
 // followsKill reports whether a server's exit was brought about by a kill.
 func (j *Judge) followsKill(c *deathCase, kill, exit *entry) bool {
-	tookAll := c.has(sample.KernelGroup) || c.has(sample.UnitFailed)
+	tookAll := c.has(sample.KernelGroup, sample.UnitFailed)
 	if tookAll || kill.span.gap(exit.span) < together {
 		return true
 	}
 	// A main process that was the victim takes its time, but ends by SIGKILL.
 	victim := kill.owner.process(j.localPID(kill))
-	otherVictim := kill.PID != 0 && !kill.Past && len(kill.owner.Processes) > 0 && !j.setting.ForeignPIDs && (victim == nil || victim.Worker)
-	return (exit.ExitCode == sigkill || kill.judged && !kill.Past) && !otherVictim
+	victimKnown := kill.PID != 0 && !kill.Past && len(kill.owner.Processes) > 0 && !j.setting.ForeignPIDs
+	notMain := victim == nil || victim.Worker
+	if victimKnown && notMain {
+		return false
+	}
+	tiedByCollector := kill.judged && !kill.Past
+	return exit.ExitCode == sigkill || tiedByCollector
 }
 
 // placeBareKills finds the server of a kill that names no cgroup, as the kernel drops that line in a storm of kills.
@@ -265,7 +274,7 @@ func (c *deathCase) first(witnesses ...sample.Witness) *entry {
 	return nil
 }
 
-func (c *deathCase) has(by sample.Witness) bool { return c.last(by) != nil }
+func (c *deathCase) has(witnesses ...sample.Witness) bool { return c.first(witnesses...) != nil }
 
 func (c *deathCase) only(by sample.Witness) bool {
 	return !slices.ContainsFunc(c.entries, func(e *entry) bool { return e.By != by })
@@ -273,6 +282,9 @@ func (c *deathCase) only(by sample.Witness) bool {
 
 // exit is the account that has the server's exit code, or nil.
 func (c *deathCase) exit() *entry { return c.first(sample.ContainerExit, sample.UnitExit) }
+
+// exitCode is zero where no source tells.
+func (c *deathCase) exitCode() int { return cmp.Or(c.exit(), &entry{}).ExitCode }
 
 // proven reports whether any account shows a kill for want of memory.
 func (c *deathCase) proven() bool {
@@ -304,7 +316,9 @@ func (c *deathCase) best() *entry {
 		return e.span.length() + e.rule.before
 	}
 	// A killer's own time is that of the kill, whatever its window.
-	if killer := c.entries[0]; killer.rule.rank == 1 && killer.span.length() == 0 && (killer.judged || killer.rule.before != ringDrift) {
+	killer := c.entries[0]
+	trueClock := killer.judged || killer.rule.before != ringDrift
+	if killer.rule.rank == 1 && killer.span.length() == 0 && trueClock {
 		return killer
 	}
 	return slices.MinFunc(c.entries, func(a, b *entry) int {

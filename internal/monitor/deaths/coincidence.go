@@ -1,6 +1,7 @@
 package deaths
 
 import (
+	"cmp"
 	"slices"
 
 	"llmtop/internal/sample"
@@ -25,8 +26,8 @@ func (j *Judge) tieCounts(cases []*deathCase) {
 		}
 	}
 	for _, c := range cases {
-		byKernel := c.first(sample.KernelLog, sample.CgroupNotice, sample.UnitOOM, sample.ContainerOOM) != nil ||
-			c.has(sample.UnitFailed) && !c.owner().Notified
+		unitsKill := c.has(sample.UnitFailed) && !c.owner().Notified
+		byKernel := unitsKill || c.has(sample.KernelLog, sample.CgroupNotice, sample.UnitOOM, sample.ContainerOOM)
 		if byKernel && !c.has(sample.CgroupCount) {
 			c.count = take(func(count *entry) bool { return overlap(c.best(), count) && covers(count, c.owner().Cgroup) })
 		}
@@ -45,10 +46,8 @@ func covers(count *entry, cgroup string) bool {
 
 // cleared reports whether a case is known to be no kill by the kernel, which ends its victim with SIGKILL.
 func (j *Judge) cleared(c *deathCase) bool {
-	if exit := c.exit(); exit != nil && exit.ExitCode != sigkill {
-		return true
-	}
-	return j.endedWell(c) || c.first(sample.GPULog, sample.Oomd, sample.UnitOomd, sample.Earlyoom) != nil
+	otherExit := c.exit() != nil && c.exitCode() != sigkill
+	return otherExit || j.endedWell(c) || c.has(sample.GPULog, sample.Oomd, sample.UnitOomd, sample.Earlyoom)
 }
 
 // endedWell reports whether the server was asked to stop, or exited without a failure, at the time of a case.
@@ -58,7 +57,7 @@ func (j *Judge) endedWell(c *deathCase) bool {
 		return false
 	}
 	return j.asked(end) || slices.ContainsFunc(j.entries, func(e *entry) bool {
-		return isExit(e) && e.owner != nil && e.owner.server() == end.owner.server() && overlap(e, end) && j.harmless(e)
+		return isExit(e) && e.isOf(end.owner) && overlap(e, end) && j.harmless(e)
 	})
 }
 
@@ -83,7 +82,7 @@ func (j *Judge) mayBeOf(c *deathCase, count *entry) bool {
 	case count.By == sample.HostCount:
 		return countedIn == ""
 	}
-	return within(s.Cgroup, count.Cgroup) && (countedIn == "" || within(count.Cgroup, countedIn))
+	return within(s.Cgroup, count.Cgroup) && within(count.Cgroup, cmp.Or(countedIn, "/"))
 }
 
 // changed reports whether a server's cgroup reported a change that could not be read, at the time of an account.
@@ -97,10 +96,8 @@ func (j *Judge) changed(s *subject, e *entry) bool {
 // the server runs under, and any other can be another program's.
 func (j *Judge) limitHits(c *deathCase) (own, other bool) {
 	s := c.owner()
-	count := c.count
-	if count == nil {
-		count = c.first(sample.CgroupCount)
-	}
+	count := cmp.Or(c.count, c.first(sample.CgroupCount))
+	noLimitAbove := s.Limit == nil || s.Limit.Cgroup == s.Cgroup
 	for _, hit := range j.entries {
 		if hit.By != sample.LimitHit || !overlap(hit, c.best()) {
 			continue
@@ -109,7 +106,7 @@ func (j *Judge) limitHits(c *deathCase) (own, other bool) {
 		case s.Owns && within(hit.Cgroup, s.Cgroup), s.Limit != nil && hit.Cgroup == s.Limit.Cgroup:
 			own = true
 		case !within(s.Cgroup, hit.Cgroup):
-		case s.Notified && c.has(sample.CgroupNotice) && (s.Limit == nil || s.Limit.Cgroup == s.Cgroup):
+		case s.Notified && c.has(sample.CgroupNotice) && noLimitAbove:
 			// Its cgroup would have reported a hit of its own, and there is no limit above.
 		case s.Limit != nil && count != nil && count.Cgroup == hit.Cgroup && j.onlyKill(count):
 			own = true
@@ -130,16 +127,15 @@ func (j *Judge) onlyKill(count *entry) bool {
 // tieFaults gives each case the fault that is nearest to it, and prefers one that names its process.
 func (j *Judge) tieFaults(cases []*deathCase) {
 	for _, fault := range j.entries {
-		switch fault.By {
-		case sample.Segfault, sample.BadInstruction, sample.GPUFault, sample.GPUNoMemory:
-		default:
+		if faultCauses[fault.By] == "" {
 			continue
 		}
 		for _, c := range cases {
 			if !overlap(fault, c.best()) || !j.mayHaveEnded(c, fault) {
 				continue
 			}
-			if c.fault == nil || j.names(fault, c) && !j.names(c.fault, c) {
+			closer := c.fault != nil && j.names(fault, c) && !j.names(c.fault, c)
+			if c.fault == nil || closer {
 				c.fault = fault
 			}
 		}
@@ -155,7 +151,7 @@ func (j *Judge) names(fault *entry, c *deathCase) bool {
 func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
 	exit := c.exit()
 	switch {
-	case j.endedWell(c), exit != nil && exit.ExitCode == sigkill:
+	case j.endedWell(c), c.exitCode() == sigkill:
 		return false
 	case j.names(fault, c):
 		return true
@@ -168,7 +164,8 @@ func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
 		return false // it names another process
 	}
 	// The kernel names a thread, or a process that was never seen.
-	return fault.Engine != "" && !(fault.owner != nil && fault.owner.server() != c.owner().server())
+	anothers := fault.owner != nil && !fault.isOf(c.owner())
+	return fault.Engine != "" && !anothers
 }
 
 // mainEnded reports whether the server's main process was seen to end.

@@ -104,7 +104,8 @@ func (j *Judge) Tick(now time.Time) (news []Death) {
 	recent := func(e *entry) bool { return now.Sub(e.heard) < max(keptFor, e.rule.after) }
 	// A case goes as a whole, or what is left of it would be judged otherwise.
 	j.entries = slices.DeleteFunc(j.entries, func(e *entry) bool {
-		return !recent(e) && (e.in == nil || !slices.ContainsFunc(e.in.entries, recent))
+		inRecentCase := e.in != nil && slices.ContainsFunc(e.in.entries, recent)
+		return !recent(e) && !inRecentCase
 	})
 	j.subjects = slices.DeleteFunc(j.subjects, func(s *subject) bool {
 		return now.Sub(s.heard) > keptFor && !slices.ContainsFunc(j.entries, func(e *entry) bool { return e.owner == s })
@@ -138,7 +139,8 @@ func (j *Judge) add(a sample.Account, now time.Time, judged bool) {
 		return
 	}
 	e := &entry{Account: a, rule: rule, span: spanOf(a), heard: now, judged: judged}
-	if a.By == sample.KernelLog && a.Past && (judged || !a.Stamp.IsZero()) {
+	byRingsClock := judged || !a.Stamp.IsZero()
+	if a.By == sample.KernelLog && a.Past && byRingsClock {
 		e.rule.before, e.rule.after = ringDrift, ringDrift
 	}
 	i := slices.IndexFunc(j.entries, func(old *entry) bool { return a.Ref != "" && old.By == a.By && old.Ref == a.Ref })
@@ -207,7 +209,8 @@ func (j *Judge) waits(c *deathCase, d Death, now time.Time) bool {
 	case c.only(runnerMissed):
 		return waited < sameMoment
 	}
-	victimSeen := d.PID != 0 || d.Fatal && c.has(sample.ContainerExit) || len(d.Subject.Processes) == 0
+	exited := d.Fatal && c.has(sample.ContainerExit)
+	victimSeen := d.PID != 0 || exited || len(d.Subject.Processes) == 0
 	return !victimSeen && !d.Past && now.Sub(d.At) < victimDelay
 }
 
@@ -269,7 +272,8 @@ func (j *Judge) upgrade(key string, old sample.Death) sample.Death {
 	d := sample.Death{Subjects: []sample.Subject{s}, SeesKernel: true}
 	for _, a := range old.Accounts {
 		a.Subject, a.Past = s.ID, old.Past
-		a.AtLimit = !a.HostFull && (a.By == sample.KernelLog || old.Limit != nil)
+		underLimit := a.By == sample.KernelLog || old.Limit != nil
+		a.AtLimit = underLimit && !a.HostFull
 		d.Evidence = append(d.Evidence, a)
 	}
 	return d

@@ -48,15 +48,12 @@ type Death struct {
 
 func (j *Judge) verdict(c *deathCase, fullness Fullness) Death {
 	best := c.best()
-	d := Death{At: best.span.to, Past: best.Past, Subject: c.owner().Subject, Limit: c.owner().Limit}
+	d := Death{At: best.span.to, Past: best.Past, Subject: c.owner().Subject, Limit: c.owner().Limit, ExitCode: c.exitCode()}
 	if best.span.vague() && best.By != runnerMissed {
 		d.Earliest = best.span.from
 	}
 	for _, e := range c.entries {
 		d.AnonymousBytes = cmp.Or(d.AnonymousBytes, e.AnonymousBytes)
-	}
-	if exit := c.exit(); exit != nil {
-		d.ExitCode = exit.ExitCode
 	}
 	j.findCause(c, fullness, &d)
 	j.findVictim(c, &d)
@@ -92,7 +89,7 @@ func (j *Judge) findCause(c *deathCase, fullness Fullness, d *Death) {
 		d.Cause = Exit
 	case c.count != nil:
 		d.Cause, d.NearKill, d.Certain = Unknown, true, false
-	case c.has(sample.WorkerLog), c.has(runnerMissed):
+	case c.has(sample.WorkerLog, runnerMissed):
 		d.Cause, d.Unlisted = Unknown, !c.has(sample.WorkerLog)
 		if missed := c.first(runnerMissed); missed != nil {
 			d.Subject.Model = missed.owner.Model
@@ -116,14 +113,13 @@ func (j *Judge) killed(c *deathCase) bool {
 	if oom == nil {
 		return false
 	}
-	if exit := c.exit(); exit != nil && exit.ExitCode == sigkill {
-		return true
-	}
 	s := oom.owner
 	switch {
+	case c.exitCode() == sigkill:
+		return true
 	case oom.judged:
 		return !oom.Hint
-	case oom.Past, c.has(sample.ProcessEnd), c.has(sample.WorkerLog):
+	case oom.Past, c.has(sample.ProcessEnd, sample.WorkerLog):
 		return true
 	}
 	// On cgroup v1 the event can come with no kill, which the count would have shown.
@@ -145,9 +141,9 @@ func (j *Judge) supported(c *deathCase, fullness Fullness, ownHit bool) bool {
 func (j *Judge) memoryCause(c *deathCase, fullness Fullness, ownHit, otherHit bool) Cause {
 	kernel := c.first(sample.KernelLog)
 	count := cmp.Or(c.first(sample.CgroupCount), c.count)
-	byKernel := kernel != nil || count != nil || c.first(sample.CgroupNotice, sample.UnitOOM, sample.ContainerOOM, sample.ContainerState) != nil
+	byKernel := kernel != nil || count != nil || c.has(sample.CgroupNotice, sample.UnitOOM, sample.ContainerOOM, sample.ContainerState)
 	switch {
-	case c.has(sample.Oomd), c.has(sample.UnitOomd):
+	case c.has(sample.Oomd, sample.UnitOomd):
 		return Oomd
 	case c.has(sample.Earlyoom):
 		return Earlyoom
@@ -175,12 +171,13 @@ func limitReached(c *deathCase) *sample.Limit {
 	if kernel := c.first(sample.KernelLog); kernel != nil {
 		named = sample.Limit{Bytes: kernel.LimitBytes, Cgroup: kernel.LimitCgroup}
 	}
-	if s.Limit != nil && (named.Bytes == 0 || named.Bytes == s.Limit.Bytes) {
+	if s.Limit != nil && cmp.Or(named.Bytes, s.Limit.Bytes) == s.Limit.Bytes {
 		return s.Limit
 	}
 	isUnit := slices.Contains([]string{".service", ".slice", ".scope"}, path.Ext(named.Cgroup))
+	mayBeContainers := named.Cgroup == "" || strings.Contains(named.Cgroup, s.ContainerID)
 	switch {
-	case s.Container != "" && (named.Cgroup == "" || strings.Contains(named.Cgroup, s.ContainerID)):
+	case s.Container != "" && mayBeContainers:
 		named.Of = "container"
 	case isUnit:
 		named.Of = "unit"
@@ -204,9 +201,11 @@ func (j *Judge) findVictim(c *deathCase, d *Death) {
 		}
 	}
 	d.Role = j.role(c, victim, d.Cause)
-	stops := d.Subject.OOMPolicy == "stop" || d.Subject.OOMPolicy == "kill"
-	d.UnitStopped = d.Role != Main && d.Cause.IsOOM() && (c.has(sample.UnitFailed) || stops && !d.Past)
-	d.Fatal = d.Cause != "" && (d.Role == Main || d.UnitStopped)
+	willStop := !d.Past && slices.Contains([]string{"stop", "kill"}, d.Subject.OOMPolicy)
+	stopped := willStop || c.has(sample.UnitFailed)
+	d.UnitStopped = stopped && d.Role != Main && d.Cause.IsOOM()
+	serverEnded := d.Role == Main || d.UnitStopped
+	d.Fatal = serverEnded && d.Cause != ""
 }
 
 // victim is the one of the server's known processes that died first, or nil.
@@ -237,7 +236,7 @@ func (j *Judge) victim(c *deathCase) *sample.Process {
 
 // mainFollowed reports whether a main process ended only because systemd stopped it after another's kill.
 func (j *Judge) mainFollowed(c *deathCase, main *entry, workers []*entry) bool {
-	if exit := c.exit(); exit != nil && exit.ExitCode == sigkill || !c.proven() {
+	if c.exitCode() == sigkill || !c.proven() {
 		return false
 	}
 	workerFirst := len(workers) > 0 && workers[0].At.Before(main.At)
@@ -247,7 +246,6 @@ func (j *Judge) mainFollowed(c *deathCase, main *entry, workers []*entry) bool {
 func (j *Judge) role(c *deathCase, victim *sample.Process, cause Cause) Role {
 	s := c.owner()
 	killer := c.first(sample.KernelLog, sample.Earlyoom)
-	exit := c.exit()
 	switch {
 	case c.entries[0].judged:
 		return recordedRole(c, cause)
@@ -258,15 +256,13 @@ func (j *Judge) role(c *deathCase, victim *sample.Process, cause Cause) Role {
 	case victim != nil:
 		return Main
 	case !cause.IsOOM():
-		if exit == nil && slices.ContainsFunc(c.entries, func(e *entry) bool { return e.Worker }) {
+		if c.exit() == nil && slices.ContainsFunc(c.entries, func(e *entry) bool { return e.Worker }) {
 			return Runner
 		}
 		return Main
-	case exit != nil && exit.ExitCode == sigkill, !j.mainOutlived(c):
+	case c.exitCode() == sigkill, !j.mainOutlived(c):
 		return Main
-	case killer != nil && killer.Engine != "":
-		return Runner
-	case s.Several:
+	case killer != nil && killer.Engine != "", s.Several:
 		return Runner
 	}
 	return Bystander
@@ -283,7 +279,8 @@ func (j *Judge) mainOutlived(c *deathCase) bool {
 	case c.has(sample.UnitFailed):
 		return true // systemd would have told of its SIGKILL
 	case c.only(sample.ContainerState):
-		return c.entries[0].Worker || s.Several && c.entries[0].ExitCode != sigkill
+		endedOtherwise := s.Several && c.entries[0].ExitCode != sigkill
+		return c.entries[0].Worker || endedOtherwise
 	case s.Since.IsZero(), at.Before(s.Since):
 		return false
 	case !s.Finished.IsZero():

@@ -25,17 +25,19 @@ func within(group, ancestor string) bool {
 	return ancestor != "" && strings.HasPrefix(group+"/", strings.TrimSuffix(ancestor, "/")+"/")
 }
 
-func isKiller(e *entry) bool {
-	return e.By == sample.KernelLog || e.By == sample.Oomd || e.By == sample.Earlyoom
-}
+func (e *entry) is(witnesses ...sample.Witness) bool { return slices.Contains(witnesses, e.By) }
 
-func isCount(e *entry) bool { return e.By == sample.CgroupCount || e.By == sample.HostCount }
+func isKiller(e *entry) bool { return e.is(sample.KernelLog, sample.Oomd, sample.Earlyoom) }
+func isCount(e *entry) bool  { return e.is(sample.CgroupCount, sample.HostCount) }
+func isExit(e *entry) bool   { return e.is(sample.ContainerExit, sample.UnitExit) }
+func isStop(e *entry) bool   { return e.is(sample.ContainerStop, sample.UnitStop) }
 
-func isExit(e *entry) bool { return e.By == sample.ContainerExit || e.By == sample.UnitExit }
+// isOf reports whether an account is about any run of this server.
+func (e *entry) isOf(s *subject) bool { return e.owner != nil && e.owner.server() == s.server() }
 
 // localPID is the process's id as the subjects have it, or zero.
 func (j *Judge) localPID(e *entry) int {
-	if j.setting.ForeignPIDs && e.By != sample.ProcessEnd && e.By != sample.Earlyoom {
+	if j.setting.ForeignPIDs && !e.is(sample.ProcessEnd, sample.Earlyoom) {
 		return 0
 	}
 	return e.PID
@@ -121,26 +123,38 @@ func (j *Judge) placedIn(e *entry, s *subject) bool {
 	inUnit := e.Unit != "" && e.Unit == s.Unit
 	inGroup := within(e.Cgroup, s.Cgroup)
 	ranThen := !s.Since.IsZero() && e.span.to.After(s.Since)
+	inOwnGroup := inGroup && s.Owns
 	switch e.By {
 	case sample.Oomd: // it kills all that the group holds
-		return inContainer || inUnit || inGroup && s.Owns || within(s.Cgroup, e.Cgroup) && ranThen && j.ended(s, e, "")
+		endedBelow := within(s.Cgroup, e.Cgroup) && ranThen && j.ended(s, e, "")
+		return inContainer || inUnit || inOwnGroup || endedBelow
 	case sample.CgroupCount:
-		return inGroup && s.Owns
+		return inOwnGroup
 	case sample.KernelLog, sample.KernelGroup:
-		if s.Owns && (inContainer || inUnit || inGroup) || inContainer && e.Engine != "" {
-			return true
+		if s.Owns {
+			return inContainer || inUnit || inGroup || j.endedUnderItsName(s, e)
 		}
+		// In a place that it shares, only an engine's name shows that the victim was the server's.
 		// A runner can die before it was ever seen.
-		unseenRunner := inGroup && e.Engine != "" && s.Several && ranThen
-		sameName := j.setting.ForeignPIDs && (e.ContainerID == s.ContainerID || inGroup) && j.ended(s, e, e.Process)
-		return unseenRunner || sameName || inUnit && s.ID == 0
+		unseenRunner := inGroup && s.Several && ranThen
+		mayBeItsProcess := inContainer || unseenRunner
+		namedLikeIt := mayBeItsProcess && e.Engine != ""
+		ofStranger := inUnit && s.ID == 0
+		return namedLikeIt || ofStranger || j.endedUnderItsName(s, e)
 	}
 	return inContainer || inUnit
+}
+
+// endedUnderItsName ties a kill to a server where the kernel's process ids are not ours.
+func (j *Judge) endedUnderItsName(s *subject, kill *entry) bool {
+	samePlace := kill.ContainerID == s.ContainerID || within(kill.Cgroup, s.Cgroup)
+	return j.setting.ForeignPIDs && samePlace && j.ended(s, kill, kill.Process)
 }
 
 // ended reports whether one of a server's processes, of this name if one is given, ended at the time of an account.
 func (j *Judge) ended(s *subject, e *entry, name string) bool {
 	return slices.ContainsFunc(j.entries, func(end *entry) bool {
-		return end.By == sample.ProcessEnd && end.Subject == s.ID && (name == "" || name == end.Process) && overlap(e, end)
+		named := name == "" || name == end.Process
+		return end.By == sample.ProcessEnd && end.Subject == s.ID && named && overlap(e, end)
 	})
 }

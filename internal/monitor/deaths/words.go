@@ -113,7 +113,12 @@ var xidMeanings = map[int]string{
 func (j *Judge) evidence(c *deathCase, d Death) (said, killerLines []string) {
 	said, killerLines = []string{}, []string{}
 	for _, e := range slices.Concat(c.entries, []*entry{c.count, c.fault}) {
-		if e == nil || e != c.first(e.By) && e.in == c || e == c.fault && d.Cause != faultCauses[e.By] {
+		if e == nil {
+			continue
+		}
+		repeated := e.in == c && e != c.first(e.By)
+		notTheCause := e == c.fault && d.Cause != faultCauses[e.By]
+		if repeated || notTheCause {
 			continue
 		}
 		if isKiller(e) || e == c.fault || e.By == sample.KernelGroup {
@@ -126,7 +131,8 @@ func (j *Judge) evidence(c *deathCase, d Death) (said, killerLines []string) {
 	if ownHit, _ := j.limitHits(c); ownHit && d.Cause == Limit {
 		said = append(said, "cgroup: it ran out of memory at its limit")
 	}
-	inDoubt := d.Cause == Memory || d.NearKill || d.Cause.IsOOM() && !d.Certain
+	likelyKill := d.Cause.IsOOM() && !d.Certain
+	inDoubt := d.Cause == Memory || d.NearKill || likelyKill
 	if inDoubt && !j.setting.SeesKernel {
 		said = append(said, "kernel: its log, which names the victim and the cause, is open only to root and the group adm")
 	}

@@ -59,7 +59,8 @@ func (s *Stall) Stalling() bool { return s.Share != nil && *s.Share >= stallingS
 
 // Throttled holds while its memory.high is why. Page cache that is dropped there at no cost does not count.
 func (s *Stall) Throttled() bool {
-	return s.sinceThrottle != nil && *s.sinceThrottle < 3*smoothing && (s.Share == nil || s.Stalling())
+	mayBeSlowed := s.Share == nil || s.Stalling()
+	return s.sinceThrottle != nil && *s.sinceThrottle < 3*smoothing && mayBeSlowed
 }
 
 // Severe holds while it has gone on in a way that systemd-oomd kills for.

@@ -117,7 +117,10 @@ func (l *Ledger) visit(g Group, n *node, rises *[]Rise) (found Counts) {
 	}
 	counts, counted := g.Counts()
 	inherits := !g.tree.localCounts
-	if inherits && counted && counts == n.reported || inherits && !counted && g != l.top {
+	unchanged := counted && counts == n.reported
+	noController := !counted && g != l.top
+	nothingBelow := unchanged || noController
+	if inherits && nothingBelow {
 		return Counts{}
 	}
 	entries, _ := os.ReadDir(g.tree.locate(g.Path)) // a group that has gone has none

@@ -44,7 +44,8 @@ func (g Group) Notify(ctx context.Context, notice func(Notice)) (tellsKills bool
 				return
 			}
 			counts, ok := g.Counts()
-			if !ok || g.Instance() != instance && counts.beyond(last) == (Counts{}) {
+			replaced := g.Instance() != instance && counts.beyond(last) == (Counts{})
+			if !ok || replaced {
 				notice(Notice{Unread: true})
 				return
 			}

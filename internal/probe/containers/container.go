@@ -35,7 +35,8 @@ func (d *Daemon) List(ctx context.Context) ([]Summary, error) {
 	for i, c := range reply.Items {
 		list[i] = Summary{ID: c.ID, Image: c.Image, Command: c.Command, Running: c.State == container.StateRunning || c.State == container.StatePaused}
 		for _, name := range c.Names {
-			if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") { // the others are links
+			name = strings.TrimPrefix(name, "/")
+			if !strings.Contains(name, "/") { // the others are links
 				list[i].Name = name
 			}
 		}
@@ -79,10 +80,11 @@ func (d *Daemon) Inspect(ctx context.Context, id string) (Container, error) {
 	if r.State == nil || r.Config == nil {
 		return Container{}, errors.New("describes a container without its state")
 	}
+	active := r.State.Running && !r.State.Restarting
 	c := Container{
 		ID: r.ID, Name: strings.TrimPrefix(r.Name, "/"), Image: r.Config.Image,
 		Args: append([]string{r.Path}, r.Args...), Env: r.Config.Env, TTY: r.Config.Tty,
-		Running: r.State.Running && !r.State.Restarting || r.State.Paused, Paused: r.State.Paused, PID: r.State.Pid,
+		Running: active || r.State.Paused, Paused: r.State.Paused, PID: r.State.Pid,
 		ExitCode: r.State.ExitCode, OOMKilled: r.State.OOMKilled, Restarts: int64(r.RestartCount),
 		Published: map[int]netip.AddrPort{},
 	}
@@ -101,7 +103,9 @@ func (c *Container) addresses(settings *container.NetworkSettings) {
 	for inner, bindings := range settings.Ports {
 		for _, b := range bindings {
 			port, err := strconv.ParseUint(b.HostPort, 10, 16)
-			if old, ok := c.Published[int(inner.Num())]; err == nil && inner.Proto() == "tcp" && (!ok || old.Addr().Is6()) {
+			old, known := c.Published[int(inner.Num())]
+			hasIPv4 := known && !old.Addr().Is6()
+			if err == nil && inner.Proto() == "tcp" && !hasIPv4 {
 				c.Published[int(inner.Num())] = netip.AddrPortFrom(b.HostIP, uint16(port))
 			}
 		}
