@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -20,10 +21,16 @@ func byURL(url string) discover.Location {
 	return discover.Location{Endpoint: engines.Endpoint{URL: url}}
 }
 
-// pollSoon is a round that comes later than the pause between two questions for the status.
+// pollSoon is a round that comes 1.25 s after the last.
 func (r *rig) pollSoon(t *testing.T, at discover.Location) sample.Status {
-	if asked := &r.poller.asked; !asked.AskedAt.IsZero() {
-		asked.AskedAt = asked.AskedAt.Add(-1250 * time.Millisecond)
+	backdate := func(when *time.Time) {
+		if !when.IsZero() {
+			*when = when.Add(-1250 * time.Millisecond)
+		}
+	}
+	backdate(&r.poller.asked.AskedAt)
+	for _, m := range r.poller.readers {
+		backdate(&m.history.ReadAt)
 	}
 	return r.poll(t, at)
 }
@@ -42,34 +49,49 @@ func leftAlone(status sample.Status) bool {
 
 // Neither can be read without being kept awake: one is too old, and the other has no /metrics.
 func TestServerWatchedByURLSleepsInAGap(t *testing.T) {
+	t.Parallel()
 	for release, args := range map[lab.Release][]string{lab.Llama9222: {"--metrics"}, lab.NewestLlama: nil} {
 		t.Run(string(release), func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			r.servers = []*server{r.poller.server}
-			server := lab.StartLlama(t, lab.Options{Release: release, Args: append(args, "--sleep-idle-seconds", "4")})
+			server := lab.StartLlama(t, lab.Options{Release: release, Args: append(args, "--sleep-idle-seconds", "2")})
 			at := byURL(server.URL)
-			beginGap := func() {
-				server.Generate(t, lab.Request{Tokens: 1}).Wait(t)
-				r.AskNow("")
-				r.pollSoon(t, at)
-				r.skipIdleMinutes()
-				r.pollSoon(t, at)
-				if status := r.pollSoon(t, at); !leftAlone(status) && status.Health != sample.Sleeping {
-					t.Fatalf("after five idle minutes: %+v", status)
-				}
-			}
-			beginGap()
-			r.AskNow("")
-			if leftAlone(r.pollSoon(t, at)) {
-				t.Error("the gap was not ended")
-			}
-			beginGap()
-			lab.Until(t, "sleep", func() bool { return r.pollSoon(t, at).Health == sample.Sleeping })
-			if leftAlone(r.poller.status) || !strings.Contains(server.Log(), "entering sleeping state") {
+			r.pollSoon(t, at)
+			r.skipIdleMinutes()
+			lab.Until(t, "sleep", func() bool {
+				r.poller.asked.AskedAt = time.Time{}
+				return r.poll(t, at).Health == sample.Sleeping
+			})
+			if leftAlone(r.poller.status) {
 				t.Errorf("asleep, it is %+v", r.poller.status)
 			}
+			lab.Until(t, "its log to agree", func() bool { return strings.Contains(server.Log(), "entering sleeping state") })
 		})
+	}
+}
+
+func TestGapShowsOnTheRowUntilAKeyEndsIt(t *testing.T) {
+	var readings atomic.Int64
+	at := byURL(lab.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/slots" {
+			readings.Add(1)
+			fmt.Fprint(w, `[{"id":0}]`)
+			return
+		}
+		fmt.Fprint(w, `{"default_generation_settings":{},"model_alias":"m","is_sleeping":false,"endpoint_slots":true,"endpoint_metrics":false}`)
+	})))
+	r := newRig(t)
+	r.servers = []*server{r.poller.server}
+	r.pollSoon(t, at)
+	r.skipIdleMinutes()
+	r.pollSoon(t, at)
+	before := readings.Load()
+	if status := r.pollSoon(t, at); !leftAlone(status) || readings.Load() != before {
+		t.Fatalf("after five idle minutes it was read, or is %+v", status)
+	}
+	r.AskNow("s")
+	if status := r.pollSoon(t, at); leftAlone(status) || readings.Load() != before+1 {
+		t.Errorf("after the key it was not read, or is %+v", status)
 	}
 }
 
@@ -91,9 +113,6 @@ func TestFailingServerIsAskedLessOftenThanASoundOne(t *testing.T) {
 		failing.Store(true)
 		requests.Store(0)
 		for range 48 { // a minute
-			for _, m := range r.poller.readers {
-				m.history.ReadAt = m.history.ReadAt.Add(-1250 * time.Millisecond)
-			}
 			r.pollSoon(t, byURL(server.URL))
 		}
 		return requests.Load()

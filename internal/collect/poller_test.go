@@ -188,6 +188,29 @@ func TestServerIsNotAskedWhenOnlyItsRunnerStirs(t *testing.T) {
 	}
 }
 
+func TestWorkIsReadInTheRoundThatSeesItsCPUTime(t *testing.T) {
+	r := newRig(t)
+	pid, tell := shell(t)
+	var readings atomic.Int64
+	at := locationOf(t, llama.Engine{}, pid, func(w http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/slots" {
+			readings.Add(1)
+			fmt.Fprint(w, `[{"id":0}]`)
+			return
+		}
+		fmt.Fprint(w, `{"default_generation_settings":{},"model_alias":"m","endpoint_slots":true,"endpoint_metrics":false}`)
+	})
+	untilAtRest(t, pid)
+	r.pollSoon(t, at)
+	r.pollSoon(t, at)
+	idle := readings.Load()
+	tell(burn)
+	r.pollSoon(t, at)
+	if idle != 1 || readings.Load() != 2 {
+		t.Errorf("%d readings in two idle rounds, and %d after work", idle, readings.Load()-idle)
+	}
+}
+
 func TestOldBuildsHintComesInTheSecondRound(t *testing.T) {
 	r := newRig(t)
 	pid, _ := shell(t)

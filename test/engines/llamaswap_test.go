@@ -20,12 +20,13 @@ func counts(t *testing.T, w *lab.Watch, model string, tokens int) {
 }
 
 func TestRealBackendIsReadBehindAStandIn(t *testing.T) {
+	t.Parallel()
 	backend := lab.StartLlama(t, lab.Options{Args: []string{"--metrics"}})
 	front := http.NewServeMux()
 	front.HandleFunc("/running", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `{"running":[{"model":"chat","state":"ready","cmd":%q,"proxy":%q}]}`, "llama-server -m "+lab.Tiny.Path(t), backend.URL)
 	})
-	w := lab.NewUser(t).Watch(t, lab.Serve(t, front))
+	w := lab.NewUser(t).Watch(t, "--interval", "250ms", lab.Serve(t, front))
 	counts(t, w, "chat", 0)
 	counts(t, w, "chat", backend.Generate(t, lab.Request{Tokens: 300}).Wait(t))
 }

@@ -2,6 +2,7 @@
 package engines_test
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -22,6 +23,7 @@ func TestMain(m *testing.M) {
 		fmt.Println(http.ListenAndServe("127.0.0.1:"+os.Args[len(os.Args)-1], &standIn{engine: "vllm"}))
 		os.Exit(1)
 	}
+	_ = flag.Set("test.parallel", "8") // these tests only wait
 	os.Exit(m.Run())
 }
 
@@ -73,12 +75,13 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func is[T comparable](figure *T, want T) bool { return figure != nil && *figure == want }
 
 func TestRowsShowWhatTheServerReports(t *testing.T) {
+	t.Parallel()
 	for engine := range pages {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
 			server := &standIn{engine: engine}
 			server.work.Store(1000)
-			w := lab.NewUser(t).Watch(t, lab.Serve(t, server))
+			w := lab.NewUser(t).Watch(t, "--interval", "250ms", lab.Serve(t, server))
 			if e := w.UntilState(t, monitor.Idle); !is(e.Engine, engine) || !is(e.Model, "m") || !is(e.GeneratedTokens, 0) {
 				t.Fatal("the first row is wrong")
 			}
@@ -114,6 +117,7 @@ func TestRowsShowWhatTheServerReports(t *testing.T) {
 }
 
 func TestOtherServerIsUpWithItsModelAndMemory(t *testing.T) {
+	t.Parallel()
 	e := lab.NewUser(t).Watch(t, lab.Serve(t, &standIn{engine: "someone"})+"/v1").UntilServer(t, "its memory shows", func(e monitor.Server) bool {
 		return e.State == monitor.Up && e.MemoryBytes != nil
 	})
@@ -123,6 +127,7 @@ func TestOtherServerIsUpWithItsModelAndMemory(t *testing.T) {
 }
 
 func TestVLLMIsFoundByItsProcess(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -131,7 +136,7 @@ func TestVLLMIsFoundByItsProcess(t *testing.T) {
 	program, port := filepath.Join(t.TempDir(), "vllm"), strconv.Itoa(lab.FreePort(t))
 	lab.Check(t, os.Symlink(self, program))
 	server := lab.Start(t, lab.Command{Args: []string{program, "serve", "m", "--port", port}})
-	w := lab.NewUser(t).Watch(t)
+	w := lab.NewUser(t).Watch(t, "--interval", "250ms")
 	e := w.UntilState(t, monitor.Idle)
 	if !is(e.Engine, "vllm") || !is(e.URL, "http://127.0.0.1:"+port) || e.MemoryBytes == nil || len(w.Fresh(t).Servers) != 1 {
 		t.Error("the row is wrong")

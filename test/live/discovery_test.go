@@ -18,7 +18,7 @@ func TestServersAreFoundAsTheyComeAndGo(t *testing.T) {
 		return
 	}
 	user := lab.NewUser(t)
-	w := user.Watch(t)
+	w := user.Watch(t, fast...)
 	if first := w.Next(t); len(first.Servers) != 0 || len(first.Hosts) != 1 || first.Hosts[0].CPUPercent == nil {
 		t.Fatal("with no server, the first snapshot should have the host's figures alone")
 	}

@@ -65,9 +65,12 @@ func TestSlotsAndQueue(t *testing.T) {
 		if value(s.SlotsBusy) != 2 || value(s.SlotsTotal) != 2 || value(s.ContextTokens) != 8192 {
 			t.Errorf("%d of %d slots with a context of %d, want 2 of 2 with 8192", value(s.SlotsBusy), value(s.SlotsTotal), value(s.ContextTokens))
 		}
+		// Both have decoded all through this round, and a step gives each one token.
+		w.UntilServer(t, "another round", generating)
+		s = w.UntilServer(t, "a third", generating)
 		for _, slot := range s.Slots {
-			if slot.Phase != monitor.PhaseDecode || !lab.Within(2**slot.DecodeTokS, value(s.DecodeTokS), 0.15) {
-				t.Errorf("slot %d is in %s at %.1f of %.1f tok/s", slot.ID, slot.Phase, *slot.DecodeTokS, value(s.DecodeTokS))
+			if slot.Phase != monitor.PhaseDecode || !lab.Within(2*value(slot.DecodeTokS), value(s.DecodeTokS), 0.15) {
+				t.Errorf("slot %d is in %s at %.1f of %.1f tok/s", slot.ID, slot.Phase, value(slot.DecodeTokS), value(s.DecodeTokS))
 			}
 		}
 		if !lab.Within(2*value(s.StreamTokS), value(s.DecodeTokS), 0.15) {
@@ -107,7 +110,7 @@ func TestMemoryAndCPUAreThoseOfTheProcessTree(t *testing.T) {
 	eachInParallel(t, func(r lab.Release) bool { return r == lab.Llama9222 || r == lab.Ollama24 }, func(t *testing.T, r lab.Release) {
 		server := startLoaded(t, r, lab.Small, 0)
 		server.Generate(t, lab.Request{Tokens: endless}).WaitFor(t, 10)
-		w := lab.NewUser(t).Watch(t, server.URL)
+		w := watchFast(t, server.URL)
 		w.UntilServer(t, "tokens", generating)
 
 		used := func() (cpu float64, resident int64) {
@@ -118,18 +121,29 @@ func TestMemoryAndCPUAreThoseOfTheProcessTree(t *testing.T) {
 			}
 			return cpu, resident
 		}
-		first := w.Fresh(t)
-		before, _ := used()
-		var last monitor.Snapshot
-		var percent float64
-		for range 4 {
-			last = w.Next(t)
-			percent += value(only(t, last).CPUPercent) / 4
+		// A snapshot's reading is taken some time between two of ours, so the kernel's count is known within bounds.
+		bracket := func() (before, after float64, index int) {
+			before, _ = used()
+			w.Fresh(t)
+			w.Next(t)
+			after, _ = used()
+			return before, after, len(w.Seen) - 1
 		}
-		after, resident := used()
-		if want := 100 * (after - before) / last.Time.Sub(first.Time).Seconds(); !lab.Within(percent, want, 0.2) {
-			t.Errorf("cpu_percent is %.1f, the kernel says %.1f", percent, want)
+		earliestStart, latestStart, first := bracket()
+		for range 16 {
+			w.Next(t)
 		}
+		earliestEnd, latestEnd, end := bracket()
+		var seconds float64
+		for i := first + 1; i <= end; i++ {
+			seconds += value(only(t, w.Seen[i]).CPUPercent) / 100 * w.Seen[i].Time.Sub(w.Seen[i-1].Time).Seconds()
+		}
+		least, most := earliestEnd-latestStart, latestEnd-earliestStart
+		if seconds < 0.8*least || seconds > 1.2*most {
+			t.Errorf("cpu_percent adds up to %.2f s, the kernel counted from %.2f to %.2f", seconds, least, most)
+		}
+		last := w.Seen[end]
+		_, resident := used()
 		if got := value(only(t, last).MemoryBytes); !lab.Within(got, resident, 0.1) {
 			t.Errorf("memory_bytes is %d, the kernel says %d", got, resident)
 		}

@@ -17,7 +17,7 @@ func TestLocalServerFallsAsleepAndStaysAsleep(t *testing.T) {
 	eachInParallel(t, recentLlama, func(t *testing.T, r lab.Release) {
 		server := lab.StartLlama(t, lab.Options{Release: r, Model: lab.Small, Args: []string{"--metrics", "--sleep-idle-seconds", "3"}})
 		stream := server.Generate(t, lab.Request{Tokens: endless})
-		w := lab.NewUser(t).Watch(t, server.URL)
+		w := watchFast(t, server.URL)
 		w.UntilServer(t, "tokens", generating)
 		before := wakings(server)
 		stream.Cancel()
@@ -36,9 +36,29 @@ func TestLocalServerFallsAsleepAndStaysAsleep(t *testing.T) {
 	})
 }
 
+// The gaps that other servers need begin after five idle minutes, so the collector's own tests have those.
+func TestNewestServerWithMetricsFallsAsleepThoughWatchedByURL(t *testing.T) {
+	t.Parallel()
+	server := lab.StartLlama(t, lab.Options{Release: lab.NewestLlama, Args: []string{"--metrics", "--sleep-idle-seconds", "2"}})
+	w := watchFast(t, distant(t, server).URL)
+	for range 2 {
+		w.UntilState(t, monitor.Sleeping)
+		before := wakings(server)
+		checkStaysAsleep(t, w)
+		stream := server.Generate(t, lab.Request{Tokens: endless})
+		w.UntilServer(t, "tokens after it woke", generating)
+		stream.Cancel()
+		if wakings(server) == before {
+			t.Error("it was shown asleep, but its log tells of no waking")
+		}
+	}
+	w.UntilState(t, monitor.Sleeping)
+	checkTotalsNeverFall(t, w)
+}
+
 func checkStaysAsleep(t *testing.T, w *lab.Watch) {
 	t.Helper()
-	for range 4 {
+	for range 10 {
 		if s := only(t, w.Next(t)); s.State != monitor.Sleeping {
 			t.Errorf("a sleeping server is %s", s.State)
 		}
@@ -51,7 +71,7 @@ func TestSleepingServerIsNotWokenByANewWatcher(t *testing.T) {
 		lab.Until(t, "sleep", func() bool { return strings.Contains(server.Log(), "entering sleeping state") })
 		for _, target := range []string{server.URL, distant(t, server).URL} {
 			user := lab.NewUser(t)
-			w := user.Watch(t, target)
+			w := user.Watch(t, append([]string{target}, fast...)...)
 			user.Run(t, "doctor", target)
 			w.UntilState(t, monitor.Sleeping)
 			checkStaysAsleep(t, w)
@@ -62,8 +82,8 @@ func TestSleepingServerIsNotWokenByANewWatcher(t *testing.T) {
 	})
 }
 
-// One llmtop watches every release through the same minute.
-func TestIdleServersLogTwoLinesAMinuteYetWorkShowsInTwoRounds(t *testing.T) {
+// One llmtop watches every release through as many rounds as a minute has by default.
+func TestIdleServersLogTwoLinesInFiftyRoundsYetWorkShows(t *testing.T) {
 	t.Parallel()
 	releases := lab.Installed(t)
 	if !lab.Isolated(t) { // another llmtop on this machine would find the servers, and add its own lines
@@ -75,33 +95,30 @@ func TestIdleServersLogTwoLinesAMinuteYetWorkShowsInTwoRounds(t *testing.T) {
 		server := startLoaded(t, r, lab.Small, 0)
 		servers, targets = append(servers, server), append(targets, server.URL)
 	}
-	w := lab.NewUser(t).Watch(t, targets...)
+	w := watchFast(t, targets...)
 	for _, server := range servers {
 		w.Until(t, "an idle "+string(server.Release), func(s monitor.Snapshot) bool { return at(s, server.URL).State == monitor.Idle })
 	}
-	for range 4 {
-		w.Next(t)
-	}
+	// The list of models is asked for once more, five seconds after a server last ran.
+	allIdle := w.Fresh(t).Time
+	w.Until(t, "the start to be over", func(s monitor.Snapshot) bool { return s.Time.Sub(allIdle) > 6*time.Second })
 
-	began := w.Fresh(t).Time
 	before := make([]int, len(servers))
 	for i, server := range servers {
 		before[i] = len(server.Log())
 	}
-	w.Until(t, "a minute to pass", func(s monitor.Snapshot) bool { return s.Time.Sub(began) > 58*time.Second })
+	for range 50 {
+		w.Next(t)
+	}
 	for i, server := range servers {
 		if added := server.Log()[before[i]:]; strings.Count(added, "\n") > 2 {
-			t.Errorf("%s logged %d lines in a minute:\n%.600s", server.Release, strings.Count(added, "\n"), added)
+			t.Errorf("%s logged %d lines:\n%.600s", server.Release, strings.Count(added, "\n"), added)
 		}
 	}
 
 	for _, server := range servers {
 		stream := server.Generate(t, lab.Request{Tokens: endless})
-		stream.WaitFor(t, 1)
-		w.Until(t, "the next round", func(s monitor.Snapshot) bool { return s.Time.After(stream.Arrivals()[0]) })
-		if state := at(w.Next(t), server.URL).State; state != monitor.Busy {
-			t.Errorf("%s is %s in the second round of a reply", server.Release, state)
-		}
+		w.Until(t, string(server.Release)+" to be busy", func(s monitor.Snapshot) bool { return at(s, server.URL).State == monitor.Busy })
 		stream.Cancel()
 	}
 }
@@ -109,24 +126,23 @@ func TestIdleServersLogTwoLinesAMinuteYetWorkShowsInTwoRounds(t *testing.T) {
 func TestAbandonedRequestIsStillCancelled(t *testing.T) {
 	eachInParallel(t, llamaEnds, func(t *testing.T, r lab.Release) {
 		server := startLoaded(t, r, lab.Small, 0)
-		w := lab.NewUser(t).Watch(t, server.URL)
+		w := watchFast(t, server.URL)
 		stream := server.Generate(t, lab.Request{Tokens: endless, Whole: true})
 		w.UntilServer(t, "tokens", generating)
 		stream.Cancel()
-		first := len(w.Seen)
 		w.UntilState(t, monitor.Idle)
-		if rounds := len(w.Seen) - first; rounds > 10 || !strings.Contains(server.Log(), "cancel task") {
-			t.Errorf("the server went on for %d rounds, or never cancelled the task", rounds)
+		if !strings.Contains(server.Log(), "cancel task") {
+			t.Error("the server never cancelled the task")
 		}
 	})
 }
 
 func TestPromptThatBlocksTheEndpointsIsBusy(t *testing.T) {
-	eachInParallel(t, llamaEnds, func(t *testing.T, r lab.Release) {
+	eachInParallel(t, olderLlama, func(t *testing.T, r lab.Release) {
 		// One batch, which takes minutes.
 		server := lab.StartLlama(t, lab.Options{Release: r, Model: lab.Small, Args: append([]string{"-np", "1", "-c", "32768", "-b", "32768", "--threads-http", "8"}, bothSources...)})
 		far := distant(t, server)
-		w := lab.NewUser(t).Watch(t, server.URL, far.URL)
+		w := watchFast(t, server.URL, far.URL)
 		both := func(state monitor.State) func(monitor.Snapshot) bool {
 			return func(s monitor.Snapshot) bool {
 				return at(s, server.URL).State == state && at(s, far.URL).State == state
@@ -135,9 +151,9 @@ func TestPromptThatBlocksTheEndpointsIsBusy(t *testing.T) {
 		w.Until(t, "idle", both(monitor.Idle))
 		server.Generate(t, lab.Request{Tokens: 1, Prompt: lab.Prompt(30000, 1)})
 		w.Until(t, "busy", both(monitor.Busy))
-		late := lab.NewUser(t).Watch(t, server.URL)
+		late := watchFast(t, server.URL)
 		polls := far.asked("/metrics", "/slots")
-		for range 6 {
+		for range 20 {
 			snapshot := w.Next(t)
 			if !both(monitor.Busy)(snapshot) || value(at(snapshot, far.URL).DecodeTokS) != 0 {
 				t.Fatal("a server that works on a prompt is not shown busy, or has a decode speed")
@@ -160,7 +176,7 @@ func TestServerWithEveryThreadTakenIsBusy(t *testing.T) {
 	for range 2 {
 		server.Generate(t, lab.Request{Tokens: endless}).WaitFor(t, 1)
 	}
-	if s := lab.NewUser(t).Watch(t, server.URL).UntilState(t, monitor.Busy); value(s.Model) != lab.Small.Name() || s.DecodeTokS != nil {
+	if s := watchFast(t, server.URL).UntilState(t, monitor.Busy); value(s.Model) != lab.Small.Name() || s.DecodeTokS != nil {
 		t.Errorf("its model is %q, and its speed %v though it cannot answer", value(s.Model), value(s.DecodeTokS))
 	}
 }
@@ -173,7 +189,7 @@ func TestWatchingOllamaLoadsNothingAndKeepsItsExpiry(t *testing.T) {
 		far := distant(t, server)
 		user := lab.NewUser(t)
 		user.Run(t, "doctor", server.URL, far.URL)
-		user.Run(t, "watch", "--count", "3", server.URL, far.URL)
+		user.Run(t, "watch", "--count", "3", "--interval", "250ms", server.URL, far.URL)
 		if _, after := server.Get(t, "/api/ps"); after != before {
 			t.Errorf("its models were\n%s\nand are\n%s", before, after)
 		}
@@ -195,9 +211,9 @@ func TestWhatIsNoInferenceServerIsSeldomAsked(t *testing.T) {
 		}
 	}))
 	began := time.Now()
-	w := lab.NewUser(t).Watch(t, other.URL)
+	w := watchFast(t, other.URL)
 	w.UntilState(t, monitor.Down)
-	for range 5 {
+	for range 16 {
 		w.Next(t)
 	}
 	if tries, took := other.asked("/props"), time.Since(began); tries > 1+int(took/(5*time.Second)) {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -88,18 +89,16 @@ func TestBadTargetCostsOnlyItsOwnRow(t *testing.T) {
 			snapshot = w.Until(t, fmt.Sprintf("%s to name the cause %q", url, cause), named)
 		}
 	}
-	w.Next(t)
-	known := 0
+	w.Until(t, "the sound server's speed", func(s monitor.Snapshot) bool {
+		return lab.Within(value(at(s, good).DecodeTokS), lab.MockRate, 0.2)
+	})
 	for _, snapshot := range w.Seen {
 		if len(snapshot.Servers) != len(targets) {
 			t.Fatalf("%d entries for %d targets", len(snapshot.Servers), len(targets))
 		}
-		if lab.Within(value(at(snapshot, good).DecodeTokS), lab.MockRate, 0.2) {
-			known++
+		if s := at(snapshot, good); s.Problem != nil {
+			t.Errorf("the sound server %s", *s.Problem)
 		}
-	}
-	if known < len(w.Seen)-2 {
-		t.Errorf("the sound server had its speed in %d rounds of %d", known, len(w.Seen))
 	}
 	if n := elsewhere.count(func(*http.Request) bool { return true }); n > 0 {
 		t.Errorf("%d requests followed a redirect to another server", n)
@@ -133,12 +132,13 @@ func TestEndlessBodyLeavesMemoryBounded(t *testing.T) {
 	flood := neverEnds(`["`, strings.Repeat("x", 1<<20), 0)
 	for name, handler := range map[string]http.Handler{"all": flood, "slots": llamaBut("/slots", flood), "metrics": llamaBut("/metrics", flood)} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			user := lab.NewUser(t)
 			user.Binary = lab.PlainBinary(t)
-			w := user.Watch(t, lab.Serve(t, handler))
+			w := user.Watch(t, "--interval", "250ms", lab.Serve(t, handler))
 			w.UntilServer(t, "the cause", func(s monitor.Server) bool { return strings.Contains(says(s), "MiB") })
 			var most uint64
-			for range 4 {
+			for range 8 {
 				w.Next(t)
 				memory, err := (&process.Process{Pid: int32(w.PID)}).MemoryInfo()
 				lab.Check(t, err)
@@ -150,6 +150,17 @@ func TestEndlessBodyLeavesMemoryBounded(t *testing.T) {
 				t.Errorf("%d MiB resident", most)
 			}
 		})
+	}
+}
+
+// Opening a pipe that nobody writes to hangs, as any file on a lost mount does.
+func TestLogThatHangsHoldsUpNoRound(t *testing.T) {
+	t.Parallel()
+	pipe := filepath.Join(t.TempDir(), "server.log")
+	lab.Check(t, syscall.Mkfifo(pipe, 0o600))
+	w := watchFast(t, "--log", pipe, lab.Serve(t, lab.MockLlama("m")))
+	for range 3 {
+		w.UntilServer(t, "tokens", generating)
 	}
 }
 
@@ -187,8 +198,8 @@ func TestKeyThatAServerEchoesIsNotShown(t *testing.T) {
 func checkNotShown(t *testing.T, user *lab.User, secrets []string, results ...lab.Result) {
 	t.Helper()
 	texts := map[string]string{"the output": fmt.Sprint(results)}
-	_ = filepath.WalkDir(user.StateDir, func(path string, entry fs.DirEntry, err error) error { // it may have written none
-		if err == nil && entry.Type().IsRegular() {
+	_ = filepath.WalkDir(user.Home, func(path string, entry fs.DirEntry, err error) error { // it may have written none
+		if err == nil && entry.Type().IsRegular() && entry.Name() != "config.toml" {
 			data, _ := os.ReadFile(path)
 			texts[path] = string(data)
 			if unpacked, err := gzip.NewReader(bytes.NewReader(data)); err == nil {

@@ -17,7 +17,7 @@ import (
 func TestRestartGivesAnEventAndNoWildRate(t *testing.T) {
 	eachInParallel(t, llamaEnds, func(t *testing.T, r lab.Release) {
 		server := startLoaded(t, r, lab.Small, 0)
-		watches := []*lab.Watch{lab.NewUser(t).Watch(t, server.URL), lab.NewUser(t).Watch(t, distant(t, server).URL)}
+		watches := []*lab.Watch{watchFast(t, server.URL), watchFast(t, distant(t, server).URL)}
 		for _, w := range watches {
 			w.UntilState(t, monitor.Idle)
 		}
@@ -57,7 +57,7 @@ func TestServerGoesFromDownOverLoadingToIdleAndBack(t *testing.T) {
 	eachInParallel(t, llamaEnds, func(t *testing.T, r lab.Release) {
 		server := lab.StartLlama(t, lab.Options{Release: r})
 		server.Kill()
-		w := lab.NewUser(t).Watch(t, server.URL)
+		w := watchFast(t, server.URL)
 		if s := w.UntilState(t, monitor.Down); s.Engine != nil || s.DecodeTokS != nil {
 			t.Error("a server that never answered has an engine or a speed")
 		}
@@ -93,7 +93,7 @@ func TestRouterShowsItsLoadedModelsAndLoadsNone(t *testing.T) {
 			lab.Check(t, os.Symlink(lab.Small.Path(t), filepath.Join(dir, name)))
 		}
 		server := lab.StartLlama(t, lab.Options{Release: r, NoModel: true, Args: []string{"--models-dir", dir, "--metrics", "--sleep-idle-seconds", "3"}})
-		w := lab.NewUser(t).Watch(t, server.URL)
+		w := watchFast(t, server.URL)
 		w.Next(t)
 		if s := only(t, w.Next(t)); s.Model != nil || s.State == monitor.Down || len(server.Children()) > 0 {
 			t.Fatalf("an empty router is %s, with the model %q and %d children", s.State, value(s.Model), len(server.Children()))
@@ -147,7 +147,7 @@ func TestAPIKey(t *testing.T) {
 			}
 			checkNotShown(t, user, []string{key, wrong}, w.Stop(t, os.Interrupt), user.Run(t, append([]string{"doctor", server.URL}, c.flags...)...))
 		}
-		s := lab.NewUser(t).Watch(t, distant(t, server).URL).UntilState(t, monitor.Unauthorized)
+		s := watchFast(t, distant(t, server).URL).UntilState(t, monitor.Unauthorized)
 		if !strings.Contains(value(s.Problem), "LLMTOP_API_KEY") {
 			t.Errorf("with no key, the problem %q names no way out", value(s.Problem))
 		}
@@ -211,7 +211,7 @@ func TestPrefixSocketAndTLS(t *testing.T) {
 func TestFlagsFromTheEnvironment(t *testing.T) {
 	t.Parallel()
 	server := lab.StartLlama(t, lab.Options{Env: []string{"LLAMA_ARG_ENDPOINT_METRICS=1", "LLAMA_ARG_ALIAS=renamed", "LLAMA_ARG_N_PARALLEL=3"}})
-	s := lab.NewUser(t).Watch(t, server.URL).UntilState(t, monitor.Idle)
+	s := watchFast(t, server.URL).UntilState(t, monitor.Idle)
 	if value(s.Model) != "renamed" || value(s.SlotsTotal) != 3 || s.Queued == nil || noteWith(s, "--metrics") {
 		t.Errorf("model %q, %d slots, queue %v, notes %v", value(s.Model), value(s.SlotsTotal), s.Queued, s.Notes)
 	}

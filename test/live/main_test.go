@@ -19,8 +19,17 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait for rounds to pass, so more fit than there are cores.
-	_ = flag.Set("test.parallel", "4")
+	_ = flag.Set("test.parallel", "8")
 	os.Exit(m.Run())
+}
+
+// fast is for a test that waits for rounds, and does not depend on their length.
+var fast = []string{"--interval", "250ms"}
+
+// watchFast is a new user's watch of these targets, with short rounds.
+func watchFast(t *testing.T, targets ...string) *lab.Watch {
+	t.Helper()
+	return lab.NewUser(t).Watch(t, slices.Concat(fast, targets)...)
 }
 
 // bothSources turns on /metrics, and /slots where it is off by default.
@@ -39,8 +48,11 @@ func anyRelease(lab.Release) bool { return true }
 
 func anyLlama(r lab.Release) bool { return !r.IsOllama() }
 
-// llamaEnds are the oldest and newest builds, for what does not differ between builds.
-func llamaEnds(r lab.Release) bool { return r == lab.OldestLlama || r == lab.Llama9222 }
+// llamaEnds are the builds at the ends of each generation, for what does not differ in between.
+func llamaEnds(r lab.Release) bool { return olderLlama(r) || r == lab.NewestLlama }
+
+// olderLlama are builds that answer only between batches.
+func olderLlama(r lab.Release) bool { return r == lab.OldestLlama || r == lab.Llama9222 }
 
 // Sleep and router mode are in the builds after 7327.
 func recentLlama(r lab.Release) bool { return r.Build() > 7327 }

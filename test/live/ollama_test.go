@@ -44,7 +44,7 @@ func TestOllamaModelsComeAndGo(t *testing.T) {
 		server := lab.StartOllama(t, lab.Options{Release: r})
 		server.Create(t, "resting", lab.Tiny, "num_ctx 3072")
 		server.Create(t, "working", lab.Small, "num_ctx 8192")
-		w := lab.NewUser(t).Watch(t, server.URL)
+		w := watchFast(t, server.URL)
 		if s := w.UntilState(t, monitor.Idle); s.Model != nil || value(s.Engine) != "ollama" {
 			t.Errorf("an empty Ollama is %q with the model %q", value(s.Engine), value(s.Model))
 		}
@@ -90,7 +90,7 @@ func TestOllamaModelsComeAndGo(t *testing.T) {
 func TestListedModelWithoutItsRunnerIsACrash(t *testing.T) {
 	eachInParallel(t, lab.Release.IsOllama, func(t *testing.T, r lab.Release) {
 		server := startLoaded(t, r, lab.Tiny, 0)
-		w := lab.NewUser(t).Watch(t, server.URL)
+		w := watchFast(t, server.URL)
 		model := w.UntilServer(t, "the model", func(s monitor.Server) bool { return s.Model != nil && s.State == monitor.Idle }).Model
 		lab.Check(t, syscall.Kill(server.Children()[0], syscall.SIGKILL))
 		if event := w.UntilEvent(t, monitor.Crash); value(event.Model) != *model {
@@ -125,7 +125,7 @@ func TestOllamaOnAnotherHostHasAnUnknownSpeedAndSaysWhy(t *testing.T) {
 	eachInParallel(t, lab.Release.IsOllama, func(t *testing.T, r lab.Release) {
 		server := startLoaded(t, r, lab.Small, 0)
 		server.Generate(t, lab.Request{Tokens: endless}).WaitFor(t, 1)
-		w := lab.NewUser(t).Watch(t, distant(t, server).URL)
+		w := watchFast(t, distant(t, server).URL)
 		s := w.UntilServer(t, "the model", func(s monitor.Server) bool { return s.Model != nil })
 		if s.State != monitor.Up || s.DecodeTokS != nil || s.GeneratedTokens != nil || s.MemoryBytes != nil || len(s.Notes) == 0 {
 			t.Errorf("it is %s, with figures or with no note: %v", s.State, s.Notes)

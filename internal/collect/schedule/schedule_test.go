@@ -35,11 +35,11 @@ func TestNext(t *testing.T) {
 		{name: "idle", step: Step{Action: Rest}},
 		{"never asked", nil, func(s *Server, m *Model) { s.AskedAt, m.History = time.Time{}, History{} }, true, Step{Action: Read}},
 		{"heartbeat", nil, func(s *Server, _ *Model) { s.AskedAt = ago(121 * time.Second) }, true, Step{Action: Rest}},
-		{"stirred", nil, func(_ *Server, m *Model) { m.UsedCPU = true }, true, Step{Action: Read}},
-		{"holds work without stirring", nil, func(_ *Server, m *Model) { m.Busy = true }, true, Step{Action: Read}},
+		{"used CPU time", nil, func(_ *Server, m *Model) { m.UsedCPU = true }, true, Step{Action: Read}},
+		{"holds work without using CPU time", nil, func(_ *Server, m *Model) { m.Busy = true }, true, Step{Action: Read}},
 		{"reading in flight", nil, func(_ *Server, m *Model) { m.UsedCPU, m.Reading = true, true }, false, Step{Action: Skip}},
 		{"frozen with a caller", nil, func(s *Server, _ *Model) { s.CallerWaits = true }, true, Step{Action: Read}},
-		{"stirs in its sleep", nil, func(s *Server, m *Model) {
+		{"uses CPU time in its sleep", nil, func(s *Server, m *Model) {
 			s.Changed, m.UsedCPU, m.Health = true, true, sample.Sleeping
 		}, true, Step{Action: Rest}},
 		{"may have fallen asleep", nil, func(s *Server, _ *Model) { s.SleepAfter = 30 * time.Second }, true, Step{Action: Rest}},
@@ -54,7 +54,7 @@ func TestNext(t *testing.T) {
 			m.Busy, m.Manners, m.ReadAt = true, withMetrics, ago(250*time.Millisecond)
 		}, true, Step{Action: Read}},
 
-		{"only its worker stirs", viaWorker, func(_ *Server, m *Model) { m.UsedCPU = true }, false, Step{Action: Read}},
+		{"only its worker runs", viaWorker, func(_ *Server, m *Model) { m.UsedCPU = true }, false, Step{Action: Read}},
 		{"it ran, above its worker", viaWorker, func(s *Server, _ *Model) { s.Changed = true }, true, Step{Action: Rest}},
 		{"the same, just listed", viaWorker, func(s *Server, _ *Model) { s.Changed, s.AskedAt = true, ago(round) }, false, Step{Action: Rest}},
 		{"frozen worker with a caller", viaWorker, func(s *Server, _ *Model) { s.CallerWaits = true }, true, Step{Action: Read}},
