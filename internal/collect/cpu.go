@@ -31,6 +31,15 @@ func cpuTime(pids []int) (total time.Duration) {
 	return total
 }
 
+// cpuWait is how long the processes could have run, but had no core. It is zero where the system does not tell.
+func cpuWait(pids []int) (total time.Duration) {
+	for _, pid := range pids {
+		wait, _ := probe.CPUWait(pid)
+		total += wait
+	}
+	return total
+}
+
 // worked reports whether the processes worked since the last call or reset.
 func (w *cpuWatch) worked(pids []int) bool {
 	before, since := w.used, w.at

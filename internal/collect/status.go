@@ -19,6 +19,8 @@ const (
 	busyPatience  = time.Minute
 	// A server that takes this share of a core is at work, even if it does not answer.
 	workingLoad = 0.1
+	// Its wait for a core is measured over this span.
+	waitSpan = 500 * time.Millisecond
 	// A model that is being unloaded is listed for a moment after its runner has gone.
 	unloadingTime = 300 * time.Millisecond
 	// A server in a container gets this long to listen behind its published port.
@@ -47,7 +49,7 @@ func (p *poller) readStatus(ctx context.Context, readingFollows bool) {
 	case engines.Denied(err), errors.Is(err, syscall.EACCES):
 		p.asked.Failures = failures + 1
 		p.publish(ctx, sample.Status{Health: sample.Unauthorized, Problem: p.client.Explain(err)})
-	case errors.Is(err, context.DeadlineExceeded) && p.hardAtWork():
+	case errors.Is(err, context.DeadlineExceeded) && p.hardAtWork(ctx):
 		p.asked.Changed = true
 		p.publish(ctx, p.addProcessFacts(p.whileBusy()))
 	default:
@@ -68,13 +70,19 @@ func nothingListens(err error) bool {
 	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT)
 }
 
-// hardAtWork reports whether a local server has used much CPU time since the round began.
-func (p *poller) hardAtWork() bool {
-	if p.location.Main == nil {
+// hardAtWork reports whether a local server has used much CPU time since the round began, or would
+// use it if other programs left it any.
+func (p *poller) hardAtWork(ctx context.Context) bool {
+	if p.location.Main == nil || !p.cpu.worked(p.location.PIDs) {
 		return false
 	}
-	usedCPU := p.cpu.worked(p.location.PIDs)
-	return usedCPU && p.cpu.load > workingLoad
+	if p.cpu.load > workingLoad {
+		return true
+	}
+	before := cpuWait(p.location.PIDs)
+	pause.For(ctx, waitSpan)
+	waited := cpuWait(p.location.PIDs) - before
+	return waited.Seconds() > workingLoad*waitSpan.Seconds()
 }
 
 // starting reports whether an error is that of a server which has yet to listen, or has only just begun to.

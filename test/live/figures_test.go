@@ -81,7 +81,7 @@ func TestSlotsAndQueue(t *testing.T) {
 
 func TestSpeculativeTokensAreAllCounted(t *testing.T) {
 	t.Parallel()
-	server := lab.StartLlama(t, lab.Options{Model: brisk, Args: []string{"--metrics", "-c", "4096", "--temp", "0", "--spec-type", "ngram-mod"}})
+	server := lab.StartLlama(t, lab.Options{Args: []string{"--metrics", "-c", "4096", "--temp", "0", "--spec-type", "ngram-mod"}})
 	w := lab.NewUser(t).Watch(t, server.URL)
 	w.UntilState(t, monitor.Idle)
 	// The second reply repeats the first, so its drafts are accepted.

@@ -156,9 +156,13 @@ func TestEndlessBodyLeavesMemoryBounded(t *testing.T) {
 // Opening a pipe that nobody writes to hangs, as any file on a lost mount does.
 func TestLogThatHangsHoldsUpNoRound(t *testing.T) {
 	t.Parallel()
-	pipe := filepath.Join(t.TempDir(), "server.log")
-	lab.Check(t, syscall.Mkfifo(pipe, 0o600))
-	w := watchFast(t, "--log", pipe, lab.Serve(t, lab.MockLlama("m")))
+	log := filepath.Join(t.TempDir(), "server.log")
+	lab.Check(t, os.WriteFile(log, nil, 0o600))
+	w := watchFast(t, "--log", log, lab.Serve(t, lab.MockLlama("m")))
+	w.Next(t)
+	lab.Check(t, syscall.Mkfifo(log+".new", 0o600))
+	lab.Check(t, os.Rename(log+".new", log))
+	w.Fresh(t)
 	for range 3 {
 		w.UntilServer(t, "tokens", generating)
 	}

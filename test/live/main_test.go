@@ -3,10 +3,12 @@ package live
 
 import (
 	"flag"
+	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +20,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == "llama" {
+		log.Fatal(http.ListenAndServe("127.0.0.1:9931", lab.MockLlama("m")))
+	}
 	// These tests mostly wait for rounds to pass, so more fit than there are cores.
 	_ = flag.Set("test.parallel", "8")
 	os.Exit(m.Run())

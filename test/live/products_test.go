@@ -31,9 +31,9 @@ func startAs(t *testing.T, words []string, client lab.Client, flags ...string) *
 			lab.Check(t, os.Symlink(backend, filepath.Join(dir, filepath.Base(backend))))
 		}
 	}
-	shell := []string{lab.Program(t, "bash"), "-c", `cd "$LD_LIBRARY_PATH" && exec -a "$0" "$@"`, words[0]}
-	args := slices.Concat(shell, run, []string{"-m", lab.Tiny.Path(t), "-t", "1"}, flags)
-	process := lab.Start(t, lab.Command{Args: args, Env: []string{"LD_LIBRARY_PATH=" + dir}})
+	shell := []string{lab.Program(t, "bash"), "-c", `cd "$HOME" && exec -a "$0" "$@"`, words[0]}
+	args := slices.Concat(shell, run, []string{"-m", lab.Tiny.Path(t), "-t", "1", "-c", "512"}, flags)
+	process := lab.Start(t, lab.Command{Args: args, Env: []string{"HOME=" + dir}})
 	server := &lab.Server{Process: process, Client: &client, Release: lab.NewestLlama}
 	server.WaitReady(t)
 	return server
@@ -59,12 +59,10 @@ func TestLlamaCppIsFoundAndCountedUnderEachOfItsNames(t *testing.T) {
 	socket := lab.TempDir(t, 0) + "/inference-runner-0.sock"
 	local := func(port string) string { return "http://127.0.0.1:" + port }
 	servers := map[string]*lab.Server{
-		"llama-server :9931": startAs(t, []string{"llama", "serve"}, lab.Client{URL: local("9931")}, "-c", "2048"),
-		"llama-server :4003": startAs(t, []string{"llama-server"}, lab.Client{URL: local("4003")},
-			"--host", "127.0.0.1,"+socket+".2.sock", "--port", "4003"),
+		"llama-server :9931": startAs(t, []string{"llama-server"}, lab.Client{URL: local("9931")}, "--host", "127.0.0.1,"+socket+".2.sock"),
 		"LM Studio :4001": startAs(t, []string{"/home/me/.lmstudio/extensions/backends/llama-server"},
 			lab.Client{URL: local("4001"), Key: key}, "--port", "4001", "--api-key", key),
-		"llamafile :4002": startAs(t, []string{"/usr/bin/ape", "model.llamafile"}, lab.Client{URL: local("4002")}, "--port", "4002"),
+		"llamafile :4002": startAs(t, []string{"/usr/bin/ape", "./model.llamafile"}, lab.Client{URL: local("4002")}, "--port", "4002"),
 		"Docker Model Runner inference-runner-0.sock": startAs(t, []string{"/app/bin/com.docker.llama-server"},
 			lab.Client{URL: "unix://" + socket}, "--host", socket, "--metrics"),
 	}
@@ -86,6 +84,23 @@ func TestLlamaCppIsFoundAndCountedUnderEachOfItsNames(t *testing.T) {
 	checkNotShown(t, user, []string{key}, user.Run(t, "doctor"), w.Stop(t, os.Interrupt))
 }
 
+// The lab has no build with the unified program, so this test's own stands in for it.
+func TestLlamaServeIsFoundWithItsFlags(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
+	self, err := os.Executable()
+	lab.Check(t, err)
+	program := filepath.Join(t.TempDir(), "llama")
+	lab.Check(t, os.Symlink(self, program))
+	lab.Start(t, lab.Command{Args: []string{program, "serve", "-ngl", "0"}})
+	s := watchFast(t).UntilServer(t, "tokens", generating)
+	if s.Name != "llama-server :9931" || !slices.Equal(s.Flags, []string{"-ngl", "0"}) {
+		t.Errorf("it is %q, with the flags %q", s.Name, s.Flags)
+	}
+}
+
 func TestServerInANetworkOfItsOwn(t *testing.T) {
 	t.Parallel()
 	lab.NeedRoot(t)
@@ -95,7 +110,7 @@ func TestServerInANetworkOfItsOwn(t *testing.T) {
 	}
 	lab.Start(t, lab.Command{Args: []string{
 		lab.Program(t, "unshare"), "--net", "sh", "-c", lab.Program(t, "ip") + ` link set lo up && exec "$@"`, "sh",
-		program, "-m", lab.Tiny.Path(t), "-t", "1", "-np", "3",
+		program, "-m", lab.Tiny.Path(t), "-t", "1", "-np", "3", "-c", "768",
 	}})
 	s := lab.NewUser(t).Watch(t, fast...).UntilServer(t, "its slots", func(s monitor.Server) bool { return len(s.Slots) == 3 })
 	if s.URL != nil || value(s.Model) != lab.Tiny.Name() {
@@ -122,8 +137,8 @@ func TestBasicAuthLetsInAndIsNeverShown(t *testing.T) {
 	withLogin := func(login string) string { return strings.Replace(url, "//", "//"+login+"@", 1) }
 	user := lab.NewUser(t)
 	user.WriteConfig(t, fmt.Sprintf("[[server]]\nname = \"named\"\nurl = %q\nuser = \"me\"\npassword = %q\n", withLogin("you:old"), password))
-	for _, target := range []string{withLogin("me:pw%2F51e0c9"), "named"} {
-		w := user.Watch(t, "--interval", "250ms", "--record", filepath.Join(user.Home, "recording"), target)
+	for i, target := range []string{withLogin("me:pw%2F51e0c9"), "named"} {
+		w := user.Watch(t, "--interval", "250ms", "--record", filepath.Join(user.Home, fmt.Sprint("recording-", i)), target)
 		if s := w.UntilServer(t, "tokens", generating); value(s.URL) != url {
 			t.Errorf("it is shown at %q", value(s.URL))
 		}
