@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -12,6 +14,8 @@ import (
 	"llmtop/internal/engines/all"
 	"llmtop/internal/fit"
 	"llmtop/internal/live"
+	"llmtop/internal/monitor/ceiling"
+	"llmtop/internal/session"
 )
 
 func (a *app) fitCommand() *cobra.Command {
@@ -66,6 +70,9 @@ func runFit(cmd *cobra.Command, hardware fit.Hardware, request fit.Request, asJS
 	if err != nil {
 		return err
 	}
+	if hardware.IsThisMachine() {
+		machine.Reached = reachedHere(cmd.Context())
+	}
 	request.Machine = machine
 	answer, err := fit.Ask(cmd.Context(), request)
 	_, flagAtFault := errors.AsType[engines.FlagError](err)
@@ -81,6 +88,14 @@ func runFit(cmd *cobra.Command, hardware fit.Hardware, request fit.Request, asJS
 		return exitError{code: exitThreshold}
 	}
 	return err
+}
+
+// reachedHere goes by the newest part of a history that takes long to read, as it does after an upgrade.
+func reachedHere(ctx context.Context) []ceiling.Reach {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	speeds := session.RecallSpeeds(ctx)
+	return speeds.Reached(time.Now())
 }
 
 func printAnswer(cmd *cobra.Command, answer interface{ Text() string }, asJSON bool) error {

@@ -58,19 +58,32 @@ func shapeOf(ctx context.Context, m sample.Model, at discover.Location, engine e
 			return shape
 		}
 	}
-	if lister, ok := engine.(tensorLister); ok {
-		ctx, cancel := context.WithTimeout(ctx, busyPatience)
-		defer cancel()
-		if metadata, tensors, err := lister.Tensors(ctx, client, m.Name); err == nil {
-			if shape := gguf.FromList(metadata, tensors); shape.Problem == "" {
-				return shape
-			}
-		}
+	if shape := listedShape(ctx, engine, client, m.Name); shape != nil {
+		return *shape
 	}
 	if size := cmp.Or(m.WeightBytes, m.LoadedBytes); size != nil && *size > 0 {
 		return sample.Shape{Estimated: true, WeightBytes: *size, DenseBytes: *size}
 	}
 	return sample.Shape{Problem: "the server tells neither the model's tensors nor its size"}
+}
+
+// listedShape is nil unless the server lists the model's tensors.
+func listedShape(ctx context.Context, engine engines.Engine, client *engines.Client, model string) *sample.Shape {
+	lister, can := engine.(tensorLister)
+	if !can || model == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, busyPatience)
+	defer cancel()
+	metadata, tensors, err := lister.Tensors(ctx, client, model)
+	if err != nil {
+		return nil
+	}
+	shape := gguf.FromList(metadata, tensors)
+	if shape.Problem != "" {
+		return nil
+	}
+	return &shape
 }
 
 // modelPath is where we can read the file that the server has. Where the server's

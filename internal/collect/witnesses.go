@@ -11,6 +11,7 @@ import (
 	"llmtop/internal/crash"
 	"llmtop/internal/discover"
 	"llmtop/internal/discover/containerwatch"
+	"llmtop/internal/engines"
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/cgroup"
 	"llmtop/internal/probe/containers"
@@ -122,6 +123,9 @@ func (s *server) subject() evidence.Server {
 	}
 	if known := s.known.Load(); known != nil {
 		subject.Engine = known.Engine.Name()
+		subject.ShapeIn = func(ctx context.Context, file string) *sample.Shape {
+			return listedShape(ctx, known.Engine, engines.NewClient(known.Endpoint), s.names.of(ctx, at, file))
+		}
 	}
 	if engine := at.Engine(); engine != nil {
 		subject.Engine = engine.Name()

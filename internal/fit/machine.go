@@ -31,6 +31,9 @@ type Hardware struct {
 	GBs float64
 }
 
+// IsThisMachine is false where the user describes other GPUs or another bandwidth, of which speeds here say nothing.
+func (h Hardware) IsThisMachine() bool { return len(h.VRAMBytes) == 0 && h.GBs == 0 }
+
 // ParseSize reads "24G", "24GiB" or "600M", in powers of 1024 as Docker does.
 func ParseSize(text string) (int64, error) {
 	const least, most = 1 << 20, 1 << 50

@@ -21,6 +21,8 @@ type ceilingState struct {
 	placer placer
 	// asked is where the settings alone would put the model.
 	asked *ceiling.Placement
+	// gpus are those that it was on at the last snapshot.
+	gpus []ceiling.Device
 	// wasResident is set once its weights were seen in RAM. The kernel can drop them while it idles.
 	wasResident bool
 	// depthShown is set once the server has told how deep a context is.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/monitor/deaths"
 	"llmtop/internal/sample"
 )
@@ -44,7 +45,9 @@ type moment struct {
 type doing struct {
 	sample.Model
 	shape *sample.Shape
-	busy  *int64
+	// gpus are those that it was on, with the memory that it could have there.
+	gpus []ceiling.Device
+	busy *int64
 }
 
 func (h *host) record(key string) *record {
@@ -91,7 +94,7 @@ func (s *server) moment() moment {
 		return now
 	}
 	for _, m := range s.models {
-		d := doing{Model: m.Model, shape: m.shape}
+		d := doing{Model: m.Model, shape: m.shape, gpus: m.ceiling.gpus}
 		if m.Metered && m.meter.last != nil {
 			d.busy = new(running(m.meter.last))
 		}

@@ -2,11 +2,9 @@ package monitor
 
 import (
 	"cmp"
-	"slices"
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/ceiling"
-	"llmtop/internal/sample"
 )
 
 // describeMemory gives what fills a model's memory, and how much more would fit.
@@ -39,6 +37,10 @@ func (s *server) describeMemory(m *model, p placement, e *Server) {
 		e.estimate(FigureMaxContext, true)
 	}
 	e.Fit = s.question(p, e.Memory, context)
+	m.ceiling.gpus = nil
+	if e.Fit != nil && !p.onlyRAM() {
+		m.ceiling.gpus = e.Fit.Machine.GPUs
+	}
 }
 
 // holdings lists the GPUs, and RAM last. What the log tells replaces what is worked out.
@@ -127,7 +129,7 @@ func (s *server) question(p placement, own []ceiling.Holding, context int64) *ce
 		ram.TotalBytes = min(ram.TotalBytes, s.usage.Limit.Bytes)
 	}
 	ram.FreeBytes = min(ram.FreeBytes, ram.TotalBytes)
-	q := &ceiling.Question{Shape: p.Model.Shape, Settings: p.Model.Settings, Machine: ceiling.Machine{RAM: ram}}
+	q := &ceiling.Question{Shape: p.Model.Shape, Settings: p.Model.Settings, Machine: ceiling.Machine{RAM: ram, HostBytes: s.host.machine.MemoryTotal}}
 	q.Settings.Context = &context
 	q.Settings.Layout.GPUs = nil // only its own are offered
 
@@ -135,7 +137,7 @@ func (s *server) question(p placement, own []ceiling.Holding, context int64) *ce
 	if p.onlyRAM() {
 		q.Settings.GPULayers = new(int64)
 		q.Settings.Layout.NoGPU = false
-		gpus = s.usableGPUs()
+		gpus = s.host.usableGPUs()
 	}
 	for i, g := range gpus {
 		d, known := ceiling.DeviceOf(g, *free, gbs(s.host.bandwidth(g, true)))
@@ -148,16 +150,6 @@ func (s *server) question(p placement, own []ceiling.Holding, context int64) *ce
 		q.Machine.GPUs = append(q.Machine.GPUs, d)
 	}
 	return q
-}
-
-// usableGPUs are those on which a model would run faster than on the CPU.
-func (s *server) usableGPUs() []*sample.GPU {
-	var usable []*sample.GPU
-	gpus := s.host.gpus()
-	for i := range gpus {
-		usable = append(usable, &gpus[i])
-	}
-	return slices.DeleteFunc(usable, func(g *sample.GPU) bool { return !g.ForModels() })
 }
 
 func gbs(b *Bandwidth) float64 {

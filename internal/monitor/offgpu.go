@@ -18,7 +18,7 @@ func (s *server) unusedGPU(m *model) *sample.GPU {
 	if !s.found.Local || !m.sized() {
 		return nil
 	}
-	usable := s.usableGPUs()
+	usable := s.host.usableGPUs()
 	if len(usable) == 0 || m.placer().model.Asked(nil).GPULayers == 0 {
 		return nil
 	}

@@ -66,11 +66,11 @@ func (h *host) eventOf(d deaths.Death) Event {
 	return e
 }
 
-// setupOf is what the advice after a death is drawn from. Remedies that a sum of the model's memory gives belong here.
+// setupOf is what the advice after a death is drawn from.
 func (h *host) setupOf(d deaths.Death, context *int64) deaths.Setup {
 	return deaths.Setup{
 		Cause: d.Cause, Subject: d.Subject, Limit: d.Limit, Context: context,
-		AnonymousBytes: d.AnonymousBytes, UnitStopped: d.UnitStopped,
+		AnonymousBytes: d.AnonymousBytes, UnitStopped: d.UnitStopped, Forecast: h.forecastAfter(d, context),
 	}
 }
 
@@ -127,7 +127,7 @@ func pickLoad(at time.Time, d *sample.Subject) {
 	// An idle worker is ended to make room for a new one, so it is the new one that counts.
 	d.Loading = last.Done.IsZero() || last.Done.After(at)
 	if d.Loading && last.Worker {
-		d.Model, d.Settings = last.Model, last.Settings
+		d.Model, d.Settings, d.Shape = last.Model, last.Settings, last.Shape
 		return
 	}
 	alone := !slices.ContainsFunc(loads, func(l sample.Load) bool { return l.Model != last.Model })

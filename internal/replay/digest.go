@@ -13,6 +13,7 @@ import (
 	"llmtop/internal/history"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/timeline"
+	"llmtop/internal/monitor/usual"
 	"llmtop/internal/sample"
 	"llmtop/internal/usage"
 )
@@ -31,6 +32,7 @@ type digest struct {
 	coverage
 	Events   []monitor.Event `json:"events"`
 	Timeline []byte          `json:"timeline"`
+	Speeds   usual.Record    `json:"speeds"`
 
 	// ledger is nil where it was not asked for.
 	ledger *usage.Ledger
@@ -91,16 +93,19 @@ func (r *Recording) summarise(ctx context.Context, i int) (digest, error) {
 	}
 	p.started = func(s sample.Sample) { d.Boots = append(d.Boots, bootOf(s)) }
 	var t timeline.Timeline
+	var learner usual.Learner
 	var needed lookBack
 	_, err := p.play(ctx, r, i, func(s *monitor.Snapshot) bool {
 		t.Add(s, p.interval)
 		keeper.Add(s, p.interval)
 		needed.add(s)
+		learner.Add(s)
 		d.Events = append(d.Events, s.Events...)
 		d.cover(s.Time, p.interval)
 		return true
 	})
 	d.Timeline, _ = t.MarshalBinary()
+	d.Speeds = learner.Record
 	d.ledger, d.NextNeeds = keeper.Take(), needed.earliest()
 	beingWritten := i == len(r.files)-1 && r.growing()
 	switch {

@@ -97,6 +97,7 @@ type Process struct {
 	Model    string    `json:"model,omitempty"`
 	File     string    `json:"-"`
 	Settings *Settings `json:"settings,omitempty"`
+	Shape    *Shape    `json:"shape,omitempty"`
 }
 
 // Load is the loading of a model.
@@ -108,6 +109,7 @@ type Load struct {
 	Worker   bool      `json:"worker,omitempty"`
 	Model    string    `json:"model,omitempty"`
 	Settings *Settings `json:"settings,omitempty"`
+	Shape    *Shape    `json:"shape,omitempty"`
 }
 
 // LogLine is a line of a server's log that holds no prompt and no secret.

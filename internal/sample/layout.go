@@ -33,6 +33,8 @@ type Layout struct {
 	PromptCache bool `json:"prompt_cache,omitempty"`
 	// Checkpoints is how many copies of a slot's window and recurrent state it may keep in RAM.
 	Checkpoints int64 `json:"checkpoints,omitempty"`
+	// OtherFiles is set where a projector, a draft model or an adapter is loaded from a file of its own.
+	OtherFiles bool `json:"other_files,omitempty"`
 	// DraftsItself is set where the model's own drafting layers are in use.
 	DraftsItself bool `json:"drafts_itself,omitempty"`
 	// DraftTokens is the most that it drafts in a step.

@@ -17,7 +17,7 @@ import (
 // Another llmtop's run becomes a baseline within this time.
 const lookForRunsEvery = 5 * time.Second
 
-// baselines tells the monitor of each loaded model's best saved speed.
+// baselines tells the monitor of each loaded model's best saved speed, and of its usual one.
 type baselines struct {
 	collector *collect.Collector
 	runs      store.Store
@@ -28,6 +28,19 @@ type baselines struct {
 	// has yet to be told of has no entry in told.
 	loaded map[string][]string
 	told   map[record.Subject][]sample.BaselinePoint
+	// usual outlasts a model's loads. usualChanged is set until the monitor has been told.
+	usual        map[record.Subject][]sample.BaselinePoint
+	usualChanged bool
+}
+
+func (b *baselines) setUsual(who record.Subject, points []sample.BaselinePoint) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.usual[who], b.usualChanged = points, true
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
 }
 
 // watchBaselines keeps the baselines of a collector's servers current until ctx ends. Its samples go to observe.
@@ -35,6 +48,7 @@ func watchBaselines(ctx context.Context, collector *collect.Collector) *baseline
 	b := &baselines{
 		collector: collector, wake: make(chan struct{}, 1),
 		loaded: map[string][]string{}, told: map[record.Subject][]sample.BaselinePoint{},
+		usual: map[record.Subject][]sample.BaselinePoint{},
 	}
 	runs, err := SavedRuns()
 	if err == nil {
@@ -104,6 +118,8 @@ func (b *baselines) run(ctx context.Context) {
 func (b *baselines) due(all bool) (due []record.Subject) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	all = all || b.usualChanged
+	b.usualChanged = false
 	for id, names := range b.loaded {
 		for _, name := range names {
 			who := record.Subject{ServerID: id, Model: name}
@@ -118,12 +134,15 @@ func (b *baselines) due(all bool) (due []record.Subject) {
 // tell sends a baseline that differs from the one sent before.
 func (b *baselines) tell(who record.Subject, baseline sample.Baseline) {
 	b.mu.Lock()
+	baseline.Points = append(baseline.Points, b.usual[who]...)
 	before, wanted := b.told[who]
 	if wanted {
 		b.told[who] = baseline.Points
 	}
 	b.mu.Unlock()
-	same := slices.EqualFunc(before, baseline.Points, func(x, y sample.BaselinePoint) bool { return x.Run == y.Run && x.StreamTokS == y.StreamTokS })
+	same := slices.EqualFunc(before, baseline.Points, func(x, y sample.BaselinePoint) bool {
+		return x.Run == y.Run && x.StreamTokS == y.StreamTokS && x.Until.Equal(y.Until)
+	})
 	if wanted && !same {
 		key := sample.ParseServerID(who.ServerID).Key
 		b.collector.Emit(sample.Sample{Server: key, Model: who.Model, Baseline: &baseline})

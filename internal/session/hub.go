@@ -28,6 +28,7 @@ type hub struct {
 	// collector is nil until a member watches this machine, and while it is replaced. It was made from config.
 	collector *collect.Collector
 	config    collect.Config
+	baselines *baselines
 	recent    recent
 	// recorded is the history's view; nil while no recording member watches this machine.
 	recorded *view
@@ -185,6 +186,7 @@ func (h *hub) startCollector(ctx context.Context) (stop func()) {
 
 	ctx, cancel := context.WithCancel(ctx)
 	baselines := watchBaselines(ctx, collector)
+	h.baselines = baselines
 	done := make(chan struct{})
 	crash.Go(func() {
 		defer close(done)

@@ -44,6 +44,7 @@ var (
 	hubMark      = hubCall[mark, nothing]{"mark", (*member).mark}
 	hubWake      = hubCall[string, nothing]{callWake, (*member).wake}
 	hubLogTail   = hubCall[string, []string]{callLogTail, (*member).logTail}
+	hubUsual     = hubCall[usualSpeeds, nothing]{"usual", (*member).setUsual}
 	hubRecord    = hubCall[[]sample.Sample, nothing]{"record", (*member).record}
 	hubFlush     = hubCall[nothing, nothing]{"flush", (*member).flush}
 	hubProblem   = hubCall[string, string]{"history-problem", (*member).historyProblem}
@@ -52,7 +53,7 @@ var (
 func hubCalls(m *member) Calls {
 	calls := Calls{}
 	for _, call := range []interface{ offer(Calls, *member) }{
-		hubMeasure, hubDaemons, hubPastKills, hubEndpoint, hubMark, hubWake, hubLogTail, hubRecord, hubFlush, hubProblem,
+		hubMeasure, hubDaemons, hubPastKills, hubEndpoint, hubMark, hubWake, hubLogTail, hubUsual, hubRecord, hubFlush, hubProblem,
 	} {
 		call.offer(calls, m)
 	}

@@ -91,6 +91,9 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 		sources = append(sources, link)
 	}
 	s.Loop = live.New(sources...)
+	if asked.watchesHere() {
+		s.learnSpeeds(ctx)
+	}
 	if !options.Discover {
 		s.keepToTargets()
 	}

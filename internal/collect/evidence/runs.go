@@ -43,6 +43,8 @@ type Server struct {
 	Log     *logbook.Book
 	// ModelIn names the model whose weights are in a file. It may ask a daemon.
 	ModelIn func(ctx context.Context, file string) string
+	// ShapeIn asks the server for the shape of that model. It gives nil if the server cannot tell.
+	ShapeIn func(ctx context.Context, file string) *sample.Shape
 }
 
 // run is what is remembered of one run of a server, or of a container, a unit or a log with no known process.
@@ -66,6 +68,8 @@ type run struct {
 	unit      unit
 	// model is set where only its unit's command line names it.
 	model string
+	// shapes are by the models' files.
+	shapes map[string]*shapeReading
 }
 
 func (r *run) mainPID() int {
@@ -114,6 +118,7 @@ func (g *Gatherer) updateRuns(ctx context.Context, servers []Server) (fresh bool
 		r.meetProcesses(now)
 		if first {
 			g.beginRun(ctx, r)
+			r.seekLoadingShape(ctx)
 		}
 		if now.Sub(r.limitRead) > limitEvery {
 			r.readLimits()

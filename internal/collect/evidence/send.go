@@ -54,7 +54,9 @@ func (g *Gatherer) send(ctx context.Context) {
 	g.unsent, g.toldAwaited = kept, d.Awaited
 	for _, r := range g.runs {
 		if slices.ContainsFunc(d.Evidence, r.mayConcern) {
-			d.Subjects = append(d.Subjects, g.describe(ctx, r))
+			subject := g.describe(ctx, r)
+			r.addShapes(ctx, &subject, mayNeedAdvice(d.Evidence))
+			d.Subjects = append(d.Subjects, subject)
 		}
 	}
 	g.Emit(d)

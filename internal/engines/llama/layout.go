@@ -44,6 +44,7 @@ func readLayout(f engines.Flags, s *sample.Settings) {
 		PromptCache:       true,
 		DraftsItself:      strings.Contains(f.Value("--spec-type", "LLAMA_ARG_SPEC_TYPE"), "mtp"),
 	}
+	s.Layout.OtherFiles = len(otherFiles(f)) > 0
 	checkpoints := f.Int("-ctxcp", "--ctx-checkpoints", "--swa-checkpoints", "LLAMA_ARG_CTX_CHECKPOINTS")
 	s.Layout.Checkpoints = maybe.Or(checkpoints, defaultCheckpoints)
 	if s.Speculative {
@@ -69,6 +70,15 @@ func readLayout(f engines.Flags, s *sample.Settings) {
 		}
 		s.Layout.GPUs = []int{main}
 	}
+}
+
+// otherFiles are loaded beside the model. Ollama can name the model's own file as its projector.
+func otherFiles(f engines.Flags) []string {
+	var files []string
+	for _, names := range [][]string{{"-mm", "--mmproj"}, {"-md", "--model-draft", "--spec-draft-model"}, {"--lora"}} {
+		files = append(files, commaList(f.Value(names...))...)
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return file == f.Value("-m", "--model") })
 }
 
 func isOff(value string) bool {

@@ -36,10 +36,7 @@ func (e Engine) Plan(_ context.Context, r engines.PlanRequest) (engines.Plan, er
 	if err != nil {
 		return engines.Plan{}, err
 	}
-	plan := engines.Plan{Name: modelName("", r.Model), File: r.Model, Settings: s}
-	for _, names := range [][]string{{"-mm", "--mmproj"}, {"-md", "--model-draft", "--spec-draft-model"}, {"--lora"}} {
-		plan.OtherFiles = append(plan.OtherFiles, commaList(f.Value(names...))...)
-	}
+	plan := engines.Plan{Name: modelName("", r.Model), File: r.Model, OtherFiles: otherFiles(f), Settings: s}
 	plan.Command = func(c sample.Change) string {
 		args := append([]string{"llama-server", "-m", r.Model}, withoutChanged(r.Flags, c)...)
 		changed := strings.Fields(strings.Join(wording.Change(e.Name(), &s, c), " "))

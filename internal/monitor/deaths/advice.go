@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"llmtop/internal/engines/wording"
@@ -22,9 +21,8 @@ type Setup struct {
 	Context        *int64
 	AnonymousBytes int64
 	UnitStopped    bool
-	// Remedies are changes that are each known to make the model fit. They lead the advice,
-	// and take the place of the guesses at a context, a cache type and a limit.
-	Remedies []string
+	// Forecast is nil where the model's memory cannot be worked out.
+	Forecast *Forecast
 }
 
 // steps collects the advice that applies.
@@ -39,8 +37,14 @@ func (s *steps) add(applies bool, format string, args ...any) {
 // Advise says what to change, one step an item, in the words of the server's engine and of what runs it.
 func Advise(s Setup) []string {
 	words := wording.For(s.Subject.Engine, s.Subject.Settings)
-	advice := steps(slices.Clone(s.Remedies))
+	var advice steps
+	if s.Forecast != nil {
+		advice = steps{s.need()}
+	}
 	switch {
+	case s.Forecast != nil && len(s.Forecast.Remedies) > 0 && !s.crowded():
+		s.remedies(&advice)
+		s.keepUnitUp(&advice)
 	case s.Cause == GPUFault:
 		advice.add(true, "Look for the GPU driver's lines in `journalctl -k`. If they come back, check the card's power and heat, and try another driver.")
 	case s.Cause == BadInstruction:
@@ -54,18 +58,26 @@ func Advise(s Setup) []string {
 		s.lessCache(&advice, words)
 		s.whereToSet(&advice)
 		s.moreRAM(&advice)
-		advice.add(s.UnitStopped, "To keep the server up when only a runner is killed, put OOMPolicy=continue under [Service] with `%s edit %s`.",
-			s.Systemctl(), s.Subject.Unit)
+		s.keepUnitUp(&advice)
 	}
 	return advice
+}
+
+func (s Setup) keepUnitUp(advice *steps) {
+	advice.add(s.UnitStopped, "To keep the server up when only a runner is killed, put OOMPolicy=continue under [Service] with `%s edit %s`.",
+		s.Systemctl(), s.Subject.Unit)
+}
+
+// crowded reports whether others took much of the limit. The kernel kills the largest process, which need not be the one that grew.
+func (s Setup) crowded() bool {
+	return s.Cause == Limit && s.AnonymousBytes > 0 && s.AnonymousBytes < s.Limit.Bytes*2/3
 }
 
 func (s Setup) settings() sample.Settings { return *cmp.Or(s.Subject.Settings, &sample.Settings{}) }
 
 func (s Setup) lessRAM(advice *steps, words wording.Words) {
 	settings := s.settings()
-	// The kernel kills the largest process, which need not be the one that grew.
-	crowded := s.Cause == Limit && s.AnonymousBytes > 0 && s.AnonymousBytes < s.Limit.Bytes*2/3
+	crowded := s.crowded()
 	if crowded {
 		advice.add(true, "It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.",
 			format.Size(s.AnonymousBytes), format.Size(s.Limit.Bytes))
@@ -91,22 +103,21 @@ func keepsCheckpoints(shape *sample.Shape) bool { return shape != nil && shape.W
 
 func (s Setup) lessCache(advice *steps, words wording.Words) {
 	settings := s.settings()
-	guess := len(s.Remedies) == 0
 	if s.Context != nil && *s.Context > 0 {
-		advice.add(guess && *s.Context > 2048 && words.Context != "", "Lower the context from %d tokens (%s).", *s.Context, words.Context)
+		advice.add(*s.Context > 2048 && words.Context != "", "Lower the context from %d tokens (%s).", *s.Context, words.Context)
 	} else {
-		advice.add(guess && words.Context != "", "Set a smaller context (%s).", words.Context)
+		advice.add(words.Context != "", "Set a smaller context (%s).", words.Context)
 	}
 	if settings.Parallel != nil && *settings.Parallel > 1 {
 		advice.add(words.Parallel != "", "Run fewer than %d requests at once (%s).", *settings.Parallel, words.Parallel)
 	}
 	quantised := strings.ContainsAny(settings.CacheTypeK, "q8")
-	advice.add(guess && s.Subject.Settings != nil && words.HalveKV != "" && !quantised, "Halve the KV cache with %s.", words.HalveKV)
+	advice.add(s.Subject.Settings != nil && words.HalveKV != "" && !quantised, "Halve the KV cache with %s.", words.HalveKV)
 }
 
 func (s Setup) lessOnGPU(advice *steps, words wording.Words) {
 	if layers := s.settings().GPULayers; layers != nil && *layers > 0 {
-		advice.add(len(s.Remedies) == 0 && words.GPULayers != "", "Put fewer than %d layers on the GPU (%s).", *layers, words.GPULayers)
+		advice.add(words.GPULayers != "", "Put fewer than %d layers on the GPU (%s).", *layers, words.GPULayers)
 	}
 	advice.add(true, "A smaller quant needs less, and so does a GPU that nothing else uses.")
 }
@@ -120,10 +131,8 @@ func (s Setup) whereToSet(advice *steps) {
 
 func (s Setup) moreRAM(advice *steps) {
 	switch {
-	case s.Cause == Limit && len(s.Remedies) > 0:
 	case s.Cause == Limit:
-		// Nothing tells how much more was wanted.
-		advice.add(true, "%s", s.RaiseLimit(2*s.Limit.Bytes))
+		advice.add(true, "%s How much it takes is not known here: for a GGUF file or an Ollama model, `llmtop fit` tells.", s.RaiseLimit(0))
 	case s.Cause == Oomd && s.Subject.High != nil:
 		advice.add(true, "%s", s.RaiseHigh())
 	case s.Cause == Oomd:
@@ -158,11 +167,11 @@ func (s Setup) RaiseLimit(bytes int64) string {
 		return fmt.Sprintf("Raise the container's limit in %s.container, as in PodmanArgs=--memory=%s, then run `%s daemon-reload` and restart the unit.",
 			strings.TrimSuffix(subject.Unit, ".service"), size, s.Systemctl())
 	case inContainer && subject.Removed:
-		return fmt.Sprintf("Give the container a higher limit, as in `%s run --memory %s`, or higher still.", tool, size)
+		return fmt.Sprintf("Give the container a higher limit, as in `%s run --memory %s`.", tool, size)
 	case inContainer:
-		return fmt.Sprintf("Raise the container's limit, as in `%s update --memory %s --memory-swap %[2]s %s`, or higher still.", tool, size, subject.Container)
+		return fmt.Sprintf("Raise the container's limit, as in `%s update --memory %s --memory-swap %[2]s %s`.", tool, size, subject.Container)
 	case unit != "":
-		return fmt.Sprintf("Raise the unit's limit, as in `%s set-property %s MemoryMax=%s`, or higher still.", s.Systemctl(), unit, size)
+		return fmt.Sprintf("Raise the unit's limit, as in `%s set-property %s MemoryMax=%s`.", s.Systemctl(), unit, size)
 	}
 	return "Raise the memory limit that it runs under."
 }

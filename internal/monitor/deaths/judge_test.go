@@ -227,12 +227,12 @@ func TestEvidenceAndServersAreForgotten(t *testing.T) {
 func TestAdviceIsInTheRightToolsWords(t *testing.T) {
 	container, unit := &sample.Limit{Bytes: 1 << 30, Of: "container"}, &sample.Limit{Bytes: 1 << 30, Of: "unit"}
 	for want, setup := range map[string]Setup{
-		"`podman update --memory 2048M":                 {Limit: container, Subject: sample.Subject{Container: "ai", Runtime: "podman"}},
-		"ai.container, as in PodmanArgs=--memory=2048M": {Limit: container, Subject: sample.Subject{Container: "ai", Unit: "ai.service"}},
-		"`systemctl --user set-property ai.service":     {Limit: unit, Subject: sample.Subject{Unit: "ai.service", UserUnit: true}},
-		"`sudo systemctl set-property ai.slice":         {Limit: &sample.Limit{Of: "unit", Cgroup: "/ai.slice"}, Subject: sample.Subject{Unit: "ai.service"}},
-		"OOMPolicy=continue":                            {Limit: unit, UnitStopped: true},
-		"Environment=NAME=VALUE":                        {Limit: unit, Subject: sample.Subject{Engine: "ollama", Unit: "ollama.service"}},
+		"`podman update --memory SIZE":                 {Limit: container, Subject: sample.Subject{Container: "ai", Runtime: "podman"}},
+		"ai.container, as in PodmanArgs=--memory=SIZE": {Limit: container, Subject: sample.Subject{Container: "ai", Unit: "ai.service"}},
+		"`systemctl --user set-property ai.service":    {Limit: unit, Subject: sample.Subject{Unit: "ai.service", UserUnit: true}},
+		"`sudo systemctl set-property ai.slice":        {Limit: &sample.Limit{Of: "unit", Cgroup: "/ai.slice"}, Subject: sample.Subject{Unit: "ai.service"}},
+		"OOMPolicy=continue":                           {Limit: unit, UnitStopped: true},
+		"Environment=NAME=VALUE":                       {Limit: unit, Subject: sample.Subject{Engine: "ollama", Unit: "ollama.service"}},
 		"--ctx-checkpoints": {Limit: unit, Subject: sample.Subject{
 			Engine: "llama-server", Settings: &sample.Settings{Flags: []string{"-m"}}, Shape: &sample.Shape{Window: 1024},
 		}},

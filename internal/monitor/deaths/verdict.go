@@ -198,6 +198,7 @@ func (j *Judge) findVictim(c *deathCase, d *Death) {
 		d.PID, d.Process = cmp.Or(d.PID, victim.PID), cmp.Or(d.Process, victim.Name)
 		if victim.Worker {
 			d.Subject.Model, d.Subject.Settings = cmp.Or(victim.Model, d.Subject.Model), cmp.Or(victim.Settings, d.Subject.Settings)
+			d.Subject.Shape = victim.Shape
 		}
 	}
 	d.Role = j.role(c, victim, d.Cause)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +58,8 @@ type Container struct {
 	Published map[int]netip.AddrPort
 	// MemoryLimit is zero for none.
 	MemoryLimit int64
+	// Mounts maps its folders and files to their paths on the daemon's machine.
+	Mounts map[string]string
 
 	Running, Paused bool
 	// PID is of the main process, on the daemon's machine.
@@ -93,10 +96,26 @@ func (d *Daemon) Inspect(ctx context.Context, id string) (Container, error) {
 	if h := r.HostConfig; h != nil {
 		c.HostNetwork, c.MemoryLimit, c.AutoRemove = h.NetworkMode.IsHost(), h.Memory, h.AutoRemove
 	}
+	c.Mounts = map[string]string{}
+	for _, mount := range r.Mounts {
+		c.Mounts[path.Clean(mount.Destination)] = mount.Source
+	}
 	if r.NetworkSettings != nil {
 		c.addresses(r.NetworkSettings)
 	}
 	return c, nil
+}
+
+// Outside gives the path on the daemon's machine of a file that is mounted into the container.
+func (c *Container) Outside(file string) (outside string, mounted bool) {
+	file = path.Clean(file)
+	for inner := file; inner != "/" && inner != "."; inner = path.Dir(inner) {
+		source, found := c.Mounts[inner]
+		if found {
+			return source + strings.TrimPrefix(file, inner), source != "" // a tmpfs has no source
+		}
+	}
+	return "", false
 }
 
 func (c *Container) addresses(settings *container.NetworkSettings) {

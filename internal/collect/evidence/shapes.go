@@ -1,0 +1,160 @@
+package evidence
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"llmtop/internal/crash"
+	"llmtop/internal/gguf"
+	"llmtop/internal/sample"
+)
+
+const (
+	// A death is not told later than this for the sake of its advice.
+	shapeTime = 700 * time.Millisecond
+	// A run remembers the shapes of so many files.
+	maxShapes = 16
+)
+
+// shapeReading is a model's shape, from which the advice after a kill is worked out. It is set, or stays nil, before done closes.
+type shapeReading struct {
+	done  chan struct{}
+	shape *sample.Shape
+}
+
+// seekShape starts to read the shape of the model that the run knows as file, unless that is under way or has succeeded.
+// It tries each path, and then asks the server.
+func (r *run) seekShape(ctx context.Context, file string, paths []string, ask func(context.Context, string) *sample.Shape) {
+	if file == "" {
+		return
+	}
+	if earlier := r.shapes[file]; earlier != nil && !earlier.failed() {
+		return
+	}
+	if r.shapes == nil || len(r.shapes) >= maxShapes {
+		r.shapes = map[string]*shapeReading{}
+	}
+	reading := &shapeReading{done: make(chan struct{})}
+	r.shapes[file] = reading
+	crash.Go(func() {
+		defer close(reading.done)
+		for _, path := range paths {
+			shape := gguf.Read(path)
+			if shape.Problem == "" {
+				reading.shape = &shape
+				return
+			}
+		}
+		if ask != nil {
+			reading.shape = ask(ctx, file)
+		}
+	})
+}
+
+func (s *shapeReading) failed() bool {
+	select {
+	case <-s.done:
+		return s.shape == nil
+	default:
+		return false
+	}
+}
+
+// shapeIn waits until ctx ends for a shape that is being read. It is nil for any other.
+func (r *run) shapeIn(ctx context.Context, file string) *sample.Shape {
+	reading := r.shapes[file]
+	if reading == nil {
+		return nil
+	}
+	select {
+	case <-reading.done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-reading.done:
+		return reading.shape
+	default:
+		return nil
+	}
+}
+
+// seekLoadingShape reads the model of a server that is still loading, while its own view of the files can be had.
+// The shape of one that gets ready is read in any case.
+func (r *run) seekLoadingShape(ctx context.Context) {
+	if r.Loading && len(r.Processes) > 0 {
+		main := r.Processes[0]
+		r.seekShape(ctx, main.File, []string{pathThrough(main.PID, main.File)}, nil)
+	}
+}
+
+func pathThrough(pid int, file string) string {
+	if filepath.IsAbs(file) {
+		return fmt.Sprintf("/proc/%d/root%s", pid, file)
+	}
+	return fmt.Sprintf("/proc/%d/cwd/%s", pid, file)
+}
+
+// pathsOf lists where a file of the run can be read, now that some of its processes may be gone.
+func (r *run) pathsOf(file string) []string {
+	var paths []string
+	if len(r.alive) > 0 {
+		paths = append(paths, pathThrough(r.alive[0].PID, file))
+	}
+	switch {
+	case !filepath.IsAbs(file):
+	case r.ContainerID == "":
+		paths = append(paths, file)
+	case r.container != nil && strings.HasPrefix(r.container.Daemon.Address, "unix://"): // another machine's files are not ours
+		outside, mounted := r.container.Outside(file)
+		if mounted {
+			paths = append(paths, outside)
+		}
+	}
+	return paths
+}
+
+// mayNeedAdvice is false for evidence that tells only of starts and ends, as when a model is unloaded.
+func mayNeedAdvice(evidence []sample.Account) bool {
+	plain := []sample.Witness{sample.ProcessEnd, sample.ContainerStart, sample.ContainerStop, sample.UnitStart, sample.UnitStop}
+	return slices.ContainsFunc(evidence, func(a sample.Account) bool { return !slices.Contains(plain, a.By) })
+}
+
+// addShapes gives a run's description the shapes of its own model, of its ended runners' and of its last load's.
+func (r *run) addShapes(ctx context.Context, s *sample.Subject, seek bool) {
+	limited, cancel := context.WithTimeout(ctx, shapeTime)
+	defer cancel()
+	shapeOf := func(file string) *sample.Shape {
+		if seek {
+			r.seekShape(ctx, file, r.pathsOf(file), r.ShapeIn)
+		}
+		return r.shapeIn(limited, file)
+	}
+	var file string
+	if r.container != nil {
+		file = r.container.Launch.File
+	}
+	for i := range s.Processes {
+		p := &s.Processes[i]
+		ended := slices.ContainsFunc(r.ended, func(other sample.Process) bool { return other.PID == p.PID })
+		switch {
+		case !p.Worker:
+			file = p.File
+		case ended:
+			p.Shape = shapeOf(p.File)
+		}
+	}
+	s.Shape = shapeOf(file)
+	if r.Log == nil || len(s.Loads) == 0 {
+		return
+	}
+	last := &s.Loads[len(s.Loads)-1]
+	for _, load := range r.Log.Loads() {
+		if load.Worker && load.Began.Equal(last.Began) {
+			last.Shape = shapeOf(load.File)
+		}
+	}
+}
