@@ -67,7 +67,7 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 	}
 	root.AddCommand(
 		a.watchCommand(), a.serveCommand(), a.doctorCommand(), a.eventsCommand(), a.requestsCommand(), a.usageCommand(),
-		a.replayCommand(), a.demoCommand(),
+		a.fitCommand(), a.whyCommand(), a.replayCommand(), a.demoCommand(),
 		a.benchCommand(), a.bandwidthCommand(), runsCommand(), reportCommand(), compareCommand(),
 		a.agentCommand(), bandwidthChildCommand(),
 	)

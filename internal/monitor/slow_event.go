@@ -71,10 +71,18 @@ func (c *comparison) belowUsual(event *Event, load string, now time.Time) {
 
 var buildNumber = text.Pattern(`^b(\d+)\b`)
 
+// versionChange gives llama.cpp's builds by their numbers. A build with no number is known by its commit.
 func versionChange(was, now string) string {
-	before, after := buildNumber().FindStringSubmatch(was), buildNumber().FindStringSubmatch(now)
-	if before != nil && after != nil && before[1] != after[1] {
-		return "build " + before[1] + " to " + after[1]
+	short := func(version string) string {
+		match := buildNumber().FindStringSubmatch(version)
+		if match == nil {
+			return version
+		}
+		return match[1]
+	}
+	numbered := short(was) != was || short(now) != now
+	if numbered && short(was) != short(now) {
+		return "build " + short(was) + " to " + short(now)
 	}
 	return "version " + was + " to " + now
 }

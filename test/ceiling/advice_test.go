@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
 )
@@ -20,6 +21,21 @@ func settingsIn(step string) (quotes [][]string) {
 		quotes = append(quotes, strings.Fields(match[1]))
 	}
 	return quotes
+}
+
+// adviceFor waits for the kill of a container. The kernel's log also tells of other tests' kills.
+func adviceFor(t *testing.T, w *lab.Watch, container string) (steps []string) {
+	t.Helper()
+	w.Until(t, "the kill", func(s monitor.Snapshot) bool {
+		for _, e := range s.Events {
+			if e.Kind == monitor.OOMKill && maybe.Value(e.PostMortem.Container) == container {
+				steps = e.AdviceSteps
+			}
+		}
+		return steps != nil
+	})
+	t.Log(strings.Join(steps, "\n"))
+	return steps
 }
 
 func TestEachPieceOfAdviceLetsAKilledContainerRun(t *testing.T) {
@@ -53,8 +69,7 @@ func TestEachPieceOfAdviceLetsAKilledContainerRun(t *testing.T) {
 	}
 
 	killed := start("llm")
-	steps := w.UntilEvent(t, monitor.OOMKill).AdviceSteps
-	t.Log(strings.Join(steps, "\n"))
+	steps := adviceFor(t, w, "llm")
 	sum := regexp.MustCompile(`^It needs about 4\d\d MiB: 1\d weights \+ 320 KV cache \+ \d+ buffers; the limit is 320 MiB\.$`)
 	if len(steps) != 4 || !sum.MatchString(steps[0]) {
 		t.Fatal("want the sum, a limit, a cache type and a context")
@@ -79,13 +94,12 @@ func TestAdvisedLimitLetsOllamaLoad(t *testing.T) {
 	model := lab.Model{Width: 256, Layers: 16, KVWidth: 256}
 	client := d.RunOllama(t, "ai", lab.Ollama40, lab.Limit(400), model)
 	w := u.Watch(t)
-	w.UntilServer(t, "Ollama", func(s monitor.Server) bool { return s.Version != nil })
+	w.UntilServer(t, "Ollama", func(s monitor.Server) bool { return s.State == monitor.Idle })
 	request := fmt.Sprintf(`{"model": %q, "prompt": "a", "stream": false, "options": {"num_ctx": 32768, "num_predict": 2}}`, model.Name())
 	if status, body := client.Post(t, "/api/generate", request); status == http.StatusOK {
 		t.Fatalf("512 MiB of cache fit in 400: %s", body)
 	}
-	steps := w.UntilEvent(t, monitor.OOMKill).AdviceSteps
-	t.Log(strings.Join(steps, "\n"))
+	steps := adviceFor(t, w, "ai")
 	if len(steps) < 2 || !strings.Contains(steps[0], "512 KV cache") {
 		t.Fatal("want the sum and a limit")
 	}

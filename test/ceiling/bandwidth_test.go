@@ -85,6 +85,7 @@ func savedFiles(u *lab.User) []string {
 
 // The stand-in reads at 3000 GB/s after 2 µs, and faster from an L2 that was not flushed.
 func TestDefaultRunOnTheStandIn(t *testing.T) {
+	t.Parallel()
 	u := withGPU(t, both)
 	lines, _ := measure(t, u)
 	want := []string{"device 0 0 false"}
@@ -135,6 +136,7 @@ func TestDefaultRunOnTheStandIn(t *testing.T) {
 }
 
 func TestDependentLaunchNeedsHopperAndANewDriver(t *testing.T) {
+	t.Parallel()
 	for _, setting := range []string{"MAJOR=8", "MAJOR=5", "VERSION=12020"} {
 		lines, _ := measure(t, withGPU(t, both, setting), quick...)
 		if last := lines[len(lines)-1]; last.Test != "graph_read" || last.PDL {
@@ -144,6 +146,7 @@ func TestDependentLaunchNeedsHopperAndANewDriver(t *testing.T) {
 }
 
 func TestOneGiBOfFreeVRAMIsEnough(t *testing.T) {
+	t.Parallel()
 	for _, l2 := range []string{"6", "50", "126"} {
 		u := withGPU(t, both, "FREE_MIB=1024", "L2_MIB="+l2)
 		lines, stderr := measure(t, u, "--iters", "3")
@@ -155,6 +158,7 @@ func TestOneGiBOfFreeVRAMIsEnough(t *testing.T) {
 }
 
 func TestOneGiBIsEnoughBesideALargeCacheAndContext(t *testing.T) {
+	t.Parallel()
 	u := withGPU(t, both, "FREE_MIB=1024", "L2_MIB=126", "CONTEXT_MIB=620")
 	lines, stderr := measure(t, u, "--iters", "3")
 	left, _ := strconv.Atoi(regexp.MustCompile(`free_mib (\d+)`).FindStringSubmatch(driverLog(u))[1])
@@ -165,6 +169,7 @@ func TestOneGiBIsEnoughBesideALargeCacheAndContext(t *testing.T) {
 
 // On DGX Spark the driver calls only unused RAM free, of which a full page cache leaves little.
 func TestUnifiedGPUIsMeasuredBesideAFullPageCache(t *testing.T) {
+	t.Parallel()
 	u := withGPU(t, both, "UNIFIED=1", "REPORTED_FREE_MIB=100")
 	if lines, stderr := measure(t, u, "--sizes-mib", "128", "--graph-mib", "1", "--iters", "3"); best(lines).Bytes != 128*mib {
 		t.Errorf("%s\n%s", best(lines).raw, stderr)
@@ -172,6 +177,7 @@ func TestUnifiedGPUIsMeasuredBesideAFullPageCache(t *testing.T) {
 }
 
 func TestDeviceIsNvidiaSMIsIndex(t *testing.T) {
+	t.Parallel()
 	for _, u := range []*lab.User{withGPU(t, both, "GPUS=3", "SHUFFLED=1"), withGPU(t, both[:1], "GPUS=3")} {
 		u.Env = append(u.Env, "CUDA_VISIBLE_DEVICES=1")
 		lines, _ := measure(t, u, append(quick, "--device", "2")...)
@@ -186,6 +192,7 @@ func TestDeviceIsNvidiaSMIsIndex(t *testing.T) {
 }
 
 func TestFailureGivesAReasonAndOnlyAWholeFigure(t *testing.T) {
+	t.Parallel()
 	cases := map[string]string{
 		"VERSION=11080":                  "too old (CUDA 11.8): llmtop needs NVIDIA driver 525",
 		"MAJOR=3":                        "compute capability 3.0",
@@ -233,6 +240,7 @@ func TestFailureGivesAReasonAndOnlyAWholeFigure(t *testing.T) {
 }
 
 func TestBusyGPUGivesAMarkedFigure(t *testing.T) {
+	t.Parallel()
 	u := withGPU(t, both, "BUSY=97")
 	_, stderr := measure(t, u, quick...)
 	if doctor := u.Run(t, "doctor", fmt.Sprint(lab.FreePort(t))).Stdout; !strings.Contains(stderr, "was busy") || !strings.Contains(doctor, "too low") {
@@ -241,6 +249,7 @@ func TestBusyGPUGivesAMarkedFigure(t *testing.T) {
 }
 
 func TestBriefMeasurementOnlyReads(t *testing.T) {
+	t.Parallel()
 	for job, reads := range map[string]int{`"gpu": 0, "sizes_mib": [8, 32]`: 2, `"sizes_mib": [32]`: 1} {
 		out := withGPU(t, both).Run(t, "measure", `{"brief": true, "iters": 1, `+job+`}`).Stdout
 		if strings.Count(out, `"gbs"`) != reads || strings.Count(out, `"bytes":33554432`) != reads || !strings.Contains(out, `"done"`) {
@@ -250,6 +259,7 @@ func TestBriefMeasurementOnlyReads(t *testing.T) {
 }
 
 func TestNoDriver(t *testing.T) {
+	t.Parallel()
 	if _, err := os.Stat("/proc/driver/nvidia"); err == nil {
 		t.Skip("this machine has one")
 	}
@@ -260,6 +270,7 @@ func TestNoDriver(t *testing.T) {
 }
 
 func TestInterruptEndsTheChild(t *testing.T) {
+	t.Parallel()
 	u := withGPU(t, both, "cuStreamSynchronize=hang")
 	running := u.Start(t, append([]string{"bandwidth"}, quick...)...)
 	lab.Until(t, "the child's allocation", func() bool { return strings.Contains(driverLog(u), "free_mib") })
@@ -278,6 +289,7 @@ func TestInterruptEndsTheChild(t *testing.T) {
 }
 
 func TestRAMLines(t *testing.T) {
+	t.Parallel()
 	lines, _ := measure(t, lab.NewUser(t), "--device", "cpu", "--sizes-mib", "8,64", "--iters", "3")
 	var got []string
 	for _, l := range lines {
@@ -316,6 +328,7 @@ func TestRAMMeasuredOnBusyCoresIsMarked(t *testing.T) {
 }
 
 func TestBadUsage(t *testing.T) {
+	t.Parallel()
 	for _, args := range []string{
 		"bandwidth --device gpu", "bandwidth --device -1", "bandwidth --iters 0", "bandwidth --api metal", "bandwidth --sizes-mib 0", "bandwidth --sizes-mib 8,x",
 		"bandwidth --graph-mib 99999999999999", "bandwidth --timeout 0", "watch --bandwidth -5 1", "watch --bandwidth NaN 1", "watch --bandwidth fast 1",

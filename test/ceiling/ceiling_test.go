@@ -46,6 +46,7 @@ func wantStep(t *testing.T, s monitor.Server, m lab.Model) {
 }
 
 func TestCeilingOfARealServerFollowsTheMeasurement(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -88,6 +89,7 @@ func BenchmarkShareOfTheCeiling(b *testing.B) {
 var cacheLine = regexp.MustCompile(`size = +([\d.]+) MiB \( *(\d+) cells`)
 
 func TestKVBytesMatchTheServersLog(t *testing.T) {
+	t.Parallel()
 	lab.EachLlama(t, func(t *testing.T, release lab.Release) {
 		for _, cache := range []string{"f16", "q8_0", "q4_0"} {
 			server := lab.StartLlama(t, lab.Options{Release: release, Args: []string{"-c", "32768", "-np", "1", "-ctk", cache, "-v"}})
@@ -107,6 +109,7 @@ func TestKVBytesMatchTheServersLog(t *testing.T) {
 }
 
 func TestOllamaTellsItsTensorsToAnotherUser(t *testing.T) {
+	t.Parallel()
 	lab.NeedRoot(t)
 	lab.EachOllama(t, func(t *testing.T, release lab.Release) {
 		server := lab.StartOllama(t, lab.Options{Release: release, UID: 61001})
@@ -130,6 +133,7 @@ func copyModel(t *testing.T) string {
 }
 
 func TestSplitModel(t *testing.T) {
+	t.Parallel()
 	prefix := filepath.Join(t.TempDir(), "m")
 	split := exec.CommandContext(t.Context(), filepath.Join(filepath.Dir(lab.Llama9222.Path(t)), "llama-gguf-split"), "--split-max-tensors", "8", lab.Tiny.Path(t), prefix)
 	if out, err := split.CombinedOutput(); err != nil {
@@ -140,6 +144,7 @@ func TestSplitModel(t *testing.T) {
 }
 
 func TestModelInAnotherMountNamespace(t *testing.T) {
+	t.Parallel()
 	lab.NeedRoot(t)
 	inner, port := t.TempDir(), fmt.Sprint(lab.FreePort(t))
 	lab.Check(t, os.WriteFile(filepath.Join(inner, "m.gguf"), []byte("the host has another file at this path"), 0o600))
@@ -151,6 +156,7 @@ func TestModelInAnotherMountNamespace(t *testing.T) {
 }
 
 func TestCutOffModelGivesAReasonAndNoFigure(t *testing.T) {
+	t.Parallel()
 	path := copyModel(t)
 	server := lab.StartLlama(t, lab.Options{NoModel: true, Args: []string{"-m", path, "--no-mmap"}})
 	lab.Check(t, os.Truncate(path, 1<<20))
@@ -160,6 +166,7 @@ func TestCutOffModelGivesAReasonAndNoFigure(t *testing.T) {
 }
 
 func TestUnreadableModelIsEstimated(t *testing.T) {
+	t.Parallel()
 	lab.NeedRoot(t)
 	server := lab.StartLlama(t, lab.Options{NoModel: true, Args: []string{"-m", copyModel(t)}})
 	s := lab.NewUserAs(t, 61002).Watch(t, "--bandwidth", "10", server.URL).UntilServer(t, "a ceiling", hasCeiling)
@@ -169,6 +176,7 @@ func TestUnreadableModelIsEstimated(t *testing.T) {
 }
 
 func TestServerOnAGPU(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -196,6 +204,7 @@ func TestServerOnAGPU(t *testing.T) {
 }
 
 func TestHungDriverCostsOnlyTheGPUsRow(t *testing.T) {
+	t.Parallel()
 	server, hang := lab.StartLlama(t, lab.Options{}), filepath.Join(t.TempDir(), "hang")
 	lab.Check(t, os.WriteFile(hang, nil, 0o600))
 	w := withGPU(t, both, "nvmlInit_v2="+hang).Watch(t, server.URL)

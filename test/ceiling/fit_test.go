@@ -63,6 +63,7 @@ func sameMiB(bytes int64, logged float64) bool { return math.Abs(float64(bytes)/
 var quickStart = []string{"--no-warmup", "-fit", "off", "-lv", "4"}
 
 func TestKVBytesOfEveryArchitectureMatchTheLog(t *testing.T) {
+	t.Parallel()
 	newer := []lab.Architecture{lab.DeepSeek32, lab.DeepSeek4}
 	eachRecentLlama(t, func(t *testing.T, release lab.Release) {
 		for _, architecture := range lab.Architectures {
@@ -75,7 +76,8 @@ func TestKVBytesOfEveryArchitectureMatchTheLog(t *testing.T) {
 				_, want := logged(server.Log(), "CPU")
 				server.Kill()
 				answer := inRAM(t, model, flags)
-				if got := answer.RAM().KVBytes; want == 0 || !sameMiB(got, want) {
+				got := answer.RAM().KVBytes
+				if want == 0 || !sameMiB(got, want) {
 					t.Errorf("%s %v: %.2f MiB of cache, and the log has %.2f", architecture, flags, float64(got)/mib, want)
 				}
 			}
@@ -93,6 +95,7 @@ func peakBytes(t testing.TB, pid int) int64 {
 
 // Builds differ by 60 MiB in their libraries, so the model is deep enough for that to matter little, and still quick.
 func TestForecastIsWithinATenthOfThePeak(t *testing.T) {
+	t.Parallel()
 	eachRecentLlama(t, func(t *testing.T, release lab.Release) {
 		for _, architecture := range []lab.Architecture{lab.Llama, lab.Qwen3MoE} {
 			model := lab.Model{Width: 256, Layers: 96, KVWidth: 256, Architecture: architecture}
@@ -143,6 +146,7 @@ func onLavapipe(t *testing.T, model lab.Model, flags ...string) *lab.Server {
 }
 
 func TestTensorsGoWhereTheServerPutsThem(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		architecture lab.Architecture
 		flags        string
@@ -166,6 +170,7 @@ func TestTensorsGoWhereTheServerPutsThem(t *testing.T) {
 }
 
 func TestCommandOfAModelThatDoesNotFitDoes(t *testing.T) {
+	t.Parallel()
 	u, path := lab.NewUser(t), lab.Small.Path(t)
 	machine := []string{"--ram", "300M", "--vram", "0", path, "--"}
 	answer := forecast(t, u, append(machine, "--ctx-size=32768", "--metrics")...)
@@ -185,6 +190,7 @@ func TestCommandOfAModelThatDoesNotFitDoes(t *testing.T) {
 }
 
 func TestFitOfAnOllamaModel(t *testing.T) {
+	t.Parallel()
 	lab.EachOllama(t, func(t *testing.T, release lab.Release) {
 		server := lab.StartOllama(t, lab.Options{Release: release})
 		server.Create(t, "tiny", lab.Tiny, "num_ctx 8192")
@@ -195,6 +201,9 @@ func TestFitOfAnOllamaModel(t *testing.T) {
 		if answer.RAM().KVBytes != 8192*512 || !strings.Contains(*answer.Command, "OLLAMA_CONTEXT_LENGTH=8192") {
 			t.Errorf("%+v", answer)
 		}
+		if (*answer.PromptCacheBytes > 0) == (release == lab.Ollama24) {
+			t.Errorf("only a runner that is a llama-server saves prompts: %+v", answer)
+		}
 		if result := u.Run(t, "fit", "huge"); result.Code != 1 || !strings.Contains(result.Stderr, "no such model") {
 			t.Errorf("%+v", result)
 		}
@@ -202,6 +211,7 @@ func TestFitOfAnOllamaModel(t *testing.T) {
 }
 
 func TestFitNamesWhatIsWrong(t *testing.T) {
+	t.Parallel()
 	whole, err := os.ReadFile(lab.Tiny.Path(t))
 	lab.Check(t, err)
 	dir := t.TempDir()

@@ -16,6 +16,7 @@ import (
 )
 
 func TestInContainers(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -35,6 +36,7 @@ func TestInContainers(t *testing.T) {
 }
 
 func TestEachOllamaModelHasItsRunnersVRAM(t *testing.T) {
+	t.Parallel()
 	server := lab.StartOllama(t, lab.Options{})
 	var list []string
 	known := map[int]bool{}
@@ -59,6 +61,7 @@ func TestEachOllamaModelHasItsRunnersVRAM(t *testing.T) {
 }
 
 func TestClientsThatDisagreeOnTheContextReloadTheModel(t *testing.T) {
+	t.Parallel()
 	server := lab.StartOllama(t, lab.Options{})
 	server.Create(t, "tiny", lab.Tiny)
 	w := lab.NewUser(t).Watch(t, server.URL)
@@ -74,6 +77,7 @@ func TestClientsThatDisagreeOnTheContextReloadTheModel(t *testing.T) {
 }
 
 func TestMeasuringFromTheScreen(t *testing.T) {
+	t.Parallel()
 	server := lab.StartLlama(t, lab.Options{})
 	cmd := withGPU(t, both, "FREE_MIB=1024", fmt.Sprintf("COMPUTE=0:%d:900", server.PID)).Command(t, server.URL)
 	screen, err := terminal.Open(120, 36, color.Black)
@@ -93,6 +97,7 @@ func TestMeasuringFromTheScreen(t *testing.T) {
 }
 
 func TestStaticBuildSaysWhatItCannotDo(t *testing.T) {
+	t.Parallel()
 	u := withGPU(t, []string{standin.Driver})
 	u.Binary = filepath.Join(t.TempDir(), "llmtop")
 	build := exec.CommandContext(t.Context(), "go", "build", "-tags", "static", "-o", u.Binary, "llmtop/cmd/llmtop")

@@ -57,7 +57,7 @@ func TestUsualSpeedIsLearntFromTheHistory(t *testing.T) {
 	holdBack(t, upgraded)
 	event := w.UntilEvent(t, monitor.Slow)
 	t.Log(event.Message, event.Evidence)
-	if !regexp.MustCompile(`is \d+% slower since .+: build 9222 to \d+$`).MatchString(event.Message) {
+	if !regexp.MustCompile(`is \d+% slower since .+: build \w+ to \d+$`).MatchString(event.Message) {
 		t.Errorf("%+v", event)
 	}
 	if why := u.Run(t, "why", upgraded.URL); !strings.Contains(why.Stdout, "% slower since") {

@@ -32,6 +32,7 @@ func mostMiB(u *lab.User) (most int) {
 
 // Lavapipe's buffers hold 128 MiB at most, so the larger read spans two.
 func TestVulkanKernelPassesItsChecksumAndTheValidationLayers(t *testing.T) {
+	t.Parallel()
 	u := withGPU(t, vulkanBesideNVML, "FREE_MIB=800")
 	settings, complaints := filepath.Join(u.Home, "vk_layer_settings.txt"), filepath.Join(u.Home, "complaints")
 	lab.Check(t, os.WriteFile(settings, []byte(strings.Join([]string{
@@ -61,6 +62,7 @@ func TestVulkanKernelPassesItsChecksumAndTheValidationLayers(t *testing.T) {
 }
 
 func TestVulkanFailureGivesAReasonAndNoFigure(t *testing.T) {
+	t.Parallel()
 	for setting, reason := range map[string]string{
 		"LOST_TILES=1":          "checksum",
 		"SOFTWARE=1":            "no Vulkan driver for it",
@@ -108,6 +110,7 @@ func fitRadeon(t *testing.T, freeMiB int64) {
 }
 
 func TestAMDCardIsMeasuredByDefaultWithinHalfOfWhatIsFree(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -131,6 +134,7 @@ func TestAMDCardIsMeasuredByDefaultWithinHalfOfWhatIsFree(t *testing.T) {
 }
 
 func TestCardThatVulkanDoesNotReachLeavesRAMToBeMeasured(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -146,6 +150,7 @@ func TestCardThatVulkanDoesNotReachLeavesRAMToBeMeasured(t *testing.T) {
 }
 
 func TestIntegratedGPUIsMeasuredOnlyWhenNamed(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}

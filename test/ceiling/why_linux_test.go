@@ -43,6 +43,7 @@ func costOf(x fit.Explanation, cause ceiling.Cause) ceiling.Cost {
 }
 
 func TestWhyNamesAStarvedCPU(t *testing.T) {
+	t.Parallel()
 	var allowed unix.CPUSet
 	lab.Check(t, unix.SchedGetaffinity(0, &allowed))
 	core := 0
@@ -65,6 +66,7 @@ func TestWhyNamesAStarvedCPU(t *testing.T) {
 }
 
 func TestWhyNamesADeepContext(t *testing.T) {
+	t.Parallel()
 	server := lab.StartLlama(t, lab.Options{Release: lab.NewestLlama, Args: []string{"-c", "32768", "-np", "1"}})
 	server.Generate(t, lab.Request{Prompt: lab.Prompt(4000, 1), Tokens: 28000}).WaitFor(t, 2)
 	x := explain(t, server.URL)
@@ -75,21 +77,23 @@ func TestWhyNamesADeepContext(t *testing.T) {
 }
 
 func TestWhyNamesASpill(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
-	server := onLavapipe(t, lab.Model{Width: 256, Layers: 6}, "-ngl", "3", "-c", "4096")
+	server := onLavapipe(t, lab.Model{Width: 256, Layers: 6}, "-ngl", "1", "-fa", "off", "-c", "4096")
 	server.WaitReady(t)
 	server.Generate(t, lab.Request{Tokens: 4000}).WaitFor(t, 2)
 	x := explain(t, server.URL)
 	spill := costOf(x, ceiling.RAMWeights)
-	// Four layers of 0.764 MiB are in RAM, and two on the GPU with 0.433 MiB of output.
-	if !strings.Contains(spill.Fix, "61% of the weights have spilled") || spill.Ms <= costOf(x, ceiling.GPUWeights).Ms {
+	// Six layers of 0.764 MiB are in RAM, and the output's 0.433 MiB on the GPU, whose shaders for a whole layer take long to compile.
+	if !strings.Contains(spill.Fix, "91% of the weights have spilled") || spill.Ms <= costOf(x, ceiling.GPUWeights).Ms {
 		t.Errorf("%+v", x)
 	}
 }
 
 func TestWhyWithNothingToExplain(t *testing.T) {
+	t.Parallel()
 	result := lab.NewUser(t).Run(t, "why", "unix://"+filepath.Join(t.TempDir(), "none.sock"))
 	if result.Code != 1 || result.Stdout != "" || result.Stderr == "" {
 		t.Errorf("%+v", result)

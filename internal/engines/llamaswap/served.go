@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
+	"llmtop/internal/text"
 )
 
 // mostListed is the longest page that llama-swap gives.
@@ -78,7 +79,7 @@ func (w *watcher) Served(ctx context.Context) *sample.Served {
 func (w *watcher) describe(entry activityEntry, now, before time.Time) sample.ServedRequest {
 	ago := now.Sub(entry.Ended) - time.Second/2 // its time is cut to the second
 	out := sample.ServedRequest{
-		Model: sample.Clean(entry.Model), Status: entry.Status, Ms: max(entry.Ms, 0),
+		Model: text.Clean(entry.Model), Status: entry.Status, Ms: max(entry.Ms, 0),
 		AgoMs: min(max(ago, 0), now.Sub(before)).Milliseconds(),
 	}
 	tokens := entry.Tokens

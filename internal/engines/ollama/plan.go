@@ -28,7 +28,8 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 		return engines.Plan{}, err
 	}
 	url := e.AddressURL(given.Value(e.AddressVariable()))
-	reply, err := showWhole(ctx, engines.NewClient(engines.Endpoint{URL: url}), r.Model)
+	client := engines.NewClient(engines.Endpoint{URL: url})
+	reply, err := showWhole(ctx, client, r.Model)
 	switch {
 	case engines.Code(err) == http.StatusNotFound:
 		return engines.Plan{}, errors.New("there is no such file, and Ollama has no such model: see ollama list")
@@ -43,6 +44,9 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 	s, err := llama.PlanSettings(engines.Flags{Args: append(defaults, r.Flags...), Env: r.Env})
 	if err != nil {
 		return engines.Plan{}, err
+	}
+	if hasOwnRunner((&watcher{client: client}).readVersion(ctx)) {
+		s.Layout.PromptCache, s.Layout.Checkpoints = false, 0
 	}
 	const projectorNumberBytes = 2
 	return engines.Plan{
@@ -60,6 +64,13 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 			return serveCommand(wording.Change(e.Name(), &s, c), slots, ownContext, c.Context/slots)
 		},
 	}, nil
+}
+
+// hasOwnRunner reports whether a version is from before 0.30, whose runner saves no prompts in RAM.
+func hasOwnRunner(version string) bool {
+	var major, minor int
+	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)
+	return err == nil && major == 0 && minor < 30
 }
 
 func serveCommand(variables []string, slots, ownContext, context int64) string {

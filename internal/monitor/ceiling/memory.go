@@ -153,14 +153,14 @@ func (p *Placement) Compute(part *Part, context int64) float64 {
 		return 0
 	}
 	batch, pool := m.microBatch(context), m.poolTokens(context)
-	mask := batch * pool * maskBytes
+	mask := batch * pool * maskBytes * m.masks()
 	if part == &p.RAM && !part.Read() { // it only hands the GPUs their input
 		return mask + 2*batch*size(s.Width)*float32Bytes
 	}
 	// A layer's widest step holds three vectors of the feed-forward's width, beside five of the model's.
 	activations := batch * (3*size(s.FeedForward) + 5*size(s.Width)) * float32Bytes
 	if m.Settings.Layout.NoFlashAttention {
-		mask = batch * pool * float32Bytes
+		mask *= float32Bytes / maskBytes
 		activations = max(activations, batch*(pool*size(s.Heads)+5*size(s.Width))*float32Bytes)
 	}
 	if part != &p.RAM && part == p.device(m.Layers()-1) {
@@ -168,6 +168,26 @@ func (p *Placement) Compute(part *Part, context int64) float64 {
 		return max(mask+activations, batch*(size(s.Vocabulary)+size(s.Width))*float32Bytes)
 	}
 	return mask + activations
+}
+
+// masks is how many tables of a batch by a context attention keeps at once. Sparse attention
+// also scores each entry, to pick those that it reads. The counts are from llama.cpp 11669's logs.
+func (m *Model) masks() float64 {
+	const plain, compressed, sparse = 1, 2, 4
+	var count float64
+	for _, l := range m.layers {
+		for _, c := range l.caches {
+			switch {
+			case c.Every > 1:
+				count = max(count, compressed)
+			case c.MostRead > 0:
+				count = max(count, sparse)
+			default:
+				count = max(count, plain)
+			}
+		}
+	}
+	return count
 }
 
 // Holding is a part's memory at its peak, before any prompt cache.

@@ -9,7 +9,7 @@ import (
 	"llmtop/internal/engines/wording"
 	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/sample"
-	"llmtop/internal/units"
+	"llmtop/internal/text/format"
 )
 
 // Forecast is the sum of a model's memory, as llmtop fit would give it for the place where the model died.
@@ -26,20 +26,20 @@ type Forecast struct {
 func (s Setup) need() string {
 	f := s.Forecast.Fit
 	device, subject := f.RAM(), "It needs"
-	room := units.Size(device.CapacityBytes-device.OtherBytes) + " were free"
+	room := format.Size(device.CapacityBytes-device.OtherBytes) + " were free"
 	switch {
 	case s.Cause == GPUMemory:
 		device = slices.MaxFunc(f.Devices[:len(f.Devices)-1], func(a, b ceiling.Use) int {
 			return cmp.Compare(a.ShortBytes-a.FreeBytes, b.ShortBytes-b.FreeBytes)
 		})
-		return fmt.Sprintf("On GPU %d it needs about %s; %s are free.", *device.GPU, device.Sum(), units.Size(device.CapacityBytes-device.OtherBytes))
+		return fmt.Sprintf("On GPU %d it needs about %s; %s are free.", *device.GPU, device.Sum(), format.Size(device.CapacityBytes-device.OtherBytes))
 	case len(f.Devices) > 1:
 		subject = "In RAM it needs"
 	case s.Forecast.AssumesRAM:
 		subject = "With all of it in RAM, it needs"
 	}
 	if s.Cause == Limit {
-		room = "the limit is " + units.Size(s.Limit.Bytes)
+		room = "the limit is " + format.Size(s.Limit.Bytes)
 	} else if len(s.Forecast.Remedies) == 0 {
 		return fmt.Sprintf("%s about %s.", subject, device.Sum())
 	}
@@ -70,12 +70,12 @@ func (s Setup) remedies(advice *steps) {
 }
 
 func (s Setup) enoughRAM(bytes int64, caps string) string {
-	text := "Free enough RAM for it to have " + units.Size(bytes) + "."
+	text := "Free enough RAM for it to have " + format.Size(bytes) + "."
 	if s.Cause == Limit {
 		text = s.RaiseLimit(bytes)
 	}
 	if caps != "" {
-		text += " With it set `" + caps + "`, so that saved prompts stay within that."
+		text += " Also set `" + caps + "`, so that saved prompts stay within that."
 	}
 	return text
 }
