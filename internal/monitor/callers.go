@@ -188,7 +188,6 @@ func (s *server) describeCalls(entries []Server) {
 // describeWait corrects the state of an entry that shows no work while a caller waits.
 func (s *server) describeWait(e *Server) {
 	calls := s.calling.last
-	working := s.cpuPercent != nil && *s.cpuPercent > workingPercent
 	loading := s.tracking.runners.Loading()
 	switch {
 	case e.State == Up && calls.Running > 0:
@@ -197,7 +196,7 @@ func (s *server) describeWait(e *Server) {
 	case loading && e.Model == nil:
 		e.State, e.DecodeTokS = Loading, nil
 	case loading: // the caller waits for another model
-	case e.State == Idle && e.Model != nil && calls.Waited >= stallAfter && !working:
+	case e.State == Idle && e.Model != nil && calls.Waited >= stallAfter && !s.working:
 		e.State = Stalled
 	default:
 		e.State = Busy

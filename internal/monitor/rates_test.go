@@ -80,6 +80,18 @@ func TestUnansweredPollIsBusyThenStalled(t *testing.T) {
 	}
 }
 
+func TestServerThatWaitsForACoreIsNotStalled(t *testing.T) {
+	r := newServerRig()
+	r.read(sample.Activity{Generated: new(0.0)})
+	r.send(sample.Sample{Asking: &sample.Asking{}})
+	for second := range time.Duration(70) {
+		r.send(sample.Sample{Usage: &sample.Usage{CPU: second * 20 * time.Millisecond, CPUWait: second * 980 * time.Millisecond}})
+		if e := r.tick(); e.State == monitor.Stalled {
+			t.Fatalf("it is stalled after %d s", second)
+		}
+	}
+}
+
 func TestRestartIsOneEventAndKeepsTheTotal(t *testing.T) {
 	for name, between := range map[string]func(*serverRig){
 		"unseen":       func(*serverRig) {},

@@ -35,6 +35,8 @@ type server struct {
 	usage      *sample.Usage
 	usageAt    time.Duration
 	cpuPercent *float64
+	// working says that its processes compute, or would if other programs left them a core.
+	working bool
 }
 
 // model is one loaded model of a server.
@@ -56,9 +58,11 @@ func (s *server) apply(in sample.Sample) {
 	case in.Status != nil:
 		s.setStatus(*in.Status)
 	case in.Usage != nil:
-		s.cpuPercent = nil
+		s.cpuPercent, s.working = nil, false
 		if s.usage != nil {
 			s.cpuPercent = ratio(100*float64(in.Usage.CPU-s.usage.CPU), float64(in.Mono-s.usageAt))
+			wanted := in.Usage.CPU - s.usage.CPU + max(0, in.Usage.CPUWait-s.usage.CPUWait)
+			s.working = s.cpuPercent != nil && 100*wanted > workingPercent*(in.Mono-s.usageAt)
 		}
 		s.usage, s.usageAt = in.Usage, in.Mono
 	case in.Log != nil:
@@ -190,8 +194,7 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 }
 
 func (s *server) closeRound() {
-	working := s.cpuPercent != nil && *s.cpuPercent > workingPercent
-	s.closeRequests(working)
+	s.closeRequests(s.working)
 	s.closeLife()
 	for _, m := range s.models {
 		s.closeCeiling(m)

@@ -70,10 +70,10 @@ func TestSleepingServerIsNotWokenByANewWatcher(t *testing.T) {
 		server := lab.StartLlama(t, lab.Options{Release: r, Args: []string{"--metrics", "--sleep-idle-seconds", "1"}})
 		lab.Until(t, "sleep", func() bool { return strings.Contains(server.Log(), "entering sleeping state") })
 		for _, target := range []string{server.URL, distant(t, server).URL} {
-			user := lab.NewUser(t)
-			w := user.Watch(t, append([]string{target}, fast...)...)
-			user.Run(t, "doctor", target)
+			w := watchFast(t, target)
 			w.UntilState(t, monitor.Sleeping)
+			lab.NewUser(t).Run(t, "doctor", target)
+			w.Fresh(t)
 			checkStaysAsleep(t, w)
 		}
 		if wakings(server) != 0 {

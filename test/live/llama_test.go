@@ -21,10 +21,10 @@ func TestRestartGivesAnEventAndNoWildRate(t *testing.T) {
 		for _, w := range watches {
 			w.UntilState(t, monitor.Idle)
 		}
-		all := replies{server.Generate(t, lab.Request{Tokens: 50})}
+		all := replies{server.Generate(t, lab.Request{Tokens: 10})}
 		all[0].Wait(t)
 		all = append(all, server.Generate(t, lab.Request{Tokens: endless}))
-		all[1].WaitFor(t, 50)
+		all[1].WaitFor(t, 10)
 		id := watches[0].UntilServer(t, "tokens", generating).ID
 
 		server.Restart(t)

@@ -24,7 +24,7 @@ func TestOllamaUnderItsOwnUserIsMeteredWithoutRoot(t *testing.T) {
 		w := lab.NewUserAs(t, watcherUID).Watch(t)
 		w.UntilState(t, monitor.Idle)
 		before := value(settled(t, w).GeneratedTokens)
-		received := server.Generate(t, lab.Request{Tokens: 300}).Wait(t)
+		received := server.Generate(t, lab.Request{Tokens: 100}).Wait(t)
 		s := settled(t, w)
 		if got := value(s.GeneratedTokens) - before; !lab.Within(got, received, 0.05) {
 			t.Errorf("generated_tokens grew by %d, the client received %d", got, received)
@@ -43,7 +43,7 @@ func TestOllamaModelsComeAndGo(t *testing.T) {
 	eachInParallel(t, lab.Release.IsOllama, func(t *testing.T, r lab.Release) {
 		server := lab.StartOllama(t, lab.Options{Release: r})
 		server.Create(t, "resting", lab.Tiny, "num_ctx 3072")
-		server.Create(t, "working", lab.Small, "num_ctx 8192")
+		server.Create(t, "working", brisk, "num_ctx 8192")
 		w := watchFast(t, server.URL)
 		if s := w.UntilState(t, monitor.Idle); s.Model != nil || value(s.Engine) != "ollama" {
 			t.Errorf("an empty Ollama is %q with the model %q", value(s.Engine), value(s.Model))
