@@ -27,8 +27,8 @@ type moreKey struct{}
 // connection. Otherwise none is kept: an idle one holds a thread of llama-server's small pool.
 func More(ctx context.Context) context.Context { return context.WithValue(ctx, moreKey{}, true) }
 
-// transport makes a GET on its caller's goroutine. net/http's starts three for each
-// connection, which is a quarter of what a poll costs; it still makes all other requests.
+// transport makes a GET on its caller's goroutine. net/http's starts three for each connection,
+// which is a quarter of what a poll costs (BenchmarkTransport); it still makes all other requests.
 type transport struct {
 	general *http.Transport
 	kept    atomic.Pointer[connection]
@@ -52,9 +52,12 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method != http.MethodGet {
 		return t.general.RoundTrip(req)
 	}
-	if kept := t.kept.Swap(nil); kept != nil && kept.expiry.Stop() {
+	kept := t.kept.Swap(nil)
+	inTime := kept != nil && kept.expiry.Stop()
+	if inTime {
 		// The server may have closed it meanwhile.
-		if resp, err := t.exchange(kept.Conn, req); err == nil || req.Context().Err() != nil {
+		resp, err := t.exchange(kept.Conn, req)
+		if err == nil || req.Context().Err() != nil {
 			return resp, err
 		}
 	}
@@ -141,7 +144,8 @@ func (r *reply) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := r.body.Read(p)
-	if r.ended = errors.Is(err, io.EOF); err != nil && !r.ended {
+	r.ended = errors.Is(err, io.EOF)
+	if err != nil && !r.ended {
 		err = cmp.Or(r.ctx.Err(), err)
 	}
 	return n, err
@@ -152,7 +156,8 @@ func (r *reply) Close() error {
 	if r.buffers == nil {
 		return nil
 	}
-	if r.unwatch() && r.reusable && r.ended && r.in.Buffered() == 0 {
+	uncancelled := r.unwatch()
+	if uncancelled && r.reusable && r.ended && r.in.Buffered() == 0 {
 		r.transport.keep(r.conn)
 	} else {
 		r.conn.Close()
