@@ -90,7 +90,7 @@ func (s *server) noteListed(m *model, was sample.Model) {
 	if was.Health == sample.Ready || was.Health == sample.Sleeping {
 		otherRunner := was.Port != 0 && m.Port != 0 && was.Port != m.Port
 		// Only Ollama reloads a model for a request, and it can do so between two rounds.
-		otherContext := s.isOllama() && differ(was.Context, m.Context)
+		otherContext := s.habits().LoadsOnDemand && differ(was.Context, m.Context)
 		justLoaded := slices.ContainsFunc(s.life.arrivals, func(a *arrival) bool { return a.model == m })
 		if !otherRunner && !otherContext || justLoaded {
 			return
@@ -134,7 +134,7 @@ func (s *server) tellDeparture(d *departure) (told bool) {
 		why = "reloaded, " + cmp.Or(strings.Join(modelChanges(d.Model, next.model.Model), ", "), "with no change that can be seen")
 	case next != nil:
 		why = "evicted for " + next.model.Name
-	case !s.isOllama():
+	case !s.habits().LoadsOnDemand:
 	case waited < 2*s.host.interval, loadComing && waited < longestLoad:
 		return false
 	case d.expired:

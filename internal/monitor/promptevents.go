@@ -74,35 +74,21 @@ func missReason(miss *misses.Miss) string {
 }
 
 func (s *server) missFixes(cause misses.Cause) []string {
-	ollama := s.isOllama()
-	switch {
-	case cause == misses.SlotTaken && ollama:
-		return []string{"Give each conversation a slot: raise OLLAMA_NUM_PARALLEL."}
-	case cause == misses.SlotTaken:
-		return []string{"Let the server save more prompts in RAM: raise --cache-ram.", "Or give each conversation a slot: raise --parallel, and --ctx-size with it."}
-	case cause == misses.Reloaded && ollama:
-		return []string{"Keep the model loaded: raise OLLAMA_KEEP_ALIVE, and OLLAMA_MAX_LOADED_MODELS if another model evicts it.", "Have all clients ask for the same num_ctx."}
-	case cause == misses.Reloaded:
-		return []string{"Keep the model loaded between turns: raise --sleep-idle-seconds, --models-max or llama-swap's ttl."}
-	case cause == misses.CannotResume && ollama:
-		return []string{"Have the client send earlier turns unchanged, thinking included: sliding-window and hybrid models resume only near the end."}
-	case cause == misses.CannotResume:
-		return []string{
-			"Check that the client does not send cache_prompt: false.",
-			"For a sliding-window model, pass --swa-full. For a hybrid one, raise --ctx-checkpoints and have the client send earlier turns unchanged.",
-		}
-	case cause == misses.ContextCut:
+	switch cause {
+	case misses.SlotTaken:
+		return s.habits().SlotTaken
+	case misses.Reloaded:
+		return s.habits().Reloaded
+	case misses.CannotResume:
+		return s.habits().CannotResume
+	case misses.ContextCut:
 		return s.contextFixes()
 	}
 	return []string{"Have the client keep the start of its prompt the same: move a time, an id or a list that changes to the end."}
 }
 
 func (s *server) contextFixes() []string {
-	const shorten = "Or have the client shorten the conversation."
-	if s.isOllama() {
-		return []string{"Raise num_ctx, or OLLAMA_CONTEXT_LENGTH.", shorten}
-	}
-	return []string{"Raise --ctx-size, or lower --parallel where the slots divide it.", shorten}
+	return []string{s.habits().RaiseContext, "Or have the client shorten the conversation."}
 }
 
 // judgeFit tells of a request that did not fit its context.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"llmtop/internal/engines/wording"
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/callers"
 	"llmtop/internal/monitor/misses"
@@ -100,7 +101,7 @@ func turnOf(r *requests.Record, out *Request, load int64) (turn misses.Turn, who
 
 // promptKeeping is what a model's settings say of how long a conversation is kept.
 func (s *server) promptKeeping(name string) misses.Server {
-	keeping := misses.Server{DropsMessages: s.isOllama()}
+	keeping := misses.Server{DropsMessages: s.habits().DropsMessages}
 	m := s.model(name)
 	if m == nil || m.Settings == nil {
 		return keeping
@@ -137,4 +138,4 @@ func (m *model) tokenBytes() int64 {
 	return cmp.Or(int64(min(max(inRAM.TokenBytes(&inRAM.RAM, true), 0), 1<<40)), usual)
 }
 
-func (s *server) isOllama() bool { return s.found.Engine == "ollama" }
+func (s *server) habits() wording.Habits { return wording.HabitsOf(s.found.Engine) }

@@ -128,11 +128,11 @@ type Server struct {
 	// MemoryHighBytes is set where the server is slowed down past a limit, and not killed.
 	MemoryHighBytes *int64 `json:"memory_high_bytes"`
 	// MemoryPressure is the share of the time that it waits for memory.
-	MemoryPressure *float64     `json:"memory_pressure"`
-	AnonymousBytes *int64       `json:"memory_anonymous_bytes"`
-	MappedBytes    *int64       `json:"memory_mapped_bytes"`
-	SwapBytes      *int64       `json:"swap_bytes"`
-	GPUMemoryBytes *int64       `json:"gpu_memory_bytes"`
+	MemoryPressure *float64 `json:"memory_pressure"`
+	AnonymousBytes *int64   `json:"memory_anonymous_bytes"`
+	MappedBytes    *int64   `json:"memory_mapped_bytes"`
+	SwapBytes      *int64   `json:"swap_bytes"`
+	GPUMemoryBytes *int64   `json:"gpu_memory_bytes"`
 	// GPUs are the indexes of those that it holds memory on.
 	GPUs           []int    `json:"gpus"`
 	TokensPerJoule *float64 `json:"tokens_per_joule"`

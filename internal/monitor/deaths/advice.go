@@ -132,7 +132,7 @@ func (s Setup) whereToSet(advice *steps) {
 func (s Setup) moreRAM(advice *steps) {
 	switch {
 	case s.Cause == Limit:
-		advice.add(true, "%s How much it takes is not known here: for a GGUF file or an Ollama model, `llmtop fit` tells.", s.RaiseLimit(0))
+		advice.add(true, "%s How much it takes is not known here: for a GGUF model, `llmtop fit` tells.", s.RaiseLimit(0))
 	case s.Cause == Oomd && s.Subject.High != nil:
 		advice.add(true, "%s", s.RaiseHigh())
 	case s.Cause == Oomd:

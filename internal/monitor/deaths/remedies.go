@@ -93,12 +93,13 @@ func purpose(c sample.Change) string {
 	return "Cap what it saves of past prompts"
 }
 
-// callersToo is for Ollama, where a model's or a request's own context wins over the server's.
+// callersToo is for an engine where a model's or a request's own context wins over the server's.
 func (s Setup) callersToo(c sample.Change) string {
 	own := s.Forecast.Settings.Context
 	shortens := c.Context > 0 && own != nil && c.Context < *own
-	if s.Subject.Engine != "ollama" || !shortens {
+	setting := wording.HabitsOf(s.Subject.Engine).OwnContext
+	if setting == "" || !shortens {
 		return ""
 	}
-	return ", and no larger num_ctx in the model or a request"
+	return ", and no larger " + setting + " in the model or a request"
 }
