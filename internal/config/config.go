@@ -211,7 +211,7 @@ func explainTOML(err error) error {
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := bad.Position()
-		return fmt.Errorf(`line %d, column %d is not valid here: write each setting as name = "value", and each server under [[server]]`, line, column)
+		return fmt.Errorf(`line %d, column %d is not valid here: write each setting as name = "text" or name = 14, and each server under [[server]]`, line, column)
 	}
 	return fmt.Errorf("is not valid TOML: %s", strings.TrimPrefix(err.Error(), "toml: "))
 }

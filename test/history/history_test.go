@@ -74,7 +74,7 @@ func moves(t testing.TB, metrics func() string) {
 func TestReplayPrintsWhatWatchDidAndHoldsNoSecret(t *testing.T) {
 	t.Parallel()
 	u := lab.NewUser(t)
-	server := lab.StartLlama(t, lab.Options{Release: lab.OldestLlama, Args: []string{"--metrics", "--slots", "--api-key", "hunter2", "--chat-template", "{{ unlisted }}"}})
+	server := lab.StartLlama(t, lab.Options{Release: lab.OldestLlama, Args: []string{"--metrics", "--slots", "--api-key", "hunter2", "--override-kv", "general.author=str:unlisted"}})
 	file := u.Home + "/bug report.gz"
 	w := u.Watch(t, "--record", file, "--api-key", "hunter2", server.URL)
 	w.Next(t)
@@ -83,7 +83,10 @@ func TestReplayPrintsWhatWatchDidAndHoldsNoSecret(t *testing.T) {
 	server.Kill()
 	w.UntilState(t, monitor.Down)
 	watched := w.Stop(t, syscall.SIGINT).Stdout
-	if replayed := u.Run(t, "replay", "--json", file); !strings.HasPrefix(replayed.Stdout, watched) || replayed.Code != 0 {
+	replayed := u.Run(t, "replay", "--json", file)
+	callers := regexp.MustCompile(`"caller":\{.*?\}`) // a recording has numbers for them
+	same := strings.HasPrefix(callers.ReplaceAllString(replayed.Stdout, ""), callers.ReplaceAllString(watched, ""))
+	if !same || replayed.Code != 0 {
 		t.Errorf("watch printed\n%s\nreplay printed\n%+v", watched, replayed)
 	}
 
@@ -92,7 +95,7 @@ func TestReplayPrintsWhatWatchDidAndHoldsNoSecret(t *testing.T) {
 	lab.Check(t, err)
 	text, err := io.ReadAll(zip)
 	lab.Check(t, err)
-	for _, secret := range []string{"hunter2", "unlisted", "PRIVATE", u.Home} {
+	for _, secret := range []string{"hunter2", "unlisted", "PRIVATE", "history.test", u.Home} {
 		if bytes.Contains(text, []byte(secret)) {
 			t.Errorf("the recording holds %q", secret)
 		}

@@ -85,7 +85,7 @@ func TestRequestsReachAGuestAndAreRecordedOnceAcrossATakeover(t *testing.T) {
 	endless := server.Generate(t, lab.Request{Tokens: 30000})
 	w.Until(t, "this test as a caller", func(s monitor.Snapshot) bool {
 		return slices.ContainsFunc(s.Requests, func(r monitor.Request) bool {
-			return !r.State.Ended() && r.Caller != nil && maybe.Value(r.Caller.PID) == os.Getpid()
+			return !r.State.Ended() && r.Caller != nil && maybe.Value(r.Caller.Address) == "127.0.0.1"
 		})
 	})
 	first.Stop(t, syscall.SIGTERM)

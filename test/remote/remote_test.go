@@ -58,7 +58,7 @@ func requestCrosses(t *testing.T, w *lab.Watch, server *lab.Server) {
 	}
 	endless := server.Generate(t, lab.Request{Tokens: 30000})
 	see("the caller", func(r monitor.Request) bool {
-		return !r.State.Ended() && r.Caller != nil && maybe.Value(r.Caller.PID) == os.Getpid()
+		return !r.State.Ended() && r.Caller != nil && maybe.Value(r.Caller.Address) == "127.0.0.1"
 	})
 	endless.Cancel()
 	see("its cancelling", func(r monitor.Request) bool { return r.State == requests.Cancelled })
