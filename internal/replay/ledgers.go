@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
 	"llmtop/internal/usage"
 )
 
@@ -100,14 +101,14 @@ func (d *Day) renamed(host, name string) Day {
 		if line.Group == nil {
 			continue
 		}
-		if key, ofHost := strings.CutPrefix(*line.Group, host+"/"); ofHost {
-			line.Group = new(name + "/" + key)
+		if id := sample.ParseServerID(*line.Group); id.Host == host {
+			line.Group = new(id.On(name).String())
 			out.Today = append(out.Today, line)
 		}
 	}
 	for _, r := range d.Requests {
-		if key, ofHost := strings.CutPrefix(r.ServerID, host+"/"); ofHost {
-			r.ServerID, r.ID = name+"/"+key, name+strings.TrimPrefix(r.ID, host)
+		if id := sample.ParseServerID(r.ServerID); id.Host == host {
+			r.ServerID, r.ID = id.On(name).String(), name+strings.TrimPrefix(r.ID, host)
 			out.Requests = append(out.Requests, r)
 		}
 	}

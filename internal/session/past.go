@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"llmtop/internal/crash"
@@ -15,6 +14,7 @@ import (
 	"llmtop/internal/probe"
 	"llmtop/internal/remote"
 	"llmtop/internal/replay"
+	"llmtop/internal/sample"
 	"llmtop/internal/usage"
 )
 
@@ -120,7 +120,7 @@ func (s *Session) Recall(ctx context.Context, give func(replay.Summary)) {
 		summary.Events = slices.DeleteFunc(summary.Events, func(e monitor.Event) bool { return !s.watches(e.Host) })
 		summary.Requests = slices.DeleteFunc(summary.Requests, func(r monitor.Request) bool {
 			// An ssh host tells of its own, by a clock that would make the same requests look like others.
-			host, _, _ := strings.Cut(r.ServerID, "/")
+			host := sample.ParseServerID(r.ServerID).Host
 			return !s.watches(host) || s.Link(host) != nil
 		})
 		give(summary)

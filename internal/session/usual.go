@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +30,7 @@ func (m *member) setUsual(_ context.Context, speeds usualSpeeds) (nothing, error
 	m.hub.mu.Lock()
 	baselines := m.hub.baselines
 	m.hub.mu.Unlock()
-	baselines.setUsual(record.Subject{ServerID: m.hub.host + "/" + key, Model: speeds.Model}, speeds.Points)
+	baselines.setUsual(record.Subject{ServerID: sample.ServerID{Host: m.hub.host, Key: key}.String(), Model: speeds.Model}, speeds.Points)
 	return nothing{}, nil
 }
 
@@ -101,7 +100,7 @@ func (l *speedLearner) tell(ctx context.Context, snapshot *monitor.Snapshot, cha
 			l.told[who] = before
 			continue
 		}
-		_, err := hubUsual.ask(ctx, l.session.local, usualSpeeds{strings.TrimPrefix(e.ID, e.Host+"/"), *e.Model, points})
+		_, err := hubUsual.ask(ctx, l.session.local, usualSpeeds{sample.ParseServerID(e.ID).Key, *e.Model, points})
 		if err != nil { // the collector is changing, so the next round tries again
 			delete(l.told, who)
 			continue

@@ -1,12 +1,12 @@
 package usage
 
 import (
-	"strings"
 	"time"
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
 )
 
 const minuteMs = 60_000
@@ -134,7 +134,7 @@ func groupByServer(s *monitor.Snapshot) map[string]server {
 }
 
 func (s server) kindOf(r *monitor.Request) (k kind) {
-	k.Host, _, _ = strings.Cut(r.ServerID, "/") // for a server that has just gone
+	k.Host = sample.ParseServerID(r.ServerID).Host // for a server that has just gone
 	for _, e := range s.entries {
 		k.Host = e.Host
 		if s.ranOn(r, e) {

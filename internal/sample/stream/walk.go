@@ -76,7 +76,8 @@ func maskFields(v reflect.Value) {
 	}
 }
 
-// MapText replaces each text under p, a pointer, with what f makes of it.
+// MapText replaces each text under p, a pointer, with what f makes of it. It is for anonymising
+// a recording such as the demo's, where no field may be missed.
 func MapText(p any, f func(string) string) {
 	walk(reflect.ValueOf(p), func(v reflect.Value) {
 		if v.Kind() == reflect.String {
