@@ -14,7 +14,8 @@ import (
 // flagSweep launches the newest llama-server with these flags of its own, and those of llmtop.
 func flagSweep(t testing.TB, model lab.Model, serverFlags, flags string) record.Run {
 	launch := fmt.Sprintf("%s -m %s -c 2048 --port {port} %s", lab.NewestLlama.Path(t), model.Path(t), serverFlags)
-	args := append(strings.Fields("bench --json "+flags), "--launch", launch)
+	// The budget keeps it within the lab's patience.
+	args := append(strings.Fields("bench --json --budget 90s "+flags), "--launch", launch)
 	return lab.Decode[record.Run](t, lab.NewUser(t).Run(t, args...), 0)
 }
 
