@@ -69,6 +69,7 @@ func (l *lease) inspect(ctx context.Context, r engines.Resident) heldModel {
 		return held
 	}
 	l.view.await(ctx, savedName(r.Name))
+	l.view.awaitFlags(ctx, savedName(r.Name))
 	held.flags = l.view.entry(savedName(r.Name)).Flags
 	options, shown := l.tuner.Options(r, held.flags)
 	held.Options, held.hidden = options, !shown

@@ -23,7 +23,9 @@ type view struct {
 	readings []reading
 	events   []monitor.Event
 	drained  int
-	own      ownLoad
+	// flagWaits counts the rounds spent in awaitFlags, so that a server that hides its flags is waited for once.
+	flagWaits int
+	own       ownLoad
 	// otherCPU is that of the latest reading.
 	otherCPU *float64
 	// next is closed by the next snapshot; nil where none will come.
@@ -141,15 +143,36 @@ func (v *view) await(ctx context.Context, model string) {
 	}
 }
 
+// awaitFlags gives the monitor time to find a loaded model's runner. On a busy machine that takes
+// some rounds, and a sweep that began without its flags would reload the model without its options.
+func (v *view) awaitFlags(ctx context.Context, model string) {
+	const roundsOutOfSight, roundsInSight = 2, 6
+	for len(v.entry(model).Flags) == 0 && ctx.Err() == nil {
+		v.mu.Lock()
+		most := roundsOutOfSight
+		if v.local() {
+			most = roundsInSight
+		}
+		v.flagWaits++
+		spent := v.flagWaits > most
+		v.mu.Unlock()
+		if spent {
+			return
+		}
+		v.tick(ctx)
+	}
+}
+
 // awaitRunner gives the monitor a few rounds to see a model's new runner, whose flags are not the old one's.
 func (v *view) awaitRunner(ctx context.Context, model string, old []string) {
 	const rounds = 8
 	for range rounds {
 		flags := v.entry(model).Flags
 		seen := len(flags) > 0 && !slices.Equal(flags, old)
-		if seen || !v.tick(ctx) {
+		if seen || ctx.Err() != nil {
 			return
 		}
+		v.tick(ctx)
 	}
 }
 

@@ -79,7 +79,7 @@ func TestInterruptKeepsFinishedStepsAndFreesTheSlots(t *testing.T) {
 	s := lab.StartLlama(t, lab.Options{Args: []string{"-np", "2", "-c", "4096"}})
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		u := lab.NewUser(t)
-		running := u.Start(t, arguments(s.URL, "--concurrency 1,6 --prompt-tokens 16 --gen-tokens 1500 --repeat 1")...)
+		running := u.Start(t, arguments(s.URL, "--concurrency 1,6 --prompt-tokens 16 --gen-tokens 500 --repeat 1")...)
 		lab.Until(t, "the second step", func() bool { return strings.Contains(running.Stderr(), "6 users") && busy(t, s) })
 		result := running.Stop(t, signal)
 		if signal == syscall.SIGINT {

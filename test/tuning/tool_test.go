@@ -68,13 +68,13 @@ func TestACommandsLastResultIsTheRound(t *testing.T) {
 	u := lab.NewUser(t)
 	u.Env = append(u.Env, "HOME=/srv/someone")
 	script := write(t, "engine", `echo '{"decode_tok_s": 1}'
-printf '{"decode_tok_s": 42.5, "ttft_ms": 80, "tpot_ms": 23.5, "tokens": [5, 6, 7], "flags": {"weights": "/srv/someone/w", "hf_token": "sesame", "fused": true},'
+printf '{"decode_tok_s": 42.5, "ttft_ms": 80, "tpot_ms": 23.5, "tokens": [5, 6, 7], "flags": {"model": "/srv/someone/w", "hf_token": "sesame", "fused": true},'
 printf ' "engine": {"name": "mine", "version": 2.1, "commit": "abc123"}}\r\n{"note": {"decode_tok_s": 2}}\ndone'
 echo '{"decode_tok_s": 3}' >&2`)
 	run := bench(t, u, 0, "--repeat 2 --label branch=main --label api_key=sesame --command", "sh "+script+" --password sesame")
 	setup, sum := run.Setups[0], run.Steps[0].Summary
 	if sum.Requests != 2 || *sum.DecodeTokS.Mean != 42.5 || *sum.TTFTMs.P50 != 80 || *sum.TPOTMs.P50 != 23.5 || *sum.GenTokens != 6 || sum.ThroughputTokS != nil ||
-		setup.Engine != "mine" || *setup.Version != "2.1 abc123" || lab.JSON(setup.Flags) != `["--fused=true","--hf_token=***","--weights=~/w"]` ||
+		setup.Engine != "mine" || *setup.Version != "2.1 abc123" || lab.JSON(setup.Flags) != `["--fused=true","--hf_token=***","--model=~/w"]` ||
 		run.Labels["branch"] != "main" || strings.Contains(lab.JSON(run), "sesame") {
 		t.Errorf("%s", lab.JSON(run))
 	}

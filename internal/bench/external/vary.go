@@ -101,7 +101,11 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 			return nil, bench.Usage("%s is empty for one of the values of --vary", flag)
 		}
 		for i, axis := range axes {
-			v.name += " " + axis.Name + "=" + v.args.scrub(setting[i])
+			value := setting[i]
+			if takesSecret(words, axes, setting, i) {
+				value = "***"
+			}
+			v.name += " " + axis.Name + "=" + value
 		}
 		v.name = text.Scrub(v.name)
 		if slices.ContainsFunc(all, func(have variant) bool { return have.name == v.name }) {
@@ -110,6 +114,15 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 		all = append(all, v)
 	}
 	return all, nil
+}
+
+// takesSecret reports whether an axis fills in a key or the like. A command line hides every value that it does
+// not know, but a setting needs its name. So this tries a number, which only the flag of a secret hides.
+func takesSecret(words []string, axes []Axis, setting []string, axis int) bool {
+	const number = "20480"
+	tried := slices.Clone(setting)
+	tried[axis] = number
+	return fill(words, axes, tried).scrub(number) != number
 }
 
 var assignment = text.Pattern(`^[A-Za-z_]\w*=`)

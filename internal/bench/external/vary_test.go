@@ -22,13 +22,13 @@ func expand(command string, flags ...string) ([]variant, error) {
 
 func TestAValueStaysWithinItsWord(t *testing.T) {
 	t.Setenv("HOME", "/srv/me")
-	all, err := expand(`A=1 serve -m {m} {x} --json '{"a":1}' '${B}' --api-key sesame`, "m=~/my model.gguf,b;$(c)", "x=,--mlock")
+	all, err := expand(`A=1 serve -m {m} {x} --config '{"a":1}' --tags '${B}' --api-key sesame`, "m=~/my model.gguf,b;$(c)", "x=,--mlock")
 	if err != nil || len(all) != 4 {
 		t.Fatal(all, err)
 	}
 	for i, want := range map[int][2]string{
-		0: {"m=~/my model.gguf x=", `env A=1 serve -m ~/'my model.gguf' --json '{"a":1}' '${B}' --api-key '***'`},
-		3: {"m=b;$(c) x=--mlock", `env A=1 serve -m 'b;$(c)' --mlock --json '{"a":1}' '${B}' --api-key '***'`},
+		0: {"m=~/my model.gguf x=", `env A=1 serve -m ~/'my model.gguf' --config '{"a":1}' --tags '${B}' --api-key '***'`},
+		3: {"m=b;$(c) x=--mlock", `env A=1 serve -m 'b;$(c)' --mlock --config '{"a":1}' --tags '${B}' --api-key '***'`},
 	} {
 		if got := [2]string{all[i].name, all[i].args.String()}; got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -96,7 +96,7 @@ func FuzzToolOutput(f *testing.F) {
 
 func TestAShownCommandGivesAShellTheSameWords(t *testing.T) {
 	t.Setenv("HOME", "/srv/me")
-	words := commandLine{"LIBS=/srv/me/a:/srv/me/b c", "--model=/srv/me/it's.gguf", "/srv/me/x", "", "$(false)"}
+	words := commandLine{"LD_LIBRARY_PATH=/srv/me/a:/srv/me/b c", "--model=/srv/me/it's.gguf", "/srv/me/x", "", "--alias", "$(false)"}
 	out, err := exec.Command("sh", "-c", `printf '%s\n' `+words.String()).Output()
 	if want := strings.Join(words, "\n") + "\n"; err != nil || string(out) != want || strings.Contains(words.String(), "/srv/me") {
 		t.Errorf("%s gave %q, %v", words, out, err)
@@ -172,5 +172,13 @@ func TestOnlyListsOfSettingsAreTurnedRound(t *testing.T) {
 	got := backwards(strings.Fields("-p 128,512 -t 1,2,4 -pg 64,32 -fa 0,1"))
 	if want := "-p 128,512 -t 4,2,1 -pg 64,32 -fa 1,0"; strings.Join(got, " ") != want {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestASettingKeepsItsNameUnlessItIsASecret(t *testing.T) {
+	axes := []Axis{{Name: "kernel", Values: []string{"fused"}}, {Name: "k", Values: []string{"sesame"}}}
+	all, err := variants("--command", "./engine --kernel {kernel} --api-key {k}", axes)
+	if err != nil || all[0].name != "kernel=fused k=***" {
+		t.Errorf("got %v, %v", all, err)
 	}
 }
