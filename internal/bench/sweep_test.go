@@ -252,7 +252,7 @@ func TestBadPlansAreRefusedBeforeAnyLoad(t *testing.T) {
 		"1024000 requests":     {Concurrency: []int64{1024}, Repeat: 1000},
 		"--timeout":            {Timeout: -1},
 		`no model "x" here`:    {Models: []string{"m", "x"}},
-		"a context length: on": {Context: 4096},
+		"cannot be told a context length": {Context: 4096},
 	} {
 		_, err := Run(t.Context(), plan, []Target{target}, store.At(t.TempDir()), nil)
 		if _, refused := errors.AsType[*UsageError](err); !refused || !strings.Contains(err.Error(), want) || len(server.got) > 0 {
