@@ -67,17 +67,21 @@ func (c requestCounts) of(labels string, now time.Time) *requestStats {
 }
 
 // requestLabels are those of a request's model, which need not be loaded any more.
+// One that names no model is for its server's only one.
 func requestLabels(s *monitor.Snapshot, r *monitor.Request) string {
 	entry := monitor.Server{ID: r.ServerID, Model: r.Model}
-	i := slices.IndexFunc(s.Servers, func(e monitor.Server) bool { return e.ID == r.ServerID })
-	if i >= 0 {
-		entry.Host, entry.Engine = s.Servers[i].Host, s.Servers[i].Engine
-	}
-	for _, e := range s.Servers {
-		// Behind llama-swap, each model has an engine of its own.
-		if e.ID == r.ServerID && maybe.Value(e.Model) == maybe.Value(r.Model) {
-			entry.Engine = e.Engine
+	var entries []*monitor.Server
+	for i := range s.Servers {
+		if e := &s.Servers[i]; e.ID == r.ServerID {
+			entries = append(entries, e)
 		}
+	}
+	for _, e := range entries {
+		itsOnly := r.Model == nil && len(entries) == 1
+		if itsOnly || maybe.Value(e.Model) == maybe.Value(r.Model) {
+			return modelLabels(e)
+		}
+		entry.Host, entry.Engine = e.Host, e.Engine
 	}
 	return modelLabels(&entry)
 }

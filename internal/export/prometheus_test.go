@@ -11,7 +11,10 @@ import (
 	"github.com/prometheus/common/model"
 	"pgregory.net/rapid"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
 )
 
 var began = time.Unix(1_800_000_000, 0)
@@ -90,6 +93,80 @@ func TestKillsCountFromZeroAndEarlierOnesOnlyShowTheirTime(t *testing.T) {
 	wantLines(t, p, "llmtop_last_event_timestamp_seconds")
 }
 
+func TestATotalThatBecomesUnknownLeavesThePage(t *testing.T) {
+	p := NewPrometheus("", began)
+	p.Add(at(0, monitor.Server{ID: "a", Model: new("m"), State: monitor.Busy, GeneratedTokens: new(int64(70))}))
+	p.Add(at(time.Second, monitor.Server{ID: "a", Model: new("m"), State: monitor.Busy}))
+	wantLines(t, p, "llmtop_generated_tokens_total")
+}
+
+func TestAnEventThatIsToldAgainCountsOnce(t *testing.T) {
+	p := NewPrometheus("", began)
+	tell := func(after time.Duration, id string, kind, was monitor.Kind) {
+		s := at(after, monitor.Server{ID: "a"})
+		s.Events = []monitor.Event{{ID: id, Time: began, Kind: kind, Was: maybe.NonZero(was), ServerID: new("a")}}
+		p.Add(s)
+	}
+	const counted = `llmtop_events_total{server="a",kind=`
+	tell(0, "death", monitor.Crash, "")
+	tell(2*time.Second, "death", monitor.OOMKill, monitor.Crash)
+	tell(3*time.Second, "death", monitor.OOMKill, monitor.OOMKill)
+	tell(4*time.Second, "another", monitor.Crash, "")
+	tell(time.Minute, "miss", monitor.CacheMiss, "")
+	tell(2*time.Minute, "miss", monitor.CacheMiss, monitor.CacheMiss)
+	for _, kind := range []string{"crash", "oom_kill", "cache_miss"} {
+		wantLines(t, p, counted+`"`+kind+`"}`, "1")
+	}
+	tell(3*time.Minute, "another", monitor.OOMKill, monitor.Crash)
+	wantLines(t, p, counted+`"oom_kill"}`, "1")
+	wantLines(t, p, "llmtop_oom_kills_total", `{server="a"} 2`)
+}
+
+func TestRequestsAreCountedFromZeroAndNameNoCaller(t *testing.T) {
+	p := NewPrometheus("", began)
+	s := at(0, monitor.Server{ID: "a", Model: new("m"), State: monitor.Idle}, monitor.Server{ID: "hidden", Model: new("m"), State: monitor.Up})
+	p.Add(s)
+	const total = `llmtop_requests_total{server="a",model="m",outcome=`
+	wantLines(t, p, total, `"cancelled"} 0`, `"done"} 0`, `"failed"} 0`)
+	wantLines(t, p, `llmtop_requests_total{server="hidden"`)
+	request := func(state requests.State, firstToken, total *float64) monitor.Request {
+		caller := &monitor.Caller{Name: "aider", Address: new("10.0.0.7")}
+		return monitor.Request{ServerID: "a", Model: new("m"), State: state, Caller: caller, TTFTMs: firstToken, TotalMs: total}
+	}
+	s.Requests = []monitor.Request{
+		request(requests.Done, new(250.0), new(2000.0)), request(requests.Done, new(500.0), new(2e6)),
+		request(requests.Failed, nil, new(0.0)), request(requests.Decode, new(1.0), nil),
+	}
+	p.Add(s)
+	wantLines(t, p, total, `"cancelled"} 0`, `"done"} 2`, `"failed"} 1`)
+	const buckets = `llmtop_request_first_token_seconds_bucket{server="a",model="m",le=`
+	wantLines(t, p, buckets+`"0.`, `025"} 0`, `05"} 0`, `1"} 0`, `25"} 1`, `5"} 2`)
+	wantLines(t, p, "llmtop_request_first_token_seconds_sum", `{server="a",model="m"} 0.75`)
+
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(scrape(p)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if h := families["llmtop_request_duration_seconds"].GetMetric()[0].GetHistogram(); h.GetSampleCount() != 3 || h.GetSampleSum() != 2002 {
+		t.Errorf("the durations are %v", h)
+	}
+	if page := scrape(p); strings.Contains(page, "aider") || strings.Contains(page, "10.0.0.7") {
+		t.Errorf("the page names the caller:\n%s", page)
+	}
+}
+
+func TestAServersOwnHistogramsStandForItsRequests(t *testing.T) {
+	p := NewPrometheus("", began)
+	own := &sample.Histogram{Bounds: []float64{0.3}, Counts: []float64{4, 1}, Sum: 1.5}
+	s := at(0, monitor.Server{ID: "a", Model: new("m"), State: monitor.Busy, Timings: &sample.Timings{FirstToken: own, Total: own}})
+	s.Requests = []monitor.Request{{ServerID: "a", Model: new("m"), State: requests.Done, TotalMs: new(1.0)}, {ServerID: "a", State: requests.Done}}
+	p.Add(s)
+	wantLines(t, p, "llmtop_requests_total", `{server="a",model="m",outcome="unknown"} 5`)
+	wantLines(t, p, "llmtop_request_first_token_seconds",
+		`_bucket{server="a",model="m",le="0.3"} 4`, `_bucket{server="a",model="m",le="+Inf"} 5`, `_sum{server="a",model="m"} 1.5`, `_count{server="a",model="m"} 5`)
+}
+
 func TestAnyNameStaysOneLabel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		name := "x" + rapid.StringOf(rapid.RuneFrom([]rune("\"\\\n\r{},=# n1模"))).Draw(t, "name")
@@ -106,13 +183,13 @@ func TestAnyNameStaysOneLabel(t *testing.T) {
 
 func TestDocsNameEveryMetric(t *testing.T) {
 	source, err := os.ReadFile("prometheus_names.go")
-	docs, docsErr := os.ReadFile("../../docs/prometheus.md")
+	docs, docsErr := os.ReadFile("../../docs/reference/metrics.md")
 	if err != nil || docsErr != nil {
 		t.Fatal(err, docsErr)
 	}
 	for _, rest := range strings.Split(string(source), `&family{"`)[1:] {
 		if name, _, _ := strings.Cut(rest, `"`); !strings.Contains(string(docs), "`"+name+"`") {
-			t.Errorf("docs/prometheus.md does not list %s", name)
+			t.Errorf("docs/reference/metrics.md does not list %s", name)
 		}
 	}
 }

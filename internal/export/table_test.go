@@ -41,3 +41,17 @@ func TestTableNamesAnEventsHostAmongSeveral(t *testing.T) {
 		t.Error(b.String(), err)
 	}
 }
+
+func TestTableMarksEveryEstimateAndHasTheCeilingOfAllStreams(t *testing.T) {
+	s := monitor.Snapshot{Servers: []monitor.Server{{
+		Name: "a", Model: new("m"), State: monitor.Busy, DecodeTokS: new(150.0), CeilingTokS: new(50.0), CeilingAllTokS: new(190.0),
+		SlotsBusy: new(int64(4)), GPUMemoryBytes: new(int64(2 << 30)), Estimated: []monitor.Figure{monitor.FigureSlotsBusy, monitor.FigureGPUMemoryBytes},
+	}}}
+	var b strings.Builder
+	const want = `SERVER  MODEL  STATE  TOK/S  CEILING  SLOTS  CPU  RAM   VRAM
+a       m      busy   150.0    190.0     ~4    -    -  ~2.0G
+`
+	if err := Table(&b, s); err != nil || b.String() != want {
+		t.Error(b.String(), err)
+	}
+}

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math"
 	"reflect"
@@ -352,4 +353,10 @@ func FuzzLedger(f *testing.F) {
 			t.Errorf("%q", text)
 		}
 	})
+}
+
+// TestMain seeds the property tests; -rapid.seed tries others.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
 }

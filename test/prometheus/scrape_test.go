@@ -3,6 +3,7 @@ package prometheus_test
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -20,12 +21,12 @@ import (
 
 type prometheus struct{ client lab.Client }
 
-// startPrometheus scrapes a URL each second, with the shipped rules loaded.
+// startPrometheus scrapes a URL ten times a second, with the shipped rules loaded.
 func startPrometheus(t *testing.T, target string) *prometheus {
 	dir, address := t.TempDir(), fmt.Sprint("127.0.0.1:", lab.FreePort(t))
 	rules, err := filepath.Abs("../../contrib/alerts.yml")
 	lab.Check(t, err)
-	config := fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [%q]\n"+
+	config := fmt.Sprintf("global: {scrape_interval: 100ms, evaluation_interval: 500ms}\nrule_files: [%q]\n"+
 		"scrape_configs: [{job_name: llmtop, static_configs: [{targets: [%q]}]}]\n", rules, strings.TrimPrefix(target, "http://"))
 	lab.Check(t, os.WriteFile(dir+"/prometheus.yml", []byte(config), 0o600))
 	lab.Start(t, lab.Command{Args: []string{
@@ -58,25 +59,31 @@ func (p *prometheus) query(t *testing.T, expr string, at time.Time) (values []fl
 }
 
 func TestRateIsWhatTheClientReceived(t *testing.T) {
+	t.Parallel()
 	server := lab.StartLlama(t, lab.Options{Model: lab.Small, Args: []string{"--metrics"}})
-	s := serve(t, server.URL)
+	s := serve(t, "--interval", "250ms", server.URL)
 	p := startPrometheus(t, s.client.URL)
+	lab.Until(t, "Prometheus has the counter", func() bool { return len(p.query(t, "llmtop_generated_tokens_total", time.Now())) > 0 })
 	from := time.Now()
-	stream := server.Generate(t, lab.Request{Tokens: 600})
+	stream := server.Generate(t, lab.Request{Tokens: 200})
 	run(t, s.until(t, `llmtop_generated_tokens_total\{.*\} [1-9]\d*`), "promtool", "check", "metrics")
 	received := stream.Wait(t)
 
 	// The window begins and ends in silence, so llmtop's lag of one round cannot move tokens out of it.
-	lab.Until(t, "Prometheus sees the server idle", func() bool {
-		return slices.Equal(p.query(t, `min_over_time(llmtop_state{state="idle"}[3s])`, time.Now()), []float64{1})
+	lab.Until(t, "Prometheus sees the request done, and the server idle", func() bool {
+		done := p.query(t, `llmtop_requests_total{outcome="done"}`, time.Now())
+		idle := p.query(t, `min_over_time(llmtop_state{state="idle"}[1s])`, time.Now())
+		return slices.Equal(done, []float64{1}) && slices.Equal(idle, []float64{1})
 	})
-	// rate() extrapolates by up to one scrape interval, which only a long window makes small.
-	time.Sleep(time.Until(from.Add(40 * time.Second)))
-	to := time.Now()
-	window := to.Sub(from) + 2*time.Second
+	// rate() extrapolates from the first and the last scrape in its window, so this one is cut just around two of them.
+	scrapeAt := func(at time.Time) time.Time {
+		return time.UnixMilli(int64(math.Round(1000 * p.query(t, "timestamp(llmtop_generated_tokens_total)", at)[0])))
+	}
+	to := scrapeAt(time.Now())
+	window := to.Sub(scrapeAt(from)) + time.Millisecond
 	want := float64(received) / window.Seconds()
 	got := p.query(t, fmt.Sprintf("rate(llmtop_generated_tokens_total[%dms])", window.Milliseconds()), to)
-	if len(got) != 1 || !lab.Within(got[0], want, 0.05) {
+	if len(got) != 1 || !lab.Within(got[0], want, 0.01) {
 		t.Errorf("rate() is %v, and the client received %.2f tokens a second", got, want)
 	}
 	t.Logf("rate() is %v, and the client received %.2f tokens a second", got, want)
@@ -108,6 +115,7 @@ func everything() monitor.Snapshot {
 }
 
 func TestDashboardAndRulesFindTheirSeries(t *testing.T) {
+	t.Parallel()
 	metrics := export.NewPrometheus("test", time.Time{})
 	metrics.Add(everything())
 	exporter := lab.Client{URL: lab.Serve(t, metrics)}

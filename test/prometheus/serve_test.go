@@ -56,6 +56,7 @@ func run(t *testing.T, stdin, program string, args ...string) {
 }
 
 func TestScrapesNeverTouchAServer(t *testing.T) {
+	t.Parallel()
 	var asked atomic.Int64
 	mock := lab.MockLlama("m")
 	s := serve(t, lab.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -79,6 +80,7 @@ func TestScrapesNeverTouchAServer(t *testing.T) {
 }
 
 func TestListensOnLoopbackByDefault(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -97,6 +99,7 @@ func TestListensOnLoopbackByDefault(t *testing.T) {
 }
 
 func TestBadUsage(t *testing.T) {
+	t.Parallel()
 	target := lab.Serve(t, lab.MockLlama("m"))
 	for _, args := range [][]string{
 		{"--listen", "nowhere"}, {"--listen", ""}, {"--listen", "127.0.0.1:99999"}, {"--on-event", "no-such-program"}, {"--on-event", "cat | cat"}, {"--on-event", ""},
@@ -109,6 +112,7 @@ func TestBadUsage(t *testing.T) {
 }
 
 func TestHungEventCommandGetsItsEventAndDelaysNothing(t *testing.T) {
+	t.Parallel()
 	server := lab.StartLlama(t, lab.Options{})
 	file := filepath.Join(t.TempDir(), "events")
 	s := serve(t, server.URL, "--on-event", fmt.Sprintf(`sh -c 'cat > "$0"; sleep 600' %q`, file))
@@ -131,7 +135,9 @@ func TestHungEventCommandGetsItsEventAndDelaysNothing(t *testing.T) {
 }
 
 func TestOllamaGetsATokenCounter(t *testing.T) {
+	t.Parallel()
 	lab.EachOllama(t, func(t *testing.T, r lab.Release) {
+		t.Parallel()
 		server := lab.StartOllama(t, lab.Options{Release: r})
 		server.Create(t, "small", lab.Small)
 		server.Generate(t, lab.Request{Tokens: 1}).Wait(t)
@@ -145,5 +151,6 @@ func TestOllamaGetsATokenCounter(t *testing.T) {
 }
 
 func TestAlertRules(t *testing.T) {
+	t.Parallel()
 	run(t, "", "promtool", "test", "rules", "../../contrib/alerts_test.yml")
 }
