@@ -4,6 +4,8 @@
 // per line as JSON, so zcat shows all that a file contains. The member's extra
 // field has the format's version, the block's size and a checksum, by which a
 // reader finds the next whole block after damage.
+//
+// A store's finished files are packed: see Pack. Only llmtop reads those.
 package history
 
 import (
@@ -15,7 +17,9 @@ import (
 )
 
 const (
-	version = 1
+	// The versions of a block: lines of JSON, or many such blocks as columns.
+	plainVersion  = 1
+	packedVersion = 2
 	// maxBlock bounds a block, packed or not, so that no file can exhaust memory.
 	maxBlock = 8 << 20
 )
@@ -76,7 +80,7 @@ func (p *packer) Write(line []byte) (int, error) {
 }
 
 // end returns the block, which is good until the next begin.
-func (p *packer) end(span Span, alone bool) block {
+func (p *packer) end(version byte, span Span, alone bool) block {
 	_ = p.zip.Close() // it writes to memory
 	b := p.out.Bytes()
 	copy(b, magic)

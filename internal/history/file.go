@@ -44,7 +44,8 @@ func (f *file) append(b block, durable bool) error {
 		_ = f.f.Truncate(f.size)
 		return err
 	}
-	if f.size += int64(len(b)); durable {
+	f.size += int64(len(b))
+	if durable {
 		_ = f.f.Sync() // pipes cannot
 	}
 	return nil

@@ -233,7 +233,7 @@ func TestNextRunForgetsWhatItDoesNotWatch(t *testing.T) {
 
 func TestForeignAndNewerFiles(t *testing.T) {
 	newer := pack(run(epoch, 2))[0]
-	newer[atVersion]++
+	newer[atVersion] = packedVersion + 1
 	binary.LittleEndian.PutUint32(newer[atChecksum:], crc32.ChecksumIEEE(newer[atSize:]))
 	for want, files := range map[error][][]byte{
 		ErrNotRecording: {nil, []byte("hello\n"), bytes.Repeat(magic, 5000)},
@@ -252,7 +252,7 @@ func TestUnknownKindsPassAndTextIsCleaned(t *testing.T) {
 	p.begin()
 	name, _ := json.Marshal("a\x1b]0;title\a\x1b[2Jb\nc")
 	_, _ = io.WriteString(&p, `{"host":"box","later":{"x":1}}`+"\n"+`not json`+"\n"+`{"status":{"models":[{"name":`+string(name)+`}]}}`+"\n")
-	got, err := read(&Reader{}, p.end(Span{}, false))
+	got, err := read(&Reader{}, p.end(plainVersion, Span{}, false))
 	if err != nil || len(got) != 2 || got[1].Status.Models[0].Name != "ab c" {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -280,7 +280,7 @@ func FuzzRead(f *testing.F) {
 		var p packer
 		p.begin()
 		_, _ = p.Write(lines)
-		got, _ := read(&Reader{}, raw, p.end(Span{}, true), slices.Concat(pack(run(epoch, 1))...))
+		got, _ := read(&Reader{}, raw, p.end(plainVersion, Span{}, true), slices.Concat(pack(run(epoch, 1))...))
 		if len(got) == 0 || got[len(got)-1].Tick == nil {
 			t.Fatal("the good block at the end was lost")
 		}
@@ -308,7 +308,7 @@ func TestSmallFileCannotFillMemory(t *testing.T) {
 			var p packer
 			p.begin()
 			_, _ = io.WriteString(&p, lines+"\n")
-			if got, _ := read(&Reader{}, p.end(Span{}, alone)); len(got) > want || !alone && len(got) != want {
+			if got, _ := read(&Reader{}, p.end(plainVersion, Span{}, alone)); len(got) > want || !alone && len(got) != want {
 				t.Errorf("%.30s... gave %d samples, want %d", lines, len(got), want)
 			}
 		}

@@ -3,7 +3,6 @@ package history
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"io"
 	"time"
@@ -29,8 +28,7 @@ type Reader struct {
 
 	standing stream.Standing
 	hosts    map[string]bool
-	zip      gzip.Reader
-	text     bytes.Buffer
+	inflater inflater
 }
 
 // Read gives src's samples to emit until that returns false. Standing samples
@@ -46,14 +44,15 @@ func (r *Reader) Read(src io.Reader, emit func(sample.Sample) bool) error {
 			held = append(held, bytes.Clone(b))
 			return true
 		}
+		from := r.From
 		r.From = time.Time{}
 		for _, h := range held {
-			if !r.unpack(h, emit) {
+			if !r.unpack(h, from, emit) {
 				return false
 			}
 		}
 		held = nil
-		return r.unpack(b, emit)
+		return r.unpack(b, from, emit)
 	})
 	r.Damaged += damaged
 	return err
@@ -62,37 +61,65 @@ func (r *Reader) Read(src io.Reader, emit func(sample.Sample) bool) error {
 // Standing returns the standing samples of what was read so far.
 func (r *Reader) Standing() []sample.Sample { return r.standing.Samples() }
 
-func (r *Reader) unpack(b block, emit func(sample.Sample) bool) bool {
-	r.text.Reset()
-	err := r.zip.Reset(bytes.NewReader(b))
-	if err == nil {
-		_, err = r.text.ReadFrom(io.LimitReader(&r.zip, maxBlock))
-	}
+// unpack passes over as much of the block before from as it can.
+func (r *Reader) unpack(b block, from time.Time, emit func(sample.Sample) bool) bool {
+	parts, err := r.inflater.parts(b)
 	if err != nil {
 		r.Damaged += int64(len(b))
 		return true
 	}
+	first := 0
+	for i, p := range parts {
+		if p.alone {
+			first = i
+		}
+		if !p.span.Last.Before(from) {
+			break
+		}
+	}
+	for _, p := range parts[first:] {
+		if !r.readPart(p, emit) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *Reader) readPart(p part, emit func(sample.Sample) bool) bool {
 	var standing stream.Standing
-	opening := b.alone()
-	for line := range bytes.Lines(r.text.Bytes()) {
+	opening := p.alone
+	for line := range bytes.Lines(p.text) {
 		if opening && len(line) == 1 {
 			opening = false
-			for _, s := range r.standing.CatchUp(standing.Samples()) {
-				if s.Found != nil && s.Time.Before(b.span().First.Add(-2*blockTime)) {
-					s.Mono = 0 // it was there all along: finding it late would be news
-				}
-				if !emit(s) {
-					return false
-				}
+			if !r.catchUp(standing.Samples(), p.span.First, emit) {
+				return false
 			}
 			continue
 		}
 		// Recordings are passed around, so they are not trusted.
-		switch s, ok := stream.Parse(line); {
-		case !ok || !r.admit(s.Host):
-		case opening:
+		s, ok := stream.Parse(line)
+		if !ok || !r.admit(s.Host) {
+			continue
+		}
+		if opening {
 			standing.Apply(s)
-		case r.standing.Apply(s) && !emit(s):
+			continue
+		}
+		news := r.standing.Apply(s)
+		if news && !emit(s) {
+			return false
+		}
+	}
+	return true
+}
+
+// catchUp emits what is news among the standing samples that open a block.
+func (r *Reader) catchUp(standing []sample.Sample, began time.Time, emit func(sample.Sample) bool) bool {
+	for _, s := range r.standing.CatchUp(standing) {
+		if s.Found != nil && s.Time.Before(began.Add(-2*blockTime)) {
+			s.Mono = 0 // it was there all along: finding it late would be news
+		}
+		if !emit(s) {
 			return false
 		}
 	}
@@ -122,7 +149,7 @@ func Measure(src io.Reader) (Span, error) {
 	return span, err
 }
 
-// eachBlock visits the whole blocks of this version, and counts the bytes that are in none.
+// eachBlock visits the whole blocks of a known version, and counts the bytes that are in none.
 func eachBlock(src io.Reader, visit func(block) bool) (damaged int64, err error) {
 	counted := &io.LimitedReader{R: src, N: 1 << 62}
 	blocks := bufio.NewScanner(counted)
@@ -133,13 +160,14 @@ func eachBlock(src io.Reader, visit func(block) bool) (damaged int64, err error)
 	for blocks.Scan() {
 		b := block(blocks.Bytes())
 		whole += int64(len(b))
-		if b[atVersion] != version {
+		if b[atVersion] != plainVersion && b[atVersion] != packedVersion {
 			if err != nil {
 				err = ErrNewer
 			}
 			continue
 		}
-		if err = nil; !visit(b) {
+		err = nil
+		if !visit(b) {
 			return 0, nil
 		}
 	}

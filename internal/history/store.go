@@ -94,7 +94,8 @@ func (s *store) prepare(t time.Time) (bool, error) {
 	if s.refusal != nil && t.Sub(s.tried).Abs() < time.Second/2 {
 		return false, s.refusal
 	}
-	if s.tried, s.refusal = t, s.ready(t); s.refusal != nil {
+	s.tried, s.refusal = t, s.ready(t)
+	if s.refusal != nil {
 		return false, s.refusal
 	}
 	return s.file.prepare(t)
@@ -113,7 +114,8 @@ func (s *store) ready(t time.Time) (err error) {
 		age := t.Sub(s.opened)
 		// Going on after a step back would put one stretch of time twice in a file.
 		spent := age < -blockTime || age >= min(fileTime, s.limits.Age/4) || s.file.size >= min(fileBytes, s.limits.Bytes/8)
-		if (!spent || s.file.size == 0) && inPlace(s.file.f) {
+		hasRoom := !spent || s.file.size == 0
+		if hasRoom && inPlace(s.file.f) {
 			return nil
 		}
 		_ = s.file.close()
@@ -137,7 +139,8 @@ func (s *store) rotate(t time.Time) error {
 	if err != nil {
 		return err
 	}
-	if s.file, s.opened = (&file{f: f}), t; s.rotated != nil {
+	s.file, s.opened = &file{f: f}, t
+	if s.rotated != nil {
 		s.rotated()
 	}
 	return nil

@@ -59,7 +59,9 @@ func (w *Writer) Add(s sample.Sample) {
 	_ = w.encoder.Encode(&s) // fails only on a NaN, which is no reading
 	w.span.Last = s.Time
 	w.died = w.died || s.Death != nil
-	if s.Tick != nil && (w.died || s.Time.Sub(w.span.First).Abs() >= blockTime-time.Second) || w.packer.size > maxBlock/4 {
+	due := w.died || s.Time.Sub(w.span.First).Abs() >= blockTime-time.Second
+	endsRound := s.Tick != nil && due
+	if endsRound || w.packer.size > maxBlock/4 {
 		w.Flush()
 	}
 }
@@ -75,14 +77,16 @@ func (w *Writer) begin(t time.Time) {
 	}
 	w.packer.begin()
 	w.open, w.died, w.span = true, false, Span{t, t}
-	if w.alone = fresh || w.due <= 0; w.alone {
+	w.alone = fresh || w.due <= 0
+	if w.alone {
 		for _, s := range w.standing.Samples() {
 			_ = w.encoder.Encode(&s)
 		}
 		_, _ = w.packer.Write([]byte{'\n'})
 		w.due = aloneEvery
 	}
-	if w.due--; fresh {
+	w.due--
+	if fresh {
 		w.due = 0
 	}
 }
@@ -94,7 +98,8 @@ func (w *Writer) Flush() {
 	}
 	w.open = false
 	// A kill can be the last thing that a machine does.
-	if w.err = w.sink.append(w.packer.end(w.span, w.alone), w.died); w.err != nil {
+	w.err = w.sink.append(w.packer.end(plainVersion, w.span, w.alone), w.died)
+	if w.err != nil {
 		w.due = 0
 	}
 }

@@ -224,11 +224,21 @@ func KeepCaches(dir string) (rotated, stop func()) {
 	}
 }
 
-// Digest makes the caches that the store in dir lacks, so that no reader has to.
+// Digest packs the finished files of the store in dir, and makes the caches that it lacks, so that no reader has to.
+// Only the llmtop that records may call it.
 func Digest(ctx context.Context, dir string) {
 	r, _ := OpenStore(dir)
-	for i := len(r.files) - 2; i >= 0 && ctx.Err() == nil; i-- {
-		if _, err := os.Stat(r.files[i].Cache()); err != nil {
+	for i := 0; i < len(r.files)-1 && ctx.Err() == nil; i++ {
+		f := &r.files[i]
+		// A reader can have made the cache of a file that was only just finished.
+		const recentFiles = 3
+		_, err := os.Stat(f.Cache())
+		if err == nil && i < len(r.files)-recentFiles {
+			continue
+		}
+		_ = history.Pack(*f) // one that cannot be packed costs only space
+		if info, err := os.Stat(f.Path); err == nil {
+			f.Size = info.Size()
 			r.digest(ctx, i, withoutLedger)
 		}
 	}
