@@ -160,7 +160,8 @@ func (p *Prometheus) forget(s monitor.Snapshot) {
 	}
 	maps.DeleteFunc(p.kept, func(key series, v keptValue) bool {
 		server, _, isEvent := strings.Cut(key.labels, `,kind="`)
-		return s.Time.Sub(v.seen) > keepFor && (!isEvent || !watched[server])
+		stays := isEvent && watched[server]
+		return s.Time.Sub(v.seen) > keepFor && !stays
 	})
 }
 

@@ -124,7 +124,8 @@ func (out page) addBandwidth(f *family, l string, b *monitor.Bandwidth) {
 func (out page) addServer(e *monitor.Server) {
 	l := serverLabels(e)
 	// A model can be down on a server that still answers.
-	out.flag(serverUp, l, e.Model != nil || (e.State != monitor.Down && e.State != monitor.Unauthorized))
+	answers := e.State != monitor.Down && e.State != monitor.Unauthorized
+	out.flag(serverUp, l, e.Model != nil || answers)
 	out.flag(serverInfo, with(l, "name", e.Name, "engine", maybe.Value(e.Engine), "version", maybe.Value(e.Version), "container", maybe.Value(e.Container)), true)
 	set(out, cpu, l, e.CPUPercent, 100)
 	set(out, memory, l, e.MemoryBytes, 1)

@@ -34,7 +34,8 @@ func (c requestCounts) add(s *monitor.Snapshot) {
 		e := &s.Servers[i]
 		// Counting from zero lets Prometheus see the first request as a rise.
 		showsWork := e.State == monitor.Busy || e.State == monitor.Idle || e.State == monitor.Loading
-		if e.Model == nil || (!showsWork && c[modelLabels(e)] == nil) {
+		counted := showsWork || c[modelLabels(e)] != nil
+		if e.Model == nil || !counted {
 			continue
 		}
 		stats := c.of(modelLabels(e), s.Time)

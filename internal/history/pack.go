@@ -81,7 +81,8 @@ func (p *packing) add(b block) bool {
 	p.taken += int64(len(b))
 	span := b.span()
 	full := len(p.text) >= packedText || span.First.Sub(p.span.First) >= packedTime
-	if (full && b.alone()) || len(p.text)+len(text) > maxBlock/2 {
+	goodCut := full && b.alone()
+	if goodCut || len(p.text)+len(text) > maxBlock/2 {
 		p.flush()
 	}
 	if len(p.text) == 0 {

@@ -42,8 +42,13 @@ func NewRecorder(w *Writer, report func(error)) *Recorder {
 // Add queues s and returns at once.
 func (r *Recorder) Add(s sample.Sample) {
 	r.mu.Lock()
-	if n := len(r.pending); n < maxPending || n < 2*maxPending && (stream.Stands(s) || s.Death != nil) {
-		if r.pending = append(r.pending, s); n+1 == maxPending {
+	room := maxPending
+	if stream.Stands(s) || s.Death != nil {
+		room *= 2 // later samples make no sense without these
+	}
+	if len(r.pending) < room {
+		r.pending = append(r.pending, s)
+		if len(r.pending) == maxPending {
 			crash.Go(func() {
 				r.report(errHung)
 			})

@@ -106,7 +106,8 @@ func (s *store) ready(t time.Time) (err error) {
 		_ = s.close()
 	}
 	if s.lock == nil {
-		if s.lock, err = lock(s.dir); err != nil {
+		s.lock, err = lock(s.dir)
+		if err != nil {
 			return err
 		}
 	}

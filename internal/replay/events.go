@@ -68,7 +68,8 @@ func reboots(boots []Boot) (events []monitor.Event) {
 	seen := map[Boot]bool{}
 	for _, b := range boots {
 		was, known := last[b.Host]
-		if b.At.IsZero() || b.ID != "" && seen[Boot{Host: b.Host, ID: b.ID}] {
+		seenBefore := b.ID != "" && seen[Boot{Host: b.Host, ID: b.ID}]
+		if b.At.IsZero() || seenBefore {
 			continue
 		}
 		last[b.Host], seen[Boot{Host: b.Host, ID: b.ID}] = b, true
@@ -138,7 +139,8 @@ func latest(events []monitor.Event) (kept []monitor.Event) {
 	count := map[bool]int{}
 	for _, e := range slices.Backward(events) {
 		death := e.PostMortem != nil
-		if count[death]++; count[death] <= mostEvents {
+		count[death]++
+		if count[death] <= mostEvents {
 			kept = append(kept, e)
 		}
 	}

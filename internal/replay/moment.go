@@ -15,7 +15,8 @@ func Moment(s string, first, last time.Time) (time.Time, error) {
 		return t, fmt.Errorf("%s is not in the recording, which is from %s to %s", s, first.Local().Format(time.DateTime), last.Local().Format(time.DateTime))
 	}
 	if d, err := time.ParseDuration(s); err == nil {
-		if t, ok = first.Add(d), true; d < 0 {
+		t, ok = first.Add(d), true
+		if d < 0 {
 			t = last.Add(d)
 		}
 	}

@@ -55,7 +55,8 @@ func OpenFile(path string) (*Recording, error) {
 	}
 	r := &Recording{files: []history.File{{Path: path, Size: info.Size()}}}
 	if !info.Mode().IsRegular() {
-		if r.data, err = readPipe(path); err != nil {
+		r.data, err = readPipe(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -151,7 +152,8 @@ func (p *playback) play(ctx context.Context, r *Recording, i int, visit func(*mo
 	err = r.with(i, func(src io.Reader) error {
 		return p.reader.Read(src, func(s sample.Sample) bool {
 			if s.Start != nil {
-				if p.interval = s.Start.Interval; p.started != nil {
+				p.interval = s.Start.Interval
+				if p.started != nil {
 					p.started(s)
 				}
 			}

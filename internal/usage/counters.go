@@ -121,7 +121,8 @@ func (c *counters) read(e *monitor.Server, hasRequests bool, r round) {
 	}
 	moved := grown.PromptTokens > 0 || grown.GenTokens > 0 || grown.Requests > 0 || len(grown.FirstTokens) > 0
 	// A server that lists its requests can still show as busy in the round after one.
-	unexplained := e.State == monitor.Busy && !hasRequests && (moved || !c.listsTokens)
+	reallyBusy := moved || !c.listsTokens
+	unexplained := e.State == monitor.Busy && !hasRequests && reallyBusy
 	if unexplained {
 		grown.BusyMs = r.toMs - r.fromMs
 		grown.NoPrompt, grown.NoGen = e.PromptTokens == nil, e.GeneratedTokens == nil

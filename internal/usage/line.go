@@ -79,7 +79,8 @@ func (s *Sum) Lines(since, until time.Time, pricePerKWh *float64) []Line {
 		}
 		line.From, line.To = time.UnixMilli(covers.from).UTC(), time.UnixMilli(covers.to).UTC()
 		line.RecordedShare = s.recordedShare(g, covers)
-		line.estimate(FigureEnergyWh, line.EnergyWh != nil && (g.energyRough || s.By == ByCaller))
+		sharedOut := g.energyRough || s.By == ByCaller
+		line.estimate(FigureEnergyWh, line.EnergyWh != nil && sharedOut)
 		if pricePerKWh != nil && g.joules != nil {
 			kWh := *g.joules / 3600 / 1000
 			line.Cost = rounded(*pricePerKWh*kWh, 1e6)
@@ -149,7 +150,8 @@ func (g *group) line() Line {
 	line.CachedTokens = line.total(FigureCachedTokens, g.cached)
 	line.GenTokens = line.total(FigureGenTokens, g.gen)
 	line.TTFTMs = g.percentiles()
-	line.estimate(FigureTTFTMs, line.TTFTMs != nil && (g.firstTokensGuessed || len(g.waits) > 0))
+	roughWaits := g.firstTokensGuessed || len(g.waits) > 0
+	line.estimate(FigureTTFTMs, line.TTFTMs != nil && roughWaits)
 
 	busyMs := g.unlistedBusyMs
 	for _, server := range g.busy {

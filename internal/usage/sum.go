@@ -240,7 +240,8 @@ func (s *Sum) addSpan(span *Span, f *Filter) {
 	}
 	// A server with no model loaded is no model, and time in which nobody called has no caller.
 	worked := span.Joules != nil || span.Unlisted.any()
-	nameless := s.By == ByCaller || s.By == ByModel && span.Model == ""
+	noModel := s.By == ByModel && span.Model == ""
+	nameless := s.By == ByCaller || noModel
 	if nameless && !worked {
 		return
 	}
@@ -284,7 +285,9 @@ func (g *group) addUnlisted(u *Unlisted, share float64) {
 
 func (t *tokens) addCounted(n float64, guessed, missed bool) {
 	t.sum += n
-	t.guessed = t.guessed || guessed && n > 0
+	if guessed && n > 0 {
+		t.guessed = true
+	}
 	if missed {
 		t.missing++
 	} else {
