@@ -244,14 +244,14 @@ func TestBadPlansAreRefusedBeforeAnyLoad(t *testing.T) {
 		many[i] = int64(i + 1)
 	}
 	for want, plan := range map[string]Plan{
-		"no preset":            {Preset: "fast"},
-		"sets --concurrency":   {Preset: "depth", Concurrency: []int64{2}},
-		"limit is 1 to 1024":   {Concurrency: []int64{1025}},
-		"--gen-tokens -1":      {GenTokens: -1},
-		"289 steps":            {Concurrency: many, PromptTokens: many},
-		"1024000 requests":     {Concurrency: []int64{1024}, Repeat: 1000},
-		"--timeout":            {Timeout: -1},
-		`no model "x" here`:    {Models: []string{"m", "x"}},
+		"no preset":                       {Preset: "fast"},
+		"sets --concurrency":              {Preset: "depth", Concurrency: []int64{2}},
+		"limit is 1 to 1024":              {Concurrency: []int64{1025}},
+		"--gen-tokens -1":                 {GenTokens: -1},
+		"289 steps":                       {Concurrency: many, PromptTokens: many},
+		"1024000 requests":                {Concurrency: []int64{1024}, Repeat: 1000},
+		"--timeout":                       {Timeout: -1},
+		`no model "x" here`:               {Models: []string{"m", "x"}},
 		"cannot be told a context length": {Context: 4096},
 	} {
 		_, err := Run(t.Context(), plan, []Target{target}, store.At(t.TempDir()), nil)
