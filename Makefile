@@ -2,7 +2,7 @@
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 PACKAGES ?= ./...
 
-.PHONY: demo build static test lint cross lab lab-all recordings bench ratios bench-ram ptx spirv gpu-check gpu-rehearsal release release-check soak
+.PHONY: demo build static test lint cross lab lab-all recordings bench ratios bench-ram ptx spirv gpu-check gpu-rehearsal release release-check soak vm
 
 build:
 	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
@@ -38,6 +38,10 @@ demo:
 
 recordings:
 	go test ./test/live -count 1 -run TestRecordedReplies -record
+
+# Real kills on systemd and cgroup v2. Needs root, `make lab`, qemu-system-x86 and mmdebstrap. RECORD=1 renews test/vm/testdata.
+vm:
+	go test ./test/vm -count 1 -v -timeout 2h -run InTheMachine -boot "$(CURDIR)/build/vm" $(if $(RECORD),-record)
 
 bench:
 	go test -p 1 -run '^$$' -bench . -timeout 60m $(PACKAGES)

@@ -4,6 +4,8 @@
 #
 # It calls the kernel's OOM killer, so it refuses to run anywhere else.
 [ "$(cat /etc/hostname)" = llmtop-vm ] || exit 1
+# Podman's containers inherit this, and with the lowest value the kernel would never kill them.
+echo 0 >/proc/self/oom_score_adj
 export HOME=/root PATH=/usr/bin:/usr/sbin LC_ALL=C.UTF-8
 
 # The servers look for their libraries under the path that they were installed at, which is $lab.

@@ -1,0 +1,123 @@
+package vm
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"llmtop/internal/export"
+	"llmtop/internal/maybe"
+	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/deaths"
+	"llmtop/internal/replay"
+	"llmtop/internal/ui/scene"
+	"llmtop/test/lab"
+)
+
+func play(t *testing.T, name string) (snapshots []monitor.Snapshot, events []monitor.Event) {
+	t.Helper()
+	recording, err := replay.OpenFile(filepath.Join("testdata", name+".jsonl.gz"))
+	lab.Check(t, err)
+	lost := recording.Each(t.Context(), time.Time{}, func(s *monitor.Snapshot, _ time.Duration) bool {
+		snapshots, events = append(snapshots, *s), append(events, s.Events...)
+		return true
+	})
+	lab.Check(t, lost.Unread)
+	return snapshots, events
+}
+
+func TestRecordedDeaths(t *testing.T) {
+	scenarios := readScenarios(t, "testdata")
+	for _, user := range users {
+		t.Run(user, func(t *testing.T) {
+			t.Parallel()
+			_, live := play(t, user)
+			_, later := play(t, user+"-later")
+			t.Run("live", func(t *testing.T) {
+				checkRepeats(t, live)
+				check(t, scenarios, user, watched, live)
+			})
+			t.Run("afterwards", func(t *testing.T) { check(t, scenarios, user, traced, later) })
+			t.Run("afterwards with a history", func(t *testing.T) {
+				history, _ := monitor.Update(nil, slices.Clone(live))
+				check(t, scenarios, user, watched, replay.Join(history, later))
+			})
+		})
+	}
+}
+
+// A later llmtop finds the same deaths by their traces, and often through other sources.
+func TestDismissedBannersStayDismissed(t *testing.T) {
+	for _, user := range users {
+		first, second := scene.New(time.Second, false), scene.New(time.Second, false)
+		snapshots, _ := play(t, user)
+		for _, s := range snapshots {
+			first.Take(&s)
+		}
+		second.Events.Dismissed = first.Events.Dismiss(len(first.Events.Alarms))
+		snapshots, traced := play(t, user+"-later")
+		for _, s := range snapshots {
+			second.Take(&s)
+		}
+		if !slices.ContainsFunc(traced, func(e monitor.Event) bool { return e.IsDeath() }) {
+			t.Errorf("%s finds no death afterwards", user)
+		}
+		for _, e := range second.Events.Alarms {
+			t.Errorf("%s is told again that %s", user, e.Message)
+		}
+	}
+}
+
+func TestQuadletIsOneHealthyRow(t *testing.T) {
+	scenarios := readScenarios(t, "testdata")
+	quadlet := scenarios[slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == "quadlet-limit" })]
+	for _, user := range users {
+		snapshots, _ := play(t, user)
+		after := slices.IndexFunc(snapshots, func(s monitor.Snapshot) bool { return s.Time.After(quadlet.at) })
+		var states []monitor.State
+		for _, s := range snapshots[after-1].Servers {
+			if maybe.Value(s.Container) == quadlet.name || strings.HasSuffix(maybe.Value(s.URL), fmt.Sprint(":", quadlet.port)) {
+				states = append(states, s.State)
+			}
+		}
+		if !slices.Equal(states, []monitor.State{monitor.Idle}) {
+			t.Errorf("%s sees the rows %v", user, states)
+		}
+	}
+}
+
+func TestPressureIsWarnedOfBeforeOomdKills(t *testing.T) {
+	for _, user := range users {
+		_, events := play(t, user)
+		kill := slices.IndexFunc(events, func(e monitor.Event) bool { return e.IsDeath() && e.PostMortem.Cause == deaths.Oomd })
+		warned := slices.ContainsFunc(events[:kill], func(e monitor.Event) bool {
+			return e.Kind == monitor.MemoryWarning && *e.ServerID == *events[kill].ServerID
+		})
+		if !warned {
+			t.Errorf("%s had no warning before %q", user, events[kill].Message)
+		}
+	}
+}
+
+// The first release made these recordings of kills in Docker, and the events beside them.
+func TestFirstReleasesDeathsReadAsTheyDid(t *testing.T) {
+	for _, name := range []string{"first/member", "first/outsider"} {
+		want := readLines[monitor.Event](t, "testdata/"+name+"-events.json")
+		_, got := play(t, name)
+		got = slices.DeleteFunc(got, func(e monitor.Event) bool { return !e.IsDeath() })
+		if len(got) != len(want) {
+			t.Fatalf("%s: %d deaths, want %d: %+v", name, len(got), len(want), got)
+		}
+		for i, old := range want {
+			// It kept the advice as one text, and no cause.
+			now := got[i]
+			now.AdviceSteps, now.PostMortem.Cause = nil, ""
+			if export.Story(now) != export.Story(old) {
+				t.Errorf("%s: got\n%swant\n%s", name, export.Story(now), export.Story(old))
+			}
+		}
+	}
+}
