@@ -39,7 +39,7 @@ demo:
 recordings:
 	go test ./test/live -count 1 -run TestRecordedReplies -record
 
-# Real kills on systemd and cgroup v2. Needs root, `make lab`, qemu-system-x86 and mmdebstrap. RECORD=1 renews test/vm/testdata.
+# Real kills on systemd and cgroup v2. Needs root, `make lab`, qemu-system-x86 and mmdebstrap. RECORD=1 renews test/vm/testdata/boot.
 vm:
 	go test ./test/vm -count 1 -v -timeout 2h -run InTheMachine -boot "$(CURDIR)/build/vm" $(if $(RECORD),-record)
 

@@ -87,7 +87,7 @@ func (r *record) postMortem(d *deaths.Death) *PostMortem {
 		p.LimitBytes = maybe.NonZero(d.Limit.Bytes)
 	}
 	if d.Earliest.IsZero() {
-		pickLoad(d.At, s)
+		pickLoad(d.At, r.lastIdle(d.At), s)
 		r.recall(d.At, s, p)
 	} else {
 		p.Earliest, s.Loading = new(stamp(d.Earliest)), false
@@ -117,8 +117,18 @@ func lastError(tail []string) string {
 	return found
 }
 
+// lastIdle is when a server was last seen idle before a time; zero if it was not.
+func (r *record) lastIdle(before time.Time) time.Time {
+	for _, m := range slices.Backward(r.moments) {
+		if m.state == Idle && m.at.Before(before) {
+			return m.at
+		}
+	}
+	return time.Time{}
+}
+
 // pickLoad takes from the log which model a death was about.
-func pickLoad(at time.Time, d *sample.Subject) {
+func pickLoad(at, lastIdle time.Time, d *sample.Subject) {
 	loads := slices.DeleteFunc(slices.Clone(d.Loads), func(l sample.Load) bool { return l.Began.After(at) })
 	if len(loads) == 0 {
 		return
@@ -126,6 +136,11 @@ func pickLoad(at time.Time, d *sample.Subject) {
 	last := loads[len(loads)-1]
 	// An idle worker is ended to make room for a new one, so it is the new one that counts.
 	d.Loading = last.Done.IsZero() || last.Done.After(at)
+	// The line on a load's end can be lost. A state can be a round old, and a line's time a second early.
+	const slack = 3 * time.Second
+	if !last.Worker && lastIdle.Sub(last.Began) > slack {
+		d.Loading = false
+	}
 	if d.Loading && last.Worker {
 		d.Model, d.Settings, d.Shape = last.Model, last.Settings, last.Shape
 		return

@@ -17,7 +17,8 @@ import (
 )
 
 func TestDoctorNamesTheFix(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	server := lab.StartLlama(t, lab.Options{})
@@ -68,6 +69,7 @@ func relayed(t *testing.T, d *lab.Docker, first func(*http.Request)) (*lab.User,
 
 // Docker can leave the stream of a log open and silent when its container ends.
 func TestCrashIsToldWithItsLogThoughTheStreamIsStuck(t *testing.T) {
+	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
@@ -91,7 +93,8 @@ func TestCrashIsToldWithItsLogThoughTheStreamIsStuck(t *testing.T) {
 
 // Docker can end the stream of a running container's log as it rotates the file.
 func TestLogIsFollowedAgainAfterItsStreamEnds(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -112,7 +115,8 @@ func TestLogIsFollowedAgainAfterItsStreamEnds(t *testing.T) {
 }
 
 func TestOnlyReadsAndCatchesUp(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -144,7 +148,8 @@ func TestOnlyReadsAndCatchesUp(t *testing.T) {
 	for _, name := range []string{"missed", "forgotten"} {
 		cut.Store(true)
 		relay.CloseClientConnections()
-		if killed(name); name == "forgotten" {
+		killed(name)
+		if name == "forgotten" {
 			d.Restart(t)
 		}
 		cut.Store(false)
@@ -161,13 +166,15 @@ func TestOnlyReadsAndCatchesUp(t *testing.T) {
 // The line of zeros is a flood by itself, unless rotation happens to cut it short.
 // The server starts after the second of that flood, whose lines may be skipped.
 func TestHugeBinaryLog(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name    string
 		start   func(testing.TB) *lab.Docker
 		maxSize string
 	}{{"whole", lab.StartDocker, "200m"}, {"rotated", lab.StartDocker, "20m"}, {"podman", lab.StartPodman, "200m"}} {
 		t.Run(c.name, func(t *testing.T) {
-			if t.Parallel(); !lab.Isolated(t) {
+			t.Parallel()
+			if !lab.Isolated(t) {
 				return
 			}
 			d := c.start(t)

@@ -20,7 +20,8 @@ func dockerStats(t *testing.T, d *lab.Docker, name string) int64 {
 }
 
 func TestEachServerIsOneRowWithDockersFigures(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -57,7 +58,8 @@ func TestEachServerIsOneRowWithDockersFigures(t *testing.T) {
 }
 
 func TestFollowedOverStopsAndRecreation(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -105,7 +107,9 @@ func TestFollowedOverStopsAndRecreation(t *testing.T) {
 
 // Ollama's runner listens on the container's own loopback, where no port can be published.
 func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
+	t.Parallel()
 	lab.EachOllama(t, func(t *testing.T, r lab.Release) {
+		t.Parallel()
 		if !lab.Isolated(t) {
 			return
 		}
@@ -155,7 +159,8 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 
 // With no network at all, not even Ollama's own port can be reached.
 func TestOllamaWithNoNetwork(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -188,7 +193,8 @@ func TestOllamaWithNoNetwork(t *testing.T) {
 }
 
 func TestLimitOfTheContainerThatLlmtopIsIn(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -201,7 +207,8 @@ func TestLimitOfTheContainerThatLlmtopIsIn(t *testing.T) {
 }
 
 func TestPodman(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartPodman(t)

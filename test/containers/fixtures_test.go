@@ -65,7 +65,8 @@ func TestBareProcessKilled(t *testing.T) {
 		"kill -9": {func(int, string) (string, string) { return "", "" }, false, "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if t.Parallel(); !lab.Isolated(t) {
+			t.Parallel()
+			if !lab.Isolated(t) {
 				return
 			}
 			lab.NeedRoot(t)
@@ -90,7 +91,8 @@ func TestBareProcessKilled(t *testing.T) {
 			kernel, entries := c.record(server.PID, group)
 			appendTo(t, dir+"/kmsg", kernel)
 			appendTo(t, dir+"/journal", entries)
-			if server.Kill(); c.counted {
+			server.Kill()
+			if c.counted {
 				lab.Check(t, os.WriteFile(dir+"/vmstat", []byte("nr_free_pages 1\noom_kill 1\n"), 0o644))
 			}
 			settle(t, w, time.Now())
@@ -141,7 +143,8 @@ esac`), 0o755))
 }
 
 func TestUnitsCrash(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	server, w, log := watchUnit(t)
@@ -158,7 +161,8 @@ func TestUnitsCrash(t *testing.T) {
 }
 
 func TestUnitsLimitAndJournal(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	_, w, log := watchUnit(t)
@@ -172,7 +176,8 @@ func TestUnitsLimitAndJournal(t *testing.T) {
 }
 
 func TestGPUOutOfMemoryInALog(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	server := lab.StartLlama(t, lab.Options{Args: []string{"-ngl", "99", "-c", "4096", "-np", "2"}})

@@ -21,7 +21,8 @@ func pastEvents(t *testing.T, u *lab.User, kind monitor.Kind, args ...string) (e
 	}
 	for line := range strings.Lines(result.Stdout) {
 		var e monitor.Event
-		if lab.Check(t, json.Unmarshal([]byte(line), &e)); e.Kind == kind {
+		lab.Check(t, json.Unmarshal([]byte(line), &e))
+		if e.Kind == kind {
 			events = append(events, e)
 		}
 	}
@@ -29,7 +30,8 @@ func pastEvents(t *testing.T, u *lab.User, kind monitor.Kind, args ...string) (e
 }
 
 func TestMainProcessKilledWhileLoading(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -81,6 +83,7 @@ func TestMainProcessKilledWhileLoading(t *testing.T) {
 func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
 	t.Parallel()
 	lab.EachOllama(t, func(t *testing.T, r lab.Release) {
+		t.Parallel()
 		if !lab.Isolated(t) {
 			return
 		}
@@ -141,7 +144,8 @@ func checkRunnerKills(t *testing.T, v viewer, w *lab.Watch, model string) {
 
 // Its cgroup goes with the container, so only the machine's count is left.
 func TestKillSeenWithNoRightsIsLikely(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -162,7 +166,8 @@ func TestKillSeenWithNoRightsIsLikely(t *testing.T) {
 }
 
 func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -189,7 +194,8 @@ func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {
 }
 
 func TestWarningComesBeforeTheKill(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)
@@ -210,7 +216,8 @@ func TestWarningComesBeforeTheKill(t *testing.T) {
 }
 
 func TestMappedWeightsThrashAndAreNotWarnedOf(t *testing.T) {
-	if t.Parallel(); !lab.Isolated(t) {
+	t.Parallel()
+	if !lab.Isolated(t) {
 		return
 	}
 	d := lab.StartDocker(t)

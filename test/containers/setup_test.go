@@ -2,6 +2,7 @@
 package containers
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -19,6 +20,12 @@ const (
 	mib      = 1 << 20
 	stranger = 61001
 )
+
+// These tests mostly wait for rounds, so more of them can run at once than there are cores.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6")
+	m.Run()
+}
 
 // A viewer is a way to run llmtop, with more or less in sight.
 type viewer string

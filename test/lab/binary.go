@@ -55,6 +55,9 @@ func build(race bool) (string, error) {
 	_, thisFile, _, _ := runtime.Caller(0)
 	tree := sha256.Sum256(fmt.Append(nil, thisFile, race))
 	path := filepath.Join(root, "builds", fmt.Sprintf("%x", tree[:6]), "llmtop")
+	if os.Getenv(builtVariable) == path {
+		return path, nil
+	}
 	cmd := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", path, "llmtop/cmd/llmtop")
 	if !race {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")

@@ -15,7 +15,9 @@ import (
 
 const (
 	isolatedVariable = "LLMTOP_LAB_ISOLATED"
-	asRoot, asUser   = "root", "user"
+	// builtVariable names the binary that the run outside the namespaces has just built.
+	builtVariable  = "LLMTOP_LAB_BUILT"
+	asRoot, asUser = "root", "user"
 )
 
 // Isolated runs the calling test or benchmark again with processes and a loopback
@@ -38,16 +40,14 @@ func Isolated(t testing.TB) bool {
 		pattern[i] = "^" + regexp.QuoteMeta(part) + "$"
 	}
 	if _, benchmark := t.(*testing.B); benchmark {
-		PlainBinary(t) // a build may need the network
-		out, err := rerun(t, "-test.run=^$", "-test.benchtime=1x", "-test.bench="+strings.Join(pattern, "/"))
+		out, err := rerun(t, PlainBinary(t), "-test.run=^$", "-test.benchtime=1x", "-test.bench="+strings.Join(pattern, "/"))
 		if err != nil {
 			t.Fatalf("in its namespaces: %v\n%s", err, out)
 		}
 		fmt.Print(regexp.MustCompile(`(?m)^Benchmark.*\n`).FindString(out))
 		t.SkipNow() // this run has no figures of its own
 	}
-	Binary(t)
-	out, err := rerun(t, "-test.v", "-test.run="+strings.Join(pattern, "/"))
+	out, err := rerun(t, Binary(t), "-test.v", "-test.run="+strings.Join(pattern, "/"))
 	// Indented, so that its verdicts are not taken for this run's.
 	said := "  | " + strings.ReplaceAll(strings.TrimSpace(out), "\n", "\n  | ")
 	switch {
@@ -60,7 +60,8 @@ func Isolated(t testing.TB) bool {
 	return false
 }
 
-func rerun(t testing.TB, args ...string) (string, error) {
+// rerun takes a binary that is built already, as a build may need the network.
+func rerun(t testing.TB, binary string, args ...string) (string, error) {
 	t.Helper()
 	self, err := os.Executable()
 	Check(t, err)
@@ -75,7 +76,7 @@ func rerun(t testing.TB, args ...string) (string, error) {
 	if os.Getuid() != 0 {
 		who = asUser
 	}
-	cmd.Env = append(os.Environ(), isolatedVariable+"="+who, "LLMTOP_LAB="+Dir(t))
+	cmd.Env = append(os.Environ(), isolatedVariable+"="+who, builtVariable+"="+binary, "LLMTOP_LAB="+Dir(t))
 	var out []byte
 	if err = unshare(cmd.SysProcAttr); err == nil {
 		out, err = cmd.CombinedOutput()

@@ -168,6 +168,8 @@ func (s scenario) fault(user string, how sight, events []monitor.Event) string {
 		return "the wrong victim"
 	case s.limitMiB != 0 && maybe.Value(p.LimitBytes) != s.limitMiB<<20:
 		return "the wrong limit"
+	case how == watched && maybe.Value(p.State) == monitor.Loading:
+		return "it had loaded"
 	case p.UnitStopped != s.unitStopped:
 		return "wrong about the unit's stop"
 	case !strings.Contains(maybe.Value(e.Advice), s.advice):

@@ -30,12 +30,12 @@ func play(t *testing.T, name string) (snapshots []monitor.Snapshot, events []mon
 }
 
 func TestRecordedDeaths(t *testing.T) {
-	scenarios := readScenarios(t, "testdata")
+	scenarios := readScenarios(t, "testdata/boot")
 	for _, user := range users {
 		t.Run(user, func(t *testing.T) {
 			t.Parallel()
-			_, live := play(t, user)
-			_, later := play(t, user+"-later")
+			_, live := play(t, "boot/"+user)
+			_, later := play(t, "boot/"+user+"-later")
 			t.Run("live", func(t *testing.T) {
 				checkRepeats(t, live)
 				check(t, scenarios, user, watched, live)
@@ -49,16 +49,32 @@ func TestRecordedDeaths(t *testing.T) {
 	}
 }
 
+// In this run the kernel could not kill podman-limit for half a minute. It hit its limit without end, and
+// flooded the kernel's log, so each source was slow. The recordings stop during the last scenario.
+func TestRecordedDeathsInAFlood(t *testing.T) {
+	scenarios := readScenarios(t, "testdata/flood")
+	last := len(scenarios) - 1
+	for _, user := range users {
+		t.Run(user, func(t *testing.T) {
+			t.Parallel()
+			_, events := play(t, "flood/"+user)
+			events = slices.DeleteFunc(events, func(e monitor.Event) bool { return e.Time.After(scenarios[last].at) })
+			checkRepeats(t, events)
+			check(t, scenarios[:last], user, watched, events)
+		})
+	}
+}
+
 // A later llmtop finds the same deaths by their traces, and often through other sources.
 func TestDismissedBannersStayDismissed(t *testing.T) {
 	for _, user := range users {
 		first, second := scene.New(time.Second, false), scene.New(time.Second, false)
-		snapshots, _ := play(t, user)
+		snapshots, _ := play(t, "boot/"+user)
 		for _, s := range snapshots {
 			first.Take(&s)
 		}
 		second.Events.Dismissed = first.Events.Dismiss(len(first.Events.Alarms))
-		snapshots, traced := play(t, user+"-later")
+		snapshots, traced := play(t, "boot/"+user+"-later")
 		for _, s := range snapshots {
 			second.Take(&s)
 		}
@@ -72,10 +88,10 @@ func TestDismissedBannersStayDismissed(t *testing.T) {
 }
 
 func TestQuadletIsOneHealthyRow(t *testing.T) {
-	scenarios := readScenarios(t, "testdata")
+	scenarios := readScenarios(t, "testdata/boot")
 	quadlet := scenarios[slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == "quadlet-limit" })]
 	for _, user := range users {
-		snapshots, _ := play(t, user)
+		snapshots, _ := play(t, "boot/"+user)
 		after := slices.IndexFunc(snapshots, func(s monitor.Snapshot) bool { return s.Time.After(quadlet.at) })
 		var states []monitor.State
 		for _, s := range snapshots[after-1].Servers {
@@ -91,7 +107,7 @@ func TestQuadletIsOneHealthyRow(t *testing.T) {
 
 func TestPressureIsWarnedOfBeforeOomdKills(t *testing.T) {
 	for _, user := range users {
-		_, events := play(t, user)
+		_, events := play(t, "flood/"+user)
 		kill := slices.IndexFunc(events, func(e monitor.Event) bool { return e.IsDeath() && e.PostMortem.Cause == deaths.Oomd })
 		warned := slices.ContainsFunc(events[:kill], func(e monitor.Event) bool {
 			return e.Kind == monitor.MemoryWarning && *e.ServerID == *events[kill].ServerID
@@ -112,9 +128,15 @@ func TestFirstReleasesDeathsReadAsTheyDid(t *testing.T) {
 			t.Fatalf("%s: %d deaths, want %d: %+v", name, len(got), len(want), got)
 		}
 		for i, old := range want {
-			// It kept the advice as one text, and no cause.
+			// It named no cause, and had the evidence in another order. The advice is always today's.
 			now := got[i]
-			now.AdviceSteps, now.PostMortem.Cause = nil, ""
+			now.PostMortem.Cause = ""
+			slices.Sort(now.Evidence)
+			slices.Sort(old.Evidence)
+			if !strings.Contains(export.Story(old), maybe.Value(old.Advice)) || (old.Advice == nil) != (now.Advice == nil) {
+				t.Errorf("%s: the advice on %q is lost", name, old.Message)
+			}
+			now.AdviceSteps, now.Advice = nil, old.Advice
 			if export.Story(now) != export.Story(old) {
 				t.Errorf("%s: got\n%swant\n%s", name, export.Story(now), export.Story(old))
 			}

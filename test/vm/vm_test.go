@@ -15,7 +15,7 @@ import (
 
 var (
 	results = flag.String("boot", "", "boot the virtual machine, and keep what it wrote in this folder")
-	record  = flag.Bool("record", false, "with -boot, replace the recordings in testdata")
+	record  = flag.Bool("record", false, "with -boot, replace the recordings in testdata/boot")
 )
 
 // The users are root, one in the groups adm and docker, and one in no group.
@@ -65,6 +65,6 @@ func keepRecordings(t *testing.T) {
 	for _, name := range names {
 		data, err := os.ReadFile(filepath.Join(*results, name))
 		lab.Check(t, err)
-		lab.Check(t, os.WriteFile(filepath.Join("testdata", name), data, 0o644))
+		lab.Check(t, os.WriteFile(filepath.Join("testdata/boot", name), data, 0o644))
 	}
 }

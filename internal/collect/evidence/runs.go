@@ -19,6 +19,8 @@ const (
 	remembered = 90 * time.Second
 	// A limit can change with no sign of it.
 	limitEvery = 15 * time.Second
+	// A process that the kernel may not kill hits its limit a thousand times a second. One hit in this time is kept.
+	hitEvery = 500 * time.Millisecond
 	// A run remembers so many of its processes that have ended.
 	maxEnded = 16
 )
@@ -177,27 +179,32 @@ func (g *Gatherer) beginRun(ctx context.Context, r *run) {
 		sharer.stopNotices()
 	}
 	ctx, r.stopNotices = context.WithCancel(ctx)
-	id, path := r.id, r.Group.Path
-	r.notified = r.Group.Notify(ctx, func(n cgroup.Notice) { g.notice(id, path, n) })
+	r.notified = r.Group.Notify(ctx, g.noticesOf(r.id, r.Group.Path))
 }
 
-// notice is called from the goroutine that waits on a cgroup.
-func (g *Gatherer) notice(id int, path string, n cgroup.Notice) {
-	a := sample.Account{At: time.Now(), Subject: id, Cgroup: path}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	add := func(by sample.Witness, times int64) {
-		a.By = by
-		for range min(times, maxCounted) {
+// noticesOf returns what the goroutine that waits on a cgroup calls.
+func (g *Gatherer) noticesOf(id int, path string) func(cgroup.Notice) {
+	var lastHit time.Time
+	return func(n cgroup.Notice) {
+		a := sample.Account{At: time.Now(), Subject: id, Cgroup: path}
+		add := func(by sample.Witness) {
+			a.By = by
+			g.mu.Lock()
 			g.notices = append(g.notices, a)
+			g.mu.Unlock()
+			g.Alarm()
+		}
+		if n.LimitHits > 0 && a.At.Sub(lastHit) >= hitEvery {
+			lastHit = a.At
+			add(sample.LimitHit)
+		}
+		for range min(n.Kills, maxCounted) {
+			add(sample.CgroupNotice)
+		}
+		if n.Unread {
+			add(sample.CgroupChanged)
 		}
 	}
-	add(sample.LimitHit, min(n.LimitHits, 1))
-	add(sample.CgroupNotice, n.Kills)
-	if n.Unread {
-		add(sample.CgroupChanged, 1)
-	}
-	g.Alarm()
 }
 
 // readLimits keeps the last that were read once the cgroup has gone.

@@ -65,34 +65,57 @@ func (t *tail) drop() {
 	close(t.again)
 }
 
+// position is where a log is taken up again: at a time, of whose lines some have been read.
+type position struct {
+	at   time.Time
+	read int
+}
+
+// after is the position that follows a line with this time.
+func (p position) after(at time.Time) position {
+	switch {
+	case at.Nanosecond() != 0: // all pieces of a long line share its time
+		return position{at: at.Add(time.Nanosecond)}
+	case at.Equal(p.at): // Podman gives whole seconds, so more lines can come with this time
+		return position{at, p.read + 1}
+	}
+	return position{at, 1}
+}
+
 func (t *tail) run(ctx context.Context, c *Container) {
 	var (
 		s     stream
-		from  time.Time // just past the last line, as all pieces of a long one share its time
+		next  position
 		retry <-chan time.Time
 	)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case next, open := <-t.again:
+		case newer, open := <-t.again:
 			if !open {
 				return
 			}
-			s = next
+			s = newer
 		case <-retry:
 		}
-		asked := from
-		err := c.Daemon.Logs(s.ctx, s.Container, asked, tailLines, func(at time.Time, line string) {
-			from = at.Add(time.Nanosecond)
+		asked := next
+		err := c.Daemon.Logs(s.ctx, s.Container, asked.at, tailLines, func(at time.Time, line string) {
+			if asked.read > 0 && at.Equal(asked.at) {
+				asked.read--
+				return
+			}
+			next = next.after(at)
 			c.Log.Add(at, line)
 			t.heard.Store(time.Now().UnixNano())
 		})
-		switch retry = nil; {
+		retry = nil
+		switch {
 		case errors.Is(err, containers.ErrFlood):
 			// Podman 4.3 gives whole seconds, so only the next second gets past a flood.
-			if next := asked.Truncate(time.Second).Add(time.Second); from.Before(next) {
-				from = next
+			nextSecond := asked.at.Truncate(time.Second).Add(time.Second)
+			if next.at.Before(nextSecond) {
+				next = position{at: nextSecond}
 			}
 			retry = time.After(2 * retryAfter)
 		case !s.Running || s.ctx.Err() != nil:
