@@ -185,7 +185,9 @@ func (r *record) recall(at time.Time, d *sample.Subject, p *PostMortem) {
 	p.State = &last.state
 	onlyModel := d.Model == "" && len(last.models) == 1
 	for _, m := range last.models {
-		if onlyModel || m.Name == d.Model {
+		// A runner knows its model only by its file, which can be named after a hash.
+		itsRunner := m.Settings != nil && d.Settings != nil && len(m.Settings.Flags) > 0 && slices.Equal(m.Settings.Flags, d.Settings.Flags)
+		if onlyModel || itsRunner || m.Name == d.Model {
 			d.Model, d.Settings = m.Name, cmp.Or(d.Settings, m.Settings)
 			d.Shape = cmp.Or(d.Shape, m.shape)
 			p.ContextTokens, p.SlotsBusy, p.SlotsTotal = m.Context, m.busy, m.Slots

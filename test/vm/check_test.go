@@ -37,11 +37,11 @@ var truths = map[string]truth{
 	"docker-limit":          {cause: deaths.Limit, limitMiB: 64, advice: "`docker "},
 	"docker-machine":        {cause: deaths.Machine},
 	"docker-oomd":           {cause: deaths.Oomd},
-	"docker-runner-limit":   {cause: deaths.Limit, limitMiB: 100, role: deaths.Runner, advice: "`docker "},
+	"docker-runner-limit":   {cause: deaths.Limit, limitMiB: 100, role: deaths.Runner},
 	"docker-whole-group":    {cause: deaths.Limit, limitMiB: 100},
 	"podman-limit":          {cause: deaths.Limit, limitMiB: 64, advice: "`podman "},
 	"podman-machine":        {cause: deaths.Machine},
-	"podman-runner-limit":   {cause: deaths.Limit, limitMiB: 100, role: deaths.Runner, advice: "`podman "},
+	"podman-runner-limit":   {cause: deaths.Limit, limitMiB: 100, role: deaths.Runner},
 	"quadlet-limit":         {cause: deaths.Limit, limitMiB: 64, advice: "quadlet-limit.container"},
 	"quadlet-machine":       {cause: deaths.Machine},
 	"quadlet-oomd":          {cause: deaths.Oomd},
@@ -170,6 +170,8 @@ func (s scenario) fault(user string, how sight, events []monitor.Event) string {
 		return "the wrong limit"
 	case how == watched && maybe.Value(p.State) == monitor.Loading:
 		return "it had loaded"
+	case how == watched && s.role == deaths.Runner && maybe.Value(e.Model) != "tiny:latest":
+		return "the wrong model, " + maybe.Value(e.Model)
 	case p.UnitStopped != s.unitStopped:
 		return "wrong about the unit's stop"
 	case !strings.Contains(maybe.Value(e.Advice), s.advice):

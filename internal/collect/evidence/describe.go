@@ -37,7 +37,7 @@ func (g *Gatherer) describe(ctx context.Context, r *run) sample.Subject {
 	for _, p := range slices.Concat(r.ended, r.alive) {
 		p.Name, p.Settings = text.Clean(p.Name), withUnits(p.Settings, r.unit.settings)
 		if p.Worker {
-			p.Model = cmp.Or(p.Model, nameOf(p.File))
+			p.Model = cmp.Or(nameOf(p.File), p.Model)
 			s.Processes = append(s.Processes, p)
 		} else {
 			s.Model, s.Settings = p.Model, p.Settings
