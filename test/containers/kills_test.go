@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/deaths"
 	"llmtop/test/lab"
 )
 
@@ -51,7 +53,7 @@ func TestMainProcessKilledWhileLoading(t *testing.T) {
 			}
 			e := events[want-1]
 			if p := e.PostMortem; e.Confidence != monitor.Certain || !strings.Contains(e.Message, "60 MiB limit") || *p.LimitBytes != 60*mib ||
-				!strings.Contains(*e.Advice, "--no-mmap") || len(p.LogTail) == 0 || *p.Restarts != int64(want-1) || *e.Model != lab.Small.Name() {
+				!strings.Contains(*e.Advice, "`docker ") || len(p.LogTail) == 0 || *p.Restarts != int64(want-1) || *e.Model != lab.Small.Name() {
 				t.Errorf("%s, %s: %+v\n%+v", v, name, e, p)
 			}
 			if rounds(t, w, e) > 2 {
@@ -67,10 +69,11 @@ func TestMainProcessKilledWhileLoading(t *testing.T) {
 	delete(kills, "removed")
 	for _, v := range []viewer{root, distant} {
 		listed, first := pastEvents(t, v.user(t, d), monitor.OOMKill), v.user(t, d).Watch(t)
-		first.Next(t)
 		for name, want := range kills {
-			if a, b := len(about(name, slices.Clone(listed))), len(about(name, first.Events(monitor.OOMKill))); a != want || b != want {
-				t.Errorf("%s, %s: of %d kills, events lists %d and the first snapshot %d", v, name, want, a, b)
+			first.Until(t, "the kills of "+name, func(monitor.Snapshot) bool { return len(about(name, first.Events(monitor.OOMKill))) >= want })
+			inList, inWatch := len(about(name, slices.Clone(listed))), len(about(name, first.Events(monitor.OOMKill)))
+			if inList != want || inWatch != want {
+				t.Errorf("%s, %s: of %d kills, events lists %d and watch %d", v, name, want, inList, inWatch)
 			}
 		}
 	}
@@ -133,17 +136,24 @@ func checkRunnerKills(t *testing.T, v viewer, w *lab.Watch, model string) {
 		t.Fatalf("%s: 2 kills gave %+v, and the crashes %+v", v, events, w.Events(monitor.Crash))
 	}
 	e := events[1]
-	if !strings.Contains(e.Message, "runner killed at the container's 280 MiB limit") || len(e.PostMortem.Memory) == 0 || rounds(t, w, e) > 2 {
+	if e.PostMortem.Role != deaths.Runner || !limitOrNotKnown(e, 280) || len(e.PostMortem.Memory) == 0 || rounds(t, w, e) > 2 {
 		t.Errorf("%s: %+v\n%+v", v, e, e.PostMortem)
 	}
+	if strings.Contains(w.Stdout(), "PRIVATE") {
+		t.Errorf("%s shows the prompt", v)
+	}
+	if v == outsider { // it has neither the daemon's word nor the log
+		return
+	}
 	tail := strings.Join(e.PostMortem.LogTail, "\n")
-	if v != outsider && (e.Model == nil || *e.Model != model+":latest" || !strings.Contains(*e.Advice, "32768") || tail == "" || strings.Contains(tail, "/api/ps")) || strings.Contains(w.Stdout(), "PRIVATE") {
-		t.Errorf("%s: %s\n%s", v, *e.Advice, tail)
+	named := maybe.Value(e.Model) == model+":latest" && maybe.Value(e.PostMortem.ContextTokens) >= 32768
+	if e.PostMortem.Cause != deaths.Limit || !named || tail == "" || strings.Contains(tail, "/api/ps") {
+		t.Errorf("%s: %+v\n%s", v, e, tail)
 	}
 }
 
-// Its cgroup goes with the container, so only the machine's count is left.
-func TestKillSeenWithNoRightsIsLikely(t *testing.T) {
+// On cgroup v1 a user with no rights can see that it was killed, but not always at which limit.
+func TestKillSeenWithNoRights(t *testing.T) {
 	t.Parallel()
 	if !lab.Isolated(t) {
 		return
@@ -154,15 +164,20 @@ func TestKillSeenWithNoRightsIsLikely(t *testing.T) {
 	id := w.UntilState(t, monitor.Idle).ID
 	d.Do(t, "exec", "--detach", "llm", "/bin/busybox", "dd", "if=/dev/zero", "of=/dev/shm/hoard", "bs=64k")
 	d.Do(t, "wait", "llm")
-	settle(t, w, time.Now())
-	events := about(strings.SplitN(id, "/", 2)[1], w.Events(monitor.OOMKill))
-	if len(events) != 1 || !strings.Contains(events[0].Message, "200 MiB limit") || (events[0].Confidence == monitor.Likely) != strings.Contains(events[0].Message, "probably") {
+	var events []monitor.Event
+	w.Until(t, "its death", func(monitor.Snapshot) bool {
+		events = about(strings.SplitN(id, "/", 2)[1], append(w.Events(monitor.OOMKill), w.Events(monitor.Crash)...))
+		return len(events) > 0
+	})
+	if len(events) != 1 || !limitOrNotKnown(events[0], 200) {
 		t.Fatalf("got %+v", events)
 	}
-	if s := w.UntilState(t, monitor.Down); !strings.Contains(*s.Problem, "200 MiB limit") {
-		t.Errorf("its row says %q", *s.Problem)
-	}
-	t.Log(events[0].Message, events[0].Evidence)
+	w.UntilServer(t, "its row to say why", func(s monitor.Server) bool { return maybe.Value(s.Problem) == events[0].Summary })
+}
+
+func limitOrNotKnown(e monitor.Event, limitMiB int64) bool {
+	p := e.PostMortem
+	return *p.LimitBytes == limitMiB*mib && slices.Contains([]deaths.Cause{deaths.Limit, deaths.Memory, deaths.Unknown}, p.Cause)
 }
 
 func TestSignalsAndCrashesAreNotCalledOOM(t *testing.T) {

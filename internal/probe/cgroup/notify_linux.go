@@ -3,7 +3,6 @@ package cgroup
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -14,14 +13,10 @@ import (
 
 // Notify has the kernel report the group's kills and limit hits until ctx ends. A container's or
 // a unit's group is removed moments after its last process, and takes its counts with it.
-// It reports whether kills will be among them: cgroup v1 tells only of limit hits.
+// It reports whether kills will be among them. On cgroup v1 they are not.
 func (g Group) Notify(ctx context.Context, notice func(Notice)) (tellsKills bool) {
 	dir := g.tree.locate(g.Path)
-	if dir == "" {
-		return false
-	}
-	if g.v1 {
-		g.notifyV1(ctx, dir, notice)
+	if dir == "" || g.v1 {
 		return false
 	}
 	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
@@ -57,46 +52,4 @@ func (g Group) Notify(ctx context.Context, notice func(Notice)) (tellsKills bool
 		}
 	})
 	return !g.tree.localCounts
-}
-
-// notifyV1 registers an eventfd, which any user may.
-func (g Group) notifyV1(ctx context.Context, dir string, notice func(Notice)) {
-	control, err := os.Open(filepath.Join(dir, "memory.oom_control"))
-	if err != nil {
-		return
-	}
-	defer control.Close()
-	fd, err := unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC)
-	if err != nil {
-		return
-	}
-	signals := os.NewFile(uintptr(fd), "eventfd")
-	context.AfterFunc(ctx, func() { signals.Close() })
-	register, err := os.OpenFile(filepath.Join(dir, "cgroup.event_control"), os.O_WRONLY, 0)
-	if err != nil {
-		return
-	}
-	defer register.Close()
-	if _, err := fmt.Fprintf(register, "%d %d", fd, control.Fd()); err != nil {
-		return
-	}
-	instance := g.Instance()
-	crash.Go(func() {
-		var count [8]byte
-		removalSeen := false
-		for {
-			if _, err := signals.Read(count[:]); err != nil {
-				return
-			}
-			hits := int64(binary.NativeEndian.Uint64(count[:]))
-			// The group's removal is signalled too, once.
-			if !removalSeen && g.Instance() != instance {
-				removalSeen = true
-				hits--
-			}
-			if hits > 0 {
-				notice(Notice{Counts: Counts{LimitHits: hits}})
-			}
-		}
-	})
 }
