@@ -59,7 +59,7 @@ ptx:
 spirv:
 	go test ./vulkan -run TestSPIRVMatchesSource -update
 
-# See docs/gpus.md. Each run has a folder of its own, with the output in report.txt.
+# See docs/reference/gpus.md. Each run has a folder of its own, with the output in report.txt.
 LLAMA_SERVER ?= llama-server
 GPU_CHECK_DIR := $(CURDIR)/build/gpu-check-$(shell date +%Y%m%d-%H%M%S)
 gpu-check gpu-rehearsal: SHELL := bash
