@@ -143,10 +143,13 @@ func folderError(folder string) error {
 
 // changesThatFit always names the context, which a server would otherwise choose by what is free at the time.
 func changesThatFit(q ceiling.Question, f ceiling.Fit) []sample.Change {
-	if f.Fits {
-		return []sample.Change{f.Capped(sample.Change{Context: f.Context})}
-	}
 	var changes []sample.Change
+	if f.Fits {
+		changes = append(changes, f.Capped(sample.Change{Context: f.Context}))
+	}
+	if f.Fits && !f.Narrow() {
+		return changes
+	}
 	for _, remedy := range q.Remedies() {
 		if remedy.RAMBytes == 0 {
 			changes = append(changes, remedy.Change)

@@ -206,3 +206,13 @@ func TestCheckpointsAreCappedToo(t *testing.T) {
 		t.Errorf("%+v", f)
 	}
 }
+
+func TestNarrowFitIsSaid(t *testing.T) {
+	settings := defaults()
+	settings.Context, settings.CacheTypeK = new(int64(4096)), "q8_0"
+	// 19 GiB of weights, 0.4 of cache and 0.2 of buffers leave a fiftieth of 20.
+	tight, roomy := Question{mixture(), settings, machine(20 * gib)}.Fit(), Question{mixture(), settings, machine(22 * gib)}.Fit()
+	if !tight.Narrow() || roomy.Narrow() || tight.CacheType != "q8_0/f16" {
+		t.Errorf("%+v\n%+v", tight, roomy)
+	}
+}

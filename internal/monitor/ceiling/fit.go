@@ -148,7 +148,7 @@ func (q Question) Fit() Fit {
 		CheckpointBytes: whole(p.checkpoints()),
 		checkpoints:     q.Settings.Layout.Checkpoints,
 		Context:         context,
-		CacheType:       cmp.Or(q.Settings.CacheTypeK, "f16"),
+		CacheType:       cacheType(q.Settings),
 		Layers:          t.Layers(),
 		MaxContext:      t.largestContext(p, t.longest(), fits),
 		Notes:           []sample.Note{},
@@ -167,6 +167,21 @@ func (q Question) Fit() Fit {
 	t.expect(&f, p)
 	t.warn(&f, p)
 	return f
+}
+
+// cacheType is "q8_0/f16" where keys and values differ.
+func cacheType(s sample.Settings) string {
+	keys, values := cmp.Or(s.CacheTypeK, "f16"), cmp.Or(s.CacheTypeV, "f16")
+	if keys == values {
+		return keys
+	}
+	return keys + "/" + values
+}
+
+// Narrow reports whether it fits with so little to spare that the forecast's usual error would decide.
+func (f Fit) Narrow() bool {
+	const usualError = 0.05
+	return f.Fits && slices.ContainsFunc(f.Devices, func(u Use) bool { return float64(u.FreeBytes) < usualError*float64(u.Bytes()) })
 }
 
 func rounded(v float64) float64 { return math.Round(v*1000) / 1000 }
@@ -205,6 +220,9 @@ func (f *Fit) note(code sample.NoteCode, format string, args ...any) {
 func (f Fit) RAM() Use { return f.Devices[len(f.Devices)-1] }
 
 func (t trial) warn(f *Fit, p *Placement) {
+	if f.Narrow() {
+		f.note(sample.NoteAssumed, "It fits only narrowly, and the forecast can be a tenth off.")
+	}
 	left := f.RAM().FreeBytes
 	switch {
 	case !f.Fits:
