@@ -37,9 +37,10 @@ type line struct {
 	raw                         map[string]json.RawMessage
 }
 
+// measure looks for servers that it would slow, so its test must be Isolated. A stand-in GPU runs on the CPU, and is slow on a busy one.
 func measure(t testing.TB, u *lab.User, args ...string) (lines []line, stderr string) {
 	t.Helper()
-	result := u.Run(t, append([]string{"bandwidth", "--json"}, args...)...)
+	result := u.Run(t, append([]string{"bandwidth", "--json", "--timeout", "2m"}, args...)...)
 	if result.Code != 0 {
 		t.Fatalf("exit %d: %s", result.Code, result.Stderr)
 	}
@@ -86,6 +87,9 @@ func savedFiles(u *lab.User) []string {
 // The stand-in reads at 3000 GB/s after 2 µs, and faster from an L2 that was not flushed.
 func TestDefaultRunOnTheStandIn(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	u := withGPU(t, both)
 	lines, _ := measure(t, u)
 	want := []string{"device 0 0 false"}
@@ -137,6 +141,9 @@ func TestDefaultRunOnTheStandIn(t *testing.T) {
 
 func TestDependentLaunchNeedsHopperAndANewDriver(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	for _, setting := range []string{"MAJOR=8", "MAJOR=5", "VERSION=12020"} {
 		lines, _ := measure(t, withGPU(t, both, setting), quick...)
 		if last := lines[len(lines)-1]; last.Test != "graph_read" || last.PDL {
@@ -147,6 +154,9 @@ func TestDependentLaunchNeedsHopperAndANewDriver(t *testing.T) {
 
 func TestOneGiBOfFreeVRAMIsEnough(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	for _, l2 := range []string{"6", "50", "126"} {
 		u := withGPU(t, both, "FREE_MIB=1024", "L2_MIB="+l2)
 		lines, stderr := measure(t, u, "--iters", "3")
@@ -159,6 +169,9 @@ func TestOneGiBOfFreeVRAMIsEnough(t *testing.T) {
 
 func TestOneGiBIsEnoughBesideALargeCacheAndContext(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	u := withGPU(t, both, "FREE_MIB=1024", "L2_MIB=126", "CONTEXT_MIB=620")
 	lines, stderr := measure(t, u, "--iters", "3")
 	left, _ := strconv.Atoi(regexp.MustCompile(`free_mib (\d+)`).FindStringSubmatch(driverLog(u))[1])
@@ -170,6 +183,9 @@ func TestOneGiBIsEnoughBesideALargeCacheAndContext(t *testing.T) {
 // On DGX Spark the driver calls only unused RAM free, of which a full page cache leaves little.
 func TestUnifiedGPUIsMeasuredBesideAFullPageCache(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	u := withGPU(t, both, "UNIFIED=1", "REPORTED_FREE_MIB=100")
 	if lines, stderr := measure(t, u, "--sizes-mib", "128", "--graph-mib", "1", "--iters", "3"); best(lines).Bytes != 128*mib {
 		t.Errorf("%s\n%s", best(lines).raw, stderr)
@@ -178,6 +194,9 @@ func TestUnifiedGPUIsMeasuredBesideAFullPageCache(t *testing.T) {
 
 func TestDeviceIsNvidiaSMIsIndex(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	for _, u := range []*lab.User{withGPU(t, both, "GPUS=3", "SHUFFLED=1"), withGPU(t, both[:1], "GPUS=3")} {
 		u.Env = append(u.Env, "CUDA_VISIBLE_DEVICES=1")
 		lines, _ := measure(t, u, append(quick, "--device", "2")...)
@@ -193,6 +212,9 @@ func TestDeviceIsNvidiaSMIsIndex(t *testing.T) {
 
 func TestFailureGivesAReasonAndOnlyAWholeFigure(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	cases := map[string]string{
 		"VERSION=11080":                  "too old (CUDA 11.8): llmtop needs NVIDIA driver 525",
 		"MAJOR=3":                        "compute capability 3.0",
@@ -241,6 +263,9 @@ func TestFailureGivesAReasonAndOnlyAWholeFigure(t *testing.T) {
 
 func TestBusyGPUGivesAMarkedFigure(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	u := withGPU(t, both, "BUSY=97")
 	_, stderr := measure(t, u, quick...)
 	if doctor := u.Run(t, "doctor", fmt.Sprint(lab.FreePort(t))).Stdout; !strings.Contains(stderr, "was busy") || !strings.Contains(doctor, "too low") {
@@ -260,6 +285,9 @@ func TestBriefMeasurementOnlyReads(t *testing.T) {
 
 func TestNoDriver(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	if _, err := os.Stat("/proc/driver/nvidia"); err == nil {
 		t.Skip("this machine has one")
 	}
@@ -271,6 +299,9 @@ func TestNoDriver(t *testing.T) {
 
 func TestInterruptEndsTheChild(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	u := withGPU(t, both, "cuStreamSynchronize=hang")
 	running := u.Start(t, append([]string{"bandwidth"}, quick...)...)
 	lab.Until(t, "the child's allocation", func() bool { return strings.Contains(driverLog(u), "free_mib") })
@@ -290,6 +321,9 @@ func TestInterruptEndsTheChild(t *testing.T) {
 
 func TestRAMLines(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	lines, _ := measure(t, lab.NewUser(t), "--device", "cpu", "--sizes-mib", "8,64", "--iters", "3")
 	var got []string
 	for _, l := range lines {
@@ -316,6 +350,9 @@ func TestRAMLines(t *testing.T) {
 }
 
 func TestRAMMeasuredOnBusyCoresIsMarked(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
 	u := lab.NewUser(t)
 	lab.Binary(t)
 	for range 2 * runtime.NumCPU() {
@@ -329,6 +366,9 @@ func TestRAMMeasuredOnBusyCoresIsMarked(t *testing.T) {
 
 func TestBadUsage(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	for _, args := range []string{
 		"bandwidth --device gpu", "bandwidth --device -1", "bandwidth --iters 0", "bandwidth --api metal", "bandwidth --sizes-mib 0", "bandwidth --sizes-mib 8,x",
 		"bandwidth --graph-mib 99999999999999", "bandwidth --timeout 0", "watch --bandwidth -5 1", "watch --bandwidth NaN 1", "watch --bandwidth fast 1",

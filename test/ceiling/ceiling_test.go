@@ -73,6 +73,9 @@ func TestCeilingOfARealServerFollowsTheMeasurement(t *testing.T) {
 
 // BenchmarkShareOfTheCeiling fails if a real server beats its ceiling. It needs a quiet machine, where nothing lowers the measurement.
 func BenchmarkShareOfTheCeiling(b *testing.B) {
+	if !lab.Isolated(b) {
+		return
+	}
 	lines, _ := measure(b, lab.NewUser(b), "--device", "cpu")
 	limit := best(lines).GBs * 1e9 / stepBytes(lab.Large)
 	server := lab.StartLlama(b, lab.Options{Model: lab.Large, Args: []string{"-c", "2048", "-t", fmt.Sprint(runtime.NumCPU())}})

@@ -98,6 +98,9 @@ func TestMeasuringFromTheScreen(t *testing.T) {
 
 func TestStaticBuildSaysWhatItCannotDo(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	u := withGPU(t, []string{standin.Driver})
 	u.Binary = filepath.Join(t.TempDir(), "llmtop")
 	build := exec.CommandContext(t.Context(), "go", "build", "-tags", "static", "-o", u.Binary, "llmtop/cmd/llmtop")

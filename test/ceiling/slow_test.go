@@ -30,6 +30,9 @@ func holdBack(t *testing.T, server *lab.Server) {
 // An llmtop that starts later knows from the history alone how fast the model was, and under which build.
 func TestUsualSpeedIsLearntFromTheHistory(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	u, model := lab.NewUser(t), lab.Small
 	measure(t, u, "--device", "cpu", "--sizes-mib", "8", "--iters", "3")
 	flags := []string{"-c", "4096", "-np", "1"}

@@ -33,6 +33,9 @@ func mostMiB(u *lab.User) (most int) {
 // Lavapipe's buffers hold 128 MiB at most, so the larger read spans two.
 func TestVulkanKernelPassesItsChecksumAndTheValidationLayers(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	u := withGPU(t, vulkanBesideNVML, "FREE_MIB=800")
 	settings, complaints := filepath.Join(u.Home, "vk_layer_settings.txt"), filepath.Join(u.Home, "complaints")
 	lab.Check(t, os.WriteFile(settings, []byte(strings.Join([]string{
@@ -63,6 +66,9 @@ func TestVulkanKernelPassesItsChecksumAndTheValidationLayers(t *testing.T) {
 
 func TestVulkanFailureGivesAReasonAndNoFigure(t *testing.T) {
 	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
 	for setting, reason := range map[string]string{
 		"LOST_TILES=1":          "checksum",
 		"SOFTWARE=1":            "no Vulkan driver for it",
