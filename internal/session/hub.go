@@ -61,7 +61,7 @@ func (h *hub) join(asked wants, emit func(sample.Sample)) *member {
 	if !asked.watchesHere() {
 		return m
 	}
-	m.view = &view{wishes: []int{h.lastID}, interval: m.wants.Interval, bandwidthGBs: asked.BandwidthGBs, emit: emit}
+	m.view = &view{wishes: []int{h.lastID}, interval: m.wants.Interval, bandwidthGBs: asked.BandwidthGBs, emit: emit, resumes: asked.Resumes}
 	h.updateRecorded()
 	if h.collector == nil || !follows(h.config, asked) {
 		h.collector = nil
@@ -120,7 +120,7 @@ func (h *hub) updateRecorded() {
 		h.recorded = nil
 		h.history.endHost(h.host)
 	case wishes != nil && h.recorded == nil:
-		h.recorded = &view{wishes: wishes, interval: interval, bandwidthGBs: gbs, emit: h.history.add}
+		h.recorded = &view{wishes: wishes, interval: interval, bandwidthGBs: gbs, emit: h.history.add, resumes: true}
 	case wishes != nil:
 		// Its Start has told the interval, by which readers find gaps. So it may get quicker, but never slower.
 		h.recorded.wishes, h.recorded.interval = wishes, min(h.recorded.interval, interval)

@@ -29,6 +29,8 @@ type wants struct {
 	Logs         []string       `json:"logs,omitempty"`
 	BandwidthGBs float64        `json:"bandwidth_gbs,omitempty"`
 	History      history.Limits `json:"history"`
+	// Resumes is set by a session that has had another collector.
+	Resumes bool `json:"resumes,omitempty"`
 }
 
 func (w wants) watchesHere() bool { return w.Wish.Discover || len(w.Wish.Targets) > 0 }
@@ -43,6 +45,8 @@ type local struct {
 	warn  func(string)
 	// connected runs in the background for as long as each connection to a hub lasts.
 	connected func(ctx context.Context)
+	// wasConnected belongs to Run's goroutine.
+	wasConnected bool
 
 	mu sync.Mutex
 	// A connection is own where this process runs the hub, and link where another does. ready is closed while there is one.
@@ -97,7 +101,7 @@ func (l *local) lead(ctx context.Context, tenure *tenure, emit func(sample.Sampl
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	h := newHub(l.host, l.version)
-	own := h.join(l.wants, emit)
+	own := h.join(l.asked(), emit)
 	disconnect := l.connect(ctx, own, nil)
 	dismissGuests := func() {}
 	if tenure != nil {
@@ -125,7 +129,7 @@ func (l *local) join(ctx context.Context, seat seat, emit func(sample.Sample)) (
 	if version, _ := link.Opened(); version != l.version {
 		l.warn(fmt.Sprintf("the figures come from llmtop %s, pid %d, and this is %s: restart that one", version, seat.holder(), l.version))
 	}
-	asked, _ := json.Marshal(l.wants) // plain data
+	asked, _ := json.Marshal(l.asked()) // plain data
 	disconnect := func() {}
 	err = link.Follow(ctx, remote.Hello{Host: l.host, Wants: asked}, func() {
 		served = true
@@ -135,7 +139,14 @@ func (l *local) join(ctx context.Context, seat seat, emit func(sample.Sample)) (
 	return served, err
 }
 
+func (l *local) asked() wants {
+	asked := l.wants
+	asked.Resumes = l.wasConnected
+	return asked
+}
+
 func (l *local) connect(ctx context.Context, own *member, link *remote.Link) (disconnect func()) {
+	l.wasConnected = true
 	l.set(own, link, true)
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})

@@ -12,6 +12,9 @@ import (
 // A server that a wish no longer covers, as its process has ended, keeps its row this long.
 const keepUncoveredFor = 30 * time.Second
 
+// After a change of collector, ticks wait this long for the servers' first answers.
+const awaitAnswersFor = 4 * time.Second
+
 // view turns the collector's samples into those that a collector of one's own would have given:
 // they begin with a Start, tell only of the wished servers, under the wish's names, and tick at its interval.
 type view struct {
@@ -20,6 +23,8 @@ type view struct {
 	interval     time.Duration
 	bandwidthGBs float64
 	emit         func(sample.Sample)
+	// resumes is set where the reader has had figures before. A server that has yet to answer would look down to it.
+	resumes bool
 
 	// shown has its servers by the collector's keys. It is nil until the view has begun.
 	shown map[string]*shownServer
@@ -37,6 +42,8 @@ type shownServer struct {
 	read map[string]bool
 	// covered is when a wish last covered it.
 	covered time.Duration
+	// answered is set once its status has gone out.
+	answered bool
 }
 
 // moment is the collector's state as a sample goes out.
@@ -72,6 +79,7 @@ func (v *view) pass(s sample.Sample, now moment) {
 
 // begin sends a Start, and what is known of the machine, all as of the sample at.
 func (v *view) begin(start, at sample.Sample, recent *recent) {
+	v.resumes = v.resumes || v.shown != nil
 	v.shown, v.began, v.nextTick, v.early = map[string]*shownServer{}, at.Mono, 0, true
 	own := *start.Start
 	own.Interval = v.interval
@@ -112,6 +120,9 @@ func (v *view) tick(s sample.Sample, now moment) {
 		v.send(v.withOwnKeys(asOf(s, asPast(told))))
 	}
 	v.untold = nil
+	if v.awaitsAnswers(s.Mono) {
+		return
+	}
 	v.early = v.early && now.early
 	if !v.early && s.Mono < v.nextTick-now.interval/2 {
 		return
@@ -122,6 +133,18 @@ func (v *view) tick(s sample.Sample, now moment) {
 	// Counting from when the tick was due keeps the mean pace where the intervals are no multiples.
 	v.nextTick = max(v.nextTick+v.interval, s.Mono+v.interval*3/4)
 	v.send(s)
+}
+
+func (v *view) awaitsAnswers(now time.Duration) bool {
+	if !v.resumes || now-v.began > awaitAnswersFor {
+		return false
+	}
+	for _, server := range v.shown {
+		if !server.answered {
+			return true
+		}
+	}
+	return false
 }
 
 func (v *view) passServer(s sample.Sample, now moment) {
@@ -190,6 +213,7 @@ func (v *view) collectorKey(own string) string {
 
 func (v *view) sendServer(server *shownServer, s sample.Sample) {
 	s.Server = server.Key
+	server.answered = server.answered || s.Status != nil
 	if s.Found != nil && server.Name != "" {
 		found := *s.Found
 		found.Name = server.Name
