@@ -145,18 +145,23 @@ func TestEventsAnswerFromHistory(t *testing.T) {
 	t.Parallel()
 	u, server := lab.NewUser(t), lab.StartLlama(t, lab.Options{Args: []string{"--metrics"}})
 	l, metrics := serve(t, u, server.URL)
+	killed := time.Now()
 	server.Kill()
-	died := time.Now()
 	lab.Until(t, "it to be down", func() bool { return strings.Contains(metrics(), `state="down"} 1`) })
 	l.Stop(t, syscall.SIGTERM)
+	stopped := time.Now()
 	var events []monitor.Event
 	lab.Until(t, "a gap after the end", func() bool {
 		events = lines[monitor.Event](t, u.Run(t, "events", "--json", "--since", "12h", server.URL))
 		return len(events) > 2 && events[len(events)-1].Kind == monitor.Gap
 	})
-	if first, death := events[0], events[1]; first.Kind != monitor.Gap || !strings.Contains(first.Message, "12h0m") ||
-		death.Kind != monitor.WentDown && death.Kind != monitor.Crash || death.Time.Sub(died).Abs() > 10*time.Second {
-		t.Errorf("got %+v", events)
+	isItsEnd := func(e monitor.Event) bool {
+		ended := e.Kind == monitor.WentDown || e.Kind == monitor.Crash
+		return ended && e.Time.After(killed.Add(-time.Second)) && e.Time.Before(stopped)
+	}
+	beginsWithAGap := events[0].Kind == monitor.Gap && killed.Sub(events[0].Time) > 11*time.Hour
+	if !beginsWithAGap || !slices.ContainsFunc(events, isItsEnd) {
+		t.Errorf("killed at %v, got %s", killed, lab.JSON(events))
 	}
 }
 
