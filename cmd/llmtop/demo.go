@@ -11,7 +11,7 @@ func (a *app) demoCommand() *cobra.Command {
 	var p playing
 	cmd := &cobra.Command{
 		Use:     "demo",
-		Short:   "Play a recording of real servers: a cache miss, two callers, a sweep and an OOM kill",
+		Short:   "Play a recording of real servers: callers, a sweep and an OOM kill",
 		Example: "  llmtop demo --speed 4\n  llmtop demo --json | jq -c '.events[]'",
 		Args:    atMostArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
