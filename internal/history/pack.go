@@ -17,7 +17,7 @@ const (
 	packedTime = 15 * time.Minute
 	packedText = 1 << 20
 	// A smaller file is not worth packing.
-	leastPacked = 64 << 10
+	leastPacked = 32 << 10
 )
 
 // part is the text of a block, as it was first written.
