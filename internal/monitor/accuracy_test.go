@@ -191,7 +191,7 @@ func checkTotalsAndMeanRate(t *testing.T, from sources, w watched) {
 func checkNoRoundIsFarOff(t *testing.T, from sources, w watched) {
 	fastest := 1 / simStep.Seconds()
 	var generated int64
-	var streams int
+	var streams, firstTokens int
 	for i, e := range w.entries {
 		if got := maybe.Value(e.DecodeTokS); got > 2.5*fastest*float64(min(w.users, len(w.slots))) {
 			t.Errorf("round %d: %.0f tok/s", i, got)
@@ -205,10 +205,16 @@ func checkNoRoundIsFarOff(t *testing.T, from sources, w watched) {
 		if got := maybe.Value(e.PromptTokS); got > 1.1/simPerPrompt.Seconds() {
 			t.Errorf("round %d: prompts at %.0f tok/s", i, got)
 		}
+		if e.TTFTMs != nil {
+			firstTokens++
+		}
 		if e.GeneratedTokens != nil && *e.GeneratedTokens < generated {
 			t.Errorf("round %d: the total fell", i)
 		}
 		generated = max(generated, maybe.Value(e.GeneratedTokens))
+	}
+	if firstTokens < 5 && from.log {
+		t.Errorf("only %d rounds have a first token's time", firstTokens)
 	}
 	if streams < 10 && (from.log || from.metrics) {
 		t.Errorf("only %d rounds have a stream's speed", streams)

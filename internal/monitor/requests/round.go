@@ -191,9 +191,9 @@ func (r *record) estimateEnd(step float64) {
 	}
 }
 
-// timeFirstToken counts a first token that came in this round, where the server has no count of them.
+// timeFirstToken counts an ended request's wait for its first token, which the log tells only then.
 func (t *Tracker) timeFirstToken(r *record) {
-	if !r.log.timed || r.PromptTime == nil || r.Began+*r.PromptTime < t.closedAt-r.Slack {
+	if !r.log.timed || r.PromptTime == nil {
 		return
 	}
 	t.work.firstTokens.add(1, (*r.PromptTime + maybe.Value(r.Waited)).Seconds())
