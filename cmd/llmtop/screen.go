@@ -15,6 +15,7 @@ import (
 	"llmtop/internal/bench"
 	"llmtop/internal/replay"
 	"llmtop/internal/session"
+	"llmtop/internal/smallruntime"
 	"llmtop/internal/ui"
 )
 
@@ -22,6 +23,7 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	if !hasScreen(cmd, "here is one table; llmtop watch goes on printing them") {
 		return a.watch(cmd, args, false, 1)
 	}
+	smallruntime.ShedCode()
 	s, err := a.open(cmd, args, a.keepHistory, func(o *session.Options) { o.WarningsFade = true })
 	if err != nil {
 		return err

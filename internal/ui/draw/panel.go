@@ -77,8 +77,14 @@ type Part struct {
 	Glyph string
 }
 
-// Stack is a bar of parts, out of a total.
+// Stack is a bar of parts on a track, which stands for their total.
 func Stack(width int, total float64, parts ...Part) Line {
+	bar := Bar(width, total, parts...)
+	return bar.Add(Track, strings.Repeat(Block, max(0, width-bar.Width())))
+}
+
+// Bar is a bar of parts, in which the whole width would stand for a total.
+func Bar(width int, total float64, parts ...Part) Line {
 	var bar Line
 	sum, drawn := 0.0, 0
 	for _, part := range parts {
@@ -90,5 +96,5 @@ func Stack(width int, total float64, parts ...Part) Line {
 		bar = bar.Add(part.Ink, strings.Repeat(part.Glyph, end-drawn))
 		drawn = end
 	}
-	return bar.Add(Track, strings.Repeat(Block, max(0, width-drawn)))
+	return bar
 }

@@ -7,6 +7,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/requests"
 	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
 )
@@ -41,13 +42,9 @@ func callerInFull(c *monitor.Caller) string {
 func (e *Env) requestLines(r *monitor.Request, width int) []draw.Line {
 	marks := r.Estimated
 	lines := []draw.Line{requestState(r).Add(draw.Strong, "  "+r.ID), nil}
-	if r.TTFTMs != nil && r.TotalMs != nil {
-		queue := maybe.Or(r.QueueMs, 0)
-		lines = append(lines, draw.Stack(min(width, 72), *r.TotalMs,
-			draw.Part{Ink: draw.Warn, Size: queue, Glyph: e.glyph(0)},
-			draw.Part{Ink: draw.Prompt.Shade(1), Size: *r.TTFTMs - queue, Glyph: e.glyph(1)},
-			draw.Part{Ink: draw.Decode.Shade(1), Size: *r.TotalMs - *r.TTFTMs, Glyph: e.glyph(2)},
-		), e.phaseLegend(e.swatch), nil)
+	bar := draw.Bar(min(width, 72), elapsedMs(r, e.Now()), e.phaseParts(r, e.glyph)...)
+	if len(bar) > 0 {
+		lines = append(lines, bar, e.phaseLegend(e.swatch), nil)
 	}
 	lines = append(lines, entryLines(width, known(
 		entry{"caller", callerInFull(r.Caller)},
@@ -79,4 +76,33 @@ func (e *Env) phaseLegend(swatch func(phase int) string) draw.Line {
 	return draw.Say(draw.Warn, swatch(0)).Add(draw.Dim, " waiting  ").
 		Add(draw.Prompt.Shade(1), swatch(1)).Add(draw.Dim, " prompt  ").
 		Add(draw.Decode.Shade(1), swatch(2)).Add(draw.Dim, " reply")
+}
+
+// elapsedMs is how long a request took, or has taken so far.
+func elapsedMs(r *monitor.Request, now time.Time) float64 {
+	if r.State.Ended() {
+		return maybe.Or(r.TotalMs, 0)
+	}
+	return float64(now.Sub(r.Started).Milliseconds())
+}
+
+// phaseParts split a request's time. There are none where it is not known when its reply began.
+func (e *Env) phaseParts(r *monitor.Request, glyph func(phase int) string) []draw.Part {
+	total := elapsedMs(r, e.Now())
+	queue, firstToken := maybe.Or(r.QueueMs, 0), maybe.Or(r.TTFTMs, total)
+	switch {
+	case r.State == requests.Queued:
+		queue = total
+	case r.State != requests.Prompt && r.TTFTMs == nil:
+		return nil
+	}
+	// Any part gets a cell, so a moment's wait counts toward the prompt.
+	if queue < total/50 {
+		queue = 0
+	}
+	return []draw.Part{
+		{Ink: phaseInks[waiting], Size: queue, Glyph: glyph(0)},
+		{Ink: phaseInks[prompting], Size: firstToken - queue, Glyph: glyph(1)},
+		{Ink: phaseInks[replying], Size: total - firstToken, Glyph: glyph(2)},
+	}
 }

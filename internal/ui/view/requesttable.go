@@ -26,9 +26,13 @@ const (
 	reqSpeed
 	reqTook
 	reqContext
+	reqPhases
 	reqNote
 	requestColumns
 )
+
+// A bar's whole width stands for at least this much, so that short requests look short.
+const leastPromptScale, leastTimeScaleMs = 500, 2000
 
 // requestTable lists requests, in the first view and in the third.
 type requestTable struct {
@@ -41,6 +45,8 @@ type requestTable struct {
 	// selected is the id of a row that the user picked, and "" while the newest is selected.
 	selected string
 	inView   []monitor.Request
+	// The bars' scales are those of the longest prompt in view, and of the longest request.
+	longestPrompt, longestMs float64
 }
 
 func servedBy(r *monitor.Request, s *monitor.Server) bool {
@@ -97,11 +103,18 @@ func (t *requestTable) arrange(heading, rows draw.Rect, withServer bool) {
 		reqSpeed:      {Title: "TOK/S", Width: 5, Spare: 1},
 		reqTook:       {Title: "TOOK", Width: 7, Spare: 6, Hidden: rows.W < 115 || (withServer && rows.W < 135)},
 		reqContext:    {Title: "CONTEXT", Width: 7, Wanted: 12, Spare: 3},
-		reqNote:       {Title: "NOTE", Width: 12, Wanted: 200, Left: true, Spare: 8, Hidden: rows.W < 175},
+		reqPhases:     {Title: "TIME SPENT", Width: 12, Wanted: 200, Left: true, Spare: 8, Hidden: rows.W < 140},
+		reqNote:       {Title: "NOTE", Width: 30, Wanted: 200, Left: true, Spare: 9, Hidden: true},
 	}...)
+	t.longestPrompt, t.longestMs = leastPromptScale, leastTimeScaleMs
 	for i := range t.inView {
 		r, caller := &t.inView[i], &t.columns[reqCaller]
 		caller.Wanted = max(caller.Wanted, min(draw.Width(callerName(r)), 24))
+		t.longestPrompt = max(t.longestPrompt, draw.RoundUp(float64(maybe.Or(r.PromptTokens, 0))))
+		t.longestMs = max(t.longestMs, draw.RoundUp(elapsedMs(r, t.Now())))
+		if len(r.Notes) > 0 && rows.W >= 175 {
+			t.columns[reqNote].Hidden = false
+		}
 		if !format.SameDay(r.Started, t.Now()) {
 			t.columns[reqTime].Width = len("Jan 12 15:04:05")
 		}
@@ -168,13 +181,16 @@ func (t *requestTable) cellsOf(r *monitor.Request) [requestColumns]draw.Line {
 	if !t.columns[reqServer].Hidden {
 		cells[reqServer] = draw.Say(draw.Dim, draw.ShortenName(t.serverName(r.ServerID), t.columns[reqServer].Width))
 	}
+	if !t.columns[reqPhases].Hidden {
+		cells[reqPhases] = draw.Bar(t.columns[reqPhases].Width, t.longestMs, t.phaseParts(r, t.swatch)...)
+	}
 	if len(r.Notes) > 0 {
 		cells[reqNote] = draw.Say(draw.Dim, r.Notes[0].Message)
 	}
 	if r.State == requests.Queued {
 		return cells
 	}
-	cells[reqPrompt] = promptCell(r, t.columns[reqPrompt].Width, ink)
+	cells[reqPrompt] = t.promptCell(r, ink)
 	cells[reqCached] = cachedCell(r)
 	cells[reqWait] = numeric(ink, marked(marks, monitor.FigureQueueMs, r.QueueMs, format.Millis))
 	cells[reqContext] = contextCell(r, t.columns[reqContext].Width, ink)
@@ -189,10 +205,17 @@ func (t *requestTable) cellsOf(r *monitor.Request) [requestColumns]draw.Line {
 }
 
 // promptCell is a bar while the prompt is being read, or else what is known of its progress.
-func promptCell(r *monitor.Request, width int, ink draw.Ink) draw.Line {
+// Afterwards it is the prompt's length, with a bar of what was cached and what was computed.
+func (t *requestTable) promptCell(r *monitor.Request, ink draw.Ink) draw.Line {
+	width := t.columns[reqPrompt].Width
 	length := marked(r.Estimated, monitor.FigurePromptTokens, r.PromptTokens, format.Count)
 	if r.State != requests.Prompt {
-		return numeric(ink, length)
+		const figureWidth = len("~99.9k ")
+		cached := float64(maybe.Or(r.CachedTokens, 0))
+		bar := draw.Bar(width-figureWidth, t.longestPrompt,
+			draw.Part{Ink: contextInks[0], Size: cached, Glyph: t.swatch(0)},
+			draw.Part{Ink: draw.Prompt.Shade(2), Size: float64(maybe.Or(r.PromptTokens, 0)) - cached, Glyph: t.swatch(1)})
+		return append(numeric(ink, length).Add(ink, draw.PadLeft("", figureWidth-draw.Width(length))), bar...)
 	}
 	if r.PromptProgress == nil {
 		pace := marked(r.Estimated, monitor.FigurePromptTokS, r.PromptTokS, format.Rate)

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package smallruntime
+
+// ShedCode does nothing on this system.
+func ShedCode() {}
