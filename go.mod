@@ -89,3 +89,6 @@ require (
 	gonum.org/v1/gonum v0.15.1 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 )
+
+// Later versions build a table of 2 MiB for the first line that bubbletea draws: a tenth of all llmtop's memory.
+replace github.com/mattn/go-runewidth => github.com/mattn/go-runewidth v0.0.24

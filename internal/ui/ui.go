@@ -29,10 +29,6 @@ import (
 // and at 60 those idle ticks cost more than all the drawing. At 15 a key still shows within 67 ms.
 const frameRate = 15
 
-// byGraphemes has bubbletea measure text by graphemes, as it does where a terminal says that it can. Its other way
-// builds a table of 2 MiB. Both give the same on all that draw.Printable lets through, so any terminal agrees.
-var byGraphemes = tea.ModeReportMsg{Mode: ansi.ModeUnicodeCore, Value: ansi.ModeReset}
-
 // ErrInterrupted is what Run returns after Ctrl-C or a hang-up.
 var ErrInterrupted = errors.New("interrupted")
 
@@ -47,12 +43,7 @@ func Run(ctx context.Context, options Options) error {
 	program := tea.NewProgram(m, tea.WithFPS(frameRate), tea.WithColorProfile(look.Profile), tea.WithoutSignalHandler())
 	m.send = program.Send
 	defer crash.Before(program.Kill)()
-	crash.Go(func() {
-		if !look.ASCII {
-			program.Send(byGraphemes)
-		}
-		feed(ctx, options, program.Send)
-	})
+	crash.Go(func() { feed(ctx, options, program.Send) })
 
 	leaveEarlyFrame := m.showEarly(os.Stdout)
 	_, err := program.Run()

@@ -8,11 +8,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"llmtop/internal/history"
 	"llmtop/internal/monitor"
-	"llmtop/internal/probe"
 	"llmtop/internal/sample"
 	"llmtop/internal/sample/stream"
 	"llmtop/test/lab"
@@ -31,82 +29,18 @@ func samplesOf(t testing.TB, path string) (samples []sample.Sample) {
 	return samples
 }
 
-// TestRecordDemo is `make demo`.
-func TestRecordDemo(t *testing.T) {
-	if os.Getenv("LLMTOP_RECORD_DEMO") == "" {
-		t.Skip("`make demo` runs it")
-	}
-	if !lab.Isolated(t) {
-		return
-	}
-	u, docker := lab.NewUser(t), lab.StartDocker(t)
-	u.Env = append(u.Env, "DOCKER_HOST="+docker.Host)
-	if r := u.Run(t, "bandwidth", "--device", "cpu"); r.Code != 0 {
-		t.Fatalf("%+v", r)
-	}
-	llama := lab.StartLlama(t, lab.Options{Model: lab.Small, Port: 8080, Args: []string{"--metrics", "-np", "4", "-c", "8192"}})
-	ollama := docker.RunOllama(t, "ollama", lab.Ollama24, lab.Limit(280), lab.Small)
-	raw := u.Home + "/raw"
-	screen := terminal.Run(t, u.Command(t, "--no-record", "--record", raw)).See(`llama-server.* idle`)
-
-	// Users come one by one, and then all leave.
-	var users []*lab.Stream
-	for i, stay := range []int{8, 6, 6, 8} {
-		users = append(users, llama.Generate(t, lab.Request{Tokens: 1800, Prompt: lab.Prompt(40+30*i, uint64(i))}))
-		time.Sleep(time.Duration(stay) * time.Second)
-	}
-	for _, user := range users {
-		user.Cancel()
-	}
-	screen.See(`llama-server.* idle`).Press("/llama-server\r")
-	time.Sleep(2 * time.Second)
-	screen.Press("b").See(`quick · done`)
-
-	chat := ollama.Generate(t, lab.Request{Tokens: 1500})
-	chat.WaitFor(t, 1)
-	llama.Generate(t, lab.Request{Tokens: 1800, Prompt: lab.Prompt(60, 9)})
-	time.Sleep(10 * time.Second)
-	chat.Cancel()
-	if status, body := ollama.Post(t, "/api/generate", `{"model":"`+ollama.Model+`","prompt":"hello","stream":false,"options":{"num_ctx":32768,"use_mmap":false}}`); status != 500 {
-		t.Fatalf("the runner lived: %d %s", status, body)
-	}
-	llama.Generate(t, lab.Request{Tokens: 1800, Prompt: lab.Prompt(100, 10)})
-	time.Sleep(12 * time.Second)
-	screen.Press("\x03").Exits(130)
-	anonymise(t, raw, demoFile)
-}
-
-// anonymise copies a recording without this machine's name, folders and other kills.
-func anonymise(t *testing.T, from, to string) {
-	_ = os.Remove(to)
-	w, err := history.Create(to)
-	lab.Check(t, err)
-	folders := strings.NewReplacer(lab.Dir(t), "/opt")
-	for _, s := range samplesOf(t, from) {
-		if s.Death != nil && s.Server != "ollama" {
-			continue
-		}
-		if s.Start != nil {
-			s.Start.BootID = ""
-		}
-		stream.MapText(&s, func(text string) string {
-			if text == probe.Hostname() {
-				return "demo"
-			}
-			return folders.Replace(text)
-		})
-		w.Add(s)
-	}
-	lab.Check(t, w.Close())
-	lab.Check(t, os.Chmod(to, 0o644))
-}
-
-func TestDemoHasTrafficASweepAndAKill(t *testing.T) {
+func TestDemoHasTwoCallersACacheMissASweepAndAKill(t *testing.T) {
 	u := lab.NewUser(t)
 	var busy, sweeping int
 	var events []monitor.Event
 	all := lines[monitor.Snapshot](t, u.Run(t, "demo", "--json"))
+	callers := map[string]bool{}
 	for _, s := range all {
+		for _, r := range s.Requests {
+			if r.Caller != nil {
+				callers[r.Caller.Name] = true
+			}
+		}
 		events = append(events, s.Events...)
 		for _, e := range s.Servers {
 			if e.Sweeping {
@@ -116,8 +50,12 @@ func TestDemoHasTrafficASweepAndAKill(t *testing.T) {
 			}
 		}
 	}
+	missed := slices.ContainsFunc(events, func(e monitor.Event) bool { return e.Kind == monitor.CacheMiss })
+	if !missed || !callers["agent"] || !callers["editor"] {
+		t.Errorf("the callers are %v, and the events %+v", callers, events)
+	}
 	kills := slices.DeleteFunc(events, func(e monitor.Event) bool { return e.Kind != monitor.OOMKill })
-	if busy < 10 || sweeping < 10 || len(kills) != 1 || kills[0].Confidence != monitor.Certain || *kills[0].PostMortem.LimitBytes != 280<<20 {
+	if busy < 10 || sweeping < 2 || len(kills) != 1 || kills[0].Confidence != monitor.Certain || *kills[0].PostMortem.LimitBytes != 280<<20 {
 		t.Errorf("%d busy rounds, %d of a sweep, and the kills %+v", busy, sweeping, kills)
 	}
 	if later := lines[monitor.Snapshot](t, u.Run(t, "demo", "--json", "--seek", "-10s")); len(later) > 10 || !later[len(later)-1].Time.Equal(all[len(all)-1].Time) {

@@ -6,7 +6,9 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/misses"
 	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
 	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
 	"llmtop/internal/ui/scene"
@@ -233,8 +235,16 @@ func (t *requestTable) promptCell(r *monitor.Request, ink draw.Ink) draw.Line {
 	return slices.Concat(draw.Meter(width-wordsWidth, *r.PromptProgress, draw.Prompt), draw.Say(draw.Plain, " "), words, fact(" of ", length, ""))
 }
 
+var missCauses = []misses.Cause{misses.PrefixChanged, misses.SlotTaken, misses.Reloaded, misses.CannotResume, misses.ContextCut}
+
+// missed is true from the moment that a miss has its note. The time that it cost is known only at its end.
+func missed(r *monitor.Request) bool {
+	noted := slices.ContainsFunc(r.Notes, func(n sample.Note) bool { return slices.Contains(missCauses, misses.Cause(n.Code)) })
+	return noted || maybe.Or(r.RecomputedSeconds, 0) > 0
+}
+
 func cachedCell(r *monitor.Request) draw.Line {
-	if maybe.Or(r.RecomputedSeconds, 0) > 0 {
+	if missed(r) {
 		return draw.Say(draw.Bad, "miss")
 	}
 	if r.CachedTokens == nil || r.PromptTokens == nil {
