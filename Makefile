@@ -2,7 +2,7 @@
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 PACKAGES ?= ./...
 
-.PHONY: demo build static test lint cross lab lab-all recordings bench ratios bench-ram ptx spirv gpu-check gpu-rehearsal release release-check soak vm
+.PHONY: demo frames build static test lint cross lab lab-all recordings bench ratios bench-ram ptx spirv gpu-check gpu-rehearsal release release-check soak vm
 
 build:
 	CGO_ENABLED=0 go build -o llmtop ./cmd/llmtop
@@ -32,9 +32,14 @@ lab:
 lab-all:
 	go run ./test/lab/install -all
 
-# Needs `make lab`.
+# Needs `make lab`, python3 and dockerd, as root. The golden frames and the README's picture are of the demo.
 demo:
 	LLMTOP_RECORD_DEMO=1 go test ./test/history -count 1 -run TestRecordDemo
+	$(MAKE) frames
+	go run ./test/screen/picture
+
+frames:
+	go test ./internal/ui -count 1 -run TestGolden -update
 
 recordings:
 	go test ./test/live -count 1 -run TestRecordedReplies -record

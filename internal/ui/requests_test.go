@@ -6,6 +6,7 @@ import (
 
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/requests"
+	"llmtop/internal/sample"
 )
 
 func TestPromptWithoutALogShowsWhatIsKnown(t *testing.T) {
@@ -39,6 +40,27 @@ func TestRequestsViewShowsWhoWaitsForWhom(t *testing.T) {
 func TestSelectedRequestStaysSelectedAsOthersCome(t *testing.T) {
 	s := newScreen(120, 40, Options{}).play(full, 0, 30).keys("3 down").shows(t, `▸ 12:00:15 +editor`)
 	s.play(full, 30, 100).shows(t, `▸ 12:00:15 +editor`).keys("enter").shows(t, `box/8080#17`, `prompt +1217 tokens`)
+}
+
+func TestFirstViewHasALaneForEachCallerOnTheChartsAxis(t *testing.T) {
+	// At a second a column, the editor has waited for 11 s, and aider's prompt began 19 s ago.
+	s := newScreenOn(noColour, 120, 45, Options{}).play(full, 0, 210).keys("x")
+	s.shows(t, `├ callers`, `editor .*·█{12} ││`, `aider .*·▓{20} ││`)
+	newScreen(120, 45, Options{}).play(bare, 0, 20).hides(t, `callers`)
+}
+
+func TestWheelScrollsTheFirstViewsRequests(t *testing.T) {
+	s := busyDay(120, 40).shows(t, `11:59:53 +[abc] +done`).wheelDown(t, "done")
+	s.shows(t, `↑ 3 newer`, `TOOK.*\n│ 11:59:50`).hides(t, `11:59:53`)
+}
+
+func TestPromptThatMissesIsMarkedBeforeItEnds(t *testing.T) {
+	snapshot := bare(8)
+	snapshot.Requests = []monitor.Request{{
+		ID: "1", ServerID: "box/8080", State: requests.Prompt, Started: at(0), Notes: []sample.Note{{Code: "slot_taken"}},
+		Estimated: []monitor.Figure{monitor.FigureState},
+	}}
+	newScreen(120, 40, Options{}).give(snapshot).shows(t, `~prompt +reading +miss`)
 }
 
 // busyDay is a screen that has seen more requests than it lists.

@@ -14,6 +14,7 @@ import (
 	"github.com/charmbracelet/colorprofile"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/latency"
 	"llmtop/internal/sample"
 	"llmtop/internal/ui/draw"
 )
@@ -22,7 +23,7 @@ func TestOneGlanceAnswersTheQuestions(t *testing.T) {
 	for _, size := range sizes {
 		newScreen(size[0], size[1], Options{}).play(full, 0, 210).shows(t, `OOM KILL`).keys("x").shows(t,
 			`GPU0.* 97%.* 22.0`, `● busy +72.1`, `× down +connection refused`, `81% of ceiling`, `╌╌╌`, `1940 tok/s`,
-			`editor +queued +waiting 11 s`, `aider +prompt +■+ 39%.* miss .*19 s, ~30 s left`, `10.0.0.7 +decode +2.2k +51%`,
+			`editor +queued +waiting 11 s`, `aider +prompt +■+ 39%.* miss .*19 s, ~30 s left`, `10.0.0.7 +decode +2.2k[ ■]+51%`,
 			`today 23 · 30.1k in · 4.6k out`, `Bound by memory bandwidth`, `2.2k/8k`)
 	}
 }
@@ -56,6 +57,39 @@ func TestEveryEstimateOfAServerIsMarked(t *testing.T) {
 	}), 0, 210)
 	s.shows(t, `~50% GPU`, `~20.0 GiB of 24`, `~2 of 4 busy`, `╌ ceiling ~\d`, ` ~89.4 `, `weights ~18.0`)
 	s.keys("x i").shows(t, `a step reads +~18.0 GiB`, `~0.25 tokens a joule`)
+}
+
+func TestAContainersMemoryAddsUp(t *testing.T) {
+	for want, figures := range map[string][3]int64{
+		// Mapped files that were not used lately are not in a container's total.
+		`(?s)150/400 MiB limit.*allocated 100 MiB +■ files 50 MiB`:                 {150, 100, 110},
+		`(?s)260/400 MiB limit.*allocated 100 MiB +■ files 110 MiB.*■ rest 50 MiB`: {260, 100, 110},
+	} {
+		newScreen(120, 40, Options{}).play(changed(bare, func(_ int, s *monitor.Server) {
+			s.MemoryBytes, s.AnonymousBytes, s.MappedBytes = new(figures[0]*mib), new(figures[1]*mib), new(figures[2]*mib)
+			s.MemoryLimitBytes = new(int64(400 * mib))
+		}), 0, 2).shows(t, want)
+	}
+}
+
+func TestPercentilesAreShownAsEstimates(t *testing.T) {
+	s := newScreen(200, 55, Options{}).play(changed(bare, func(_ int, s *monitor.Server) {
+		s.TTFTMs = new(300.0)
+		s.TTFTPercentiles, s.QueuePercentiles = &latency.Percentiles{P50: 250, P90: 900, P99: 4000}, &latency.Percentiles{P50: 1, P90: 20, P99: 70}
+	}), 0, 2)
+	s.shows(t, `p50 ~250 ms · p90 ~900 ms`, `p90 wait ~20 ms`).keys("i").shows(t, `p99 ~4.0 s`, `time queued .*p99 ~70 ms`)
+}
+
+func TestDrawingAgainChangesNothing(t *testing.T) {
+	s := newScreen(120, 40, Options{}).play(full, 0, 210)
+	for key := range strings.FieldsSeq("1 left 2 3 down 4 5 6 ?") {
+		first := s.keys(key).View().Content
+		body := s.body().View()
+		s.compose()
+		if s.View().Content != first || s.body().View() != body {
+			t.Errorf("after %q, drawing again gave another frame:\n%s", key, s.text())
+		}
+	}
 }
 
 func TestUnknownIsNotZero(t *testing.T) {

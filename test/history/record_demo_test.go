@@ -33,7 +33,7 @@ func TestRecordDemo(t *testing.T) {
 	}
 	user, docker := lab.NewUser(t), lab.StartDocker(t)
 	user.Env = append(user.Env, "DOCKER_HOST="+docker.Host)
-	ollama := docker.RunOllama(t, "ollama", lab.Ollama24, lab.Limit(280), lab.Small)
+	ollama := docker.RunOllama(t, "ollama", lab.Ollama24, append(lab.Limit(280), "--cpu-shares", "30000"), lab.Small)
 	measured := user.Run(t, "bandwidth", "--device", "cpu")
 	if measured.Code != 0 {
 		t.Fatalf("%+v", measured)
@@ -48,27 +48,31 @@ func TestRecordDemo(t *testing.T) {
 	stopEditor := keepEditing(t, editor)
 	time.Sleep(3 * time.Second)
 	conversation := lab.Prompt(1020, 1)
-	for turn := range uint64(3) {
-		// The agent's system prompt has the time of day in it.
+	takeTurn := func(turn uint64) {
+		// The agent's system prompt has a few words that change, as the time of day does.
 		conversation += " " + lab.Prompt(30, 10+turn)
-		agent.complete(strings.Join([]string{lab.Prompt(160, 2), lab.Prompt(4, 20+turn), conversation}, " "), 90)
+		agent.complete(strings.Join([]string{lab.Prompt(160, 2), lab.Prompt(4, 20+turn), conversation}, " "), 70)
+	}
+	for turn := range uint64(3) {
+		takeTurn(turn)
 	}
 	stopEditor()
 
 	screen.See(`llama-server.* idle`).Press("B").See(`custom sweep`).Press("\t\t1,2\t32\t128\t1\r").See(`grid · done`)
 
 	stopEditor = keepEditing(t, editor)
-	generate := func(options map[string]any) string {
-		return chat.send(map[string]any{"model": ollama.Model, "prompt": lab.Prompt(20, 3), "raw": true, "stream": false, "options": options})
+	generate := func(streamed bool, options map[string]any) string {
+		return chat.send(map[string]any{"model": ollama.Model, "prompt": lab.Prompt(20, 3), "raw": true, "stream": streamed, "options": options})
 	}
-	generate(map[string]any{"num_predict": 200, "num_thread": 1, "num_ctx": 2048})
-	if generate(map[string]any{"num_predict": 150, "num_ctx": 32768, "use_mmap": false}) == "200" {
+	generate(true, map[string]any{"num_predict": 200, "num_thread": 1, "num_ctx": 2048})
+	go takeTurn(3)
+	if generate(false, map[string]any{"num_predict": 150, "num_ctx": 32768, "use_mmap": false}) == "200" {
 		t.Fatal("the runner lived")
 	}
 	screen.See(`OOM KILL.*ollama`)
-	time.Sleep(4 * time.Second)
-	stopEditor()
+	time.Sleep(3 * time.Second)
 	screen.Press("\x03").Exits(130)
+	stopEditor()
 	writeDemo(t, filepath.Join(user.StateDir, "history"), docker.Inspect(t, "ollama", ".Id"))
 }
 

@@ -29,6 +29,7 @@ func sound(t *testing.T, s *terminal.Session) {
 func mock(t *testing.T) string { return lab.Serve(t, lab.MockLlama("mock")) }
 
 func TestEveryWayOutLeavesTheTerminalSound(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		keys   string
 		signal os.Signal
@@ -41,12 +42,14 @@ func TestEveryWayOutLeavesTheTerminalSound(t *testing.T) {
 		"no shell to suspend to": {keys: "\x1aq"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			cmd := lab.NewUser(t).Command(t, mock(t))
 			s := terminal.Run(t, cmd).See(`mock`)
 			if s.Sound() == nil {
 				t.Fatal("the running screen should have changed the terminal")
 			}
-			if s.Press(c.keys); c.signal != nil {
+			s.Press(c.keys)
+			if c.signal != nil {
 				lab.Check(t, cmd.Process.Signal(c.signal))
 			}
 			s.Exits(c.code)
@@ -56,6 +59,7 @@ func TestEveryWayOutLeavesTheTerminalSound(t *testing.T) {
 }
 
 func TestDroppedConnectionEndsIt(t *testing.T) {
+	t.Parallel()
 	s := llmtop(t, mock(t))
 	s.See(`mock`)
 	s.Close()
@@ -63,6 +67,7 @@ func TestDroppedConnectionEndsIt(t *testing.T) {
 }
 
 func TestCtrlZGivesTheShellBackAndFgTheScreen(t *testing.T) {
+	t.Parallel()
 	user := lab.NewUser(t)
 	shell := exec.CommandContext(t.Context(), lab.Program(t, "bash"), "--norc", "--noediting", "-i")
 	shell.Env = slices.Concat(user.Command(t).Env, []string{"PS1=ready> ", "HISTFILE="})
@@ -77,6 +82,7 @@ func TestCtrlZGivesTheShellBackAndFgTheScreen(t *testing.T) {
 }
 
 func TestScreenComesUpWhileItsTargetHangs(t *testing.T) {
+	t.Parallel()
 	hung := lab.Serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	s := llmtop(t, hung)
 	s.See(hung[strings.LastIndex(hung, ":"):])
@@ -84,6 +90,7 @@ func TestScreenComesUpWhileItsTargetHangs(t *testing.T) {
 }
 
 func TestResizeFillsTheNewSize(t *testing.T) {
+	t.Parallel()
 	s := llmtop(t, mock(t))
 	s.See(`decode .*\d tok/s`)
 	for _, size := range [][2]int{{250, 70}, {80, 24}, {160, 50}} {
@@ -96,12 +103,24 @@ func TestResizeFillsTheNewSize(t *testing.T) {
 }
 
 func TestHistoryThatCannotBeWrittenIsANoticeOnTheScreen(t *testing.T) {
+	t.Parallel()
 	user := lab.NewUser(t)
 	lab.Check(t, os.MkdirAll(filepath.Dir(user.StateDir), 0o700))
 	lab.Check(t, os.WriteFile(user.StateDir, nil, 0o600))
 	s := terminal.Run(t, user.Command(t, mock(t))).See(`history cannot be`).See(`mock .*busy`)
 	if strings.Contains(s.Output(), "llmtop: the history") { // a path in the notice can end in "llmtop: "
 		t.Error("a message was printed over the screen")
+	}
+}
+
+func TestMouseOpensAViewUnlessItIsTurnedOff(t *testing.T) {
+	t.Parallel()
+	const reportsMouse, clickOnThirdTab = "\x1b[?1002h", "\x1b[<0;24;2M\x1b[<0;24;2m"
+	with, without := llmtop(t, mock(t)), llmtop(t, "--no-mouse", mock(t))
+	with.See(`mock .*busy`).Press(clickOnThirdTab).See(`(?m)^╭ callers|No request yet`)
+	without.See(`mock .*busy`)
+	if !strings.Contains(with.Output(), reportsMouse) || strings.Contains(without.Output(), reportsMouse) {
+		t.Error("the terminal should be asked for the mouse, except with --no-mouse")
 	}
 }
 

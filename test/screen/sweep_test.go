@@ -8,6 +8,7 @@ import (
 )
 
 func TestSweepAsksOnABusyServerAndEscFreesItsSlots(t *testing.T) {
+	t.Parallel()
 	server := lab.StartLlama(t, lab.Options{Args: []string{"-np", "2", "-c", "65536"}})
 	other := server.Generate(t, lab.Request{Tokens: 30000})
 	s := llmtop(t, server.URL)
@@ -24,6 +25,7 @@ func TestSweepAsksOnABusyServerAndEscFreesItsSlots(t *testing.T) {
 }
 
 func TestQuittingDuringASweepLeavesOllamaAsItWas(t *testing.T) {
+	t.Parallel()
 	server := lab.StartOllama(t, lab.Options{})
 	server.Create(t, "tiny", lab.Tiny, "repeat_penalty 1.5")
 	s := llmtop(t, server.URL)

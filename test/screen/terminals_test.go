@@ -17,6 +17,7 @@ import (
 )
 
 func TestOutputSuitsTheTerminal(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		env        string
 		background color.Color
@@ -32,6 +33,7 @@ func TestOutputSuitsTheTerminal(t *testing.T) {
 		"ASCII":         {"LC_ALL=C", color.Black, `\+`, `[^\x00-\x7f]`},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			cmd := lab.NewUser(t).Command(t, mock(t))
 			cmd.Env = append(cmd.Env, c.env)
 			s := terminal.RunOn(t, cmd, c.background)
@@ -45,11 +47,13 @@ func TestOutputSuitsTheTerminal(t *testing.T) {
 }
 
 func TestDumbTerminalIsToldWhyItGetsATable(t *testing.T) {
+	t.Parallel()
 	for _, args := range [][]string{{mock(t)}, {"demo", "--seek", "-2s"}} {
 		cmd := lab.NewUser(t).Command(t, args...)
 		cmd.Env = append(cmd.Env, "TERM=dumb")
 		s := terminal.Run(t, cmd)
-		if s.See(`(?s)TERM=dumb.*SERVER`).Exits(0); strings.Contains(s.Output(), "\x1b") {
+		s.See(`(?s)TERM=dumb.*SERVER`).Exits(0)
+		if strings.Contains(s.Output(), "\x1b") {
 			t.Errorf("%q sent a control sequence", args)
 		}
 	}
@@ -58,6 +62,7 @@ func TestDumbTerminalIsToldWhyItGetsATable(t *testing.T) {
 const savedRun = "../../internal/bench/report/testdata/load.json"
 
 func TestReportIsASCIIOnATerminalThatShowsNothingElse(t *testing.T) {
+	t.Parallel()
 	run, err := filepath.Abs(savedRun)
 	lab.Check(t, err)
 	cmd := lab.NewUser(t).Command(t, "report", run)
@@ -70,6 +75,7 @@ func TestReportIsASCIIOnATerminalThatShowsNothingElse(t *testing.T) {
 }
 
 func TestPipedReportKeepsEachSentenceOnOneLine(t *testing.T) {
+	t.Parallel()
 	saved, err := os.ReadFile(savedRun)
 	lab.Check(t, err)
 	var run record.Run
@@ -81,7 +87,8 @@ func TestPipedReportKeepsEachSentenceOnOneLine(t *testing.T) {
 	cmd := lab.NewUser(t).Command(t, "report", "-")
 	cmd.Stdin = bytes.NewReader(saved)
 	text, err := cmd.Output()
-	if lab.Check(t, err); !strings.Contains(string(text), verdict) || len(text) > 20_000 {
+	lab.Check(t, err)
+	if !strings.Contains(string(text), verdict) || len(text) > 20_000 {
 		t.Errorf("the verdict is broken, or a plot has no bound:\n%.20000s", text)
 	}
 }

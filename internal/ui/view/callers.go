@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
 	"llmtop/internal/ui/scene"
@@ -81,9 +82,9 @@ func (t *callerTable) draw(c *draw.Canvas) {
 		}
 		c.Cells(rows.Row(y), t.columns, caller.label(), caller.doing(),
 			numeric(draw.Plain, format.Count(float64(caller.requests))),
-			numeric(draw.Plain, format.Marked(&caller.prompt, caller.estimated, format.Count)),
+			numeric(draw.Plain, format.Marked(maybe.NonZero(caller.prompt), caller.estimated, format.Count)),
 			numeric(draw.Plain, cached),
-			numeric(draw.Plain, format.Marked(&caller.generated, caller.estimated, format.Count)),
+			numeric(draw.Plain, format.Marked(maybe.NonZero(caller.generated), caller.estimated, format.Count)),
 		)
 		lane := t.columns.Cell(rows.Row(y), callerLane)
 		t.drawLane(c, lane, caller.lane)

@@ -86,7 +86,7 @@ func (e *Env) drawDecode(c *draw.Canvas, panel draw.Rect, p chartParts, s *monit
 	values, ceiling := e.Read(key, timeline.Decode, x), e.Read(key, timeline.Ceiling, x)
 	fastest, _ := draw.Peak(values)
 	// A ceiling far overhead would press the line flat: then it is only named.
-	const furthest = 4
+	const furthest = 2.5
 	for i, v := range ceiling {
 		if fastest > 0 && v.Max >= furthest*fastest {
 			ceiling[i] = timeline.Range{}

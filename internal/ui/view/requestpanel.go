@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/text/format"
 	"llmtop/internal/ui/draw"
@@ -46,10 +47,11 @@ func todayFacts(t scene.Totals) []draw.Line {
 	if t.Requests == 0 {
 		return nil
 	}
+	// A sum of nothing is one of counts that the server does not tell.
 	facts := []draw.Line{
 		fact("today ", strconv.FormatInt(t.Requests, 10), ""),
-		fact("", format.Marked(&t.PromptTokens, t.Estimated, format.Count), " in"),
-		fact("", format.Marked(&t.GenTokens, t.Estimated, format.Count), " out"),
+		fact("", format.Marked(maybe.NonZero(t.PromptTokens), t.Estimated, format.Count), " in"),
+		fact("", format.Marked(maybe.NonZero(t.GenTokens), t.Estimated, format.Count), " out"),
 		fact("", format.Figure(t.EnergyWh, format.Energy), ""),
 	}
 	if t.RecomputedSeconds >= 1 {

@@ -143,7 +143,7 @@ func (e *Env) vramSection(s *monitor.Server, width int) section {
 	if total > 0 {
 		fact = headline(own, " of "+format.Size(float64(total)))
 	}
-	fillings := append(vramFillings(s), filling{name: "others", ink: draw.Faint, bytes: used - *s.GPUMemoryBytes})
+	fillings := append(vramFillings(s), bytesOf("others", draw.Faint, used-*s.GPUMemoryBytes))
 	return section{draw.Memory, title, fact, e.stacked(width, max(total, *s.GPUMemoryBytes), fillings...), 1}
 }
 
@@ -183,11 +183,11 @@ func (e *Env) ramSection(s *monitor.Server, width int) section {
 	fact := headline(format.Figure(s.MemoryBytes, format.Size), " of "+format.Size(float64(total)))
 	fillings := ramFillings(s)
 	if s.MemoryLimitBytes != nil {
-		fact[1].Text += " limit"
+		fact = headline(format.SizeOf(s.MemoryBytes, s.MemoryLimitBytes), " limit")
 		fact[0].Ink = draw.Pressure(format.Share(s.AnonymousBytes, s.MemoryLimitBytes), draw.Strong)
 	} else { // the host's figure leaves out mapped files, which the kernel can drop
 		others := maybe.Or(host.MemoryUsedBytes, 0) - maybe.Or(s.AnonymousBytes, *s.MemoryBytes)
-		fillings = append(fillings, filling{name: "others", ink: draw.Faint, bytes: others})
+		fillings = append(fillings, bytesOf("others", draw.Faint, others))
 	}
 	lines := e.stacked(width, total, fillings...)
 	if maybe.Or(s.SwapBytes, 0) > 0 {
@@ -322,8 +322,8 @@ func todaySection(t scene.Totals) section {
 		return section{}
 	}
 	out := entrySection(draw.Prompt, "today", known(
-		entry{"prompts", format.Marked(&t.PromptTokens, t.Estimated, format.Count) + " tokens"},
-		entry{"replies", format.Marked(&t.GenTokens, t.Estimated, format.Count) + " tokens"},
+		entry{"prompts", format.With(format.Marked(maybe.NonZero(t.PromptTokens), t.Estimated, format.Count), " tokens")},
+		entry{"replies", format.With(format.Marked(maybe.NonZero(t.GenTokens), t.Estimated, format.Count), " tokens")},
 		entry{"lost", format.With(format.Figure(maybe.NonZero(math.Round(t.RecomputedSeconds)), format.Seconds), " to cache misses")},
 		entry{"energy", format.Figure(t.EnergyWh, format.Energy)},
 	))

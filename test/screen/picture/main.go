@@ -24,11 +24,11 @@ const fonts = "/usr/share/fonts/truetype/dejavu/"
 
 var (
 	out     = flag.String("o", "docs/screen.png", "the file to write")
-	width   = flag.Int("width", 120, "columns")
-	height  = flag.Int("height", 40, "rows")
+	width   = flag.Int("width", 124, "columns")
+	height  = flag.Int("height", 44, "rows")
 	light   = flag.Bool("light", false, "a light background")
 	keys    = flag.String("keys", "", "what to type once the screen is up")
-	until   = flag.String("until", "cache miss", "a regular expression: the picture is taken when the screen matches it")
+	until   = flag.String("until", "OOM KILL", "a regular expression: the picture is taken when the screen matches it")
 	after   = flag.Duration("after", 100*time.Millisecond, "how much longer to wait then")
 	timeout = flag.Duration("timeout", 5*time.Minute, "how long to wait for the match")
 	regular = flag.String("font", fonts+"DejaVuSansMono.ttf", "the font's file")

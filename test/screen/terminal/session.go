@@ -57,7 +57,8 @@ func (s *Session) Press(keys string) *Session {
 // Exits waits for the program's end, which must be with this code.
 func (s *Session) Exits(code int) {
 	s.t.Helper()
-	if _ = s.cmd.Wait(); s.cmd.ProcessState.ExitCode() != code {
+	_ = s.cmd.Wait()
+	if s.cmd.ProcessState.ExitCode() != code {
 		s.t.Errorf("it ended with %v, want exit status %d", s.cmd.ProcessState, code)
 	}
 }

@@ -35,7 +35,8 @@ func Open(w, h int, background color.Color) (*Terminal, error) {
 		return nil, err
 	}
 	t := &Terminal{TTY: tty, emulator: vt.NewEmulator(w, h)}
-	if t.modes, err = term.GetState(int(tty.Fd())); err != nil {
+	t.modes, err = term.GetState(int(tty.Fd()))
+	if err != nil {
 		return nil, err
 	}
 	t.emulator.SetDefaultBackgroundColor(background)
