@@ -64,7 +64,7 @@ func TestRecordDemo(t *testing.T) {
 	generate := func(streamed bool, options map[string]any) string {
 		return chat.send(map[string]any{"model": ollama.Model, "prompt": lab.Prompt(20, 3), "raw": true, "stream": streamed, "options": options})
 	}
-	generate(true, map[string]any{"num_predict": 200, "num_thread": 1, "num_ctx": 2048})
+	generate(true, map[string]any{"num_predict": 36, "num_thread": 1, "num_ctx": 2048})
 	go takeTurn(3)
 	if generate(false, map[string]any{"num_predict": 150, "num_ctx": 32768, "use_mmap": false}) == "200" {
 		t.Fatal("the runner lived")

@@ -53,8 +53,11 @@ func (l *callerList) of(r *monitor.Request) *caller {
 	return c
 }
 
-// first are up to n callers. They are sorted by name, so that their rows hold still.
+// first are up to n callers, the named ones before the unknown. They are sorted by name, so that their rows hold still.
 func (l *callerList) first(n int) []*caller {
+	if len(l.all) > n {
+		l.all = slices.DeleteFunc(l.all, func(c *caller) bool { return c.name == format.Unknown })
+	}
 	callers := l.all[:min(len(l.all), n)]
 	slices.SortFunc(callers, func(a, b *caller) int { return cmp.Compare(a.name, b.name) })
 	return callers
