@@ -57,7 +57,7 @@ func onBubbletea(b *testing.B, s *rig, rate int) (*tea.Program, frames) {
 }
 
 // BenchmarkRound is why the panels that change in every round are drawn on a canvas.
-// All of llmtop may take 0.6 times btop's CPU, and the three figures are shares of that:
+// All of llmtop may take 0.5 times btop's CPU, and the three figures are shares of that:
 // "canvas" is the first view at 120×40, "terminal" adds bubbletea's renderer, and "lipgloss" is what
 // the libraries would add to that for the same frame's colours, borders and tables, with no figure or chart made.
 func BenchmarkRound(b *testing.B) {

@@ -24,7 +24,7 @@ func TestOneGlanceAnswersTheQuestions(t *testing.T) {
 		newScreen(size[0], size[1], Options{}).play(full, 0, 210).shows(t, `OOM KILL`).keys("x").shows(t,
 			`GPU0.* 97%.* 22.0`, `● busy +72.1`, `× down +connection refused`, `81% of ceiling`, `╌╌╌`, `1940 tok/s`,
 			`editor +queued +waiting 11 s`, `aider +prompt +■+ 39%.* miss .*19 s, ~30 s left`, `10.0.0.7 +decode +2.2k[ ■]+51%`,
-			`today 23 · 30.1k in · 4.6k out`, `Bound by memory bandwidth`, `2.2k/8k`)
+			`today 23 · ~30.1k in · ~12.6k out`, `Bound by memory bandwidth`, `2.2k/8k`)
 	}
 }
 

@@ -26,7 +26,8 @@ func LookOf(environ []string) Look {
 	getenv := func(name string) string {
 		value := ""
 		for _, entry := range environ {
-			if rest, found := strings.CutPrefix(entry, name+"="); found {
+			rest, found := strings.CutPrefix(entry, name+"=")
+			if found {
 				value = rest
 			}
 		}

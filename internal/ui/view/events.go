@@ -208,7 +208,8 @@ func (v *Events) View() string {
 	c := v.Canvas
 	c.Reset(v.size.W, v.size.H)
 	var hidden draw.Line
-	if n := len(v.Env.Events.All) - len(v.listed); n > 0 {
+	n := len(v.Env.Events.All) - len(v.listed)
+	if n > 0 {
 		hidden = draw.Say(draw.Faint, fmt.Sprintf("%d hidden", n))
 	}
 	room := c.Panel(v.panel, draw.Accent, "events", v.list.place(), hidden)

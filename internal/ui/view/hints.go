@@ -68,7 +68,8 @@ func (e *Env) news(s *monitor.Server) []hint {
 		if e.Now().Sub(event.Time) > newsFor {
 			break
 		}
-		if scene.Routine(event) || event.IsDeath() || maybe.Or(event.ServerID, "") != s.ID {
+		bannered := event.IsDeath() || event.Kind == monitor.MemoryWarning
+		if scene.Routine(event) || bannered || maybe.Or(event.ServerID, "") != s.ID {
 			continue
 		}
 		text := gist(event)
@@ -100,7 +101,8 @@ func (e *Env) adviceLines(s *monitor.Server, width int) []draw.Line {
 			lines = append(lines, draw.AtMost(2, draw.Wrap(width, h.bullet, draw.Plain, h.text))...)
 			continue
 		}
-		if more := len(hints) - 1 - i; more > 0 {
+		more := len(hints) - 1 - i
+		if more > 0 {
 			h.text += fmt.Sprintf(" (%d more: i)", more)
 		}
 		return append(lines, draw.AtMost(2, draw.Wrap(width, h.bullet, draw.Dim, h.text))...)

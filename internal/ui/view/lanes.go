@@ -123,7 +123,7 @@ func (c *caller) add(r *scene.Request, x scene.Axis, now time.Time) {
 	if state.Ended() {
 		end = r.Ended()
 	}
-	neverReplied := math.IsNaN(firstToken) && orZero(generated) == 0
+	neverReplied := math.IsNaN(firstToken) && generated == 0
 	switch {
 	case end.Before(x.Start(0)):
 	case state == requests.Queued:

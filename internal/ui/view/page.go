@@ -70,7 +70,8 @@ func (p *Page) Arrange(width, height int) {
 		p.rows = rows
 		p.pager.SetContentLines(slices.Clone(rows))
 	}
-	if p.pager.PastBottom() || (p.follow && atEnd) {
+	following := p.follow && atEnd
+	if following || p.pager.PastBottom() {
 		p.pager.GotoBottom()
 	}
 	state := pageState{width, height, p.pager.YOffset()}

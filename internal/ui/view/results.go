@@ -58,7 +58,8 @@ func stepEnd(step *record.Step, most float64, bar int) draw.Line {
 	if len(step.Notes) > 0 {
 		line[0].Text = " * "
 	}
-	switch s := &step.Summary; {
+	s := &step.Summary
+	switch {
 	case step.Skipped != nil:
 		return line.Add(draw.Warn, "skipped: "+*step.Skipped)
 	case s.Failed > 0:

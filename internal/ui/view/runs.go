@@ -91,7 +91,8 @@ func (v *Runs) damagedLines() []draw.Line {
 	for _, err := range v.damaged[:min(len(v.damaged), 3)] {
 		lines = append(lines, draw.Say(draw.Bad, " × ").Add(draw.Plain, err.Error()))
 	}
-	if more := len(v.damaged) - len(lines); more > 0 {
+	more := len(v.damaged) - len(lines)
+	if more > 0 {
 		lines = append(lines, draw.Say(draw.Dim, fmt.Sprintf("   llmtop runs names %d more.", more)))
 	}
 	return lines
@@ -130,7 +131,8 @@ func (v *Runs) listRows(width int) []string {
 // leadOf is the one subject that a run's row tells of: the first in its ranking, or else its first.
 func leadOf(run *record.Run) record.Setup {
 	if len(run.Ranking) > 0 {
-		if first := run.Setup(run.Ranking[0].Subject); first != nil {
+		first := run.Setup(run.Ranking[0].Subject)
+		if first != nil {
 			return *first
 		}
 	}

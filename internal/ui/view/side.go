@@ -214,8 +214,12 @@ func ramParts(s *monitor.Server) (allocated, files, rest int64) {
 	total := maybe.Or(s.MemoryBytes, 0)
 	allocated = min(maybe.Or(s.AnonymousBytes, 0), total)
 	files = min(maybe.Or(s.MappedBytes, 0), total-allocated)
+	const tooSmallToShow = format.MiB / 10
+	if files < tooSmallToShow {
+		files = 0
+	}
 	rest = total - allocated - files
-	if rest < format.MiB/2 { // which would show as 0
+	if rest < tooSmallToShow {
 		rest = 0
 	}
 	return allocated, files, rest

@@ -60,7 +60,7 @@ func run(args []string) error {
 		return err
 	}
 	if len(args) == 0 {
-		args = []string{"go", "run", "./cmd/llmtop", "demo"}
+		args = []string{"go", "run", "./cmd/llmtop", "demo", "--speed", "4"}
 	}
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), "TERM=xterm-256color", "LC_ALL=C.UTF-8", "NO_COLOR=")
