@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 )
 
 // changes lists what differs from the time when a model was faster.
@@ -43,7 +44,7 @@ func modelChanges(was, now sample.Model) (changed []string) {
 		changed = append(changed, fmt.Sprintf("model %s → %s", was.Name, now.Name))
 	}
 	if differ(was.Context, now.Context) {
-		changed = append(changed, fmt.Sprintf("context %s → %s", contextText(*was.Context), contextText(*now.Context)))
+		changed = append(changed, fmt.Sprintf("context %s → %s", format.Context(float64(*was.Context)), format.Context(float64(*now.Context))))
 	}
 	if differ(was.Slots, now.Slots) {
 		changed = append(changed, fmt.Sprintf("slots %d → %d", *was.Slots, *now.Slots))
@@ -52,15 +53,6 @@ func modelChanges(was, now sample.Model) (changed []string) {
 		changed = append(changed, changedFlags(was.Settings.Flags, now.Settings.Flags)...)
 	}
 	return changed
-}
-
-// contextText writes 16384 as 16k.
-func contextText(tokens int64) string {
-	const k = 1024
-	if tokens > 0 && tokens%k == 0 {
-		return fmt.Sprintf("%dk", tokens/k)
-	}
-	return fmt.Sprint(tokens)
 }
 
 // changedFlags has one item, or none where the flags are the same or not known.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 )
 
 // This file tells why models come and go, and what a restart changed. Servers log none of
@@ -181,7 +182,7 @@ func (s *server) tellArrival(a *arrival) (told bool) {
 	}
 	if i >= 0 {
 		if took := s.life.timed[i].took; took > 0 {
-			message += " in " + secondsText(took.Seconds())
+			message += " in " + format.Millis(1000*took.Seconds())
 		}
 		s.life.timed = slices.Delete(s.life.timed, i, i+1)
 	}

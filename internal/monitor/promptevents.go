@@ -7,6 +7,7 @@ import (
 	"llmtop/internal/monitor/misses"
 	"llmtop/internal/monitor/requests"
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 )
 
 // This file words what went wrong with a prompt, and what to do about it.
@@ -17,7 +18,7 @@ func (s *server) raiseMiss(miss *misses.Miss, model string) {
 	f.loss = f.loss.Plus(miss.Untold)
 	cost := fmt.Sprintf("%d tokens in %d requests", f.loss.Tokens, f.loss.Turns)
 	if f.loss.Seconds > 0 {
-		cost += ", " + secondsText(f.loss.Seconds) + " lost"
+		cost += ", " + format.Millis(1000*f.loss.Seconds) + " lost"
 	}
 	e := Event{
 		Confidence:  Likely,
@@ -119,15 +120,4 @@ func (s *server) judgeFit(r *requests.Record, out *Request) {
 	if r.State.Ended() {
 		s.raiseFolded(key, 1, Event{Summary: what, AdviceSteps: s.contextFixes()})
 	}
-}
-
-func secondsText(seconds float64) string {
-	const minute = 60
-	switch {
-	case seconds < 10:
-		return fmt.Sprintf("%.1f s", seconds)
-	case seconds < 2*minute:
-		return fmt.Sprintf("%.0f s", seconds)
-	}
-	return fmt.Sprintf("%.0f min", seconds/minute)
 }

@@ -97,7 +97,7 @@ func (s *server) request(id, model string, r requests.Record) Request {
 		out.TTFTMs = milliseconds(new(waited + *r.PromptTime))
 	}
 	if r.State.Ended() {
-		out.TotalMs = milliseconds(new(waited + r.Ended - r.Began))
+		out.TotalMs = milliseconds(new(waited + max(r.Ended-r.Began, maybe.Value(r.PromptTime))))
 	}
 	if r.Left != nil {
 		out.SecondsLeft = new(r.Left.Round(100 * time.Millisecond).Seconds())
