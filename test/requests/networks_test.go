@@ -61,8 +61,8 @@ func TestCallerInAnotherNetwork(t *testing.T) {
 		request := asking(server.Client, fmt.Sprintf("http://%s:%d", ours, port), endless)
 		lab.Start(t, lab.Command{Args: slices.Concat(within, []string{curlAs(t, "visitor")}, request)})
 
-		// Only root can look into the other network's processes.
-		for name, w := range map[string]*lab.Watch{"visitor": asRoot, theirs: asUser} {
+		// Another user cannot look into the process, but can read who owns its socket.
+		for name, w := range map[string]*lab.Watch{"visitor": asRoot, "root": asUser} {
 			row, _ := untilRequest(t, w, "a reply to "+name, from(name, requests.Decode))
 			if maybe.Value(row.Caller.Address) != theirs {
 				t.Errorf("%s", lab.JSON(row))

@@ -20,6 +20,8 @@ type link struct {
 	// cookie tells apart connections that have the same ends one after the other.
 	cookie uint64
 	probe.Traffic
+	// at is when its counters were read. A list of many takes a while.
+	at time.Time
 	// blind is set where the counters cannot be read, and poll where the connection is an llmtop's.
 	blind, poll bool
 	// inner is set for a connection in the server's own network.
@@ -33,7 +35,7 @@ const timestampOption = 12
 
 func linkOf(s probe.Socket) link {
 	poll := s.SegmentSize == sample.PollSegmentSize || s.SegmentSize == sample.PollSegmentSize-timestampOption
-	return link{ends: ends{s.Local, s.Remote}, cookie: s.Cookie, Traffic: s.Traffic, poll: poll}
+	return link{ends: ends{s.Local, s.Remote}, cookie: s.Cookie, Traffic: s.Traffic, at: time.Now(), poll: poll}
 }
 
 // waits reports whether the last bytes on a connection were a request's.
@@ -144,7 +146,7 @@ func (p *port) update(links []link, now time.Time) {
 		if c == nil || c.cookie != l.cookie {
 			c = &connection{}
 		}
-		c.update(l, now, p.readBefore)
+		c.update(l, cmp.Or(l.at, now), p.readBefore)
 		p.connections[l.ends] = c
 		if c.worthListing() {
 			p.listed = append(p.listed, c)

@@ -148,3 +148,11 @@ func TestRoundsThatComeLateMakeNoSecondRow(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+func TestCallThatWasReadLateIsStillTied(t *testing.T) {
+	r, record := newRig(1), running(1, 9*time.Second)
+	r.round([]sample.Call{waiting(1, "agent", 700)}, record)
+	if got := r.round([]sample.Call{waiting(1, "agent", 1700)}, record); nameOf(got.Ties[0].Caller) != "agent" || got.Queued != 0 {
+		t.Errorf("%+v", got)
+	}
+}

@@ -63,6 +63,7 @@ func (b *Board) tieAll(round Round) []*tie {
 	for _, t := range ordered {
 		b.tieByOrder(t, round)
 	}
+	b.tieLeftOver(ordered, round.Interval)
 	b.tieEarlier(ordered)
 	return ties
 }
@@ -151,6 +152,25 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 		t.take(first, byGuess)
 	case sure && first.blind():
 		t.caller = &first.caller
+	}
+}
+
+// tieLeftOver ties the only running request that has no call to the only call that has no request.
+// A busy machine can delay a reading, and the call then seems to have come after its request began.
+func (b *Board) tieLeftOver(ties []*tie, interval time.Duration) {
+	untied := slices.DeleteFunc(slices.Clone(ties), func(t *tie) bool { return t.call != nil || t.State.Ended() })
+	if len(untied) != 1 || !untied[0].shown || untied[0].caller != nil {
+		return
+	}
+	t := untied[0]
+	latest := t.Began + t.Slack + 2*interval + time.Second
+	left := slices.DeleteFunc(slices.Clone(b.calls), func(c *call) bool {
+		inFlight := c.free() && !c.over() && !c.blind() && c.bytes >= leastRequest
+		repliedBefore := c.replied && c.firstSent < t.Began-doubt(t.Record, interval)-clockError
+		return !inFlight || repliedBefore || c.arrived > latest
+	})
+	if len(left) == 1 {
+		t.take(left[0], byOrder)
 	}
 }
 
