@@ -21,12 +21,12 @@ import (
 
 type prometheus struct{ client lab.Client }
 
-// startPrometheus scrapes a URL ten times a second, with the shipped rules loaded.
+// startPrometheus scrapes a URL each second, with the shipped rules loaded.
 func startPrometheus(t *testing.T, target string) *prometheus {
 	dir, address := t.TempDir(), fmt.Sprint("127.0.0.1:", lab.FreePort(t))
 	rules, err := filepath.Abs("../../contrib/alerts.yml")
 	lab.Check(t, err)
-	config := fmt.Sprintf("global: {scrape_interval: 100ms, evaluation_interval: 500ms}\nrule_files: [%q]\n"+
+	config := fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 500ms}\nrule_files: [%q]\n"+
 		"scrape_configs: [{job_name: llmtop, static_configs: [{targets: [%q]}]}]\n", rules, strings.TrimPrefix(target, "http://"))
 	lab.Check(t, os.WriteFile(dir+"/prometheus.yml", []byte(config), 0o600))
 	lab.Start(t, lab.Command{Args: []string{
@@ -44,14 +44,14 @@ func (p *prometheus) query(t *testing.T, expr string, at time.Time) (values []fl
 	var reply struct {
 		Error string
 		Data  struct {
-			Result []struct{ Value [2]json.Number }
+			Result []struct{ Value [2]any }
 		}
 	}
 	if _ = json.Unmarshal([]byte(body), &reply); reply.Error != "" {
 		t.Fatalf("%s: %s", expr, reply.Error)
 	}
 	for _, series := range reply.Data.Result {
-		value, err := strconv.ParseFloat(series.Value[1].String(), 64)
+		value, err := strconv.ParseFloat(fmt.Sprint(series.Value[1]), 64)
 		lab.Check(t, err)
 		values = append(values, value)
 	}
@@ -72,7 +72,7 @@ func TestRateIsWhatTheClientReceived(t *testing.T) {
 	// The window begins and ends in silence, so llmtop's lag of one round cannot move tokens out of it.
 	lab.Until(t, "Prometheus sees the request done, and the server idle", func() bool {
 		done := p.query(t, `llmtop_requests_total{outcome="done"}`, time.Now())
-		idle := p.query(t, `min_over_time(llmtop_state{state="idle"}[1s])`, time.Now())
+		idle := p.query(t, `min_over_time(llmtop_state{state="idle"}[2s])`, time.Now())
 		return slices.Equal(done, []float64{1}) && slices.Equal(idle, []float64{1})
 	})
 	// rate() extrapolates from the first and the last scrape in its window, so this one is cut just around two of them.
