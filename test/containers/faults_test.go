@@ -136,9 +136,6 @@ func TestOnlyReadsAndCatchesUp(t *testing.T) {
 		d.Run(t, name, append(lab.Limit(60), options...), llama(t, lab.Small, "--no-mmap")...)
 		d.Do(t, "wait", name)
 	}
-	told := func(name string) {
-		w.Until(t, "the kill of "+name, func(monitor.Snapshot) bool { return len(about(name, w.Events(monitor.OOMKill))) > 0 })
-	}
 
 	d.Signal(syscall.SIGSTOP)
 	steady.Generate(t, lab.Request{Tokens: 300}).Wait(t)
@@ -153,10 +150,10 @@ func TestOnlyReadsAndCatchesUp(t *testing.T) {
 			d.Restart(t)
 		}
 		cut.Store(false)
-		told(name)
+		untilKills(t, w, name, 1)
 	}
 	killed("later")
-	told("later")
+	untilKills(t, w, "later", 1)
 	settle(t, w, time.Now())
 	if events := w.Events(monitor.OOMKill); len(events) != 3 {
 		t.Errorf("3 kills gave %+v", events)

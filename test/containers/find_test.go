@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
 )
@@ -100,7 +101,7 @@ func TestFollowedOverStopsAndRecreation(t *testing.T) {
 			t.Errorf("%s: %s", v, deaths[0].Message)
 		}
 		if n := len(w.Events(monitor.Restart)); n != 3 {
-			t.Errorf("%s counts %d restarts of 3", v, n)
+			t.Errorf("%s counts %d restarts of 3:\n%+v", v, n, w.Events(monitor.Restart))
 		}
 	}
 }
@@ -150,8 +151,8 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 				t.Errorf("%s is off", v)
 			}
 			s := w.UntilState(t, monitor.Idle)
-			if !lab.Within(*s.GeneratedTokens, stream.Count(), 0.1) {
-				t.Errorf("%s counts %d tokens in all, the client %d", v, *s.GeneratedTokens, stream.Count())
+			if total := maybe.Value(s.GeneratedTokens); !lab.Within(total, stream.Count(), 0.1) {
+				t.Errorf("%s counts %d tokens in all, the client %d; notes: %v", v, total, stream.Count(), s.Notes)
 			}
 		}
 	})

@@ -108,18 +108,8 @@ func settle(t *testing.T, w *lab.Watch, since time.Time) {
 	w.Until(t, "a few more rounds", func(s monitor.Snapshot) bool { return s.Time.Sub(since) > 4*time.Second })
 }
 
-// rounds counts the snapshots that went by between an event and the one that carried it.
-// Two seconds hold two rounds at most, however slow the machine is.
-func rounds(t *testing.T, w *lab.Watch, e monitor.Event) (n int) {
+// untilKills takes snapshots until a server has had so many kills. A busy daemon tells of them late.
+func untilKills(t *testing.T, w *lab.Watch, server string, n int) {
 	t.Helper()
-	for _, s := range w.Seen {
-		if slices.ContainsFunc(s.Events, func(other monitor.Event) bool { return other.Kind == e.Kind && other.Time.Equal(e.Time) }) {
-			t.Logf("%q came after %v", e.Message, s.Time.Sub(e.Time))
-			break
-		}
-		if s.Time.After(e.Time) {
-			n++
-		}
-	}
-	return n
+	w.Until(t, "the kills of "+server, func(monitor.Snapshot) bool { return len(about(server, w.Events(monitor.OOMKill))) >= n })
 }

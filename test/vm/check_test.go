@@ -208,3 +208,15 @@ func checkRepeats(t *testing.T, events []monitor.Event) {
 		}
 	}
 }
+
+// checkDelays wants each OOM kill told within two seconds.
+func checkDelays(t *testing.T, snapshots []monitor.Snapshot) {
+	t.Helper()
+	for _, s := range snapshots {
+		for _, e := range s.Events {
+			if delay := s.Time.Sub(e.Time); e.Kind == monitor.OOMKill && e.Was == nil && delay > 2*time.Second {
+				t.Errorf("%q came after %v", e.Message, delay)
+			}
+		}
+	}
+}

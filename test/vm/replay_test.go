@@ -34,10 +34,11 @@ func TestRecordedDeaths(t *testing.T) {
 	for _, user := range users {
 		t.Run(user, func(t *testing.T) {
 			t.Parallel()
-			_, live := play(t, "boot/"+user)
+			snapshots, live := play(t, "boot/"+user)
 			_, later := play(t, "boot/"+user+"-later")
 			t.Run("live", func(t *testing.T) {
 				checkRepeats(t, live)
+				checkDelays(t, snapshots)
 				check(t, scenarios, user, watched, live)
 			})
 			t.Run("afterwards", func(t *testing.T) { check(t, scenarios, user, traced, later) })

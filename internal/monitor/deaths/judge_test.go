@@ -184,6 +184,20 @@ func TestVerdictsInAnyOrder(t *testing.T) {
 	}
 }
 
+// In a container, llmtop cannot compare the kernel's process ids with its own.
+func TestAnotherProgramsKillIsNotTheServersWherePIDsDiffer(t *testing.T) {
+	var j Judge
+	line := kernel(0, 7)
+	line.HostFull = true
+	d := &sample.Death{
+		ForeignPIDs: true, SeesKernel: true, Subjects: []sample.Subject{server(nil)},
+		Evidence: []sample.Account{line, ended(mainPID, ""), counted(sample.HostCount, "")},
+	}
+	if got := j.Hear(sample.Sample{Time: at(3000), Death: d}); len(got) != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestADeathComesAgainOnlyWithANewCause(t *testing.T) {
 	var j Judge
 	s := server(nil)

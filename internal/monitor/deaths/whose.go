@@ -148,7 +148,7 @@ func (j *Judge) placedIn(e *entry, s *subject) bool {
 // endedUnderItsName ties a kill to a server where the kernel's process ids are not ours.
 func (j *Judge) endedUnderItsName(s *subject, kill *entry) bool {
 	samePlace := kill.ContainerID == s.ContainerID || within(kill.Cgroup, s.Cgroup)
-	return j.setting.ForeignPIDs && samePlace && j.ended(s, kill, kill.Process)
+	return j.setting.ForeignPIDs && kill.Process != "" && samePlace && j.ended(s, kill, kill.Process)
 }
 
 // ended reports whether one of a server's processes, of this name if one is given, ended at the time of an account.

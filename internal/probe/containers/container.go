@@ -178,7 +178,8 @@ func (d *Daemon) Stats(ctx context.Context, id string) (Stats, error) {
 
 // Files hands on the small files under one of a container's folders, with their paths below it.
 func (d *Daemon) Files(ctx context.Context, id, dir string, file func(path string, content []byte)) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	// Nothing waits for this, and it is often asked for just after a kill, when the machine is slowest.
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	reply, err := d.api.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: dir})
 	if err != nil {

@@ -71,7 +71,7 @@ func TestJournalEntries(t *testing.T) {
 echo '{"__REALTIME_TIMESTAMP":"1798201048619755","SYSLOG_IDENTIFIER":"ollama","MESSAGE":"plain"}'
 echo '{"__REALTIME_TIMESTAMP":"1798201048619756","MESSAGE":null}'
 echo 'not JSON'
-echo '{"__REALTIME_TIMESTAMP":"1798201049000000","MESSAGE":[27,104,105]}'
+echo '{"__REALTIME_TIMESTAMP":"1798201049000000","MESSAGE":[27,104,105,10]}'
 echo 'No journal files were opened due to insufficient permissions.' >&2
 exit 1
 `
