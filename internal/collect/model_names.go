@@ -73,10 +73,16 @@ func lookUp(ctx context.Context, at discover.Location, file string) (name string
 	if !can {
 		return ""
 	}
-	dir, pattern := engine.Catalogue(file)
-	if dir == "" {
-		return ""
+	dirs, pattern := engine.Catalogue(file)
+	for _, dir := range dirs {
+		if name == "" {
+			name = lookIn(ctx, at, engine, dir, pattern, file)
+		}
 	}
+	return name
+}
+
+func lookIn(ctx context.Context, at discover.Location, engine engines.Cataloguer, dir, pattern, file string) (name string) {
 	try := func(path string, content []byte) { name = cmp.Or(name, engine.NameIn(path, content, file)) }
 	if at.Main != nil {
 		files := os.DirFS("/proc/" + strconv.Itoa(at.Main.PID) + "/root" + dir)

@@ -88,9 +88,9 @@ func GPUFull(line string) bool {
 
 // Cataloguer is an Engine whose models' names are kept in files beside their weights.
 type Cataloguer interface {
-	// Catalogue is the folder of those files, or empty if the weights are not in such a store.
-	// The pattern matches them within it, as fs.Glob does.
-	Catalogue(weights string) (dir, pattern string)
+	// Catalogue is the folders of those files, or none if the weights are not in such a store.
+	// The pattern matches them within each, as fs.Glob does.
+	Catalogue(weights string) (dirs []string, pattern string)
 	// ShortName stands for the model's name where the catalogue cannot be read.
 	ShortName(weights string) string
 	// NameIn is the name that a file, at this path in the catalogue, gives to the weights, or empty.

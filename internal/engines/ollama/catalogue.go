@@ -10,12 +10,13 @@ import (
 
 // Catalogue implements engines.Cataloguer. A runner is told only its blob, and
 // Ollama does not list a model that is still loading.
-func (Engine) Catalogue(weights string) (dir, pattern string) {
+func (Engine) Catalogue(weights string) (dirs []string, pattern string) {
 	blobs := path.Dir(weights)
 	if path.Base(blobs) != "blobs" {
-		return "", ""
+		return nil, ""
 	}
-	return path.Join(path.Dir(blobs), "manifests"), "*/*/*/*"
+	store := path.Dir(blobs)
+	return []string{path.Join(store, "manifests-v2"), path.Join(store, "manifests")}, "*/*/*/*"
 }
 
 // ShortName implements engines.Cataloguer, with as much of the blob's digest as Ollama's own commands show.
@@ -31,7 +32,8 @@ func (Engine) NameIn(manifest string, content []byte, weights string) string {
 		return ""
 	}
 	name := path.Dir(manifest) + ":" + path.Base(manifest)
-	if short, ok := strings.CutPrefix(name, "registry.ollama.ai/"); ok {
+	host, short, _ := strings.Cut(name, "/")
+	if host == "registry.ollama.ai" || host == "ollama.com" {
 		name = strings.TrimPrefix(short, "library/")
 	}
 	return text.Clean(name)

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"path"
 	"slices"
+	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -177,11 +178,24 @@ func (d *Daemon) Stats(ctx context.Context, id string) (Stats, error) {
 }
 
 // Files hands on the small files under one of a container's folders, with their paths below it.
-func (d *Daemon) Files(ctx context.Context, id, dir string, file func(path string, content []byte)) error {
+func (d *Daemon) Files(ctx context.Context, id, dir string, file func(below string, content []byte)) error {
 	// Nothing waits for this, and it is often asked for just after a kill, when the machine is slowest.
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	reply, err := d.api.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: dir})
+	return d.eachFile(ctx, id, dir, func(header *tar.Header, content []byte) {
+		_, below, _ := strings.Cut(header.Name, "/")
+		switch header.Typeflag {
+		case tar.TypeReg:
+			file(below, content)
+		case tar.TypeSymlink: // Ollama's manifests are relative links to its blobs
+			target := path.Join(dir, path.Dir(below), header.Linkname)
+			_ = d.eachFile(ctx, id, target, func(_ *tar.Header, linked []byte) { file(below, linked) }) // it can lead nowhere
+		}
+	})
+}
+
+func (d *Daemon) eachFile(ctx context.Context, id, source string, visit func(*tar.Header, []byte)) error {
+	reply, err := d.api.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: source})
 	if err != nil {
 		return err
 	}
@@ -194,9 +208,10 @@ func (d *Daemon) Files(ctx context.Context, id, dir string, file func(path strin
 		if err != nil {
 			return err
 		}
-		if content, err := io.ReadAll(io.LimitReader(archive, 64<<10)); err == nil && header.Typeflag == tar.TypeReg {
-			_, below, _ := strings.Cut(header.Name, "/")
-			file(below, content)
+		content, err := io.ReadAll(io.LimitReader(archive, 64<<10))
+		if err != nil {
+			return err
 		}
+		visit(header, content)
 	}
 }
