@@ -183,12 +183,14 @@ func (s scenario) fault(user string, how sight, events []monitor.Event) string {
 // leavesEvidence reports whether the machine shows a user anything that tells this death from a stop.
 func (s scenario) leavesEvidence(user string, how sight) bool {
 	switch {
-	case s.cause == "", s.cause == deaths.Signal && how == traced:
+	case s.cause == "":
 		return false
-	case user != plain:
-		return true
+	case how == traced && user == plain: // only systemd still speaks of a server that has gone
+		return s.unitStopped
+	case how == traced, user == plain:
+		return s.cause.IsOOM()
 	}
-	return s.cause.IsOOM()
+	return true
 }
 
 // checkRepeats wants an event to come again only with another kind, confidence or cause.

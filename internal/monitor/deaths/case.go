@@ -38,7 +38,9 @@ func (j *Judge) cases() []*deathCase {
 		e.narrow()
 		server := e.owner.server()
 		c := j.nearest(byServer[server], e)
-		if c == nil && e.Hint {
+		// The kernel's word on a group follows its line on a victim, and comes from both of its logs.
+		onlyAdds := e.Hint || e.By == sample.KernelGroup
+		if c == nil && onlyAdds {
 			continue
 		}
 		if c == nil {

@@ -54,6 +54,9 @@ func (j *Judge) verdict(c *deathCase, fullness Fullness) Death {
 	}
 	for _, e := range c.entries {
 		d.AnonymousBytes = cmp.Or(d.AnonymousBytes, e.AnonymousBytes)
+		if e.ContainerID != "" { // of a Quadlet that has gone, only the kernel's line names the unit
+			d.Subject.Unit = cmp.Or(d.Subject.Unit, e.Unit)
+		}
 	}
 	j.findCause(c, fullness, &d)
 	j.findVictim(c, &d)

@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"path"
 	"slices"
-	"path"
 	"strconv"
 	"strings"
 	"time"
