@@ -24,6 +24,7 @@ func TestFirstRecordingsGiveOneEventForEachDeath(t *testing.T) {
 		want    string
 	}{
 		{"four oom events", false, []batch{{said(oom, 0), said(oom, 20)}, {said(oom, 700), said(oom, 1400), exit(1500, 137)}}, "oom"},
+		{"a busy daemon's late event", false, []batch{{kernel(0, 7), said(oom, 2050), kernel(5450, 8), said(oom, 5440)}}, "oom oom"},
 		{"an oom event after the exit", false, []batch{{exit(0, 137), said(oom, 30)}}, "oom"},
 		{"a fast restart loop", false, []batch{{said(oom, 0), exit(80, 137), said(oom, 600), exit(680, 137)}}, "oom oom"},
 		{"two runners at once", false, []batch{{kernel(0, 7), kernel(50, 8), said(oom, 10), between(count, -900, 300), between(count, -900, 300)}}, "oom oom"},

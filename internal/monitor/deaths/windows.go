@@ -14,7 +14,7 @@ const (
 	sameMoment = 2 * time.Second
 	// On a machine that is short of memory, the journal dates a line this much late.
 	journalLag = 3 * time.Second
-	// A large process takes this long to end once killed, and one that dumps core far longer.
+	// A large process takes this long to end once killed, and a busy daemon to tell of it. One that dumps core takes far longer.
 	exitDelay = 8 * time.Second
 	dumpDelay = time.Minute
 	// earlyoom asks a process to end, which can take it this long.
@@ -63,7 +63,7 @@ var rules = map[sample.Witness]rule{
 	sample.CgroupNotice:   {rank: 4, before: together, proves: true},
 	sample.UnitOOM:        {rank: 4, before: journalLag, repeat: together, proves: true},
 	sample.UnitOomd:       {rank: 4, before: exitDelay, repeat: together, proves: true},
-	sample.ContainerOOM:   {rank: 5, before: together, after: together, repeat: together, proves: true},
+	sample.ContainerOOM:   {rank: 5, before: exitDelay, after: together, repeat: together, proves: true},
 	sample.CgroupCount:    {rank: 6, before: together, after: together, proves: true},
 	sample.ContainerState: {rank: 7, before: journalLag, repeat: keptFor, proves: true},
 	sample.HostCount:      {rank: 7, before: together, after: together},
