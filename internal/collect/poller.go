@@ -154,9 +154,7 @@ func (p *poller) observe() (usedCPU bool) {
 // plan has a step for each of the readers. It changes nothing.
 func (p *poller) plan() ([]*reader, schedule.Plan) {
 	at, facts := p.location, p.asked
-	if at.Main != nil {
-		facts.Local, facts.SleepAfter = true, at.Main.Launch.SleepAfter
-	}
+	facts.Local = at.Main != nil
 	facts.CallerWaits = p.server.callerWaits.Load()
 	facts.Unsettled = slices.Contains([]sample.Health{"", sample.Loading, sample.Down}, p.status.Health) ||
 		slices.ContainsFunc(p.status.Models, func(m sample.Model) bool { return m.Health == sample.Loading })

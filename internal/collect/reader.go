@@ -123,10 +123,14 @@ func (r *reader) facts() schedule.Model {
 	case !r.reading: // during one, the source is that goroutine's
 		r.manners = asked.manners()
 	}
-	return schedule.Model{
+	facts := schedule.Model{
 		Health: r.health, Direct: asks && r.worker == nil, Manners: r.manners,
-		Reading: r.reading, UsedCPU: r.usedCPU, History: r.history,
+		Reading: r.reading, UsedCPU: r.usedCPU, WorkedHard: r.cpu.load > mostNoise, History: r.history,
 	}
+	if r.runner != nil {
+		facts.SleepAfter = r.runner.Launch.SleepAfter
+	}
+	return facts
 }
 
 // discountQuestion leaves out what our question for the status cost the server. Taken for
@@ -160,12 +164,21 @@ func (r *reader) take(ctx context.Context, step schedule.Step, round *crash.Grou
 			}
 			r.remember(a, pids)
 		})
-	case step.Action == schedule.Rest:
+	case step.Action == schedule.Postpone:
 		r.mu.Lock()
-		r.worked = false
+		r.history = r.history.Postponed()
 		r.mu.Unlock()
-		r.emit(sample.Sample{Activity: &sample.Activity{Quiet: true}})
+		r.rest()
+	case step.Action == schedule.Rest:
+		r.rest()
 	}
+}
+
+func (r *reader) rest() {
+	r.mu.Lock()
+	r.worked = false
+	r.mu.Unlock()
+	r.emit(sample.Sample{Activity: &sample.Activity{Quiet: true}})
 }
 
 func (r *reader) read(ctx context.Context, action schedule.Action, load float64) sample.Activity {

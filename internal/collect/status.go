@@ -36,6 +36,7 @@ func (p *poller) readStatus(ctx context.Context, readingFollows bool) {
 	}
 	failures := p.asked.Failures
 	p.asked.AskedAt, p.asked.Changed, p.asked.Failures = time.Now(), false, 0
+	p.asked.Overdue = false
 	switch {
 	case ctx.Err() != nil:
 	case err == nil:
@@ -50,7 +51,7 @@ func (p *poller) readStatus(ctx context.Context, readingFollows bool) {
 		p.asked.Failures = failures + 1
 		p.publish(ctx, sample.Status{Health: sample.Unauthorized, Problem: p.client.Explain(err)})
 	case errors.Is(err, context.DeadlineExceeded) && p.hardAtWork(ctx):
-		p.asked.Changed = true
+		p.asked.Changed, p.asked.Overdue = true, true
 		p.publish(ctx, p.addProcessFacts(p.whileBusy()))
 	default:
 		// Where nothing listens, a try burdens nobody, and shows at once when the server is back.

@@ -152,7 +152,10 @@ func eachSource(t *testing.T, sources []evidence, test func(*testing.T, lab.Rele
 		t.Parallel()
 		for _, from := range sources {
 			if from != withMetrics || !r.IsOllama() {
-				t.Run(string(from), func(t *testing.T) { test(t, r, from) })
+				t.Run(string(from), func(t *testing.T) {
+					t.Parallel()
+					test(t, r, from)
+				})
 			}
 		}
 	})

@@ -67,6 +67,12 @@ func (h History) AfterSleep() History {
 	return h
 }
 
+// Postponed asks for a reading, in place of one that was put off.
+func (h History) Postponed() History {
+	h.Unsure = true
+	return h
+}
+
 // Renewed ends any gap and any wait after failures, and asks for a reading.
 func (h History) Renewed(now time.Time) History {
 	h.WorkedAt, h.Gap, h.Failures, h.Unsure = now, 0, 0, true

@@ -22,6 +22,9 @@ const (
 	Heartbeat = 2 * time.Minute
 	// The wait after a failure doubles from a second up to this.
 	longestRetry = 15 * time.Second
+	// A server looks at its idle time once a second, and later on a busy machine. So it falls
+	// asleep between these two times before and after the one that it was given.
+	sleepsEarly, sleepsLate = time.Second, 2500 * time.Millisecond
 )
 
 // Server is what is known of a server at the start of a round.
@@ -39,8 +42,8 @@ type Server struct {
 	Changed bool
 	// CallerWaits says that someone has sent it a request and has had no reply.
 	CallerWaits bool
-	// SleepAfter is the idle time after which it falls asleep, where its command line tells.
-	SleepAfter time.Duration
+	// Overdue says that the last question for its status got no answer in time, though it is at work.
+	Overdue bool
 	// OnlyWorkers is set where each model is read from a worker of its own, and each worker is read.
 	OnlyWorkers bool
 	Models      []Model
@@ -54,8 +57,11 @@ type Model struct {
 	Manners engines.Manners
 	// Reading is set while one is in flight.
 	Reading bool
-	// UsedCPU says that its processes have used CPU time since the last round.
-	UsedCPU bool
+	// UsedCPU says that its processes have used CPU time since the last round, and
+	// WorkedHard that it was more than questions and background threads take.
+	UsedCPU, WorkedHard bool
+	// SleepAfter is the idle time after which it falls asleep, where its command line tells.
+	SleepAfter time.Duration
 	History
 }
 
@@ -74,6 +80,8 @@ const (
 	Read
 	// LeaveAlone asks nothing, so that it can fall asleep. What it does meanwhile is not known.
 	LeaveAlone
+	// Postpone is Rest for one that may be falling asleep. A reading is owed if it stays awake.
+	Postpone
 )
 
 // Asks reports whether the action takes a question.
@@ -99,15 +107,33 @@ func Next(s Server, now time.Time) Plan {
 	unexplainedCaller := s.CallerWaits && !s.Unsettled && !slices.ContainsFunc(s.Models, Model.atWork)
 	plan := Plan{Steps: make([]Step, len(s.Models))}
 	for i, m := range s.Models {
-		plan.Steps[i] = stepFor(m, s.Local, unexplainedCaller, now)
+		step := stepFor(m, s.Local, unexplainedCaller, now)
 		// A reading wakes a sleeping server, so only a status that has just said "awake" makes it safe.
-		plan.Status = plan.Status || (m.Direct && plan.Steps[i].Action.Asks())
+		plan.Status = plan.Status || (m.Direct && step.Action.Asks())
+		plan.Steps[i] = spareSleep(step, m, s, now)
 	}
 	plan.Status = plan.Status || statusDue(s, unexplainedCaller, now)
 	return plan
 }
 
 func (m Model) atWork() bool { return m.Reading || m.Busy }
+
+// spareSleep holds back a question to a model that can fall asleep between its status and that question.
+func spareSleep(step Step, m Model, s Server, now time.Time) Step {
+	hasWork := m.Busy || s.CallerWaits
+	if !step.Action.Asks() || m.SleepAfter == 0 || hasWork {
+		return step
+	}
+	idle := now.Add(step.Wait).Sub(m.ReadAt)
+	due := idle > m.SleepAfter-sleepsEarly && idle < m.SleepAfter+sleepsLate
+	switch {
+	case m.Direct && s.Overdue: // it gives no status while it frees its model
+		return Step{Action: Skip}
+	case due && !m.WorkedHard:
+		return Step{Action: Postpone}
+	}
+	return step
+}
 
 func stepFor(m Model, local, callerWaits bool, now time.Time) Step {
 	since := now.Sub(m.ReadAt)
@@ -154,8 +180,8 @@ func statusDue(s Server, callerWaits bool, now time.Time) bool {
 func outdatesStatus(m Model, s Server, now time.Time) bool {
 	// An old build tells which of its endpoints are off only when they are first asked for.
 	firstReading := m.Direct && m.FirstReadAt.After(s.AskedAt)
-	asleepAt := m.ReadAt.Add(s.SleepAfter + time.Second)
-	mayHaveSlept := s.SleepAfter > 0 && now.After(asleepAt) && s.AskedAt.Before(asleepAt)
+	asleepAt := m.ReadAt.Add(m.SleepAfter + time.Second)
+	mayHaveSlept := m.SleepAfter > 0 && now.After(asleepAt) && s.AskedAt.Before(asleepAt)
 	return firstReading || mayHaveSlept
 }
 

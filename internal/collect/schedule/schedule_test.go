@@ -25,6 +25,7 @@ func TestNext(t *testing.T) {
 	byURL := func(s *Server, m *Model) { s.Local, s.AskedAt, m.ReadAt = false, ago(round), ago(round) }
 	viaWorker := func(s *Server, m *Model) { s.OnlyWorkers, m.Direct = true, false }
 	down := func(s *Server, m *Model) { s.Unsettled, m.Health = true, sample.Down }
+	stirsAtBedtime := func(_ *Server, m *Model) { m.SleepAfter, m.UsedCPU = time.Minute, true }
 	for _, c := range []struct {
 		name   string
 		base   func(*Server, *Model)
@@ -42,9 +43,9 @@ func TestNext(t *testing.T) {
 		{"uses CPU time in its sleep", nil, func(s *Server, m *Model) {
 			s.Changed, m.UsedCPU, m.Health = true, true, sample.Sleeping
 		}, true, Step{Action: Rest}},
-		{"may have fallen asleep", nil, func(s *Server, _ *Model) { s.SleepAfter = 30 * time.Second }, true, Step{Action: Rest}},
-		{"asked since it may have", nil, func(s *Server, _ *Model) {
-			s.SleepAfter, s.AskedAt = 30*time.Second, ago(time.Second)
+		{"may have fallen asleep", nil, func(_ *Server, m *Model) { m.SleepAfter = 30 * time.Second }, true, Step{Action: Rest}},
+		{"asked since it may have", nil, func(s *Server, m *Model) {
+			m.SleepAfter, s.AskedAt = 30*time.Second, ago(time.Second)
 		}, false, Step{Action: Rest}},
 		{"just read for the first time", nil, func(_ *Server, m *Model) { m.FirstReadAt = ago(round) }, true, Step{Action: Rest}},
 		{"an old build gets its silence", nil, func(_ *Server, m *Model) {
@@ -53,6 +54,18 @@ func TestNext(t *testing.T) {
 		{"a new build needs none", nil, func(_ *Server, m *Model) {
 			m.Busy, m.Manners, m.ReadAt = true, withMetrics, ago(250*time.Millisecond)
 		}, true, Step{Action: Read}},
+
+		{name: "stirs when it is due to sleep", base: stirsAtBedtime, status: true, step: Step{Action: Postpone}},
+		{"works hard then", stirsAtBedtime, func(_ *Server, m *Model) { m.WorkedHard = true }, true, Step{Action: Read}},
+		{"has a caller then", stirsAtBedtime, func(s *Server, _ *Model) { s.CallerWaits = true }, true, Step{Action: Read}},
+		{"stirs well before", stirsAtBedtime, func(_ *Server, m *Model) { m.ReadAt = ago(58 * time.Second) }, true, Step{Action: Read}},
+		{"has stayed awake", stirsAtBedtime, func(_ *Server, m *Model) {
+			m.UsedCPU, m.ReadAt = false, ago(63*time.Second)
+			m.History = m.Postponed()
+		}, true, Step{Action: Read}},
+		{"gives no status while it frees its model", stirsAtBedtime, func(s *Server, m *Model) {
+			s.Overdue, m.WorkedHard, m.ReadAt = true, true, ago(71*time.Second)
+		}, true, Step{Action: Skip}},
 
 		{"only its worker runs", viaWorker, func(_ *Server, m *Model) { m.UsedCPU = true }, false, Step{Action: Read}},
 		{"it ran, above its worker", viaWorker, func(s *Server, _ *Model) { s.Changed = true }, true, Step{Action: Rest}},
