@@ -18,8 +18,9 @@ type Runner struct {
 	// listed is set while its server lists it. Else it has not been since that time.
 	listed bool
 	since  time.Duration
-	// loading is set from the log's word of its start to that of its being ready.
-	loading bool
+	// loading is set from the log's word of its start, at loadBegan, until the load has ended, well or not.
+	loading   bool
+	loadBegan time.Duration
 	// gone is set once it is listed no more, and old for one that the log told of from before watching began.
 	gone, old bool
 	// nameless is set for the one that stands for no model.
@@ -46,6 +47,8 @@ const (
 	// A runner that is not listed is kept this long for its last lines, or for its server to name it.
 	unlistedFor = 6 * time.Second
 	maxRunners  = 256
+	// A load whose end the log has not told by then has failed.
+	longestLoad = 30 * time.Minute
 	// No more lines than this wait for the one that they belong to.
 	maxWaiting = 1024
 )
@@ -170,6 +173,7 @@ func (rs *Runners) hear(f fact, now time.Duration) {
 	case sample.LogAnswered, sample.LogEmbedded:
 		if !f.old {
 			rs.answers = keep(rs.answers, f)
+			rs.endFailedLoads(f)
 		}
 	case sample.LogBegan:
 		rs.showsSlots = true
@@ -201,12 +205,26 @@ func (rs *Runners) loading(f fact, now time.Duration) {
 	i := slices.IndexFunc(rs.list, func(r *Runner) bool { return r.Port == f.Port && !r.gone })
 	if i < 0 {
 		r := rs.add(f.Port, now)
-		r.Fresh, r.loading, r.old = !f.old, true, f.old
+		r.Fresh, r.old = !f.old, f.old
+		r.loading, r.loadBegan = true, f.at
 		return
 	}
 	if r := rs.list[i]; r.log.newest != nil || f.Port == 0 {
 		r.restart(f.at)
 		r.log.reloaded = true
+	}
+}
+
+// endFailedLoads takes an answer. A load has no line of its own for every way to fail, but its caller gets an error.
+func (rs *Runners) endFailedLoads(answer fact) {
+	if answer.Status < statusClientLeft {
+		return
+	}
+	asked := answer.earliest - millis(answer.Ms)
+	for _, r := range rs.list {
+		if asked <= r.loadBegan {
+			r.loading = false
+		}
 	}
 }
 
@@ -216,6 +234,9 @@ func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
 	rs.heardAt = now
 	rs.lost, rs.lostBefore = false, rs.lost
 	rs.list = slices.DeleteFunc(rs.list, func(r *Runner) bool {
+		if now-r.loadBegan > longestLoad {
+			r.loading = false
+		}
 		if r.loading && !r.old {
 			r.since = now
 		}
