@@ -2,6 +2,8 @@ package live
 
 import (
 	"net/http"
+	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -70,11 +72,23 @@ func TestSleepingServerIsNotWokenByANewWatcher(t *testing.T) {
 		server := lab.StartLlama(t, lab.Options{Release: r, Args: []string{"--metrics", "--sleep-idle-seconds", "1"}})
 		lab.Until(t, "sleep", func() bool { return strings.Contains(server.Log(), "entering sleeping state") })
 		for _, target := range []string{server.URL, distant(t, server).URL} {
-			w := watchFast(t, target)
-			w.UntilState(t, monitor.Sleeping)
+			user := lab.NewUser(t)
+			first := user.Watch(t, "--interval", "250ms", target)
+			first.UntilState(t, monitor.Sleeping)
+			second := user.Watch(t, "--interval", "250ms", target)
+			second.UntilState(t, monitor.Sleeping)
 			lab.NewUser(t).Run(t, "doctor", target)
-			w.Fresh(t)
-			checkStaysAsleep(t, w)
+			// The second llmtop now has to ask by itself.
+			first.Stop(t, os.Interrupt)
+			second.Fresh(t)
+			second.Next(t)
+			second.Next(t)
+			asleep := slices.IndexFunc(second.Seen, func(s monitor.Snapshot) bool { return at(s, target).State == monitor.Sleeping })
+			for _, snapshot := range second.Seen[asleep:] {
+				if s := only(t, snapshot); s.State != monitor.Sleeping {
+					t.Errorf("a sleeping server is %s", s.State)
+				}
+			}
 		}
 		if wakings(server) != 0 {
 			t.Error("it was woken")
