@@ -47,7 +47,8 @@ type devices struct {
 func (c *Collector) readDevices(ctx context.Context, servers []*server) {
 	d := &c.devices
 	if d.reader == nil {
-		if d.reader = gpu.NewReader(); c.config.Devices.GBs > 0 {
+		d.reader = gpu.NewReader()
+		if c.config.Devices.GBs > 0 {
 			c.Emit(sample.Sample{Bandwidth: &sample.Bandwidth{GBs: c.config.Devices.GBs, Source: sample.FromFlag}})
 		}
 	}

@@ -39,7 +39,8 @@ func (p *poller) readShapes(ctx context.Context) {
 			continue
 		}
 		key := shapeKey{p.location.Instance(), m.Name, m.File}
-		if read[key] = true; !p.shapes[key] {
+		read[key] = true
+		if !p.shapes[key] {
 			at, engine, client := p.location, p.engine, p.client
 			crash.Go(func() {
 				p.emit(sample.Sample{Model: m.Name, Shape: new(shapeOf(ctx, m, at, engine, client))})

@@ -74,7 +74,8 @@ func TestServerThatHasJustStartedIsNotShownDownForWantOfAPort(t *testing.T) {
 	f := newFinder(t)
 	pid := sleeper(t)
 	starting := Location{Main: &Process{Process: probe.Process{PID: pid}}}
-	if f.settled = true; len(f.withContainers([]Location{starting})) != 0 || f.settled {
+	f.settled = true
+	if len(f.withContainers([]Location{starting})) != 0 || f.settled {
 		t.Error("it has a row, or is not looked for again")
 	}
 }

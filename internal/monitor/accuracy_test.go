@@ -174,7 +174,8 @@ func checkTotalsAndMeanRate(t *testing.T, from sources, w watched) {
 	tokens, unknown := w.rated()
 	if !from.slots {
 		// Without slots the rate of a reply under way is an estimate, or unknown.
-		if share = 0.1; unknown > 0 {
+		share = 0.1
+		if unknown > 0 {
 			tokens = max(tokens, truth)
 		}
 	}

@@ -107,7 +107,8 @@ func (s *server) setFound(f sample.Found) {
 		f.Instance = s.found.Instance
 	}
 	again := s.found.Instance != "" && f.Instance != s.found.Instance
-	if s.found = f; again {
+	s.found = f
+	if again {
 		s.restarted = false
 		s.restart()
 		s.untrack()

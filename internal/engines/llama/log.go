@@ -56,7 +56,8 @@ func readEntry(line string) (e entry) {
 	// A router passes its workers' lines on behind their ports.
 	if strings.HasPrefix(line, "[") {
 		port, rest, _ := strings.Cut(line[1:], "] ")
-		if e.port = int(engines.Count(port)); e.port != 0 {
+		e.port = int(engines.Count(port))
+		if e.port != 0 {
 			line = rest
 		}
 	}
@@ -72,7 +73,8 @@ func readEntry(line string) (e entry) {
 		return e
 	}
 	stamp, rest, _ := strings.Cut(line, " ")
-	if e.uptime = readUptime(stamp); e.uptime > 0 {
+	e.uptime = readUptime(stamp)
+	if e.uptime > 0 {
 		line = rest
 	}
 	if len(line) > 1 && line[1] == ' ' && strings.Contains("IWED", line[:1]) {

@@ -85,7 +85,8 @@ func Scan(r io.Reader, want func(name []byte) bool, each func(Point)) error {
 		if !tooLong {
 			scanLine(line, want, each)
 		}
-		if tooLong = false; err != nil {
+		tooLong = false
+		if err != nil {
 			return nil
 		}
 	}
@@ -125,13 +126,15 @@ func parse(line string, n int) (Point, bool) {
 	rest := skipBlanks(line[n:])
 	if labels, found := strings.CutPrefix(rest, "{"); found {
 		point.labels, rest = labels, labels
-		for more := true; more; {
-			var after string
-			if _, _, after, more = cutLabel(rest); more {
-				rest = after
+		for {
+			_, _, after, isLabel := cutLabel(rest)
+			if !isLabel {
+				break
 			}
+			rest = after
 		}
-		if rest, found = strings.CutPrefix(skipBlanks(rest), "}"); !found {
+		rest, found = strings.CutPrefix(skipBlanks(rest), "}")
+		if !found {
 			return point, false
 		}
 	} else if len(rest) == len(line)-n {
@@ -158,7 +161,8 @@ func cutLabel(s string) (key, value, rest string, ok bool) {
 	if !ok || n == 0 {
 		return "", "", "", false
 	}
-	if rest, ok = strings.CutPrefix(skipBlanks(rest), `"`); !ok {
+	rest, ok = strings.CutPrefix(skipBlanks(rest), `"`)
+	if !ok {
 		return "", "", "", false
 	}
 	for i := 0; i < len(rest); i++ {
