@@ -58,7 +58,7 @@ Exits 1 if a request failed, and 3 if --slo was missed.`, bench.MaxSteps, bench.
 	flags.Var(countsFlag{&plan.Concurrency}, "concurrency", fmt.Sprintf("requests in flight, up to %d (default 1)", bench.MaxConcurrency))
 	flags.Var(countsFlag{&plan.PromptTokens}, "prompt-tokens", "prompt lengths (default 128)")
 	flags.Var(countFlag{&plan.GenTokens}, "gen-tokens", "reply length (default 128)")
-	flags.Var(countFlag{&plan.Repeat}, "repeat", fmt.Sprintf("requests from each user in a step, up to %d (default 3)", bench.MaxRepeat))
+	flags.Var(countFlag{&plan.Repeat}, "repeat", fmt.Sprintf("requests from each user in a step, up to %d (default 3; in a grid, more for a minute if they scatter)", bench.MaxRepeat))
 	flags.Var(durationFlag{&plan.Timeout, bench.ParseDuration}, "timeout", "how long a request may go without a token, and putting models back may take")
 	flags.Var(countFlag{&plan.Context}, "context", "context length for Ollama to load the model with")
 	flags.BoolVar(&plan.Exclusive, "exclusive", false, "nobody else uses the server, so steps may fill a shared KV pool")

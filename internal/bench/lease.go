@@ -10,6 +10,7 @@ import (
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/engines"
+	"llmtop/internal/maybe"
 )
 
 const hiddenOptions = "num_gpu, num_batch and use_mmap"
@@ -30,7 +31,8 @@ type lease struct {
 type heldModel struct {
 	engines.Resident
 	// flags are its runner's. They hold a port, so they differ from one load to the next.
-	flags []string
+	flags  []string
+	runner engines.RunnerOptions
 	// hidden is set where it may have options that cannot be read.
 	hidden bool
 }
@@ -70,10 +72,42 @@ func (l *lease) inspect(ctx context.Context, r engines.Resident) heldModel {
 	}
 	l.view.await(ctx, savedName(r.Name))
 	l.view.awaitFlags(ctx, savedName(r.Name))
-	held.flags = l.view.entry(savedName(r.Name)).Flags
+	held.flags = l.view.runnerFlags(savedName(r.Name))
 	options, shown := l.tuner.Options(r, held.flags)
-	held.Options, held.hidden = options, !shown
+	held.runner, held.hidden = options, !shown
 	return held
+}
+
+// optionsFor are the options that make a sweep's requests measure a model as it was held, at the given context.
+// sure is false where one had to be left to the server.
+func (l *lease) optionsFor(ctx context.Context, was heldModel, length int64, cold bool) (options engines.LoadOptions, sure bool) {
+	options = was.runner.Shown
+	if was.hidden || was.runner.Exact {
+		return options, true
+	}
+	if length > was.Context && maybe.Value(options.GPULayers) > 0 {
+		// The server may have chosen these layers itself, and they may not fit beside a larger cache.
+		options.GPULayers = nil
+		return options, false
+	}
+	if cold || length != was.Context || !l.stillHolds(ctx, was) {
+		return options, true
+	}
+	// It keeps its runner only for the options that its client named. The likeliest are tried, and the result is checked.
+	terms := was.Resident
+	terms.Options = was.runner.Asked
+	if l.load(ctx, terms) != nil {
+		return options, true
+	}
+	l.view.catchUp(ctx)
+	got := l.inspect(ctx, was.Resident)
+	return terms.Options.Toward(options, got.runner.Shown), true
+}
+
+// stillHolds reports whether a model has the runner that it was found with.
+func (l *lease) stillHolds(ctx context.Context, was heldModel) bool {
+	now, _ := l.current(ctx, was.Name) // with no answer, it is not known to
+	return now != nil && now.Context == was.Context && slices.Equal(l.view.runnerFlags(savedName(was.Name)), was.flags)
 }
 
 // found is how a model was held before the sweep; nil if it was not.
@@ -198,26 +232,36 @@ func (l *lease) putBack(ctx context.Context, was heldModel) error {
 	if !was.Expires.IsZero() && time.Until(was.Expires) < time.Second {
 		was.Expires = time.Now().Add(max(was.Expires.Sub(l.taken), time.Minute))
 	}
-	now, err := l.current(ctx, was.Name)
-	if err != nil {
-		return err
+	terms := was.Resident
+	if l.tuner == nil || was.hidden {
+		return l.load(ctx, terms)
 	}
-	sameRunner := now != nil && now.Context == was.Context && slices.Equal(l.view.entry(savedName(was.Name)).Flags, was.flags)
-	if l.tuner == nil || was.hidden || sameRunner {
-		return l.load(ctx, was.Resident)
+	terms.Options = was.runner.Asked
+	if !was.runner.Exact {
+		l.view.catchUp(ctx) // the log may have yet to tell of the sweep's last load
+	}
+	if l.stillHolds(ctx, was) {
+		if was.runner.Exact {
+			terms.Options = was.runner.Shown
+		}
+		return l.load(ctx, terms)
 	}
 	// A server that is told an option which it had chosen itself reloads the model at the next
 	// request that leaves it out. So those options are sent only if it now chooses otherwise.
-	for _, options := range []engines.LoadOptions{was.Options.Asked(), was.Options} {
-		terms := was.Resident
-		terms.Options = options
+	const tries = 3
+	for range tries {
 		got, err := l.reload(ctx, terms)
 		if err != nil {
 			return err
 		}
-		if got.Context == was.Context && !got.hidden && reflect.DeepEqual(got.Options, was.Options) {
+		if got.Context == was.Context && !got.hidden && reflect.DeepEqual(got.runner.Shown, was.runner.Shown) {
 			return nil
 		}
+		next := terms.Options.Toward(was.runner.Shown, got.runner.Shown)
+		if reflect.DeepEqual(next, terms.Options) {
+			break
+		}
+		terms.Options = next
 	}
 	return errors.New("it is loaded, but its runner does not show the options that it had")
 }
@@ -225,7 +269,7 @@ func (l *lease) putBack(ctx context.Context, was heldModel) error {
 // reload starts a new runner for a model, and returns what that shows.
 func (l *lease) reload(ctx context.Context, terms engines.Resident) (heldModel, error) {
 	name := savedName(terms.Name)
-	old := l.view.entry(name).Flags
+	old := l.view.runnerFlags(name)
 	if err := l.loader.Unload(ctx, terms.Name); err != nil {
 		return heldModel{}, err
 	}

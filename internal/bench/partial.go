@@ -42,7 +42,8 @@ func (s *subject) cutShort(step record.Step, from, to time.Time) (part record.St
 	step.Summary = summary.Of(step)
 	step.Notes = append(doubts(step), note(record.NoteCutShort, "the step has only its first %s, so it has no throughput", format.Plural(len(step.Requests), "request")))
 	// It would take the throughput from the whole rounds before it.
-	long := len(step.Requests) >= worthKeeping && s.out.round <= 1
+	joinsEarlier := s.out.round > 1 || s.out.extending
+	long := len(step.Requests) >= worthKeeping && !joinsEarlier
 	return step, step.Summary.Failed > 0 || long
 }
 

@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"llmtop/internal/bench/summary"
 )
@@ -44,12 +45,17 @@ func grid(ctx context.Context, s *subject) error {
 	if err := s.warmUp(ctx); err != nil {
 		return err
 	}
+	began := time.Now()
 	for i, shape := range shapes {
 		s.out.Progress.Step(i, len(shapes))
 		if _, err := s.sized(ctx, shape); err != nil {
 			return err
 		}
 	}
+	var err error
+	if s.plan.Repeat == 0 {
+		err = s.extend(ctx, func(time.Duration) bool { return time.Since(began) < summary.DriftTime })
+	}
 	s.conclude(summary.Scaling(s.steps(), s.facts.Slots))
-	return nil
+	return err
 }

@@ -90,7 +90,12 @@ func quick(ctx context.Context, s *subject) error {
 	if earlier := s.steps(); len(earlier) > 0 {
 		return s.repeatSteps(ctx, earlier)
 	}
-	return s.climb(ctx)
+	deadline := time.Now().Add(quickTime)
+	if err := s.climb(ctx); err != nil {
+		return err
+	}
+	// A pass can take a little longer than the first did.
+	return s.extend(ctx, func(pass time.Duration) bool { return pass*5/4 < time.Until(deadline) })
 }
 
 // climb doubles the users until the time is up, or more no longer help.

@@ -30,6 +30,8 @@ type Recorder struct {
 	causes map[record.Subject]error
 	// round is the number of the round under way; 0 in a run that has none.
 	round int
+	// extending is set while steps are sent again, to join their first requests.
+	extending bool
 }
 
 // Begin opens a run of a valid plan, under the name of a preset.
@@ -95,6 +97,9 @@ func (r *Recorder) Keep(step record.Step) {
 // with is the run's steps and one more.
 func (r *Recorder) with(step record.Step) []record.Step {
 	steps := slices.Clone(r.run.Steps)
+	if r.extending {
+		return summary.Extend(steps, step)
+	}
 	if r.round == 0 {
 		return append(steps, step)
 	}
@@ -131,6 +136,7 @@ func (r *Recorder) Finish(ctx context.Context) (record.Run, error) {
 	defer r.writer.Close()
 	r.run.Status, r.run.Ended = record.Done, new(Now())
 	r.rank()
+	r.run.Steps = summary.WithRoughIntervals(r.run.Steps)
 	r.noteOtherLoad()
 	r.run.Objectives = judge(r.run, r.plan.SLO)
 	failure := r.failure()

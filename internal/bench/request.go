@@ -90,7 +90,7 @@ func (s *subject) setTerms(r *engines.Request) {
 	if was == nil {
 		return
 	}
-	r.Options = was.Options
+	r.Options = s.options
 	if time.Until(was.Expires) > time.Minute {
 		r.Expires = was.Expires
 	}

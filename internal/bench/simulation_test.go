@@ -2,9 +2,12 @@ package bench
 
 import (
 	"cmp"
+	"context"
 	"flag"
 	"math"
 	"math/rand/v2"
+	"os"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +16,8 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/store"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/engines"
+	"llmtop/test/lab"
 )
 
 // noisyMachine runs on synctest's clock. Each request is off by 5%, and the machine's
@@ -40,8 +45,9 @@ func (m noisyMachine) step(who record.Subject, share float64, requests int) reco
 	for range requests {
 		decode, prompt := 50*share*m.speed(), 1000*share*m.speed()
 		ms := 1000 * (128/prompt + 128/decode)
+		started := time.Now()
 		time.Sleep(time.Duration(ms * float64(time.Millisecond)))
-		step.Requests = append(step.Requests, record.Request{DecodeTokS: &decode, PromptTokS: &prompt, TotalMs: &ms, GenTokens: new(tokens)})
+		step.Requests = append(step.Requests, record.Request{Started: started, DecodeTokS: &decode, PromptTokS: &prompt, TotalMs: &ms, GenTokens: new(tokens)})
 	}
 	step.WallMs = milliseconds(time.Since(began))
 	step.Summary = summary.Of(step)
@@ -112,26 +118,105 @@ func TestSimulatedFlagSweepsNameTrueWinnersOnly(t *testing.T) {
 }
 
 func TestSimulatedComparisonsFailOnTrueLossesOnly(t *testing.T) {
-	// A short run cannot see a drift, so only a long one may have a long pause, as for a build, before the next.
-	const launch, build = 5 * time.Second, 45 * time.Second
+	t.Parallel()
+	const launch, build = 5 * time.Second, time.Minute
 	for _, c := range []struct {
 		requests int
 		pause    time.Duration
-	}{{3, launch}, {5, launch}, {10, launch}, {30, build}} {
+		// A short run cannot tell a loss from the drift of a long pause, so it may miss one.
+		mayMiss bool
+	}{{3, launch, false}, {5, launch, false}, {10, launch, false}, {30, build, false}, {3, build, true}, {10, build, true}} {
 		requests := c.requests
 		for share, lost := range map[float64]bool{1: false, 0.85: true} {
-			found := shareOfTrials(t, 200, func(_ *testing.T, m noisyMachine) bool {
+			found := shareOfTrials(t, 150, func(_ *testing.T, m noisyMachine) bool {
 				base := record.Run{Steps: []record.Step{m.step(record.Subject{}, 1, requests)}}
 				time.Sleep(cmp.Or(*otherPause, c.pause))
 				later := record.Run{Steps: []record.Step{m.step(record.Subject{}, share, requests)}}
 				return compare.Runs([]record.Run{base, later}, new(5.0)).Regressions > 0
 			})
-			t.Logf("%d requests a side, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, 100*share, 100*found)
-			if !withinTarget(found, lost) {
+			t.Logf("%d requests a side, %s apart, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, c.pause, 100*share, 100*found)
+			excused := lost && c.mayMiss && found > 0.5
+			if !withinTarget(found, lost) && !excused {
 				t.Errorf("%d requests a side, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, 100*share, 100*found)
 			}
 		}
 	}
+}
+
+// noisyServer is a server of two slots on a noisy machine, at a share of 50 and 1000 tok/s.
+type noisyServer struct {
+	*simulated
+	machine noisyMachine
+	share   float64
+	mu      sync.Mutex
+}
+
+func (s *noisyServer) Drive(*engines.Client) engines.Driver { return s }
+
+func (s *noisyServer) Describe(context.Context, string) (engines.Facts, error) {
+	return engines.Facts{Slots: new(int64(cap(s.slots)))}, nil
+}
+
+func (s *noisyServer) Stream(_ context.Context, r engines.Request, token func()) (engines.Reply, error) {
+	s.slots <- struct{}{}
+	defer func() { <-s.slots }()
+	s.mu.Lock()
+	decode, prompt := 50*s.share*s.machine.speed(), 1000*s.share*s.machine.speed()
+	s.mu.Unlock()
+	promptTokens := int64(len(r.Prompt)/6 + 1)
+	promptMs := 1000 * float64(promptTokens) / prompt
+	time.Sleep(time.Duration(promptMs * float64(time.Millisecond)))
+	token()
+	// A few pieces time a reply as well as a piece for each token.
+	const pieces = 4
+	for range pieces {
+		time.Sleep(time.Duration(float64(r.MaxTokens-1) / pieces / decode * float64(time.Second)))
+		token()
+	}
+	return engines.Reply{PromptTokens: &promptTokens, PromptMs: &promptMs, GenTokens: &r.MaxTokens, Finish: "length"}, nil
+}
+
+// sweep is a whole run, which is not saved.
+func (m noisyMachine) sweep(t *testing.T, plan Plan, share float64) record.Run {
+	server := &noisyServer{simulated: simulate(2, 0), machine: m, share: share}
+	plan.Models = []string{"slow"}
+	target := NewTarget("here/1", server, engines.Endpoint{URL: "http://127.0.0.1:1"})
+	run, _ := Run(t.Context(), plan, []Target{target}, store.At(os.DevNull), nil)
+	return run
+}
+
+func TestSimulatedDefaultRunsFailOnTrueLossesOnly(t *testing.T) {
+	t.Parallel()
+	// At 50 tok/s the quick preset is between two of its sizes, and steps of different sizes are not judged.
+	for preset, speed := range map[string]float64{"grid": 1, "quick": 2} {
+		for share, lost := range map[float64]bool{1: false, 0.85: true} {
+			found := shareOfTrials(t, 25, func(t *testing.T, m noisyMachine) bool {
+				base := m.sweep(t, Plan{Preset: preset}, speed)
+				time.Sleep(cmp.Or(*otherPause, time.Minute))
+				later := m.sweep(t, Plan{Preset: preset}, speed*share)
+				return compare.Runs([]record.Run{base, later}, new(5.0)).Regressions > 0
+			})
+			t.Logf("%s, at %.0f%% of the speed: a regression in %.1f%% of trials", preset, 100*share, 100*found)
+			if !withinTarget(found, lost) {
+				t.Errorf("%s, at %.0f%% of the speed: a regression in %.1f%% of trials", preset, 100*share, 100*found)
+			}
+		}
+	}
+}
+
+func TestAGridRepeatsOnlyWhileItScattersAndNoRepeatIsGiven(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		steady := sweep(t, Plan{Preset: "grid"}, simulate(1, 20*time.Millisecond).target()).Steps
+		told := newNoisyMachine(1).sweep(t, Plan{Repeat: 3}, 1).Steps
+		if steady[0].Summary.Requests != 3 || told[0].Summary.Requests != 3 {
+			t.Errorf("%d requests on a steady machine, and %d with --repeat 3", steady[0].Summary.Requests, told[0].Summary.Requests)
+		}
+		// A pass is six requests in a row, of about 2.7 s each, so the fourth ends past the minute.
+		noisy := newNoisyMachine(1).sweep(t, Plan{Concurrency: []int64{1, 2}}, 1).Steps
+		if len(noisy) != 2 || noisy[0].Summary.Requests != 12 || noisy[1].Summary.Requests != 24 || !lab.Within(*noisy[0].Summary.ThroughputTokS, 128/2.67, 0.1) {
+			t.Errorf("got %s", lab.JSON(record.Run{Steps: noisy}.Outline()))
+		}
+	})
 }
 
 // roundsRun sweeps settings of exact speeds, each of whose launches takes a minute, and lists the launches.

@@ -36,6 +36,7 @@ type subject struct {
 	pace    pace
 	// context is what the model is loaded with, on a server that lets it be set.
 	context int64
+	options engines.LoadOptions
 	// crowded is set once others are seen to use the server.
 	crowded      bool
 	warmUpTokens record.WarmUp
@@ -99,6 +100,7 @@ func (s *subject) ready(ctx context.Context, cold bool) error {
 		lease.use(s.model)
 		if was := lease.found(s.model); was != nil {
 			s.context = cmp.Or(s.context, was.Context)
+			s.keepOptions(ctx, *was, cold)
 		}
 	}
 	if !cold {
@@ -115,6 +117,21 @@ func (s *subject) ready(ctx context.Context, cold bool) error {
 	// Nothing of an earlier run can be cached, so the prompts can be the same every time.
 	s.prompts = newPrompts(engines.GreedySeed)
 	return nil
+}
+
+// keepOptions makes the requests load the model as it was held.
+func (s *subject) keepOptions(ctx context.Context, was heldModel, cold bool) {
+	if !s.server.lease.tunes() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.server.timeout)
+	defer cancel()
+	options, sure := s.server.lease.optionsFor(ctx, was, s.context, cold)
+	s.options = options
+	if !sure {
+		s.out.Limit(record.NoteOptionsHidden,
+			"%s does not show whether a client set num_gpu for %s, so at a larger context it chose the GPU layers itself", s.name.ServerID, s.name.Model)
+	}
 }
 
 func (s *subject) unloadAll(ctx context.Context) error {

@@ -143,11 +143,28 @@ func (v *view) await(ctx context.Context, model string) {
 	}
 }
 
+// runnerFlags are those of a model's runner, by its command line or else by the server's log.
+func (v *view) runnerFlags(model string) []string {
+	entry := v.entry(model)
+	if len(entry.Flags) > 0 {
+		return entry.Flags
+	}
+	return entry.LoggedFlags
+}
+
+// catchUp waits until the monitor shows what has just happened. A round that is under
+// way began too early, the next reads the log, and the third brings what that told.
+func (v *view) catchUp(ctx context.Context) {
+	for range 3 {
+		v.tick(ctx)
+	}
+}
+
 // awaitFlags gives the monitor time to find a loaded model's runner. On a busy machine that takes
 // some rounds, and a sweep that began without its flags would reload the model without its options.
 func (v *view) awaitFlags(ctx context.Context, model string) {
-	const roundsOutOfSight, roundsInSight = 2, 6
-	for len(v.entry(model).Flags) == 0 && ctx.Err() == nil {
+	const roundsOutOfSight, roundsInSight = 3, 6
+	for len(v.runnerFlags(model)) == 0 && ctx.Err() == nil {
 		v.mu.Lock()
 		most := roundsOutOfSight
 		if v.local() {
@@ -167,7 +184,7 @@ func (v *view) awaitFlags(ctx context.Context, model string) {
 func (v *view) awaitRunner(ctx context.Context, model string, old []string) {
 	const rounds = 8
 	for range rounds {
-		flags := v.entry(model).Flags
+		flags := v.runnerFlags(model)
 		seen := len(flags) > 0 && !slices.Equal(flags, old)
 		if seen || ctx.Err() != nil {
 			return

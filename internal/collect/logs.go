@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 	"time"
@@ -24,8 +25,10 @@ func (c *Collector) sendLogs(servers []*server) {
 	for i, s := range servers {
 		// A log that two servers write to does not say whose a line is.
 		if books[i] == nil || readers[books[i]] > 1 {
+			s.book.Store(nil)
 			continue
 		}
+		s.book.Store(books[i])
 		for _, log := range books[i].Facts(c.began, time.Now()) {
 			c.tell(s, sample.Sample{Log: &log})
 		}
@@ -49,4 +52,37 @@ func (s *server) requestLog(shelf *logbook.Shelf, alone bool) *logbook.Book {
 		return named[0]
 	}
 	return s.log
+}
+
+// lacksFlags reports whether a model's runner is at work, and its command line tells nothing or is out of sight.
+func lacksFlags(m sample.Model) bool {
+	return m.Health == sample.Ready && m.File != "" && (m.Settings == nil || len(m.Settings.Flags) == 0)
+}
+
+// showLoggedFlags sends the status again if the log has told of a runner since. An idle server is not asked for one.
+func (p *poller) showLoggedFlags(ctx context.Context) {
+	status := p.described
+	if status.Health == sample.Ready && status.Several && slices.ContainsFunc(status.Models, lacksFlags) {
+		p.publish(ctx, status)
+	}
+}
+
+// withLoggedFlags gives each model that lacks flags those of its last load in the log.
+func (p *poller) withLoggedFlags(status sample.Status) sample.Status {
+	book := p.server.book.Load()
+	if book == nil || !status.Several {
+		return status
+	}
+	status.Models = slices.Clone(status.Models)
+	for i, m := range status.Models {
+		if !lacksFlags(m) {
+			continue
+		}
+		load := book.LastLoadOf(m.File)
+		sameRunner := m.Port == 0 || m.Port == load.WorkerPort
+		if sameRunner && !load.Done.IsZero() {
+			status.Models[i].LoggedFlags = load.Flags
+		}
+	}
+	return status
 }

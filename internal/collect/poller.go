@@ -124,6 +124,7 @@ func (p *poller) poll(ctx context.Context, next poll) {
 		readers, plan = p.plan()
 	}
 	p.showGaps(ctx, readers, plan)
+	p.showLoggedFlags(ctx)
 	for i, m := range readers {
 		m.take(ctx, plan.Steps[i], next.round)
 	}
@@ -250,7 +251,7 @@ func (p *poller) publish(ctx context.Context, described sample.Status) {
 		}
 	}
 	p.described = described
-	status := p.withGaps(described)
+	status := p.withLoggedFlags(p.withGaps(described))
 	if reflect.DeepEqual(status, p.status) {
 		return
 	}

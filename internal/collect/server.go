@@ -26,6 +26,8 @@ type server struct {
 	// logged is the process whose log was last looked for.
 	logged *discover.Process
 
+	// book is the log that tells of its requests and loads, for the poller.
+	book     atomic.Pointer[logbook.Book]
 	names    modelNames
 	wasReady atomic.Bool
 	// askNow is set from outside until the poller has seen it, and callerWaits while someone awaits a reply.

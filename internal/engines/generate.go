@@ -54,21 +54,41 @@ type Loader interface {
 type Tuner interface {
 	Loader
 	// Options reads a loaded model's from the flags of its runner. It reports false where they do not show.
-	Options(r Resident, flags []string) (LoadOptions, bool)
+	Options(r Resident, flags []string) (RunnerOptions, bool)
 }
 
 // LoadOptions are what a Tuner's model is loaded with; nil leaves one to the server.
 type LoadOptions struct {
-	GPULayers, MainGPU, Threads, Drafts *int64
-	// Batch and Mmap may be the server's own choice, which its runner's flags do not tell from a client's.
-	Batch *int64
-	Mmap  *bool
+	GPULayers, MainGPU, Threads, Drafts, Batch *int64
+	Mmap                                       *bool
 }
 
-// Asked leaves out the options that the server may have chosen itself.
-func (o LoadOptions) Asked() LoadOptions {
-	o.Batch, o.Mmap = nil, nil
+// Toward adds the wanted value of each option that came out otherwise.
+func (o LoadOptions) Toward(want, got LoadOptions) LoadOptions {
+	correct(&o.GPULayers, want.GPULayers, got.GPULayers)
+	correct(&o.MainGPU, want.MainGPU, got.MainGPU)
+	correct(&o.Threads, want.Threads, got.Threads)
+	correct(&o.Drafts, want.Drafts, got.Drafts)
+	correct(&o.Batch, want.Batch, got.Batch)
+	correct(&o.Mmap, want.Mmap, got.Mmap)
 	return o
+}
+
+func correct[T comparable](option **T, want, got *T) {
+	if want == nil {
+		return
+	}
+	if got == nil || *got != *want {
+		*option = want
+	}
+}
+
+// RunnerOptions are what a runner shows of how its model was loaded.
+type RunnerOptions struct {
+	// Shown would load the model in the same way again. Asked leaves out those that the server may have chosen itself.
+	Shown, Asked LoadOptions
+	// Exact is set where a request with Shown is sure to keep this runner.
+	Exact bool
 }
 
 // PoolReader is a Driver whose slots can share a KV pool that is larger than one request's context.

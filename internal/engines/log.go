@@ -47,6 +47,8 @@ type LogLine struct {
 	// Command and Settings are those of a worker that is starting.
 	Command  []string
 	Settings *sample.Settings
+	// Options are what a worker is told besides its command line, as NAME=value.
+	Options []string
 }
 
 // ReadLog tries every engine, since one server's log holds the lines of the others that it runs.

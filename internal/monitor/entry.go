@@ -89,6 +89,7 @@ func (s *server) modelEntry(m *model) Server {
 	if m.Settings != nil && m.Settings.Flags != nil {
 		e.Flags = m.Settings.Flags
 	}
+	e.LoggedFlags = m.LoggedFlags
 	e.Notes = append(e.Notes, m.Notes...)
 	m.meter.totals.describe(&e)
 	m.latencies.describe(&e, s.host.now)

@@ -91,6 +91,8 @@ type Server struct {
 	GPUShare  *float64   `json:"gpu_share"`
 	ExpiresAt *time.Time `json:"expires_at"`
 	Flags     []string   `json:"flags"`
+	// LoggedFlags are its runner's by the server's log, where Flags has none.
+	LoggedFlags []string `json:"-"`
 
 	DecodeTokS      *float64 `json:"decode_tok_s"`
 	StreamTokS      *float64 `json:"stream_tok_s"`

@@ -65,6 +65,8 @@ type Model struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// Settings is known where the command line that runs the model is.
 	Settings *Settings `json:"settings,omitempty"`
+	// LoggedFlags are its runner's by the server's log, where Settings has none. They are never recorded.
+	LoggedFlags []string `json:"-"`
 	// Metered says that Activity samples will follow for this model.
 	Metered bool   `json:"metered,omitempty"`
 	Notes   []Note `json:"notes,omitempty"`

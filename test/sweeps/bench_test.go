@@ -11,8 +11,9 @@ import (
 	"llmtop/test/lab"
 )
 
+// arguments has a short interval, as a sweep waits for a few of the monitor's rounds.
 func arguments(url, flags string) []string {
-	return append([]string{"bench", "--json", url}, strings.Fields(flags)...)
+	return append([]string{"bench", "--json", "--interval", "250ms", url}, strings.Fields(flags)...)
 }
 
 // bench runs a sweep that has to succeed.
@@ -59,4 +60,4 @@ func checkTrust(t *testing.T, step record.Step) {
 // medium is slow enough that the clocks' grain does not show.
 var medium = lab.Model{Width: 512, Layers: 6}
 
-const trustFlags = "--prompt-tokens 256 --gen-tokens 128 --repeat 3"
+const trustFlags = "--prompt-tokens 128 --gen-tokens 64 --repeat 3"

@@ -21,7 +21,7 @@ func TestLlamaFiguresAreTheServersOwn(t *testing.T) {
 		run := bench(t, u, s.URL, trustFlags+" --api-key hunter2")
 		checkTrust(t, run.Steps[0])
 		setup := run.Setups[0]
-		if *run.Steps[0].Summary.GenTokens != 3*128 || setup.Model != medium.Name() || *setup.ContextTokens != 2048 ||
+		if *run.Steps[0].Summary.GenTokens != 3*64 || setup.Model != medium.Name() || *setup.ContextTokens != 2048 ||
 			!slices.Contains(setup.Flags, "--metrics") || setup.Hardware.MemoryBytes == nil || strings.Contains(lab.JSON(run), "hunter2") {
 			t.Errorf("got %s", lab.JSON(run.Outline()))
 		}
@@ -48,10 +48,10 @@ func TestQuickGoesOneStepPastTheSlots(t *testing.T) {
 func TestSharedPoolIsNotOverfilled(t *testing.T) {
 	t.Parallel()
 	s := lab.StartLlama(t, lab.Options{Model: medium, Args: []string{"-c", "2048"}})
-	other := s.Generate(t, lab.Request{Tokens: 900})
+	other := s.Generate(t, lab.Request{Tokens: 400})
 	other.WaitFor(t, 1)
-	run := bench(t, lab.NewUser(t), s.URL, "--concurrency 4 --prompt-tokens 64,600,4000 --gen-tokens 32 --repeat 1")
-	if other.Wait(t); other.Count() != 900 {
+	run := bench(t, lab.NewUser(t), s.URL, "--concurrency 4 --prompt-tokens 32,600,4000 --gen-tokens 16 --repeat 1")
+	if other.Wait(t); other.Count() != 400 {
 		t.Errorf("the other user got %d tokens", other.Count())
 	}
 	if steps := run.Steps; steps[0].Summary.Requests != 4 || !strings.Contains(*steps[1].Skipped, "share") || !strings.Contains(*steps[2].Skipped, "do not fit") {
@@ -125,12 +125,12 @@ func TestRouterModelsAreComparedAndPutBack(t *testing.T) {
 
 func TestSlowerServerRaisesSlow(t *testing.T) {
 	t.Parallel()
-	// One name for two models, the second some twenty times the work.
+	// One name for two models, the second some ten times the work.
 	fast := lab.StartLlama(t, lab.Options{Args: []string{"-a", "m", "-c", "2048"}})
 	u := lab.NewUser(t)
 	best := bench(t, u, fast.URL, "--repeat 1")
 	fast.Stop(t)
-	slow := lab.StartLlama(t, lab.Options{Model: lab.Small, Port: fast.Port, Args: []string{"-a", "m", "-c", "4096"}})
+	slow := lab.StartLlama(t, lab.Options{Model: medium, Port: fast.Port, Args: []string{"-a", "m", "-c", "4096"}})
 	w := u.Watch(t, slow.URL)
 	var event monitor.Event
 	load := slow.Generate(t, lab.Request{Tokens: 1000})

@@ -54,7 +54,7 @@ func TestOllamaFiguresAreTheServersOwn(t *testing.T) {
 		s := lab.StartOllama(t, lab.Options{Release: release})
 		s.Create(t, "other", lab.Tiny)
 		// Ollama 0.24 leaves sampling out of its own time, which shows with a smaller model.
-		s.Create(t, "pinned", lab.Small)
+		s.Create(t, "pinned", lab.Model{Width: 1024, Layers: 3})
 		check := pin(t, s, "pinned", "-1s")
 		runner := lab.JSON(s.Children())
 		run := bench(t, lab.NewUser(t), s.URL, trustFlags)
@@ -74,7 +74,7 @@ func TestOllamaGetsItsModelBack(t *testing.T) {
 		check := pin(t, s, "pinned", "47m")
 		u := lab.NewUser(t)
 
-		run := bench(t, u, s.URL, "--preset models --gen-tokens 24 --repeat 1")
+		run := bench(t, u, s.URL, "--preset models --gen-tokens 12 --repeat 1")
 		check("after the models preset")
 		cold, best := run.Steps[0], run.Ranking[0]
 		if len(run.Steps) != 8 || cold.Name != summary.Cold || *cold.Requests[0].LoadMs < 50 || cold.Requests[0].Reply == "" ||
@@ -130,9 +130,56 @@ func TestOllamasOptionsAreKeptAndPutBack(t *testing.T) {
 	}
 }
 
-func TestAnOlderOllamaIsSaidToHideItsOptions(t *testing.T) {
+// lastLoad is what an older Ollama last asked of a runner, and how many loads there have been.
+func lastLoad(t *testing.T, s *lab.Server) (request string, count int) {
+	t.Helper()
+	loads := regexp.MustCompile(`\{Operation:commit [^}]*\}`).FindAllString(s.Log(), -1)
+	if len(loads) == 0 {
+		t.Fatal("the log tells of no load")
+	}
+	return loads[len(loads)-1], len(loads)
+}
+
+func TestAnOlderOllamasOptionsAreReadFromItsLog(t *testing.T) {
 	t.Parallel()
 	s := lab.StartOllama(t, lab.Options{Release: lab.Ollama24})
+	s.Create(t, "pinned", lab.Tiny, varied...)
+	request := `{"model":"pinned","keep_alive":"47m","options":{"num_ctx":3072,"num_batch":64,"use_mmap":true}}`
+	s.Post(t, "/api/generate", request)
+	want, _ := lastLoad(t, s)
+	u := lab.NewUser(t)
+
+	run := bench(t, u, s.URL, "--gen-tokens 8 --repeat 1")
+	if _, loads := lastLoad(t, s); loads != 1 || noted(run.Limitations, "options_hidden") {
+		t.Errorf("%d loads: %s", loads, lab.JSON(run.Limitations))
+	}
+
+	run = bench(t, u, s.URL, "--gen-tokens 8 --repeat 1 --context 1024")
+	if swept := strings.Replace(want, "KvSize:3072", "KvSize:1024", 1); !strings.Contains(s.Log(), swept) {
+		t.Errorf("the sweep never loaded %s", swept)
+	}
+	s.Post(t, "/api/generate", request)
+	// The sweep loaded it, and put it back. The client's next request must not load it again.
+	if got, loads := lastLoad(t, s); got != want || loads != 3 || noted(run.Limitations, "not_restored") {
+		t.Errorf("it was\n%s\nand after %d loads is\n%s\n%s", want, loads, got, lab.JSON(run.Limitations))
+	}
+}
+
+func TestOptionsAreReadFromTheLogOfAnOllamaOutOfSight(t *testing.T) {
+	t.Parallel()
+	s := lab.StartOllama(t, lab.Options{Release: lab.Ollama40})
+	s.Create(t, "pinned", lab.Tiny, varied...)
+	s.Post(t, "/api/generate", `{"model":"pinned","options":{"num_gpu":0,"num_batch":64,"use_mmap":true}}`)
+	runner := lab.JSON(s.Children())
+	run := bench(t, lab.NewUser(t), lab.Serve(t, proxyTo(t, s)), "--gen-tokens 8 --repeat 1 --log "+s.LogPath)
+	if lab.JSON(s.Children()) != runner || noted(run.Limitations, "options_hidden") {
+		t.Errorf("the model was reloaded: %s", lab.JSON(run.Limitations))
+	}
+}
+
+func TestAnOlderOllamaWithNoLogIsSaidToHideItsOptions(t *testing.T) {
+	t.Parallel()
+	s := lab.StartOllama(t, lab.Options{Release: lab.Ollama24, NoLog: true})
 	s.Create(t, "pinned", lab.Tiny, varied...)
 	s.Post(t, "/api/generate", `{"model":"pinned","options":{"num_batch":64}}`)
 	result := lab.NewUser(t).Run(t, arguments(s.URL, "--gen-tokens 8 --repeat 1")...)

@@ -20,7 +20,7 @@ import (
 // bench runs `bench --json` with flags split at spaces, and then more that are not.
 func bench(t *testing.T, u *lab.User, code int, flags string, more ...string) record.Run {
 	t.Helper()
-	return lab.Decode[record.Run](t, u.Run(t, append(strings.Fields("bench --json "+flags), more...)...), code)
+	return lab.Decode[record.Run](t, u.Run(t, append(strings.Fields("bench --json --interval 250ms "+flags), more...)...), code)
 }
 
 // write makes a file that can also be run.

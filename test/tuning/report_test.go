@@ -57,3 +57,27 @@ func TestTheHTMLReportDrawsItsPlotsInABrowser(t *testing.T) {
 		t.Errorf("%v\n%.600s", err, dom)
 	}
 }
+
+func TestCompareSeesAChangeInAHiddenValue(t *testing.T) {
+	t.Parallel()
+	script := write(t, "engine", "#!/bin/sh\necho '{\"decode_tok_s\": 9}'\n")
+	with := func(u *lab.User, flags string) string {
+		run := lab.JSON(bench(t, u, 0, "--repeat 1 --command", script+" "+flags))
+		if strings.Contains(run, "sesame") {
+			t.Errorf("a hidden value is in %s", run)
+		}
+		return write(t, "run.json", run)
+	}
+	u := lab.NewUser(t)
+	base := with(u, "--kernel sesame1 --mode=sesame")
+	for later, want := range map[string]string{
+		with(u, "--kernel sesame2 --mode=sesame"):              "value of --kernel",
+		with(u, "--kernel sesame1 --mode=sesame"):              "Nothing that was recorded.",
+		with(lab.NewUser(t), "--kernel sesame2 --mode=sesame"): "in them: --kernel, --mode.",
+	} {
+		shown := u.Run(t, "compare", base, later, "--format", "markdown").Stdout
+		if !strings.Contains(shown, want) || strings.Contains(shown, "value of --mode") {
+			t.Errorf("no %q in %s", want, shown)
+		}
+	}
+}

@@ -32,8 +32,10 @@ type Change struct {
 	// ExceedsNoise are nil where neither run shows a spread.
 	NoisePercent *float64 `json:"noise_percent"`
 	ExceedsNoise *bool    `json:"exceeds_noise"`
-	Worse        bool     `json:"worse"`
-	Regression   bool     `json:"regression"`
+	// DriftPercent is what NoisePercent allows for a drift that the runs are too short to show.
+	DriftPercent float64 `json:"drift_percent"`
+	Worse        bool    `json:"worse"`
+	Regression   bool    `json:"regression"`
 }
 
 // Shown reports whether the change is past the noise, or every request failed.
@@ -66,10 +68,17 @@ type judge struct {
 	maxDrop   *float64
 	// gating counts the figures that could fail the run.
 	gating int
+	// longest has the batches of each subject's longest step, once they were needed.
+	longest map[subjectIn]summary.Batches
+}
+
+type subjectIn struct {
+	run     *record.Run
+	subject record.Subject
 }
 
 func newJudge(base, run record.Run, maxDrop *float64) *judge {
-	j := &judge{base: base, run: run, maxDrop: maxDrop}
+	j := &judge{base: base, run: run, maxDrop: maxDrop, longest: map[subjectIn]summary.Batches{}}
 	for _, step := range run.Steps {
 		for _, f := range figures {
 			// Throughput is made of the two speeds, and strays only when they do.
@@ -81,6 +90,16 @@ func newJudge(base, run record.Run, maxDrop *float64) *judge {
 	return j
 }
 
+func (j *judge) side(step record.Step, run *record.Run) side {
+	key := subjectIn{run, step.Subject}
+	longest, known := j.longest[key]
+	if !known {
+		longest = summary.Borrowed(run.StepsOf(step.Subject))
+		j.longest[key] = longest
+	}
+	return side{step, run, longest}
+}
+
 func (j *judge) pair(old, fresh record.Step) Pair {
 	otherTraffic := func(n sample.Note) bool { return n.Code == record.NoteOtherTraffic }
 	p := Pair{
@@ -89,7 +108,7 @@ func (j *judge) pair(old, fresh record.Step) Pair {
 		OtherCPUBefore: old.Summary.OtherCPUPercent, OtherCPUAfter: fresh.Summary.OtherCPUPercent,
 		Disturbed: slices.ContainsFunc(slices.Concat(old.Notes, fresh.Notes), otherTraffic),
 	}
-	before, after := side{old, &j.base}, side{fresh, &j.run}
+	before, after := j.side(old, &j.base), j.side(fresh, &j.run)
 	p.CrowdingPercent = crowding(before, after)
 	for _, f := range figures {
 		c, ok := j.change(f, before, after, p.CrowdingPercent)
@@ -124,7 +143,9 @@ func (j *judge) change(f figure, before, after side, crowded float64) (Change, b
 
 	spreadBefore, spreadAfter := before.spread(f), after.spread(f)
 	c.BeforeInterval, c.AfterInterval = spreadBefore.Around(was), spreadAfter.Around(now)
-	c.NoisePercent = noise(spreadBefore, spreadAfter, rose, j.gating)
+	drifted := drift(f, before, after)
+	c.DriftPercent = 100 * drifted
+	c.NoisePercent = noise(spreadBefore, spreadAfter, drifted, rose, j.gating)
 	if crowded > 0 {
 		c.NoisePercent = new(maybe.Value(c.NoisePercent) + crowded)
 	}

@@ -28,7 +28,9 @@ type Later struct {
 	ID          string                  `json:"id"`
 	Measured    Measured                `json:"measured"`
 	Differences record.List[Difference] `json:"differences"`
-	Steps       record.List[Pair]       `json:"steps"`
+	// Unchecked names the flags whose values are hidden, and may have differed.
+	Unchecked record.List[string] `json:"unchecked_flags"`
+	Steps     record.List[Pair]   `json:"steps"`
 	// Missing are the baseline's steps that it lacks, and Added those that only it has.
 	Missing record.List[Load] `json:"missing"`
 	Added   record.List[Load] `json:"added"`
@@ -101,6 +103,7 @@ func against(base, run record.Run, maxDrop *float64) Later {
 		was, now := subjects[0], subjects[1]
 		if a, b := base.Setup(was), run.Setup(now); a != nil && b != nil {
 			later.Differences = append(later.Differences, differSetups(*a, *b)...)
+			later.addHidden(*a, *b)
 		}
 		var old, fresh []record.Step
 		old, before = take(before, was)

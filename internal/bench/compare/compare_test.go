@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
@@ -151,6 +152,31 @@ func TestALossThatOtherProgramsExplainIsNoise(t *testing.T) {
 		"there were cores to spare": {at(100, 190, 10, 16), at(70, 190, 65, 16), 1},
 		"others were as busy":       {at(100, 100, 100, 2), at(70, 100, 98, 2), 1},
 		"it hardly uses the CPU":    {at(100, 5, 100, 2), at(70, 5, 190, 2), 1},
+	} {
+		if got := Runs([]record.Run{c.before, c.after}, new(5.0)).Regressions; got != c.want {
+			t.Errorf("%s: %d regressions, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestShortRunsFarApartAllowForDrift(t *testing.T) {
+	began := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	at := func(start, each time.Duration, speeds ...float64) record.Run {
+		s := step(1, speeds...)
+		for i := range s.Requests {
+			s.Requests[i].Started = began.Add(start + time.Duration(i)*each)
+		}
+		return runOf(s)
+	}
+	for name, c := range map[string]struct {
+		before, after record.Run
+		want          int
+	}{
+		"one after the other": {at(0, time.Second, 98, 100, 102), at(3*time.Second, time.Second, 90, 92, 94), 1},
+		"a minute apart":      {at(0, time.Second, 98, 100, 102), at(time.Minute, time.Second, 90, 92, 94), 0},
+		"in the other order":  {at(time.Minute, time.Second, 98, 100, 102), at(0, time.Second, 90, 92, 94), 0},
+		"each a minute long":  {at(0, 30*time.Second, 98, 100, 102), at(time.Hour, 30*time.Second, 90, 92, 94), 1},
+		"a steady machine":    {at(0, time.Second, 99.5, 100, 100.5), at(time.Hour, time.Second, 91.5, 92, 92.5), 1},
 	} {
 		if got := Runs([]record.Run{c.before, c.after}, new(5.0)).Regressions; got != c.want {
 			t.Errorf("%s: %d regressions, want %d", name, got, c.want)

@@ -97,3 +97,23 @@ func differ(before, after []Fact, of *record.Subject) []Difference {
 	}
 	return found
 }
+
+// addHidden adds the hidden values that both set-ups have: as differences where their
+// hashes show one, and as unchecked where the hashes cannot be compared.
+func (l *Later) addHidden(a, b record.Setup) {
+	if a.Hidden == nil || b.Hidden == nil {
+		return
+	}
+	for _, now := range b.Hidden.Values {
+		i := slices.IndexFunc(a.Hidden.Values, func(was record.HiddenValue) bool { return was.Name == now.Name })
+		switch {
+		case i < 0:
+		case a.Hidden.KeyID != b.Hidden.KeyID:
+			if !slices.Contains(l.Unchecked, now.Name) {
+				l.Unchecked = append(l.Unchecked, now.Name)
+			}
+		case a.Hidden.Values[i].Hash != now.Hash:
+			l.Differences = append(l.Differences, Difference{&b.Subject, "value of " + now.Name, new("***"), new("*** (another)")})
+		}
+	}
+}

@@ -42,6 +42,7 @@ func (l Local) Command(ctx context.Context, command string) (record.Run, error) 
 		each[i].setup = record.Setup{
 			Subject: record.Subject{ServerID: sample.ServerID{Host: l.Host, Key: "command"}.String(), Model: text.Scrub(model), Variant: v.name},
 			Engine:  text.Clean(name), Flags: text.ScrubArgs(v.args[1:]), Command: v.args.String(), Hardware: l.Hardware,
+			Hidden: hiddenIn(l.Runs, v.args, nil),
 		}
 		each[i].run = func(setup *record.Setup) (record.Request, []string, error) {
 			return l.runCommand(ctx, v.args, setup, out)
@@ -110,7 +111,8 @@ func (l Local) runCommand(ctx context.Context, args commandLine, setup *record.S
 	setup.Engine = cmp.Or(args.scrub(word(said.Engine.Name)), setup.Engine)
 	setup.Version = cmp.Or(bench.Text(args.scrub(word(said.Engine.Version)+" "+word(said.Engine.Commit))), setup.Version)
 	if flags := flagWords(said.Flags); flags != nil {
-		setup.Flags = text.ScrubArgs(flags[:min(len(flags), 256)])
+		flags = flags[:min(len(flags), 256)]
+		setup.Flags, setup.Hidden = text.ScrubArgs(flags), hiddenIn(l.Runs, args, flags)
 	}
 	return r, nil, nil
 }

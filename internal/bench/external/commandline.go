@@ -16,7 +16,7 @@ type commandLine []string
 func (c commandLine) scrub(raw string) string {
 	// The word after sh -c is a command line of its own.
 	for _, words := range [][]string{c, strings.Fields(strings.Join(c, " "))} {
-		for i, shown := range text.ScrubArgs(words) {
+		for i, shown := range text.ScrubCommand(words) {
 			before, hidden := strings.CutSuffix(shown, "***")
 			secret, same := strings.CutPrefix(words[i], before)
 			secret = strings.Trim(secret, `"';`)
@@ -32,7 +32,7 @@ var bareWord = text.Pattern(`^[\w@%+=:,./-]+$`)
 
 // String can be pasted into a shell, once its secrets are put back.
 func (c commandLine) String() string {
-	words := text.ScrubArgs(c)
+	words := text.ScrubCommand(c)
 	for i, word := range words {
 		if word == "" {
 			words[i] = "''"

@@ -12,6 +12,7 @@ import (
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/store"
 	"llmtop/internal/crash"
 	"llmtop/internal/engines"
 	"llmtop/internal/sample"
@@ -39,7 +40,7 @@ func (l Local) Launch(ctx context.Context, command string, attach Attach) (recor
 		return record.Run{}, bench.Usage("--launch needs {port} where the server takes its port, as in --port {port}")
 	}
 	out := bench.Begin(l.Plan, l.Plan.PresetName(), l.Runs, l.Report)
-	one := launcher{plan: l.Plan, id: sample.ServerID{Host: l.Host, Key: launchedName(all)}.String(), hardware: l.Hardware, attach: attach, out: out}
+	one := launcher{plan: l.Plan, id: sample.ServerID{Host: l.Host, Key: launchedName(all)}.String(), hardware: l.Hardware, attach: attach, runs: l.Runs, out: out}
 	out.InTurns(ctx, namesOf(all), max(1, len(l.Plan.Models)), 1, func(i int) { one.measure(ctx, all[i]) })
 	return out.Finish(ctx)
 }
@@ -59,6 +60,7 @@ type launcher struct {
 	id       string
 	hardware *record.Hardware
 	attach   Attach
+	runs     store.Store
 	out      *bench.Recorder
 }
 
@@ -75,7 +77,7 @@ func (l launcher) measure(ctx context.Context, v variant) {
 	subjects, shown := l.out.Subjects(v.name), v.args.onPort(shownPort)
 	for i, who := range subjects {
 		setup := l.out.Setup(record.Setup{Subject: who})
-		setup.Command = shown.String()
+		setup.Command, setup.Hidden = shown.String(), hiddenIn(l.runs, shown, nil)
 		if setup.Flags == nil {
 			setup.Flags = text.ScrubArgs(shown[1:])
 		}

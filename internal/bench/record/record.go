@@ -92,12 +92,28 @@ type Setup struct {
 	Error *string `json:"error"`
 	// Command is the line that llmtop started, less secrets and the home folder.
 	Command string `json:"command,omitempty"`
+	// Hidden lets the command's hidden values be compared; nil if it has none.
+	Hidden *Hidden `json:"hidden,omitempty"`
 	// LogTail is the last that it printed before it failed.
 	LogTail []string `json:"log_tail,omitempty"`
 	// WarmUp is set by a load test, so that its totals can be held against the server's counters.
 	WarmUp *WarmUp `json:"warm_up,omitempty"`
 	// OutputHash stands for the tokens that a command says it generated.
 	OutputHash string `json:"output_hash,omitempty"`
+}
+
+// Hidden has a keyed hash of each hidden value of a command line. The key never leaves its
+// state folder, so a shared run tells nothing of the values.
+type Hidden struct {
+	// KeyID is the same in runs whose hashes can be compared.
+	KeyID  string        `json:"key_id"`
+	Values []HiddenValue `json:"values"`
+}
+
+// HiddenValue stands for the hidden values of one flag or variable.
+type HiddenValue struct {
+	Name string `json:"name"`
+	Hash string `json:"hash"`
 }
 
 // Hardware is the machine that a server ran on.
@@ -213,6 +229,9 @@ type Summary struct {
 	TTFTMs             Stats     `json:"ttft_ms"`
 	TPOTMs             Stats     `json:"tpot_ms"`
 	TotalMs            Stats     `json:"total_ms"`
+
+	// RoughIntervals is set where each user sent one request, so that the intervals are estimates.
+	RoughIntervals bool `json:"rough_intervals,omitempty"`
 
 	PeakMemoryBytes    *int64 `json:"peak_memory_bytes"`
 	PeakGPUMemoryBytes *int64 `json:"peak_gpu_memory_bytes"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
@@ -83,6 +84,9 @@ func differences(later compare.Later, n names) section {
 	if len(later.Differences) == 0 {
 		s.text = []string{"Nothing that was recorded."}
 	}
+	if len(later.Unchecked) > 0 {
+		s.text = append(s.text, "These values are hidden, and only runs from one state folder show a change in them: "+strings.Join(later.Unchecked, ", ")+".")
+	}
 	return s
 }
 
@@ -113,6 +117,10 @@ func changes(later compare.Later, n names) section {
 				format.Figure(c.NoisePercent, func(p float64) string { return fmt.Sprintf("±%.1f%%", p) }), judgement(c))
 		}
 	}
+	if slices.ContainsFunc(later.Steps, driftHidesALoss) {
+		s.list = append(s.list, "The steps are too short to show how the machine drifts between runs, so the noise allows for that, and may hide a real loss. "+
+			"Steps that last a minute would settle it: raise --repeat.")
+	}
 	for _, load := range later.Missing {
 		s.list = append(s.list, about(load)+": only in the baseline")
 	}
@@ -120,6 +128,14 @@ func changes(later compare.Later, n names) section {
 		s.list = append(s.list, about(load)+": only in this run")
 	}
 	return s
+}
+
+// driftHidesALoss reports whether a speed fell within a noise that is largely the allowance for drift.
+func driftHidesALoss(pair compare.Pair) bool {
+	return slices.ContainsFunc(pair.Changes, func(c compare.Change) bool {
+		mostlyDrift := c.DriftPercent >= 1 && c.DriftPercent > maybe.Value(c.NoisePercent)/2
+		return c.Worse && !c.Shown() && mostlyDrift && c.Figure != compare.TTFT
+	})
 }
 
 // runName is what a comparison calls its later run number i.

@@ -63,6 +63,7 @@ func withIntervals(run record.Run) record.Run {
 			run.Steps[i].Summary = summary.WithIntervals(sum, step)
 		}
 	}
+	run.Steps = summary.WithRoughIntervals(run.Steps)
 	return run
 }
 
@@ -161,6 +162,10 @@ func (s *sheet) results() {
 		results.text = []string{"No step was finished."}
 	case slices.ContainsFunc(s.run.Steps, hasInterval):
 		results.text = []string{"tok/s each is one stream's once it has begun; tok/s all counts prompt time too. ± is a 95% interval."}
+	}
+	isRough := func(step record.Step) bool { return step.Summary.RoughIntervals }
+	if slices.ContainsFunc(s.run.Steps, isRough) {
+		results.text = append(results.text, "Where each user sent one request, ± is an estimate: --repeat 3 measures it.")
 	}
 	s.add(results)
 }

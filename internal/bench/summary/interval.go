@@ -2,7 +2,9 @@ package summary
 
 import (
 	"math"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/aclements/go-moremath/stats"
 
@@ -19,6 +21,9 @@ const (
 	// launchWorth is the most independent samples that one launch counts as. A machine whose
 	// requests scatter also differs from one minute to the next, by more than one run can show.
 	launchWorth = 3
+
+	// DriftTime is how long a step must last to show how the machine's speed drifts.
+	DriftTime = time.Minute
 
 	// LeastForP90 and LeastForP99 are the fewest requests of which that percentile is not just the extreme.
 	LeastForP90 = 10
@@ -37,6 +42,12 @@ type Spread struct {
 
 // Known reports whether there were samples enough to show a spread.
 func (s Spread) Known() bool { return s.Samples > 1 }
+
+// OfOne is the spread of a single batch, where that of many batches' mean is given.
+func (s Spread) OfOne() Spread {
+	s.Error = max(s.Error, s.Deviation)
+	return s
+}
 
 // Around is the 95% interval of a figure with this spread; nil if either is unknown.
 func (s Spread) Around(value *float64) *record.Interval {
@@ -102,6 +113,54 @@ func BatchesOf(step record.Step) Batches {
 	return batches
 }
 
+// Borrowed are the batches of the step that has the most, standing in for a step that has only one.
+func Borrowed(steps []record.Step) Batches {
+	var most Batches
+	for _, step := range steps {
+		batches := BatchesOf(step)
+		if len(batches.parts) > len(most.parts) {
+			most = batches
+		}
+	}
+	most.worth = 1
+	return most
+}
+
+// byUser has a batch for each request of a step in which each user sent one. They shared their luck, so they count as one sample.
+func byUser(step record.Step) Batches {
+	batches := Batches{worth: 1}
+	for _, request := range Succeeded(step.Requests) {
+		part := figuresOf(record.Step{Requests: []record.Request{request}})
+		// One user has no throughput of the step's. That is taken to vary as the replies' speed does.
+		part.ThroughputTokS = part.DecodeTokS.Mean
+		batches.parts = append(batches.parts, part)
+	}
+	return batches
+}
+
+// WithRoughIntervals returns a run's steps, with intervals also for those in which each user sent one request.
+// They come from the subject's longest step, or where it has none, from how the users differed.
+func WithRoughIntervals(steps []record.Step) []record.Step {
+	steps = slices.Clone(steps)
+	for i, step := range steps {
+		oneBatch := len(BatchesOf(step).parts) == 1
+		// A cold start is nothing like the requests that follow it.
+		if !oneBatch || step.Name == Cold || step.Summary.DecodeTokS.MeanInterval != nil {
+			continue
+		}
+		others := slices.DeleteFunc(slices.Clone(steps), func(other record.Step) bool { return other.Subject != step.Subject })
+		batches := Borrowed(others)
+		if len(batches.parts) < 2 {
+			batches = byUser(step)
+		}
+		if len(batches.parts) >= 2 {
+			steps[i].Summary = batches.fill(step.Summary)
+			steps[i].Summary.RoughIntervals = true
+		}
+	}
+	return steps
+}
+
 // Spread is that of one figure, from batch to batch.
 func (b Batches) Spread(figure func(record.Summary) *float64) Spread {
 	return spreadOf(Values(b.parts, figure), b.worth)
@@ -138,16 +197,19 @@ func scatter(values []float64) float64 {
 
 // WithIntervals adds to a step's summary the interval of each figure.
 func WithIntervals(s record.Summary, step record.Step) record.Summary {
-	batches := BatchesOf(step)
+	return BatchesOf(step).fill(s)
+}
+
+func (b Batches) fill(s record.Summary) record.Summary {
 	good := s.Requests - s.Failed
 	fill := func(into *record.Stats, pick func(record.Summary) record.Stats) {
-		into.MeanInterval = batches.Spread(func(s record.Summary) *float64 { return pick(s).Mean }).Around(into.Mean)
-		into.P50Interval = batches.Spread(func(s record.Summary) *float64 { return pick(s).P50 }).Around(into.P50)
+		into.MeanInterval = b.Spread(func(s record.Summary) *float64 { return pick(s).Mean }).Around(into.Mean)
+		into.P50Interval = b.Spread(func(s record.Summary) *float64 { return pick(s).P50 }).Around(into.P50)
 		if good >= LeastForP90 {
-			into.P90Interval = batches.Spread(func(s record.Summary) *float64 { return pick(s).P90 }).Around(into.P90)
+			into.P90Interval = b.Spread(func(s record.Summary) *float64 { return pick(s).P90 }).Around(into.P90)
 		}
 		if good >= LeastForP99 {
-			into.P99Interval = batches.Spread(func(s record.Summary) *float64 { return pick(s).P99 }).Around(into.P99)
+			into.P99Interval = b.Spread(func(s record.Summary) *float64 { return pick(s).P99 }).Around(into.P99)
 		}
 	}
 	fill(&s.DecodeTokS, func(s record.Summary) record.Stats { return s.DecodeTokS })
@@ -155,6 +217,6 @@ func WithIntervals(s record.Summary, step record.Step) record.Summary {
 	fill(&s.TTFTMs, func(s record.Summary) record.Stats { return s.TTFTMs })
 	fill(&s.TPOTMs, func(s record.Summary) record.Stats { return s.TPOTMs })
 	fill(&s.TotalMs, func(s record.Summary) record.Stats { return s.TotalMs })
-	s.ThroughputInterval = batches.Spread(func(s record.Summary) *float64 { return s.ThroughputTokS }).Around(s.ThroughputTokS)
+	s.ThroughputInterval = b.Spread(func(s record.Summary) *float64 { return s.ThroughputTokS }).Around(s.ThroughputTokS)
 	return s
 }

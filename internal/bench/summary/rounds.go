@@ -14,6 +14,12 @@ func Merge(steps []record.Step, fresh record.Step, round int) []record.Step {
 	if fresh.Skipped == nil {
 		fresh = ofRound(fresh, round)
 	}
+	return Extend(steps, fresh)
+}
+
+// Extend adds a step's requests to the step of the same subject and load, or else adds the step.
+// It returns the steps, and may change those that it was given.
+func Extend(steps []record.Step, fresh record.Step) []record.Step {
 	i := slices.IndexFunc(steps, func(have record.Step) bool { return have.Subject == fresh.Subject && loadOf(have) == loadOf(fresh) })
 	switch {
 	case i < 0:
@@ -25,7 +31,11 @@ func Merge(steps []record.Step, fresh record.Step, round int) []record.Step {
 	whole.Rounds = slices.Concat(whole.Rounds, fresh.Rounds)
 	whole.Requests = slices.Concat(whole.Requests, fresh.Requests)
 	whole.Series = slices.Concat(whole.Series, fresh.Series)
-	whole.WallMs = wallOf(whole.Rounds)
+	if whole.WallMs != nil && fresh.WallMs != nil {
+		whole.WallMs = new(*whole.WallMs + *fresh.WallMs)
+	} else {
+		whole.WallMs = nil
+	}
 	for _, note := range fresh.Notes {
 		told := slices.ContainsFunc(whole.Notes, func(have sample.Note) bool { return have.Code == note.Code })
 		if !told {

@@ -4,6 +4,7 @@ package logbook
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -40,6 +41,9 @@ type Book struct {
 type Load struct {
 	sample.Load
 	File string
+	// WorkerPort and Flags are those of its worker. One that is told its options after its start has those as Flags, and its port.
+	WorkerPort int
+	Flags      []string
 	// Ended is set when its worker is known to have died.
 	Ended bool
 	// port is the one that its lines begin with, in a router's log.
@@ -66,6 +70,9 @@ func (b *Book) add(when written, text string) {
 	}
 	if line.Settings != nil {
 		b.last.Settings = line.Settings
+	}
+	if line.Options != nil && b.last.Worker {
+		b.last.Flags = append(slices.Clip(line.Options), "Port="+strconv.Itoa(b.last.WorkerPort))
 	}
 	if line.Fact.Kind == sample.LogBegan {
 		b.last.Done = cmp.Or(b.last.Done, at)
@@ -102,6 +109,7 @@ func (b *Book) loading(at time.Time, line *engines.LogLine) {
 	for _, engine := range b.engines {
 		if l, ok := engine.Launch(line.Command, nil); ok {
 			b.last.File, b.last.Settings, line.Fact.Port = l.File, &l.Settings, l.Port
+			b.last.WorkerPort, b.last.Flags = l.Port, l.Settings.Flags
 			return
 		}
 	}
@@ -137,6 +145,21 @@ func (b *Book) LastLoad() Load {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.last
+}
+
+// LastLoadOf is the last load of a file of weights; zero if the log has told of none.
+func (b *Book) LastLoadOf(file string) Load {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.last.File == file {
+		return b.last
+	}
+	for _, load := range slices.Backward(b.earlier) {
+		if load.File == file {
+			return load
+		}
+	}
+	return Load{}
 }
 
 // Loads returns the last few, oldest first.

@@ -19,6 +19,7 @@ var (
 	// Go's own last words, but not the values that a panic prints.
 	lastWords  = text.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
 	loadField  = text.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
+	loadOption = text.Pattern(`\b(BatchSize|NumThreads|GPULayers|MainGPU|UseMmap):(\d+|true|false|\[\])`)
 	cutPrompt  = text.Pattern(`^time=\S+ level=WARN source=\S+ msg="truncating input prompt" limit=\d+ prompt=(\d+) keep=\d+ new=(\d+)`)
 	namedModel = text.Pattern(`^time=\S+ level=INFO source=\S+ msg="template selection" model=([\w./:-]+) `)
 
@@ -108,7 +109,7 @@ func readOwnLine(line string) (engines.LogLine, bool) {
 	case strings.HasPrefix(msg, "starting ") && strings.Contains(values["cmd"], " --model "):
 		read.Kind, read.Command = engines.LogLoading, strings.Fields(values["cmd"])
 	case msg == "load" && values["request"] != "" && !strings.Contains(values["request"], "Operation:close"):
-		read.Settings = loadSettings(values["request"])
+		read.Settings, read.Options = loadSettings(values["request"]), loadFlags(values["request"])
 	case strings.Contains(msg, " started in "):
 		read.Kind = engines.LogLoaded
 		_, seconds, _ := strings.Cut(strings.TrimSuffix(msg, " seconds"), " started in ")
@@ -136,4 +137,17 @@ func loadSettings(request string) *sample.Settings {
 		}
 	}
 	return &s
+}
+
+// loadFlags has the options of the same request, as NAME=value.
+func loadFlags(request string) []string {
+	var flags []string
+	for _, m := range loadOption().FindAllStringSubmatch(request, -1) {
+		name, value := m[1], m[2]
+		if value == "[]" { // no layer on any GPU
+			value = "0"
+		}
+		flags = append(flags, name+"="+value)
+	}
+	return flags
 }
