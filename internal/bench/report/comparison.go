@@ -119,7 +119,7 @@ func changes(later compare.Later, n names) section {
 	}
 	if slices.ContainsFunc(later.Steps, driftHidesALoss) {
 		s.list = append(s.list, "The steps are too short to show how the machine drifts between runs, so the noise allows for that, and may hide a real loss. "+
-			"Steps that last a minute would settle it: raise --repeat.")
+			"A grid that lasts a minute would settle it: give --gen-tokens and a larger --repeat.")
 	}
 	for _, load := range later.Missing {
 		s.list = append(s.list, about(load)+": only in the baseline")

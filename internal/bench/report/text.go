@@ -99,7 +99,8 @@ func (t table) plain(width int) (lines []string) {
 		return n - len(gap)
 	}
 	// Text wraps within its cell; figures never do.
-	text, room := widths[:t.keys], width-14
+	widestFigure := slices.Max(append([]int{12}, widths[t.keys:]...))
+	text, room := widths[:t.keys], max(width/3, width-len(gap)-widestFigure)
 	if t.prose {
 		text, room = widths, width
 	}
