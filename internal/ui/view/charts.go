@@ -85,13 +85,7 @@ func (e *Env) drawDecode(c *draw.Canvas, panel draw.Rect, p chartParts, s *monit
 	key, x := timeline.KeyOf(s), e.Axis(p.decode.W)
 	values, ceiling := e.Read(key, timeline.Decode, x), e.Read(key, timeline.Ceiling, x)
 	fastest, _ := draw.Peak(values)
-	// A ceiling far overhead would press the line flat: then it is only named.
-	const furthest = 2.5
-	for i, v := range ceiling {
-		if fastest > 0 && v.Max >= furthest*fastest {
-			ceiling[i] = timeline.Range{}
-		}
-	}
+	dropFarCeiling(ceiling, fastest)
 	highest, _ := draw.Peak(ceiling)
 	most := max(fastest, 1.05*highest)
 	if most == 0 {
@@ -102,6 +96,30 @@ func (e *Env) drawDecode(c *draw.Canvas, panel draw.Rect, p chartParts, s *monit
 	c.Dashed(p.decode, ceiling, top, draw.Ceiling.Shade(2))
 	c.Curve(p.decode, values, top, draw.Decode)
 	labelCeiling(c, p.decode, s, ceiling, top)
+}
+
+// dropFarCeiling leaves out what is so far overhead that it would press the speed's line flat: then it is only named.
+// A ceiling wavers with the context's depth, so its lowest stretch stays or goes as a whole.
+func dropFarCeiling(ceiling []timeline.Range, fastest float64) {
+	const furthest, wavering = 2.5, 1.25
+	if fastest == 0 {
+		return
+	}
+	lowest := math.Inf(1)
+	for _, v := range ceiling {
+		if v.Known {
+			lowest = min(lowest, v.Max)
+		}
+	}
+	limit := furthest * fastest
+	if lowest < limit {
+		limit = max(limit, wavering*lowest)
+	}
+	for i, v := range ceiling {
+		if v.Max >= limit {
+			ceiling[i] = timeline.Range{}
+		}
+	}
 }
 
 func (e *Env) decodeFacts(s *monitor.Server, ceilingDrawn bool) []draw.Line {
