@@ -131,12 +131,20 @@ func (p *Prometheus) addEvents(s *monitor.Snapshot) {
 func (p *Prometheus) count(e *monitor.Event) {
 	server := maybe.Value(e.ServerID)
 	last := eventSeries(lastEvent, e.Host, server, e.Kind)
-	p.kept[last] = keptValue{max(p.kept[last].value, seconds(e.Time)), p.last.Time}
+	// A restart that is folded into an earlier one still counts, so that a crash loop shows.
+	at, repeated := e.Time, e.RestartedAgain()
+	if repeated {
+		at = p.last.Time
+	}
+	p.kept[last] = keptValue{max(p.kept[last].value, seconds(at)), p.last.Time}
 	// A kill from before the start would be counted again by each run.
-	if e.Time.Before(p.started) {
+	if at.Before(p.started) {
 		return
 	}
-	if e.Was == nil {
+	switch {
+	case repeated:
+		p.raise(eventSeries(events, e.Host, server, e.Kind), float64(e.Repeats))
+	case e.Was == nil:
 		p.raise(eventSeries(events, e.Host, server, e.Kind), 1)
 	}
 	if e.Kind == monitor.OOMKill && maybe.Value(e.Was) != monitor.OOMKill {

@@ -79,7 +79,8 @@ func (s *server) callersRound(tracked []callers.Request, working bool) callers.R
 	round := callers.Round{
 		Now: now, Interval: s.host.interval, KnownAt: now, Requests: tracked, Working: working,
 		// Nothing can run on a server that loads models and has none.
-		Tracked: len(s.models) > 0 || s.status.Several, Complete: len(s.models) > 0, InOrder: len(s.models) <= 1,
+		Tracked: len(s.models) > 0 || s.status.Several, InOrder: len(s.models) <= 1,
+		Logged: s.tracking.runners.Logged(), Unstarted: s.tracking.runners.TakeUnstarted(),
 	}
 	for _, m := range s.models {
 		if m.Health != sample.Ready {
@@ -87,8 +88,12 @@ func (s *server) callersRound(tracked []callers.Request, working bool) callers.R
 		}
 		logged := m.meter.runner.Logged()
 		showsSlots := !m.meter.broken && len(m.meter.runner.Slots()) > 0
-		round.Tracked = round.Tracked && (logged || showsSlots)
-		round.Complete = round.Complete && logged
+		if !logged && !showsSlots {
+			round.Tracked = false
+		}
+		if maybe.Value(m.meter.shown.Decode) > 0 {
+			round.Decoding += int(min(m.meter.running(), callers.Unlimited))
+		}
 		round.Working = round.Working || m.meter.running() > 0
 		if !logged {
 			round.KnownAt = min(round.KnownAt, m.meter.lastAt)
@@ -179,7 +184,9 @@ func (s *server) describeCalls(entries []Server) {
 		s.describeWait(e)
 	}
 	queueUntold := !slices.ContainsFunc(entries, func(e Server) bool { return e.Queued != nil })
-	if queueUntold && (!showsNothing || calls.Queued > 0) {
+	// A server that shows nothing can have a queue that looks like work.
+	queueKnown := !showsNothing || calls.Queued > 0
+	if queueUntold && queueKnown {
 		e.Queued = new(calls.Queued)
 		e.estimate(FigureQueued, calls.Queued > 0)
 	}

@@ -48,7 +48,9 @@ type Event struct {
 	// Was is set when the event comes again, to the kind that it last had.
 	Was *Kind `json:"was"`
 	// Count is how many repeats the event stands for; zero means one.
-	Count    int       `json:"count,omitempty"`
+	Count int `json:"count,omitempty"`
+	// Repeats is how many of those are new since it was last told.
+	Repeats  int       `json:"-"`
 	Time     time.Time `json:"time"`
 	Kind     Kind      `json:"kind"`
 	Host     string    `json:"host"`
@@ -73,6 +75,9 @@ type Event struct {
 
 // IsDeath reports whether the event tells of a process that died.
 func (e *Event) IsDeath() bool { return e.Kind == OOMKill || e.Kind == GPUOOM || e.Kind == Crash }
+
+// RestartedAgain reports whether the event comes again for another restart, and not only in better words.
+func (e *Event) RestartedAgain() bool { return e.Kind == Restart && e.Count > 1 && e.Repeats > 0 }
 
 // MoveTo gives the event the name that its machine has on another.
 func (e *Event) MoveTo(host string) {

@@ -32,12 +32,14 @@ type fold struct {
 	loss misses.Loss
 }
 
+func (f *fold) closed(now time.Time) bool {
+	return now.Sub(f.last).Abs() > foldWithin || now.Sub(f.first) > foldFor
+}
+
 // foldOf returns the event that a repeat is to be added to, or a new one.
 func (s *server) foldOf(key foldKey) *fold {
 	now := s.host.wall
-	maps.DeleteFunc(s.folds, func(_ foldKey, f *fold) bool {
-		return now.Sub(f.last).Abs() > foldWithin || now.Sub(f.first) > foldFor
-	})
+	maps.DeleteFunc(s.folds, func(_ foldKey, f *fold) bool { return f.closed(now) })
 	if s.folds == nil || len(s.folds) >= mostFolds {
 		s.folds = map[foldKey]*fold{}
 	}
@@ -48,10 +50,21 @@ func (s *server) foldOf(key foldKey) *fold {
 	return s.folds[key]
 }
 
+// raisedLately reports whether an event of that kind still takes repeats.
+func (s *server) raisedLately(kind Kind) bool {
+	for key, f := range s.folds {
+		if key.kind == kind && !f.closed(s.host.wall) {
+			return true
+		}
+	}
+	return false
+}
+
 // raiseFolded raises an event, or raises it again with a higher count.
 func (s *server) raiseFolded(key foldKey, repeats int, e Event) {
 	f := s.foldOf(key)
 	f.count += repeats
+	e.Repeats = repeats
 	e.ID, e.Time, e.Kind = f.id, f.first, key.kind
 	e.ServerID, e.Model = new(s.id()), maybe.NonZero(key.model)
 	if f.count > 1 {
@@ -68,6 +81,7 @@ func (h *host) raiseAgain(e Event) (id string) {
 	e.Was = new(e.Kind)
 	if i := slices.IndexFunc(h.events, func(queued Event) bool { return queued.ID == e.ID }); i >= 0 {
 		e.Was = h.events[i].Was
+		e.Repeats += h.events[i].Repeats
 		h.events = slices.Delete(h.events, i, i+1)
 	}
 	return h.raise(e)

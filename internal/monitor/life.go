@@ -93,7 +93,8 @@ func (s *server) noteListed(m *model, was sample.Model) {
 		// Only Ollama reloads a model for a request, and it can do so between two rounds.
 		otherContext := s.habits().LoadsOnDemand && differ(was.Context, m.Context)
 		justLoaded := slices.ContainsFunc(s.life.arrivals, func(a *arrival) bool { return a.model == m })
-		if !otherRunner && !otherContext || justLoaded {
+		reloaded := otherRunner || otherContext
+		if !reloaded || justLoaded {
 			return
 		}
 		s.noteUnloaded(m, was)
@@ -112,10 +113,15 @@ func (s *server) closeLife() {
 	l := &s.life
 	l.departures = slices.DeleteFunc(l.departures, s.tellDeparture)
 	l.arrivals = slices.DeleteFunc(l.arrivals, s.tellArrival)
+	showsModels := len(s.status.Models) > 0 || s.status.Several
 	switch {
-	case s.status.Health == sample.Ready && (len(s.status.Models) > 0 || s.status.Several):
-		s.tellChanges()
+	case s.status.Health == sample.Ready && showsModels:
+		if l.restart != nil {
+			s.tellRestart(restartChanges(l.known, s.status))
+		}
 		l.known = s.status
+	case s.status.Health == sample.Down && l.restart != nil && l.restart.ID == "":
+		s.tellRestart(nil)
 	case s.status.Health == sample.Sleeping:
 		l.wipes++
 	}
@@ -193,22 +199,36 @@ func (s *server) tellArrival(a *arrival) (told bool) {
 	return true
 }
 
-// raiseRestart tells of a restart at once. What it changed is added when the server answers.
+// raiseRestart tells of a first restart at once, and adds what it changed when the server answers.
+// A later one waits for that, as only one with the same changes is a repeat.
 func (s *server) raiseRestart() {
+	s.tellRestart(nil) // the last one never answered
 	e := Event{Kind: Restart, Time: s.host.wall, ServerID: new(s.id()), Summary: "restarted"}
-	e.ID = s.host.raise(e)
+	if !s.raisedLately(Restart) {
+		e.ID = s.host.raise(e)
+	}
 	s.life.restart = &e
 	s.life.wipes++
 }
 
-func (s *server) tellChanges() {
+// tellRestart completes the restart that waits for its changes, if one does.
+func (s *server) tellRestart(changed []string) {
 	e := s.life.restart
 	if e == nil {
 		return
 	}
 	s.life.restart = nil
-	if changed := restartChanges(s.life.known, s.status); len(changed) > 0 {
-		e.Summary += ": " + strings.Join(changed, ", ")
+	key := foldKey{kind: Restart, cause: strings.Join(changed, ", ")}
+	if key.cause != "" {
+		e.Summary += ": " + key.cause
+	}
+	if e.ID == "" {
+		s.raiseFolded(key, 1, *e)
+		return
+	}
+	f := s.foldOf(key)
+	f.id, f.first, f.count = e.ID, e.Time, 1
+	if key.cause != "" {
 		s.host.raiseAgain(*e)
 	}
 }

@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -97,5 +98,52 @@ func TestModelsThatEvictEachOtherMakeFourEvents(t *testing.T) {
 	}
 	if want := []string{"unloaded a: evicted for b", "loaded b", "unloaded b: evicted for a", "loaded a"}; len(events) != 4 || !slices.Equal(told, want) {
 		t.Errorf("of %d events, these came three times: %q", len(events), told)
+	}
+}
+
+func TestRestartsThatChangeTheSameFoldIntoOneEvent(t *testing.T) {
+	r := newServerRig()
+	for run, context := range []int64{4096, 4096, 4096, 4096, 16384} {
+		r.send(sample.Sample{Found: &sample.Found{Name: "s", Instance: fmt.Sprint(run)}})
+		r.tick()
+		r.send(sample.Sample{Status: &sample.Status{Health: sample.Ready, Models: []sample.Model{{Name: "m", Health: sample.Ready, Context: &context}}}})
+		r.tick()
+	}
+	events, _ := monitor.Update(nil, r.events)
+	var told []string
+	for _, e := range events {
+		told = append(told, fmt.Sprint(e.Summary, " ", e.Count))
+	}
+	if want := []string{"restarted 3", "restarted: context 4k → 16k 0"}; !slices.Equal(told, want) {
+		t.Errorf("%q", told)
+	}
+}
+
+func TestReplyThatIsNotStreamedDecodesOnceTheServerCountsTokens(t *testing.T) {
+	r := newServerRig()
+	r.read(sample.Activity{Generated: new(0.0), Running: new(int64(0))})
+	r.send(sample.Sample{Callers: &sample.Callers{Calls: []sample.Call{{ID: 1, Phase: sample.CallWaiting, Name: "agent", ArrivedMs: 500, Bytes: 900}}}})
+	var states []requests.State
+	for _, tokens := range []float64{0, 0, 20, 20, 50} {
+		r.send(sample.Sample{Activity: &sample.Activity{Generated: &tokens, Running: new(int64(1))}})
+		for _, row := range r.snapshot().Requests {
+			states = append(states, row.State)
+		}
+	}
+	if got := fmt.Sprint(states); got != "[prompt prompt decode decode decode]" {
+		t.Error(got)
+	}
+}
+
+// Ollama 0.40.4 logged these lines for a caller that left a reply which was not streamed.
+func TestOllamasErrorForACallerThatLeftIsNoSecondRow(t *testing.T) {
+	r := newServerRig()
+	r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{{Kind: sample.LogBegan, Task: 988}}}})
+	r.snapshot()
+	r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{
+		{Kind: sample.LogAnswered, Status: 500, Ms: 1003}, {Kind: sample.LogCancelled, Task: 988}, {Kind: sample.LogReleased, Task: 988, Tokens: 662},
+	}}})
+	if rows := append(r.snapshot().Requests, r.snapshot().Requests...); len(rows) != 1 || rows[0].State != requests.Cancelled {
+		t.Errorf("%+v", rows)
 	}
 }

@@ -46,6 +46,7 @@ type simRequest struct {
 	prompt, reply, giveUp   int64
 	computed, generated     int64
 	arrived, began, replyAt time.Duration
+	endedAt                 time.Duration
 }
 
 type simSlot struct {
@@ -254,7 +255,7 @@ func (s *simulation) release(id int, r *simRequest) {
 	if s.zeroes() {
 		slot.decoded = 0
 	}
-	slot.request, slot.usedAt = nil, s.now
+	slot.request, slot.usedAt, r.endedAt = nil, s.now, s.now
 	s.asksAt[r.user] = s.now + time.Duration(s.between(s.think))*time.Millisecond
 	s.ended = append(s.ended, *r)
 }

@@ -71,6 +71,8 @@ const (
 	LogCancelled LogKind = "cancelled"
 	// LogReleased is a request leaving its slot, which holds Tokens. Status is 1 if it was truncated.
 	LogReleased LogKind = "released"
+	// LogWithdrawn is a caller leaving before its request had a slot. It names no task: the next LogAnswered that failed is its end.
+	LogWithdrawn LogKind = "withdrawn"
 	// LogAnswered is the end of an HTTP request that generates, and LogEmbedded of one
 	// that does not: with that Status, Ms after it arrived.
 	LogAnswered LogKind = "answered"

@@ -97,6 +97,7 @@ func TestLogFacts(t *testing.T) {
 		"srv    send_error: task id = 168, error: request (1501 tokens) exceeds the available context size (1024 tokens), try increasing it":          {Kind: sample.LogRefused, Task: 168, Tokens: 1501, Limit: 1024},
 		`[GIN] 2026/12/29 - 06:49:33 | 200 |  1.065611237s |       127.0.0.1 | POST     "/api/generate"`:                                              {Kind: sample.LogAnswered, Status: 200, Ms: 1065.6},
 		`[GIN] 2026/12/29 - 06:49:33 | 501 |   17.166457ms |       127.0.0.1 | POST     "/api/embed"`:                                                 {Kind: sample.LogEmbedded, Status: 501, Ms: 17.1},
+		`time=2026-12-31T12:43:26.862Z level=INFO source=llama_server.go:1656 msg="aborting completion request due to client closing the connection"`: {Kind: sample.LogWithdrawn},
 		`time=2026-12-29T06:49:32.268Z level=WARN source=llama_server.go:334 msg="truncating input prompt" limit=2050 prompt=5001 keep=4 new=2050`:    {Kind: sample.LogCut, Tokens: 5001, Limit: 2050},
 		`time=2026-12-29T06:49:30.957Z level=INFO source=images.go:422 msg="template selection" model=registry.ollama.ai/library/m:latest selected=x`: {Kind: sample.LogNamed, Name: "m:latest"},
 	} {

@@ -69,6 +69,9 @@ func readFact(line string) (sample.LogFact, bool) {
 	if m := cutPrompt().FindStringSubmatch(line); m != nil {
 		return sample.LogFact{Kind: sample.LogCut, Tokens: engines.Count(m[1]), Limit: engines.Count(m[2])}, true
 	}
+	if strings.Contains(line, `msg="aborting `) && strings.Contains(line, ` request due to client closing the connection"`) {
+		return sample.LogFact{Kind: sample.LogWithdrawn}, true
+	}
 	if m := namedModel().FindStringSubmatch(line); m != nil {
 		name := strings.TrimPrefix(m[1], "registry.ollama.ai/")
 		return sample.LogFact{Kind: sample.LogNamed, Name: text.Clean(strings.TrimPrefix(name, "library/"))}, true

@@ -60,11 +60,12 @@ func Start(command string, since time.Time, report func(error)) (*Command, error
 	return c, nil
 }
 
-// Add never waits, and leaves out an event that comes again. When the backlog is full, its oldest event makes room.
+// Add never waits, and leaves out an event that comes again, unless for another restart. When the backlog is full, its oldest event makes room.
 func (c *Command) Add(s monitor.Snapshot) {
 	for _, event := range s.Events {
 		traced := event.PostMortem != nil && event.PostMortem.Past
-		if traced || event.Time.Before(c.since) || event.Was != nil {
+		oldNews := traced || event.Time.Before(c.since) || event.Was != nil
+		if oldNews && !event.RestartedAgain() {
 			continue
 		}
 		for queued := false; !queued; {

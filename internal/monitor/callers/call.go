@@ -40,6 +40,10 @@ type call struct {
 	firstSent, sent time.Duration
 	// opened is when it got its headers, where they came alone.
 	opened *time.Duration
+	// seenAt is the latest time at which it is known to have been under way.
+	seenAt time.Duration
+	// suspect is set while it can be the call of a request that has ended, which only a later reading can rule out.
+	suspect bool
 	// waited is set once it was seen with no reply.
 	waited bool
 	// closed is set when it is no longer listed, which it was found to be at closedAt.
@@ -92,9 +96,28 @@ func (c *call) read(in sample.Call, at, since time.Duration) {
 	}
 }
 
+// confirm notes that the sockets were read after the log, and still had the call under way.
+func (c *call) confirm(at time.Duration) {
+	if !c.over() {
+		c.seenAt, c.suspect = at, false
+	}
+}
+
 func (c *call) over() bool { return c.closed || c.phase == sample.CallAnswered }
 
 func (c *call) free() bool { return c.holder == nil && !c.spent }
+
+// hasOpenRow holds for a call that was shown as a row which has not ended, and which no request has taken over.
+func (c *call) hasOpenRow() bool { return c.row != 0 && c.free() }
+
+// endedAt is when a call that is over was last heard of.
+func (c *call) endedAt() time.Duration { return max(c.closedAt, c.sent) }
+
+// cameBefore reports whether it can have arrived by the time that the request took its slot.
+func (c *call) cameBefore(r *requests.Record) bool { return c.arrived <= r.Began+r.Slack+clockError }
+
+// gaveUp holds for a call whose connection closed before it had any reply.
+func (c *call) gaveUp() bool { return c.closed && !c.replied }
 
 func (c *call) blind() bool { return c.phase == sample.CallConnected }
 
@@ -125,9 +148,12 @@ func (c *call) fits(r *requests.Record, interval time.Duration) bool {
 	}
 	if !r.State.Ended() {
 		// A reply's first pieces can pass for all of it.
-		return !c.closed && (c.phase != sample.CallAnswered || c.roundsOver == 0)
+		longAnswered := c.phase == sample.CallAnswered && c.roundsOver > 0
+		return !c.closed && !longAnswered
 	}
-	return c.endsWith(r, interval)
+	// The log is read after the sockets, so it can tell of an end that they do not show yet.
+	endedSince := !c.over() && r.Ended >= c.seenAt
+	return endedSince || c.endsWith(r, interval)
 }
 
 func (c *call) endsWith(r *requests.Record, interval time.Duration) bool {
@@ -136,12 +162,23 @@ func (c *call) endsWith(r *requests.Record, interval time.Duration) bool {
 	case c.phase == sample.CallAnswered, c.phase == sample.CallOpened && !c.closed:
 		return (c.sent-r.Ended).Abs() <= margin && canHaveTaken(r, c.sent-c.arrived)
 	case c.closed:
-		// A server can take a second to notice that a caller has left.
-		return r.Ended >= c.closedAt-interval-margin && r.Ended <= c.closedAt+margin+time.Second
+		return c.closedWith(r, doubt(r, interval))
 	case c.phase == sample.CallStreaming:
 		return c.sent <= r.Ended+margin
 	}
 	return false
+}
+
+// closedWith reports whether the request ended between the last reading that had the call and the first that had not.
+func (c *call) closedWith(r *requests.Record, doubt time.Duration) bool {
+	earliest, latest := c.seenAt-endError, c.closedAt+doubt+clockError
+	if c.phase != sample.CallWaiting { // a reply can have been over for a while before its connection was
+		earliest = min(earliest, c.sent-endError)
+	}
+	if r.State == requests.Cancelled {
+		latest += time.Second // a server can take that long to notice
+	}
+	return r.Ended >= earliest && r.Ended <= latest
 }
 
 // doubt is how much earlier than its record says a request can have begun or ended.

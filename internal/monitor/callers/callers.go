@@ -17,6 +17,8 @@ import (
 const (
 	// A call that has ended is kept for so many rounds, as a log can tell of its request late.
 	keptRounds = 3
+	// A server notices within about a second that a caller has left its queue, and its log is read after that.
+	noticedWithin = 5 * time.Second
 	// mostCalls bounds what a recording can make us hold. A collector lists 256 at a time.
 	mostCalls = 2048
 	// Unlimited is Round.Free for a server whose slots are not known.
@@ -33,6 +35,8 @@ type Board struct {
 	lastRow  int64
 	// closedAt is when the last round ended, and span how long it took.
 	closedAt, span time.Duration
+	// unstarted has the times at which the log told of cancellations that no call has claimed yet.
+	unstarted []time.Duration
 	// oneSegment has the callers that send a request in one segment. Others send its headers and its body apart.
 	oneSegment map[Caller]bool
 }
@@ -56,8 +60,15 @@ type Round struct {
 	KnownAt time.Duration
 	// Requests are those in flight, and those that ended since the last round.
 	Requests []Request
-	// Tracked is set where a request that runs is in Requests, and Complete where that holds however short it is.
-	Tracked, Complete bool
+	// Tracked is set where a request that runs is in Requests.
+	Tracked bool
+	// Logged is set where the server's log tells of every request. The log alone then says how many
+	// there were: a call can stand for one in flight, but it ends as a row only on the log's word.
+	Logged bool
+	// Unstarted counts the tasks that the log says were cancelled in the queue.
+	Unstarted int
+	// Decoding is how many replies are being generated, where Tracked is not set.
+	Decoding int
 	// InOrder is set where all callers wait in one queue, as they do for one model.
 	InOrder bool
 	// Free is how many calls can be running that are not in Requests.
@@ -154,13 +165,19 @@ func (b *Board) Read(in *sample.Callers, at time.Duration) {
 func (b *Board) Close(round Round) Result {
 	result := Result{Ties: make([]Tie, len(round.Requests))}
 	planned := round.Interval
+	// The sockets are read in each round, but told of only when they have changed.
+	for _, c := range b.calls {
+		c.confirm(max(b.readAt, b.closedAt))
+	}
 	round.Interval = b.timeRound(round)
+	b.noteUnstarted(round)
 	if len(b.calls) == 0 && len(b.ties) == 0 && len(round.Requests) == 0 {
 		return result
 	}
 	// One who joins late is given the last sample, however old: what ended in it is no news.
+	stale := round.Now-b.readAt > planned+round.Interval
 	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {
-		return c.rounds == 0 && c.over() && round.Now-b.readAt > planned+round.Interval
+		return stale && c.rounds == 0 && c.over()
 	})
 	ties := b.tieAll(round)
 	for i, t := range ties {
@@ -168,7 +185,7 @@ func (b *Board) Close(round Round) Result {
 	}
 	b.noteUntied(ties, round.Interval)
 	b.addRows(round, &result)
-	b.age(ties)
+	b.age(ties, round)
 	return result
 }
 
@@ -183,14 +200,26 @@ func (b *Board) timeRound(round Round) time.Duration {
 	return max(round.Interval, b.span, before)
 }
 
+// noteUnstarted keeps the log's word of cancellations for as long as the sockets can lag behind it.
+func (b *Board) noteUnstarted(round Round) {
+	b.unstarted = slices.DeleteFunc(b.unstarted, func(at time.Duration) bool { return round.Now-at > round.patience() })
+	for range min(round.Unstarted, mostCalls-len(b.unstarted)) {
+		b.unstarted = append(b.unstarted, round.Now)
+	}
+}
+
+// patience is how long the log and the sockets wait for each other.
+func (r Round) patience() time.Duration { return noticedWithin + keptRounds*r.Interval }
+
 // noteUntied marks the calls that can be the callers of requests which were tied to none for sure.
 func (b *Board) noteUntied(ties []*tie, interval time.Duration) {
 	for _, t := range ties {
-		if t.call != nil && t.evidence != byGuess {
+		if t.sure() {
 			continue
 		}
 		for _, c := range b.calls {
-			if c.arrived <= t.Began+t.Slack+clockError && (!t.shown || c.fits(t.Record, interval)) {
+			canBeIt := !t.shown || c.fits(t.Record, interval)
+			if canBeIt && c.cameBefore(t.Record) {
 				c.mayHaveRun = keptRounds
 			}
 		}
@@ -198,7 +227,7 @@ func (b *Board) noteUntied(ties []*tie, interval time.Duration) {
 }
 
 // age lets go of what has ended.
-func (b *Board) age(ties []*tie) {
+func (b *Board) age(ties []*tie, round Round) {
 	for _, t := range ties {
 		t.shown = true
 		if t.State.Ended() {
@@ -206,12 +235,16 @@ func (b *Board) age(ties []*tie) {
 			delete(b.ties, t.Key)
 		}
 	}
-	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {
+	for _, c := range b.calls {
 		c.rounds++
-		c.in, c.doubtful, c.mayHaveRun = 0, false, max(0, c.mayHaveRun-1)
+		c.in, c.doubtful = 0, false
+		c.mayHaveRun = max(0, c.mayHaveRun-1)
 		if c.over() {
 			c.roundsOver++
 		}
-		return c.roundsOver > keptRounds && c.holder == nil
+	}
+	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {
+		awaitsLog := round.Logged && c.hasOpenRow() && round.Now-c.endedAt() < round.patience()
+		return c.roundsOver > keptRounds && c.holder == nil && !awaitsLog
 	})
 }

@@ -14,13 +14,15 @@ type rig struct {
 	board callers.Board
 	now   time.Duration
 	slots int
+	// unstarted is how many cancellations in the queue the log tells of in the next round.
+	unstarted int
 }
 
 func newRig(slots int) *rig { return &rig{now: 10 * time.Second, slots: slots} }
 
 func (r *rig) round(calls []sample.Call, records ...requests.Record) callers.Result {
 	r.board.Read(&sample.Callers{Calls: calls}, r.now)
-	round := callers.Round{Now: r.now, KnownAt: r.now, Interval: time.Second, Tracked: true, Complete: true, InOrder: true, Free: r.slots}
+	round := callers.Round{Now: r.now, KnownAt: r.now, Interval: time.Second, Tracked: true, Logged: true, Unstarted: r.unstarted, InOrder: true, Free: r.slots}
 	for _, record := range records {
 		round.Requests = append(round.Requests, callers.Request{Key: callers.Key{Number: record.Task}, Record: &record})
 		if !record.State.Ended() {
@@ -28,7 +30,7 @@ func (r *rig) round(calls []sample.Call, records ...requests.Record) callers.Res
 		}
 	}
 	round.Full, round.Working = round.Free == 0, round.Free < r.slots
-	r.now += time.Second
+	r.now, r.unstarted = r.now+time.Second, 0
 	return r.board.Close(round)
 }
 
@@ -86,6 +88,7 @@ func TestRequestKeepsItsRowAndGainsItsWait(t *testing.T) {
 func TestCallerThatLeavesTheQueueIsCancelledOnce(t *testing.T) {
 	r, record := newRig(1), running(1, 9101*time.Millisecond)
 	r.round([]sample.Call{waiting(1, "agent", 900), waiting(2, "editor", 400)}, record)
+	r.unstarted = 1
 	var ends []requests.State
 	for i := range int64(6) {
 		for _, row := range r.round([]sample.Call{waiting(1, "agent", 1900+1000*i)}, record).Rows {

@@ -24,22 +24,20 @@ type Row struct {
 	StateGuessed, EndGuessed bool
 }
 
+// room is how many more rows can be running, and how many more of them generating.
+type room struct{ running, decoding int }
+
 // addRows adds the calls that no request holds.
 func (b *Board) addRows(round Round, result *Result) {
-	free := round.Free
-	for _, c := range b.calls {
-		if c.free() && !c.closed && c.phase == sample.CallStreaming && !round.Tracked {
-			free--
-		}
-	}
+	left := b.roomIn(round)
 	for _, c := range b.calls {
 		if c.unanswered() && !c.spent {
 			result.Waited = max(result.Waited, round.Now-c.arrived)
 		}
-		if !c.free() || c.blind() {
+		if !c.free() || c.blind() || c.bytes < leastRequest {
 			continue
 		}
-		row, shown := c.rowIn(round, free > 0 && !c.passedOver(round))
+		row, shown := b.rowOf(c, round, &left)
 		if !shown {
 			continue
 		}
@@ -47,9 +45,6 @@ func (b *Board) addRows(round Round, result *Result) {
 		case c.over() || row.State.Ended():
 		case row.State == requests.Queued:
 			result.Queued++
-		case row.State == requests.Prompt:
-			free--
-			result.Running++
 		default:
 			result.Running++
 		}
@@ -67,62 +62,116 @@ func (b *Board) addRows(round Round, result *Result) {
 	result.Queued += b.unlisted
 }
 
+// roomIn is what the streams, which plainly run, leave for the calls that show nothing.
+func (b *Board) roomIn(round Round) room {
+	if round.Tracked {
+		return room{running: round.Free}
+	}
+	left := room{running: round.Free, decoding: round.Decoding}
+	for _, c := range b.calls {
+		if c.free() && !c.closed && c.phase == sample.CallStreaming {
+			left.running--
+			left.decoding--
+		}
+	}
+	return left
+}
+
+// rowOf is the call's state, if it is taken for a request.
+func (b *Board) rowOf(c *call, round Round, left *room) (row Row, shown bool) {
+	switch {
+	case c.justEnded(round):
+		return Row{State: c.state, StateGuessed: true}, c.row != 0
+	case c.underWay(round):
+		return c.rowUnderWay(round, left)
+	case round.Logged:
+		return b.withdrawnRow(c, round)
+	}
+	return c.endedRow(round)
+}
+
+// justEnded holds for the round in which a call seems over, while the server can still tell of its request, or its reply can go on.
+func (c *call) justEnded(round Round) bool {
+	mayChange := round.Tracked || round.Logged || !c.closed
+	return c.over() && c.roundsOver == 0 && mayChange
+}
+
+// underWay also decides for a call that may have had all its answer. It has not while the server has work that can be this.
+func (c *call) underWay(round Round) bool {
+	switch {
+	case c.over():
+		return false
+	case c.phase == sample.CallWaiting, c.phase == sample.CallStreaming:
+		return true
+	case c.phase == sample.CallUnsure && round.Tracked:
+		return round.Full
+	}
+	largeUnseen := c.bytes >= largeRequest && !round.Tracked
+	mayBeWork := c.row != 0 || largeUnseen || c.phase == sample.CallUnsure
+	return round.Working && mayBeWork
+}
+
+func (c *call) rowUnderWay(round Round, left *room) (row Row, shown bool) {
+	if c.phase == sample.CallStreaming {
+		download := round.Tracked && c.row == 0 // or a stream of events
+		return Row{State: requests.Decode}, !download
+	}
+	hasRoom := left.running > 0 && !c.passedOver(round)
+	hasSlot := c.phase == sample.CallOpened && round.Tracked
+	if !hasRoom && !hasSlot {
+		return Row{State: requests.Queued}, true
+	}
+	left.running--
+	// A reply that is not streamed looks the same until its end, but the server's count of tokens moves.
+	// In a call's first round, those can be the last tokens of the request before it.
+	tokensAreIts := c.state == requests.Prompt && left.decoding > 0
+	if tokensAreIts || c.state == requests.Decode {
+		left.decoding--
+		return Row{State: requests.Decode, StateGuessed: true}, true
+	}
+	return Row{State: requests.Prompt, StateGuessed: true}, true
+}
+
 // passedOver holds for a call that the server would have shown by now, had it been given a slot.
 func (c *call) passedOver(round Round) bool {
 	return round.Tracked && c.arrived+c.takesIn()+endError < round.KnownAt
 }
 
-// rowIn is the call's state, if it is taken for a request.
-func (c *call) rowIn(round Round, hasRoom bool) (row Row, shown bool) {
-	switch {
-	case c.bytes < leastRequest:
+// withdrawnRow is the only way in which a call ends as a row beside a log: it takes one of the log's
+// cancellations in the queue. Any other call was a request that the log has a record of, or only a question.
+func (b *Board) withdrawnRow(c *call, round Round) (row Row, shown bool) {
+	if c.row == 0 || !c.gaveUp() || len(b.unstarted) == 0 {
 		return Row{}, false
-	case c.over():
-		return c.endedRow(round)
-	case c.phase == sample.CallStreaming && round.Tracked && c.row == 0: // a download, or a stream of events
-		return Row{}, false
-	case c.phase == sample.CallStreaming:
-		return Row{State: requests.Decode}, true
-	case c.phase != sample.CallWaiting && !c.stillWaits(round):
-		toldElsewhere := round.Complete || c.mayHaveRun > 0
-		return Row{State: requests.Done, Ended: max(c.sent, c.arrived), StateGuessed: true}, c.row != 0 && !toldElsewhere
-	case hasRoom, c.phase == sample.CallOpened && round.Tracked:
-		// A reply that is not streamed looks the same until its end.
-		return Row{State: requests.Prompt, StateGuessed: true}, true
 	}
-	return Row{State: requests.Queued}, true
+	b.unstarted = b.unstarted[1:]
+	return Row{State: requests.Cancelled, Ended: c.closedAbout(round), EndGuessed: true}, true
 }
 
-// stillWaits decides for a call that may have had all its answer. It has not while the server has work that can be this.
-func (c *call) stillWaits(round Round) bool {
-	if c.phase == sample.CallUnsure && round.Tracked {
-		return round.Full
-	}
-	mayBeWork := c.row != 0 || (c.bytes >= largeRequest && !round.Tracked) || c.phase == sample.CallUnsure
-	return round.Working && mayBeWork
+// closedAbout places the close of a connection between the two readings around it.
+func (c *call) closedAbout(round Round) time.Duration {
+	return max(c.closedAt-round.Interval/2, c.arrived, c.sent)
 }
 
-// endedRow ends a row a round late: a log can still tell of its request, or its reply can go on.
+// endedRow ends a call to a server with no log.
 func (c *call) endedRow(round Round) (row Row, shown bool) {
+	if !c.over() { // its small reply was all of it
+		row = Row{State: requests.Done, Ended: max(c.sent, c.arrived), StateGuessed: true}
+		return row, c.row != 0 && c.mayHaveRun == 0
+	}
 	workedUnseen := !round.Tracked && !c.closed && c.sent-c.arrived >= leastWork
 	if c.row == 0 && !workedUnseen {
 		return Row{}, false
 	}
-	mayChange := round.Tracked || !c.closed
-	if c.roundsOver == 0 && mayChange {
-		return Row{State: c.state, StateGuessed: true}, c.row != 0
-	}
-	gaveUp := c.closed && c.state == requests.Queued && !c.replied
-	// A log that tells of every request has told of this one, or it was only a question.
-	if c.mayHaveRun > 0 || round.Complete && !gaveUp {
+	if c.mayHaveRun > 0 {
 		c.spent = true
 		return Row{}, false
 	}
 	if !c.closed {
 		return Row{State: requests.Done, Ended: c.sent}, true
 	}
-	row = Row{State: requests.Done, Ended: max(c.closedAt-round.Interval/2, c.arrived, c.sent), StateGuessed: true, EndGuessed: true}
-	if gaveUp && (round.Complete || noneBeganSince(round, c.closedAt-round.Interval)) {
+	row = Row{State: requests.Done, Ended: c.closedAbout(round), StateGuessed: true, EndGuessed: true}
+	leftQueue := c.gaveUp() && c.state == requests.Queued
+	if leftQueue && noneBeganSince(round, c.closedAt-round.Interval) {
 		row.State = requests.Cancelled
 	}
 	return row, true

@@ -62,9 +62,13 @@ func (b *Board) tieAll(round Round) []*tie {
 	b.tieByReply(ordered, round.Interval)
 	for _, t := range ordered {
 		b.tieByOrder(t, round)
+		b.noteSuspects(t, round.Interval)
 	}
 	b.tieLeftOver(ordered, round.Interval)
 	b.tieEarlier(ordered)
+	for _, t := range ordered {
+		b.inheritRow(t, round)
+	}
 	return ties
 }
 
@@ -72,8 +76,7 @@ func (b *Board) tieAll(round Round) []*tie {
 func (b *Board) tieByReply(ties []*tie, interval time.Duration) {
 	claims := map[*tie][]*call{}
 	for _, c := range b.calls {
-		settled := c.spent || (c.holder != nil && c.holder.evidence == byReply)
-		if settled || c.blind() || !c.served() {
+		if c.settled() || c.spent || c.suspect || c.blind() || !c.served() {
 			continue
 		}
 		if t := onlyFit(c, ties, interval); t != nil {
@@ -92,13 +95,34 @@ func (b *Board) tieByReply(ties []*tie, interval time.Duration) {
 	}
 }
 
+// settled holds for a call whose tie nothing can improve. That a connection closed says less than its place in the queue.
+func (c *call) settled() bool {
+	if c.holder == nil {
+		return false
+	}
+	return c.holder.evidence == byReply || (c.holder.evidence == byOrder && c.closed)
+}
+
+// noteSuspects marks the calls that an ended request can have been, unless its own is known.
+func (b *Board) noteSuspects(t *tie, interval time.Duration) {
+	if !t.State.Ended() || t.sure() {
+		return
+	}
+	for _, c := range b.calls {
+		if c == t.call || (c.free() && c.fits(t.Record, interval)) {
+			c.suspect = true
+		}
+	}
+}
+
+func (t *tie) sure() bool { return t.call != nil && t.evidence != byGuess }
+
 // onlyFit is nil unless a call can be just one of the requests.
 func onlyFit(c *call, ties []*tie, interval time.Duration) *tie {
 	var fitting []*tie
 	for _, t := range ties {
-		open := t.call == nil || t.call == c || t.evidence == byGuess || (t.evidence == byOrder && t.call.unanswered())
 		inStep := !c.over() || t.State.Ended()
-		if open && inStep && c.fits(t.Record, interval) {
+		if t.openTo(c) && inStep && c.fits(t.Record, interval) {
 			fitting = append(fitting, t)
 		}
 	}
@@ -113,31 +137,45 @@ func onlyFit(c *call, ties []*tie, interval time.Duration) *tie {
 	return fitting[0]
 }
 
+// openTo reports whether a call's reply would be better evidence than the request has.
+func (t *tie) openTo(c *call) bool {
+	if t.call == nil || t.call == c || t.evidence == byGuess {
+		return true
+	}
+	return t.evidence == byOrder && t.call.unanswered()
+}
+
 // tieByOrder gives a request the first of the calls that fit it, as a server takes them in turn.
 func (b *Board) tieByOrder(t *tie, round Round) {
-	if t.call != nil && t.evidence != byGuess {
+	if t.sure() {
 		return
 	}
 	var fitting []*call
 	for _, c := range b.calls {
 		// Of a call that came and went between two rounds, the order tells nothing.
-		seenInFlight := c.rounds > 0 || !t.State.Ended()
-		if c == t.call || (c.free() && seenInFlight && c.fits(t.Record, round.Interval)) {
+		seenInFlight := c.rounds > 0 || !t.State.Ended() || !c.over()
+		candidate := c.free() && seenInFlight && c.fits(t.Record, round.Interval)
+		if candidate || c == t.call {
 			fitting = append(fitting, c)
 		}
 	}
 	if len(fitting) == 0 {
-		b.inheritRow(t, round)
 		return
 	}
 	i := slices.IndexFunc(fitting, func(c *call) bool { return c == t.call })
 	if i < 0 {
-		i = slices.IndexFunc(fitting, func(c *call) bool { return !c.blind() && (t.State.Ended() || !c.over()) })
+		i = slices.IndexFunc(fitting, func(c *call) bool {
+			inStep := t.State.Ended() || !c.over()
+			return inStep && !c.blind()
+		})
 	}
 	first := fitting[max(i, 0)]
-	sure := true
+	// With no times in the log, a request that came and went unseen looks like one that ended after the sockets were read.
+	mayBeUnseen := t.State.Ended() && t.Slack > clockError && first.rounds == 0
+	mayHaveLeft := first.gaveUp() && len(b.unstarted) > 0
+	sure := !first.suspect && !mayBeUnseen && !mayHaveLeft
 	for _, other := range fitting {
-		orderKnown := round.InOrder && !other.blind() && !first.blind() && !first.mayBeIdle()
+		orderKnown := round.InOrder && t.Task >= 0 && !other.blind() && !first.blind() && !first.mayBeIdle()
 		later := orderKnown && other.arrived > first.arrived+first.takesIn()
 		if other.caller != first.caller && !later {
 			sure, other.doubtful = false, true
@@ -165,7 +203,7 @@ func (b *Board) tieLeftOver(ties []*tie, interval time.Duration) {
 	t := untied[0]
 	latest := t.Began + t.Slack + 2*interval + time.Second
 	left := slices.DeleteFunc(slices.Clone(b.calls), func(c *call) bool {
-		inFlight := c.free() && !c.over() && !c.blind() && c.bytes >= leastRequest
+		inFlight := c.free() && !c.suspect && !c.over() && !c.blind() && c.bytes >= leastRequest
 		repliedBefore := c.replied && c.firstSent < t.Began-doubt(t.Record, interval)-clockError
 		return !inFlight || repliedBefore || c.arrived > latest
 	})
@@ -174,18 +212,26 @@ func (b *Board) tieLeftOver(ties []*tie, interval time.Duration) {
 	}
 }
 
-// inheritRow gives a new request that has ended the row of the call that was next in the queue.
-// The log is read after the sockets, so that call can still be listed as waiting.
+// inheritRow gives a new request that no call fits the oldest row that can be its own, so that it does not
+// get a second. The sockets and the log are read at different times, and a busy machine makes that seconds.
 func (b *Board) inheritRow(t *tie, round Round) {
-	if t.shown || !t.State.Ended() || !round.InOrder {
+	if t.shown || t.call != nil {
 		return
 	}
 	next := slices.IndexFunc(b.calls, func(c *call) bool {
-		return c.free() && c.row != 0 && c.arrived <= t.Began+t.Slack+clockError
+		return c.hasOpenRow() && c.cameBefore(t.Record) && c.canHaveLasted(t.Record, round)
 	})
 	if next >= 0 {
 		t.take(b.calls[next], byGuess)
 	}
+}
+
+// canHaveLasted reports whether the call can have been under way when the request began.
+func (c *call) canHaveLasted(r *requests.Record, round Round) bool {
+	if !c.over() {
+		return round.InOrder
+	}
+	return c.endedAt() >= r.Began-doubt(r, round.Interval)-clockError
 }
 
 // mayBeHeldElsewhere reports whether a guess gave another request a call that can be this one's.
@@ -198,7 +244,8 @@ func (b *Board) mayBeHeldElsewhere(t *tie, first *call, interval time.Duration) 
 
 // mayBeIdle holds for a call that can have been a question, answered at once.
 func (c *call) mayBeIdle() bool {
-	return !c.waited && c.bytes < largeRequest && (c.phase == sample.CallOpened || c.phase == sample.CallUnsure)
+	smallReply := c.phase == sample.CallOpened || c.phase == sample.CallUnsure
+	return smallReply && !c.waited && c.bytes < largeRequest
 }
 
 // take ties a call to the request. Rows that were shown keep their numbers, so a correction exchanges callers between them.
@@ -208,7 +255,8 @@ func (t *tie) take(c *call, why evidence) {
 	if old == c {
 		return
 	}
-	switch other := c.holder; {
+	other := c.holder
+	switch {
 	case other != nil:
 		other.call, other.evidence = old, byGuess
 		if old != nil {
@@ -250,7 +298,8 @@ func (b *Board) tieEarlier(ties []*tie) {
 	var tokens int64
 	for _, t := range ties {
 		inSpan := t.Began+t.Slack >= c.since && t.Began-t.Slack <= c.arrived+clockError
-		if t.call == c || (t.call == nil && t.caller == nil && t.State.Ended() && inSpan) {
+		endedUnnamed := t.call == nil && t.caller == nil && t.State.Ended() && inSpan
+		if t.call == c || endedUnnamed {
 			unnamed = append(unnamed, t)
 			tokens += maybe.Value(t.Generated)
 		}
@@ -281,7 +330,10 @@ func (b *Board) tieEarlier(ties []*tie) {
 	for _, t := range unnamed {
 		t.caller = &c.caller
 	}
-	c.spent = c.spent || (c.holder == nil && latestIsAmongThem)
+	// One that has a row stays free, for a request to take that row over.
+	if c.holder == nil && c.row == 0 && latestIsAmongThem {
+		c.spent = true
+	}
 }
 
 func (t *tie) describe() Tie {

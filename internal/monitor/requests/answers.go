@@ -12,8 +12,27 @@ import (
 // Ollama logs each HTTP request's status and duration, beside its runner's lines
 // and with no task id. The duration holds the wait for a slot and for a load.
 
-// Ollama's status for a request whose caller left.
-const statusClientLeft = 499
+const (
+	// Ollama's status for a request whose caller left during a load. Later on it logs 500, or 200 for a stream that has begun.
+	statusClientLeft = 499
+	// The lines about one request's end are no further apart than this.
+	nearLines = 64
+)
+
+func (f fact) failed() bool { return f.Status >= http.StatusBadRequest && f.Status != statusClientLeft }
+
+// hearAnswer keeps an answer until the round's end, when its runner's lines are in.
+func (rs *Runners) hearAnswer(f fact) {
+	rs.withdrawals = slices.DeleteFunc(rs.withdrawals, func(w fact) bool { return f.place-w.place >= nearLines })
+	if f.Status >= http.StatusBadRequest && len(rs.withdrawals) > 0 {
+		rs.withdrawals = rs.withdrawals[1:]
+		f.Status, f.withdrawn = statusClientLeft, true
+	}
+	if !f.old {
+		rs.answers = keep(rs.answers, f)
+		rs.endFailedLoads(f)
+	}
+}
 
 // pairAnswers gives each answer to the request whose last line is nearest in the log.
 func (rs *Runners) pairAnswers(now time.Duration) {
@@ -43,17 +62,18 @@ func (rs *Runners) pairAnswers(now time.Duration) {
 }
 
 func nearest(ended []*record, f fact) (best *record) {
-	const (
-		near     = 64 // lines
-		rounding = time.Millisecond
-	)
-	least := int64(near)
+	const rounding = time.Millisecond
+	if f.withdrawn {
+		return nil
+	}
+	least := int64(nearLines)
 	for _, r := range ended {
 		distance := max(r.log.place-f.place, f.place-r.log.place)
 		served := maybe.Value(r.PromptTime) + maybe.Value(r.DecodeTime)
-		failed := f.Status >= http.StatusBadRequest && f.Status != statusClientLeft
+		callerLeft := r.State == Cancelled && f.Status >= statusClientLeft
+		sameOutcome := callerLeft || f.failed() == (r.State == Failed)
 		tooLong := r.log.timed && served > millis(f.Ms)+rounding
-		fits := !r.log.answered && !tooLong && failed == (r.State == Failed)
+		fits := !r.log.answered && !tooLong && sameOutcome
 		if fits && distance < least {
 			best, least = r, distance
 		}
@@ -79,18 +99,18 @@ func (r *record) answer(f fact) {
 
 // unpaired makes a record of an answer that no slot explains: an error, or any of a runner that logs no slots.
 func (rs *Runners) unpaired(f fact, now time.Duration) {
-	failed := f.Status >= http.StatusBadRequest && f.Status != statusClientLeft
+	failed := f.failed()
 	var listed []*Runner
 	for _, r := range rs.list {
 		if r.listed {
 			listed = append(listed, r)
 		}
-		// A runner's crash fails its requests, which have records already.
-		if f.Status >= http.StatusInternalServerError && r.Running() > 0 {
+		// A runner takes a moment to notice that a caller has left, and its crash fails requests that have records already.
+		if f.Status >= statusClientLeft && !f.withdrawn && r.Running() > 0 {
 			return
 		}
 	}
-	if rs.showsSlots && !failed {
+	if rs.showsSlots && f.Status < http.StatusBadRequest {
 		return
 	}
 	var runner *Runner
@@ -113,7 +133,7 @@ func (rs *Runners) unpaired(f fact, now time.Duration) {
 	if cut := take(&rs.cuts, func(c fact) bool { return c.place < f.place }); cut != nil {
 		r.CutFrom, r.Prompt = cut.Tokens, &cut.Limit
 	}
-	runner.work.worked = runner.work.worked || !failed
+	runner.work.worked = runner.work.worked || state == Done
 }
 
 // nameless is the runner of the requests whose model is not known.

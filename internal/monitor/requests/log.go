@@ -16,6 +16,8 @@ type fact struct {
 	old bool
 	// place is its number in the log.
 	place int64
+	// withdrawn is set for the answer to a request that never had a slot, as its caller left.
+	withdrawn bool
 }
 
 // logState is what a tracker has from the log.

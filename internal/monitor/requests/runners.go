@@ -39,6 +39,10 @@ type Runners struct {
 	place   int64
 	// showsSlots is set once the log has told of a slot, as that of an Ollama before 0.30 never does.
 	showsSlots bool
+	// logged is set once the log has had a line of a kind that only a log which tells of requests has.
+	logged bool
+	// withdrawals wait for their answers, and unstarted are the cancellations of tasks that never had a slot.
+	withdrawals, unstarted []fact
 	// lost is set if the log has skipped lines in this round, and lostBefore if it did in the last.
 	lost, lostBefore bool
 }
@@ -153,9 +157,21 @@ func bounded(f sample.LogFact) sample.LogFact {
 	return f
 }
 
+// Logged reports whether the server has a log that tells of its requests, however late that is.
+func (rs *Runners) Logged() bool { return rs.logged }
+
+// TakeUnstarted counts the tasks that were cancelled before they had a slot, since it was last called.
+// They get no records, as a poll that was given up leaves the same line.
+func (rs *Runners) TakeUnstarted() int {
+	n := len(rs.unstarted)
+	rs.unstarted = nil
+	return n
+}
+
 func (rs *Runners) hear(f fact, now time.Duration) {
 	switch f.Kind {
 	case sample.LogLoading:
+		rs.logged = true
 		rs.loading(f, now)
 	case sample.LogLoaded:
 		for _, r := range rs.list {
@@ -170,13 +186,14 @@ func (rs *Runners) hear(f fact, now time.Duration) {
 		rs.choices = keep(rs.choices, f)
 	case sample.LogCut:
 		rs.cuts = keep(rs.cuts, f)
+	case sample.LogWithdrawn:
+		rs.withdrawals = keep(rs.withdrawals, f)
 	case sample.LogAnswered, sample.LogEmbedded:
-		if !f.old {
-			rs.answers = keep(rs.answers, f)
-			rs.endFailedLoads(f)
-		}
+		rs.logged = true
+		rs.hearAnswer(f)
 	case sample.LogBegan:
-		rs.showsSlots = true
+		rs.logged, rs.showsSlots = true, true
+		take(&rs.unstarted, func(c fact) bool { return c.Task == f.Task })
 		choice := take(&rs.choices, func(c fact) bool { return c.Slot == f.Slot && c.Port == f.Port })
 		rs.writerOf(f, now).begin(f, choice)
 	default:

@@ -31,6 +31,9 @@ func (rs *Runners) hearOfRequest(f fact) {
 		if owner != nil {
 			owner.log.clock.taken++
 		}
+		if request == nil && !f.old {
+			rs.unstarted = keep(rs.unstarted, f)
+		}
 	}
 	if request == nil || slices.Contains(owner.closed, request) {
 		return
