@@ -46,6 +46,7 @@ var (
 		"one-tiny":         {users: 1, slots: 1, reply: tiny, prompt: tiny, think: [2]int{1, 100}},
 		"one-long":         {users: 1, slots: 4, reply: long, prompt: [2]int{100, 5000}, think: [2]int{1, 2000}},
 		"one-cancelling":   {users: 1, slots: 4, reply: short, prompt: chat, think: [2]int{3, 300}, cancel: 0.7},
+		"one-autocomplete": {users: 1, slots: 4, reply: short, prompt: tiny, think: [2]int{3, 300}, cancel: 1},
 		"three-long":       {users: 3, slots: 4, reply: long, prompt: chat, think: [2]int{1, 20}},
 		"three-pausing":    {users: 3, slots: 4, reply: long, prompt: chat, think: [2]int{200, 3000}},
 		"three-queueing":   {users: 3, slots: 1, reply: long, prompt: chat, think: [2]int{1, 20}},
@@ -214,10 +215,14 @@ func checkNoRoundIsFarOff(t *testing.T, from sources, w watched) {
 		}
 		generated = max(generated, maybe.Value(e.GeneratedTokens))
 	}
-	if firstTokens < 5 && from.log {
+	// Nothing times a cancelled request but the log's own clock, which the oldest builds lack.
+	timed := w.cancel < 1
+	if firstTokens < 5 && from.log && timed {
 		t.Errorf("only %d rounds have a first token's time", firstTokens)
 	}
-	if streams < 10 && (from.log || from.metrics) {
+	clocked := from.log && w.generation != build5649
+	counted := from.log || from.metrics
+	if streams < 10 && (clocked || counted && timed) {
 		t.Errorf("only %d rounds have a stream's speed", streams)
 	}
 }

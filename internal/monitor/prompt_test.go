@@ -2,6 +2,7 @@ package monitor_test
 
 import (
 	"testing"
+	"time"
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
@@ -27,6 +28,33 @@ func TestPromptSpeedWhereOnlyTokensAreCounted(t *testing.T) {
 			got := maybe.Value(r.read(*a).PromptTokS)
 			if round > 0 && got != c.want[round-1] {
 				t.Errorf("%s, round %d: %g tokens a second, want %g", name, round, got, c.want[round-1])
+			}
+		}
+	}
+}
+
+// The lines are those of a real prompt of 20,000 tokens, whose batches took ever longer.
+func TestProgressFollowsAPromptThatSlowsDown(t *testing.T) {
+	lines := []struct {
+		tokens  int64
+		share   float64
+		seconds int
+	}{{4096, 0.20, 8}, {6144, 0.31, 16}, {8192, 0.41, 27}, {10240, 0.51, 50}}
+	r := newServerRig()
+	began := r.now
+	r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{{Kind: sample.LogBegan, Task: 1}}}})
+	for i, line := range lines[:len(lines)-1] {
+		next := lines[i+1]
+		r.now = began + time.Duration(line.seconds)*time.Second
+		fact := sample.LogFact{Kind: sample.LogProgress, Task: 1, Tokens: line.tokens, Share: line.share, Ms: 1000 * float64(line.seconds)}
+		r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{fact}}})
+		for second := line.seconds; second < next.seconds; second++ {
+			r.now = began + time.Duration(second)*time.Second
+			r.send(sample.Sample{Tick: &sample.Tick{}})
+			got := *r.monitor.Tick(time.Time{}).Requests[0].PromptProgress
+			want := line.share + (next.share-line.share)*float64(second-line.seconds)/float64(next.seconds-line.seconds)
+			if got < want-0.05 || got > want+0.05 {
+				t.Errorf("after %d s the progress is %.2f, want %.2f", second, got, want)
 			}
 		}
 	}

@@ -198,6 +198,24 @@ func (t *Tracker) countCutShort(r *record, held int64) {
 	t.work.guessed = t.work.guessed || r.Guessed.Generated && !r.unlisted
 }
 
+// timeCutShort estimates the speed of a cancelled reply, which the log does not time.
+func (t *Tracker) timeCutShort(r *record) {
+	const leastTokens = 25 // as the count can be a few off
+	tokens := maybe.Value(r.Generated)
+	tail := tokens - r.latest.tokens
+	switch {
+	case r.State != Cancelled || r.unlisted || r.inherited || tail < leastTokens:
+	case r.Slack == 0 && r.latest.tokens > 0:
+		t.work.cutShort.add(float64(tail), (r.Ended - r.latest.at).Seconds())
+	case r.Slack == 0 || r.log.answered:
+		// Its prompt's time is not known, so that must be a small part of the whole.
+		const tokensPerStep = 10 // a prompt goes at least this much faster than a reply
+		if maybe.Value(r.Computed)/tokensPerStep < tokens/5 {
+			t.work.cutShort.add(float64(tokens), (r.Ended - r.Began).Seconds())
+		}
+	}
+}
+
 // tokensByTime estimates a reply from how long its request held the slot, and from the last known speeds.
 func (t *Tracker) tokensByTime(r *record, held int64) (tokens int64, ok bool) {
 	step := t.speeds.step

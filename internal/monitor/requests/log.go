@@ -183,7 +183,7 @@ func (t *Tracker) decoded(r *record, f fact) {
 		return
 	}
 	r.DecodeTime, r.log.decodeTimed = new(millis(f.Ms)), true
-	r.progress.slowdown(f.Tokens, f.Ms/1000)
+	r.progress.reply.note(f.Tokens, f.Ms/1000)
 	if first := f.at - *r.DecodeTime - r.Began; first > 4*r.Slack && r.PromptTime == nil && !r.inherited {
 		r.PromptTime, r.Guessed.Times = &first, true
 	}
@@ -260,6 +260,7 @@ func (t *Tracker) conclude(r *record) {
 		r.Prompt, r.Guessed.Prompt = new(max(0, held-tokens+1)), r.Guessed.Generated
 	}
 	r.splitPrompt(held)
+	t.timeCutShort(r)
 
 	// Where the log has no times of its own, the request's durations tell when it began.
 	if r.Slack > 0 && r.log.timed && r.PromptTime != nil && r.Waited == nil {

@@ -17,7 +17,7 @@ func (t *Tracker) rateFromLog(now time.Duration) (speed *float64, guessed bool) 
 	known := true
 	for _, r := range t.records {
 		since := now - r.latest.at
-		paced := r.log.decodeTimed && since < 2*logEvery+seconds(2*r.progress.last.each)
+		paced := r.log.decodeTimed && since < 2*logEvery+seconds(2*r.progress.reply.last.each)
 		prompting := r.progress.share > 0 && maybe.Value(t.describe(r, now).Progress) < 0.95
 		switch {
 		case r.unlisted:
@@ -60,8 +60,8 @@ func (r *record) lastTokens(roundBegan time.Duration) (tokens float64, known boo
 
 // tokensAtPace is what a reply has made in this round, if it kept the pace of the log's last line about it.
 func (r *record) tokensAtPace(sinceLine, window time.Duration) float64 {
-	tokens := r.progress.pace(sinceLine-window/2) * window.Seconds()
-	soFar := r.progress.told.tokens + r.progress.pace(sinceLine/2)*sinceLine.Seconds()
+	tokens := r.progress.reply.speedAfter(sinceLine-window/2) * window.Seconds()
+	soFar := r.progress.reply.tokens + r.progress.reply.speedAfter(sinceLine/2)*sinceLine.Seconds()
 	if r.rated == 0 && !r.unrated {
 		tokens = min(soFar, 2*tokens) // with the round that it waited
 	}

@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -12,13 +13,9 @@ type progress struct {
 	// share of the prompt was in the slot at that time, where the log says; tokS is the pace of computing it.
 	share, tokS float64
 	at          time.Duration
-	// first and last are the reply's pace between lines of the log, and told the last line's count and time.
-	first, last stretch
-	told        struct{ tokens, seconds float64 }
+	// prompt and reply are from the log's lines about each.
+	prompt, reply pace
 }
-
-// stretch is the seconds that each of some tokens took, and the number of the one in their middle.
-type stretch struct{ each, middle float64 }
 
 // computed notes how many of a prompt's tokens are done. It moves once a batch, so only its whole time gives a speed.
 func (t *Tracker) computed(r *record, tokens int64, at time.Duration) {
@@ -49,6 +46,7 @@ func (t *Tracker) progressed(r *record, f fact) {
 	r.Computed = new(max(f.Tokens, maybe.Value(r.Computed)))
 	r.progress.share, r.progress.tokS, r.progress.at = f.Share, float64(f.Tokens)/f.Ms*1000, f.at
 	r.Guessed.PromptSpeed = false
+	r.progress.prompt.note(f.Tokens, f.Ms/1000)
 	if r.Slack > 0 || r.inherited {
 		r.Began = f.at - millis(f.Ms)
 	}
@@ -87,37 +85,13 @@ func (t *Tracker) timePrompt(r *record, f fact) {
 	}
 }
 
-// slowdown notes the pace since the log's last line about a reply.
-func (p *progress) slowdown(tokens int64, seconds float64) {
-	made, took := float64(tokens)-p.told.tokens, seconds-p.told.seconds
-	if made <= 0 || took <= 0 {
-		return
-	}
-	p.last = stretch{took / made, float64(tokens) - made/2}
-	if p.told.tokens == 0 {
-		p.first = p.last
-	}
-	p.told.tokens, p.told.seconds = float64(tokens), seconds
-}
-
-// pace carries the last one forward: each token attends to all before it, and so takes a little longer.
-func (p *progress) pace(since time.Duration) (tokS float64) {
-	const mostSlowing = 1.4
-	each := p.last.each
-	if further := p.last.middle - p.first.middle; further > 0 && p.last.each > p.first.each {
-		now := p.told.tokens + since.Seconds()/each
-		each = min(each+(p.last.each-p.first.each)/further*(now-p.last.middle), mostSlowing*each)
-	}
-	return 1 / each
-}
-
 // describe adds to a record the figures that move with time.
 func (t *Tracker) describe(r *record, now time.Duration) Record {
 	out := r.Record
 	out.PromptSpeed = maybe.NonZero(r.progress.tokS)
 	if tokens := maybe.Value(r.Generated); tokens > 1 && maybe.Value(r.DecodeTime) > 0 {
 		if r.log.decodeTimed && !r.log.timed {
-			tokens = int64(r.progress.told.tokens)
+			tokens = int64(r.progress.reply.tokens)
 		} else if !r.log.timed {
 			tokens = r.latest.tokens
 		}
@@ -145,14 +119,24 @@ func (t *Tracker) describeProgress(r *record, now time.Duration, out *Record) {
 	if share == 0 {
 		share, since = (r.likelyCached()+float64(maybe.Value(r.Computed)))/length, max(since, r.Began)
 	}
-	pace := r.progress.tokS
-	if pace == 0 {
-		pace = t.speeds.prompt
+	batches := r.progress.prompt
+	if batches.tokens == 0 {
+		tokS := cmp.Or(r.progress.tokS, t.speeds.prompt)
+		if tokS == 0 {
+			out.Progress = new(min(share, 1))
+			return
+		}
+		batches = pace{last: stretch{each: 1 / tokS}}
 	}
-	if pace > 0 {
-		const nearlyDone = 0.99 // only its first token ends a prompt
-		share = min(share+max(0, now-since).Seconds()*pace/length, nearlyDone)
-		out.Left = new(seconds((1 - share) * length / pace))
+	elapsed := max(0, now-since)
+	done := elapsed.Seconds() * batches.speedAfter(elapsed/2)
+	// Once a prompt has run for some seconds each batch is told of, so it cannot be past the next.
+	if now-r.Began > logEvery {
+		done = min(done, cmp.Or(batches.longest, usualBatch))
 	}
-	out.Progress = new(min(share, 1))
+	const nearlyDone = 0.99 // only its first token ends a prompt
+	share = min(share+done/length, nearlyDone)
+	left := (1 - share) * length
+	out.Progress = &share
+	out.Left = new(seconds(left * batches.eachAt(batches.tokens+done+left/2)))
 }

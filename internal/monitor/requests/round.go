@@ -84,8 +84,8 @@ type work struct {
 	logDrafted, logAccepted     float64
 	others                      Counts
 
-	// Replies are timed between readings, or as they finish.
-	steady, finished timing
+	// Replies are timed between readings, as they finish, or roughly as they are cancelled.
+	steady, finished, cutShort timing
 	// Prompts are timed by the counters or the log; else as embeddings, or while under way.
 	counted, told, embedded, underWay timing
 	firstTokens                       timing
@@ -304,6 +304,8 @@ func (t *Tracker) rates(c Counts, now time.Duration) *Rates {
 		r.Stream = w.steady.speed()
 	case w.finished.count > 0:
 		r.Stream = w.finished.speed()
+	case w.cutShort.count > 0:
+		r.Stream, r.StreamGuessed = w.cutShort.speed(), true
 	case fromLog && t.Running() > 0:
 		w.streams = t.Running()
 		fallthrough

@@ -217,8 +217,16 @@ func (t *Tracker) countCancelled(before *sample.Activity, r reading, slots seen,
 	if promptUnbooked || replyUnbooked {
 		return 0
 	}
-	if s.balance > s.allowance+2*float64(1+slots.touched) && t.generates {
-		s.cancelledAt = new(r.at)
+	// Embedding takes no more steps than it has tokens.
+	if prompt > 0 && s.balance > prompt {
+		t.generates = true
+	}
+	if s.balance > s.allowance+2*float64(1+slots.touched) {
+		if t.generates {
+			s.cancelledAt = new(r.at)
+		} else if prompt > 0 {
+			t.work.lost += s.balance
+		}
 	}
 	rest := s.balance - s.batches
 	s.allowance, s.batches = 0, 0
