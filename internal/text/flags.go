@@ -110,7 +110,7 @@ func scrubWord(owner string, position int, word string) string {
 	case isSecret(owner): // vLLM takes several keys after one flag
 		return hidden
 	case isValue && owner == "-c" && strings.Contains(word, " "): // as in sh -c
-		return strings.Join(ScrubCommand(strings.Fields(word)), " ")
+		return strings.Join(ScrubCommand(unquoteAll(shellWord().FindAllString(word, -1))), " ")
 	case isValue && isHarmless(owner):
 		return Scrub(word)
 	case isVariable && harmlessVariable().MatchString(name) && !isSecret(name):
@@ -139,16 +139,21 @@ func scrubValue(flag, value string) string {
 // A word of a shell: bare characters and quoted stretches, with no space outside them.
 var (
 	shellWord = Pattern(`(?:'[^']*'|"[^"]*"|\\.|[^\s'"\\])+`)
-	unquote   = strings.NewReplacer(`'\''`, `'`, `"$HOME"`, "~", `'`, "", `"`, "")
+	quoting   = Pattern(`'([^']*)'|"([^"]*)"|\\(.)`)
 )
+
+func unquoteAll(quoted []string) []string {
+	words := make([]string, len(quoted))
+	for i, word := range quoted {
+		words[i] = quoting().ReplaceAllString(strings.ReplaceAll(word, `"$HOME"`, "~"), "$1$2$3")
+	}
+	return words
+}
 
 // ScrubCommandLine is ScrubCommand for a line that is quoted for a shell, as a run holds it.
 func ScrubCommandLine(line string) string {
 	quoted := shellWord().FindAllString(line, -1)
-	words := make([]string, len(quoted))
-	for i, word := range quoted {
-		words[i] = unquote.Replace(word)
-	}
+	words := unquoteAll(quoted)
 	for i, shown := range ScrubCommand(words) {
 		if shown != words[i] {
 			quoted[i] = "'" + strings.ReplaceAll(shown, "'", `'\''`) + "'"

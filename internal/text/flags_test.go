@@ -48,6 +48,7 @@ func TestEveryOtherValueIsHidden(t *testing.T) {
 func TestACommandKeepsItsProgram(t *testing.T) {
 	for in, want := range map[string]string{
 		`env PGPASSWORD=x mybench hunter2 -m ~/'my models/a.gguf'`: `env 'PGPASSWORD=***' mybench '***' -m ~/'my models/a.gguf'`,
+		`sh -c 'PGPASSWORD="open sesame" mine -t 4'`:               `sh -c 'PGPASSWORD=*** mine -t 4'`,
 		`sh -c 'mine --connect-code abc -t 4'`:                     `sh -c 'mine --connect-code *** -t 4'`,
 	} {
 		if got := text.ScrubCommandLine(in); got != want {
