@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/pause"
+	"llmtop/internal/probe"
 	"llmtop/internal/sample"
 )
 
@@ -23,6 +24,8 @@ const (
 	waitSpan = 500 * time.Millisecond
 	// A model that is being unloaded is listed for a moment after its runner has gone.
 	unloadingTime = 300 * time.Millisecond
+	// A local server gets this long to give its first answer.
+	startingTime = 30 * time.Second
 	// A server in a container gets this long to listen behind its published port.
 	containerStart = 10 * time.Minute
 )
@@ -53,6 +56,8 @@ func (p *poller) readStatus(ctx context.Context, readingFollows bool) {
 	case errors.Is(err, context.DeadlineExceeded) && p.hardAtWork(ctx):
 		p.asked.Changed, p.asked.Overdue = true, true
 		p.publish(ctx, p.addProcessFacts(p.whileBusy()))
+	case errors.Is(err, context.DeadlineExceeded) && p.justStarted():
+		p.publish(ctx, sample.Status{Health: sample.Loading})
 	default:
 		// Where nothing listens, a try burdens nobody, and shows at once when the server is back.
 		if !nothingListens(err) {
@@ -102,6 +107,12 @@ func (p *poller) starting(err error) bool {
 	}
 	// One that listens already was named by an address that is not its own.
 	return !at.Listens && nothingListens(err)
+}
+
+// justStarted reports whether a local server is too young to be down for not answering: some listen well before they do.
+func (p *poller) justStarted() bool {
+	main := p.location.Main
+	return !p.answered && main != nil && time.Since(probe.Began(main.PID)) < startingTime
 }
 
 // whileBusy is the status of a server that is too hard at work to give one.

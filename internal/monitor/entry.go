@@ -19,6 +19,10 @@ func (s *server) entries() []Server {
 	case "":
 		out = append(out, s.entry(Down, "has not answered yet"))
 		out[0].Pending = true
+		justStarted := s.late && s.found.Instance != ""
+		if justStarted {
+			out[0].State, out[0].Problem = Loading, nil
+		}
 	case sample.Down, sample.Unauthorized:
 		out = append(out, s.entry(State(s.status.Health), s.status.Problem))
 	default:
