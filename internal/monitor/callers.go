@@ -39,6 +39,9 @@ func (s *server) listRequests(tracked []callers.Request, working bool) {
 		tie := c.last.Ties[i]
 		id := ids[r.Key]
 		if id == "" {
+			id = s.resumedID(r)
+		}
+		if id == "" {
 			id = rowIDs[tie.Row]
 		}
 		if id == "" {

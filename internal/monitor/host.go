@@ -49,6 +49,9 @@ func (h *host) apply(s sample.Sample) (urgent bool) {
 	if s.Link != nil {
 		return h.setLink(s)
 	}
+	if s.Start != nil {
+		h.handOver(s.Time)
+	}
 	h.now, h.wall = s.Mono, s.Time
 	switch {
 	case s.Start != nil:

@@ -22,6 +22,8 @@ const (
 type meter struct {
 	runner *requests.Runner
 	totals *totals
+	// resumedIDs are those that requests had under the last collector, by task.
+	resumedIDs map[int64]string
 	// last is the latest reading that was taken.
 	last   *sample.Activity
 	lastAt time.Duration

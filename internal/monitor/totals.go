@@ -22,6 +22,8 @@ type totals struct {
 	prompts, unseen float64
 	// missed is set once generated tokens are known to have gone uncounted.
 	missed bool
+	// handover waits from the end of one collector until the next lists the model.
+	handover *handover
 
 	// These two are kept under the server's own key, with no model.
 	sweeping bool

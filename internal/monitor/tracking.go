@@ -26,6 +26,7 @@ func (s *server) track(m *model) {
 	if runner != m.meter.runner {
 		runner.Fresh = runner.Fresh || m.meter.fresh
 		m.meter.runner = runner
+		s.resume(m)
 	}
 	if !m.Metered {
 		runner.Interrupt()

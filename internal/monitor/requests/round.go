@@ -120,12 +120,21 @@ func (t timing) speed() *float64 {
 
 // Close ends a round.
 func (t *Tracker) Close(now time.Duration) Round {
+	spanHolds := true
 	for _, r := range t.readings {
+		before := t.work.generated + t.work.live
 		t.apply(r)
+		unwatchedTokens := r.span == 0 && t.work.generated+t.work.live > before
+		spanHolds = spanHolds && !unwatchedTokens
+	}
+	// Tokens from a time that was not watched would go into the rate of the rest of the round.
+	if !spanHolds {
+		t.work.span = 0
 	}
 	clear(t.readings)
 	t.readings = t.readings[:0]
 	t.endLeft()
+	t.adopt()
 
 	var round Round
 	for _, r := range t.records {
@@ -143,6 +152,7 @@ func (t *Tracker) Close(now time.Duration) Round {
 	round.Prompts = w.promptTimes()
 	busy := maybe.Value(round.Counts.Generated) > 0 || maybe.Value(round.Counts.Prompt) > 0
 	round.Worked, round.Moved = w.worked || busy, w.moved || busy || len(round.Ended) > 0
+	t.catchUp(&round.Counts)
 
 	t.dropEnded()
 	t.work, t.closedAt = work{held: w.held}, now

@@ -36,6 +36,7 @@ type Tracker struct {
 	counter   counterState
 	steps     stepState
 	prompts   promptState
+	handover  Handover
 
 	work work
 }
@@ -60,7 +61,11 @@ type speeds struct {
 type record struct {
 	Record
 	// counted is how much of it is in the totals.
-	counted struct{ generated, computed, cached int64 }
+	counted tally
+	// skipped is the part of its counted tokens that was left out of the totals, as from before our time.
+	skipped int64
+	// adopted is set for one that goes on from an earlier tracker's count.
+	adopted bool
 	// inherited is set for one that was under way when watching began, until its count at that time is known.
 	inherited bool
 	// unlisted is set for one that counts, but gets no row.
@@ -224,6 +229,7 @@ func (r *record) promptKnown() bool { return r.Prompt != nil && !r.Guessed.Promp
 // generated notes how many tokens a request has made, which can be fewer than was thought.
 func (t *Tracker) generated(r *record, tokens int64) {
 	if r.inherited {
+		r.skipped += tokens - r.counted.generated
 		r.inherited, r.counted.generated, r.rated = false, tokens, float64(tokens)
 	}
 	if !r.late {
