@@ -29,7 +29,8 @@ archives:
     files:
       - LICENSE
       - README.md
-      - docs/*
+      - CHANGELOG.md
+      - docs
       - contrib/*
       - { src: build/man/*, dst: man }
       - { src: build/completions/*, dst: completions }
@@ -50,7 +51,8 @@ nfpms:
       rpm: { dependencies: [glibc] }
     contents:
       - { src: LICENSE, dst: /usr/share/doc/llmtop/copyright }
-      - { src: docs/*, dst: /usr/share/doc/llmtop/ }
+      - { src: docs, dst: /usr/share/doc/llmtop, type: tree }
+      - { src: CHANGELOG.md, dst: /usr/share/doc/llmtop/CHANGELOG.md }
       - { src: contrib/*, dst: /usr/share/llmtop/ }
       - { src: contrib/llmtop.service, dst: /usr/lib/systemd/user/llmtop.service }
       - { src: build/man/*, dst: /usr/share/man/man1/ }

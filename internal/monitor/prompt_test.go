@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"llmtop/internal/maybe"
+	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
 
@@ -57,5 +58,30 @@ func TestProgressFollowsAPromptThatSlowsDown(t *testing.T) {
 				t.Errorf("after %d s the progress is %.2f, want %.2f", second, got, want)
 			}
 		}
+	}
+}
+
+// As with autocomplete on a busy machine: each prompt takes far longer than the one that was timed, and each reply is cancelled.
+func TestCancelledRepliesAfterSlowPromptsAreNotCountedByTheirTime(t *testing.T) {
+	r := newServerRig()
+	say := func(facts ...sample.LogFact) monitor.Server {
+		r.send(sample.Sample{Log: &sample.Log{Facts: facts}})
+		return r.tick()
+	}
+	say(sample.LogFact{Kind: sample.LogBegan, AgoMs: 50},
+		sample.LogFact{Kind: sample.LogPromptTimed, Tokens: 40, Ms: 8},
+		sample.LogFact{Kind: sample.LogDecodeTimed, Tokens: 10, Ms: 36},
+		sample.LogFact{Kind: sample.LogReleased, Tokens: 49})
+	const reply = 15
+	task, want := int64(11), int64(10)
+	var last monitor.Server
+	for i := range int64(12) {
+		last = say(sample.LogFact{Kind: sample.LogBegan, Task: task, AgoMs: 900},
+			sample.LogFact{Kind: sample.LogCancelled, Task: task, AgoMs: 100},
+			sample.LogFact{Kind: sample.LogReleased, Task: task, Tokens: 200 + 10*i, AgoMs: 100})
+		task, want = task+reply+2, want+reply
+	}
+	if got := *last.GeneratedTokens; got < want-reply || got > want+reply {
+		t.Errorf("generated_tokens is %d, want %d", got, want)
 	}
 }

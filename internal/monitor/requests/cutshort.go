@@ -30,6 +30,9 @@ type stepClock struct {
 	idleAt time.Duration
 	// unsettled are requests that were cut short since then.
 	unsettled []*record
+	// length is the mean of the last few that it settled. doubts counts down from the last whose time had suggested quite another.
+	length float64
+	doubts int
 }
 
 type poll struct {
@@ -150,11 +153,26 @@ func (t *Tracker) settleCutShort(r *record, tokens int64) {
 		return
 	}
 	tokens = max(tokens, r.latest.tokens, 0)
+	t.checkGuess(r, tokens)
 	t.generated(r, tokens)
 	r.Guessed.Generated = true
 	r.log.settled = true
 	if t.speeds.step == 0 && tokens > 10 {
 		t.speeds.step = (r.Ended - r.Began).Seconds() / float64(tokens)
+	}
+}
+
+// checkGuess learns whether a request's time tells its length. It does not where prompts take most of it, at a speed that varies.
+func (t *Tracker) checkGuess(r *record, tokens int64) {
+	const (
+		within, slack = 1.5, 5
+		doubtFor      = 4 // requests
+	)
+	c := &t.log.clock
+	c.length, c.doubts = runningMean(c.length, float64(tokens)), max(0, c.doubts-1)
+	guess, ok := t.tokensByTime(r, maybe.Value(r.Held)+r.log.shifted)
+	if ok && float64(max(guess, tokens)) > within*float64(min(guess, tokens))+slack {
+		c.doubts = doubtFor
 	}
 }
 
@@ -191,11 +209,27 @@ func (t *Tracker) countCutShort(r *record, held int64) {
 		t.generated(r, max(held-*r.Prompt+1, r.latest.tokens))
 	default:
 		r.Guessed.Generated = true
-		if tokens, ok := t.tokensByTime(r, held); ok {
-			t.generated(r, tokens)
-		}
+		t.guessCutShort(r, held)
 	}
 	t.work.guessed = t.work.guessed || r.Guessed.Generated && !r.unlisted
+}
+
+// guessCutShort counts a request that nothing has settled yet. The next request's id will correct the totals.
+func (t *Tracker) guessCutShort(r *record, held int64) {
+	c := &t.log.clock
+	tokens, timed := t.tokensByTime(r, held)
+	seenGenerating := r.latest.tokens > 0
+	switch {
+	case timed && seenGenerating:
+	case c.doubts > 0:
+		tokens = max(min(int64(math.Round(c.length)), held), r.latest.tokens)
+	case !timed, c.length == 0 && r.log.firstStep != nil: // no guess has been checked yet
+		return
+	}
+	if r.slot.promptHeld > 0 {
+		tokens = min(tokens, max(0, held-r.slot.promptHeld+1))
+	}
+	t.generated(r, tokens)
 }
 
 // timeCutShort estimates the speed of a cancelled reply, which the log does not time.

@@ -22,6 +22,8 @@ type inSlot struct {
 	// waiting is set while its slot still shows the last request's count, which is stale.
 	waiting bool
 	stale   int64
+	// promptHeld is the most that its slot held before its first token, which is all prompt.
+	promptHeld int64
 	// left is set once its slot is seen without it, as outcome; lostTail if its last count is not known.
 	left, lostTail bool
 	outcome        State
@@ -229,6 +231,9 @@ func (t *Tracker) working(r *record, s sample.Slot, at time.Duration) {
 		r.Cached = s.Cached
 	}
 	if !decoding {
+		if s.Computed != nil && maybe.Value(s.Cached)+*s.Computed <= maybe.Value(s.Held) {
+			r.slot.promptHeld = maybe.Value(s.Held)
+		}
 		if s.Held != nil && !r.log.released {
 			r.Held = s.Held
 		}
