@@ -10,10 +10,18 @@ import (
 	"llmtop/internal/text/format"
 )
 
+// withCount is an event's message, and how often it happened if it stands for repeats.
+func withCount(e monitor.Event) string {
+	if e.Count < 2 {
+		return e.Message
+	}
+	return fmt.Sprintf("%s (×%d)", e.Message, e.Count)
+}
+
 // Story writes an event on one line, and under it all that is known of it.
 func Story(e monitor.Event) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s  %s  %s  %s\n", e.Time.Local().Format(time.DateTime), e.Host, strings.ToUpper(strings.ReplaceAll(string(e.Kind), "_", " ")), e.Message)
+	fmt.Fprintf(&b, "%s  %s  %s  %s\n", e.Time.Local().Format(time.DateTime), e.Host, strings.ToUpper(strings.ReplaceAll(string(e.Kind), "_", " ")), withCount(e))
 	field := func(name string, lines ...string) {
 		for _, line := range lines {
 			if line != "" {

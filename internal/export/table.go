@@ -43,7 +43,7 @@ func Table(w io.Writer, s monitor.Snapshot) error {
 		if len(s.Hosts) > 1 {
 			where = " on " + e.Host
 		}
-		fmt.Fprintf(&b, "%s %s%s: %s\n", e.Time.Local().Format(time.DateTime), e.Kind, where, e.Message)
+		fmt.Fprintf(&b, "%s %s%s: %s\n", e.Time.Local().Format(time.DateTime), e.Kind, where, withCount(e))
 	}
 	_, err := io.WriteString(w, b.String())
 	return err

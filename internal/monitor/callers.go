@@ -13,6 +13,9 @@ import (
 // FigureState marks a request whose state is inferred from its connection.
 const FigureState Figure = "state"
 
+// FigureCaller marks a request whose caller is inferred from its conversation.
+const FigureCaller Figure = "caller"
+
 // calling is what a server keeps of its callers.
 type calling struct {
 	board callers.Board
@@ -22,6 +25,41 @@ type calling struct {
 	ids    map[callers.Key]string
 	rowIDs map[int64]string
 	last   callers.Result
+	// turns has each slot's last finished request.
+	turns map[int64]turn
+}
+
+// turn is a finished request, as far as it tells who sent the next one in its slot.
+type turn struct {
+	runner *requests.Runner
+	caller *Caller
+	prompt int64
+}
+
+// nameByConversation names a request whose connection came and went between two rounds, as llama-server
+// closes it after each stream. One that goes on from all of the last prompt in its slot is that caller's next turn.
+func (c *calling) nameByConversation(r callers.Request, out *Request) {
+	const (
+		// Different programs can send the same short prompt.
+		leastPrompt = 128
+		// A prompt ends with the opening of the reply, which the next turn can word differently.
+		replyOpening = 8
+		mostSlots    = 1024
+	)
+	if !r.State.Ended() || r.Slot < 0 || r.Refused {
+		return
+	}
+	last, prompt := c.turns[r.Slot], maybe.Value(r.Prompt)
+	foundAll := !r.Guessed.Cached && maybe.Value(r.Cached) >= last.prompt-replyOpening
+	goesOn := last.runner == r.Runner && last.prompt >= leastPrompt && prompt > last.prompt && foundAll
+	if out.Caller == nil && last.caller != nil && goesOn {
+		out.Caller = new(*last.caller)
+		out.estimate(FigureCaller, true)
+	}
+	if c.turns == nil || len(c.turns) > mostSlots {
+		c.turns = map[int64]turn{}
+	}
+	c.turns[r.Slot] = turn{runner: r.Runner, caller: out.Caller, prompt: prompt}
 }
 
 func (c *calling) read(in *sample.Callers, at time.Duration) {
@@ -85,6 +123,10 @@ func (s *server) callersRound(tracked []callers.Request, working bool) callers.R
 		Tracked: len(s.models) > 0 || s.status.Several, InOrder: len(s.models) <= 1,
 		Logged: s.tracking.runners.Logged(), Unstarted: s.tracking.runners.TakeUnstarted(),
 	}
+	// A server that schedules models prepares each request on its own, and lets them go in any order.
+	if s.habits().LoadsOnDemand {
+		round.Overtaking = time.Second
+	}
 	for _, m := range s.models {
 		if m.Health != sample.Ready {
 			continue
@@ -131,6 +173,7 @@ func (s *server) tiedRequest(id string, r callers.Request, tie callers.Tie) Requ
 	record, roughWait := tie.Timed(*r.Record)
 	out := s.request(id, r.Runner.Model, record)
 	out.Caller = describeCaller(tie.Caller)
+	s.calling.nameByConversation(r, &out)
 	s.judgePrompt(r, &out)
 	if roughWait {
 		out.estimateOnce(FigureQueueMs, out.QueueMs)

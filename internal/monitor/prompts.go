@@ -61,7 +61,8 @@ func (s *server) judgePrompt(r callers.Request, out *Request) {
 	if !r.State.Ended() {
 		return
 	}
-	out.RecomputedSeconds = maybe.NonZero(math.Round(miss.Seconds*1000) / 1000)
+	// The misses that began the run were known for such only now, so their seconds count here.
+	out.RecomputedSeconds = maybe.NonZero(math.Round(miss.Untold.Seconds*1000) / 1000)
 	out.estimate(FigureRecomputedSeconds, out.RecomputedSeconds != nil)
 	s.raiseMiss(miss, r.Runner.Model)
 }

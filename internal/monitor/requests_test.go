@@ -147,3 +147,25 @@ func TestOllamasErrorForACallerThatLeftIsNoSecondRow(t *testing.T) {
 		t.Errorf("%+v", rows)
 	}
 }
+
+func TestShortTurnGoesByTheCallerOfItsConversation(t *testing.T) {
+	r := newServerRig()
+	turn := func(task, cached, computed int64) monitor.Request {
+		r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{
+			{Kind: sample.LogBegan, Task: task, AgoMs: 300},
+			{Kind: sample.LogPromptTimed, Task: task, Tokens: computed, Ms: 100},
+			{Kind: sample.LogDecodeTimed, Task: task, Tokens: 1, Ms: 200},
+			{Kind: sample.LogReleased, Task: task, Tokens: cached + computed},
+		}}})
+		return r.snapshot().Requests[0]
+	}
+	r.snapshot()
+	r.send(sample.Sample{Callers: &sample.Callers{Calls: []sample.Call{{ID: 1, Phase: sample.CallAnswered, Name: "agent", ArrivedMs: 305, Bytes: 9000}}}})
+	turn(1, 0, 2000)
+	if next := turn(5, 2000, 50); maybe.Value(next.Caller).Name != "agent" || !slices.Contains(next.Estimated, monitor.FigureCaller) {
+		t.Errorf("its next turn: %+v", next)
+	}
+	if other := turn(9, 1500, 900); other.Caller != nil {
+		t.Errorf("one that shares only a system prompt: %+v", other)
+	}
+}

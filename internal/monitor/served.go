@@ -88,7 +88,8 @@ func (s *server) closeServed() {
 	for _, entry := range list.entries {
 		entry.rounds++
 		mayBeInFlight := slices.ContainsFunc(s.tracking.inFlight, func(r Request) bool { return canBe(r, entry.Request) })
-		if entry.rounds == 1 || mayBeInFlight && entry.rounds <= pairingRounds {
+		waits := mayBeInFlight && entry.rounds <= pairingRounds
+		if waits || entry.rounds == 1 {
 			entries = append(entries, entry)
 			continue
 		}
@@ -101,7 +102,10 @@ func (s *server) closeServed() {
 			seen = append(seen, r)
 			continue
 		}
-		s.host.ended = append(s.host.ended, r.Request)
+		// The list has every request, so a connection that it does not explain was none, or has its row already.
+		if r.Slot != nil {
+			s.host.ended = append(s.host.ended, r.Request)
+		}
 	}
 	list.entries, list.seen = entries, seen
 }
@@ -112,7 +116,9 @@ func (l *servedList) nearest(entry Request, needsCounts bool) int {
 	apart := func(i int) time.Duration { return l.seen[i].Started.Sub(entry.Started).Abs() }
 	for i, r := range l.seen {
 		sameCounts := r.GenTokens != nil && entry.GenTokens != nil && *r.GenTokens == *entry.GenTokens
-		if canBe(r.Request, entry) && (sameCounts || !needsCounts) && (best < 0 || apart(i) < apart(best)) {
+		countsFit := sameCounts || !needsCounts
+		nearer := best < 0 || apart(i) < apart(best)
+		if countsFit && nearer && canBe(r.Request, entry) {
 			best = i
 		}
 	}

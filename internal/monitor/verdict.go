@@ -147,9 +147,12 @@ func contextFull(e *Server) *sample.Note {
 }
 
 func queueing(e *Server) *sample.Note {
+	slotFree := e.SlotsBusy != nil && e.SlotsTotal != nil && *e.SlotsBusy < *e.SlotsTotal
 	switch {
 	case e.Queued == nil || *e.Queued < 1:
 		return nil
+	case slotFree:
+		return say(sample.NoteQueueing, "Requests wait although a slot is free: the server first ends a prompt's batch or a load.")
 	case *e.Queued == 1:
 		return say(sample.NoteQueueing, "A request is waiting for a slot: more slots would start it sooner.")
 	}

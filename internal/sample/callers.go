@@ -1,12 +1,14 @@
 package sample
 
-// Callers is what the connections to a server's port carry. It is sent when that changes,
+// Callers is what the connections to a server's port carry. It is sent when that changes or a call still waits,
 // and lists every call under way: one that is no longer listed has lost its connection,
 // or was followed by another on it. Its keys are short, as a history holds several for each request.
 type Callers struct {
 	Calls []Call `json:"calls,omitempty"`
 	// Unlisted counts the waiting calls that there was no room for.
 	Unlisted int64 `json:"unlisted,omitempty"`
+	// ReadMs is how long before the sample's time the connections were read. Naming their callers comes between.
+	ReadMs int64 `json:"read,omitempty"`
 	// SinceMs is how long ago the connections were last read. It is set where a call has In or Out.
 	SinceMs int64 `json:"since,omitempty"`
 }

@@ -70,7 +70,9 @@ func (c *counters) next(s server, r round) (work Unlisted, found bool) {
 		c.listsTokens = c.listsTokens || request.PromptTokens != nil || maybe.Value(request.GenTokens) > 0
 		if request.State.Ended() {
 			c.surplus.Requests--
-			c.surplus.PromptTokens -= maybe.Value(request.PromptTokens)
+			if !refused(request.State, request.ComputedTokens != nil) {
+				c.surplus.PromptTokens -= maybe.Value(request.PromptTokens)
+			}
 			c.surplus.CachedTokens -= maybe.Value(request.CachedTokens)
 			c.surplus.GenTokens -= maybe.Value(request.GenTokens)
 		}

@@ -189,7 +189,11 @@ func (g *group) addRow(k *summedKind, r *row) {
 	}
 	// A request that was turned away, or left the queue, had no tokens.
 	ran := k.State == requests.Done || r.figures[atFirstToken] != unknown
-	g.prompt.addFigure(r.figures[atPromptTokens], k.promptGuessed, ran && !k.promptCounted)
+	prompt := r.figures[atPromptTokens]
+	if refused(k.State, r.figures[atComputedTokens] != unknown) && !ran && prompt != unknown {
+		prompt = 0
+	}
+	g.prompt.addFigure(prompt, k.promptGuessed, ran && !k.promptCounted)
 	g.cached.addFigure(r.figures[atCachedTokens], k.cachedGuessed, ran && !k.promptCounted)
 	g.gen.addFigure(r.figures[atGenTokens], k.genGuessed, ran && !k.genCounted)
 	if first := r.figures[atFirstToken]; first != unknown {
@@ -200,6 +204,9 @@ func (g *group) addRow(k *summedKind, r *row) {
 	g.judged = g.judged || r.figures[atRecomputed] != unknown || r.figures[atCachedTokens] != unknown
 	g.recomputedMs += max(r.figures[atRecomputed], 0)
 }
+
+// refused holds for a request whose prompt has a length, but was never computed.
+func refused(state requests.State, computed bool) bool { return state == requests.Failed && !computed }
 
 func (t *tokens) addFigure(n int64, guessed, needed bool) {
 	switch {

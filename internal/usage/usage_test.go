@@ -159,6 +159,7 @@ func TestARequestComesBackAsTheSnapshotShowedIt(t *testing.T) {
 
 func TestSumsByEachGrouping(t *testing.T) {
 	refused := monitor.Request{ID: "box/8080#1", ServerID: "box/8080", Model: new("m"), State: requests.Failed, Started: at(50), TotalMs: new(0.0)}
+	refused.PromptTokens = num(40_011) // which the server never computed
 	missed := done("aider", 3595, 3605)
 	missed.RecomputedSeconds = new(4.5)
 	l := watch(t, 0, 4500, ending(done("aider", 10, 20), done("editor", 15, 30), refused, missed))

@@ -100,7 +100,11 @@ func TestFollowedOverStopsAndRecreation(t *testing.T) {
 		if deaths := about("llm", append(w.Events(monitor.OOMKill), w.Events(monitor.Crash)...)); len(deaths) > 0 {
 			t.Errorf("%s: %s", v, deaths[0].Message)
 		}
-		if n := len(w.Events(monitor.Restart)); n != 3 {
+		n := 0
+		for _, e := range w.Events(monitor.Restart) {
+			n += max(e.Count, 1)
+		}
+		if n != 3 {
 			t.Errorf("%s counts %d restarts of 3:\n%+v", v, n, w.Events(monitor.Restart))
 		}
 	}

@@ -201,7 +201,14 @@ func (s scene) verifyCost(t *testing.T, miss *monitor.Miss, rows []monitor.Reque
 	if !lab.Within(miss.Tokens, 2*s.lost, 0.05) || !lab.Within(maybe.Value(miss.Seconds), seconds, 0.1) {
 		t.Errorf("twice %d tokens took %.2f s: %s", s.lost, seconds, lab.JSON(miss))
 	}
-	if last := long[len(long)-1]; !hasNote(last, sample.NoteCode(s.cause)) || last.RecomputedSeconds == nil || hasNote(long[0], sample.NoteCode(s.cause)) {
+	var onRows float64
+	for _, r := range rows {
+		onRows += maybe.Value(r.RecomputedSeconds)
+	}
+	if !lab.Within(onRows, maybe.Value(miss.Seconds), 0.02) {
+		t.Errorf("the rows lost %.3f s, and the event has %s", onRows, lab.JSON(miss))
+	}
+	if !hasNote(long[len(long)-1], sample.NoteCode(s.cause)) || hasNote(long[0], sample.NoteCode(s.cause)) {
 		t.Errorf("%s", lab.JSON(long))
 	}
 }
@@ -212,11 +219,15 @@ func (s scene) recording(r lab.Release) string {
 
 func (s scene) playsOn(r lab.Release) bool { return s.on == nil || s.on(r) }
 
-// With -record, this also makes the recordings anew.
+// liveScenes are played for real in every run: one on each release. The recordings have them all.
+var liveScenes = map[lab.Release]string{lab.NewestLlama: "prefix", lab.Llama9222: "refused", lab.Ollama40: "cut"}
+
+// With -record, this plays every scene, and makes the recordings anew.
 func TestMissesOfRealServers(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r lab.Release) {
 		for _, s := range scenes {
-			if s.playsOn(r) {
+			wanted := *rerecord || s.name == liveScenes[r]
+			if wanted && s.playsOn(r) {
 				t.Run(s.name, func(t *testing.T) { s.playLive(t, r) })
 			}
 		}

@@ -76,3 +76,23 @@ func TestFirstTokenIsTheClients(t *testing.T) {
 		}
 	})
 }
+
+func TestCallersThatLeaveAreOneCancelledRowEach(t *testing.T) {
+	eachRelease(t, func(t *testing.T, r lab.Release) {
+		server := start(t, lab.Options{Release: r, Args: oneSlot}, longContext)
+		w := watch(t, lab.NewUser(t), "--interval", "250ms", server.URL)
+		ahead := server.Generate(t, lab.Request{Tokens: endless, Whole: true})
+		untilRequest(t, w, "the first reply", func(r monitor.Request) bool { return r.State == requests.Decode })
+		editor := call(t, "editor", 0, server.Client, 5)
+		queued, _ := untilRequest(t, w, "the editor to wait", from("editor", requests.Queued))
+		editor.Kill()
+		ahead.Cancel()
+		untilEnded(t, w, 2)
+		// A last request shows that the server has logged all that it will of those two.
+		server.Generate(t, lab.Request{Tokens: 3}).Wait(t)
+		rows := untilEnded(t, w, 3)
+		if len(rows) != 3 || rows[0].State != requests.Cancelled || rows[1].ID != queued.ID {
+			t.Errorf("the editor was queued as %s: %s", queued.ID, lab.JSON(rows))
+		}
+	})
+}

@@ -54,7 +54,8 @@ func (r *Reader) Read(ctx context.Context, servers []Server, tell func(server in
 	}
 	r.names.nameAll(ctx, ports)
 	for _, p := range ports {
-		if news := p.news(time.Now()); news != nil {
+		news := p.news(time.Now())
+		if news != nil {
 			tell(p.index, news)
 		}
 	}
@@ -69,7 +70,7 @@ func (r *Reader) follow(servers []Server, tell func(int, *sample.Callers)) []*po
 	for i, s := range servers {
 		p := r.ports[s.Key]
 		if p == nil || p.Server != s {
-			if p != nil && len(p.told) > 0 {
+			if p != nil && len(p.told) > 0 && !p.samePorts(s) {
 				tell(i, &sample.Callers{})
 			}
 			p = newPort(s, p)

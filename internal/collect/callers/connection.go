@@ -74,7 +74,10 @@ func (c *connection) update(l link, now, before time.Time) {
 		was = ""
 	}
 	c.call.moved = c.call.phase != was
-	c.worked = c.worked || (c.requestBytes() >= leastRequest && c.call.phase == sample.CallStreaming) || c.took() >= 4*clockTick
+	streams := c.requestBytes() >= leastRequest && c.call.phase == sample.CallStreaming
+	if streams || c.took() >= 4*clockTick {
+		c.worked = true
+	}
 }
 
 func (c *connection) requestBytes() uint64 { return c.BytesReceived - c.call.base.BytesReceived }
@@ -102,10 +105,11 @@ func (c *connection) begin(last probe.Traffic, now, before time.Time) {
 	// A caller acknowledges only what it is sent, so a later acknowledgement shows that the reply came last.
 	tied := c.SinceSent == c.SinceReceived && c.SinceAcknowledged >= c.SinceReceived
 	followsAnother := olderReplyOpen || in > 1
+	likelyWork := c.worked || out >= 2*leastStream || c.requestBytes() >= largeRequest
 	switch {
 	case out == 0 || c.SinceSent > c.SinceReceived:
 		c.call.phase = sample.CallWaiting
-	case tied && followsAnother && (c.worked || out >= 2*leastStream || c.requestBytes() >= largeRequest):
+	case tied && followsAnother && likelyWork:
 		c.call.phase = sample.CallUnsure
 	default:
 		c.replied(now)
@@ -118,7 +122,8 @@ func (c *connection) begin(last probe.Traffic, now, before time.Time) {
 func (c *connection) follow(last probe.Traffic, now time.Time) {
 	segments := uint64(c.SegmentsSent - last.SegmentsSent)
 	onlyPings := c.call.phase == sample.CallOpened && c.BytesSent-last.BytesSent <= segments*mostPing
-	if c.call.phase == sample.CallStreaming || (segments > 0 && !onlyPings) {
+	gotMore := segments > 0 && !onlyPings
+	if gotMore || c.call.phase == sample.CallStreaming {
 		c.replied(now)
 	}
 }
@@ -127,10 +132,10 @@ func (c *connection) follow(last probe.Traffic, now time.Time) {
 func (c *connection) replied(now time.Time) {
 	c.call.sent = now.Add(-c.SinceSent)
 	segments := c.SegmentsSent - c.call.base.SegmentsSent
-	onlyHeaders := segments == 1 && c.BytesSent-c.call.base.BytesSent <= mostHeaders
+	atOnce := c.took() < leastWork && c.call.phase == ""
 	silence := min(max(gapsOfSilence*c.took()/time.Duration(max(segments, 1)), leastSilence), mostSilence)
 	switch {
-	case onlyHeaders, c.took() < leastWork && c.call.phase == "":
+	case c.onlyHeaders(), atOnce:
 		c.call.phase = sample.CallOpened
 	case int64(segments) >= leastStream+c.call.in && c.SinceSent < silence: // earlier requests had replies too
 		c.call.phase = sample.CallStreaming
@@ -139,26 +144,34 @@ func (c *connection) replied(now time.Time) {
 	}
 }
 
+// onlyHeaders reports whether all that the call has had can be the headers of a stream.
+func (c *connection) onlyHeaders() bool {
+	return c.SegmentsSent-c.call.base.SegmentsSent == 1 && c.BytesSent-c.call.base.BytesSent <= mostHeaders
+}
+
 // worthListing leaves out what is idle, and questions that were answered at once:
 // a health check each second would fill the history.
 func (c *connection) worthListing() bool {
 	size := c.requestBytes()
+	told := c.call.id != 0
+	mayBeWork := told || size >= leastRequest
 	switch c.call.phase {
 	case sample.CallConnected, sample.CallWaiting:
 		return c.blind || size >= mostPing
 	case sample.CallOpened:
-		headers := c.SegmentsSent-c.call.base.SegmentsSent == 1 && c.BytesSent-c.call.base.BytesSent <= mostHeaders
-		return c.call.id != 0 || c.worked || size >= largeRequest || (headers && size >= mostHealthCheck)
+		streamBegins := c.onlyHeaders() && size >= mostHealthCheck
+		return told || c.worked || size >= largeRequest || streamBegins
 	case sample.CallAnswered:
-		return c.call.moved && (c.call.id != 0 || size >= leastRequest)
+		return c.call.moved && mayBeWork
 	}
-	return c.call.id != 0 || size >= leastRequest
+	return mayBeWork
 }
 
 // noCaller holds for docker-proxy's inner half, and for an llmtop's poll that lacks its mark, as from within a container.
 func (c *connection) noCaller() bool {
 	poll := c.who.name == "llmtop" && c.requestBytes() < mostHealthCheck
-	return poll || (c.inner && c.who.name == "docker-proxy")
+	proxy := c.inner && c.who.name == "docker-proxy"
+	return poll || proxy
 }
 
 // describe is the call as a sample has it.

@@ -18,7 +18,8 @@ func (p *port) readInner() (links []link) {
 		return nil
 	}
 	add := func(l link) {
-		if len(links) < mostLinks && (l.blind || l.BytesReceived > 0) {
+		mayBeCall := l.blind || l.BytesReceived > 0
+		if mayBeCall && len(links) < mostLinks {
 			l.inner = true
 			links = append(links, l)
 		}

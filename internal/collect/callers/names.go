@@ -120,7 +120,8 @@ func (n *namer) processAt(address netip.Addr) int {
 	pid, known := n.networks[address]
 	gone := pid != 0 && !slices.Contains(netns.Addresses(pid), address)
 	mayBeNew := !known && time.Since(n.networksAt) > networksEvery
-	if address.IsLoopback() || (!gone && !mayBeNew) {
+	outdated := gone || mayBeNew
+	if address.IsLoopback() || !outdated {
 		return pid
 	}
 	n.networksAt = time.Now()
@@ -160,7 +161,8 @@ func (n *namer) findPrograms(sought map[uint64]socketOwner) {
 				return
 			}
 			// A process that has changed its user shows as root's.
-			if uid, _ := probe.UserOf(pid); users[uid] || uid == self {
+			uid, _ := probe.UserOf(pid)
+			if users[uid] || uid == self {
 				readable -= n.claim(pid, sought)
 			}
 		}

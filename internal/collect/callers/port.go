@@ -14,6 +14,10 @@ import (
 // mostCalls bounds the calls listed for one server. The oldest are kept.
 const mostCalls = 256
 
+// A list of up to mostRepeated calls is told again while one of them waits. That it still does
+// shows that it was none of the requests which the log has told of in the meantime.
+const mostRepeated = 16
+
 // link is one reading of a connection, from the server's side.
 type link struct {
 	ends
@@ -40,7 +44,8 @@ func linkOf(s probe.Socket) link {
 
 // waits reports whether the last bytes on a connection were a request's.
 func (l link) waits() bool {
-	return !l.poll && l.BytesReceived >= mostPing && (l.BytesSent == 0 || l.SinceSent > l.SinceReceived)
+	receivedLast := l.BytesSent == 0 || l.SinceSent > l.SinceReceived
+	return receivedLast && !l.poll && l.BytesReceived >= mostPing
 }
 
 // port follows the connections to one server.
@@ -70,11 +75,21 @@ type port struct {
 	toldUnlisted int64
 }
 
+// samePorts holds where only the server's process, or what is known of it, has changed.
+func (p *port) samePorts(s Server) bool {
+	return p.Outer.Port() == s.Outer.Port() && p.InnerPort == s.InnerPort
+}
+
 // newPort goes on with the ids of the server's last port, if it had one.
+// It keeps the connections too where it can, or each call under way would be told of twice.
 func newPort(s Server, last *port) *port {
 	p := &port{Server: s}
 	if last != nil {
 		p.lastID = last.lastID
+	}
+	if last != nil && last.samePorts(s) {
+		p = last
+		p.Server = s
 	}
 	if s.InnerPort != 0 {
 		_, p.bridged = netns.BridgeAddress(s.PID)
@@ -126,7 +141,8 @@ func (p *port) hasRoomFor(l link, taken int) bool {
 	const lately = 5 * time.Second
 	known := p.connections[l.ends]
 	underWay := known != nil && known.call.id != 0 && known.call.phase != sample.CallAnswered
-	return taken < 2*mostLinks && (underWay || l.SinceReceived < lately || l.SinceSent < lately)
+	inUse := underWay || l.SinceReceived < lately || l.SinceSent < lately
+	return inUse && taken < 2*mostLinks
 }
 
 // update takes in a reading of all its connections.
@@ -168,9 +184,10 @@ func (p *port) news(now time.Time) *sample.Callers {
 	if len(p.listed) == 0 && len(p.told) == 0 {
 		return nil
 	}
-	news := &sample.Callers{Unlisted: p.unlisted}
+	news := &sample.Callers{Unlisted: p.unlisted, ReadMs: now.Sub(p.readAt).Milliseconds()}
 	told := map[int64]sample.CallPhase{}
 	changed := p.unlisted != p.toldUnlisted
+	waiting := false
 	for _, c := range p.listed {
 		if c.noCaller() {
 			continue
@@ -182,6 +199,7 @@ func (p *port) news(now time.Time) *sample.Callers {
 		call := c.describe(now)
 		news.Calls = append(news.Calls, call)
 		changed = changed || p.told[call.ID] != call.Phase
+		waiting = waiting || call.Phase == sample.CallWaiting
 		if call.Phase != sample.CallAnswered {
 			told[call.ID] = call.Phase
 		}
@@ -191,7 +209,8 @@ func (p *port) news(now time.Time) *sample.Callers {
 	}
 	changed = changed || len(told) != len(p.told)
 	p.told, p.toldUnlisted = told, p.unlisted
-	if !changed {
+	repeated := waiting && len(news.Calls) <= mostRepeated
+	if !changed && !repeated {
 		return nil
 	}
 	return news

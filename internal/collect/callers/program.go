@@ -84,7 +84,8 @@ func (in interpreter) script(args []string) string {
 func (in interpreter) takesCode(arg string) bool {
 	return slices.ContainsFunc(in.inline, func(flag string) bool {
 		joined := len(flag) == 2 && len(arg) <= 4 && strings.HasPrefix(arg, "-") && strings.HasSuffix(arg, flag[1:])
-		return arg == flag || joined || (flag[0] == '-' && strings.HasPrefix(arg, flag))
+		withCode := flag[0] == '-' && strings.HasPrefix(arg, flag)
+		return arg == flag || joined || withCode
 	})
 }
 

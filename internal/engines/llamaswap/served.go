@@ -86,7 +86,9 @@ func (w *watcher) describe(entry activityEntry, now, before time.Time) sample.Se
 	if tokens.Input <= 0 && tokens.Output <= 0 {
 		return out
 	}
-	out.Prompt, out.Generated = new(max(tokens.Input, 0)), new(max(tokens.Output, 0))
+	const most = 1 << 40 // so that no sum overflows
+	tokens.Cached = min(tokens.Cached, most)
+	out.Prompt, out.Generated = new(min(max(tokens.Input, 0), most)), new(min(max(tokens.Output, 0), most))
 	if tokens.Cached >= 0 {
 		out.Cached = &tokens.Cached
 	}

@@ -96,7 +96,7 @@ func (c *call) read(in sample.Call, at, since time.Duration) {
 	}
 }
 
-// confirm notes that the sockets were read after the log, and still had the call under way.
+// confirm notes that a reading still had the call under way.
 func (c *call) confirm(at time.Duration) {
 	if !c.over() {
 		c.seenAt, c.suspect = at, false
@@ -152,9 +152,11 @@ func (c *call) fits(r *requests.Record, interval time.Duration) bool {
 		return !c.closed && !longAnswered
 	}
 	// The log is read after the sockets, so it can tell of an end that they do not show yet.
-	endedSince := !c.over() && r.Ended >= c.seenAt
-	return endedSince || c.endsWith(r, interval)
+	return c.outlivedBy(r) || c.endsWith(r, interval)
 }
+
+// outlivedBy reports whether the request ended only after the call was last seen under way.
+func (c *call) outlivedBy(r *requests.Record) bool { return !c.over() && r.Ended >= c.seenAt }
 
 func (c *call) endsWith(r *requests.Record, interval time.Duration) bool {
 	margin := doubt(r, interval) + endError

@@ -20,7 +20,8 @@ const (
 	// A server notices within about a second that a caller has left its queue, and its log is read after that.
 	noticedWithin = 5 * time.Second
 	// mostCalls bounds what a recording can make us hold. A collector lists 256 at a time.
-	mostCalls = 2048
+	mostCalls  = 2048
+	mostUntied = 16
 	// Unlimited is Round.Free for a server whose slots are not known.
 	Unlimited = 1 << 20
 )
@@ -35,6 +36,8 @@ type Board struct {
 	lastRow  int64
 	// closedAt is when the last round ended, and span how long it took.
 	closedAt, span time.Duration
+	// untied are the latest requests that ended with no call known for theirs. A late reading can still list it.
+	untied []requests.Record
 	// unstarted has the times at which the log told of cancellations that no call has claimed yet.
 	unstarted []time.Duration
 	// oneSegment has the callers that send a request in one segment. Others send its headers and its body apart.
@@ -65,6 +68,8 @@ type Round struct {
 	// Logged is set where the server's log tells of every request. The log alone then says how many
 	// there were: a call can stand for one in flight, but it ends as a row only on the log's word.
 	Logged bool
+	// Overtaking is how much later than another a call can come, and still be served first.
+	Overtaking time.Duration
 	// Unstarted counts the tasks that the log says were cancelled in the queue.
 	Unstarted int
 	// Decoding is how many replies are being generated, where Tracked is not set.
@@ -96,6 +101,8 @@ type Tie struct {
 	Caller *Caller
 	// Arrived is when its last byte came, and Answered when the last byte of its reply went.
 	Arrived, Answered *time.Duration
+	// Guessed is set where Arrived can be that of another request.
+	Guessed bool
 	// Opened is when its reply's headers went, which newer llama-servers send as it takes its slot.
 	Opened *time.Duration
 }
@@ -103,7 +110,9 @@ type Tie struct {
 // Timed is the request's record with the times that its connection adds, above all its wait for a slot.
 // That wait is rough where its slot's start is known only to a round.
 func (t Tie) Timed(r requests.Record) (timed requests.Record, rough bool) {
-	if t.Arrived == nil {
+	// Where the server tells the wait, it needs no guess.
+	needless := t.Guessed && r.Waited != nil
+	if t.Arrived == nil || needless {
 		return r, false
 	}
 	arrived, began := *t.Arrived, r.Began
@@ -122,6 +131,7 @@ func (t Tie) Timed(r requests.Record) (timed requests.Record, rough bool) {
 		rough = true
 	}
 	began = max(began, arrived)
+	rough = rough || t.Guessed
 	if r.State.Ended() && hasDurations {
 		r.Ended += began - r.Began
 	}
@@ -151,6 +161,7 @@ func (b *Board) Read(in *sample.Callers, at time.Duration) {
 			b.calls = append(b.calls, c)
 		}
 		c.read(listed, at, at-milliseconds(in.SinceMs))
+		c.confirm(at - milliseconds(in.ReadMs))
 		delete(unlisted, c.id)
 	}
 	for _, c := range unlisted {
@@ -165,10 +176,6 @@ func (b *Board) Read(in *sample.Callers, at time.Duration) {
 func (b *Board) Close(round Round) Result {
 	result := Result{Ties: make([]Tie, len(round.Requests))}
 	planned := round.Interval
-	// The sockets are read in each round, but told of only when they have changed.
-	for _, c := range b.calls {
-		c.confirm(max(b.readAt, b.closedAt))
-	}
 	round.Interval = b.timeRound(round)
 	b.noteUnstarted(round)
 	if len(b.calls) == 0 && len(b.ties) == 0 && len(round.Requests) == 0 {
@@ -230,10 +237,14 @@ func (b *Board) noteUntied(ties []*tie, interval time.Duration) {
 func (b *Board) age(ties []*tie, round Round) {
 	for _, t := range ties {
 		t.shown = true
-		if t.State.Ended() {
-			t.release()
-			delete(b.ties, t.Key)
+		if !t.State.Ended() {
+			continue
 		}
+		if !t.sure() {
+			b.untied = append(b.untied[max(0, len(b.untied)+1-mostUntied):], *t.Record)
+		}
+		t.release()
+		delete(b.ties, t.Key)
 	}
 	for _, c := range b.calls {
 		c.rounds++

@@ -16,12 +16,14 @@ type rig struct {
 	slots int
 	// unstarted is how many cancellations in the queue the log tells of in the next round.
 	unstarted int
+	// readMs is how late the sockets are told of.
+	readMs int64
 }
 
 func newRig(slots int) *rig { return &rig{now: 10 * time.Second, slots: slots} }
 
 func (r *rig) round(calls []sample.Call, records ...requests.Record) callers.Result {
-	r.board.Read(&sample.Callers{Calls: calls}, r.now)
+	r.board.Read(&sample.Callers{Calls: calls, ReadMs: r.readMs}, r.now)
 	round := callers.Round{Now: r.now, KnownAt: r.now, Interval: time.Second, Tracked: true, Logged: true, Unstarted: r.unstarted, InOrder: true, Free: r.slots}
 	for _, record := range records {
 		round.Requests = append(round.Requests, callers.Request{Key: callers.Key{Number: record.Task}, Record: &record})
@@ -156,6 +158,22 @@ func TestCallThatWasReadLateIsStillTied(t *testing.T) {
 	r, record := newRig(1), running(1, 9*time.Second)
 	r.round([]sample.Call{waiting(1, "agent", 700)}, record)
 	if got := r.round([]sample.Call{waiting(1, "agent", 1700)}, record); nameOf(got.Ties[0].Caller) != "agent" || got.Queued != 0 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestLateReadingDoesNotGiveARequestTheCallBeforeIt(t *testing.T) {
+	r := newRig(4)
+	r.round(nil, requests.Record{Task: 1, State: requests.Done, Began: 9100 * time.Millisecond, Ended: 9900 * time.Millisecond})
+	// The sockets were read at 9.5 s, and are told of at 11 s.
+	second := running(2, 10*time.Second)
+	r.readMs = 1500
+	if tie := r.round([]sample.Call{waiting(1, "first", 1910)}, second).Ties[0]; tie.Caller != nil || tie.Arrived != nil {
+		t.Errorf("%+v", tie)
+	}
+	r.readMs = 0
+	got := r.round([]sample.Call{waiting(2, "second", 2010)}, second)
+	if nameOf(got.Ties[0].Caller) != "second" || len(got.Rows) != 0 {
 		t.Errorf("%+v", got)
 	}
 }

@@ -59,6 +59,13 @@ func (b *Board) tieAll(round Round) []*tie {
 		}
 		return cmp.Compare(x.Began, y.Began)
 	})
+	for _, c := range b.calls {
+		for i := range b.untied {
+			if c.outlivedBy(&b.untied[i]) && c.fits(&b.untied[i], round.Interval) {
+				c.suspect = true
+			}
+		}
+	}
 	b.tieByReply(ordered, round.Interval)
 	for _, t := range ordered {
 		b.tieByOrder(t, round)
@@ -100,7 +107,8 @@ func (c *call) settled() bool {
 	if c.holder == nil {
 		return false
 	}
-	return c.holder.evidence == byReply || (c.holder.evidence == byOrder && c.closed)
+	closedInTurn := c.holder.evidence == byOrder && c.closed
+	return closedInTurn || c.holder.evidence == byReply
 }
 
 // noteSuspects marks the calls that an ended request can have been, unless its own is known.
@@ -109,7 +117,8 @@ func (b *Board) noteSuspects(t *tie, interval time.Duration) {
 		return
 	}
 	for _, c := range b.calls {
-		if c == t.call || (c.free() && c.fits(t.Record, interval)) {
+		rival := c.free() && c.fits(t.Record, interval)
+		if rival || c == t.call {
 			c.suspect = true
 		}
 	}
@@ -153,11 +162,15 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 	var fitting []*call
 	for _, c := range b.calls {
 		// Of a call that came and went between two rounds, the order tells nothing.
-		seenInFlight := c.rounds > 0 || !t.State.Ended() || !c.over()
+		seenInFlight := c.rounds > 0 || !t.State.Ended() || c.outlivedBy(t.Record)
 		candidate := c.free() && seenInFlight && c.fits(t.Record, round.Interval)
 		if candidate || c == t.call {
 			fitting = append(fitting, c)
 		}
+	}
+	// A guess that no longer fits gives way to any call that does.
+	if t.call != nil && !t.call.fits(t.Record, round.Interval) {
+		fitting = slices.DeleteFunc(fitting, func(c *call) bool { return c == t.call })
 	}
 	if len(fitting) == 0 {
 		return
@@ -176,7 +189,7 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 	sure := !first.suspect && !mayBeUnseen && !mayHaveLeft
 	for _, other := range fitting {
 		orderKnown := round.InOrder && t.Task >= 0 && !other.blind() && !first.blind() && !first.mayBeIdle()
-		later := orderKnown && other.arrived > first.arrived+first.takesIn()
+		later := orderKnown && other.arrived > first.arrived+first.takesIn()+round.Overtaking
 		if other.caller != first.caller && !later {
 			sure, other.doubtful = false, true
 		}
@@ -347,7 +360,7 @@ func (t *tie) describe() Tie {
 	}
 	// A row that was shown keeps its start.
 	if t.evidence != byGuess || t.row != 0 {
-		out.Arrived = new(c.arrived)
+		out.Arrived, out.Guessed = new(c.arrived), t.evidence == byGuess
 	}
 	if t.evidence != byGuess && c.opened != nil {
 		out.Opened = c.opened

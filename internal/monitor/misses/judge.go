@@ -114,7 +114,8 @@ func (f *Finder) judge(c *conversation, t Turn, s Server) *Miss {
 func (f *Finder) wasThrownOut(c *conversation, t Turn, s Server) bool {
 	needed := c.last.Prompt + c.last.Generated + f.stored - c.storedAt
 	poolOverflowed := s.PoolTokens > 0 && needed > s.PoolTokens && f.stored > c.storedAt
-	displaced := f.slots[c.last.Slot] != c || poolOverflowed && t.Cached <= alwaysShared
+	pushedOut := poolOverflowed && t.Cached <= alwaysShared
+	displaced := f.slots[c.last.Slot] != c || pushedOut
 	return displaced && needed > s.SavedTokens
 }
 

@@ -140,7 +140,8 @@ func (f *Finder) Add(t Turn, s Server) *Miss {
 	c := f.continued(t, s)
 	miss := f.judge(c, t, s)
 	reported := miss != nil && f.convincing(c, miss)
-	stray := c == nil || miss != nil && c.run > 0 && !f.inTurn(c)
+	outOfTurn := miss != nil && c.run > 0 && !f.inTurn(c)
+	stray := c == nil || outOfTurn
 	f.stray = append(f.stray[max(0, len(f.stray)+1-recentTurns):], stray)
 	switch {
 	case c == nil:
