@@ -44,9 +44,10 @@ frames:
 recordings:
 	go test ./test/live -count 1 -run TestRecordedReplies -record
 
-# Real kills on systemd and cgroup v2. Needs root, `make lab`, qemu-system-x86 and mmdebstrap. RECORD=1 renews test/vm/testdata/boot.
+# Real kills on systemd and cgroup v2. Needs root, `make lab`, qemu-system-x86 and mmdebstrap.
+# SCENARIOS="unit-limit docker-oomd" runs only those. RECORD=NAME keeps the recordings in test/vm/testdata/NAME.
 vm:
-	go test ./test/vm -count 1 -v -timeout 2h -run InTheMachine -boot "$(CURDIR)/build/vm" $(if $(RECORD),-record)
+	go test ./test/vm -count 1 -v -timeout 2h -run InTheMachine -boot "$(CURDIR)/build/vm" -scenarios "$(SCENARIOS)" -record "$(RECORD)"
 
 bench:
 	go test -p 1 -run '^$$' -bench . -timeout 60m $(PACKAGES)

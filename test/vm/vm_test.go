@@ -4,9 +4,12 @@ package vm
 
 import (
 	"flag"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"llmtop/internal/monitor"
@@ -15,7 +18,8 @@ import (
 
 var (
 	results = flag.String("boot", "", "boot the virtual machine, and keep what it wrote in this folder")
-	record  = flag.Bool("record", false, "with -boot, replace the recordings in testdata/boot")
+	chosen  = flag.String("scenarios", "", "with -boot, the names of the scenarios to run, if not all")
+	record  = flag.String("record", "", "with -boot, keep the recordings in this folder of testdata")
 )
 
 // The users are root, one in the groups adm and docker, and one in no group.
@@ -27,19 +31,29 @@ func TestInTheMachine(t *testing.T) {
 	if *results == "" {
 		t.Skip("run `make vm`")
 	}
+	names := strings.Fields(*chosen)
+	if len(names) == 0 {
+		names = slices.Collect(maps.Keys(truths))
+	}
+	for _, name := range names {
+		if _, known := truths[name]; !known {
+			t.Fatalf("guest.sh has no scenario %q", name)
+		}
+	}
+	pattern := "^(" + strings.Join(names, "|") + ")$"
 	lab.NeedRoot(t)
 	lab.Program(t, "qemu-system-x86_64")
 	lab.NewestLlama.Path(t)
 	lab.Ollama40.Path(t)
-	boot := exec.CommandContext(t.Context(), "./boot.sh", lab.Dir(t), string(lab.Ollama40), lab.Tiny.Path(t), lab.PlainBinary(t), *results)
+	boot := exec.CommandContext(t.Context(), "./boot.sh", lab.Dir(t), string(lab.Ollama40), lab.Tiny.Path(t), lab.PlainBinary(t), *results, pattern)
 	boot.Stdout, boot.Stderr = os.Stdout, os.Stderr
 	lab.Check(t, boot.Run())
-	if *record {
+	if *record != "" {
 		keepRecordings(t)
 	}
 	scenarios := readScenarios(t, *results)
-	if len(scenarios) != len(truths) {
-		t.Errorf("%d scenarios of %d ran", len(scenarios), len(truths))
+	if len(scenarios) != len(names) {
+		t.Errorf("%d scenarios of %d ran", len(scenarios), len(names))
 	}
 	for _, user := range users {
 		t.Run(user, func(t *testing.T) {
@@ -58,6 +72,8 @@ func TestInTheMachine(t *testing.T) {
 
 func keepRecordings(t *testing.T) {
 	t.Helper()
+	folder := filepath.Join("testdata", *record)
+	lab.Check(t, os.MkdirAll(folder, 0o755))
 	names := []string{"scenarios"}
 	for _, user := range users {
 		names = append(names, user+".jsonl.gz", user+"-later.jsonl.gz")
@@ -65,6 +81,6 @@ func keepRecordings(t *testing.T) {
 	for _, name := range names {
 		data, err := os.ReadFile(filepath.Join(*results, name))
 		lab.Check(t, err)
-		lab.Check(t, os.WriteFile(filepath.Join("testdata/boot", name), data, 0o644))
+		lab.Check(t, os.WriteFile(filepath.Join(folder, name), data, 0o644))
 	}
 }
