@@ -31,6 +31,8 @@ const (
 	LogLoaded
 	// LogWorkerEnded is a worker's end that its server did not ask for.
 	LogWorkerEnded
+	// LogWorkerGone is a worker's end that its server may have brought about itself.
+	LogWorkerGone
 )
 
 // LogLine is a line that an engine understood.

@@ -84,6 +84,8 @@ func (b *Book) add(when written, text string) {
 		b.loaded(at, &line)
 	case engines.LogGPUFull:
 		b.tell(sample.Account{By: sample.GPULog, At: at, Worker: b.last.Worker}, line.Text)
+	case engines.LogWorkerGone:
+		b.last.Ended = true
 	case engines.LogWorkerEnded:
 		b.last.Ended = true
 		b.tell(sample.Account{By: sample.WorkerLog, At: at, Worker: true}, line.Text)

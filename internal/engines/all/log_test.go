@@ -24,6 +24,7 @@ func TestLogKinds(t *testing.T) {
 		"ggml_vulkan: Failed to allocate pinned memory (vk::Device::allocateMemory: ErrorOutOfDeviceMemory)":               engines.LogPlain,
 		"llama_model_load: error loading model: unable to allocate CPU buffer":                                             engines.LogPlain,
 		"sched_reserve: compute buffer allocation failed, retrying without pipeline parallelism":                           engines.LogRecovered,
+		own + `msg="llama-server terminated" error="signal: killed" exit=unknown`:                                          engines.LogWorkerGone,
 		own + `msg="llama runner terminated" error="exit status 2"`:                                                        engines.LogWorkerEnded,
 		own + `msg="Load failed" model=/m/blobs/sha256-af error="llama-server process has terminated: signal: killed"`:     engines.LogWorkerEnded,
 		own + `msg="Load failed" model=/m/blobs/sha256-af error="timed out waiting for llama runner to start: ctx cancel"`: engines.LogPlain,

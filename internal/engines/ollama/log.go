@@ -107,6 +107,9 @@ func readOwnLine(line string) (engines.LogLine, bool) {
 	switch msg := values["msg"]; {
 	case slices.Contains(failures, msg) && engines.GPUFull(values["error"]):
 		read.Kind = engines.LogGPUFull
+	case strings.HasSuffix(msg, " terminated") && values["error"] == "signal: killed":
+		// Ollama unloads a runner with SIGKILL, and logs this if the runner ever printed an error, as for a prompt too long.
+		read.Kind = engines.LogWorkerGone
 	case slices.Contains(failures, msg) && strings.Contains(msg+values["error"], "terminated"):
 		read.Kind = engines.LogWorkerEnded
 	case strings.HasPrefix(msg, "starting ") && strings.Contains(values["cmd"], " --model "):
