@@ -112,6 +112,29 @@ func TestRestartIsOneEventAndKeepsTheTotal(t *testing.T) {
 	}
 }
 
+// A busy daemon tells of a container's start after its server has begun to answer.
+func TestRestartThatIsHeardBeforeItIsFoundIsOneEvent(t *testing.T) {
+	r := newServerRig()
+	found := func(instance string) { r.send(sample.Sample{Found: &sample.Found{Name: "s", Instance: instance}}) }
+	found("a")
+	for i, instance := range []string{"b", "c"} {
+		r.status(sample.Down)
+		r.status(sample.Loading)
+		r.status(sample.Ready)
+		found(instance)
+		r.status(sample.Ready)
+		r.tick()
+		if r.count(monitor.Restart) != i+1 {
+			t.Fatalf("%d restarts gave %+v", i+1, r.events)
+		}
+	}
+	found("d")
+	r.tick()
+	if r.count(monitor.Restart) != 3 {
+		t.Errorf("one that was never seen down gave %+v", r.events)
+	}
+}
+
 func TestPromptSpeedIsOverPromptTimeOnly(t *testing.T) {
 	r := newServerRig()
 	r.read(sample.Activity{Generated: new(0.0), Prompt: new(1000.0), PromptSeconds: new(10.0), PromptCached: new(5.0)})

@@ -22,6 +22,8 @@ type server struct {
 	fresh bool
 	// restarted holds from a restart until the server answers, to make it one event.
 	restarted bool
+	// answeredFirst is set when a new run was known by its answers before its process or its container was.
+	answeredFirst bool
 	// awaited holds from its coming until it has loaded, which is when it is up.
 	awaited bool
 
@@ -109,7 +111,7 @@ func (s *server) setFound(f sample.Found) {
 	again := s.found.Instance != "" && f.Instance != s.found.Instance
 	s.found = f
 	if again {
-		s.restarted = false
+		s.restarted, s.answeredFirst = s.answeredFirst, false
 		s.restart()
 		s.untrack()
 		s.status, s.models, s.usage, s.fresh = sample.Status{Health: sample.Loading}, nil, nil, true
@@ -130,6 +132,7 @@ func (s *server) setStatus(now sample.Status) {
 	case now.Health == sample.Down:
 		if was.Health != sample.Down && was.Health != "" {
 			s.wentDown(now.Problem)
+			s.answeredFirst = false
 		}
 		if s.usageAt <= s.host.tickAt { // this round found no process to read
 			s.usage = nil
@@ -149,6 +152,7 @@ func (s *server) setStatus(now sample.Status) {
 	}
 	if now.Health == sample.Loading && len(now.Models) == 0 {
 		if len(s.models) > 0 && !now.Several {
+			s.answeredFirst = was.Health == sample.Down && !s.restarted
 			s.restart()
 		}
 		s.fresh = true
