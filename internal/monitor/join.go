@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"slices"
+	"time"
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/deaths"
@@ -92,22 +93,32 @@ func byTime(a, b Event) int { return a.Time.Compare(b.Time) }
 
 func marks(events []Event) []deaths.Mark {
 	marks := make([]deaths.Mark, len(events))
-	for i, e := range events {
-		class := string(e.Kind)
-		switch {
-		case e.IsDeath():
-			class = "death"
-		case e.ServerID == nil: // a host's link goes down and up too
-			class += " of the host"
-		}
-		m := deaths.Mark{
-			ID: e.ID, Class: e.Host + " " + class, From: e.Time, To: e.Time,
-			Server: maybe.Value(e.ServerID), Model: maybe.Value(e.Model),
-		}
-		if p := e.PostMortem; p != nil {
-			m.From, m.PID, m.Traced = maybe.Or(p.Earliest, e.Time), maybe.Value(p.PID), p.Past
-		}
-		marks[i] = m
+	for i := range events {
+		marks[i] = events[i].mark()
 	}
 	return marks
+}
+
+func (e *Event) mark() deaths.Mark {
+	class := string(e.Kind)
+	switch {
+	case e.IsDeath():
+		class = "death"
+	case e.ServerID == nil: // a host's link goes down and up too
+		class += " of the host"
+	}
+	m := deaths.Mark{
+		ID: e.ID, Class: e.Host + " " + class, From: e.Time, To: e.Time,
+		Server: maybe.Value(e.ServerID), Model: maybe.Value(e.Model),
+	}
+	if p := e.PostMortem; p != nil {
+		m.From, m.PID, m.Traced = maybe.Or(p.Earliest, e.Time), maybe.Value(p.PID), p.Past
+	}
+	return m
+}
+
+// Traces reports whether the event is a death found afterwards, which an earlier llmtop told of a server at a time.
+func (e *Event) Traces(serverID string, at time.Time) bool {
+	m := e.mark()
+	return m.Traced && m.Server == serverID && deaths.Same(m, deaths.Mark{Class: m.Class, From: at, To: at})
 }

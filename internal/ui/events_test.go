@@ -48,7 +48,7 @@ func TestDismissedBannerStaysDismissedAfterARestart(t *testing.T) {
 		return nil
 	}}).give(with(bare(0), kill(at(0)))).keys("x")
 
-	same, byAnotherSource, later := kill(at(0)), kill(at(1)), kill(at(100))
+	same, byAnotherSource, later := kill(at(0)), kill(at(4)), kill(at(100))
 	for _, e := range []*monitor.Event{&same, &byAnotherSource, &later} {
 		e.PostMortem.Past = true
 	}

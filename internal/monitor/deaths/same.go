@@ -52,7 +52,7 @@ func nearest(known []Mark, m Mark, taken map[int]bool) int {
 	first, _ := slices.BinarySearchFunc(known, m.From.Add(-clockDrift), func(k Mark, t time.Time) int { return k.To.Compare(t) })
 	best := -1
 	for i := first; i < len(known); i++ {
-		if taken[i] || !same(known[i], m) {
+		if taken[i] || !Same(known[i], m) {
 			continue
 		}
 		if best < 0 || known[i].To.Sub(m.To).Abs() < known[best].To.Sub(m.To).Abs() {
@@ -62,8 +62,9 @@ func nearest(known []Mark, m Mark, taken map[int]bool) int {
 	return best
 }
 
-// same lets a source that came late not know the server, the model or the moment.
-func same(a, b Mark) bool {
+// Same reports whether two marks with different ids can be of one event. A source that came
+// late need not know the server, the model or the moment.
+func Same(a, b Mark) bool {
 	agree := func(x, y string) bool { return x == "" || y == "" || x == y }
 	apart := span{a.From, a.To}.gap(span{b.From, b.To})
 	switch {

@@ -26,16 +26,8 @@ type Dismissal struct {
 
 // covers is also true where a later llmtop found the death through another source, and so gave it another id.
 func (d Dismissal) covers(e *monitor.Event) bool {
-	if d.ID != "" && d.ID == e.ID {
-		return true
-	}
-	p := e.PostMortem
-	if p == nil || !p.Past || d.ServerID != maybe.Or(e.ServerID, "") {
-		return false
-	}
-	const slack = 2 * time.Second
-	from := maybe.Or(p.Earliest, e.Time)
-	return d.Time.After(from.Add(-slack)) && d.Time.Before(e.Time.Add(slack))
+	sameID := d.ID != "" && d.ID == e.ID
+	return sameID || e.Traces(d.ServerID, d.Time)
 }
 
 // Events are what has happened, each once.
