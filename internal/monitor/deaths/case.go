@@ -254,6 +254,20 @@ func (c *deathCase) add(e *entry) {
 	e.in = c
 }
 
+// find is the first account that fits, or nil.
+func (c *deathCase) find(fits func(*entry) bool) *entry {
+	i := slices.IndexFunc(c.entries, fits)
+	if i < 0 {
+		return nil
+	}
+	return c.entries[i]
+}
+
+// endOf is the account of a process's end, or nil.
+func (c *deathCase) endOf(pid int) *entry {
+	return c.find(func(e *entry) bool { return e.By == sample.ProcessEnd && e.PID == pid })
+}
+
 // last is the latest account of a witness, or nil.
 func (c *deathCase) last(by sample.Witness) *entry {
 	for _, e := range slices.Backward(c.entries) {
@@ -295,18 +309,12 @@ func (c *deathCase) proven() bool {
 
 // pidOf is the id of the process that a killer named, as the subjects have it, or zero.
 func (j *Judge) pidOf(c *deathCase) int {
-	if killer := c.first(sample.KernelLog, sample.Earlyoom); killer != nil {
-		return j.localPID(killer)
-	}
-	return 0
+	return j.localPID(cmp.Or(c.first(sample.KernelLog, sample.Earlyoom), &entry{}))
 }
 
 // owner is the run that died.
 func (c *deathCase) owner() *subject {
-	if end := c.first(sample.ProcessEnd); end != nil {
-		return end.owner
-	}
-	return c.entries[0].owner
+	return cmp.Or(c.first(sample.ProcessEnd), c.entries[0]).owner
 }
 
 // best is the account that knows the time most closely.

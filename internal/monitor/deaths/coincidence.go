@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -47,7 +48,20 @@ func covers(count *entry, cgroup string) bool {
 // cleared reports whether a case is known to be no kill by the kernel, which ends its victim with SIGKILL.
 func (j *Judge) cleared(c *deathCase) bool {
 	otherExit := c.exit() != nil && c.exitCode() != sigkill
-	return otherExit || j.endedWell(c) || c.has(sample.GPULog, sample.Oomd, sample.UnitOomd, sample.Earlyoom)
+	return otherExit || j.endedWell(c) || j.replaced(c) || c.has(sample.GPULog, sample.Oomd, sample.UnitOomd, sample.Earlyoom)
+}
+
+// replaced reports whether a runner ended just as its server began to load another model, or the same with another context.
+func (j *Judge) replaced(c *deathCase) bool {
+	victim := j.victim(c)
+	if victim == nil || !c.mayBeUnloaded() {
+		return false
+	}
+	contextOf := func(s *sample.Settings) int64 { return maybe.Value(maybe.Value(s).Context) }
+	return slices.ContainsFunc(c.owner().Loads, func(l sample.Load) bool {
+		differs := l.Model != victim.Model || contextOf(l.Settings) != contextOf(victim.Settings)
+		return l.Worker && differs && c.when().gap(span{l.Began, l.Began}) < together
+	})
 }
 
 // endedWell reports whether the server was asked to stop, or exited without a failure, at the time of a case.
@@ -145,7 +159,7 @@ func (j *Judge) tieFaults(cases []*deathCase) {
 // names reports whether a fault is known to have struck a case's process.
 func (j *Judge) names(fault *entry, c *deathCase) bool {
 	pid := j.localPID(fault)
-	return pid != 0 && slices.ContainsFunc(c.entries, func(e *entry) bool { return e.By == sample.ProcessEnd && e.PID == pid })
+	return pid != 0 && c.endOf(pid) != nil
 }
 
 func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
@@ -155,7 +169,7 @@ func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
 		return false
 	case j.names(fault, c):
 		return true
-	case exit == nil && !c.has(sample.WorkerLog) && !c.mainEnded(): // runners come and go
+	case exit == nil && !c.has(sample.WorkerLog) && c.find(isMainsEnd) == nil: // runners come and go
 		return false
 	case fault.PID == 0:
 		// The driver also logs allocations that it then retries, so that needs a sign of a failure.
@@ -168,7 +182,7 @@ func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
 	return fault.Engine != "" && !anothers
 }
 
-// mainEnded reports whether the server's main process was seen to end.
-func (c *deathCase) mainEnded() bool {
-	return slices.ContainsFunc(c.entries, func(e *entry) bool { return e.By == sample.ProcessEnd && !e.Worker })
+// mayBeUnloaded reports whether all that was seen is the end of runners, which come and go.
+func (c *deathCase) mayBeUnloaded() bool {
+	return c.only(sample.ProcessEnd) && c.find(isMainsEnd) == nil
 }

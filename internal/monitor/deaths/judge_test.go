@@ -100,6 +100,13 @@ func TestVerdictsInAnyOrder(t *testing.T) {
 	const count, hit, runner = sample.CgroupCount, sample.LimitHit, mainPID + 1
 	group := server(nil).Cgroup
 	inShell := func(s *sample.Subject) { s.Owns, s.Unit, s.Limit, s.Cgroup = false, "", nil, "/session.scope" }
+	reloading := func(context int64) func(*sample.Subject) {
+		return func(s *sample.Subject) {
+			inShell(s)
+			s.Processes[1].Settings = &sample.Settings{Context: new(int64(4096))}
+			s.Loads = []sample.Load{{Began: at(40), Worker: true, Settings: &sample.Settings{Context: &context}}}
+		}
+	}
 	notified := func(s *sample.Subject) { s.Notified = true }
 	for name, c := range map[string]struct {
 		change   func(*sample.Subject)
@@ -142,6 +149,14 @@ func TestVerdictsInAnyOrder(t *testing.T) {
 			change: inShell, accounts: accounts{ended(mainPID, "/session.scope"), counted(count, "/session.scope")},
 			want: "probably killed as the machine ran out of memory",
 		},
+		"a reload, as another is killed in the shell": {
+			change: reloading(2048), accounts: accounts{ended(runner, "/session.scope"), counted(count, "/session.scope")},
+		},
+		"a runner's kill in a shell, and a second try": {
+			change: reloading(4096), accounts: accounts{ended(runner, "/session.scope"), counted(count, "/session.scope")},
+			want: "runner probably killed as the machine ran out of memory",
+		},
+		"a runner that is unloaded as another is killed": {accounts: accounts{ended(runner, ""), counted(sample.HostCount, "")}},
 		"only a coincidence": {
 			accounts: accounts{ended(mainPID, ""), counted(sample.HostCount, "")},
 			want:     "ended; some process was killed for want of memory, and whether it was this one is not known",

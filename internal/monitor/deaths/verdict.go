@@ -90,7 +90,7 @@ func (j *Judge) findCause(c *deathCase, fullness Fullness, d *Death) {
 		d.Cause, d.NearKill = cmp.Or(signalCauses[d.ExitCode], Signal), c.count != nil
 	case d.ExitCode != 0:
 		d.Cause = Exit
-	case c.count != nil:
+	case c.count != nil && !c.mayBeUnloaded():
 		d.Cause, d.NearKill, d.Certain = Unknown, true, false
 	case c.has(sample.WorkerLog, runnerMissed):
 		d.Cause, d.Unlisted = Unknown, !c.has(sample.WorkerLog)
@@ -218,17 +218,8 @@ func (j *Judge) victim(c *deathCase) *sample.Process {
 	if pid := j.pidOf(c); pid != 0 {
 		return s.process(pid)
 	}
-	var main *entry
-	var workers []*entry
-	for _, e := range c.entries {
-		switch {
-		case e.By != sample.ProcessEnd:
-		case e.Worker:
-			workers = append(workers, e)
-		default:
-			main = e
-		}
-	}
+	main := c.find(isMainsEnd)
+	workers := slices.DeleteFunc(slices.Clone(c.entries), func(e *entry) bool { return e.By != sample.ProcessEnd || !e.Worker })
 	switch {
 	case main != nil && !j.mainFollowed(c, main, workers):
 		return main.owner.process(main.PID)
@@ -293,35 +284,12 @@ func (j *Judge) mainOutlived(c *deathCase) bool {
 	return true
 }
 
-// recordedRole is the one that the collector of the first recordings gave the victim.
-func recordedRole(c *deathCase, cause Cause) Role {
-	var worker, bystander bool
-	for _, e := range c.entries {
-		worker, bystander = worker || e.Worker, bystander || e.Bystander
-	}
-	if killer := c.first(sample.KernelLog, sample.Earlyoom); killer != nil && killer.PID != 0 {
-		worker, bystander = killer.Worker, killer.Bystander
-	} else if c.exit() != nil && cause.IsOOM() {
-		return Main
-	}
-	switch {
-	case bystander:
-		return Bystander
-	case worker:
-		return Runner
-	}
-	return Main
-}
-
 // idOf is made from the account that a later llmtop is most likely to find again.
 func (j *Judge) idOf(c *deathCase, d Death) string {
 	lasting := c.first(sample.KernelLog, sample.Oomd, sample.Earlyoom)
 	if lasting == nil && j.setting.SeesKernel && d.Cause.IsOOM() && d.Cause != Oomd {
 		// The kernel's line is late, and will have the same reference.
-		i := slices.IndexFunc(c.entries, func(e *entry) bool { return e.By == sample.ProcessEnd && e.PID == d.PID })
-		if i >= 0 {
-			lasting = c.entries[i]
-		}
+		lasting = c.endOf(d.PID)
 	}
 	lasting = cmp.Or(lasting, c.first(sample.ContainerOOM, sample.ContainerExit, sample.UnitFailed, sample.CgroupCount), c.entries[0])
 	if lasting.Ref != "" {

@@ -32,6 +32,8 @@ func isCount(e *entry) bool  { return e.is(sample.CgroupCount, sample.HostCount)
 func isExit(e *entry) bool   { return e.is(sample.ContainerExit, sample.UnitExit) }
 func isStop(e *entry) bool   { return e.is(sample.ContainerStop, sample.UnitStop) }
 
+func isMainsEnd(e *entry) bool { return e.By == sample.ProcessEnd && !e.Worker }
+
 // isOf reports whether an account is about any run of this server.
 func (e *entry) isOf(s *subject) bool { return e.owner != nil && e.owner.server() == s.server() }
 
@@ -85,18 +87,11 @@ func (j *Judge) copiesForOthers(oomd *entry) (copies []*entry) {
 // stranger is a server that was never watched.
 func stranger(e *entry) *subject {
 	s := sample.Subject{Engine: e.Engine, Unit: e.Unit, ContainerID: e.ContainerID, UserUnit: strings.Contains(e.Cgroup, "/user@")}
-	if e.ContainerID != "" {
-		s.Container, s.Runtime = e.ContainerID[:min(12, len(e.ContainerID))], RuntimeOf(e.Cgroup)
+	s.Container = e.ContainerID[:min(12, len(e.ContainerID))]
+	if strings.Contains(e.Cgroup, "libpod") {
+		s.Runtime = "podman"
 	}
 	return &subject{Subject: s}
-}
-
-// RuntimeOf is the tool that made a container's cgroup: "podman" or "docker".
-func RuntimeOf(cgroup string) string {
-	if strings.Contains(cgroup, "libpod") {
-		return "podman"
-	}
-	return "docker"
 }
 
 // ownerOf is the run that an account is about: the latest that had begun by then, or else the first.
