@@ -39,6 +39,8 @@ func TestMainProcessKilledWhileLoading(t *testing.T) {
 	}
 	d := lab.StartDocker(t)
 	watches := watchAs(t, d, root, member, distant)
+	named := root.user(t, d).Watch(t, "docker://plain")
+	named.Next(t)
 	kills := map[string]int{"plain": 1, "removed": 1, "restarted": 3}
 	for name, options := range map[string][]string{"plain": nil, "removed": {"--rm"}, "restarted": {"--restart", "on-failure:2"}} {
 		d.Run(t, name, append(lab.Limit(60), options...), llama(t, lab.Small, "--no-mmap", "--api-key", "hunter2")...)
@@ -61,6 +63,14 @@ func TestMainProcessKilledWhileLoading(t *testing.T) {
 		}
 		if strings.Contains(w.Stdout(), "hunter2") {
 			t.Errorf("%s shows the key", v)
+		}
+	}
+
+	settle(t, named, now)
+	untilKills(t, named, "plain", 1)
+	for _, events := range [][]monitor.Event{named.Events(monitor.OOMKill), pastEvents(t, root.user(t, d), monitor.OOMKill, "docker://plain")} {
+		if len(events) != 1 || maybe.Value(events[0].PostMortem.Container) != "plain" {
+			t.Errorf("with one container named: %+v", events)
 		}
 	}
 
