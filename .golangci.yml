@@ -111,7 +111,7 @@ linters:
           files: ["**/internal/monitor/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/monitor]
+          allow: [llmtop/internal/sample, llmtop/internal/background, llmtop/internal/child, llmtop/internal/crash, llmtop/internal/smallruntime, llmtop/internal/maybe, llmtop/internal/pause, llmtop/internal/state, llmtop/internal/text, llmtop/internal/monitor, llmtop/internal/engines/wording]
         bench:
           files: ["**/internal/bench/**", "!$test"]
           list-mode: lax

@@ -99,7 +99,8 @@ func (s *server) judgeFit(r *requests.Record, out *Request) {
 		context = fmt.Sprintf("a context of %d", *r.Context)
 	}
 	key := foldKey{kind: Truncated, model: maybe.Value(out.Model)}
-	code, what := NoteTruncated, ""
+	code := NoteTruncated
+	var what string
 	switch {
 	case r.Refused && r.Prompt != nil:
 		key.kind, code = Refused, NoteRefused

@@ -84,8 +84,9 @@ func TestServerThatWaitsForACoreIsNotStalled(t *testing.T) {
 	r := newServerRig()
 	r.read(sample.Activity{Generated: new(0.0)})
 	r.send(sample.Sample{Asking: &sample.Asking{}})
-	for second := range time.Duration(70) {
-		r.send(sample.Sample{Usage: &sample.Usage{CPU: second * 20 * time.Millisecond, CPUWait: second * 980 * time.Millisecond}})
+	for second := range 70 {
+		used := time.Duration(second) * time.Second
+		r.send(sample.Sample{Usage: &sample.Usage{CPU: used / 50, CPUWait: used - used/50}})
 		if e := r.tick(); e.State == monitor.Stalled {
 			t.Fatalf("it is stalled after %d s", second)
 		}

@@ -143,7 +143,7 @@ func TestOllamasErrorForACallerThatLeftIsNoSecondRow(t *testing.T) {
 	r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{
 		{Kind: sample.LogAnswered, Status: 500, Ms: 1003}, {Kind: sample.LogCancelled, Task: 988}, {Kind: sample.LogReleased, Task: 988, Tokens: 662},
 	}}})
-	if rows := append(r.snapshot().Requests, r.snapshot().Requests...); len(rows) != 1 || rows[0].State != requests.Cancelled {
+	if rows := slices.Concat(r.snapshot().Requests, r.snapshot().Requests); len(rows) != 1 || rows[0].State != requests.Cancelled {
 		t.Errorf("%+v", rows)
 	}
 }

@@ -3,11 +3,12 @@ package smallruntime
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 )
 
 func TestOnlyPagesThatTheFileCanGiveBackAreShed(t *testing.T) {
-	smaps := ""
+	var smaps strings.Builder
 	for i, m := range []struct {
 		access, path    string
 		changed, inSwap int
@@ -20,10 +21,10 @@ func TestOnlyPagesThatTheFileCanGiveBackAreShed(t *testing.T) {
 		{"r-xp", "/usr/bin/llmtop", 0, 0},
 		{"r--p", "", 0, 0},
 	} {
-		smaps += fmt.Sprintf("%d000-%d000 %s 00000000 fe:00 77   %s\nRss:  9000 kB\nAnonymous:  %d kB\nSwap:  %d kB\nVmFlags: rd mr\n",
+		fmt.Fprintf(&smaps, "%d000-%d000 %s 00000000 fe:00 77   %s\nRss:  9000 kB\nAnonymous:  %d kB\nSwap:  %d kB\nVmFlags: rd mr\n",
 			i+1, i+2, m.access, m.path, m.changed, m.inSwap)
 	}
-	got := unchangedMappings(smaps, "/bin/llmtop")
+	got := unchangedMappings(smaps.String(), "/bin/llmtop")
 	if want := []mapping{{0x1000, 0x2000}, {0x2000, 0x3000}}; !slices.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)
 	}

@@ -20,7 +20,7 @@ import (
 // TestMain seeds the property tests; -rapid.seed tries others. Frames have times of day, so the zone is fixed.
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1")
-	time.Local = time.UTC //nolint:reassign // the only way to set it in a running program
+	time.Local = time.UTC // the only way to set it in a running program
 	m.Run()
 }
 

@@ -44,7 +44,7 @@ func (k *Keeper) addUnlisted(s *monitor.Snapshot, servers map[string]server, r r
 		c := k.countersOf(e.ID)
 		c.seenMs = r.toMs
 		if work, found := c.next(group, r); found {
-			k.extend(c.owner, r).Unlisted.add(work)
+			k.extend(c.owner, r).add(work)
 		}
 	}
 	if len(k.counters) > mostServers {

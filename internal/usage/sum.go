@@ -246,7 +246,7 @@ func (s *Sum) addSpan(span *Span, f *Filter) {
 		return
 	}
 	// A server with no model loaded is no model, and time in which nobody called has no caller.
-	worked := span.Joules != nil || span.Unlisted.any()
+	worked := span.Joules != nil || span.any()
 	noModel := s.By == ByModel && span.Model == ""
 	nameless := s.By == ByCaller || noModel
 	if nameless && !worked {
@@ -259,7 +259,7 @@ func (s *Sum) addSpan(span *Span, f *Filter) {
 		addShare(&g.idleJoules, span.IdleJoules, share)
 	}
 	g.energyRough = g.energyRough || span.Rough
-	if span.Unlisted.any() {
+	if span.any() {
 		g.addUnlisted(&span.Unlisted, share)
 	}
 }

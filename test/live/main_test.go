@@ -51,8 +51,6 @@ func eachInParallel(t *testing.T, wanted func(lab.Release) bool, test func(*test
 
 func anyRelease(lab.Release) bool { return true }
 
-func anyLlama(r lab.Release) bool { return !r.IsOllama() }
-
 // llamaEnds are the builds at the ends of each generation, for what does not differ in between.
 func llamaEnds(r lab.Release) bool { return olderLlama(r) || r == lab.NewestLlama }
 

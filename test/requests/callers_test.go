@@ -84,7 +84,7 @@ func silentServer(t *testing.T) (client *lab.Client, letGo func()) {
 	routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"object":"list","data":[{"id":"chat","object":"model"}]}`)
 	})
-	routes.HandleFunc("POST /completion", func(w http.ResponseWriter, r *http.Request) {
+	routes.HandleFunc("POST /completion", func(w http.ResponseWriter, _ *http.Request) {
 		select {
 		case <-gate:
 			fmt.Fprint(w, strings.Repeat("ok ", 300))

@@ -3,6 +3,7 @@ package requests
 import (
 	"encoding/json"
 	"flag"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -51,9 +52,7 @@ func (s *stage) ask(prompt string, more map[string]any) {
 	if s.server.Ollama {
 		path, request = "/api/generate", map[string]any{"model": "lab", "prompt": prompt, "raw": true, "options": map[string]int{"num_predict": 4}}
 	}
-	for key, value := range more {
-		request[key] = value
-	}
+	maps.Copy(request, more)
 	body, err := json.Marshal(request)
 	lab.Check(s.t, err)
 	if status, reply := s.server.Post(s.t, path, string(body)); status != http.StatusOK && status != http.StatusBadRequest {

@@ -58,7 +58,7 @@ func TestCallerInAnotherNetwork(t *testing.T) {
 		}, longContext)
 		asRoot := watch(t, lab.NewUser(t), "--interval", "250ms")
 		asUser := watch(t, lab.NewUserAs(t, plainUser), "--interval", "250ms")
-		request := asking(server.Client, fmt.Sprintf("http://%s:%d", ours, port), endless)
+		request := asking(server.Client, "http://"+net.JoinHostPort(ours, strconv.Itoa(port)), endless)
 		lab.Start(t, lab.Command{Args: slices.Concat(within, []string{curlAs(t, "visitor")}, request)})
 
 		// Another user cannot look into the process, but can read who owns its socket.

@@ -25,8 +25,9 @@ const (
 	// DriftTime is how long a step must last to show how the machine's speed drifts.
 	DriftTime = time.Minute
 
-	// LeastForP90 and LeastForP99 are the fewest requests of which that percentile is not just the extreme.
+	// LeastForP90 is the fewest requests of which that percentile is not just the extreme.
 	LeastForP90 = 10
+	// LeastForP99 is the same for p99.
 	LeastForP99 = 100
 )
 

@@ -46,7 +46,7 @@ func RankVariants(run record.Run) []record.Rank {
 	if len(loads) == 0 || len(entrants) == 0 {
 		// With no step in common, only their medians can be set side by side.
 		score(ranked)
-		return append(ranked, unranked...)
+		return slices.Concat(ranked, unranked)
 	}
 	scores := make([]byRound, len(entrants))
 	for i, e := range entrants {
@@ -59,7 +59,7 @@ func RankVariants(run record.Run) []record.Rank {
 	for i := range ranked {
 		ranked[i].Rank = new(int64(i + 1))
 	}
-	return append(ranked, unranked...)
+	return slices.Concat(ranked, unranked)
 }
 
 func enter(run record.Run, setup record.Setup) (e entrant, sound bool) {

@@ -141,7 +141,7 @@ func TestPollIsNoCaller(t *testing.T) {
 	r := newRig(t, "127.0.0.1:0")
 	client := engines.NewClient(engines.Endpoint{URL: "http://" + r.listener.Addr().String(), Key: string(bytes.Repeat([]byte("k"), 500))})
 	ask := func(method string) {
-		go client.Do(t.Context(), method, "/slots", nil) //nolint:errcheck,bodyclose // it is never answered
+		go client.Do(t.Context(), method, "/slots", nil) //nolint:errcheck // it is never answered
 		if _, err := io.CopyN(io.Discard, r.must(r.listener.Accept()), 500); err != nil {
 			t.Fatal(err)
 		}

@@ -4,6 +4,7 @@ package evidence
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -187,7 +188,7 @@ func (g *Gatherer) look(ctx context.Context) (signs bool) {
 	}
 	// A kill is counted before its victim ends, so in this order no end comes without its count.
 	ends := g.findEnds()
-	found := append(notices, g.readMachine(len(ends) > 0)...)
+	found := slices.Concat(notices, g.readMachine(len(ends) > 0))
 	for _, end := range ends {
 		found = append(found, end.account(g))
 	}

@@ -77,7 +77,7 @@ func readEntry(line string) (e entry) {
 	if e.uptime > 0 {
 		line = rest
 	}
-	if len(line) > 1 && line[1] == ' ' && strings.Contains("IWED", line[:1]) {
+	if len(line) > 1 && line[1] == ' ' && strings.IndexByte("IWED", line[0]) >= 0 {
 		e.debug, line = line[0] == 'D', line[2:]
 	}
 	e.text = line

@@ -127,7 +127,8 @@ func (j *Judge) killed(c *deathCase) bool {
 	}
 	// On cgroup v1 the event can come with no kill, which the count would have shown.
 	// In a container that holds more than the server, a kill can be anyone's.
-	return s.Owns && !(s.Counted && oom.At.After(s.Since))
+	counted := s.Counted && oom.At.After(s.Since)
+	return s.Owns && !counted
 }
 
 // supported reports whether more than a coincidence in time speaks for a count being the case's.

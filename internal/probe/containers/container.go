@@ -187,7 +187,7 @@ func (d *Daemon) Files(ctx context.Context, id, dir string, file func(below stri
 		case tar.TypeReg:
 			file(below, content)
 		case tar.TypeSymlink: // Ollama's manifests are relative links to its blobs
-			target := path.Join(dir, path.Dir(below), header.Linkname)
+			target := path.Join(dir, path.Dir(below), header.Linkname)                                  //nolint:gosec // a path in the container, which is only read
 			_ = d.eachFile(ctx, id, target, func(_ *tar.Header, linked []byte) { file(below, linked) }) // it can lead nowhere
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 	"unsafe"
@@ -228,11 +229,11 @@ func TestEveryCardIsListedAndNamed(t *testing.T) {
 		{platform("vgem"), ""},
 		{[]string{deviceDir + "uevent", "DRIVER=ast\nPCI_ID=1A03:2000"}, ""},
 	} {
-		var got string
+		var names []string
 		for _, g := range machine(t, append(c.files, lists...)...).after(0).Devices {
-			got += g.Name
+			names = append(names, g.Name)
 		}
-		if got != text.Clean(c.want) {
+		if got := strings.Join(names, ""); got != text.Clean(c.want) {
 			t.Errorf("%q, want %q", got, c.want)
 		}
 	}

@@ -68,7 +68,7 @@ func parseEntry(line []byte) (Entry, bool) {
 	} else {
 		_ = json.Unmarshal(e.Message, &text) // nor does null
 	}
-	text = strings.TrimRight(text, "\r\n") // Podman logs a line with its end
+	text = strings.TrimRight(text, "\r\n")             // Podman logs a line with its end
 	micros, err := strconv.ParseUint(e.Micros, 10, 57) // more bits could pass the year 9999, which JSON cannot hold
 	return Entry{At: time.UnixMicro(int64(micros)), From: e.From, Boot: e.Boot, Text: text[:min(len(text), MaxLine)]}, err == nil && text != ""
 }

@@ -51,7 +51,7 @@ func maskFields(v reflect.Value) {
 	if line, ok := v.Addr().Interface().(*sample.LogLine); ok {
 		line.Text = text.HideSecrets(line.Text)
 	}
-	for i := range v.NumField() { //nolint:modernize // as in walk
+	for i := range v.NumField() {
 		field := v.Field(i)
 		if field.Kind() != reflect.Slice || field.Len() == 0 || field.Type().Elem().Kind() != reflect.String {
 			continue

@@ -180,8 +180,8 @@ func sameEvent(a, b *monitor.Event) bool {
 // Arrange implements View.
 func (v *Events) Arrange(width, height int) {
 	v.size, v.listed = draw.Rect{W: width, H: height}, v.listed[:0]
-	for i := range slices.Backward(v.Env.Events.All) {
-		event := &v.Env.Events.All[i]
+	for i := range slices.Backward(v.Events.All) {
+		event := &v.Events.All[i]
 		hidden := v.onlyNotable && scene.Routine(event)
 		if hidden || !scene.Matches(v.filter, event.Message, event.Host, string(event.Kind)) {
 			continue
@@ -208,7 +208,7 @@ func (v *Events) View() string {
 	c := v.Canvas
 	c.Reset(v.size.W, v.size.H)
 	var hidden draw.Line
-	n := len(v.Env.Events.All) - len(v.listed)
+	n := len(v.Events.All) - len(v.listed)
 	if n > 0 {
 		hidden = draw.Say(draw.Faint, fmt.Sprintf("%d hidden", n))
 	}
@@ -269,7 +269,7 @@ func (v *Events) Actions() []Action {
 		return []Action{toggle}
 	}
 	return []Action{
-		v.list.moving("select", v.pin),
+		v.list.moving(v.pin),
 		On(KeyOpen, "details", v.open),
 		Start(KeyGoTo, "go to its moment", func() tea.Cmd { return v.GoTo(*v.listed[v.list.at]) }),
 		toggle,

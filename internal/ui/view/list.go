@@ -30,8 +30,8 @@ func (l *list) arrange(rows draw.Rect, length int) {
 func (l *list) move(rows int) { l.at = max(0, min(l.at+rows, l.length-1)) }
 
 // moving is the action that moves the selection, and then calls moved.
-func (l *list) moving(word string, moved func()) Action {
-	return Action{KeyMove, word, func(k tea.KeyPressMsg) tea.Cmd {
+func (l *list) moving(moved func()) Action {
+	return Action{KeyMove, "select", func(k tea.KeyPressMsg) tea.Cmd {
 		l.move(stride(k, l.rows.H))
 		moved()
 		return nil

@@ -76,7 +76,7 @@ func (v *Requests) Actions() []Action {
 	if len(v.table.listed) == 0 {
 		return nil
 	}
-	return []Action{v.table.list.moving("select", v.table.pin), On(KeyOpen, "details", v.open)}
+	return []Action{v.table.list.moving(v.table.pin), On(KeyOpen, "details", v.open)}
 }
 
 func (v *Requests) open() { v.openRequest(v.table.at(v.table.list.at).Whole()) }

@@ -197,7 +197,7 @@ func (v *Runs) Actions() []Action {
 		return nil
 	}
 	id := v.all[v.list.at].ID
-	actions := []Action{v.list.moving("select", func() {}), Start(KeyOpen, "report", v.open)}
+	actions := []Action{v.list.moving(func() {}), Start(KeyOpen, "report", v.open)}
 	switch {
 	case v.baseline != "":
 		actions = append(actions, Start(KeyCompare, "compare with the marked run", v.compare), On(KeyEscape, "unmark", func() { v.baseline = "" }))

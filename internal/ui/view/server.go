@@ -121,5 +121,5 @@ func (e *Env) pointAtChart(plot draw.Rect, p Pointer) {
 		return
 	}
 	column := max(0, min(p.X-plot.X, plot.W-1))
-	e.Scene.Point(e.Axis(plot.W).Start(column))
+	e.Point(e.Axis(plot.W).Start(column))
 }

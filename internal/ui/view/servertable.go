@@ -177,7 +177,7 @@ func (t *serverTable) actions() []Action {
 	if len(t.Shown.Servers) < 2 {
 		return nil
 	}
-	return []Action{t.list.moving("select", t.choose), On(KeySort, "", t.sort)}
+	return []Action{t.list.moving(t.choose), On(KeySort, "", t.sort)}
 }
 
 func (t *serverTable) sort() {
