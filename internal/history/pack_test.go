@@ -3,7 +3,9 @@ package history
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
+	"path/filepath"
 	"reflect"
 	"testing"
 	"time"
@@ -70,6 +72,30 @@ func TestAPackedFileReadsAsItDidAndKeepsItsAge(t *testing.T) {
 	}
 	if info, _ := os.Stat(f.Path); info.Size() > f.Size/3 || !info.ModTime().Equal(began) || info.Mode().Perm() != 0o600 {
 		t.Errorf("%d bytes of %d, written %v, mode %v", info.Size(), f.Size, info.ModTime(), info.Mode())
+	}
+}
+
+func TestFormatTwoStillOpens(t *testing.T) {
+	f, _ := finished(t)
+	want, _ := samplesIn(t, f.Path, time.Time{})
+	got, damaged := samplesIn(t, "testdata/v2.jsonl.gz", time.Time{})
+	if len(got) < 3000 || damaged > 0 || !reflect.DeepEqual(got, want) {
+		t.Errorf("%d samples of %d, and %d damaged", len(got), len(want), damaged)
+	}
+}
+
+func TestCopyThatAKilledPackingLeftIsRemoved(t *testing.T) {
+	f, began := finished(t)
+	dir := filepath.Dir(f.Path)
+	leftover := filepath.Join(dir, "."+filepath.Base(f.Path)+".123.tmp")
+	yesterday := time.Now().Add(-24 * time.Hour)
+	err := errors.Join(os.WriteFile(leftover, []byte("half"), 0o600), os.Chtimes(leftover, yesterday, yesterday))
+	w := OpenStore(dir, DefaultLimits, nil)
+	w.Add(sample.Sample{Host: "box", Time: began, Tick: &sample.Tick{}})
+	err = errors.Join(err, w.Close())
+	_, statErr := os.Stat(leftover)
+	if samples, _ := samplesIn(t, f.Path, time.Time{}); err != nil || statErr == nil || len(samples) < 3000 {
+		t.Errorf("%v; the copy gives %v, and the file has %d samples", err, statErr, len(samples))
 	}
 }
 

@@ -27,7 +27,7 @@ const (
 	extension = ".jsonl.gz"
 	// The open file has no cache, so these bound the work of reading the store.
 	fileTime  = time.Hour
-	fileBytes = 1 << 20
+	fileBytes = 384 << 10
 	// settleTime is how long a clock must have run before files are deleted on its word alone.
 	settleTime = 30 * time.Minute
 )
@@ -134,6 +134,7 @@ func (s *store) rotate(t time.Time) error {
 	if len(files) > 0 {
 		number = files[len(files)-1].number + 1
 		s.prune(files)
+		s.removeLeftovers()
 	}
 	name := fmt.Sprintf("%06d-%s%s", number, t.UTC().Format(nameTime), extension)
 	f, err := os.OpenFile(filepath.Join(s.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
@@ -180,6 +181,20 @@ func (s *store) prune(files []File) {
 		_ = os.Remove(f.Cache())
 		_ = os.Remove(f.Path)
 		total -= f.Size
+	}
+}
+
+// removeLeftovers deletes the half-written copies that a kill left behind while a file was packed or summarised.
+func (s *store) removeLeftovers() {
+	entries, _ := os.ReadDir(s.dir) // the next file tries again
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") || !strings.HasSuffix(entry.Name(), ".tmp") {
+			continue
+		}
+		info, err := entry.Info()
+		if err == nil && time.Since(info.ModTime()) > fileTime {
+			_ = os.Remove(filepath.Join(s.dir, entry.Name()))
+		}
 	}
 }
 
