@@ -161,7 +161,7 @@ linters:
           files: ["**/internal/console/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/crash, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/export, llmtop/internal/live, llmtop/internal/monitor, llmtop/internal/replay]
+          allow: [llmtop/internal/sample, llmtop/internal/crash, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/bench, llmtop/internal/export, llmtop/internal/live, llmtop/internal/monitor, llmtop/internal/replay]
         serve:
           files: ["**/internal/serve/**", "!$test"]
           list-mode: lax

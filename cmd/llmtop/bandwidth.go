@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,9 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"llmtop/internal/live"
-	"llmtop/internal/maybe"
-	"llmtop/internal/monitor"
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/sample"
 	"llmtop/internal/session"
@@ -130,26 +126,11 @@ func runMeasurement(cmd *cobra.Command, request bandwidth.Request, asJSON bool) 
 
 // lookAtServers tells the request what this machine's servers are doing, and warns of busy ones.
 func lookAtServers(cmd *cobra.Command, request *bandwidth.Request) error {
-	const lookEvery, workingPercent = 300 * time.Millisecond, 50
-	watched, err := session.Open(cmd.Context(), session.Options{Version: buildVersion(), Interval: lookEvery, Discover: true})
-	if err != nil {
-		return err
+	busy, modelLoaded, err := session.BusyServers(cmd.Context(), buildVersion())
+	for _, name := range busy {
+		fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: warning: %s is busy: it will be slowed, and the figure may come out low\n", name)
 	}
-	ctx, cancel := context.WithCancel(cmd.Context())
-	defer cancel()
-	snapshots := watched.Subscribe(ctx)
-	defer watched.Start(ctx)()
-	s, ok := live.Settled(ctx, snapshots)
-	if !ok {
-		return ctx.Err()
-	}
-	for _, e := range s.Servers {
-		request.ModelLoaded = request.ModelLoaded || e.Model != nil
-		working := maybe.Value(e.CPUPercent) > workingPercent
-		if e.State == monitor.Busy || e.State == monitor.Loading || working {
-			fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: warning: %s is busy: it will be slowed, and the figure may come out low\n", e.Name)
-			request.Disturbed = true
-		}
-	}
-	return nil
+	request.ModelLoaded = modelLoaded
+	request.Disturbed = len(busy) > 0
+	return err
 }

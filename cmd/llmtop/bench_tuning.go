@@ -21,8 +21,6 @@ import (
 	"llmtop/internal/text"
 )
 
-const maxLabels = 64
-
 // tuningOptions are the flags of `bench` that are not fields of its plan as they stand.
 type tuningOptions struct {
 	launch, command, tool, dataset string
@@ -67,20 +65,11 @@ func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.
 		return fmt.Errorf("--%s takes no target, but got %q: quote a command whole, and put a tool's arguments after --", given[0], text.Scrub(args[0]))
 	case len(given) == 1 && o.launch+o.command+o.tool == "":
 		return fmt.Errorf("--%s is empty", given[0])
-	case len(o.labels) > maxLabels:
-		return fmt.Errorf("there are over %d labels, the limit", maxLabels)
 	}
-	plan.Labels, plan.SLO = map[string]string{}, strings.Join(o.slo, ",")
-	for _, label := range o.labels {
-		key, value, ok := strings.Cut(label, "=")
-		key = text.Clean(key)
-		if !ok || key == "" {
-			return fmt.Errorf("--label %q needs a key and a value, as in --label branch=main", text.Scrub(label))
-		}
-		plan.Labels[key] = text.Scrub(value)
-		if strings.HasSuffix(text.Scrub(key+"=x"), "***") {
-			plan.Labels[key] = "***"
-		}
+	plan.SLO = strings.Join(o.slo, ",")
+	plan.Labels, err = bench.ParseLabels(o.labels)
+	if err != nil {
+		return err
 	}
 	if cmd.Flags().Changed("seed") {
 		plan.Load.Seed = &o.seed
@@ -119,8 +108,8 @@ func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuni
 		return record.Run{}, err
 	}
 	ctx, progress := cmd.Context(), newProgress(cmd)
-	defer progress.clear()
-	local := external.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: session.Hardware(), Runs: runs, Report: progress.show}
+	defer progress.Clear()
+	local := external.Local{Plan: plan, Axes: o.axes, Host: probe.Hostname(), Hardware: session.Hardware(), Runs: runs, Report: progress.Show}
 	switch {
 	case o.tool != "":
 		return local.Tool(ctx, o.tool, args)

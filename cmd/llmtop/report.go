@@ -24,7 +24,8 @@ func formatFlags(cmd *cobra.Command) func() (report.Format, error) {
 	return func() (report.Format, error) {
 		if *asJSON && cmd.Flags().Changed("format") {
 			return "", errors.New("give --format or --json, not both")
-		} else if *asJSON {
+		}
+		if *asJSON {
 			return "json", nil
 		}
 		return report.ParseFormat(*name)
@@ -100,7 +101,8 @@ func compareCommand() *cobra.Command {
 		}
 		c := compare.Runs(runs, maxDrop)
 		out, width := reportOut(cmd, format)
-		if err := report.Comparison(out, c, format, width); err != nil || maxDrop == nil {
+		err = report.Comparison(out, c, format, width)
+		if err != nil || maxDrop == nil {
 			return err
 		}
 		for _, later := range c.Runs {

@@ -17,6 +17,7 @@ import (
 	"llmtop/internal/session"
 	"llmtop/internal/smallruntime"
 	"llmtop/internal/ui"
+	"llmtop/internal/ui/files"
 )
 
 func (a *app) runScreen(cmd *cobra.Command, args []string) error {
@@ -33,7 +34,7 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	options := ui.Options{
 		Snapshots: s.Subscribe(ctx), Interval: a.interval, Past: pasts, Notices: notices,
 		Detail: s.Detail, Measure: s.Measure, Log: s.LogTail, AskNow: s.Wake, NoMouse: a.noMouse,
-		Dismissed: loadDismissals(), Dismiss: storeDismissals, SaveReport: saveReport,
+		Dismissed: files.LoadDismissals(), Dismiss: files.StoreDismissals, SaveReport: files.SaveReport,
 	}
 	sweeps, err := s.Sweeps()
 	if err == nil { // else the runs view says that none can be kept

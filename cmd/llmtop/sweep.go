@@ -13,12 +13,13 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/live"
 	"llmtop/internal/monitor"
+	"llmtop/internal/session"
 )
 
 // sweep runs a plan on the servers that args name, or on the only one that is found.
 func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.Run, error) {
 	ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
-	args, picked := cutFarServers(args)
+	args, picked := session.CutFarServers(args)
 	watched, err := a.open(cmd, args)
 	if err != nil {
 		return record.Run{}, err
@@ -32,10 +33,12 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 	snapshots := watched.Subscribe(settling)
 	defer watched.Start(ctx)()
 	s := awaitLoaded(settling, snapshots, plan.Timeout, stderr)
-	if settled(); ctx.Err() != nil {
+	settled()
+	if ctx.Err() != nil {
 		return record.Run{}, ctx.Err()
 	}
-	if plan.Servers, err = chooseServers(s, len(args) > 0, picked, func(host string) bool { return watched.Link(host) != nil }); err != nil {
+	plan.Servers, err = watched.ChooseServers(s, len(args) > 0, picked)
+	if err != nil {
 		return record.Run{}, err
 	}
 	warnings, err := sweeper.CheckSweep(ctx, plan)
@@ -46,8 +49,8 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 		fmt.Fprintln(stderr, warning.Message)
 	}
 	progress := newProgress(cmd)
-	defer progress.clear()
-	return sweeper.Sweep(ctx, plan, progress.show)
+	defer progress.Clear()
+	return sweeper.Sweep(ctx, plan, progress.Show)
 }
 
 // awaitLoaded returns a settled snapshot, once no server is still starting.

@@ -42,8 +42,19 @@ func terminalWidth(w io.Writer) (width int, isTerminal bool) {
 	if !ok || !term.IsTerminal(int(file.Fd())) {
 		return 0, false
 	}
-	if width, _, _ = term.GetSize(int(file.Fd())); width <= 0 { // a serial line has no size
+	width, _, _ = term.GetSize(int(file.Fd()))
+	if width <= 0 { // a serial line has no size
 		width = 80
 	}
 	return width, true
+}
+
+// newProgress shows a sweep's progress on stderr.
+func newProgress(cmd *cobra.Command) *console.Progress {
+	stderr := cmd.ErrOrStderr()
+	width, isTerminal := terminalWidth(stderr)
+	if !isTerminal || os.Getenv("TERM") == "dumb" {
+		return console.NewProgress(stderr, 0)
+	}
+	return console.NewProgress(ui.ForLocale(stderr), width)
 }

@@ -1,4 +1,5 @@
-package main
+// Package files reads and writes what the screen keeps on disk: dismissed banners and saved reports.
+package files
 
 import (
 	"encoding/json"
@@ -11,13 +12,13 @@ import (
 	"sync"
 
 	"llmtop/internal/state"
-	"llmtop/internal/ui"
+	"llmtop/internal/ui/scene"
 )
 
 // dismissals is the file of the deaths whose banners were put away.
 type dismissals struct {
-	Schema    int            `json:"schema"`
-	Dismissed []ui.Dismissal `json:"dismissed"`
+	Schema    int               `json:"schema"`
+	Dismissed []scene.Dismissal `json:"dismissed"`
 }
 
 // mostDismissals is far more than the deaths of a day, after which none gets a banner anyway.
@@ -28,8 +29,8 @@ func dismissalsPath() (string, error) {
 	return filepath.Join(dir, "dismissed.json"), err
 }
 
-// loadDismissals gives none where the file is missing or damaged: that only brings a banner back.
-func loadDismissals() []ui.Dismissal {
+// LoadDismissals gives none where the file is missing or damaged: that only brings a banner back.
+func LoadDismissals() []scene.Dismissal {
 	path, err := dismissalsPath()
 	if err != nil {
 		return nil
@@ -44,15 +45,15 @@ func loadDismissals() []ui.Dismissal {
 
 var storingDismissals sync.Mutex
 
-// storeDismissals reads the file again first, as another screen may have added to it.
-func storeDismissals(more []ui.Dismissal) error {
+// StoreDismissals reads the file again first, as another screen may have added to it.
+func StoreDismissals(more []scene.Dismissal) error {
 	storingDismissals.Lock()
 	defer storingDismissals.Unlock()
 	path, err := dismissalsPath()
 	if err != nil {
 		return err
 	}
-	all := append(loadDismissals(), more...)
+	all := append(LoadDismissals(), more...)
 	data, err := json.Marshal(dismissals{Schema: 1, Dismissed: all[max(0, len(all)-mostDismissals):]})
 	if err != nil {
 		return err
@@ -60,8 +61,8 @@ func storeDismissals(more []ui.Dismissal) error {
 	return state.WriteFile(path, data)
 }
 
-// saveReport writes a new file in the current folder. Where the name is taken, it gets a number.
-func saveReport(name string, report []byte) (string, error) {
+// SaveReport writes a new file in the current folder. Where the name is taken, it gets a number.
+func SaveReport(name string, report []byte) (string, error) {
 	extension := filepath.Ext(name)
 	stem, err := filepath.Abs(strings.TrimSuffix(filepath.Base(name), extension))
 	if err != nil {

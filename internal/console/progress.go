@@ -1,44 +1,36 @@
-package main
+package console
 
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
-	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
-	"llmtop/internal/ui"
 )
 
-// progress tells how far a sweep has come.
-type progress struct {
+// Progress tells how far a sweep has come.
+type Progress struct {
 	to io.Writer
 	// width is zero where a line cannot be written over.
 	width int
 	// last is the line on the terminal, or else what the sweep was last doing.
 	last  string
 	shown float64
-	// restoring is that of the last progress.
+	// restoring is set once the user has been told that models are being put back.
 	restoring bool
 }
 
-func newProgress(cmd *cobra.Command) *progress {
-	p := &progress{to: cmd.ErrOrStderr()}
-	if width, ok := terminalWidth(p.to); ok && os.Getenv("TERM") != "dumb" {
-		p.to, p.width = ui.ForLocale(p.to), width
-	}
-	return p
-}
+// NewProgress writes to a terminal of that width, or to a log if the width is zero.
+func NewProgress(to io.Writer, width int) *Progress { return &Progress{to: to, width: width} }
 
-// show keeps one line up to date on a terminal. In a log it adds one whenever the
+// Show keeps one line up to date on a terminal. In a log it adds one whenever the
 // sweep turns to something else, or has come a tenth further.
-func (p *progress) show(now bench.Progress) {
+func (p *Progress) Show(now bench.Progress) {
 	if now.Restoring && !p.restoring {
-		p.clear()
+		p.Clear()
 		fmt.Fprintln(p.to, "Putting models back, within --timeout. A second Ctrl-C quits at once, and leaves them as they are then.")
 	}
 	p.restoring = now.Restoring
@@ -55,15 +47,15 @@ func (p *progress) show(now bench.Progress) {
 	}
 }
 
-func (p *progress) replace(line string) {
+func (p *Progress) replace(line string) {
 	if p.width > 0 && line != p.last {
 		fmt.Fprint(p.to, "\r"+line+ansi.EraseLineRight)
 		p.last = line
 	}
 }
 
-// clear makes way for the report.
-func (p *progress) clear() { p.replace("") }
+// Clear makes way for the report.
+func (p *Progress) Clear() { p.replace("") }
 
 func requestsEnded(p bench.Progress) string {
 	switch {

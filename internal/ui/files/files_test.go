@@ -1,4 +1,4 @@
-package main
+package files
 
 import (
 	"os"
@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"llmtop/internal/state"
-	"llmtop/internal/ui"
+	"llmtop/internal/ui/scene"
 	"llmtop/test/lab"
 )
 
@@ -18,9 +18,9 @@ func TestDismissalsOfTheFirstFormatOpenAndGrow(t *testing.T) {
 	lab.Check(t, err)
 	lab.Check(t, state.WriteFile(path, []byte(`{"schema":1,"dismissed":[{"id":"a","server_id":"box/8080","time":"2026-03-04T12:00:00Z"}]}`)))
 	noon := time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
-	want := []ui.Dismissal{{ID: "a", ServerID: "box/8080", Time: noon}, {ID: "b", Time: noon}}
-	lab.Check(t, storeDismissals(want[1:]))
-	if got := loadDismissals(); !reflect.DeepEqual(got, want) {
+	want := []scene.Dismissal{{ID: "a", ServerID: "box/8080", Time: noon}, {ID: "b", Time: noon}}
+	lab.Check(t, StoreDismissals(want[1:]))
+	if got := LoadDismissals(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -28,7 +28,7 @@ func TestDismissalsOfTheFirstFormatOpenAndGrow(t *testing.T) {
 func TestSavedReportReplacesNoFile(t *testing.T) {
 	t.Chdir(t.TempDir())
 	lab.Check(t, os.WriteFile("run.html", []byte("first"), 0o600))
-	path, err := saveReport("../run.html", []byte("second"))
+	path, err := SaveReport("../run.html", []byte("second"))
 	lab.Check(t, err)
 	first, _ := os.ReadFile("run.html")
 	second, _ := os.ReadFile("run-2.html")

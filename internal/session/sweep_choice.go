@@ -1,4 +1,4 @@
-package main
+package session
 
 import (
 	"errors"
@@ -11,8 +11,8 @@ import (
 	"llmtop/internal/sample"
 )
 
-// cutFarServers parts each ssh://host/8080 into its host and the server that it picks there.
-func cutFarServers(args []string) (targets, picked []string) {
+// CutFarServers splits each target like ssh://host/8080 into ssh://host, to be watched, and 8080, to be swept there.
+func CutFarServers(args []string) (targets, picked []string) {
 	for _, arg := range args {
 		if remote.IsTarget(arg) {
 			host, server, _ := strings.Cut(arg[len("ssh://"):], "/")
@@ -26,8 +26,13 @@ func cutFarServers(args []string) (targets, picked []string) {
 	return targets, picked
 }
 
-// chooseServers puts no load on several servers unless they were named. A far
-// host's name is not theirs: they are picked by what follows it in their ids.
+// ChooseServers gives the ids of the servers to sweep. It refuses several unless the user named them.
+// Naming a far host does not name its servers: that takes picked, from CutFarServers.
+func (s *Session) ChooseServers(snapshot monitor.Snapshot, named bool, picked []string) ([]string, error) {
+	isFar := func(host string) bool { return s.Link(host) != nil }
+	return chooseServers(snapshot, named, picked, isFar)
+}
+
 func chooseServers(s monitor.Snapshot, named bool, picked []string, far func(host string) bool) ([]string, error) {
 	var ids, names, there []string
 	var problem error
@@ -44,7 +49,8 @@ func chooseServers(s monitor.Snapshot, named bool, picked []string, far func(hos
 			if len(picked) > 0 && !slices.Contains(picked, key) {
 				continue
 			}
-			named, missing = len(picked) > 0, slices.DeleteFunc(missing, func(m string) bool { return m == key })
+			named = len(picked) > 0
+			missing = slices.DeleteFunc(missing, func(m string) bool { return m == key })
 		}
 		switch {
 		case e.Problem != nil && e.Model == nil:
@@ -59,13 +65,13 @@ func chooseServers(s monitor.Snapshot, named bool, picked []string, far func(hos
 	case problem != nil && problemMatters:
 		return nil, problem
 	case len(missing) > 0 && farList != "":
-		return nil, usage(fmt.Errorf("found no server %q there, but %s", missing[0], farList))
+		return nil, UsageError{fmt.Errorf("found no server %q there, but %s", missing[0], farList)}
 	case len(ids) == 0:
 		return nil, errors.New("found no server: start one, or name one, as in `llmtop bench host:8080`")
 	case len(ids) > 1 && !named && farList != "":
-		return nil, usage(fmt.Errorf("found %s: name the ones to sweep, as in %s", strings.Join(names, ", "), farList))
+		return nil, UsageError{fmt.Errorf("found %s: name the ones to sweep, as in %s", strings.Join(names, ", "), farList)}
 	case len(ids) > 1 && !named:
-		return nil, usage(fmt.Errorf("found %s: name the ones to sweep, by port or address", strings.Join(names, ", ")))
+		return nil, UsageError{fmt.Errorf("found %s: name the ones to sweep, by port or address", strings.Join(names, ", "))}
 	}
 	return ids, nil
 }

@@ -1,4 +1,4 @@
-package main
+package console
 
 import (
 	"strings"
@@ -10,7 +10,7 @@ import (
 
 func TestALongStepShowsItsProgress(t *testing.T) {
 	var out strings.Builder
-	report := (&progress{to: &out}).show
+	report := NewProgress(&out, 0).Show
 	for _, fraction := range []float64{0, 0.05, 0.25, 0.3, 0.5} {
 		report(bench.Progress{Run: record.Run{Status: record.Running}, Doing: "load", Fraction: fraction})
 	}
@@ -25,12 +25,13 @@ func TestProgressIsOneLineOnATerminalAndFewInALog(t *testing.T) {
 		32: "\r────────────────   0%  load\x1b[K\r────────────────   1%  load (1…\x1b[K\r━━━━━━━━────────  50%  load (7…\x1b[K\r\x1b[K",
 	} {
 		var out strings.Builder
-		p, running := progress{to: &out, width: width}, record.Run{Status: record.Running}
+		p, running := NewProgress(&out, width), record.Run{Status: record.Running}
 		for _, now := range []bench.Progress{{}, {}, {Fraction: 0.01, Done: 1}, {Fraction: 0.5, Done: 9, Failed: 2}} {
 			now.Run, now.Doing = running, "load"
-			p.show(now)
+			p.Show(now)
 		}
-		if p.clear(); out.String() != want {
+		p.Clear()
+		if out.String() != want {
 			t.Errorf("on %d columns: %q, want %q", width, out.String(), want)
 		}
 	}

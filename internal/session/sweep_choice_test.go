@@ -1,4 +1,4 @@
-package main
+package session
 
 import (
 	"fmt"
@@ -20,7 +20,7 @@ func TestAFarHostsServersAreSweptOnlyWhenNamed(t *testing.T) {
 		{both, "ssh://gpu/11434 ssh://gpu/8080/", "[gpu/8080 gpu/11434] <nil>"},
 		{both, "ssh://gpu/9", `found no server "9" there`},
 	} {
-		targets, picked := cutFarServers(strings.Fields(c.args))
+		targets, picked := CutFarServers(strings.Fields(c.args))
 		ids, err := chooseServers(monitor.Snapshot{Servers: c.servers}, true, picked, func(string) bool { return true })
 		if got := fmt.Sprint(ids, err); !strings.Contains(got, c.want) || strings.Count(strings.TrimSuffix(targets[0], "/"), "/") != 2 {
 			t.Errorf("%s: got %s from %s, want %s", c.args, got, targets, c.want)
