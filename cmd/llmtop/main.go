@@ -67,10 +67,11 @@ func run(args []string) int {
 	}
 	code := exitFailed
 	exit, coded := errors.AsType[exitError](err)
+	cutShort := errors.Is(err, context.Canceled) || errors.Is(err, console.ErrBlocked)
 	switch {
 	case coded && exit.code == exitUsage, isUsageError(err), !a.running:
 		code = exitUsage
-	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, console.ErrBlocked)):
+	case ctx.Err() != nil && cutShort:
 		return exitInterrupted
 	case ctx.Err() != nil:
 		code = exitInterrupted

@@ -66,7 +66,8 @@ func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) er
 	var from time.Time
 	if p.seek != "" {
 		var err error
-		if from, err = replay.Moment(p.seek, first, last); err != nil {
+		from, err = replay.Moment(p.seek, first, last)
+		if err != nil {
 			return usage(fmt.Errorf("--seek %w", err))
 		}
 		player.Seek(from)

@@ -86,7 +86,8 @@ func (a *app) prepare(cmd *cobra.Command, _ []string) (err error) {
 	if isHelp || isCompletion {
 		return nil
 	}
-	if a.config, err = config.Load(config.Path()); err != nil {
+	a.config, err = config.Load(config.Path())
+	if err != nil {
 		return err
 	}
 	if !cmd.Flags().Changed("interval") && a.config.Interval != 0 {

@@ -210,7 +210,8 @@ func (s *subject) cycle(prompts []dataset.Prompt, tagAll bool) func() engines.Re
 		mu.Lock()
 		defer mu.Unlock()
 		p := slices.Clone(prompts[dealt%len(prompts)])
-		if dealt++; tagAll || dealt > len(prompts) {
+		dealt++
+		if tagAll || dealt > len(prompts) {
 			p[0].Content = s.prompts.lead() + ": " + p[0].Content
 		}
 		return engines.Request{Messages: p, MaxTokens: s.plan.replyCap(), NoCache: true}

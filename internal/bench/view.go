@@ -283,7 +283,8 @@ func (v *view) death(ctx context.Context, since time.Time, down bool) *monitor.E
 				return &event
 			}
 		}
-		if rounds--; rounds < 0 || !visible || !v.tick(ctx) {
+		rounds--
+		if rounds < 0 || !visible || !v.tick(ctx) {
 			return nil
 		}
 	}

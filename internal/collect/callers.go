@@ -59,7 +59,8 @@ func (w *callerWatch) portOf(key string, at discover.Location) callers.Server {
 	if s.InnerPort != 0 {
 		onBridge = at.Container == nil || at.Container.Published[at.InnerPort].Port() != address.Port()
 	}
-	if address.Addr().IsLoopback() || (len(at.PIDs) > 0 && !onBridge) {
+	ownProcess := len(at.PIDs) > 0 && !onBridge
+	if address.Addr().IsLoopback() || ownProcess {
 		s.Outer = address
 	}
 	return s

@@ -55,7 +55,9 @@ func shapeOf(ctx context.Context, m sample.Model, at discover.Location, engine e
 		shape := gguf.Read(path)
 		// A file of another size is not the one that was loaded.
 		other := m.WeightBytes != nil && math.Abs(float64(shape.WeightBytes-*m.WeightBytes)) > 0.3*float64(*m.WeightBytes)
-		if (shape.Problem != "" && certain) || (shape.Problem == "" && !other) {
+		surelyBad := shape.Problem != "" && certain
+		matches := shape.Problem == "" && !other
+		if surelyBad || matches {
 			return shape
 		}
 	}

@@ -62,7 +62,8 @@ func (c *Collector) runRounds(ctx context.Context) {
 	patience := firstRoundPatience
 	for n := 0; ; n++ {
 		answered := c.round(ctx, patience)
-		if n > 0 && (answered || n == earlyRounds) {
+		waitedEnough := answered || n == earlyRounds
+		if n > 0 && waitedEnough {
 			c.pace.early.Store(false)
 		}
 		interval, early := c.Interval()

@@ -117,10 +117,12 @@ func parse(raw []byte) (c File, err error) {
 	if !within(c.PricePerKWh, 0, 1e6) {
 		return c, errors.New("price_per_kwh must be from 0 to 1000000: write it as 0.30, with no currency")
 	}
-	if c.Interval, err = file.interval(); err != nil {
+	c.Interval, err = file.interval()
+	if err != nil {
 		return c, err
 	}
-	if c.History, err = file.limits(); err != nil {
+	c.History, err = file.limits()
+	if err != nil {
 		return c, err
 	}
 	c.Servers, err = file.targets()

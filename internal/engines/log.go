@@ -71,7 +71,8 @@ func ReadLog(all []Engine, line string) (LogLine, bool) {
 // Decimal reads a number from a log. Anything else, or one that no log can hold, is zero.
 func Decimal(digits string) float64 {
 	n, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	if err != nil || !(n >= 0 && n <= 1e12) {
+	plausible := n >= 0 && n <= 1e12 // and not NaN
+	if err != nil || !plausible {
 		return 0
 	}
 	return n

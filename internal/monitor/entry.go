@@ -118,13 +118,15 @@ func (s *server) modelEntry(m *model) Server {
 // poolUsed is the share of the KV cache that running requests hold. Slots that
 // share a pool each report all of it, so it takes the flags to know its size.
 func poolUsed(slots []Slot, settings *sample.Settings) *float64 {
-	if len(slots) == 0 || (len(slots) > 1 && settings == nil) {
+	sizeUnknown := len(slots) > 1 && settings == nil
+	if len(slots) == 0 || sizeUnknown {
 		return nil
 	}
 	var held, pool int64
 	known := false
 	for _, slot := range slots {
-		if slot.ContextTokens == nil || (slot.Phase != PhaseIdle && slot.HeldTokens == nil) {
+		heldUnknown := slot.Phase != PhaseIdle && slot.HeldTokens == nil
+		if slot.ContextTokens == nil || heldUnknown {
 			return nil
 		}
 		if slot.HeldTokens != nil {

@@ -18,6 +18,8 @@ func (m *meter) describe(e *Server) {
 		return
 	}
 	countsRequests := logged || read && (m.last.Running != nil || len(m.last.Slots) > 0)
+	countsTokens := read && m.last.Generated != nil && r.measured
+	showsRunning := read && running(m.last) > 0
 	switch {
 	case r.stalled:
 		e.State = Stalled
@@ -25,9 +27,9 @@ func (m *meter) describe(e *Server) {
 		e.State = Busy
 	case !read && !logged:
 		return
-	case r.worked || m.running() > 0 || read && running(m.last) > 0:
+	case r.worked || m.running() > 0 || showsRunning:
 		e.State = Busy
-	case countsRequests || m.last.Generated != nil && r.measured:
+	case countsRequests || countsTokens:
 		e.State = Idle
 	}
 

@@ -97,7 +97,8 @@ func (s *server) apply(in sample.Sample) {
 
 func (s *server) model(name string) *model {
 	for _, m := range s.models {
-		if m.Name == name || (name == "" && len(s.models) == 1) {
+		onlyOneMeant := name == "" && len(s.models) == 1
+		if m.Name == name || onlyOneMeant {
 			return m
 		}
 	}
@@ -146,7 +147,8 @@ func (s *server) setStatus(now sample.Status) {
 	case was.Health == sample.Down, was.Health == "" && s.late:
 		s.awaited = true
 	}
-	if s.awaited && (now.Health != sample.Loading || now.Several) {
+	takesRequests := now.Health != sample.Loading || now.Several
+	if s.awaited && takesRequests {
 		s.awaited = false
 		s.raise(WentUp, "", "is up")
 	}
@@ -191,7 +193,8 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 	}
 	for _, m := range s.models {
 		s.tracking.runners.Unlist(m.meter.runner, s.host.now)
-		if news && (m.Health == sample.Ready || m.Health == sample.Sleeping) {
+		wasLoaded := m.Health == sample.Ready || m.Health == sample.Sleeping
+		if news && wasLoaded {
 			s.noteUnloaded(m, m.Model)
 		}
 	}

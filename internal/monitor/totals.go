@@ -49,7 +49,9 @@ func (h *host) dropOldTotals() {
 		return
 	}
 	for key := range h.totals {
-		if s := h.server(key.server); s == nil || (key.model != "" && s.model(key.model) == nil) {
+		s := h.server(key.server)
+		modelGone := s != nil && key.model != "" && s.model(key.model) == nil
+		if s == nil || modelGone {
 			delete(h.totals, key)
 		}
 	}

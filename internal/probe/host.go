@@ -21,7 +21,8 @@ import (
 // Hostname is the machine's name without its domain.
 func Hostname() string {
 	name, err := os.Hostname()
-	if name, _, _ = strings.Cut(text.Clean(name), "."); err != nil || name == "" {
+	name, _, _ = strings.Cut(text.Clean(name), ".")
+	if err != nil || name == "" {
 		return "localhost"
 	}
 	return name

@@ -66,7 +66,8 @@ func (t *Table) Scan() bool {
 	if !full && last != "" && last == t.lastPID && len(t.young) == 0 && t.keptAreAlive() {
 		return false
 	}
-	if t.lastPID = last; full {
+	t.lastPID = last
+	if full {
 		t.scanned = time.Now()
 	}
 	t.commands.beginScan()

@@ -63,7 +63,8 @@ func parseStat(text []byte) (stat, bool) {
 	s := stat{name: string(text[open+1 : end])}
 	field := 2
 	for word := range bytes.FieldsSeq(text[end+1:]) {
-		switch field++; field {
+		field++
+		switch field {
 		case 3:
 			s.dead = word[0] == 'Z' || word[0] == 'X'
 		case 4:
@@ -98,7 +99,8 @@ func readArgs(pid int) []string {
 }
 
 func splitNUL(text []byte) []string {
-	if text = bytes.TrimRight(text, "\x00"); len(text) == 0 {
+	text = bytes.TrimRight(text, "\x00")
+	if len(text) == 0 {
 		return nil
 	}
 	return strings.Split(string(text), "\x00")

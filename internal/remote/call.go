@@ -100,7 +100,8 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 		return result, fmt.Errorf("%s: %w", l.Name, ErrDown)
 	case r := <-done:
 		if r.Body != nil {
-			if err = json.Unmarshal(r.Body, &result); err != nil {
+			err = json.Unmarshal(r.Body, &result)
+			if err != nil {
 				err = fmt.Errorf("the answer from %s is not understood, %s: %w", l.Name, upgrade, err)
 			}
 			adopt(&result, skew)

@@ -37,7 +37,8 @@ func (s *session) install(from string) error {
 		if platform(uname) != ownPlatform {
 			return unfit{fmt.Errorf("it is %s and this llmtop is for %s: name a build for it with --from FILE", platform(uname), ownPlatform)}
 		}
-		if from, err = os.Executable(); err != nil {
+		from, err = os.Executable()
+		if err != nil {
 			return unfit{err}
 		}
 	}

@@ -94,12 +94,13 @@ func (l *Link) start(script string, ask bool) (*session, error) {
 	} else {
 		cmd.Env = append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
 	}
-	var far *os.File
-	var err error
-	if s.pipe, far, err = os.Pipe(); err == nil {
+	near, far, err := os.Pipe()
+	s.pipe = near
+	if err == nil {
 		defer far.Close()
 		cmd.Stdout, cmd.Stderr = far, s.stderr
-		if s.stdin, err = cmd.StdinPipe(); err == nil {
+		s.stdin, err = cmd.StdinPipe()
+		if err == nil {
 			err = cmd.Start()
 		}
 	}

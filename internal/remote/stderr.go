@@ -46,8 +46,10 @@ func (t *tail) last() (said string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for line := range strings.Lines(string(t.text)) {
-		empty := strings.Contains(line, "UNKNOWN port 65535") || strings.HasPrefix(line, "kex_exchange_identification") || strings.HasPrefix(line, "stdio forwarding failed")
-		if line = text.Scrub(line); line != "" && (!empty || said == "") {
+		vague := strings.Contains(line, "UNKNOWN port 65535") || strings.HasPrefix(line, "kex_exchange_identification") || strings.HasPrefix(line, "stdio forwarding failed")
+		line = text.Scrub(line)
+		better := !vague || said == ""
+		if line != "" && better {
 			said = strings.TrimPrefix(line, "ssh: ")
 		}
 	}

@@ -67,10 +67,14 @@ func parseTarget(arg string) (Target, bool) {
 		return Target{}, false
 	}
 	t := Target{User: u.User.Username(), Host: u.Hostname(), Port: u.Port()}
-	if _, hasPassword := u.User.Password(); hasPassword || u.User != nil && !safeUser().MatchString(t.User) {
+	_, hasPassword := u.User.Password()
+	unsafeUser := u.User != nil && !safeUser().MatchString(t.User)
+	if hasPassword || unsafeUser {
 		return t, false
 	}
-	if port, err := strconv.ParseUint(t.Port, 10, 16); t.Port != "" && (err != nil || port == 0) {
+	port, err := strconv.ParseUint(t.Port, 10, 16)
+	isPort := err == nil && port != 0
+	if t.Port != "" && !isPort {
 		return t, false
 	}
 	if addr, err := netip.ParseAddr(t.Host); err == nil {

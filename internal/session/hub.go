@@ -139,7 +139,8 @@ func follows(config collect.Config, asked wants) bool {
 	hearsDaemons := config.Discover || slices.ContainsFunc(config.Targets, isLocal)
 	for _, t := range asked.Wish.Targets {
 		unnamed := isContainer(t) && !slices.ContainsFunc(config.Targets, t.Same)
-		if unnamed || (isLocal(t) && !hearsDaemons) {
+		lacksDaemons := isLocal(t) && !hearsDaemons
+		if unnamed || lacksDaemons {
 			return false
 		}
 	}

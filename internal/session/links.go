@@ -71,7 +71,8 @@ func (s *Session) connect(ctx context.Context, hosts []discover.Target) error {
 	}
 	// Among machines that work, one that cannot is a row that says why.
 	noneWorks := len(unfit) == len(s.links)
-	if noneWorks || (o.Install && len(unfit) > 0) {
+	installFailed := o.Install && len(unfit) > 0
+	if noneWorks || installFailed {
 		return errors.Join(unfit...)
 	}
 	return ctx.Err()

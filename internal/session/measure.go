@@ -23,7 +23,8 @@ func (s *Session) Measure(ctx context.Context, host string, gpus []int) (summary
 		return e.Host == host && len(gpus) > 0 && slices.Equal(e.GPUs, gpus) && e.GPUShare != nil && *e.GPUShare < 1
 	})
 	if spilled {
-		if summary, err = measure(ctx, nil); err != nil {
+		summary, err = measure(ctx, nil)
+		if err != nil {
 			return "", err
 		}
 		summary += "; "

@@ -99,7 +99,10 @@ func (b *Book) add(when written, text string) {
 func (b *Book) loading(at time.Time, line *engines.LogLine) {
 	underWay := !b.last.Began.IsZero() && b.last.Done.IsZero()
 	sameProcess := line.Command == nil && line.Fact.Port == b.last.port
-	if underWay && (sameProcess && at.Sub(b.last.Began) < time.Second || line.Command == nil && b.last.Worker) {
+	repeated := sameProcess && at.Sub(b.last.Began) < time.Second
+	fromWorker := line.Command == nil && b.last.Worker
+	sameLoad := repeated || fromWorker
+	if underWay && sameLoad {
 		return
 	}
 	if !b.last.Began.IsZero() {
@@ -120,7 +123,8 @@ func (b *Book) loading(at time.Time, line *engines.LogLine) {
 // loaded makes a fact of one of the lines that end a load: for a worker, of its server's, which gives the time.
 func (b *Book) loaded(at time.Time, line *engines.LogLine) {
 	b.last.Done = at
-	if b.loadTold || b.last.Worker && line.Fact.Ms == 0 {
+	awaitsServersLine := b.last.Worker && line.Fact.Ms == 0
+	if b.loadTold || awaitsServersLine {
 		return
 	}
 	b.loadTold = true

@@ -106,7 +106,8 @@ func shares(list string) []float64 {
 	var out []float64
 	for _, item := range commaList(strings.ReplaceAll(list, "/", ",")) {
 		share, err := strconv.ParseFloat(item, 64)
-		if err != nil || !(share >= 0 && share < 1e15) {
+		plausible := share >= 0 && share < 1e15 // and not NaN
+		if err != nil || !plausible {
 			return nil
 		}
 		out = append(out, share)

@@ -85,7 +85,8 @@ func words(command string) []string {
 // reach is a backend's base URL, if that is on the host where we reach llama-swap.
 func reach(front, backend string) (string, error) {
 	to, err := url.Parse(backend)
-	if err != nil || to.Hostname() == "" || (to.Scheme != "http" && to.Scheme != "https") {
+	isHTTP := err == nil && (to.Scheme == "http" || to.Scheme == "https")
+	if !isHTTP || to.Hostname() == "" {
 		return "", errors.New("llama-swap tells its address from version 186")
 	}
 	from, err := url.Parse(front)

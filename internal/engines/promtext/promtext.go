@@ -177,8 +177,5 @@ func cutLabel(s string) (key, value, rest string, ok bool) {
 }
 
 func skipBlanks(s string) string {
-	for s != "" && (s[0] == ' ' || s[0] == '\t') {
-		s = s[1:]
-	}
-	return s
+	return strings.TrimLeft(s, " \t")
 }

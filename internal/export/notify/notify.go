@@ -121,7 +121,8 @@ func (c *Command) run(ctx context.Context, event monitor.Event) error {
 	var said head
 	cmd := child.Command(ctx, c.args[0], c.args[1:]...)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(append(line, '\n')), &said
-	switch err = cmd.Run(); {
+	err = cmd.Run()
+	switch {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):

@@ -123,7 +123,8 @@ func (s *Series) Recent(now time.Duration) *Percentiles {
 func quantile(h sample.Histogram, share float64) float64 {
 	rank := share * count(h)
 	bucket := 0
-	for bucket < len(h.Counts)-1 && (h.Counts[bucket] == 0 || rank > h.Counts[bucket]) {
+	isPast := func(bucket int) bool { return h.Counts[bucket] == 0 || rank > h.Counts[bucket] }
+	for bucket < len(h.Counts)-1 && isPast(bucket) {
 		rank -= h.Counts[bucket]
 		bucket++
 	}

@@ -36,8 +36,9 @@ func (t *Thrash) Add(before, now *sample.Usage, span time.Duration) {
 	if faults := rate(before.MajorFaults, now.MajorFaults); now.Reread == nil && faults > faultsPerSecond {
 		read = max(faults*4096, rereadBytesPerSecond)
 	}
+	t.rounds++
 	// What is read for the first time stays, and shows as growth.
-	if t.rounds++; read < rereadBytesPerSecond || rate(before.Mapped, now.Mapped) > read/2 {
+	if read < rereadBytesPerSecond || rate(before.Mapped, now.Mapped) > read/2 {
 		t.rounds = 0
 	}
 }

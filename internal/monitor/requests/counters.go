@@ -225,7 +225,8 @@ func (t *Tracker) noteUnseenPrompts(before *sample.Activity, r reading, slots se
 		w.prompts++
 	}
 	embedsUncounted := !t.generates && !grew && r.PromptCached == nil
-	if t.log.follows || r.Prompt != nil && !embedsUncounted {
+	counted := r.Prompt != nil && !embedsUncounted
+	if t.log.follows || counted {
 		return
 	}
 	for _, left := range slots.left {

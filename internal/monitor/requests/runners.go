@@ -59,7 +59,8 @@ const (
 
 // List returns the runner of a model that the server lists, given the one that it had before, if any.
 func (rs *Runners) List(model string, port int, had *Runner, now time.Duration) *Runner {
-	if had != nil && (port == 0 || port == had.Port) && !rs.replaced(had) {
+	samePort := had != nil && (port == 0 || port == had.Port)
+	if samePort && !rs.replaced(had) {
 		return had
 	}
 	r := rs.unlisted(model, port)

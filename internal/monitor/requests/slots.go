@@ -342,7 +342,8 @@ func (t *Tracker) Slots() []Slot {
 			continue
 		}
 		list[i].State, list[i].Generated, list[i].Held = Prompt, new(int64(0)), s.Held
-		if s.Decoded > 0 && (s.record == nil || !s.record.slot.waiting) {
+		waiting := s.record != nil && s.record.slot.waiting
+		if s.Decoded > 0 && !waiting {
 			list[i].State, list[i].Generated, list[i].Speed = Decode, new(s.Decoded), s.speed
 		}
 	}

@@ -151,7 +151,8 @@ func (t *Tracker) guessLast(slots seen, span time.Duration) (tokens float64) {
 	r := slots.left[i]
 	whole := s.length
 	reachesLimit := r.slot.outcome == Done && (!s.short || whole == 0)
-	if r.limit > 0 && (reachesLimit || whole > float64(r.limit)) {
+	endsAtLimit := reachesLimit || whole > float64(r.limit)
+	if r.limit > 0 && endsAtLimit {
 		whole = float64(r.limit)
 	}
 	if r.Held != nil {

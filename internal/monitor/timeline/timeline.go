@@ -169,7 +169,8 @@ func (t *Timeline) dropOldest() {
 			}
 		}
 	}
-	if t.servers[id] = append(t.servers[id][:at], t.servers[id][at+1:]...); len(t.servers[id]) == 0 {
+	t.servers[id] = append(t.servers[id][:at], t.servers[id][at+1:]...)
+	if len(t.servers[id]) == 0 {
 		delete(t.servers, id)
 	}
 	t.entries--
@@ -238,7 +239,9 @@ func (t *Timeline) Start() (start time.Time) {
 	for _, entries := range t.servers {
 		for _, e := range entries {
 			for m := range e.series {
-				if at := e.start(Metric(m)); !at.IsZero() && (start.IsZero() || at.Before(start)) {
+				at := e.start(Metric(m))
+				earliest := start.IsZero() || at.Before(start)
+				if !at.IsZero() && earliest {
 					start = at
 				}
 			}
@@ -249,7 +252,10 @@ func (t *Timeline) Start() (start time.Time) {
 
 func (e *entry) start(m Metric) time.Time {
 	for j, tier := range tiers {
-		if s := &e.series[m][j]; len(s.buckets) > 0 && (len(s.buckets) < tier.buckets || j == len(tiers)-1) {
+		s := &e.series[m][j]
+		// A full tier has dropped its oldest buckets, which a coarser one still holds.
+		reachesFurthest := len(s.buckets) < tier.buckets || j == len(tiers)-1
+		if len(s.buckets) > 0 && reachesFurthest {
 			return time.Unix(s.first*tier.seconds, 0)
 		}
 	}

@@ -44,7 +44,8 @@ func Journal(ctx context.Context, entry func(Entry), args ...string) error {
 			entry(e)
 		}
 	}
-	if err = errors.Join(lines.Err(), out.Close(), cmd.Wait()); err != nil && complaint != "" {
+	err = errors.Join(lines.Err(), out.Close(), cmd.Wait())
+	if err != nil && complaint != "" {
 		return fmt.Errorf("journalctl: %s", complaint)
 	}
 	return err

@@ -21,7 +21,8 @@ func Do(pid int, f func() error) error {
 	away, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
 	if err == nil {
 		// Entering our own namespace first proves that the way back is open.
-		if err = unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err == nil {
+		err = unix.Setns(int(home.Fd()), unix.CLONE_NEWNET)
+		if err == nil {
 			err = unix.Setns(int(away.Fd()), unix.CLONE_NEWNET)
 		}
 		away.Close()

@@ -27,7 +27,8 @@ func pin(i, threads int) {
 		if !usable.IsSet(core) {
 			continue
 		}
-		if i--; i < 0 {
+		i--
+		if i < 0 {
 			one.Set(core)
 			_ = unix.SchedSetaffinity(0, &one) // unpinned will do
 			return

@@ -31,7 +31,8 @@ func Number(text []byte) (int64, bool) {
 // Field reads the count on the line whose first word is key, and leaves out any unit.
 func Field(text []byte, key string) (int64, bool) {
 	for line := range bytes.Lines(text) {
-		if len(line) > len(key) && (line[len(key)] == ' ' || line[len(key)] == '\t') && string(line[:len(key)]) == key {
+		wordEnds := len(line) > len(key) && (line[len(key)] == ' ' || line[len(key)] == '\t')
+		if wordEnds && string(line[:len(key)]) == key {
 			digits, _, _ := bytes.Cut(bytes.TrimSpace(line[len(key):]), []byte{' '})
 			return Number(digits)
 		}
