@@ -2,7 +2,7 @@ package child
 
 import "syscall"
 
-// Pdeathsig holds even when llmtop is killed with SIGKILL.
+// Pdeathsig has the kernel end the child when llmtop dies, even by SIGKILL.
 func attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }

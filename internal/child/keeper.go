@@ -26,8 +26,8 @@ const (
 	orphanGrace = 500 * time.Millisecond
 )
 
-// Tree is a program with all that it starts. A keeper, which is a copy of llmtop,
-// stands between: it holds a pipe from us, and ends the tree when that closes.
+// Tree is a program and all its descendants. Its parent is a second llmtop process, the keeper,
+// which reads a pipe from this one and ends the whole tree when that pipe closes.
 type Tree struct {
 	lifeline *os.File
 	done     chan struct{}
@@ -106,7 +106,7 @@ func KeepIfAsked() {
 }
 
 func keep(orders *bufio.Reader) error {
-	runtime.LockOSThread() // a parent's death signal comes with the end of its thread
+	runtime.LockOSThread() // Pdeathsig fires when the thread that started the child ends, so keep this one
 	var words [][]byte
 	line, _ := orders.ReadBytes('\n')
 	if json.Unmarshal(line, &words) != nil || len(words) == 0 {
@@ -147,7 +147,7 @@ func keep(orders *bufio.Reader) error {
 	case <-told:
 	case <-time.After(grace):
 	}
-	// Each round of kills hands us the next generation. One stuck in a driver is given up on.
+	// Killing a child makes its children ours, so kill in rounds. A process stuck in a driver is given up on.
 	for limit := time.After(time.Minute); ; {
 		for _, victim := range append(children(), -pid) {
 			_ = syscall.Kill(victim, syscall.SIGKILL)
@@ -162,7 +162,7 @@ func keep(orders *bufio.Reader) error {
 	}
 }
 
-// reap tells how the program ended, and then when no child is left.
+// reap waits for children. It sends the program's result to ended, and closes empty when no child is left.
 func reap(program int, ended chan<- error, empty chan<- struct{}) {
 	defer close(empty)
 	for {

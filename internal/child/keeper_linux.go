@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// executable is still this program after an upgrade has replaced its file.
+// executable is a path that runs this very program, even after an upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }
 
 // adoptOrphans makes us the parent of descendants that lose theirs, also those in sessions of their own.

@@ -8,7 +8,7 @@ import (
 
 var cleanUp atomic.Pointer[func()]
 
-// Before has f run before a panic ends the program, until it is called off.
+// Before registers f to run before a panic ends the program. The function that it returns removes f.
 func Before(f func()) (callOff func()) {
 	cleanUp.Store(&f)
 	return func() { cleanUp.Store(nil) }

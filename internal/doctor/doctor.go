@@ -24,7 +24,7 @@ type grade string
 
 const (
 	works grade = "ok"
-	// lacks is a source that is absent or gives less than it could.
+	// lacks is the grade of a source that is absent, or gives less than it could.
 	lacks grade = "note"
 	fails grade = "FAIL"
 )

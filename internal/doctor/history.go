@@ -57,7 +57,7 @@ func checkHistory(setup Setup) []finding {
 	}
 }
 
-// writable tries the nearest folder that exists, so as to create nothing.
+// writable checks a folder without creating it, by trying its nearest ancestor that exists.
 func writable(dir string) error {
 	err := unix.Access(dir, unix.W_OK)
 	if errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir) {

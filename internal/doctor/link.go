@@ -19,7 +19,7 @@ type farFinding struct {
 	Fixes   []string `json:"fixes,omitempty"`
 }
 
-// Calls let an agent make the checks that its samples do not answer.
+// Calls are the checks that an agent runs on its own machine for `doctor ssh://HOST`.
 func Calls(s *session.Session, setup Setup) session.Calls {
 	check := func(ctx context.Context, _ struct{}, _ func(struct{})) (found []farFinding, _ error) {
 		for _, f := range slices.Concat(checkKills(ctx, s), checkHistory(setup), checkDamage(ctx)) {

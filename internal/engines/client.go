@@ -24,7 +24,7 @@ const (
 	MaxReply = 32 << 20
 	// maxDocument is the most for one that Get decodes, which takes many times its size in memory.
 	maxDocument = 4 << 20
-	// A path that sent too much is left alone this long.
+	// A path whose reply was over the limit is not asked again for this long.
 	shunFor = 30 * time.Second
 )
 
@@ -48,7 +48,7 @@ type Client struct {
 	http *http.Client
 
 	mu sync.Mutex
-	// shunned has the last time that each path sent too much.
+	// shunned has, for each path whose reply was over the limit, when that last happened.
 	shunned map[string]excess
 }
 

@@ -26,8 +26,8 @@ type Engine interface {
 	Watch(c *Client) Watcher
 }
 
-// Watcher reads one server. Status may run beside Activity calls for other
-// models, but neither runs beside itself for the same one.
+// Watcher reads one server. Status and Activity may be called at the same time, but there is
+// at most one call of Status at a time, and one of Activity for each model.
 type Watcher interface {
 	// Status answers quickly and disturbs nothing. A model is Metered if Activity can read it.
 	Status(ctx context.Context) (sample.Status, error)
@@ -41,7 +41,7 @@ type Lister interface {
 	Served(ctx context.Context) *sample.Served
 }
 
-// Manners say what asking for a model's activity does to its server.
+// Manners say how reading a model's activity can disturb its server, and so how often to do it.
 type Manners struct {
 	// Silence is how long it must be left alone after each reading.
 	Silence time.Duration
@@ -58,7 +58,7 @@ type Glance struct {
 	Progress float64
 }
 
-// Delicate is a Watcher of servers that readings can disturb.
+// Delicate is a Watcher whose server can be disturbed by polling: slowed, or kept awake.
 type Delicate interface {
 	// Manners are as of the last Status.
 	Manners(model string) Manners

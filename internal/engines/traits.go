@@ -7,7 +7,7 @@ import (
 
 // Traits are what is known of an engine before any of its servers is asked.
 type Traits struct {
-	// Aliases begin the other names that its processes, units and images go by.
+	// Aliases are prefixes of the other names that its processes, units and images go by.
 	Aliases []string
 	// Renames are names that its program is often given, but that others have too. One that
 	// begins and ends with * stands for any name that holds the rest.
@@ -27,7 +27,7 @@ func TraitsOf(engine Engine) Traits {
 	return Traits{}
 }
 
-// Named is the engine that a process's short name, a unit's or an image's speaks of, or empty.
+// Named is the engine that the name of a process, a unit or an image suggests, or empty.
 func Named(all []Engine, name string) string {
 	// The dot lets an alias such as "llama." match llama and llama.service, but not llama-swap.
 	name = strings.ToLower(path.Base(name)) + "."

@@ -23,8 +23,8 @@ const (
 
 type moreKey struct{}
 
-// More marks requests that another follows at once, so that it can use their
-// connection. Otherwise none is kept: an idle one holds a thread of llama-server's small pool.
+// More marks a request that another follows at once, so that its connection is kept for
+// that one. Otherwise none is kept: an idle one holds a thread of llama-server's small pool.
 func More(ctx context.Context) context.Context { return context.WithValue(ctx, moreKey{}, true) }
 
 // transport makes a GET on its caller's goroutine. net/http's starts three for each connection,
@@ -69,7 +69,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t *transport) connect(req *http.Request) (net.Conn, error) {
-	// The names of both schemes stand for their ports.
+	// The dialer takes "http" and "https" as names of their default ports.
 	conn, err := t.general.DialContext(req.Context(), "tcp", net.JoinHostPort(req.URL.Hostname(), cmp.Or(req.URL.Port(), req.URL.Scheme)))
 	if err != nil || req.URL.Scheme != "https" {
 		return conn, err

@@ -21,7 +21,7 @@ type Source interface {
 type Loop struct {
 	sources []Source
 
-	// feeding keeps samples, and so snapshots, in one order for everyone.
+	// feeding is held while a sample is handled, so that all subscribers see one order.
 	feeding   sync.Mutex
 	monitor   monitor.Monitor
 	onSample  []func(sample.Sample)
@@ -34,7 +34,7 @@ type Loop struct {
 // New returns a loop over these sources.
 func New(sources ...Source) *Loop { return &Loop{sources: sources} }
 
-// Run returns when every source has.
+// Run runs the sources, and returns when all have ended.
 func (l *Loop) Run(ctx context.Context) {
 	var running crash.Group
 	for _, source := range l.sources {
@@ -95,7 +95,7 @@ func (l *Loop) Subscribe(ctx context.Context) <-chan monitor.Snapshot {
 	return to.snapshots
 }
 
-// A reader that has stopped, as on Ctrl-Z, is owed this many events and ended requests at most.
+// The most events and ended requests kept for a reader that has stopped reading, as on Ctrl-Z.
 const (
 	maxMissedEvents   = 1000
 	maxMissedRequests = 10_000

@@ -9,7 +9,7 @@ func Or[T any](v *T, otherwise T) T {
 	return *v
 }
 
-// Value is zero for an unknown value. It is for sums and tests, never for showing.
+// Value is zero for an unknown value. Use it in sums and comparisons, never for a figure that is shown.
 func Value[T any](v *T) (zero T) { return Or(v, zero) }
 
 // NonZero is for a source that gives zero, or empty text, where it does not know.

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// For reports whether ctx outlasted the pause.
+// For sleeps for the given time. It returns false if ctx ends first.
 func For(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

@@ -44,7 +44,7 @@ type Table struct {
 	lastPID  string
 }
 
-// A script can exec a server long after it began, which no new PID shows.
+// A script can exec a server long after it began. That makes no new PID, so only a full scan finds it.
 const rescanAfter = 10 * time.Second
 
 // NewTable returns a table that keeps the command lines for which keep is true.
@@ -93,7 +93,7 @@ func (t *Table) Scan() bool {
 		if !ok {
 			continue
 		}
-		// Reading a command line takes the process's memory lock, so only a new name is worth it.
+		// Reading a command line takes the process's memory lock, so read it again only if the name has changed.
 		same := seen && p.Started == old.Started
 		if same {
 			p.Args, p.Env = old.Args, old.Env

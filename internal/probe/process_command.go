@@ -22,7 +22,7 @@ type command struct {
 // a hung mount, pins memory for a GPU, or is swapped out.
 type commandReader struct {
 	read func(pid int) command
-	// late has the reads that a scan gave up on, by instance. Each holds a thread, so none is made twice.
+	// late has the reads that a scan gave up on, by instance. Each blocks a thread, so it is not started again.
 	late map[string]chan command
 	// timeouts counts those of this scan.
 	timeouts int
@@ -35,7 +35,7 @@ func (r *commandReader) beginScan() {
 	}
 }
 
-// of reports false while the read is under way. A later call gets its answer.
+// of returns a process's command, or false while that is still being read. A later call gets the result.
 func (r *commandReader) of(p Process) (found command, answered bool) {
 	instance := p.Instance()
 	if answer := r.late[instance]; answer != nil {

@@ -43,6 +43,6 @@ func (t Traffic) Mirrored() Traffic {
 
 // TCP is a network namespace's counts, which are far cheaper to read than its sockets.
 type TCP struct {
-	// Open counts the connections. While Segments, in and out, stands still, none of them has changed.
+	// Open counts the connections. If Segments, sent and received, is unchanged, so is every connection.
 	Open, Segments int64
 }

@@ -72,7 +72,7 @@ func (a Agent) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		s.write(out, a.Local)
 	})
 
-	// Before its hello, the user may be typing other machines' passwords.
+	// The hello can be late: the user may still be typing passwords for other machines.
 	silence := time.AfterFunc(5*time.Minute, stop)
 	defer silence.Stop()
 	for {

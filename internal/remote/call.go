@@ -47,7 +47,7 @@ func (l *Link) Skew(ctx context.Context) time.Duration {
 	return n.skew
 }
 
-// current is nil while the link is down.
+// current waits for the first attempt to connect, and returns the connection: nil while the link is down.
 func (l *Link) current(ctx context.Context) *line {
 	select {
 	case <-l.settled:
@@ -116,7 +116,7 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 	}
 }
 
-// adopt makes what p points to fit to show here.
+// adopt cleans the text in a value from the far machine, and moves its times to this machine's clock.
 func adopt(p any, skew time.Duration) {
 	stream.CleanAll(p)
 	if skew != 0 {

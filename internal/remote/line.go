@@ -12,7 +12,7 @@ import (
 	"llmtop/internal/sample/stream"
 )
 
-// line is a session that has had its hello.
+// line is one connection to an agent, from the hello until it drops.
 type line struct {
 	dropped chan struct{}
 
@@ -22,7 +22,7 @@ type line struct {
 	mu     sync.Mutex
 	calls  map[int64]func(reply)
 	lastID int64
-	// skew is what to add to the far clock.
+	// skew is what to add to a far time to put it on this machine's clock.
 	skew time.Duration
 }
 
@@ -87,7 +87,7 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 		sm.Host = l.Name
 		ok = ok && !sm.Time.IsZero()
 		if ok {
-			ok = standing.Apply(sm) // false past the bound on what a host may tell of
+			ok = standing.Apply(sm) // false once the host has reported more than its limits allow
 		}
 		n.mu.Lock()
 		if r.Pong != 0 {
@@ -109,16 +109,16 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 	}))
 }
 
-// notice catches a jump of either clock before the next pong does. No sample is from
-// the future, nor much older than the last ping that was answered ahead of it.
+// notice corrects the skew between pings, when either clock has jumped. A jump shows as a sample
+// that seems to come from the future, or from long before the last ping that was answered.
 func (n *line) notice(far time.Time, sincePing time.Duration) {
 	if age := time.Since(far.Add(n.skew)); age < -clientTimeout || age > sincePing+clientTimeout {
 		n.compare(far, 0)
 	}
 }
 
-// compare takes a reading of the far clock. A difference that the trip's time
-// could explain is left alone, so that times hold still from ping to ping.
+// compare updates the skew from a reading of the far clock. It ignores a change that the round
+// trip could explain, so that times do not jitter from ping to ping.
 func (n *line) compare(far time.Time, trip time.Duration) {
 	skew := time.Now().Add(-trip / 2).Sub(far)
 	if (skew - n.skew).Abs() > trip/2+time.Second/2 {

@@ -32,22 +32,22 @@ type Options struct {
 type Link struct {
 	Target
 	options Options
-	// first and problem are what Connect came to.
+	// first is the session that Connect opened, and problem why it opened none.
 	first   *session
 	problem error
 
 	mu   sync.Mutex
 	line *line
-	// up is closed while there is a line.
+	// up is a closed channel while the link is up.
 	up chan struct{}
-	// settled is closed once Run has first had the link up or down.
+	// settled is closed once the first attempt to connect has succeeded or failed.
 	settled chan struct{}
 }
 
 var (
-	// No answer to a prompt would help with these.
+	// Errors of ssh that a password or passphrase would not mend.
 	unreachable = text.Pattern(`(?i)connection refused|timed out|not resolve|is unreachable|no route`)
-	// Trying these again soon gets an address banned.
+	// Errors of ssh after which quick retries could get our address banned, as by fail2ban.
 	denied = text.Pattern(`(?i)permission denied|authentication failures|host key`)
 )
 

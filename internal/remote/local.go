@@ -10,7 +10,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// An llmtop on this machine that takes longer to greet is taken to be suspended.
+// An llmtop on this machine that sends no greeting within this time is taken to be suspended.
 const localGreeting = 3 * time.Second
 
 // Attach makes a link of a connection to an Agent on this machine, whose name is host.

@@ -7,8 +7,8 @@ import (
 	"llmtop/internal/sample"
 )
 
-// outage stands in for a machine that is out of reach: it says why, and ticks
-// so that snapshots go on. The machine's next Start ends it for the monitor.
+// outage makes the samples of a machine that is out of reach: one that says why, and then ticks, so that
+// snapshots go on. The monitor shows the machine as down until its next Start sample.
 type outage struct {
 	host     string
 	interval time.Duration

@@ -29,7 +29,7 @@ const upgrade = "so the versions differ: add --install to copy this one"
 const runScript = `for p in "$HOME/.local/bin/llmtop" llmtop "$HOME/go/bin/llmtop" "$HOME/bin/llmtop" /usr/local/bin/llmtop /opt/homebrew/bin/llmtop; ` +
 	`do command -v "$p" >/dev/null && exec "$p" agent; done; echo; echo "` + marker + `missing $(uname -sm)"`
 
-// How long a login may take. With prompts, that is as long as sshd waits for them.
+// How long a login may take without prompts, and with them. The second is sshd's default LoginGraceTime.
 var quietLogin, askingLogin = 20 * time.Second, 2 * time.Minute
 
 // errSilent is a login or a link that took too long.
@@ -59,8 +59,8 @@ type session struct {
 
 func (l *Link) commandLine(script string, ask bool) (args []string) {
 	if ask {
-		// On our terminal ssh gets Ctrl-C too, but must live to carry a cancelled sweep's
-		// result. It, and a jump host's ssh, leave alone a signal that they find ignored.
+		// On our terminal ssh gets Ctrl-C too, but it must stay up to bring back a cancelled sweep's
+		// result. ssh keeps ignoring a signal that was ignored when it started, so a shell ignores it first.
 		args = []string{"/bin/sh", "-c", `trap "" INT HUP; exec "$@"`, "sh"}
 	}
 	args = append(args, l.options.SSH...)
@@ -141,10 +141,10 @@ func terminate(pid int) error {
 	return nil
 }
 
-// wait gives the far side its patience anew.
+// wait restarts the time that the far side has to answer.
 func (s *session) wait() { _ = s.pipe.SetReadDeadline(time.Now().Add(s.patience)) }
 
-// Read waits anew each time, as the link lives while anything comes.
+// Read restarts that time: any data shows that the link is alive.
 func (s *session) Read(p []byte) (int, error) {
 	s.wait()
 	return s.stdout.Read(p)
@@ -172,7 +172,7 @@ func (s *session) greeting() (word, rest string, err error) {
 	return "", "", unfit{errors.New("the login shell prints without end")}
 }
 
-// meet waits for the agent.
+// meet reads the agent's greeting, and checks that it speaks our protocol.
 func (s *session) meet() error {
 	word, rest, err := s.greeting()
 	switch {
@@ -203,7 +203,7 @@ func (s *session) fail(err error) error {
 		return fmt.Errorf("%w for %v", errSilent, s.patience)
 	}
 	select {
-	case <-s.ended: // its last words are in
+	case <-s.ended: // all of ssh's stderr has been read
 	case <-time.After(time.Second):
 	}
 	s.close()

@@ -34,14 +34,14 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// copyTo begins afresh, and shows what follows on w too, unless that is nil.
+// copyTo drops what was kept. From now on it also shows stderr on w, unless w is nil.
 func (t *tail) copyTo(w io.Writer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.also, t.text = w, nil
 }
 
-// last is the last line that tells anything: after a jump host's failure, ssh adds two that do not.
+// last is the last useful line. When a jump host fails, ssh follows the cause with two vague lines.
 func (t *tail) last() (said string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -30,7 +30,7 @@ var (
 func IsTarget(s string) bool { return strings.HasPrefix(strings.ToLower(s), "ssh://") }
 
 // ParseTargets reads targets of the form ssh://[user@]host[:port], and drops
-// repeats. Each is named by its host, or in full where that is another's, or taken.
+// repeats. Each is named by its host, or by its whole address where that name would be ambiguous.
 func ParseTargets(args []string, taken string) ([]Target, error) {
 	var targets []Target
 	seen, uses := map[Target]bool{}, map[string]int{taken: 1}

@@ -16,7 +16,7 @@ import (
 const (
 	marker   = "@llmtop "
 	protocol = "2"
-	// oldProtocol is still understood. Its deaths came judged, so an llmtop that speaks only that would miss ours.
+	// oldProtocol is still understood. It sent verdicts on deaths where this one sends evidence, which an old client would miss.
 	oldProtocol = "1"
 	maxLine     = 32 << 20
 )
@@ -67,7 +67,7 @@ type reply struct {
 // fits says whether a body leaves room in its line. A longer line ends the link.
 func fits(body json.RawMessage) bool { return len(body) < maxLine-1<<16 }
 
-// heard is a reply whose sample is yet to be checked.
+// heard is a reply as it arrives, before its sample is parsed and checked.
 type heard struct {
 	reply
 	Sample json.RawMessage `json:"sample"`

@@ -18,7 +18,7 @@ var (
 	lifts int
 )
 
-// Begin runs the program on one core with a tight heap. GOMAXPROCS and GOGC still have their say.
+// Begin runs the program on one core with a tight heap, unless GOMAXPROCS or GOGC is set.
 func Begin() { change(func() { began = true }) }
 
 // Lift gives the runtime its defaults until done is called, for work that needs speed or true timing.

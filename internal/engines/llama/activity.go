@@ -21,7 +21,7 @@ const (
 	maxSlotBytes = 8 << 20
 )
 
-// Activity reads the counters first: a request that they hold has then left its slot.
+// Activity reads the counters before the slots, so that no request is both counted and still in a slot.
 func (w *watcher) Activity(ctx context.Context, model string) (sample.Activity, error) {
 	on := w.endpoints(model)
 	var a sample.Activity
@@ -94,14 +94,14 @@ func readMetrics(r io.Reader, a *sample.Activity) error {
 			slotsPerBatch = &v
 		}
 	})
-	// The mean has six digits, so past a million steps their product is too coarse.
+	// The mean is printed with six digits, so past a million steps, mean × steps is too coarse to use.
 	if batches != nil && slotsPerBatch != nil && *batches**slotsPerBatch < 1e6 {
 		a.SlotSteps = new(math.Round(*batches * *slotsPerBatch))
 	}
 	return err
 }
 
-// step is the least change that six significant digits show.
+// step is the smallest change in v that shows when it is printed with six significant digits, or zero below a million.
 func step(v float64) float64 {
 	if v < 1e6 {
 		return 0

@@ -19,7 +19,7 @@ type Engine struct{}
 // Name implements engines.Engine.
 func (Engine) Name() string { return "llama-server" }
 
-// Traits tells of its other names. The kernel cuts a process's at 15 characters.
+// Traits lists llama-server's other names. The kernel cuts a process's name at 15 characters.
 func (Engine) Traits() engines.Traits {
 	return engines.Traits{
 		Aliases:  []string{"llama.", "llama:", "llamafile", "com.docker.llam"},

@@ -22,7 +22,7 @@ import (
 const (
 	// patience bounds the wait for a backend, so that a hung one costs only its own figures.
 	patience = time.Second
-	// retryAfter spares the log of a backend that is of no known kind, or out of reach.
+	// retryAfter is the pause before an unknown or unreachable backend is asked again, so as not to fill its log.
 	retryAfter = 30 * time.Second
 )
 
@@ -57,9 +57,9 @@ func newBackend(p process, front engines.Endpoint, known []engines.Engine) *back
 	case err != nil:
 		b.model.Notes = unread(err.Error())
 	case b.launch != nil && b.launch.SleepAfter > 0:
-		// Only its process can show, without waking it, whether it works.
+		// Asking would wake it, so only its process can show whether it is busy.
 	default:
-		// The key is llama-swap's, and goes nowhere else.
+		// The API key is llama-swap's, so it is not sent to the backend.
 		b.client = engines.NewClient(engines.Endpoint{URL: address, Insecure: front.Insecure, Dial: front.Dial})
 	}
 	return b

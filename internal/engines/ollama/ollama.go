@@ -101,7 +101,7 @@ func splitHost(value string) (scheme, host string, port int, prefix string) {
 	return scheme, strings.Trim(host, "[]"), port, prefix
 }
 
-// imitators answer Ollama's routes, but sign their lists of models. Ollama gives a model's namespace there.
+// imitators answer Ollama's routes, but give their own name as a model's owner. Ollama gives the model's namespace.
 var imitators = []string{"lemonade", "koboldcpp", "docker"}
 
 // Recognise implements engines.Engine. Many imitate /api/tags and /api/version, and only a few /api/ps.

@@ -17,7 +17,7 @@ type shown struct {
 	tensors  []sample.Tensor
 	// parameters has a line for each of the model's own options, such as "num_ctx 8192".
 	parameters string
-	// projectorNumbers is the size of a separate model that sees for it.
+	// projectorNumbers is the size of its vision projector, where that is a separate file.
 	projectorNumbers int64
 }
 

@@ -15,7 +15,7 @@ import (
 // maxModels bounds the rows of a gateway, which can list hundreds.
 const maxModels = 16
 
-// How two servers that need care sign their lists.
+// The owners that two servers give their models. Each needs special handling.
 const (
 	lmStudio       = "organization_owner"
 	llamaCppPython = "me"

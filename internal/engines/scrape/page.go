@@ -92,7 +92,7 @@ func (s Series) Count() *int64 {
 	return new(int64(min(*s.Sum(), maxValue)))
 }
 
-// Share is the mean of fractions of equally large wholes.
+// Share is the mean of several fractions, such as each replica's use of its KV cache.
 func (s Series) Share() *float64 {
 	if len(s) == 0 {
 		return nil

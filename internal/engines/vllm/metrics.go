@@ -59,8 +59,8 @@ func dialect() scrape.Dialect {
 // prompts is the last reading of all prompt tokens, and of the computed ones.
 type prompts struct{ all, computed float64 }
 
-// less takes the cache hits off. They are booked before their prompt is, and a
-// difference that fell meanwhile would look like a restart.
+// less gives the computed prompt tokens: all, less the cache hits. vLLM counts hits before their prompt,
+// so the difference can dip. It is held at its highest, as a counter that falls looks like a restart.
 func (p *prompts) less(all, hits float64) *float64 {
 	if all < p.all {
 		p.computed = 0

@@ -8,7 +8,7 @@ import (
 )
 
 // Change writes a change as the engine's settings with their values, such as "-c 8192".
-// Settings are those that it is made to, and can be nil.
+// Settings are the server's present ones, and can be nil.
 func Change(engine string, settings *sample.Settings, c sample.Change) []string {
 	var out []string
 	add := func(given bool, format string, args ...any) {

@@ -19,7 +19,7 @@ type FS struct {
 	unified, memory, cpu mount
 }
 
-// mount shows the part of a tree below top. In a container, top is the container's group.
+// mount is a mounted cgroup tree, or its part below top. In a container, top is the container's group.
 type mount struct {
 	dir, top string
 	// localCounts is set where a group's counts of kills leave out the groups below it.
@@ -144,7 +144,7 @@ func UnitAbove(group string) (name string, user bool) {
 // Owner says whose group this is: "container", "unit" or "cgroup".
 func (g Group) Owner() string {
 	switch {
-	// The machine's own root group has no limit, so a root with one is the container that we run in.
+	// The machine's root group cannot have a limit. If the root that we see has one, we are in a container.
 	case ContainerID(g.Path) != "", g.Path == g.tree.top:
 		return "container"
 	case strings.HasSuffix(g.Path, ".service"), strings.HasSuffix(g.Path, ".scope"), strings.HasSuffix(g.Path, ".slice"):

@@ -52,7 +52,7 @@ func (g Group) CountedIn(instance uint64) string {
 	return ""
 }
 
-// A machine with more groups than this has the rest of its kills put down to their ancestors.
+// Past this many groups, a kill is attributed to an ancestor of the group that it happened in.
 const maxGroups = 4096
 
 // Ledger finds the groups that kills were counted in.
@@ -66,12 +66,13 @@ type Ledger struct {
 
 type node struct {
 	instance uint64
-	// reported are the counts that were put down to it or, where its own include theirs, to the groups below it.
+	// reported are the counts that Read has already returned for this group. Where the kernel's
+	// counts include the groups below, those returned for them are included too.
 	reported Counts
 	children map[string]*node
 }
 
-// Rise is what a group has counted, less what the groups below it have that still exist.
+// Rise is the growth of a group's counts, less the growth in those of its descendants that still exist.
 type Rise struct {
 	// Path is empty for the machine.
 	Path     string
@@ -107,8 +108,8 @@ func (l *Ledger) Read(machine int64) (rises []Rise) {
 	return rises
 }
 
-// visit returns what it has newly reported of a group and those below it. It reads a group before
-// its children, so that a kill in between is put down to the child and never to both.
+// visit reports the rises of a group and its descendants, and returns their sum. It reads a group before
+// its children, so that a kill between the two readings is attributed to the child and never to both.
 func (l *Ledger) visit(g Group, n *node, rises *[]Rise) (found Counts) {
 	l.visited++
 	instance := g.Instance()

@@ -11,7 +11,7 @@ import (
 	"llmtop/internal/probe/sysfile"
 )
 
-// unlimited is below every spelling of "no limit" as a number.
+// The kernel writes "no limit" as one of several huge numbers, all above unlimited.
 const unlimited = 1 << 60
 
 // Memory is a group's memory, in bytes.
@@ -22,7 +22,7 @@ type Memory struct {
 	Anonymous int64
 	// Mapped is page cache that processes have mapped.
 	Mapped int64
-	// Split says that those two are known. Podman's API gives only a total.
+	// Split says that Anonymous and Mapped are known. Podman's API gives only a total.
 	Split bool
 	Swap  *int64
 	// Reread and MajorFaults are cumulative. Reread counts page cache that was
@@ -95,7 +95,7 @@ func (g Group) CPU() (time.Duration, bool) {
 	return time.Duration(us) * time.Microsecond, ok
 }
 
-// Instance differs for each group that is made at one path; zero for one that has gone.
+// Instance tells apart the groups that have had the same path. It is zero for one that has gone.
 func (g Group) Instance() uint64 {
 	var dir syscall.Stat_t
 	if syscall.Stat(g.tree.locate(g.Path), &dir) != nil {

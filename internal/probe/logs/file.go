@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// The most bytes that one Read takes from the end of a file: of its past, and of what was added since.
+// The most bytes that a Read takes from the end of a file: the first time, and each later time.
 const (
 	maxPast  = 256 << 10
 	maxAdded = 8 << 20
@@ -65,7 +65,7 @@ func (f *File) Read(line func(changed time.Time, text string)) error {
 		}
 	}
 	f.lines.Line = func(text string) {
-		// The end of a line could be the end of a prompt, and look like anything.
+		// Skip a line whose start we missed: it could be part of a prompt, which can imitate any log line.
 		if !f.midLine {
 			line(info.ModTime(), text)
 		}

@@ -65,7 +65,7 @@ func (p *Parser) Line(at time.Time, from, text string) (sample.Account, bool) {
 
 func (p *Parser) kernel(at time.Time, text string) (sample.Account, bool) {
 	begins := strings.Contains(text, " invoked oom-killer: ")
-	// The kernel limits the rate of all but a kill's last line, so any of the others can be missing.
+	// The kernel rate-limits a kill's report, so any line but the last can be missing.
 	if begins || at.Sub(p.last).Abs() > reportTime {
 		p.open, p.group = sample.Account{}, false
 	}
