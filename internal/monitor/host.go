@@ -77,7 +77,9 @@ func (h *host) apply(s sample.Sample) (urgent bool) {
 	default:
 		srv := h.server(s.Server)
 		if srv == nil && s.Found != nil {
-			srv = &server{host: h, key: s.Server, late: h.now > settleTime}
+			// The first round finds only what was there, however long a busy machine takes over it.
+			late := h.now > settleTime && h.tickAt > 0
+			srv = &server{host: h, key: s.Server, late: late}
 			h.servers = append(h.servers, srv)
 		}
 		if srv != nil {

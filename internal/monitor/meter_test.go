@@ -66,3 +66,22 @@ func TestLateAnswersLeaveNoGap(t *testing.T) {
 		r.now += 250 * time.Millisecond
 	}
 }
+
+func TestServerOfASlowFirstRoundIsNoNewsAndOneThatStartsLaterIsLoading(t *testing.T) {
+	for _, firstRound := range []bool{true, false} {
+		r := &serverRig{}
+		r.send(sample.Sample{Start: &sample.Start{Interval: time.Second}})
+		r.now += 5 * time.Second
+		if !firstRound {
+			r.send(sample.Sample{Tick: &sample.Tick{}})
+		}
+		r.send(sample.Sample{Found: &sample.Found{Name: "s", Instance: "7"}})
+		unanswered := r.tick().State
+		r.status(sample.Ready)
+		r.tick()
+		news := r.count(monitor.WentUp) > 0
+		if news == firstRound || (unanswered == monitor.Loading) == firstRound {
+			t.Errorf("found in the first round (%v), it is %s, with the events %v", firstRound, unanswered, r.events)
+		}
+	}
+}

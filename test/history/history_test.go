@@ -160,7 +160,7 @@ func TestEventsAnswerFromHistory(t *testing.T) {
 		return ended && e.Time.After(killed.Add(-time.Second)) && e.Time.Before(stopped)
 	}
 	beginsWithAGap := events[0].Kind == monitor.Gap && killed.Sub(events[0].Time) > 11*time.Hour
-	if !beginsWithAGap || !slices.ContainsFunc(events, isItsEnd) {
+	if !beginsWithAGap || !isItsEnd(events[1]) {
 		t.Errorf("killed at %v, got %s", killed, lab.JSON(events))
 	}
 }

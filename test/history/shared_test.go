@@ -143,7 +143,6 @@ func TestEachSeesItsOwnServersAndTheHistoryHasTheRecordedOnesOnce(t *testing.T) 
 	other, _ := counted(t, "other")
 	w := u.Watch(t, common, private)
 	w.Until(t, "both servers", func(s monitor.Snapshot) bool { return len(models(s)) == 2 })
-	alone := len(w.Seen)
 	first, _ := serve(t, u, common)
 	second, metrics := serve(t, u, common, other)
 	polled, began := polls.Load(), time.Now()
@@ -171,7 +170,7 @@ func TestEachSeesItsOwnServersAndTheHistoryHasTheRecordedOnesOnce(t *testing.T) 
 		}
 	}
 	w.Fresh(t)
-	for _, s := range w.Seen[alone:] {
+	for _, s := range w.Seen {
 		if len(s.Events) > 0 {
 			t.Errorf("the others' coming and going raised %+v", s.Events)
 		}
