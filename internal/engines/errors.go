@@ -92,6 +92,8 @@ func (c *Client) Explain(err error) string {
 		return fmt.Sprintf("wants a user and a password (HTTP %d): put them in the config file, or write USER:PASSWORD@ before its host", Code(err))
 	case wantsLogin:
 		return fmt.Sprintf("refuses the user or the password (HTTP %d)", Code(err))
+	case Denied(err) && c.hasLogin():
+		return fmt.Sprintf("refuses the user and the password (HTTP %d): if it wants an API key, give that alone", Code(err))
 	case Denied(err) && c.Key == "":
 		return fmt.Sprintf("wants an API key (HTTP %d): name it as a target and set LLMTOP_API_KEY or pass --api-key", Code(err))
 	case Denied(err):
