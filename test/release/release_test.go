@@ -1,7 +1,7 @@
 //go:build release
 
 // Package release_test proves what is shipped: the files in dist/, and a long
-// run under faults. It is too slow for every change; see docs/install.md.
+// run under faults. It is too slow for every change; see docs/testing.md.
 package release_test
 
 import (
