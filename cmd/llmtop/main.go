@@ -50,10 +50,23 @@ func main() {
 }
 
 func run(args []string) int {
+	// A script's background jobs start so.
+	ignoresInterrupt := signal.Ignored(os.Interrupt)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// A second signal ends a clean-up that hangs.
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() {
+		if !ignoresInterrupt {
+			stop()
+			return
+		}
+		// stop alone would go back to ignoring it.
+		second := make(chan os.Signal, 1)
+		signal.Notify(second, os.Interrupt)
+		stop()
+		<-second
+		os.Exit(exitInterrupted)
+	})
 	// A pipe that closes must not end us before recordings are written, and a sweep has put models back.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	a := &app{stderr: console.NewOutput(ctx, os.Stderr)}

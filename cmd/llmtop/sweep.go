@@ -31,7 +31,10 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 	settling, settled := context.WithCancel(ctx)
 	defer settled()
 	snapshots := watched.Subscribe(settling)
-	defer watched.Start(ctx)()
+	// Watching outlasts Ctrl-C: a model that is put back is checked by what its new runner shows.
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer watched.Start(watching)()
+	defer stopWatching()
 	s := awaitLoaded(settling, snapshots, plan.Timeout, stderr)
 	settled()
 	if ctx.Err() != nil {

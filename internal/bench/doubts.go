@@ -28,7 +28,7 @@ func doubts(step record.Step) []sample.Note {
 			speed = "unknown"
 		}
 		notes = append(notes, note(record.NoteBursts,
-			"%d of %d replies arrived in bursts, as they do behind a proxy that buffers, so their speed is %s and their first token was late",
+			"%d of %d replies arrived in bursts, as they do behind a proxy that buffers or on a busy machine, so their speed is %s and their first token was late",
 			len(buffered), len(good), speed))
 	}
 	// A conversation's prompts also hold its replies.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/sample"
 )
 
 const (
@@ -72,4 +73,13 @@ func troubled(step record.Step) bool {
 		}
 	}
 	return step.Summary.Failed > 0
+}
+
+// recount writes a step's doubts anew, as they count its requests.
+func recount(step record.Step) []sample.Note {
+	fresh := doubts(step)
+	outdated := func(old sample.Note) bool {
+		return slices.ContainsFunc(fresh, func(n sample.Note) bool { return n.Code == old.Code })
+	}
+	return append(slices.DeleteFunc(slices.Clone(step.Notes), outdated), fresh...)
 }

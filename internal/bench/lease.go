@@ -250,7 +250,7 @@ func (l *lease) putBack(ctx context.Context, was heldModel) error {
 	// request that leaves it out. So those options are sent only if it now chooses otherwise.
 	const tries = 3
 	for range tries {
-		got, err := l.reload(ctx, terms)
+		got, err := l.reload(ctx, terms, was.runner.CacheTokens)
 		if err != nil {
 			return err
 		}
@@ -266,8 +266,8 @@ func (l *lease) putBack(ctx context.Context, was heldModel) error {
 	return errors.New("it is loaded, but its runner does not show the options that it had")
 }
 
-// reload starts a new runner for a model, and returns what that shows.
-func (l *lease) reload(ctx context.Context, terms engines.Resident) (heldModel, error) {
+// reload starts a new runner for a model, and returns what that shows: nothing, unless its cache is of the given size.
+func (l *lease) reload(ctx context.Context, terms engines.Resident, cacheTokens int64) (heldModel, error) {
 	name := savedName(terms.Name)
 	old := l.view.runnerFlags(name)
 	if err := l.loader.Unload(ctx, terms.Name); err != nil {
@@ -276,7 +276,14 @@ func (l *lease) reload(ctx context.Context, terms engines.Resident) (heldModel, 
 	if err := l.load(ctx, terms); err != nil {
 		return heldModel{}, err
 	}
-	l.view.awaitRunner(ctx, name, old)
+	// The monitor can still show the runner before, or only now find one of the sweep's.
+	isNew := func(flags []string) bool {
+		options, shown := l.tuner.Options(terms, flags)
+		return shown && options.CacheTokens == cacheTokens && !slices.Equal(flags, old)
+	}
+	if !l.view.awaitRunner(ctx, name, isNew) {
+		return heldModel{hidden: true}, nil
+	}
 	now, err := l.current(ctx, terms.Name)
 	if now == nil {
 		return heldModel{}, err

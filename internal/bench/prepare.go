@@ -136,6 +136,8 @@ func (s *server) questions(plan Plan) []sample.Note {
 	switch {
 	case plan.cold():
 		asked = append(asked, note(record.NoteEviction, "This sweep unloads %s, and puts it back afterwards.", strings.Join(held, ", ")))
+	case evicting >= 0 && len(held) == 1 && s.holds(s.models[evicting]):
+		asked = append(asked, note(record.NoteEviction, "This sweep reloads %s, and puts it back afterwards.", held[0]))
 	case evicting >= 0:
 		asked = append(asked, note(record.NoteEviction, "Loading %s may evict %s, which is put back afterwards.",
 			text.Clean(s.models[evicting]), strings.Join(held, ", ")))

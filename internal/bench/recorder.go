@@ -98,7 +98,13 @@ func (r *Recorder) Keep(step record.Step) {
 func (r *Recorder) with(step record.Step) []record.Step {
 	steps := slices.Clone(r.run.Steps)
 	if r.extending {
-		return summary.Extend(steps, step)
+		steps = summary.Extend(steps, step)
+		for i := range steps {
+			if steps[i].Subject == step.Subject {
+				steps[i].Notes = recount(steps[i])
+			}
+		}
+		return steps
 	}
 	if r.round == 0 {
 		return append(steps, step)

@@ -76,6 +76,9 @@ func sweepContexts(ctx context.Context, plan Plan, servers []*server, subjects i
 		for _, one := range servers {
 			one.sweep(ctx, own, settings[i], out)
 		}
+		if ctx.Err() != nil {
+			return // the context that is known may be the setting's before
+		}
 		for _, who := range out.Subjects(settings[i]) {
 			got := out.run.Setup(who).ContextTokens
 			if got != nil && *got != own.Context {

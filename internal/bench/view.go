@@ -180,17 +180,16 @@ func (v *view) awaitFlags(ctx context.Context, model string) {
 	}
 }
 
-// awaitRunner gives the monitor a few rounds to see a model's new runner, whose flags are not the old one's.
-func (v *view) awaitRunner(ctx context.Context, model string, old []string) {
-	const rounds = 8
+// awaitRunner gives the monitor a few rounds to see a model's new runner, and reports whether it did.
+func (v *view) awaitRunner(ctx context.Context, model string, isNew func(flags []string) bool) bool {
+	const rounds = 12
 	for range rounds {
-		flags := v.runnerFlags(model)
-		seen := len(flags) > 0 && !slices.Equal(flags, old)
-		if seen || ctx.Err() != nil {
-			return
+		if isNew(v.runnerFlags(model)) {
+			return true
 		}
 		v.tick(ctx)
 	}
+	return isNew(v.runnerFlags(model))
 }
 
 func entryOf(entries []monitor.Server, model string) monitor.Server {

@@ -87,6 +87,8 @@ func correct[T comparable](option **T, want, got *T) {
 type RunnerOptions struct {
 	// Shown would load the model in the same way again. Asked leaves out those that the server may have chosen itself.
 	Shown, Asked LoadOptions
+	// CacheTokens is the size of its cache, which tells it from a runner at another context; 0 if unknown.
+	CacheTokens int64
 	// Exact is set where a request with Shown is sure to keep this runner.
 	Exact bool
 }

@@ -32,7 +32,8 @@ func noted(notes []sample.Note, code string) bool {
 }
 
 // checkTrust holds a step of repeats to the server's own account of it.
-func checkTrust(t *testing.T, step record.Step) {
+// The client's speed may be as low as the given share of the server's.
+func checkTrust(t *testing.T, step record.Step, leastShare float64) {
 	t.Helper()
 	var errs []float64
 	for _, r := range step.Requests {
@@ -42,8 +43,8 @@ func checkTrust(t *testing.T, step record.Step) {
 			t.Errorf("a prompt of %d tokens gave %s", *step.PromptTokens, lab.JSON(r))
 		}
 	}
-	// A wrong formula is off in every reply. A busy machine holds some up, in time that Ollama 0.24 leaves out of its own.
-	if !slices.ContainsFunc(errs, func(share float64) bool { return lab.Within(share, 1, 0.03) }) {
+	// A wrong formula is off in every reply. A busy machine holds some up.
+	if !slices.ContainsFunc(errs, func(share float64) bool { return share >= leastShare && share <= 1.03 }) {
 		t.Errorf("generation speeds, as a share of the server's own: %v", errs)
 	}
 	// A cached prompt would be tens of times as fast.

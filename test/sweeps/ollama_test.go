@@ -53,12 +53,15 @@ func TestOllamaFiguresAreTheServersOwn(t *testing.T) {
 	lab.EachOllama(t, func(t *testing.T, release lab.Release) {
 		s := lab.StartOllama(t, lab.Options{Release: release})
 		s.Create(t, "other", lab.Tiny)
-		// Ollama 0.24 leaves sampling out of its own time, which shows with a smaller model.
 		s.Create(t, "pinned", lab.Model{Width: 1024, Layers: 3})
 		check := pin(t, s, "pinned", "-1s")
 		runner := lab.JSON(s.Children())
 		run := bench(t, lab.NewUser(t), s.URL, trustFlags)
-		checkTrust(t, run.Steps[0])
+		leastShare := 0.97
+		if release == lab.Ollama24 {
+			leastShare = 0.8 // it leaves sampling out of its own time, which shows with a model so small
+		}
+		checkTrust(t, run.Steps[0], leastShare)
 		if check("after a sweep"); lab.JSON(s.Children()) != runner || run.Setups[0].Model != "pinned:latest" || *run.Setups[0].ContextTokens != 3072 {
 			t.Errorf("runners %s, then %v; %s", runner, s.Children(), lab.JSON(run.Setups))
 		}
@@ -127,6 +130,20 @@ func TestOllamasOptionsAreKeptAndPutBack(t *testing.T) {
 		if s.Post(t, "/api/generate", request); lab.JSON(s.Children()) != runner {
 			t.Errorf("the next request with %s reloaded the model", options)
 		}
+	}
+}
+
+func TestOllamasOptionsArePutBackAfterCtrlC(t *testing.T) {
+	t.Parallel()
+	s := lab.StartOllama(t, lab.Options{Release: lab.Ollama40})
+	s.Create(t, "pinned", lab.Tiny, varied...)
+	s.Post(t, "/api/generate", `{"model":"pinned","keep_alive":-1,"options":{"num_ctx":3072,"num_batch":64}}`)
+	want := runnerOptions(t, s)
+	running := lab.NewUser(t).Start(t, arguments(s.URL, "--vary ctx=1024,2048 --rounds 100 --prompt-tokens 16 --gen-tokens 8")...)
+	lab.Until(t, "the second setting's load", func() bool { return strings.Contains(s.Log(), " -c 2048 ") })
+	run := lab.Decode[record.Run](t, running.Stop(t, syscall.SIGINT), 130)
+	if got := runnerOptions(t, s); got != want || noted(run.Limitations, "not_restored") || noted(run.Limitations, "context_changed") {
+		t.Errorf("it was\n%s\nand is\n%s\n%s", want, got, lab.JSON(run.Limitations))
 	}
 }
 

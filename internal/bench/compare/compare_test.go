@@ -151,6 +151,7 @@ func TestALossThatOtherProgramsExplainIsNoise(t *testing.T) {
 		"others took its CPU":       {at(100, 190, 10, 2), at(70, 135, 65, 2), 0},
 		"there were cores to spare": {at(100, 190, 10, 16), at(70, 190, 65, 16), 1},
 		"others were as busy":       {at(100, 100, 100, 2), at(70, 100, 98, 2), 1},
+		"it got only leftovers":     {at(300, 18, 182, 2), at(35, 2, 198, 2), 0},
 		"it hardly uses the CPU":    {at(100, 5, 100, 2), at(70, 5, 190, 2), 1},
 	} {
 		if got := Runs([]record.Run{c.before, c.after}, new(5.0)).Regressions; got != c.want {

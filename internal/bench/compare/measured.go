@@ -3,6 +3,7 @@ package compare
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -25,7 +26,7 @@ func MeasuredBy(run record.Run) Measured {
 		if s.Model == "" { // it never started
 			continue
 		}
-		model, quant := s.Model, maybe.Value(s.Quant)
+		model, quant := modelName(run, s), maybe.Value(s.Quant)
 		if !strings.Contains(strings.ToLower(model), strings.ToLower(quant)) {
 			model += " " + quant
 		}
@@ -38,6 +39,16 @@ func MeasuredBy(run record.Run) Measured {
 		machines = append(machines, hardwareName(s))
 	}
 	return Measured{oneOrCount(models, "models"), oneOrCount(engines, "engines"), oneOrCount(machines, "machines")}
+}
+
+// modelName is that of the model's file, where a run's settings call it by different names.
+func modelName(run record.Run, s record.Setup) string {
+	otherName := func(other record.Setup) bool { return other.Model != "" && other.Model != s.Model }
+	file := slices.IndexFunc(s.Flags, func(word string) bool { return strings.HasSuffix(word, ".gguf") })
+	if s.Variant == "" || file < 0 || !slices.ContainsFunc(run.Setups, otherName) {
+		return s.Model
+	}
+	return strings.TrimSuffix(path.Base(s.Flags[file]), ".gguf")
 }
 
 func oneOrCount(names []string, plural string) string {

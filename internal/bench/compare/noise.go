@@ -111,18 +111,29 @@ func crowding(before, after side) float64 {
 	}
 	server := max(*a.CPUPercent, *b.CPUPercent)
 	full := before.full() || after.full()
+	if before.starved() || after.starved() {
+		// The server got only what was left over, so its own use says how much that was.
+		lost := server - min(*a.CPUPercent, *b.CPUPercent)
+		return maybe.Value(summary.Ratio(100*lost, server))
+	}
 	if server < onCPU || !full {
 		return 0
 	}
 	return min(100, 100*math.Abs(*a.OtherCPUPercent-*b.OtherCPUPercent)/server)
 }
 
-// full needs a step whose own and other CPU use are known.
+// full and starved need a step whose own and other CPU use are known.
 func (s side) full() bool {
+	return s.fills(*s.step.Summary.CPUPercent + *s.step.Summary.OtherCPUPercent)
+}
+
+// starved reports whether other programs alone filled the machine.
+func (s side) starved() bool { return s.fills(*s.step.Summary.OtherCPUPercent) }
+
+func (s side) fills(used float64) bool {
 	setup := s.run.Setup(s.step.Subject)
 	if setup == nil || setup.Hardware == nil {
 		return false
 	}
-	used := *s.step.Summary.CPUPercent + *s.step.Summary.OtherCPUPercent
 	return used >= fullMachine*100*float64(setup.Hardware.Cores)
 }

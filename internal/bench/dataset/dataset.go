@@ -92,6 +92,9 @@ var looksJSON = text.Pattern(`^\s*((\[\s*){1,2}[{"\]]|\{\s*")`)
 // Read samples a stream. Its content tells the format, and else its name does.
 func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error) {
 	s := Sample{File: name}
+	if slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name))) {
+		return s, errors.New("it is YAML, which llmtop does not read: save it as JSON lines or CSV")
+	}
 	chosen := reservoir{random: rand.New(rand.NewPCG(seed, 0)), bar: math.MaxUint64}
 	raw := bufio.NewReader(r)
 	start, _ := raw.Peek(signatureBytes)

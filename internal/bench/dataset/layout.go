@@ -25,7 +25,9 @@ var (
 		"text_input", "input_text", "user_prompt", "user", "human", "input", "inputs", "text", "content", "contents", "article", "document",
 	}
 	// contextFields hold the text that an instruction or a question is about.
-	contextFields = []string{"input", "context", "contexts", "passage", "article", "document"}
+	contextFields = []string{"input", "context", "contexts", "passage", "passages", "paragraphs", "article", "document", "documents"}
+	// passageFields hold the text of a context that is an object.
+	passageFields = []string{"title", "sentences", "contexts", "paragraph_text", "passage_text", "text", "content"}
 	systemFields  = []string{"system", "system_prompt", "system_message", "instructions"}
 	choiceFields  = []string{"choices", "options"}
 	// letterFields hold one choice each.
@@ -146,8 +148,9 @@ func (e entry) turns() (Prompt, error) {
 func (e entry) withMaterial(name, question string) string {
 	parts := []string{strings.TrimSpace(question)}
 	for _, field := range contextFields {
-		context, _ := textOf(e[field]) // one that is no text is about the entry, and not part of it
-		context = strings.TrimSpace(context)
+		var value any
+		_ = json.Unmarshal(e[field], &value) // most entries lack it
+		context := strings.TrimSpace(strings.Join(passages(value), "\n"))
 		// A "prompt" is often its "input" and "context" in a template.
 		told := slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(part, context) })
 		if field != name && !told {
@@ -159,6 +162,23 @@ func (e entry) withMaterial(name, question string) string {
 		choices[i] = fmt.Sprintf("%c. %s", 'A'+rune(i%26), choices[i])
 	}
 	return strings.Join(append(parts, strings.Join(choices, "\n")), "\n\n")
+}
+
+// passages are the texts of a context, however it is nested. An object's other fields are about the entry, and not part of it.
+func passages(value any) (texts []string) {
+	switch value := value.(type) {
+	case string:
+		texts = append(texts, value)
+	case []any:
+		for _, item := range value {
+			texts = append(texts, passages(item)...)
+		}
+	case map[string]any:
+		for _, field := range passageFields {
+			texts = append(texts, passages(value[field])...)
+		}
+	}
+	return texts
 }
 
 // choices are a list, a list beside its labels, or a field for each letter.

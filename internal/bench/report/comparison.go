@@ -12,6 +12,9 @@ import (
 	"llmtop/internal/text/format"
 )
 
+// notableLoad is other load, in percent of one core, that a comparison names.
+const notableLoad = 50
+
 func figureName(figure string) string {
 	switch figure {
 	case compare.Decode:
@@ -104,6 +107,9 @@ func changes(later compare.Later, n names) section {
 		if pair.CrowdingPercent >= 1 {
 			s.list = append(s.list, fmt.Sprintf("%s: the machine was full, and its other load went from %s to %s, which adds %.0f%% to the noise",
 				name, format.Figure(pair.OtherCPUBefore, cores), format.Figure(pair.OtherCPUAfter, cores), pair.CrowdingPercent))
+		} else if max(maybe.Value(pair.OtherCPUBefore), maybe.Value(pair.OtherCPUAfter)) >= notableLoad {
+			s.list = append(s.list, fmt.Sprintf("%s: other programs used %s in the baseline, and %s in this run",
+				name, format.Figure(pair.OtherCPUBefore, cores), format.Figure(pair.OtherCPUAfter, cores)))
 		}
 		if pair.FailedBefore+pair.FailedAfter > 0 {
 			s.list = append(s.list, fmt.Sprintf("%s: %s failed, against %d in the baseline", name, format.Plural(pair.FailedAfter, "request"), pair.FailedBefore))

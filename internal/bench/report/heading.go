@@ -31,6 +31,8 @@ func result(run record.Run) string {
 	switch {
 	case run.Winner != nil:
 		return *run.Winner + " wins"
+	case verdict != nil && run.Status == record.Cancelled:
+		return "cancelled before any setting won"
 	case verdict != nil && verdict.Code == record.NoteNoDifference:
 		return "no difference shown between the best settings"
 	case ranked && verdict == nil:
@@ -45,6 +47,12 @@ func result(run record.Run) string {
 	}
 	if slices.ContainsFunc(steps, func(s record.Step) bool { return s.Subject != steps[0].Subject }) {
 		return speedRange(steps)
+	}
+	setup := run.Setup(steps[0].Subject)
+	if setup != nil && setup.Slots != nil {
+		// Users past the slots only wait, so a gain there is noise.
+		queued := func(s record.Step) bool { return s.Concurrency > max(*setup.Slots, steps[0].Concurrency) }
+		steps = slices.DeleteFunc(slices.Clone(steps), queued)
 	}
 	return speedsOf(steps)
 }

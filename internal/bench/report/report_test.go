@@ -39,7 +39,7 @@ func TestEveryFormatHasTheRunsFigures(t *testing.T) {
 	run := open(t, samples[0])
 	run.Steps[1].Summary.ThroughputTokS = new(4321.25)
 	for format, want := range map[Format]string{
-		"text": "2 users  4321  ███", "markdown": ", 4321.25]", "html": "<title>2 users: 4321</title>", "csv": ",4321.25,", "json": ":4321.25,", "status": "peak 4321 tok/s",
+		"text": "2 users  4321  ███", "markdown": ", 4321.25]", "html": "<title>2 users: 4321 (", "csv": ",4321.25,", "json": ":4321.25,", "status": "peak 4321 tok/s",
 	} {
 		if got := render(t, run, format, 100); !strings.Contains(got, want) {
 			t.Errorf("%s lacks %q:\n%s", format, want, got)

@@ -27,7 +27,7 @@ func llamaServerOptions(r engines.Resident, f engines.Flags) engines.RunnerOptio
 		// Left to itself, Ollama does not map a model that runs on the CPU.
 		shown.Mmap = new(true)
 	}
-	return engines.RunnerOptions{Shown: shown, Asked: asked, Exact: true}
+	return engines.RunnerOptions{Shown: shown, Asked: asked, CacheTokens: maybe.Value(f.Int("-c")), Exact: true}
 }
 
 // loggedOptions reads loadFlags. They give the values in effect, and not whether a client asked
@@ -43,5 +43,5 @@ func loggedOptions(r engines.Resident, f engines.Flags) (engines.RunnerOptions, 
 	}
 	shown := asked
 	shown.GPULayers, shown.Threads, shown.Mmap = f.Int("GPULayers"), f.Int("NumThreads"), &mapped
-	return engines.RunnerOptions{Shown: shown, Asked: asked}, true
+	return engines.RunnerOptions{Shown: shown, Asked: asked, CacheTokens: maybe.Value(f.Int("KvSize"))}, true
 }

@@ -19,7 +19,7 @@ var (
 	// Go's own last words, but not the values that a panic prints.
 	lastWords  = text.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
 	loadField  = text.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
-	loadOption = text.Pattern(`\b(BatchSize|NumThreads|GPULayers|MainGPU|UseMmap):(\d+|true|false|\[\])`)
+	loadOption = text.Pattern(`\b(BatchSize|KvSize|NumThreads|GPULayers|MainGPU|UseMmap):(\d+|true|false|\[\])`)
 	cutPrompt  = text.Pattern(`^time=\S+ level=WARN source=\S+ msg="truncating input prompt" limit=\d+ prompt=(\d+) keep=\d+ new=(\d+)`)
 	namedModel = text.Pattern(`^time=\S+ level=INFO source=\S+ msg="template selection" model=([\w./:-]+) `)
 
