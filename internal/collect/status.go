@@ -94,7 +94,8 @@ func (p *poller) hardAtWork(ctx context.Context) bool {
 // starting reports whether an error is that of a server which has yet to listen, or has only just begun to.
 func (p *poller) starting(err error) bool {
 	at := p.location
-	if p.answered || at.Instance() == "" {
+	// A container that is ending drops connections too.
+	if p.answered || p.server.wasReady.Load() || at.Instance() == "" {
 		return false
 	}
 	if engines.Denied(err) {
