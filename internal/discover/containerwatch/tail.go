@@ -14,7 +14,7 @@ const (
 	// A stream gets this long to bring its last lines once it is outdated. Docker can leave it open for good.
 	lastLines = 250 * time.Millisecond
 	// A death is told without its log's end if that takes longer.
-	logTime = 800 * time.Millisecond
+	logTime = 3 * time.Second
 )
 
 // tail is the reading of one container's log.
