@@ -184,7 +184,7 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 		switch {
 		case now.Health == sample.Down && was.Health != sample.Down:
 			m.meter.interrupt()
-			s.runnerGone(m, was.Health != "")
+			s.runnerGone(m, news || was.Health != "")
 		case news:
 			s.noteListed(m, was)
 		}

@@ -114,9 +114,19 @@ func (j *Judge) sumsUp(e *entry) bool {
 		at := span{t.At, t.At}
 		if e.By == runnerMissed {
 			explains := t.Cause != Unknown || !e.span.vague()
-			return explains && at.gap(e.span) < exitDelay
+			return explains && at.gap(e.span) < exitDelay && !j.endedSince(t, e)
 		}
 		return !t.earlier && t.Cause.IsOOM() && at.gap(e.span) == 0 && e.At.Sub(t.At) > exitDelay
+	})
+}
+
+// endedSince reports whether another process has ended since a death, at the time of an account.
+func (j *Judge) endedSince(t *told, e *entry) bool {
+	pidIsOurs := t.PID != 0 && !j.setting.ForeignPIDs
+	victimKnown := pidIsOurs || t.Unlisted
+	return victimKnown && slices.ContainsFunc(j.entries, func(end *entry) bool {
+		another := end.By == sample.ProcessEnd && end.PID != t.PID && end.span.from.After(t.At)
+		return another && end.isOf(e.owner) && overlap(end, e)
 	})
 }
 
@@ -186,8 +196,10 @@ func (j *Judge) repeats(c *deathCase, last, e *entry) bool {
 		return false
 	}
 	if e.By == sample.ProcessEnd {
-		// One run has one main process, and its runners go with it.
-		return e.owner == last.owner
+		// One run has one main process, and its runners go with it. Without it, each goes in its own time.
+		withMain := !e.Worker || c.find(isMainsEnd) != nil
+		atOnce := last.span.gap(e.span) < together
+		return e.owner == last.owner && (withMain || atOnce)
 	}
 	// What comes after an exit is about the next run.
 	return isExit(e) || e.By == sample.UnitFailed || !slices.ContainsFunc(j.entries, func(exit *entry) bool {

@@ -86,12 +86,12 @@ func (j *Judge) Hear(s sample.Sample) []Death {
 }
 
 // MissRunner takes note of a model that is listed although its runner has gone. It was last
-// seen this long ago; zero means never.
+// seen this long ago; zero means that it was gone when llmtop began.
 func (j *Judge) MissRunner(now time.Time, key, model string, seen time.Duration) {
 	const noRun = -1
 	s := j.meet(sample.Subject{ID: noRun - len(j.subjects), Key: key, Model: model, Several: true}, now)
 	j.add(sample.Account{
-		By: runnerMissed, Subject: s.ID, Worker: true, Since: now.Add(-cmp.Or(seen, keepAlive)), At: now,
+		By: runnerMissed, Subject: s.ID, Worker: true, Past: seen == 0, Since: now.Add(-cmp.Or(seen, keepAlive)), At: now,
 	}, now, false)
 	j.holding = true
 }

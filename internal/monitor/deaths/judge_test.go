@@ -228,6 +228,42 @@ func TestADeathComesAgainOnlyWithANewCause(t *testing.T) {
 	}
 }
 
+func TestEachRunnersEndIsItsOwn(t *testing.T) {
+	var j Judge
+	s := server(func(s *sample.Subject) {
+		s.Processes = append(s.Processes, sample.Process{PID: 102, Worker: true}, sample.Process{PID: 103, Worker: true})
+	})
+	end := func(pid, ms int, stillListed bool) (told []Death) {
+		a := own(between(sample.ProcessEnd, ms-1000, ms))
+		a.PID, a.Worker = pid, true
+		told = hear(&j, ms, s, a)
+		if stillListed {
+			j.MissRunner(at(ms), s.Key, "m", time.Second)
+		}
+		return append(told, j.Tick(at(ms+2500))...)
+	}
+	if unloaded := end(101, 0, false); len(unloaded) != 0 {
+		t.Errorf("an unload gave %+v", unloaded)
+	}
+	for i, pid := range []int{102, 103} {
+		ms := 6000 * (i + 1)
+		if got := end(pid, ms, true); len(got) != 1 || got[0].PID != pid || !got[0].At.Equal(at(ms)) {
+			t.Errorf("the end of %d gave %+v", pid, got)
+		}
+	}
+}
+
+func TestARunnerLostBeforeTheStartIsNoNewDeath(t *testing.T) {
+	var j Judge
+	j.MissRunner(at(0), "8080", "m", time.Second)
+	first := j.Tick(at(3000))
+	j.Restart()
+	j.MissRunner(at(20_000), "8080", "m", 0)
+	if again := j.Tick(at(23_000)); len(first) != 1 || len(again) != 0 {
+		t.Errorf("got %+v, then %+v", first, again)
+	}
+}
+
 func TestADeathWaitsForASlowSourceButNotForGood(t *testing.T) {
 	var j Judge
 	d := &sample.Death{Awaited: true, Subjects: []sample.Subject{server(nil)}, Evidence: []sample.Account{ended(mainPID, slice), own(unitExit(0, 137))}}

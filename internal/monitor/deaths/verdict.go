@@ -49,7 +49,7 @@ type Death struct {
 func (j *Judge) verdict(c *deathCase, fullness Fullness) Death {
 	best := c.best()
 	d := Death{At: best.span.to, Past: best.Past, Subject: c.owner().Subject, Limit: c.owner().Limit, ExitCode: c.exitCode()}
-	if best.span.vague() && best.By != runnerMissed {
+	if best.span.vague() {
 		d.Earliest = best.span.from
 	}
 	for _, e := range c.entries {
@@ -64,7 +64,7 @@ func (j *Judge) verdict(c *deathCase, fullness Fullness) Death {
 		d.Limit = limitReached(c)
 	}
 	// Afterwards an exit code does not tell a crash from a stop, and each old failure would raise an alarm at every start.
-	explained := d.Cause.IsOOM() || d.Cause == GPUMemory || c.fault != nil || d.NearKill
+	explained := d.Cause.IsOOM() || d.Cause == GPUMemory || c.fault != nil || d.NearKill || d.Unlisted
 	if d.Past && !explained {
 		d.Cause = ""
 	}
