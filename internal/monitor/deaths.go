@@ -139,15 +139,17 @@ func (h *host) fullness(key string, before time.Time) (f deaths.Fullness) {
 		if m.usage == nil || m.at.After(before) {
 			continue
 		}
-		if l := m.usage.Limit; l != nil {
-			f.NearLimit = float64(l.Anonymous) > nearlyFull*float64(l.Bytes+l.SwapFree)
-		}
+		f.NearLimit = m.usage.Limit != nil && nearLimit(m.usage.Limit)
 		if all := m.machine; all != nil {
 			f.MachineFull = float64(all.MemoryUsed+all.SwapUsed) > nearlyFull*float64(all.MemoryTotal+all.SwapTotal)
 		}
 		break
 	}
 	return f
+}
+
+func nearLimit(l *sample.Limit) bool {
+	return float64(l.Anonymous) > nearlyFull*float64(l.Bytes+l.SwapFree)
 }
 
 func (s *server) wentDown(problem string) { s.raise(WentDown, "", "is down: "+s.whyDown(problem)) }

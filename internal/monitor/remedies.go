@@ -68,8 +68,11 @@ func (h *host) ramFor(d deaths.Death, before moment) (ram ceiling.Device, known 
 		machine, own = *before.machine, maybe.Value(before.usage.Anonymous)
 	}
 	ram = ceiling.Device{TotalBytes: machine.MemoryTotal, FreeBytes: min(machine.MemoryTotal, machine.MemoryTotal-machine.MemoryUsed+own)}
-	if d.Limit != nil && d.Limit.Bytes > 0 {
-		ram.FreeBytes = min(ram.FreeBytes, d.Limit.Bytes)
+	if d.Limit != nil && d.Limit.Bytes > 0 && d.Limit.Bytes < ram.FreeBytes {
+		ram.FreeBytes = d.Limit.Bytes
+		if d.Cause == deaths.Machine { // it could not have taken what was free, so others did
+			return ram, false
+		}
 	}
 	ranOut := d.Cause == deaths.Machine || d.Cause == deaths.GPUMemory
 	return ram, ranOut && !d.Past && machine.MemoryTotal > 0

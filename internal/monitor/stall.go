@@ -49,8 +49,13 @@ func (r *risk) warnOfStall(s *server) {
 	if high := s.usage.High; high != nil && r.stall.Throttled() {
 		summary += ", held at its " + format.Size(high.Bytes) + " MemoryHigh"
 	}
-	summary += "; where systemd-oomd watches it, that ends in a kill"
 	setup := s.setup(deaths.Oomd)
+	if l := s.usage.Limit; l != nil && nearLimit(l) {
+		summary += ", at the " + l.Of + "'s " + format.Size(l.Bytes) + " limit"
+		setup.Cause = deaths.Limit
+	} else {
+		summary += "; where systemd-oomd watches it, that ends in a kill"
+	}
 	s.host.raise(Event{
 		Kind: MemoryWarning, ServerID: new(s.id()), Model: maybe.NonZero(setup.Subject.Model), Confidence: Likely,
 		Message: s.found.Name + ": " + summary, Summary: summary,

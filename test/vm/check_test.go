@@ -174,6 +174,10 @@ func (s scenario) fault(user string, how sight, events []monitor.Event) string {
 		return "the wrong model, " + maybe.Value(e.Model)
 	case p.UnitStopped != s.unitStopped:
 		return "wrong about the unit's stop"
+	case s.cause == deaths.Machine && strings.Contains(maybe.Value(e.Advice), "400 MiB were free"):
+		return "its limit is taken for free memory"
+	case s.cause == deaths.Limit && !strings.Contains(maybe.Value(e.Advice), " limit, as in ") && !strings.Contains(s.name, "quadlet"):
+		return "no step raises the limit: " + maybe.Value(e.Advice)
 	case !strings.Contains(maybe.Value(e.Advice), s.advice):
 		return fmt.Sprintf("the advice %q lacks %q", maybe.Value(e.Advice), s.advice)
 	}

@@ -67,6 +67,10 @@ func (s Setup) remedies(advice *steps) {
 	if namesSetting {
 		s.whereToSet(advice)
 	}
+	offersRAM := slices.ContainsFunc(s.Forecast.Remedies, func(r ceiling.Remedy) bool { return r.RAMBytes > 0 })
+	if s.Cause == Limit && !offersRAM {
+		advice.add(true, "%s", s.RaiseLimit(0))
+	}
 }
 
 func (s Setup) enoughRAM(bytes int64, caps string) string {
