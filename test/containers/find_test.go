@@ -151,6 +151,11 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 			if v != root && r != lab.Ollama24 {
 				tolerance = 0.3
 			}
+			// A count of packets takes a few of the polls for tokens, which shows when a busy machine makes few.
+			if v == member && r == lab.Ollama24 {
+				const straysPerSecond = 1.5
+				tolerance = max(tolerance, straysPerSecond*to.Sub(from).Seconds()/counted)
+			}
 			if counted < float64(stream.CountAt(to)-stream.CountAt(from))/2 || !lab.Within(shown, counted, tolerance) {
 				t.Errorf("%s is off", v)
 			}
