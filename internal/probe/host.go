@@ -3,6 +3,7 @@
 package probe
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/shirou/gopsutil/v4/host"
 	"github.com/shirou/gopsutil/v4/mem"
 
+	"llmtop/internal/probe/sysfile"
 	"llmtop/internal/sample"
 	"llmtop/internal/text"
 )
@@ -39,6 +41,50 @@ func Boot(ctx context.Context) (at time.Time, id string) {
 
 // Machine reads the host's CPU time and memory.
 func Machine(ctx context.Context) (sample.Machine, error) {
+	// On Linux gopsutil reads the same two files, at several times the cost.
+	var stat [256]byte
+	var meminfo [1024]byte
+	m, ok := parseMachine(sysfile.Read(stat[:], "/proc/stat"), sysfile.Read(meminfo[:], "/proc/meminfo"))
+	if ok {
+		return m, nil
+	}
+	return portableMachine(ctx)
+}
+
+// parseMachine takes the starts of Linux's /proc/stat and /proc/meminfo.
+func parseMachine(stat, meminfo []byte) (m sample.Machine, ok bool) {
+	const idle, iowait, steal = 4, 5, 8 // columns; the guests' times after these are counted in the first two
+	const ticksPerSecond = 100
+	line, _, _ := bytes.Cut(stat, []byte("\n"))
+	columns := bytes.Fields(line)
+	if len(columns) <= steal {
+		return m, false
+	}
+	var busy, total float64
+	for i := 1; i <= steal; i++ {
+		ticks, _ := sysfile.Number(columns[i])
+		total += float64(ticks) / ticksPerSecond
+		if i != idle && i != iowait {
+			busy += float64(ticks) / ticksPerSecond
+		}
+	}
+	wholeLines := meminfo[:bytes.LastIndexByte(meminfo, '\n')+1]
+	ok = true
+	size := func(name string) int64 {
+		kib, found := sysfile.Field(wholeLines, name)
+		ok = ok && found
+		return kib << 10
+	}
+	m = sample.Machine{
+		CPUBusy: seconds(busy), CPUTotal: seconds(total), Cores: runtime.NumCPU(),
+		MemoryTotal: size("MemTotal:"), SwapTotal: size("SwapTotal:"),
+	}
+	m.MemoryUsed = m.MemoryTotal - size("MemAvailable:")
+	m.SwapUsed = m.SwapTotal - size("SwapFree:")
+	return m, ok
+}
+
+func portableMachine(ctx context.Context) (sample.Machine, error) {
 	memory, err := mem.VirtualMemoryWithContext(ctx)
 	if err != nil {
 		return sample.Machine{}, err
