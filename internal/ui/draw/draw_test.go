@@ -24,10 +24,14 @@ func TestLocaleAndBackgroundComeFromTheEnvironment(t *testing.T) {
 	}
 }
 
-func TestStackKeepsItsWidthAndShowsItsSmallestPart(t *testing.T) {
+func TestStackKeepsItsWidthAndItsProportions(t *testing.T) {
 	bar := Stack(10, 100, Part{Size: 58, Glyph: "a"}, Part{Size: 0.1, Glyph: "b"}, Part{Glyph: "c"}, Part{Size: 22, Glyph: "d"})
-	if got := ansi.Strip(NewTheme(Look{}).Render(bar)); got != "aaaaaabd··" {
+	if got := ansi.Strip(NewTheme(Look{}).Render(bar)); got != "aaaaaadd··" {
 		t.Errorf("got %q", got)
+	}
+	bar = Stack(4, 1000, Part{Size: 1, Glyph: "a"}, Part{Size: 99, Glyph: "b"})
+	if got := ansi.Strip(NewTheme(Look{}).Render(bar)); got != "b···" {
+		t.Errorf("a bar of one cell is %q", got)
 	}
 }
 

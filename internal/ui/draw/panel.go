@@ -1,6 +1,10 @@
 package draw
 
-import "strings"
+import (
+	"math"
+	"slices"
+	"strings"
+)
 
 // Panel draws a border with a title and as many facts as fit, and returns the room inside.
 func (c *Canvas) Panel(r Rect, hue Ink, title string, facts ...Line) Rect {
@@ -84,17 +88,22 @@ func Stack(width int, total float64, parts ...Part) Line {
 }
 
 // Bar is a bar of parts, in which the whole width would stand for a total.
+// Only the whole has a cell at least: one for each part would make 1% look like a half.
 func Bar(width int, total float64, parts ...Part) Line {
-	var bar Line
-	sum, drawn := 0.0, 0
+	parts = slices.DeleteFunc(slices.Clone(parts), func(part Part) bool { return !(part.Size > 0 && total > 0) })
+	whole := 0.0
 	for _, part := range parts {
-		if !(part.Size > 0 && total > 0) {
-			continue
-		}
+		whole += part.Size
+	}
+	var bar Line
+	cells, sum, drawn := cellsOf(width, whole/total), 0.0, 0
+	for _, part := range parts {
 		sum += part.Size
-		end := min(max(cellsOf(width, sum/total), drawn+1), max(width, 0))
-		bar = bar.Add(part.Ink, strings.Repeat(part.Glyph, end-drawn))
-		drawn = end
+		end := int(math.Round(float64(cells) * sum / whole))
+		if end > drawn {
+			bar = bar.Add(part.Ink, strings.Repeat(part.Glyph, end-drawn))
+			drawn = end
+		}
 	}
 	return bar
 }

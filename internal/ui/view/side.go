@@ -103,10 +103,8 @@ func (e *Env) glyph(part int) string {
 func (e *Env) stacked(width int, total int64, fillings ...filling) []draw.Line {
 	var parts []draw.Part
 	var legend []draw.Line
-	for i, f := range fillings {
-		if f.bytes <= 0 {
-			continue
-		}
+	present := slices.DeleteFunc(slices.Clone(fillings), func(f filling) bool { return f.bytes <= 0 })
+	for i, f := range present {
 		parts = append(parts, draw.Part{Ink: f.ink, Size: float64(f.bytes), Glyph: e.glyph(i)})
 		item := draw.Say(f.ink, e.swatch(i)).Add(draw.Dim, " "+f.name)
 		if f.figure != "" {
