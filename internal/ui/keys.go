@@ -60,7 +60,7 @@ func (m *model) typeIn(msg tea.Msg) (cmd tea.Cmd, taken bool) {
 // actions are in the footer's order. Of two with the same key, the first takes it.
 func (m *model) actions() []view.Action {
 	everywhere := []view.Action{
-		{Key: view.KeyView, Do: func(k tea.KeyPressMsg) tea.Cmd { return m.show(tab(k.Code - '1')) }},
+		{Key: view.KeyView, Do: func(k tea.KeyPressMsg) tea.Cmd { return m.show(tabOf(k)) }},
 		view.Start(view.KeyNextView, "", func() tea.Cmd { return m.show((m.tab + 1) % tabs) }),
 		view.Start(view.KeyLastView, "", func() tea.Cmd { return m.show((m.tab + tabs - 1) % tabs) }),
 		view.On(view.KeyMouse, "", m.toggleMouse),
@@ -74,6 +74,9 @@ func (m *model) actions() []view.Action {
 	return slices.Concat(m.urgentActions(), m.body().Actions(), m.serverActions(), m.timeActions(), m.viewActions(), everywhere)
 }
 
+// tabOf goes by the digit that was typed. The key's code is another on a keypad, or where digits take Shift.
+func tabOf(k tea.KeyPressMsg) tab { return tab(slices.Index(view.KeyView.Keys(), k.String())) }
+
 // urgentActions are about what has come up: a banner, a sweep, or a look into the past.
 func (m *model) urgentActions() []view.Action {
 	var actions []view.Action
@@ -86,11 +89,11 @@ func (m *model) urgentActions() []view.Action {
 	if m.measure != nil {
 		actions = append(actions, view.On(view.KeyEscape, "", m.measure.cancel))
 	}
-	if m.showsSweep() {
-		actions = append(actions, m.sweepActions()...)
-	}
 	if m.scene.Window.Scrolled() && m.tab <= gpusTab {
 		actions = append(actions, view.On(view.KeyEscape, "back to now", m.scene.Follow))
+	}
+	if m.showsSweep() {
+		actions = append(actions, m.sweepActions()...)
 	}
 	return actions
 }

@@ -3,11 +3,14 @@ package ui
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
 
 	"llmtop/internal/bench"
 	"llmtop/internal/monitor"
+	"llmtop/internal/sample"
 	"llmtop/internal/ui/draw"
 	"llmtop/internal/ui/view"
 )
@@ -17,6 +20,8 @@ type sweep struct {
 	panel  *view.SweepPanel
 	cancel context.CancelFunc
 	form   view.Form
+	// endedAt is when the last one did. Requests up to then can have been its own.
+	endedAt time.Time
 }
 
 func (s *sweep) running() bool { return s.panel != nil && !s.panel.Ended }
@@ -118,6 +123,9 @@ func (m *model) checkSweep(plan bench.Plan) tea.Cmd {
 				m.env.Fail("no sweep", err)
 				return nil
 			}
+			if len(questions) == 0 && m.usedLately(plan) {
+				questions = []sample.Note{{Message: "This server has had a request in the last minute. The next would wait for the sweep, and spoil its figures."}}
+			}
 			if len(questions) == 0 {
 				return m.startSweep(plan)
 			}
@@ -129,6 +137,18 @@ func (m *model) checkSweep(plan bench.Plan) tea.Cmd {
 			return nil
 		}
 	})
+}
+
+// usedLately finds a caller that is only between two requests, which a look at the server would miss.
+func (m *model) usedLately(plan bench.Plan) bool {
+	list, since := &m.scene.Requests, m.scene.Now().Add(-time.Minute)
+	for i := list.InFlight(); i < list.Len() && list.At(i).Ended().After(since); i++ {
+		r := list.At(i)
+		if slices.Contains(plan.Servers, r.Shared.ServerID) && r.Started().After(m.sweep.endedAt) {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *model) startSweep(plan bench.Plan) tea.Cmd {
@@ -152,6 +172,7 @@ func (m *model) startSweep(plan bench.Plan) tea.Cmd {
 				failure = "sweep interrupted"
 			}
 			panel.Run, panel.Ended = run.Outline(), true
+			m.sweep.endedAt = m.scene.Latest.Time.Add(m.scene.Interval)
 			if !panel.Cancelled || !errors.Is(err, context.Canceled) {
 				panel.Err = err
 			}

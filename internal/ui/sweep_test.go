@@ -12,6 +12,7 @@ import (
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/dataset"
 	"llmtop/internal/bench/record"
+	"llmtop/internal/monitor"
 	"llmtop/internal/sample"
 )
 
@@ -212,5 +213,29 @@ func TestFormReadsADatasetAndKeepsOneThatFails(t *testing.T) {
 	s.keys("b").hides(t, `there is no`).keys("enter").shows(t, `One user gets`)
 	if len(sweeper.plans) != 1 || sweeper.plans[0].Preset != "load" || sweeper.plans[0].Load.Dataset.File != "ab" {
 		t.Errorf("ran %+v, want one load test of ab", sweeper.plans)
+	}
+}
+
+func TestSweepAsksWhileACallerIsBetweenTwoRequests(t *testing.T) {
+	called := bare(56)
+	called.Requests = []monitor.Request{request(1, "aider", at(50))}
+	s := newScreen(120, 40, Options{Sweeper: new(sweeper)}).give(called)
+	s.keys("b").shows(t, `a request in the last minute`).keys("esc")
+	s.give(bare(170)).keys("b").shows(t, `One user gets`)
+	s.keys("left").shows(t, `esc back to now`).keys("esc").shows(t, `One user gets`)
+}
+
+func TestOlderRunIsTheBaselineWhicheverIsMarked(t *testing.T) {
+	for _, keys := range []string{"6 c down c", "6 down c up c"} {
+		var opened []string
+		list := func() ([]record.Run, []error) { return []record.Run{{ID: "newer"}, {ID: "older"}}, nil }
+		open := func(id string) (record.Run, error) {
+			opened = append(opened, id)
+			return recordedRuns(t)[0], nil
+		}
+		newScreen(120, 40, Options{Runs: list, OpenRun: open}).keys(keys)
+		if !reflect.DeepEqual(opened, []string{"older", "newer"}) {
+			t.Errorf("%s compares %v", keys, opened)
+		}
 	}
 }

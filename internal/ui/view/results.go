@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"charm.land/lipgloss/v2"
@@ -65,7 +66,7 @@ func stepEnd(step *record.Step, most float64, bar int) draw.Line {
 	case s.Failed > 0:
 		return line.Add(draw.Bad, fmt.Sprintf("%d failed", s.Failed))
 	case s.ThroughputTokS != nil:
-		return append(line, draw.Meter(bar, *s.ThroughputTokS/most, draw.Prompt)...)
+		return append(line, draw.Stack(bar, most, draw.Part{Ink: draw.Prompt.Shade(1), Size: *s.ThroughputTokS, Glyph: draw.Block})...)
 	}
 	return line
 }
@@ -84,12 +85,15 @@ func outcome(run *record.Run, width int) []draw.Line {
 		if s.Verdict != nil {
 			say(draw.Prompt, "▸ ", name+s.Verdict.Message)
 		}
-		if s.Error != nil && *s.Error != maybe.Or(run.Error, "") {
+		if s.Error != nil && !strings.HasSuffix(maybe.Value(run.Error), *s.Error) {
 			say(draw.Bad, "× ", name+*s.Error)
 		}
 	}
 	if run.Error != nil {
 		say(draw.Bad, "× ", *run.Error)
+	}
+	if slices.ContainsFunc(run.Steps, func(step record.Step) bool { return len(step.Notes) > 0 }) {
+		say(draw.Warn, "* ", "The report has a note on this step.")
 	}
 	return lines
 }

@@ -215,6 +215,11 @@ func (v *Runs) compare() tea.Cmd {
 	if baseline == other {
 		return nil
 	}
+	// The list is newest first, and a change is told from the older run to the newer.
+	markedAt := slices.IndexFunc(v.all, func(run record.Run) bool { return run.ID == baseline })
+	if markedAt < v.list.at {
+		baseline, other = other, baseline
+	}
 	return v.OpenReport(v.store, baseline, other)
 }
 
