@@ -160,6 +160,9 @@ func (m *model) recall(p Past) {
 		m.scene.Requests.Recall(p.Requests)
 	}
 	m.scene.Events.Recall(p.Events)
+	if p.Replace { // a seek can have passed over a death
+		m.scene.Events.Raise(p.Events, p.Day)
+	}
 }
 
 func (m *model) show(t tab) tea.Cmd {

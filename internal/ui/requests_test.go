@@ -75,3 +75,19 @@ func busyDay(width, height int) *rig {
 func TestTenThousandRequestsAreListed(t *testing.T) {
 	busyDay(120, 40).shows(t, `today 10500`).keys("3 end").shows(t, `10000 of 10000`).keys("enter").shows(t, `#500 `)
 }
+
+func TestCallersSumsTakeNoUnknownCountForZero(t *testing.T) {
+	done := func(id, caller string, prompt, cached *int64) monitor.Request {
+		return monitor.Request{
+			ID: id, ServerID: "box/8080", State: requests.Done, Started: at(0), Caller: &monitor.Caller{Name: caller},
+			PromptTokens: prompt, CachedTokens: cached, GenTokens: new(int64(10)),
+		}
+	}
+	snapshot, hundred := bare(9), new(int64(100))
+	snapshot.Requests = []monitor.Request{
+		done("1", "agent", hundred, new(int64(80))), done("2", "agent", hundred, nil),
+		done("3", "chat", hundred, nil), done("4", "chat", nil, nil),
+	}
+	newScreen(120, 40, Options{}).give(snapshot).keys("3").shows(t, `agent +idle +2 +200 +80% +20`, `chat +idle +2 +~100 +– `)
+	newScreen(80, 24, Options{}).give(snapshot).keys("3").shows(t, `PROMPT +CACHED`)
+}

@@ -155,7 +155,7 @@ func TestGPUViewNamesEveryHolderAndReachesEveryCard(t *testing.T) {
 		host.GPUs = append(host.GPUs, monitor.GPU{Index: i, Name: "Radeon 8060S", MemoryShared: true, MemoryUsedBytes: new(int64(gib))})
 	}
 	s := newScreen(120, 40, Options{}).give(snapshot).keys("4")
-	s.shows(t, `GPU0 RTX 4090`, `llama-server :8080 +qwen3-32b +20.0 GiB`, `ComfyUI +pid 977 +1.2 GiB`, `all else +448 MiB`, `↓ 4 more`)
+	s.shows(t, `GPU0 RTX 4090`, `llama-server :8080 +qwen3-32b +20.0 GiB`, `ComfyUI +pid 977 +1.2 GiB`, `others +448 MiB`, `↓ 4 more`)
 	s.keys("end").shows(t, `GPU7 Radeon`, `shared memory`, `╭ RAM`).hides(t, `more`)
 }
 
@@ -269,6 +269,7 @@ func TestRecordingIsLabelledAndSteered(t *testing.T) {
 		t.Errorf("the player got %q, want %q", p.calls, want)
 	}
 	s.give(Past{Replace: true}).play(full, 7, 8).shows(t, `12:00:08`).hides(t, `OOM|today|open-webui`)
+	s.give(Past{Replace: true, Events: full(170).Events, Day: at(180)}).play(full, 180, 181).shows(t, `OOM KILL +12:03:32`)
 }
 
 func TestEmptyScreenSaysWhatToDo(t *testing.T) {

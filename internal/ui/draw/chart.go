@@ -104,9 +104,12 @@ func (c *Canvas) Curve(r Rect, values []timeline.Range, top float64, hue Ink) {
 	c.trace(r, values, top, hue, asciigraph.CharSet{StartCap: "─", EndCap: " "})
 }
 
-// Dashed draws a limit that changes with time.
+// Dashed draws a limit that changes with time, as level stretches: risers and corners would look like wiring.
 func (c *Canvas) Dashed(r Rect, values []timeline.Range, top float64, hue Ink) {
-	c.trace(r, values, top, hue, asciigraph.CharSet{Horizontal: "╌", StartCap: "╌", EndCap: " ", VerticalLine: "┊"})
+	c.trace(r, values, top, hue, asciigraph.CharSet{
+		Horizontal: "╌", StartCap: "╌", ArcDownRight: "╌", ArcUpRight: "╌",
+		EndCap: " ", VerticalLine: " ", ArcDownLeft: " ", ArcUpLeft: " ",
+	})
 }
 
 func (c *Canvas) trace(r Rect, values []timeline.Range, top float64, hue Ink, chars asciigraph.CharSet) {

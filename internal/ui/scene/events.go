@@ -51,15 +51,19 @@ func (l *Events) take(s *monitor.Snapshot) (ring bool) {
 	}
 	l.All, _ = monitor.Update(l.All, s.Events)
 	l.trim()
+	return l.Raise(s.Events, s.Time)
+}
 
-	// The banner has a list of its own, so that it does not matter whether the history told of a death first.
-	news := slices.DeleteFunc(slices.Clone(s.Events), func(e monitor.Event) bool {
+// Raise puts the deaths among some events on the banner, and reports whether one has only just happened.
+// The banner has a list of its own, so that it does not matter whether the history told of a death first.
+func (l *Events) Raise(events []monitor.Event, now time.Time) (ring bool) {
+	news := slices.DeleteFunc(slices.Clone(events), func(e monitor.Event) bool {
 		dismissed := slices.ContainsFunc(l.Dismissed, func(d Dismissal) bool { return d.covers(&e) })
-		return !e.IsDeath() || dismissed || s.Time.Sub(e.Time) > alarmAge
+		return !e.IsDeath() || dismissed || now.Sub(e.Time) > alarmAge
 	})
 	alarms, added := monitor.Update(l.Alarms, news)
 	l.Alarms = alarms[max(0, len(alarms)-maxAlarms):]
-	return slices.ContainsFunc(added, func(e monitor.Event) bool { return s.Time.Sub(e.Time) < bellAge })
+	return slices.ContainsFunc(added, func(e monitor.Event) bool { return now.Sub(e.Time) < bellAge })
 }
 
 func (l *Events) trim() {

@@ -9,6 +9,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/requests"
 )
 
 // maxRequests is how many ended requests are listed. `llmtop requests` has the older ones.
@@ -25,6 +26,8 @@ type Request struct {
 	// Unknown figures are NaN.
 	counts  [5]float32
 	figures [9]float32
+	// promptSeenMs is how long after its start it was last seen with its prompt being read, or zero.
+	promptSeenMs float32
 }
 
 func countsOf(r *monitor.Request) [5]**int64 {
@@ -78,6 +81,16 @@ func (r *Request) Millis() (queue, firstToken, total float64) {
 	return float64(r.figures[0]), float64(r.figures[1]), float64(r.figures[2])
 }
 
+// PromptEndMs is its first token's time. A server may tell that only at the end, or never:
+// then it is as far as the prompt was seen to last.
+func (r *Request) PromptEndMs() float64 {
+	_, firstToken, _ := r.Millis()
+	if math.IsNaN(firstToken) {
+		return float64(r.promptSeenMs)
+	}
+	return firstToken
+}
+
 // likeness is what requests must agree in to share their other fields.
 type likeness struct {
 	server, model, state, caller, address, marks string
@@ -91,6 +104,8 @@ type Requests struct {
 	ended  []Request
 	unseen int
 	shared map[likeness]*monitor.Request
+	// promptSeenMs is as in a Request, for the last snapshot's requests, by their ids.
+	promptSeenMs map[string]float32
 }
 
 // Len counts all that are listed.
@@ -108,7 +123,7 @@ func (l *Requests) At(i int) *Request {
 }
 
 func (l *Requests) keep(r *monitor.Request) Request {
-	kept := Request{ID: r.ID, Shared: l.share(r), startedMs: r.Started.UnixMilli()}
+	kept := Request{ID: r.ID, Shared: l.share(r), startedMs: r.Started.UnixMilli(), promptSeenMs: l.promptSeenMs[r.ID]}
 	for i, count := range countsOf(r) {
 		kept.counts[i] = pack(*count)
 	}
@@ -141,10 +156,17 @@ func (l *Requests) share(r *monitor.Request) *monitor.Request {
 	return l.shared[key]
 }
 
-func (l *Requests) take(requests []monitor.Request) {
-	for i := range requests {
-		if requests[i].State.Ended() {
-			l.ended = append(l.ended, l.keep(&requests[i]))
+func (l *Requests) take(snapshot *monitor.Snapshot) {
+	before := l.promptSeenMs
+	l.promptSeenMs = map[string]float32{}
+	for i := range snapshot.Requests {
+		r := &snapshot.Requests[i]
+		l.promptSeenMs[r.ID] = before[r.ID]
+		if r.State == requests.Prompt {
+			l.promptSeenMs[r.ID] = float32(snapshot.Time.Sub(r.Started).Milliseconds())
+		}
+		if r.State.Ended() {
+			l.ended = append(l.ended, l.keep(r))
 			l.unseen++
 		}
 	}
@@ -160,19 +182,19 @@ func (l *Requests) trim() {
 	}
 }
 
-func (l *Requests) show(requests []monitor.Request) {
+func (l *Requests) show(list []monitor.Request) {
 	l.unseen = 0
 	l.flying = l.flying[:0]
-	for i := range requests {
-		if !requests[i].State.Ended() {
-			l.flying = append(l.flying, l.keep(&requests[i]))
+	for i := range list {
+		if !list[i].State.Ended() {
+			l.flying = append(l.flying, l.keep(&list[i]))
 		}
 	}
 	slices.SortStableFunc(l.flying, func(a, b Request) int { return cmp.Compare(b.startedMs, a.startedMs) })
 }
 
 // Recall adds requests from the history, oldest first. Those that the screen has seen itself are not added again.
-func (l *Requests) Recall(requests []monitor.Request) {
+func (l *Requests) Recall(list []monitor.Request) {
 	type identity struct {
 		id        string
 		startedMs int64
@@ -181,8 +203,8 @@ func (l *Requests) Recall(requests []monitor.Request) {
 	for _, r := range l.ended {
 		known[identity{r.ID, r.startedMs}] = true
 	}
-	for i := range requests {
-		r := &requests[i]
+	for i := range list {
+		r := &list[i]
 		if r.State.Ended() && !known[identity{r.ID, r.Started.UnixMilli()}] {
 			l.ended = append(l.ended, l.keep(r))
 		}

@@ -65,7 +65,7 @@ func (s *Scene) Take(snapshot *monitor.Snapshot) (ring bool) {
 		s.Began = snapshot.Time
 	}
 	s.Past.Add(snapshot, s.Interval)
-	s.Requests.take(snapshot.Requests)
+	s.Requests.take(snapshot)
 	s.kept.today.add(snapshot, s.Interval)
 	s.keepLast(snapshot)
 	// A recording that is paused sends a snapshot only after a seek.

@@ -77,8 +77,8 @@ func (t *callerTable) draw(c *draw.Canvas) {
 	c.Titles(heading, t.columns)
 	for y, caller := range t.callers {
 		cached := format.Unknown
-		if caller.prompt > 0 {
-			cached = format.Fraction(caller.cached / caller.prompt)
+		if caller.cachedOf > 0 {
+			cached = format.Fraction(caller.cached / caller.cachedOf)
 		}
 		c.Cells(rows.Row(y), t.columns, caller.label(), caller.doing(),
 			numeric(draw.Plain, format.Count(float64(caller.requests))),

@@ -85,26 +85,25 @@ func (e *Env) drawDecode(c *draw.Canvas, panel draw.Rect, p chartParts, s *monit
 	key, x := timeline.KeyOf(s), e.Axis(p.decode.W)
 	values, ceiling := e.Read(key, timeline.Decode, x), e.Read(key, timeline.Ceiling, x)
 	fastest, _ := draw.Peak(values)
-	dropFarCeiling(ceiling, fastest)
-	highest, _ := draw.Peak(ceiling)
+	highest := highestNear(ceiling, fastest)
 	most := max(fastest, 1.05*highest)
 	if most == 0 {
 		most = 10
 	}
-	c.Panel(panel, draw.Decode, "decode", e.decodeFacts(s, ceiling[len(ceiling)-1].Known)...)
+	if highest == 0 { // it is only named
+		clear(ceiling)
+	}
 	top := c.Scale(p.scale, most, format.Tick)
-	c.Dashed(p.decode, ceiling, top, draw.Ceiling.Shade(2))
+	drawCeiling(c, p.decode, ceiling, top)
 	c.Curve(p.decode, values, top, draw.Decode)
-	labelCeiling(c, p.decode, s, ceiling, top)
+	labelled := labelCeiling(c, p.decode, s, ceiling, top)
+	c.Panel(panel, draw.Decode, "decode", e.decodeFacts(s, labelled, highest > 0)...)
 }
 
-// dropFarCeiling leaves out what is so far overhead that it would press the speed's line flat: then it is only named.
-// A ceiling wavers with the context's depth, so its lowest stretch stays or goes as a whole.
-func dropFarCeiling(ceiling []timeline.Range, fastest float64) {
-	const furthest, wavering = 2.5, 1.25
-	if fastest == 0 {
-		return
-	}
+// highestNear is the highest ceiling that the chart's scale takes in, or zero. One far overhead would press the
+// speed's line flat. A ceiling wavers with the context's depth, so its lowest stretch is taken in as a whole.
+func highestNear(ceiling []timeline.Range, fastest float64) (highest float64) {
+	const furthest, wavering = 2.0, 1.25
 	lowest := math.Inf(1)
 	for _, v := range ceiling {
 		if v.Known {
@@ -112,17 +111,32 @@ func dropFarCeiling(ceiling []timeline.Range, fastest float64) {
 		}
 	}
 	limit := furthest * fastest
-	if lowest < limit {
+	switch {
+	case fastest == 0:
+		limit = math.Inf(1)
+	case lowest < limit:
 		limit = max(limit, wavering*lowest)
 	}
-	for i, v := range ceiling {
-		if v.Max >= limit {
-			ceiling[i] = timeline.Range{}
+	for _, v := range ceiling {
+		if v.Max < limit {
+			highest = max(highest, v.Max)
+		}
+	}
+	return highest
+}
+
+// drawCeiling has arrows where the line is above the chart, as it can be while several replies run.
+func drawCeiling(c *draw.Canvas, plot draw.Rect, ceiling []timeline.Range, top float64) {
+	ink := draw.Ceiling.Shade(2)
+	c.Dashed(plot, ceiling, top, ink)
+	for x, v := range ceiling[1:] {
+		if v.Max > top {
+			c.Put(plot, x, 0, '↑', ink)
 		}
 	}
 }
 
-func (e *Env) decodeFacts(s *monitor.Server, ceilingDrawn bool) []draw.Line {
+func (e *Env) decodeFacts(s *monitor.Server, ceilingLabelled, ceilingDrawn bool) []draw.Line {
 	key, marks := timeline.KeyOf(s), s.Estimated
 	if e.Window.Scrolled() {
 		estimated := slices.Contains(marks, monitor.FigureDecodeTokS) || e.LastOf(s).Stream.Estimated
@@ -145,8 +159,16 @@ func (e *Env) decodeFacts(s *monitor.Server, ceilingDrawn bool) []draw.Line {
 	case math.Abs(each-all) > 0.05*each:
 		facts = append(facts, fact("", perReply, " per reply"))
 	}
-	if !ceilingDrawn {
-		facts = append(facts, fact("↑ ceiling ", marked(marks, monitor.FigureCeilingAllTokS, s.CeilingAllTokS, format.Rate), ""))
+	ceiling := marked(marks, monitor.FigureCeilingAllTokS, s.CeilingAllTokS, format.Rate)
+	whose := ""
+	if maybe.Value(s.CeilingAllTokS) > 1.05*maybe.Value(s.CeilingTokS) {
+		whose = " for all"
+	}
+	switch {
+	case !ceilingDrawn:
+		facts = append(facts, fact("↑ ceiling ", ceiling, whose))
+	case !ceilingLabelled:
+		facts = append(facts, fact("╌ ceiling ", ceiling, whose))
 	}
 	if e.awaitsMeasure(s) {
 		facts = append(facts, draw.Say(draw.Faint, "m measures the ceiling"))
@@ -155,7 +177,7 @@ func (e *Env) decodeFacts(s *monitor.Server, ceilingDrawn bool) []draw.Line {
 }
 
 // labelCeiling names the ceiling on the newest stretch of its line that is level and clear.
-func labelCeiling(c *draw.Canvas, plot draw.Rect, s *monitor.Server, ceiling []timeline.Range, top float64) {
+func labelCeiling(c *draw.Canvas, plot draw.Rect, s *monitor.Server, ceiling []timeline.Range, top float64) (found bool) {
 	name := func(v timeline.Range) draw.Line {
 		return draw.Padded(draw.Say(draw.Ceiling, "ceiling "+marked(s.Estimated, monitor.FigureCeilingTokS, &v.Max, format.Rate)))
 	}
@@ -170,15 +192,16 @@ func labelCeiling(c *draw.Canvas, plot draw.Rect, s *monitor.Server, ceiling []t
 		}
 		if level >= widest {
 			c.Write(plot.Row(y).From(x+1), name(v))
-			return
+			return true
 		}
 	}
 	// A line that has only just begun is named before its start.
 	first := slices.IndexFunc(ceiling, func(v timeline.Range) bool { return v.Known })
-	if first > widest {
-		row := plot.Row(draw.RowOf(plot, ceiling[first].Max, top))
-		c.WriteRight(row.CutLeft(first-1), name(ceiling[first]))
+	if first < 0 || ceiling[first].Max > top {
+		return false
 	}
+	label := name(ceiling[first])
+	return c.WriteIfClear(plot.Row(draw.RowOf(plot, ceiling[first].Max, top)), first-1-label.Width(), label, " ")
 }
 
 func (e *Env) drawPrompt(c *draw.Canvas, p chartParts, s *monitor.Server) {
@@ -311,8 +334,11 @@ func drawSweeps(c *draw.Canvas, edge draw.Rect, sweeping []timeline.Range) {
 		}
 		run := draw.Rect{X: edge.X + x - length, Y: edge.Y, W: length, H: 1}
 		c.Fill(run, '━', draw.Prompt.Shade(2))
-		if length >= len(" sweep ")+2 {
-			c.Centre(run, draw.Say(draw.Prompt, " sweep "))
+		label := draw.Say(draw.Prompt, " sweep ")
+		if length >= label.Width()+2 {
+			c.Centre(run, label)
+		} else if length > 0 {
+			c.WriteIfClear(edge, x-length-label.Width(), label, "─")
 		}
 		length = 0
 	}

@@ -54,7 +54,7 @@ func serverFacts(s *monitor.Server, now time.Time) []entry {
 		entry{"runs on", runsOn(s)},
 		entry{"unloads", unloads(s, now)},
 		entry{"engine", maybe.Or(s.Engine, "") + " " + maybe.Or(s.Version, "")},
-		entry{"context", format.With(format.Figure(s.ContextTokens, format.Context), " tokens")},
+		entry{"context", format.With(format.Figure(s.ContextTokens, format.Context), " tokens per request")},
 		entry{"generated", format.With(marked(s.Estimated, monitor.FigureGeneratedTokens, s.GeneratedTokens, format.Count), " tokens")},
 		entry{"ceiling", format.With(marked(s.Estimated, monitor.FigureCeilingTokS, s.CeilingTokS, format.Rate), " tok/s per reply")},
 		entry{"drafts", format.With(format.Figure(s.DraftAcceptance, format.Fraction), " accepted")},

@@ -26,8 +26,10 @@ type device struct {
 // holder is a process that holds some of a device's memory.
 type holder struct {
 	name, detail string
-	bytes        *int64
-	ours         bool
+	// counts says which part of its memory bytes is, where that is not all.
+	counts string
+	bytes  *int64
+	ours   bool
 }
 
 // devicePlaces are the panels of a device's band. One with no height is left out.
@@ -144,7 +146,7 @@ func (v *GPUs) cpuDevice(host *monitor.Host) device {
 		s := &v.Shown.Servers[i]
 		// The host's figure leaves out mapped files, so the servers' must too.
 		if s.Host == host.Name && s.AnonymousBytes != nil {
-			d.holders = append(d.holders, holder{name: s.Name, detail: maybe.Or(s.Model, ""), bytes: s.AnonymousBytes, ours: true})
+			d.holders = append(d.holders, holder{name: s.Name, detail: maybe.Or(s.Model, ""), counts: "allocated", bytes: s.AnonymousBytes, ours: true})
 		}
 	}
 	slices.SortStableFunc(d.holders, func(a, b holder) int { return cmp.Compare(*b.bytes, *a.bytes) })

@@ -21,7 +21,7 @@ func KindLabel(e *monitor.Event) string {
 	label := strings.ReplaceAll(strings.TrimPrefix(string(e.Kind), "model_"), "_", " ")
 	switch {
 	case e.Kind == monitor.MemoryWarning:
-		label = "memory"
+		return "memory warning"
 	case e.Kind == monitor.OffGPU:
 		label = "off GPU"
 	case e.IsDeath():
@@ -214,7 +214,11 @@ func (v *Events) View() string {
 	}
 	room := c.Panel(v.panel, draw.Accent, "events", v.list.place(), hidden)
 	if len(v.listed) == 0 {
-		c.Centre(room, draw.Say(draw.Dim, "Nothing has happened yet."))
+		text := "Nothing has happened yet."
+		if n > 0 {
+			text = "Every event is hidden."
+		}
+		c.Centre(room, draw.Say(draw.Dim, text))
 		return c.Render(v.Theme)
 	}
 	columns := draw.Table{

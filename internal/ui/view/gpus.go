@@ -120,7 +120,7 @@ func (v *GPUs) drawHolders(c *draw.Canvas, panel draw.Rect, d *device) {
 		rest -= maybe.Or(h.bytes, 0)
 	}
 	if rest > 0 {
-		holders = append(holders, holder{name: "all else", bytes: &rest})
+		holders = append(holders, holder{name: "others", bytes: &rest})
 	}
 	ours := [...]draw.Ink{draw.Memory.Shade(1), draw.Decode.Shade(2), draw.Context.Shade(1)}
 	others := [...]draw.Ink{draw.Ceiling.Shade(1), draw.Prompt.Shade(2), draw.Load.Shade(2)}
@@ -137,7 +137,11 @@ func (v *GPUs) drawHolders(c *draw.Canvas, panel draw.Rect, d *device) {
 		row := room.Row(i)
 		c.WriteRight(row.CutRight(10), numeric(draw.Plain, format.Figure(h.bytes, format.Size)))
 		name := draw.Say(ink, v.swatch(i)+" ").Add(draw.Plain, h.name)
-		c.Write(row, draw.Fit(row.W, "  ", name, draw.Say(draw.Faint, h.detail)))
+		words := []draw.Line{name, draw.Say(draw.Faint, h.detail)}
+		if h.counts != "" {
+			words = slices.Insert(words, 1, draw.Say(draw.Dim, h.counts))
+		}
+		c.Write(row, draw.Fit(row.W, "  ", words...))
 	}
 	c.Write(bar, draw.Stack(bar.W, float64(maybe.Or(d.total, 0)), parts...))
 }

@@ -29,8 +29,11 @@ type caller struct {
 	name                      string
 	working, queued, requests int
 	prompt, cached, generated float64
-	estimated                 bool
-	lane                      []phase
+	// cachedOf is the length of the prompts of which it is known how much was cached.
+	cachedOf float64
+	// estimated is set where a count is an estimate, or is missing from the sums.
+	estimated bool
+	lane      []phase
 }
 
 // callerList sums requests by their callers, in the order in which those first come.
@@ -111,9 +114,13 @@ func (c *caller) add(r *scene.Request, x scene.Axis, now time.Time) {
 	}
 	prompt, cached, generated := r.Tokens()
 	c.prompt += orZero(prompt)
-	c.cached += orZero(cached)
+	if !math.IsNaN(cached) && !math.IsNaN(prompt) {
+		c.cached += cached
+		c.cachedOf += prompt
+	}
 	c.generated += orZero(generated)
-	c.estimated = c.estimated || scene.CountsEstimated(r.Shared)
+	uncounted := state == requests.Done && (math.IsNaN(prompt) || math.IsNaN(generated))
+	c.estimated = c.estimated || uncounted || scene.CountsEstimated(r.Shared)
 
 	queue, firstToken, _ := r.Millis()
 	after := func(ms float64) time.Time {
@@ -133,8 +140,8 @@ func (c *caller) add(r *scene.Request, x scene.Axis, now time.Time) {
 		c.mark(x, prompting, after(queue), end)
 	default:
 		c.mark(x, waiting, r.Started(), after(queue))
-		c.mark(x, prompting, after(queue), after(firstToken))
-		c.mark(x, replying, after(max(orZero(queue), orZero(firstToken))), end)
+		c.mark(x, prompting, after(queue), after(r.PromptEndMs()))
+		c.mark(x, replying, after(max(orZero(queue), r.PromptEndMs())), end)
 	}
 }
 

@@ -15,7 +15,7 @@ const mostLogLines = 2000
 // OpenLog follows a server's log. tail gives its last lines, masked as in a post-mortem.
 func (e *Env) OpenLog(s *monitor.Server, tail func() ([]string, error)) tea.Cmd {
 	log := &logText{status: "Reading the log…"}
-	page := e.newTextPage("log of "+s.Name, func(width int) []string { return log.rowsFor(e.Theme, width) })
+	page := e.newTextPage("log of "+s.Name+", followed, without prompts or keys", func(width int) []string { return log.rowsFor(e.Theme, width) })
 	page.follow = true
 	reading := false
 	page.Refresh = func() tea.Cmd {

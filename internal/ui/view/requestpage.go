@@ -27,7 +27,7 @@ func (e *Env) openRequest(r monitor.Request) {
 
 func callerInFull(c *monitor.Caller) string {
 	if c == nil {
-		return "not known"
+		return "unknown"
 	}
 	text := c.Name
 	if c.PID != nil {

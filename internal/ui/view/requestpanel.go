@@ -60,11 +60,15 @@ func todayFacts(t scene.Totals) []draw.Line {
 	return facts
 }
 
+// scrolledBy says where the list stands, unless it and the charts are at the present.
 func (t *requestTable) scrolledBy() draw.Line {
-	if t.list.top == 0 {
-		return nil
+	switch {
+	case t.list.top > 0:
+		return draw.Say(draw.Warn, "↑ "+strconv.Itoa(t.list.top)+" newer")
+	case t.Window.Scrolled():
+		return draw.Say(draw.Warn, "as it is now")
 	}
-	return draw.Say(draw.Warn, "↑ "+strconv.Itoa(t.list.top)+" newer")
+	return nil
 }
 
 // pointInPanel scrolls, or opens the request that is clicked.

@@ -95,7 +95,7 @@ func (t *requestTable) arrange(heading, rows draw.Rect, withServer bool) {
 	t.columns = append(t.columns[:0], draw.Table{
 		reqTime:       {Title: "TIME", Width: 8, Left: true, Spare: 5},
 		reqServer:     {Title: "SERVER", Width: 12, Wanted: 18, Left: true, Spare: 4, Hidden: !withServer},
-		reqCaller:     {Title: "CALLER", Width: 10, Left: true},
+		reqCaller:     {Title: "CALLER", Width: 9, Left: true},
 		reqState:      {Title: "STATE", Width: 10, Left: true},
 		reqPrompt:     {Title: "PROMPT", Width: 12, Wanted: 24, Left: true},
 		reqCached:     {Title: "CACHED", Width: 6, Spare: 2},
