@@ -54,7 +54,7 @@ func (f *Finder) withContainers(local []Location) []Location {
 	return all
 }
 
-// keyMayChange holds for a new server that is about to get a port or a container's name to go by.
+// keyMayChange is true for a new server whose key is not final: it may soon get a port, or a container's name.
 func (f *Finder) keyMayChange(l Location) bool {
 	if l.Container != nil {
 		return false

@@ -105,7 +105,7 @@ func (f *Finder) addFound(all *locationList, local []Location, hinted []Target) 
 			}
 			return target.Main == l.Main
 		})
-		// Of two processes that want one port, the later is about to fail.
+		// If two processes want the same port, the later one is about to fail, so it gets no row.
 		if !named && !all.taken[l.Key] && !f.launched(l) {
 			all.add(l)
 		}

@@ -64,7 +64,7 @@ func listedURL(p *Process, listeners []probe.Socket, all []*Process) string {
 		}
 		return url
 	}
-	// A default port is only a guess: someone else may hold it, and of two there is no telling.
+	// Guess the default port only if the engine has just one, and no other program listens on it.
 	ports := p.Launch.Ports()
 	free := len(ports) == 1 && !slices.ContainsFunc(listeners, func(s probe.Socket) bool { return int(s.Local.Port()) == ports[0] })
 	if p.Launch.Port != 0 || free {

@@ -84,7 +84,7 @@ func (l Location) WorkerFor(m sample.Model, models []sample.Model) *Process {
 	if worker != nil || m.File != "" {
 		return worker
 	}
-	// The last model and the last worker belong together.
+	// If just one model and one worker are left unmatched, they belong together.
 	free, untied := slices.Clone(l.Workers), 0
 	for _, other := range models {
 		taken := l.namedWorker(other)

@@ -90,7 +90,7 @@ func parseTarget(text string) (Target, error) {
 		return Target{URL: base}, err
 	}
 	login, address := rest[:at], rest[at+1:]
-	// Such an @ may as well be in the path or the query, and a guess would send a secret to the wrong host.
+	// After one of these the @ could be part of the path or the query. A wrong guess would send a secret to another host.
 	if strings.ContainsAny(login, "/?#") {
 		return Target{}, errors.New("write / ? and # in a password as %2F %3F and %23, and @ in a path as %40")
 	}

@@ -41,7 +41,7 @@ func (f *Finder) Aliases() Aliases {
 // Unwanted says whether the last look left a server out because nobody wishes for it any more.
 func (f *Finder) Unwanted(key string) bool { return f.unwanted[key] }
 
-// grant lists each server that any wish covers, once.
+// grant lists the servers that the wishes cover, each once, and notes what each wish calls them.
 func (f *Finder) grant(local []Location) (all []Location) {
 	aliases := Aliases{}
 	for _, wish := range *f.wishes.Load() {
@@ -71,7 +71,7 @@ func (f *Finder) grant(local []Location) (all []Location) {
 	return all
 }
 
-// leftBehind has the keys that only wishes which are gone had covered.
+// leftBehind has the keys of the servers that only withdrawn wishes covered.
 func leftBehind(before, now Aliases) map[string]bool {
 	keys := map[string]bool{}
 	for id, covered := range before {

@@ -21,7 +21,7 @@ var outcomes = []requests.State{requests.Done, requests.Cancelled, requests.Fail
 type requestStats struct {
 	ended             map[requests.State]float64
 	firstToken, total sample.Histogram
-	// own are the server's own histograms. Where it has them they stand for all the above, as they miss no request.
+	// own are the server's own histograms. They miss no request, so they replace those above when present.
 	own  *sample.Timings
 	seen time.Time
 }

@@ -20,7 +20,7 @@ func Create(path string) (*Writer, error) {
 			_ = f.Close()
 			return nil, fmt.Errorf("%s exists: remove it, or name another file", path)
 		}
-		// Another's file is empty until its first block.
+		// An empty file can still be in use: another llmtop writes nothing until its first block is full.
 		if errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
 			_ = f.Close()
 			return nil, fmt.Errorf("%w to %s: name another file", ErrTaken, path)
@@ -40,7 +40,7 @@ func (f *file) prepare(time.Time) (bool, error) { return f.size == 0, nil }
 
 func (f *file) append(b block, durable bool) error {
 	if _, err := f.f.Write(b); err != nil {
-		// Readers would pass over the part, but zcat would stop at it.
+		// Remove the half-written block. llmtop's reader would skip it, but zcat would stop there.
 		_ = f.f.Truncate(f.size)
 		return err
 	}

@@ -25,10 +25,10 @@ var DefaultLimits = Limits{Age: 14 * 24 * time.Hour, Bytes: 500e6}
 const (
 	nameTime  = "20060102T150405Z"
 	extension = ".jsonl.gz"
-	// The open file has no cache, so these bound the work of reading the store.
+	// A file is closed at this age or size. Only closed files have a cached summary, so this bounds a reader's work.
 	fileTime  = time.Hour
 	fileBytes = 384 << 10
-	// settleTime is how long a clock must have run before files are deleted on its word alone.
+	// settleTime is how long after a start the clock is trusted to say that files are old enough to delete.
 	settleTime = 30 * time.Minute
 )
 
@@ -36,7 +36,7 @@ const (
 type File struct {
 	Path string
 	Size int64
-	// Began is when its first block did, and Written when its last was.
+	// Began is the start of its first block, and Written the time of its last write.
 	Began, Written time.Time
 	// number orders the files, as the clock may have jumped between them.
 	number int
@@ -113,7 +113,7 @@ func (s *store) ready(t time.Time) (err error) {
 	}
 	if s.file != nil {
 		age := t.Sub(s.opened)
-		// Going on after a step back would put one stretch of time twice in a file.
+		// If the clock was set back, begin a new file, so that no file covers the same time twice.
 		spent := age < -blockTime || age >= min(fileTime, s.limits.Age/4) || s.file.size >= min(fileBytes, s.limits.Bytes/8)
 		hasRoom := !spent || s.file.size == 0
 		if hasRoom && inPlace(s.file.f) {
@@ -161,7 +161,7 @@ func (s *store) prune(files []File) {
 	if wall.Before(now) {
 		now = wall
 	}
-	// A file from a clock that was ahead is as old as the next, or it would keep all that follow.
+	// A file dated in the future takes the next file's date. Otherwise it and all later files would never expire.
 	for i := len(files) - 2; i >= 0; i-- {
 		if files[i].Written.After(wall) {
 			files[i].Written = files[i+1].Written

@@ -97,7 +97,7 @@ func (w *Writer) Flush() {
 		return
 	}
 	w.open = false
-	// A kill can be the last thing that a machine does.
+	// A block with a death in it is synced to disk, as the machine may be about to go down.
 	w.err = w.sink.append(w.packer.end(plainVersion, w.span, w.alone), w.died)
 	if w.err != nil {
 		w.due = 0

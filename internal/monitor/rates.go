@@ -17,7 +17,8 @@ func (m *meter) describe(e *Server) {
 		e.Notes = append(e.Notes, sample.Note{Code: sample.NoteNoActivity, Message: "Its activity cannot be read: " + m.problem})
 		return
 	}
-	countsRequests := logged || read && (m.last.Running != nil || len(m.last.Slots) > 0)
+	showsRequests := read && (m.last.Running != nil || len(m.last.Slots) > 0)
+	countsRequests := logged || showsRequests
 	countsTokens := read && m.last.Generated != nil && r.measured
 	showsRunning := read && running(m.last) > 0
 	switch {

@@ -116,7 +116,8 @@ func (s *server) request(id, model string, r requests.Record) Request {
 
 	prompting := r.State == requests.Prompt
 	// A request that only the readings saw began and ended between two of them.
-	vague := r.Guessed.Times || r.Slack > 0 && r.Waited == nil && r.PromptTime == nil && r.Slot >= 0
+	timedByPolls := r.Slack > 0 && r.Waited == nil && r.PromptTime == nil && r.Slot >= 0
+	vague := r.Guessed.Times || timedByPolls
 	out.estimate(FigurePromptTokens, r.Guessed.Prompt && out.PromptTokens != nil)
 	out.estimate(FigureCachedTokens, r.Guessed.Cached && out.CachedTokens != nil)
 	out.estimate(FigureGenTokens, r.Guessed.Generated && out.GenTokens != nil)

@@ -86,8 +86,8 @@ func readPipe(path string) ([]byte, error) {
 // FromBytes opens a recording that is in memory.
 func FromBytes(data []byte) *Recording { return &Recording{files: make([]history.File, 1), data: data} }
 
-// with gives file i to use. One that was pruned meanwhile, or is empty or
-// unreadable, must not keep the others from being read.
+// with opens file i and passes it to use. A file that was pruned meanwhile, or is empty
+// or unreadable, must not keep the others from being read.
 func (r *Recording) with(i int, use func(io.Reader) error) error {
 	if r.data != nil {
 		return use(bytes.NewReader(r.data))

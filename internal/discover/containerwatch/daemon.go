@@ -18,9 +18,9 @@ import (
 const (
 	lookAgain  = 10 * time.Second
 	retryAfter = 2 * time.Second
-	// A script that starts a server has done so by then.
+	// scriptTime is how long a container's start-up script is given to start its server.
 	scriptTime = 3 * time.Second
-	// So many stopped containers are read for how they ended, the newest first.
+	// maxStopped is how many stopped containers are inspected for how they ended, the newest first.
 	maxStopped = 30
 	tailLines  = 400
 )
@@ -42,7 +42,7 @@ type daemon struct {
 	cursor time.Time
 	// onlyLimits is nil until the daemon has said what its oom events mean.
 	onlyLimits *bool
-	// ended has when each container was last known to.
+	// ended has the last known time at which each container stopped.
 	ended   map[string]time.Time
 	tails   map[string]*tail
 	workers crash.Group
@@ -66,7 +66,7 @@ func (d *daemon) run(ctx context.Context) {
 		if err == nil {
 			d.listen(ctx)
 		}
-		// One that is restarting is soon back, and one that is absent mostly stays so.
+		// Retry a daemon that just answered soon, as it is probably restarting. Back off from one that is absent.
 		delay = min(2*delay, lookAgain/2)
 		if err == nil {
 			delay = retryAfter / 4
@@ -132,7 +132,8 @@ func (d *daemon) sync(ctx context.Context) error {
 			t.catchUp(short)
 		}
 	}
-	// Where the first one's processes can be seen, so can all, and the process table finds their servers.
+	// If one container's processes are visible here, all are, and the process table finds their servers.
+	// Otherwise the daemon must be asked what runs in each.
 	if len(others) > 0 && !d.sees && !d.visible(ctx, others[0]) {
 		d.workers.Go(func() {
 			d.search(ctx, 0, others...)

@@ -34,13 +34,13 @@ func (d *daemon) listen(ctx context.Context) {
 	}
 }
 
-// hear takes an event. One that is not live has been overtaken by a reading of its container.
+// hear handles an event. If live is false, it is a past event, and its container has been inspected since.
 func (d *daemon) hear(ctx context.Context, e containers.Event, live bool) {
 	d.cursor = e.At
 	c := d.watcher.get(e.ID)
 	switch e.Action {
 	case containers.Kill, containers.Stop:
-		// Other signals, such as HUP, ask for something else.
+		// Other signals, such as HUP, do not ask the container to stop.
 		ending := []syscall.Signal{0, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT}
 		if slices.Contains(ending, syscall.Signal(e.Signal)) {
 			d.watcher.report(d.reportOf(c, e, sample.ContainerStop))

@@ -211,7 +211,8 @@ func (t *Tracker) countCutShort(r *record, held int64) {
 		r.Guessed.Generated = true
 		t.guessCutShort(r, held)
 	}
-	t.work.guessed = t.work.guessed || r.Guessed.Generated && !r.unlisted
+	addsAGuess := r.Guessed.Generated && !r.unlisted
+	t.work.guessed = t.work.guessed || addsAGuess
 }
 
 // guessCutShort counts a request that nothing has settled yet. The next request's id will correct the totals.
