@@ -3,16 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/live"
-	"llmtop/internal/monitor"
 	"llmtop/internal/session"
 )
 
@@ -35,7 +31,7 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer watched.Start(watching)()
 	defer stopWatching()
-	s := awaitLoaded(settling, snapshots, plan.Timeout, stderr)
+	s := live.Loaded(settling, snapshots, plan.Timeout, func(name string) { fmt.Fprintf(stderr, "waiting for %s to load\n", name) })
 	settled()
 	if ctx.Err() != nil {
 		return record.Run{}, ctx.Err()
@@ -54,17 +50,4 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 	progress := newProgress(cmd)
 	defer progress.Clear()
 	return sweeper.Sweep(ctx, plan, progress.Show)
-}
-
-// awaitLoaded returns a settled snapshot, once no server is still starting.
-func awaitLoaded(ctx context.Context, snapshots <-chan monitor.Snapshot, patience time.Duration, stderr io.Writer) monitor.Snapshot {
-	starting := func(e monitor.Server) bool { return e.State == monitor.Loading && e.Model == nil }
-	s, ok := live.Settled(ctx, snapshots)
-	if i := slices.IndexFunc(s.Servers, starting); i >= 0 {
-		fmt.Fprintf(stderr, "waiting for %s to load\n", s.Servers[i].Name)
-	}
-	for deadline := time.Now().Add(patience); ok && slices.ContainsFunc(s.Servers, starting) && time.Now().Before(deadline); {
-		s, ok = <-snapshots
-	}
-	return s
 }

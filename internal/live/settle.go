@@ -38,3 +38,18 @@ func Settled(ctx context.Context, snapshots <-chan monitor.Snapshot) (monitor.Sn
 		}
 	}
 }
+
+// Loaded is Settled, and then waits up to patience until no server is still starting.
+// If it has to wait, it first passes the name of such a server to waiting.
+func Loaded(ctx context.Context, snapshots <-chan monitor.Snapshot, patience time.Duration, waiting func(name string)) monitor.Snapshot {
+	starting := func(e monitor.Server) bool { return e.State == monitor.Loading && e.Model == nil }
+	s, ok := Settled(ctx, snapshots)
+	if i := slices.IndexFunc(s.Servers, starting); i >= 0 {
+		waiting(s.Servers[i].Name)
+	}
+	deadline := time.Now().Add(patience)
+	for ok && slices.ContainsFunc(s.Servers, starting) && time.Now().Before(deadline) {
+		s, ok = <-snapshots
+	}
+	return s
+}
