@@ -204,7 +204,7 @@ func (r *reader) remember(a sample.Activity, pids []int) {
 	if !a.Quiet {
 		a.Glanced = false
 		asked, asks := r.source.(askedSource)
-		// One count of segments cannot tell whether it moves.
+		// It takes two counts of TCP segments to see whether the count is rising.
 		firstCount := a.Estimated && a.Running == nil
 		outcome = schedule.Outcome{Busy: holdsWork(a), Unsure: firstCount || a.Problem != "", Failed: asks && asked.failed()}
 		outcome.Worked = outcome.Busy || !reflect.DeepEqual(a, r.last)

@@ -60,7 +60,7 @@ func (w *watched) glance(ctx context.Context) (engines.Glance, error) {
 type workerServer struct {
 	watched
 	instance string
-	// sleeps is set for one that stirs as it falls asleep, and that a reading would wake.
+	// sleeps is set for a worker that can fall asleep. Doing so uses some CPU time, and a reading then would wake it.
 	sleeps bool
 }
 

@@ -106,7 +106,7 @@ func (p *poller) starting(err error) bool {
 	if dropped && at.Container != nil && !at.Container.HostNetwork {
 		return time.Since(at.Container.Started) < containerStart
 	}
-	// One that listens already was named by an address that is not its own.
+	// If it already listens, a refused connection means a wrong address, not a slow start.
 	return !at.Listens && nothingListens(err)
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// Rates take two answers. Until those have come, or so many rounds have passed, a round is no longer than this.
+	// A rate needs two answers. Until they have come, for earlyRounds at most, a round is no longer than earlyRound.
 	earlyRound  = 1250 * time.Millisecond
 	earlyRounds = 5
 	// The first round waits only briefly for its polls, so that the screen fills at once.

@@ -69,7 +69,7 @@ func (w *witnesses) start(ctx context.Context) (wait func()) {
 	return running.Wait
 }
 
-// brief tells the gatherer of evidence of this round's servers.
+// brief passes this round's servers to the gatherer of evidence.
 func (w *witnesses) brief(ctx context.Context, servers []*server) {
 	subjects := make([]evidence.Server, len(servers))
 	loose := w.shelf.Named()

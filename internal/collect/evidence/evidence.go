@@ -24,7 +24,7 @@ const (
 	longestSleep = 1300 * time.Millisecond
 	// What comes this soon after a first sign is sent with it. Later signs put that off a little, up to twice as long.
 	batchTime = 350 * time.Millisecond
-	// The slow sources get this long to tell of the past along with the others.
+	// At the start, slow sources get this long to report past deaths, so that all are sent together.
 	startTime = 900 * time.Millisecond
 )
 

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// So many of the kills that one cgroup has counted are told at most.
+	// maxCounted is the most kills that are reported at a time from one cgroup's count.
 	maxCounted = 50
 	// The cgroups are read for this long after a kill, as the other threads of its victim still hit the limit.
 	afterKill = 2 * time.Second

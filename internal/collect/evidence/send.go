@@ -25,7 +25,7 @@ func (g *Gatherer) keep(a sample.Account) {
 	g.unsent = append(g.unsent, a)
 }
 
-// send emits the accounts that can bear on a server, once any of them can tell of a death.
+// send emits the accounts that may concern a server, once one of them suggests a death.
 // Other programs' kills are recorded without their names, and only beside a server's end.
 func (g *Gatherer) send(ctx context.Context) {
 	g.takeReports(ctx, false)
@@ -214,7 +214,7 @@ func (g *Gatherer) meetContainer(c *containerwatch.Container) {
 			engine = a.Engine
 		}
 	}
-	// One that was made anew has its old name, and a new id.
+	// A container that was recreated has its old name and a new id.
 	earlier := g.newest(func(r *run) bool { return r.Container == c.Name })
 	ofInterest := g.All && engine != ""
 	if earlier == nil && !ofInterest {

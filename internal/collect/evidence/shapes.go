@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A death is not told later than this for the sake of its advice.
+	// shapeTime is the longest that the report of a death waits for the model's shape, which its advice needs.
 	shapeTime = 700 * time.Millisecond
 	// A run remembers the shapes of so many files.
 	maxShapes = 16
@@ -83,7 +83,7 @@ func (r *run) shapeIn(ctx context.Context, file string) *sample.Shape {
 }
 
 // seekLoadingShape reads the model of a server that is still loading, while its own view of the files can be had.
-// The shape of one that gets ready is read in any case.
+// A server that finishes loading has its shape read anyway.
 func (r *run) seekLoadingShape(ctx context.Context) {
 	if r.Loading && len(r.Processes) > 0 {
 		main := r.Processes[0]

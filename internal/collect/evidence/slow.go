@@ -59,7 +59,7 @@ func (g *Gatherer) askJournalOfPast(ctx context.Context) {
 		answer, _ := oom.ReadJournal(limited, g.began.Add(-pastReach), true) // doctor tells of one that cannot be read
 		return func() {
 			g.takeJournal(answer)
-			// Who can read it needs systemctl only to learn what ran in a unit that it tells of.
+			// If the journal is readable, systemctl is needed only after a kill, to learn what ran in the unit.
 			anyKill := slices.ContainsFunc(answer.Accounts, func(a oom.Logged) bool { return a.By != sample.UnitExit })
 			needsUnits := anyKill || !answer.Open
 			if g.All && needsUnits {

@@ -25,12 +25,12 @@ type file struct {
 	// reading is set by the one goroutine that may use the rest.
 	reading atomic.Bool
 	reader  logs.File
-	// caughtUp is set once the lines of its past are behind us, and dated is the last time that one of those gave.
+	// caughtUp is set once the file's old lines have been read. dated is the last timestamp found in those.
 	caughtUp bool
 	dated    time.Time
 }
 
-// file finds a path's file, or adds one that goes into this book, or with nil into a new one.
+// file returns the file at path, adding it if it is new. A new file's lines go into book, or into a new Book if that is nil.
 func (s *Shelf) file(path string, book *Book) *file {
 	if i := slices.IndexFunc(s.files, func(f *file) bool { return f.path == path }); i >= 0 {
 		return s.files[i]

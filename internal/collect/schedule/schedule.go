@@ -16,7 +16,7 @@ const (
 	statusEvery = time.Second
 	// Where workers show the activity, the server itself is asked less.
 	listEvery = 5 * time.Second
-	// So is what no engine recognises, since each try is a request from every engine.
+	// A server that no engine recognises is asked seldom too, as each try is a request from every engine.
 	unrecognisedEvery = 5 * time.Second
 	// Heartbeat is how often an idle local server is still asked, to notice one that hangs.
 	Heartbeat = 2 * time.Minute
@@ -80,7 +80,7 @@ const (
 	Read
 	// LeaveAlone asks nothing, so that it can fall asleep. What it does meanwhile is not known.
 	LeaveAlone
-	// Postpone is Rest for one that may be falling asleep. A reading is owed if it stays awake.
+	// Postpone is Rest for a server that may be falling asleep. If it stays awake, it is read later.
 	Postpone
 )
 

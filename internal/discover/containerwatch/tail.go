@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	// A stream gets this long to bring its last lines once it is outdated. Docker can leave it open for good.
+	// lastLines is how long an outdated stream may go on before it is closed. Docker can leave it open for ever.
 	lastLines = 250 * time.Millisecond
-	// A death is told without its log's end if that takes longer.
+	// logTime is the longest that the report of a death waits for the log's last lines.
 	logTime = 3 * time.Second
 )
 
 // tail is the reading of one container's log.
 type tail struct {
-	// again has the stream to open when the one before it ends.
+	// again holds the next stream, to be opened when the current one ends.
 	again  chan stream
 	newest stream
 	// heard is when the last line came, in nanoseconds.
@@ -65,7 +65,7 @@ func (t *tail) drop() {
 	close(t.again)
 }
 
-// position is where a log is taken up again: at a time, of whose lines some have been read.
+// position is where to resume a log: a timestamp, and how many lines with that timestamp were read.
 type position struct {
 	at   time.Time
 	read int
@@ -128,7 +128,7 @@ func (t *tail) run(ctx context.Context, c *Container) {
 	}
 }
 
-// catchUp waits until the lines from before we began have come, which nothing marks but a silence.
+// catchUp waits for the log's old lines to arrive. Nothing marks their end, so it waits for a pause.
 func (t *tail) catchUp(ctx context.Context) {
 	const silence = 80 * time.Millisecond
 	for time.Since(time.Unix(0, t.heard.Load())) < silence && ctx.Err() == nil {

@@ -61,7 +61,7 @@ func Child(argument string, out io.Writer) error {
 	if err != nil || j.Iters < 1 {
 		return fmt.Errorf("%s is for llmtop's own use: run llmtop bandwidth", ChildCommand)
 	}
-	// Should memory run out after all, the kernel is to take this process and no server.
+	// If memory runs out anyway, have the kernel kill this process and not a server.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0o600)
 	r := &reporter{out: json.NewEncoder(out)}
 	measure := measureCUDA

@@ -160,7 +160,7 @@ func isBetterRead(p *PassLine, best saved) bool {
 	return cmp.Or(cmp.Compare(p.Bytes, best.Bytes), cmp.Compare(p.GBs, best.GBs)) > 0
 }
 
-// keep saves a figure, unless the one before is better evidence. It returns the one that stands.
+// keep saves a figure, unless the earlier one is more trustworthy. It returns the figure that is now in force.
 func keep(s saved, disturbed bool, note func(string)) (sample.Bandwidth, error) {
 	short := s.Bytes < shortMiB*mib
 	if earlier, err := s.earlier(); err == nil { // what cannot be read is replaced

@@ -27,7 +27,7 @@ func choose(r Request, gpus sample.GPUs) []int {
 	}
 	var indexes []int
 	for _, g := range gpus.Devices {
-		// One that is cut into slices is chosen so that its refusal is told.
+		// A GPU that is split by MIG cannot be measured. It is chosen anyway, so that the user learns why.
 		useful := g.Measurable() && g.ForModels()
 		if g.UsesCUDA() || useful {
 			indexes = append(indexes, g.Index)

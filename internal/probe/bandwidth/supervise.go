@@ -37,7 +37,7 @@ func supervise(ctx context.Context, j job, timeout time.Duration, each func(mess
 	cmd.Args[0] = "llmtop"
 	// CUDA is to number the GPUs as nvidia-smi does.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CUDA_VISIBLE_DEVICES=") })
-	// Mesa is to hide no GPU, whichever the user has picked for games.
+	// NODEVICE_SELECT turns off Mesa's choice of a GPU, which the user may have set for games and which hides the others.
 	cmd.Env = append(cmd.Env, "CUDA_DEVICE_ORDER=PCI_BUS_ID", "NODEVICE_SELECT=1")
 	out, err := cmd.StdoutPipe()
 	if err != nil {

@@ -53,7 +53,7 @@ func (n *CallerNumbers) Apply(s sample.Sample) sample.Sample {
 	return s
 }
 
-// Aged returns the same callers as told so much later.
+// Aged returns the callers as a reading taken that much later would show them: their ages grow.
 func Aged(c *sample.Callers, by time.Duration) *sample.Callers {
 	return withCalls(c, func(call *sample.Call) {
 		call.ArrivedMs += by.Milliseconds()
