@@ -12,8 +12,9 @@ import (
 // A server that a wish no longer covers, as its process has ended, keeps its row this long.
 const keepUncoveredFor = 30 * time.Second
 
-// After a change of collector, ticks wait this long for the servers' first answers.
-const awaitAnswersFor = 4 * time.Second
+// After a change of collector, ticks wait this long for the servers' first answers. A server that hangs
+// has its status well before then, but a busy machine can take seconds to ask at all.
+const awaitAnswersFor = 10 * time.Second
 
 // view turns the collector's samples into those that a collector of one's own would have given:
 // they begin with a Start, tell only of the wished servers, under the wish's names, and tick at its interval.

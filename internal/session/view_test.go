@@ -15,7 +15,7 @@ func TestAfterATakeoverTicksWaitForTheFirstAnswer(t *testing.T) {
 	}{
 		"a first screen fills at once": {false, 2 * time.Second, 0},
 		"a slow server":                {true, 2 * time.Second, 2 * time.Second},
-		"a server that hangs":          {true, time.Hour, 5 * time.Second},
+		"a server that hangs":          {true, time.Hour, 11 * time.Second},
 	} {
 		var ticks []time.Duration
 		v := &view{wishes: []int{1}, interval: time.Second, resumes: c.resumes, emit: func(s sample.Sample) {
@@ -30,7 +30,7 @@ func TestAfterATakeoverTicksWaitForTheFirstAnswer(t *testing.T) {
 		}
 		collect(sample.Sample{Start: &sample.Start{}})
 		collect(sample.Sample{Server: "8080", Found: &sample.Found{}})
-		for at := time.Duration(0); at < 8*time.Second; at += time.Second {
+		for at := time.Duration(0); at < 15*time.Second; at += time.Second {
 			if at == c.answerAt {
 				collect(sample.Sample{Mono: at, Server: "8080", Status: &sample.Status{Health: sample.Ready}})
 			}
