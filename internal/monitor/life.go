@@ -18,6 +18,8 @@ const (
 	expiryError = 2 * time.Second
 	// An unloaded model waits at most this long for the load that explains it.
 	longestLoad = 5 * time.Minute
+	// On a busy machine, this long can pass between an unload and any sign of the load that it made room for.
+	longestPause = 5 * time.Second
 	// mostMoves bounds the loads and unloads that wait to be told of.
 	mostMoves = 64
 )
@@ -142,7 +144,7 @@ func (s *server) tellDeparture(d *departure) (told bool) {
 	case next != nil:
 		why = "evicted for " + next.model.Name
 	case !s.habits().LoadsOnDemand:
-	case waited < 2*s.host.interval, loadComing && waited < longestLoad:
+	case waited < max(2*s.host.interval, longestPause), loadComing && waited < longestLoad:
 		return false
 	case d.expired:
 		why = "its keep-alive time expired"

@@ -6,8 +6,10 @@ package usage
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -162,17 +164,21 @@ func (l *Ledger) Requests(f Filter, n int) []monitor.Request {
 		}
 		rows = append(rows, *r)
 		if n > 0 && len(rows) >= 2*n {
-			rows = append(rows[:0], rows[len(rows)-n:]...)
+			rows = lastEnded(rows, n)
 		}
 	}
-	if n > 0 {
-		rows = rows[max(len(rows)-n, 0):]
-	}
+	rows = lastEnded(rows, cmp.Or(n, len(rows)))
 	list := make([]monitor.Request, len(rows))
 	for i := range rows {
 		list[i] = l.request(&rows[i])
 	}
 	return list
+}
+
+// lastEnded keeps n rows. They are stored round by round, which within a round is not the order of their ends.
+func lastEnded(rows []row, n int) []row {
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(a.endedMs(), b.endedMs()) })
+	return slices.Delete(rows, 0, max(len(rows)-n, 0))
 }
 
 // Count is the number of requests that pass the filter.

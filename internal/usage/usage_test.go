@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -149,6 +150,8 @@ func TestARequestComesBackAsTheSnapshotShowedIt(t *testing.T) {
 			r.ID = "box/8080#" + rapid.SampledFrom([]string{"7", "x", fmt.Sprint(noon.UnixMilli() + 3)}).Draw(t, "id")
 		}
 		l := watch(t, 0, 0, func(_ int, s *monitor.Snapshot) { s.Requests = list })
+		end := func(r monitor.Request) int64 { return r.Started.UnixMilli() + int64(maybe.Value(r.TotalMs)) }
+		slices.SortStableFunc(list, func(a, b monitor.Request) int { return cmp.Compare(end(a), end(b)) })
 		got, _ := json.Marshal(l.Requests(Filter{}, 0))
 		sent, _ := json.Marshal(list)
 		if string(got) != string(sent) {
@@ -169,6 +172,15 @@ func TestSumsByEachGrouping(t *testing.T) {
 	want(t, sum(ByCaller, 0, 4500, l), keys, "aider 2 0 200 80 20 20 4.5 1 []", "editor 1 0 100 40 10 15 0 1 []", "null 1 1 0 0 0 0 null 1 []")
 	want(t, sum(ByHour, 0, 9000, l), keys, "2026-12-25T12:00:00Z 3 1 200 80 20 25 0 1 []", "2026-12-25T13:00:00Z 1 0 100 40 10 5 4.5 0.25 []")
 	want(t, sum(ByDay, -4500, 4500, l), "group requests recorded_share energy_wh cost", "2026-12-25 4 0.5 null null")
+}
+
+func TestTheLastRequestsAreThoseThatEndedLast(t *testing.T) {
+	l := watch(t, 30, 30, func(_ int, s *monitor.Snapshot) {
+		s.Requests = []monitor.Request{done("long", 1, 29), done("short", 2, 3), done("middle", 4, 20)}
+	})
+	if last := l.Requests(Filter{}, 1); len(last) != 1 || last[0].Caller.Name != "long" {
+		t.Errorf("%+v", last)
+	}
 }
 
 func TestAGapIsNotRecordedAndTakesNoEnergy(t *testing.T) {

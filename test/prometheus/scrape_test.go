@@ -60,7 +60,7 @@ func (p *prometheus) query(t *testing.T, expr string, at time.Time) (values []fl
 
 func TestRateIsWhatTheClientReceived(t *testing.T) {
 	t.Parallel()
-	server := lab.StartLlama(t, lab.Options{Model: lab.Small, Args: []string{"--metrics"}})
+	server := lab.StartLlama(t, lab.Options{Args: []string{"--metrics"}})
 	s := serve(t, "--interval", "250ms", server.URL)
 	p := startPrometheus(t, s.client.URL)
 	lab.Until(t, "Prometheus has the counter", func() bool { return len(p.query(t, "llmtop_generated_tokens_total", time.Now())) > 0 })
