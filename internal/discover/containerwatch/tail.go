@@ -15,6 +15,8 @@ const (
 	lastLines = 250 * time.Millisecond
 	// logTime is the longest that the report of a death waits for the log's last lines.
 	logTime = 3 * time.Second
+	// After a flood only so many lines are asked for, since Podman counts a line of any length as one.
+	linesAfterFlood = 40
 )
 
 // tail is the reading of one container's log.
@@ -87,6 +89,7 @@ func (t *tail) run(ctx context.Context, c *Container) {
 		s     stream
 		next  position
 		retry <-chan time.Time
+		lines = tailLines
 	)
 	for {
 		select {
@@ -100,7 +103,7 @@ func (t *tail) run(ctx context.Context, c *Container) {
 		case <-retry:
 		}
 		asked := next
-		err := c.Daemon.Logs(s.ctx, s.Container, asked.at, tailLines, func(at time.Time, line string) {
+		err := c.Daemon.Logs(s.ctx, s.Container, asked.at, lines, func(at time.Time, line string) {
 			if asked.read > 0 && at.Equal(asked.at) {
 				asked.read--
 				return
@@ -109,7 +112,7 @@ func (t *tail) run(ctx context.Context, c *Container) {
 			c.Log.Add(at, line)
 			t.heard.Store(time.Now().UnixNano())
 		})
-		retry = nil
+		retry, lines = nil, tailLines
 		switch {
 		case errors.Is(err, containers.ErrFlood):
 			// Podman 4.3 gives whole seconds, so only the next second gets past a flood.
@@ -117,7 +120,7 @@ func (t *tail) run(ctx context.Context, c *Container) {
 			if next.at.Before(nextSecond) {
 				next = position{at: nextSecond}
 			}
-			retry = time.After(2 * retryAfter)
+			retry, lines = time.After(2*retryAfter), linesAfterFlood
 		case !s.Running || s.ctx.Err() != nil:
 			s.end()
 		case err == nil: // Docker can end the stream as it rotates the log
