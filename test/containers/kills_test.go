@@ -102,17 +102,25 @@ func TestRunnerKilledWhileItsContainerLives(t *testing.T) {
 		d := lab.StartDocker(t)
 		client := d.RunOllama(t, "ollama", r, lab.Limit(280), lab.Small)
 		watches := watchAs(t, d, root, member, distant, outsider)
-		for range 2 {
+		for kill := range 2 {
 			status, body := client.Post(t, "/api/generate", `{"model":"`+client.Model+`","prompt":"PRIVATE","stream":false,"options":{"num_ctx":32768,"use_mmap":false}}`)
 			if status != 500 {
 				t.Fatalf("the runner lived: %d %s", status, body)
 			}
-			settle(t, watches[root], time.Now().Add(-2*time.Second))
+			// A daemon that is behind tells of two kills with one event.
+			killed := time.Now()
+			for _, w := range watches {
+				settle(t, w, killed.Add(-2*time.Second))
+				untilKills(t, w, ownKey(w), kill+1)
+			}
 		}
 		now := time.Now()
 		for v, w := range watches {
 			settle(t, w, now)
-			untilKills(t, w, ownKey(w), 2)
+			w.Until(t, "the daemon's word on the limit", func(monitor.Snapshot) bool {
+				kills := about(ownKey(w), w.Events(monitor.OOMKill))
+				return v == outsider || !slices.ContainsFunc(kills, func(e monitor.Event) bool { return e.PostMortem.Cause != deaths.Limit })
+			})
 			checkRunnerKills(t, v, w, client.Model)
 		}
 		for _, v := range []viewer{root, member, distant} {

@@ -12,7 +12,7 @@ import (
 )
 
 // A model's name is not worth a longer wait.
-const namingTime = 300 * time.Millisecond
+const namingTime = time.Second
 
 // describe says what a run was, and what it was doing.
 func (g *Gatherer) describe(ctx context.Context, r *run) sample.Subject {
