@@ -40,6 +40,8 @@ type moment struct {
 	machine *sample.Machine
 	state   State
 	models  []doing
+	// stalled is set while it keeps waiting for memory.
+	stalled bool
 }
 
 type doing struct {
@@ -78,11 +80,13 @@ func (h *host) closeDeaths() {
 		r.name = s.found.Name
 		// A death can be told some seconds after it happened.
 		r.moments = slices.DeleteFunc(r.moments, func(m moment) bool { return h.wall.Sub(m.at) > lookBack+lookBack/4 })
-		r.moments = append(r.moments, s.moment())
+		r.risk.closeRound(s)
+		now := s.moment()
+		now.stalled = r.risk.stall.Stalling()
+		r.moments = append(r.moments, now)
 		if s.status.Health != sample.Down {
 			r.lastUp = h.wall
 		}
-		r.risk.closeRound(s)
 	}
 	h.raiseDeaths(h.deaths.judge.Tick(h.wall))
 }
@@ -139,6 +143,7 @@ func (h *host) fullness(key string, before time.Time) (f deaths.Fullness) {
 		if m.usage == nil || m.at.After(before) {
 			continue
 		}
+		f.Stalled = m.stalled
 		f.NearLimit = m.usage.Limit != nil && nearLimit(m.usage.Limit)
 		if all := m.machine; all != nil {
 			f.MachineFull = float64(all.MemoryUsed+all.SwapUsed) > nearlyFull*float64(all.MemoryTotal+all.SwapTotal)

@@ -189,6 +189,10 @@ func (s scenario) leavesEvidence(user string, how sight) bool {
 	switch {
 	case s.cause == "":
 		return false
+	case how == traced && s.name == "quadlet-oomd": // its container is gone, and systemd-oomd names no process
+		return false
+	case user == "admin" && s.name == "podman-kill9": // only root's Podman has the exit code
+		return false
 	case how == traced && user == plain: // only systemd still speaks of a server that has gone
 		return s.unitStopped
 	case how == traced, user == plain:

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,24 +30,44 @@ func play(t *testing.T, name string) (snapshots []monitor.Snapshot, events []mon
 	return snapshots, events
 }
 
+// boots are the runs of `make vm` that were recorded to their end.
+var boots = []string{"boot", "rest"}
+
 func TestRecordedDeaths(t *testing.T) {
-	scenarios := readScenarios(t, "testdata/boot")
-	for _, user := range users {
-		t.Run(user, func(t *testing.T) {
-			t.Parallel()
-			snapshots, live := play(t, "boot/"+user)
-			_, later := play(t, "boot/"+user+"-later")
-			t.Run("live", func(t *testing.T) {
-				checkRepeats(t, live)
-				checkDelays(t, snapshots)
-				check(t, scenarios, user, watched, live)
+	for _, boot := range boots {
+		scenarios := readScenarios(t, "testdata/"+boot)
+		for _, user := range users {
+			name := boot + "/" + user
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				snapshots, live := play(t, name)
+				_, later := play(t, name+"-later")
+				t.Run("live", func(t *testing.T) {
+					checkRepeats(t, live)
+					checkDelays(t, snapshots)
+					check(t, scenarios, user, watched, live)
+				})
+				t.Run("afterwards", func(t *testing.T) { check(t, scenarios, user, traced, later) })
+				t.Run("afterwards with a history", func(t *testing.T) {
+					history, _ := monitor.Update(nil, slices.Clone(live))
+					check(t, scenarios, user, watched, replay.Join(history, later))
+				})
+				t.Run("dismissed", func(t *testing.T) { checkDismissals(t, snapshots, later) })
+				t.Run("memory", func(t *testing.T) { checkMemory(t, snapshots) })
 			})
-			t.Run("afterwards", func(t *testing.T) { check(t, scenarios, user, traced, later) })
-			t.Run("afterwards with a history", func(t *testing.T) {
-				history, _ := monitor.Update(nil, slices.Clone(live))
-				check(t, scenarios, user, watched, replay.Join(history, later))
-			})
-		})
+		}
+	}
+}
+
+func TestEveryScenarioHasARecording(t *testing.T) {
+	missing := maps.Clone(truths)
+	for _, boot := range append(slices.Clone(boots), "flood") {
+		for _, s := range readScenarios(t, "testdata/"+boot) {
+			delete(missing, s.name)
+		}
+	}
+	if len(missing) > 0 {
+		t.Error(slices.Sorted(maps.Keys(missing)))
 	}
 }
 
@@ -66,25 +87,38 @@ func TestRecordedDeathsInAFlood(t *testing.T) {
 	}
 }
 
-// A later llmtop finds the same deaths by their traces, and often through other sources.
-func TestDismissedBannersStayDismissed(t *testing.T) {
-	for _, user := range users {
-		first, second := scene.New(time.Second, false), scene.New(time.Second, false)
-		snapshots, _ := play(t, "boot/"+user)
-		for _, s := range snapshots {
-			first.Take(&s)
+// checkDismissals wants no banner from a later llmtop, which finds the same deaths by their traces.
+func checkDismissals(t *testing.T, watched []monitor.Snapshot, traced []monitor.Event) {
+	t.Helper()
+	first, second := scene.New(time.Second, false), scene.New(time.Second, false)
+	for _, s := range watched {
+		first.Take(&s)
+	}
+	second.Events.Dismissed = first.Events.Dismiss(len(first.Events.Alarms))
+	second.Take(&monitor.Snapshot{Time: watched[len(watched)-1].Time, Events: traced})
+	for _, e := range second.Events.Alarms {
+		t.Errorf("told again that %s", e.Message)
+	}
+}
+
+// checkMemory wants what a container has allocated to be a part of its memory, and that to be within its limit.
+func checkMemory(t *testing.T, snapshots []monitor.Snapshot) {
+	t.Helper()
+	readings := 0
+	for _, snapshot := range snapshots {
+		for _, s := range snapshot.Servers {
+			if s.Container == nil || s.AnonymousBytes == nil || s.MemoryLimitBytes == nil {
+				continue
+			}
+			readings++
+			const grownMeanwhile = 1 << 20 // the two are in different files
+			if *s.AnonymousBytes > *s.MemoryBytes+grownMeanwhile || *s.MemoryBytes > *s.MemoryLimitBytes {
+				t.Errorf("%s has allocated %d of %d bytes, with a limit of %d", s.Name, *s.AnonymousBytes, *s.MemoryBytes, *s.MemoryLimitBytes)
+			}
 		}
-		second.Events.Dismissed = first.Events.Dismiss(len(first.Events.Alarms))
-		snapshots, traced := play(t, "boot/"+user+"-later")
-		for _, s := range snapshots {
-			second.Take(&s)
-		}
-		if !slices.ContainsFunc(traced, func(e monitor.Event) bool { return e.IsDeath() }) {
-			t.Errorf("%s finds no death afterwards", user)
-		}
-		for _, e := range second.Events.Alarms {
-			t.Errorf("%s is told again that %s", user, e.Message)
-		}
+	}
+	if readings == 0 {
+		t.Error("no container's memory was read")
 	}
 }
 
@@ -116,6 +150,16 @@ func TestPressureIsWarnedOfBeforeOomdKills(t *testing.T) {
 		if !warned {
 			t.Errorf("%s had no warning before %q", user, events[kill].Message)
 		}
+	}
+}
+
+func TestWarningAtALimitNamesIt(t *testing.T) {
+	_, events := play(t, "flood/admin")
+	named := slices.ContainsFunc(events, func(e monitor.Event) bool {
+		return strings.HasSuffix(e.Summary, "of the time, at the container's 64 MiB limit") && strings.Contains(*e.Advice, "`podman update")
+	})
+	if !named {
+		t.Error("podman-limit waited at its limit, and no warning says so")
 	}
 }
 

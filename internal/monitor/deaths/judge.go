@@ -28,8 +28,8 @@ type Judge struct {
 	holding bool
 }
 
-// Fullness is what a reading showed.
-type Fullness struct{ NearLimit, MachineFull bool }
+// Fullness is what a reading showed. Stalled is set when the server kept waiting for memory.
+type Fullness struct{ NearLimit, MachineFull, Stalled bool }
 
 // entry is an account, and what the judge has made of it.
 type entry struct {

@@ -38,6 +38,8 @@ type Death struct {
 	Limit *sample.Limit
 	// NearKill is set when the cause is not known, but some process was killed for want of memory at the time.
 	NearKill bool
+	// Stalled is set when the cause is not known, but the server kept waiting for memory until its end.
+	Stalled bool
 	// Unlisted is set when all that is known is that a listed model has no runner.
 	Unlisted bool
 
@@ -86,6 +88,8 @@ func (j *Judge) findCause(c *deathCase, fullness Fullness, d *Death) {
 	case c.fault != nil:
 		d.Cause, d.Xid = faultCauses[c.fault.By], c.fault.Xid
 		d.Certain = j.names(c.fault, c) || d.Cause == signalCauses[d.ExitCode]
+	case fullness.Stalled && j.mayBeOomds(c):
+		d.Cause, d.Stalled, d.Certain = Unknown, true, false
 	case d.ExitCode > signalled && d.ExitCode < signalled+32:
 		d.Cause, d.NearKill = cmp.Or(signalCauses[d.ExitCode], Signal), c.count != nil
 	case d.ExitCode != 0:
@@ -129,6 +133,11 @@ func (j *Judge) killed(c *deathCase) bool {
 	// In a container that holds more than the server, a kill can be anyone's.
 	counted := s.Counted && oom.At.After(s.Since)
 	return s.Owns && !counted
+}
+
+// mayBeOomds reports whether systemd-oomd can have ended a unit or a container unseen. Only the journal tells of its kills.
+func (j *Judge) mayBeOomds(c *deathCase) bool {
+	return !j.setting.SeesKernel && c.owner().Owns && c.find(isMainsEnd) != nil && !j.cleared(c)
 }
 
 // supported reports whether more than a coincidence in time speaks for a count being the case's.

@@ -94,6 +94,9 @@ func (d Death) how() string {
 	case Exit:
 		return fmt.Sprintf("exited with code %d", d.ExitCode)
 	case Unknown:
+		if d.Stalled {
+			return "ended as it kept waiting for memory; whether systemd-oomd killed it is not known"
+		}
 		if d.NearKill {
 			return "ended" + nearKill
 		}
@@ -132,7 +135,7 @@ func (j *Judge) evidence(c *deathCase, d Death) (said, killerLines []string) {
 		said = append(said, "cgroup: it ran out of memory at its limit")
 	}
 	likelyKill := d.Cause.IsOOM() && !d.Certain
-	inDoubt := d.Cause == Memory || d.NearKill || likelyKill
+	inDoubt := d.Cause == Memory || d.NearKill || d.Stalled || likelyKill
 	if inDoubt && !j.setting.SeesKernel {
 		said = append(said, "kernel: its log, which names the victim and the cause, is open only to root and the group adm")
 	}
