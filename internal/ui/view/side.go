@@ -99,13 +99,27 @@ func (e *Env) glyph(part int) string {
 	return [...]string{"█", "▓", "▒"}[part%3]
 }
 
-// stacked is a bar, and its legend under it.
+// othersName is that of the part of a bar that is not the server's.
+const othersName = "others"
+
+// stacked is a bar, and its legend under it. The server's own parts together fill a cell at least.
 func (e *Env) stacked(width int, total int64, fillings ...filling) []draw.Line {
 	var parts []draw.Part
 	var legend []draw.Line
 	present := slices.DeleteFunc(slices.Clone(fillings), func(f filling) bool { return f.bytes <= 0 })
+	own := 0.0
+	for _, f := range present {
+		if f.name != othersName {
+			own += float64(f.bytes)
+		}
+	}
+	oneCell := float64(total) / float64(max(width, 1))
 	for i, f := range present {
-		parts = append(parts, draw.Part{Ink: f.ink, Size: float64(f.bytes), Glyph: e.glyph(i)})
+		size := float64(f.bytes)
+		if f.name != othersName && own < oneCell {
+			size *= oneCell / own
+		}
+		parts = append(parts, draw.Part{Ink: f.ink, Size: size, Glyph: e.glyph(i)})
 		item := draw.Say(f.ink, e.swatch(i)).Add(draw.Dim, " "+f.name)
 		if f.figure != "" {
 			item = item.Add(draw.Plain, " "+f.figure)
@@ -141,7 +155,7 @@ func (e *Env) vramSection(s *monitor.Server, width int) section {
 	if total > 0 {
 		fact = headline(own, " of "+format.Size(float64(total)))
 	}
-	fillings := append(vramFillings(s), bytesOf("others", draw.Faint, used-*s.GPUMemoryBytes))
+	fillings := append(vramFillings(s), bytesOf(othersName, draw.Faint, used-*s.GPUMemoryBytes))
 	return section{draw.Memory, title, fact, e.stacked(width, max(total, *s.GPUMemoryBytes), fillings...), 1}
 }
 
@@ -185,7 +199,7 @@ func (e *Env) ramSection(s *monitor.Server, width int) section {
 		fact[0].Ink = draw.Pressure(format.Share(s.AnonymousBytes, s.MemoryLimitBytes), draw.Strong)
 	} else { // the host's figure leaves out mapped files, which the kernel can drop
 		others := maybe.Or(host.MemoryUsedBytes, 0) - maybe.Or(s.AnonymousBytes, *s.MemoryBytes)
-		fillings = append(fillings, bytesOf("others", draw.Faint, others))
+		fillings = append(fillings, bytesOf(othersName, draw.Faint, others))
 	}
 	lines := e.stacked(width, total, fillings...)
 	if maybe.Or(s.SwapBytes, 0) > 0 {
