@@ -123,10 +123,14 @@ func readGPUs(ctx context.Context, ramAvailable int64, measured map[string]float
 			continue
 		}
 		device, known := ceiling.DeviceOf(g, ramAvailable, cmp.Or(measured[g.Device], maybe.Value(g.DatasheetGBs)))
-		if known {
-			devices = append(devices, device)
-		} else {
+		if !known {
 			note(fmt.Sprintf("GPU %d (%s) is left out, as its free memory is not known", g.Index, g.Name))
+			continue
+		}
+		devices = append(devices, device)
+		if g.MemoryFree == nil && !g.Unified {
+			message := fmt.Sprintf("GPU %d may have less free: only root can see what other users hold there.", g.Index)
+			notes = append(notes, sample.Note{Code: sample.NoteAssumed, Message: message})
 		}
 	}
 	return devices, notes

@@ -95,6 +95,20 @@ func (g *GPU) Room(ramAvailable int64) *int64 {
 	return &room
 }
 
+// MostFree is the free memory or, where the driver keeps that back, what the processes that can be seen leave.
+func (g *GPU) MostFree() *int64 {
+	if g.MemoryFree != nil || g.MemoryTotal == nil {
+		return g.MemoryFree
+	}
+	free := *g.MemoryTotal
+	for _, p := range g.Processes {
+		if p.Bytes != nil {
+			free -= *p.Bytes
+		}
+	}
+	return new(max(0, free))
+}
+
 // InRAM is how much of the host's RAM a process takes through this GPU. That is
 // no part of the process's anonymous memory.
 func (g *GPU) InRAM(p GPUProcess) int64 {

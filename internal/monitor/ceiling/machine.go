@@ -110,8 +110,8 @@ func leaves(uses []Use, margin int64) bool {
 // It reports false for one whose memory is not known.
 func DeviceOf(g *sample.GPU, ramAvailable int64, gbs float64) (Device, bool) {
 	room := g.Room(ramAvailable)
-	if room == nil && g.Resting {
-		room = g.MemoryTotal
+	if room == nil {
+		room = g.MostFree()
 	}
 	if room == nil || g.Partitioned {
 		return Device{}, false

@@ -75,7 +75,7 @@ func plan(index int, gpus sample.GPUs, r Request) (job, saved, error) {
 	if strings.HasPrefix(g.Device, "GPU-") {
 		j.Identity.UUID = g.Device
 	}
-	j.FreeBytes, j.CarveOutFree, j.DatasheetGBs = mostFree(g), max(0, g.CarveOut-g.CarveOutUsed), g.DatasheetGBs
+	j.FreeBytes, j.CarveOutFree, j.DatasheetGBs = g.MostFree(), max(0, g.CarveOut-g.CarveOutUsed), g.DatasheetGBs
 	busy := maybe.Value(g.BusyPercent) >= busyPercent
 	return j, saved{Device: g.Device, Busy: busy}, refusal(g, j, r.ModelLoaded)
 }
@@ -89,18 +89,6 @@ func whyMissing(gpus sample.GPUs) error {
 		return fmt.Errorf("there is no such GPU: the last is %d", gpus.Devices[len(gpus.Devices)-1].Index)
 	}
 	return nil
-}
-
-// mostFree falls back on what the processes that can be seen leave.
-func mostFree(g *sample.GPU) *int64 {
-	if g.MemoryFree != nil || g.MemoryTotal == nil {
-		return g.MemoryFree
-	}
-	free := *g.MemoryTotal
-	for _, p := range g.Processes {
-		free -= maybe.Value(p.Bytes)
-	}
-	return new(max(0, free))
 }
 
 func refusal(g *sample.GPU, j job, modelLoaded bool) error {

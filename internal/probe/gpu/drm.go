@@ -35,7 +35,8 @@ type card struct {
 	driver     cardDriver
 	hasDisplay bool
 	rest       rest
-	last       sample.GPU
+	// last is nil until the first reading.
+	last *sample.GPU
 }
 
 // cardDriver reads the figures of one card, in the way of its kernel driver.
@@ -78,9 +79,10 @@ func (d *drm) readCard(c *card, q query) sample.GPU {
 	power := readPowerState(c.device)
 	power.canSleep = power.canSleep && !c.hasDisplay
 	awake := c.rest.shouldRead(q, power)
-	if !awake && !c.driver.passive() {
+	// Only the driver knows how much memory a card has, so the first reading is always made.
+	if !awake && !c.driver.passive() && c.last != nil {
 		// Its clients hold what they held when it was last read.
-		g = atRest(c.last)
+		g = atRest(*c.last)
 		g.Processes = holders(c, d.clients.on(c), q.watched)
 		g.ClosedPIDs = d.clients.closed
 		return g
@@ -102,7 +104,7 @@ func (d *drm) readCard(c *card, q query) sample.GPU {
 		}
 	}
 	c.rest.saw(q, &g)
-	c.last = g
+	c.last = &g
 	return g
 }
 
@@ -178,6 +180,5 @@ func (d *drm) identify(f folder) *card {
 		}
 	}
 	g.Name, g.DatasheetGBs = describeModel(d.root, id, driver, c.device.text("product_name"))
-	c.last = *g
 	return c
 }

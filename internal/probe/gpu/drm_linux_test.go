@@ -185,6 +185,19 @@ func TestIntelMemoryThatIsKeptBackIsUnknown(t *testing.T) {
 	}
 }
 
+// A card that runs no model is asleep just when one asks whether a model would fit on it.
+func TestSleepingIntelCardIsAskedOnceForItsMemory(t *testing.T) {
+	r := machine(t, pciCard("xe", "8086:E2FF", "0x00", "0000:0b:00.0",
+		deviceDir+"power/control", "auto", deviceDir+"power/runtime_status", "suspended")...)
+	for _, total := range []uint64{6000, 9000} {
+		r.answerRegions(regionsReply(8, total, 100))
+		g := r.after(time.Second).Devices[0]
+		if maybe.Value(g.MemoryTotal) != 6000 || !g.ForModels() || !g.Resting {
+			t.Errorf("%+v", g)
+		}
+	}
+}
+
 func TestIoctlNumbersHoldTheirArgumentsSizes(t *testing.T) {
 	size := func(request uintptr) uintptr { return request >> 16 & 0x3fff }
 	if size(xeDeviceQuery) != unsafe.Sizeof(xeQuery{}) || size(i915QueryItems) != unsafe.Sizeof(i915Query{}) || unsafe.Sizeof(i915Item{}) != 24 {
