@@ -43,7 +43,9 @@ func (p *poller) readShapes(ctx context.Context) {
 		if !p.shapes[key] {
 			at, engine, client := p.location, p.engine, p.client
 			crash.Go(func() {
-				p.emit(sample.Sample{Model: m.Name, Shape: new(shapeOf(ctx, m, at, engine, client))})
+				shape := shapeOf(ctx, m, at, engine, client)
+				shape.Beside = besideOf(m, at)
+				p.emit(sample.Sample{Model: m.Name, Shape: &shape})
 			})
 		}
 	}
@@ -68,6 +70,21 @@ func shapeOf(ctx context.Context, m sample.Model, at discover.Location, engine e
 		return sample.Shape{Estimated: true, WeightBytes: *size, DenseBytes: *size}
 	}
 	return sample.Shape{Problem: "the server tells neither the model's tensors nor its size"}
+}
+
+// besideOf is nil unless all of the files that are loaded with a model can be read.
+func besideOf(m sample.Model, at discover.Location) *sample.Beside {
+	if m.Settings == nil || len(at.PIDs) == 0 {
+		return nil
+	}
+	beside, _ := gguf.ReadBeside(m.Settings.Layout.Files, func(file string) []string { // forecasts say that it is left out
+		if !filepath.IsAbs(file) {
+			return []string{fmt.Sprintf("/proc/%d/cwd/%s", at.PIDs[0], file)}
+		}
+		path, _ := modelPath(sample.Model{File: file}, at)
+		return []string{path}
+	})
+	return beside
 }
 
 // listedShape is nil unless the server lists the model's tensors.

@@ -32,10 +32,9 @@ type Plan struct {
 	File     string
 	Metadata map[string]json.RawMessage
 	Tensors  []sample.Tensor
-	// OtherFiles are loaded beside it, such as a projector or a draft model. OtherBytes is more of that kind.
-	OtherFiles []string
-	OtherBytes int64
-	Settings   sample.Settings
+	// ProjectorBytes is that of a projector that comes with the model, and that the settings do not name.
+	ProjectorBytes int64
+	Settings       sample.Settings
 	// CapsContext is set where the server never takes more context than the model was trained for.
 	CapsContext bool
 	// Command starts the server with the request's flags, after a change to them.

@@ -3,6 +3,7 @@
 package fit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,11 +69,6 @@ func Ask(ctx context.Context, r Request) (Answer, error) {
 		q.Settings.Context = &trained
 	}
 	answer := Answer{Schema: monitor.Schema, Model: plan.Name, Quant: maybe.NonZero(shape.Quant), Fit: q.Fit(), Alternatives: []string{}}
-	if len(plan.OtherFiles) > 0 || plan.OtherBytes > 0 {
-		answer.Notes = append(answer.Notes, sample.Note{
-			Code: sample.NoteAssumed, Message: "A projector, draft model or adapter is counted by its size, without buffers of its own.",
-		})
-	}
 	for _, change := range changesThatFit(q, answer.Fit) {
 		if answer.Command == nil {
 			answer.Command = new(plan.Command(change))
@@ -119,15 +115,12 @@ func shapeOf(plan engines.Plan) (sample.Shape, error) {
 	if shape.Problem != "" {
 		return shape, errors.New(shape.Problem)
 	}
-	shape.MediaBytes += plan.OtherBytes
-	for _, file := range plan.OtherFiles {
-		info, err := os.Stat(file)
-		if err != nil {
-			return shape, err
-		}
-		shape.MediaBytes += info.Size()
+	shape.Beside, err = gguf.ReadBeside(plan.Settings.Layout.Files, func(path string) []string { return []string{path} })
+	if plan.ProjectorBytes > 0 {
+		shape.Beside = cmp.Or(shape.Beside, &sample.Beside{})
+		shape.Beside.ProjectorBytes += plan.ProjectorBytes
 	}
-	return shape, nil
+	return shape, err
 }
 
 func folderError(folder string) error {

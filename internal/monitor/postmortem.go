@@ -189,7 +189,10 @@ func (r *record) recall(at time.Time, d *sample.Subject, p *PostMortem) {
 		itsRunner := m.Settings != nil && d.Settings != nil && len(m.Settings.Flags) > 0 && slices.Equal(m.Settings.Flags, d.Settings.Flags)
 		if onlyModel || itsRunner || m.Name == d.Model {
 			d.Model, d.Settings = m.Name, cmp.Or(d.Settings, m.Settings)
-			d.Shape = cmp.Or(d.Shape, m.shape)
+			// The files beside the model were easier to reach while it ran.
+			if d.Shape == nil || maybe.Value(m.shape).Beside != nil {
+				d.Shape = m.shape
+			}
 			p.ContextTokens, p.SlotsBusy, p.SlotsTotal = m.Context, m.busy, m.Slots
 		}
 	}

@@ -17,10 +17,11 @@ func (h *host) forecastAfter(d deaths.Death, context *int64) *deaths.Forecast {
 	if !ofMemory || d.Role == deaths.Bystander || shape == nil || settings == nil {
 		return nil
 	}
-	wholeKnown := shape.Problem == "" && !shape.Estimated && !settings.Layout.OtherFiles && !settings.Layout.Remote
+	model := ceiling.New(shape, *settings)
+	wholeKnown := shape.Problem == "" && !shape.Estimated && model.FilesKnown() && !settings.Layout.Remote
 	q := ceiling.Question{Shape: shape, Settings: *settings}
 	if settings.Context == nil && maybe.Value(context) > 0 {
-		q.Settings.Context = new(*context * ceiling.New(shape, *settings).Pools())
+		q.Settings.Context = new(*context * model.Pools())
 	}
 	contextKnown := q.Settings.Context != nil || settings.Layout.AutoFit
 	if !wholeKnown || !contextKnown {
@@ -36,7 +37,7 @@ func (h *host) forecastAfter(d deaths.Death, context *int64) *deaths.Forecast {
 		q.Settings.Layout.GPUs = nil // only its own are offered
 	}
 	forecast := &deaths.Forecast{Fit: q.Fit(), Settings: q.Settings}
-	mayHaveUsedGPU := len(q.Machine.GPUs) == 0 && len(h.usableGPUs()) > 0 && ceiling.New(shape, *settings).Asked(nil).GPULayers > 0
+	mayHaveUsedGPU := len(q.Machine.GPUs) == 0 && len(h.usableGPUs()) > 0 && model.Asked(nil).GPULayers > 0
 	forecast.AssumesRAM = mayHaveUsedGPU
 	if ramKnown {
 		forecast.Remedies = q.Remedies()

@@ -42,6 +42,13 @@ func TestAdviceComesFromTheModelsSum(t *testing.T) {
 			func(r *rig, d *deaths.Death) { card(r); d.Limit, d.Subject.Loading = container(1<<30), true },
 			[]string{"With all of it in RAM, it needs"}, nil,
 		},
+		"a projector": {
+			func(r *rig, d *deaths.Death) {
+				d.Limit, r.model.Settings.Layout.OtherFiles = container(300<<20), true
+				r.shape.Beside = &sample.Beside{ProjectorBytes: 1 << 30}
+			},
+			[]string{"11.2 weights + 3.1 KV cache + 0.5 buffers"}, []string{"SIZE"},
+		},
 		"a projector of unknown size": {
 			func(r *rig, d *deaths.Death) { d.Limit, r.model.Settings.Layout.OtherFiles = container(300<<20), true },
 			[]string{"--memory SIZE", "`llmtop fit` tells"}, []string{"needs about"},

@@ -1,5 +1,7 @@
 package sample
 
+import "slices"
+
 // Layout is the settings that decide where a model's tensors go, and how large
 // its buffers are. The zero value is a server's defaults.
 type Layout struct {
@@ -35,10 +37,34 @@ type Layout struct {
 	Checkpoints int64 `json:"checkpoints,omitempty"`
 	// OtherFiles is set where a projector, a draft model or an adapter is loaded from a file of its own.
 	OtherFiles bool `json:"other_files,omitempty"`
+	// Files are their paths, and are never recorded. It is nil where the server downloads one.
+	Files *Files `json:"-"`
+	// ProjectorInRAM is set where the projector is kept off the GPU.
+	ProjectorInRAM bool `json:"projector_in_ram,omitempty"`
+	// A draft model has cache types and an offload of its own.
+	DraftCacheTypeK string `json:"draft_cache_type_k,omitempty"`
+	DraftCacheTypeV string `json:"draft_cache_type_v,omitempty"`
+	DraftGPULayers  *int64 `json:"draft_gpu_layers,omitempty"`
 	// DraftsItself is set where the model's own drafting layers are in use.
 	DraftsItself bool `json:"drafts_itself,omitempty"`
 	// DraftTokens is the most that it drafts in a step.
 	DraftTokens int64 `json:"draft_tokens,omitempty"`
+}
+
+// Files are the paths of what is loaded beside a model.
+type Files struct {
+	// Projector lets the model see or hear, and Draft is a smaller model that guesses its next tokens.
+	Projector, Draft string
+	Adapters         []string
+}
+
+// Paths lists them all.
+func (f *Files) Paths() []string {
+	if f == nil {
+		return nil
+	}
+	paths := append([]string{f.Projector, f.Draft}, f.Adapters...)
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
 // AllLayers stands for every layer, in a count of layers.

@@ -56,6 +56,15 @@ type Shape struct {
 	Vocabulary  int64 `json:"vocabulary,omitempty"`
 	// HeadsPerKey is how many query heads read each cached key.
 	HeadsPerKey int64 `json:"heads_per_key,omitempty"`
+	// Beside is nil unless other files are loaded with the model, and all of them could be read.
+	Beside *Beside `json:"beside,omitempty"`
+}
+
+// Beside is what a model's Files hold.
+type Beside struct {
+	ProjectorBytes int64  `json:"projector_bytes,omitempty"`
+	AdapterBytes   int64  `json:"adapter_bytes,omitempty"`
+	Draft          *Shape `json:"draft,omitempty"`
 }
 
 // LayerKind is a layer's weights, and what it keeps of a context.

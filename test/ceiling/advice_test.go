@@ -47,11 +47,12 @@ func TestEachPieceOfAdviceLetsAKilledContainerRun(t *testing.T) {
 	u.Env = append(u.Env, "DOCKER_HOST="+d.Host)
 	w := u.Watch(t)
 	w.Next(t)
-	// A token's cache is 16 KiB, so this context takes 320 MiB.
+	// A token's cache is 16 KiB, and 512 bytes more in the draft model, so this context takes 330 MiB.
 	model := lab.Model{Width: 256, Layers: 16, KVWidth: 256}
 	start := func(name string, flags ...string) *lab.Client {
 		port := fmt.Sprint(lab.FreePort(t))
 		command := []string{lab.NewestLlama.Path(t), "-m", model.Path(t), "-t", "1", "--port", port, "-c", "20480"}
+		command = append(command, "-md", lab.Tiny.Path(t), "--spec-type", "draft-simple")
 		d.Run(t, name, append(lab.Limit(320), "--network", "host"), slices.Concat(command, flags)...)
 		return &lab.Client{URL: "http://127.0.0.1:" + port}
 	}
@@ -70,7 +71,7 @@ func TestEachPieceOfAdviceLetsAKilledContainerRun(t *testing.T) {
 
 	killed := start("llm")
 	steps := adviceFor(t, w, "llm")
-	sum := regexp.MustCompile(`^It needs about 4\d\d MiB: 1\d weights \+ 320 KV cache \+ \d+ buffers; the limit is 320 MiB\.$`)
+	sum := regexp.MustCompile(`^It needs about 4\d\d MiB: 1\d weights \+ 330 KV cache \+ \d+ buffers; the limit is 320 MiB\.$`)
 	if len(steps) != 4 || !sum.MatchString(steps[0]) {
 		t.Fatal("want the sum, a limit, a cache type and a context")
 	}

@@ -85,6 +85,23 @@ func TestKVBytesOfEveryArchitectureMatchTheLog(t *testing.T) {
 	})
 }
 
+func TestDraftModelHasACacheOfItsOwn(t *testing.T) {
+	t.Parallel()
+	eachRecentLlama(t, func(t *testing.T, release lab.Release) {
+		draft := lab.Model{Width: 256, Layers: 16, KVWidth: 256}
+		flags := []string{"-c", "16384", "-np", "2", "-ctk", "q8_0", "-md", draft.Path(t), "--spec-type", "draft-simple"}
+		server := lab.StartLlama(t, lab.Options{Release: release, Args: slices.Concat(flags, quickStart)})
+		_, cache := logged(server.Log(), "CPU")
+		peak := peakBytes(t, server.PID)
+		server.Kill()
+		answer := inRAM(t, lab.Tiny, flags)
+		t.Logf("forecast %d MiB, peak %d", answer.TotalBytes>>20, peak>>20)
+		if !sameMiB(answer.RAM().KVBytes, cache) {
+			t.Errorf("%+v, and the log has %.2f MiB of cache", answer.RAM(), cache)
+		}
+	})
+}
+
 func peakBytes(t testing.TB, pid int) int64 {
 	kib, ok := sysfile.Field(sysfile.Read(make([]byte, 4096), fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
 	if !ok {
@@ -231,6 +248,10 @@ func TestFitNamesWhatIsWrong(t *testing.T) {
 		{[]string{filepath.Join(dir, "missing.gguf")}, 1, "no such file"},
 		{[]string{write("page.gguf", []byte("<html>404</html>"))}, 1, "not GGUF"},
 		{[]string{write("novel.gguf", append([]byte(head), whole[1000:]...))}, 0, `rough estimate, as llmtop does not know the architecture "novel"`},
+		{[]string{good, "--", "--mmproj", dir + "/eyes.gguf"}, 1, "eyes.gguf: no such file"},
+		{[]string{good, "--", "-md", dir + "/cut.gguf"}, 1, "the draft model"},
+		{[]string{good, "--", "--mmproj", dir + "/page.gguf"}, 0, "The projector's buffers are a rough estimate"},
+		{[]string{good, "--", "-hfd", "some/draft"}, 0, "is left out"},
 		{[]string{good, "-c", "8192"}, 2, "go after --"},
 		{[]string{good, "--", "-c", "32k"}, 2, "whole number"},
 		{[]string{good, "--", "-ctk", "q8"}, 2, "no cache type"},

@@ -10,6 +10,7 @@ import (
 
 	"llmtop/internal/crash"
 	"llmtop/internal/gguf"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 )
 
@@ -26,33 +27,58 @@ type shapeReading struct {
 	shape *sample.Shape
 }
 
-// seekShape starts to read the shape of the model that the run knows as file, unless that is under way or has succeeded.
-// It tries each path, and then asks the server.
-func (r *run) seekShape(ctx context.Context, file string, paths []string, ask func(context.Context, string) *sample.Shape) {
-	if file == "" {
+// modelFiles are a model's file and those that are loaded with it, as the run knows them.
+type modelFiles struct {
+	file   string
+	beside *sample.Files
+}
+
+func filesOf(file string, settings *sample.Settings) modelFiles {
+	return modelFiles{file, maybe.Value(settings).Layout.Files}
+}
+
+func (m modelFiles) paths() []string { return append([]string{m.file}, m.beside.Paths()...) }
+
+func (m modelFiles) key() string { return strings.Join(m.paths(), "\x00") }
+
+// seekShape starts to read the shape of a model, unless that is under way or has succeeded.
+// It tries each place that placesOf gives for a file, and then asks the server.
+func (r *run) seekShape(ctx context.Context, m modelFiles, placesOf func(string) []string, ask func(context.Context, string) *sample.Shape) {
+	if m.file == "" {
 		return
 	}
-	if earlier := r.shapes[file]; earlier != nil && !earlier.failed() {
+	if earlier := r.shapes[m.key()]; earlier != nil && !earlier.failed() {
 		return
 	}
 	if r.shapes == nil || len(r.shapes) >= maxShapes {
 		r.shapes = map[string]*shapeReading{}
 	}
 	reading := &shapeReading{done: make(chan struct{})}
-	r.shapes[file] = reading
+	r.shapes[m.key()] = reading
+	places := map[string][]string{} // placesOf reads the run, which the goroutine may not
+	for _, path := range m.paths() {
+		places[path] = placesOf(path)
+	}
 	crash.Go(func() {
 		defer close(reading.done)
-		for _, path := range paths {
-			shape := gguf.Read(path)
-			if shape.Problem == "" {
-				reading.shape = &shape
-				return
-			}
+		reading.shape = firstShape(places[m.file])
+		if reading.shape == nil && ask != nil {
+			reading.shape = ask(ctx, m.file)
 		}
-		if ask != nil {
-			reading.shape = ask(ctx, file)
+		if reading.shape != nil { // the advice has no sum if one of them cannot be read
+			reading.shape.Beside, _ = gguf.ReadBeside(m.beside, func(path string) []string { return places[path] })
 		}
 	})
+}
+
+func firstShape(paths []string) *sample.Shape {
+	for _, path := range paths {
+		shape := gguf.Read(path)
+		if shape.Problem == "" {
+			return &shape
+		}
+	}
+	return nil
 }
 
 func (s *shapeReading) failed() bool {
@@ -65,8 +91,8 @@ func (s *shapeReading) failed() bool {
 }
 
 // shapeIn waits until ctx ends for a shape that is being read. It is nil for any other.
-func (r *run) shapeIn(ctx context.Context, file string) *sample.Shape {
-	reading := r.shapes[file]
+func (r *run) shapeIn(ctx context.Context, m modelFiles) *sample.Shape {
+	reading := r.shapes[m.key()]
 	if reading == nil {
 		return nil
 	}
@@ -87,7 +113,8 @@ func (r *run) shapeIn(ctx context.Context, file string) *sample.Shape {
 func (r *run) seekLoadingShape(ctx context.Context) {
 	if r.Loading && len(r.Processes) > 0 {
 		main := r.Processes[0]
-		r.seekShape(ctx, main.File, []string{pathThrough(main.PID, main.File)}, nil)
+		placesOf := func(file string) []string { return []string{pathThrough(main.PID, file)} }
+		r.seekShape(ctx, filesOf(main.File, main.Settings), placesOf, nil)
 	}
 }
 
@@ -127,34 +154,34 @@ func mayNeedAdvice(evidence []sample.Account) bool {
 func (r *run) addShapes(ctx context.Context, s *sample.Subject, seek bool) {
 	limited, cancel := context.WithTimeout(ctx, shapeTime)
 	defer cancel()
-	shapeOf := func(file string) *sample.Shape {
+	shapeOf := func(m modelFiles) *sample.Shape {
 		if seek {
-			r.seekShape(ctx, file, r.pathsOf(file), r.ShapeIn)
+			r.seekShape(ctx, m, r.pathsOf, r.ShapeIn)
 		}
-		return r.shapeIn(limited, file)
+		return r.shapeIn(limited, m)
 	}
-	var file string
+	var own modelFiles
 	if r.container != nil {
-		file = r.container.Launch.File
+		own = filesOf(r.container.Launch.File, &r.container.Launch.Settings)
 	}
 	for i := range s.Processes {
 		p := &s.Processes[i]
 		ended := slices.ContainsFunc(r.ended, func(other sample.Process) bool { return other.PID == p.PID })
 		switch {
 		case !p.Worker:
-			file = p.File
+			own = filesOf(p.File, p.Settings)
 		case ended:
-			p.Shape = shapeOf(p.File)
+			p.Shape = shapeOf(filesOf(p.File, p.Settings))
 		}
 	}
-	s.Shape = shapeOf(file)
+	s.Shape = shapeOf(own)
 	if r.Log == nil || len(s.Loads) == 0 {
 		return
 	}
 	last := &s.Loads[len(s.Loads)-1]
 	for _, load := range r.Log.Loads() {
 		if load.Worker && load.Began.Equal(last.Began) {
-			last.Shape = shapeOf(load.File)
+			last.Shape = shapeOf(filesOf(load.File, load.Settings))
 		}
 	}
 }

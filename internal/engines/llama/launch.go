@@ -150,8 +150,7 @@ func settings(f engines.Flags) sample.Settings {
 }
 
 func drafts(f engines.Flags) bool {
-	model := f.Value("-md", "--model-draft", "--spec-draft-model", "-hfd", "-hfrd", "--hf-repo-draft", "--spec-draft-hf",
-		"LLAMA_ARG_MODEL_DRAFT", "LLAMA_ARG_SPEC_DRAFT_MODEL", "LLAMA_ARG_HFD_REPO", "LLAMA_ARG_SPEC_DRAFT_HF_REPO")
+	model := f.Value(draftFileFlag...) + f.Value(draftRepoFlag...)
 	kinds := strings.Split(f.Value("--spec-type", "LLAMA_ARG_SPEC_TYPE"), ",")
 	anyKind := slices.ContainsFunc(kinds, func(kind string) bool { return kind != "" && kind != "none" })
 	return model != "" || anyKind || f.Has("--spec-default", "--fim-qwen-7b-spec", "--fim-qwen-14b-spec")

@@ -21,7 +21,11 @@ const (
 // A command line with more than this many devices or overrides is not a real one.
 const maxListed = 128
 
-var gpuLayersFlag = []string{"-ngl", "--gpu-layers", "--n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS"}
+var (
+	gpuLayersFlag = []string{"-ngl", "--gpu-layers", "--n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS"}
+	draftFileFlag = []string{"-md", "--model-draft", "--spec-draft-model", "LLAMA_ARG_MODEL_DRAFT", "LLAMA_ARG_SPEC_DRAFT_MODEL"}
+	draftRepoFlag = []string{"-hfd", "-hfrd", "--hf-repo-draft", "--spec-draft-hf", "LLAMA_ARG_HFD_REPO", "LLAMA_ARG_SPEC_DRAFT_HF_REPO"}
+)
 
 // readLayout reads the flags that place tensors and size buffers.
 func readLayout(f engines.Flags, s *sample.Settings) {
@@ -44,7 +48,7 @@ func readLayout(f engines.Flags, s *sample.Settings) {
 		PromptCache:       true,
 		DraftsItself:      strings.Contains(f.Value("--spec-type", "LLAMA_ARG_SPEC_TYPE"), "mtp"),
 	}
-	s.Layout.OtherFiles = len(otherFiles(f)) > 0
+	readOtherFiles(f, &s.Layout)
 	checkpoints := f.Int("-ctxcp", "--ctx-checkpoints", "--swa-checkpoints", "LLAMA_ARG_CTX_CHECKPOINTS")
 	s.Layout.Checkpoints = maybe.Or(checkpoints, defaultCheckpoints)
 	if s.Speculative {
@@ -72,13 +76,35 @@ func readLayout(f engines.Flags, s *sample.Settings) {
 	}
 }
 
-// otherFiles are loaded beside the model. Ollama can name the model's own file as its projector.
-func otherFiles(f engines.Flags) []string {
-	var files []string
-	for _, names := range [][]string{{"-mm", "--mmproj"}, {"-md", "--model-draft", "--spec-draft-model"}, {"--lora"}} {
-		files = append(files, commaList(f.Value(names...))...)
+// readOtherFiles reads the flags for what is loaded beside the model.
+func readOtherFiles(f engines.Flags, layout *sample.Layout) {
+	files := sample.Files{
+		Projector: f.Value("-mm", "--mmproj", "LLAMA_ARG_MMPROJ"),
+		Draft:     f.Value(draftFileFlag...),
+		Adapters:  commaList(f.Value("--lora")),
 	}
-	return slices.DeleteFunc(files, func(file string) bool { return file == f.Value("-m", "--model") })
+	for _, scaled := range commaList(f.Value("--lora-scaled")) {
+		path, _, _ := strings.Cut(scaled, ":")
+		files.Adapters = append(files.Adapters, path)
+	}
+	// Ollama can name the model's own file as its projector, or as the one with its drafting layers.
+	own := f.Value("-m", "--model")
+	if files.Projector == own {
+		files.Projector = ""
+	}
+	if files.Draft == own && layout.DraftsItself {
+		files.Draft = ""
+	}
+	downloads := f.Value(draftRepoFlag...) != "" || f.Value("-mmu", "--mmproj-url", "LLAMA_ARG_MMPROJ_URL") != ""
+	layout.OtherFiles = downloads || len(files.Paths()) > 0
+	if layout.OtherFiles && !downloads {
+		layout.Files = &files
+	}
+	offloaded, told := f.Switch([]string{"--mmproj-offload", "LLAMA_ARG_MMPROJ_OFFLOAD"}, []string{"--no-mmproj-offload"})
+	layout.ProjectorInRAM = told && !offloaded
+	layout.DraftCacheTypeK = text.Clean(f.Value("-ctkd", "--cache-type-k-draft", "--spec-draft-type-k"))
+	layout.DraftCacheTypeV = text.Clean(f.Value("-ctvd", "--cache-type-v-draft", "--spec-draft-type-v"))
+	layout.DraftGPULayers = f.Int("-ngld", "--gpu-layers-draft", "--n-gpu-layers-draft", "--spec-draft-ngl", "LLAMA_ARG_N_GPU_LAYERS_DRAFT")
 }
 
 func isOff(value string) bool {

@@ -36,7 +36,7 @@ func (e Engine) Plan(_ context.Context, r engines.PlanRequest) (engines.Plan, er
 	if err != nil {
 		return engines.Plan{}, err
 	}
-	plan := engines.Plan{Name: modelName("", r.Model), File: r.Model, OtherFiles: otherFiles(f), Settings: s}
+	plan := engines.Plan{Name: modelName("", r.Model), File: r.Model, Settings: s}
 	plan.Command = func(c sample.Change) string {
 		args := append([]string{"llama-server", "-m", r.Model}, withoutChanged(r.Flags, c)...)
 		changed := strings.Fields(strings.Join(wording.Change(e.Name(), &s, c), " "))

@@ -50,12 +50,12 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 	}
 	const projectorNumberBytes = 2
 	return engines.Plan{
-		Name:        text.Clean(r.Model),
-		Metadata:    reply.metadata,
-		Tensors:     reply.tensors,
-		OtherBytes:  projectorNumberBytes * reply.projectorNumbers,
-		Settings:    s,
-		CapsContext: true,
+		Name:           text.Clean(r.Model),
+		Metadata:       reply.metadata,
+		Tensors:        reply.tensors,
+		ProjectorBytes: projectorNumberBytes * reply.projectorNumbers,
+		Settings:       s,
+		CapsContext:    true,
 		Command: func(c sample.Change) string {
 			c.CacheType = cmp.Or(c.CacheType, asked.CacheTypeK, given.Value("OLLAMA_KV_CACHE_TYPE"))
 			c.Context = cmp.Or(c.Context, maybe.Value(s.Context))

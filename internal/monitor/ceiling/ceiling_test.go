@@ -67,6 +67,36 @@ func TestExpectedSpeedIsARangeUntilAModelHasRun(t *testing.T) {
 	}
 }
 
+func TestCardWhoseDriverKeepsBackItsUseHasWhatIsSeenToBeLeft(t *testing.T) {
+	arc := sample.GPU{MemoryTotal: new(int64(12 * gib)), Processes: []sample.GPUProcess{{Bytes: new(int64(gib))}}}
+	device, known := DeviceOf(&arc, 0, 0)
+	if !known || device.FreeBytes != 11*gib {
+		t.Errorf("%+v", device)
+	}
+}
+
+func TestProjectorAndDraftModelGoToTheirDevices(t *testing.T) {
+	settings := defaults()
+	settings.Context, settings.GPULayers = new(int64(8192)), new(int64(99))
+	shape := mixture()
+	held := func() (gpu, ram Use) {
+		f := Question{shape, settings, machine(64*gib, 80*gib)}.Fit()
+		return f.Devices[0], f.RAM()
+	}
+	aloneGPU, aloneRAM := held()
+	shape.Beside = &sample.Beside{ProjectorBytes: gib, Draft: mixture()}
+	// The draft model has 18.5 GiB beside its input table, and 1 GiB of cache.
+	gpu, ram := held()
+	if gpu.WeightsBytes-aloneGPU.WeightsBytes != 19*gib+512*mib || gpu.KVBytes != 2*gib || ram.WeightsBytes != gib {
+		t.Errorf("by default: %+v and %+v", gpu, ram)
+	}
+	settings.Layout.ProjectorInRAM, settings.Layout.DraftGPULayers = true, new(int64)
+	gpu, ram = held()
+	if gpu.Bytes() != aloneGPU.Bytes() || ram.WeightsBytes-aloneRAM.WeightsBytes != 20*gib || ram.KVBytes != gib {
+		t.Errorf("kept in RAM: %+v and %+v", gpu, ram)
+	}
+}
+
 func TestSharedMemoryCountsOnce(t *testing.T) {
 	q := Question{mixture(), defaults(), machine(20*gib, 20*gib)}.With(sample.Change{Context: 4096, GPULayers: new(int64(99))})
 	if !q.Fit().Fits {

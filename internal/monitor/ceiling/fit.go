@@ -275,6 +275,8 @@ func (t trial) doubts(p *Placement, context int64) []string {
 	add(cache == 0, "The KV cache is left out, as llmtop finds none in this model.")
 	add(cache > 0 && s.Unfamiliar, fmt.Sprintf("The KV cache is a rough estimate, as llmtop does not know the architecture %q.", s.Architecture))
 	add(t.masks() > 1, "The buffers are a rough estimate, as those of sparse attention differ from build to build.")
+	add(t.hasProjector(), "The projector's buffers are a rough estimate, as they grow with the size of an image.")
+	add(!t.FilesKnown(), "A projector, draft model or adapter is left out, as llmtop cannot read its file.")
 	add(s.Assumed != "", "It is assumed that "+s.Assumed+".")
 	add(t.Unplaced, "Some tensors are placed by a pattern that llmtop cannot follow, and are counted with their layers.")
 	add(t.Settings.Layout.Remote, "Layers on other machines are counted as if they were here.")

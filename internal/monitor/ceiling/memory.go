@@ -192,14 +192,16 @@ func (m *Model) masks() float64 {
 
 // Holding is a part's memory at its peak, before any prompt cache.
 func (p *Placement) Holding(part *Part, context int64) Holding {
-	h := Holding{WeightsBytes: whole(part.stored), KVBytes: whole(p.KV(part, context))}
+	weights, cache, buffers := p.beside(part, context)
+	weights += part.stored
+	cache += p.KV(part, context)
 	switch {
 	case part == &p.RAM:
-		h.BufferBytes = whole(p.Compute(part, context) + programBytes + tokenBytes*size(p.Model.Shape.Vocabulary))
-	case part.stored > 0:
-		h.BufferBytes = whole(p.Compute(part, context) + DriverBytes + p.expertCache()/float64(len(p.GPUs)))
+		buffers += p.Compute(part, context) + programBytes + tokenBytes*size(p.Model.Shape.Vocabulary)
+	case weights > 0:
+		buffers += p.Compute(part, context) + DriverBytes + p.expertCache()/float64(len(p.GPUs))
 	}
-	return h
+	return Holding{WeightsBytes: whole(weights), KVBytes: whole(cache), BufferBytes: whole(buffers)}
 }
 
 // expertCache is the GPU memory that holds copies of experts that are in RAM.

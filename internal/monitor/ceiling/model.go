@@ -31,6 +31,8 @@ type Model struct {
 	layers []layer
 	input  float64
 	output layer
+	// draft is nil unless there is a draft model.
+	draft *Model
 }
 
 // weights are bytes by how a step reads them.
@@ -66,7 +68,7 @@ type pinned struct {
 
 // New sorts a model's tensors by what the settings do with them.
 func New(shape *sample.Shape, settings sample.Settings) *Model {
-	m := &Model{Shape: shape, Settings: settings}
+	m := &Model{Shape: shape, Settings: settings, draft: draftOf(shape, settings)}
 	layout := settings.Layout
 	if !hasLayers(shape) {
 		m.spreadEvenly()

@@ -33,6 +33,8 @@ type Placement struct {
 	RAM     Part
 	// GPUs follow the offload's Split.
 	GPUs []Part
+	// draft is that of the draft model, over the same devices.
+	draft *Placement
 }
 
 // Asked is the offload that the settings ask for, over GPUs with these shares.
@@ -68,6 +70,9 @@ func (m *Model) Place(o Offload) *Placement {
 	output := p.device(last)
 	if output != &p.RAM && len(m.output.pinned) == 0 { // the GPU needs its own copy of a tied table
 		output.stored += size(m.Shape.TiedBytes)
+	}
+	if m.draft != nil {
+		p.draft = m.draft.Place(m.draft.Asked(o.Split))
 	}
 	return p
 }

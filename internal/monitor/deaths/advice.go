@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"llmtop/internal/engines/wording"
@@ -99,7 +100,12 @@ func (s Setup) lessRAM(advice *steps, words wording.Words) {
 }
 
 // keepsCheckpoints is true of models whose cache cannot be rolled back: those with a sliding window or a recurrent state.
-func keepsCheckpoints(shape *sample.Shape) bool { return shape != nil && shape.Window > 0 }
+func keepsCheckpoints(shape *sample.Shape) bool {
+	if shape == nil {
+		return false
+	}
+	return shape.Window > 0 || slices.ContainsFunc(shape.Kinds, func(k sample.LayerKind) bool { return k.State > 0 })
+}
 
 func (s Setup) lessCache(advice *steps, words wording.Words) {
 	settings := s.settings()
