@@ -35,6 +35,8 @@ type Plan struct {
 	// ProjectorBytes is that of a projector that comes with the model, and that the settings do not name.
 	ProjectorBytes int64
 	Settings       sample.Settings
+	// Assumed is a sentence on the settings that the request did not give, if they can differ.
+	Assumed string
 	// CapsContext is set where the server never takes more context than the model was trained for.
 	CapsContext bool
 	// Command starts the server with the request's flags, after a change to them.
@@ -48,17 +50,27 @@ func (e FlagError) Error() string { return string(e) }
 
 var plainWord = text.Pattern(`^[\w@%+=:,./-]+$`)
 
-// ShellLine is a command that can be pasted into a shell, once its secrets are put back.
+// ShellLine is a command of words that the user has just typed, to be pasted into a shell.
+// A key is not repeated: a variable named after its flag stands for it, such as "$API_KEY".
 func ShellLine(args []string) string {
-	words := text.ScrubArgs(args)
-	for i, word := range words {
-		if strings.Contains(word, "~/") && !strings.Contains(word, "***") {
-			word = text.Clean(args[i]) // a shell would not expand ~ inside quotes
+	words := make([]string, len(args))
+	for i, arg := range args {
+		name, _, joined := strings.Cut(arg, "=")
+		switch {
+		case i > 0 && text.IsSecretFlag(args[i-1]):
+			words[i] = variableFor(args[i-1])
+		case joined && text.IsSecretFlag(name):
+			words[i] = name + "=" + variableFor(name)
+		case plainWord().MatchString(arg):
+			words[i] = arg
+		default:
+			words[i] = "'" + strings.ReplaceAll(text.Clean(arg), "'", `'\''`) + "'"
 		}
-		if !plainWord().MatchString(word) {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		words[i] = word
 	}
 	return strings.Join(words, " ")
+}
+
+func variableFor(flag string) string {
+	name := strings.NewReplacer("-", "_", ".", "_").Replace(strings.TrimLeft(flag, "-"))
+	return `"$` + strings.ToUpper(name) + `"`
 }

@@ -56,12 +56,16 @@ func Ask(ctx context.Context, r Request) (Answer, error) {
 	}
 	for _, name := range []string{plan.Settings.CacheTypeK, plan.Settings.CacheTypeV} {
 		if !ceiling.KnownCacheType(name) {
-			return Answer{}, engines.FlagError(fmt.Sprintf("there is no cache type %q: use f16, q8_0 or q4_0", name))
+			return Answer{}, engines.FlagError(fmt.Sprintf("there is no cache type %q: use one of llama-server's, such as f16, q8_0 or q4_0", name))
 		}
 	}
 	shape, err := shapeOf(plan)
 	if err != nil {
 		return Answer{}, fmt.Errorf("%s: %w", text.Clean(r.Model), err)
+	}
+	refusal := ceiling.New(&shape, plan.Settings).Refusal()
+	if refusal != "" {
+		return Answer{}, engines.FlagError(refusal)
 	}
 	q := ceiling.Question{Shape: &shape, Settings: plan.Settings, Machine: r.Machine}
 	trained := shape.TrainedContext * max(1, maybe.Value(plan.Settings.Parallel))
@@ -69,6 +73,9 @@ func Ask(ctx context.Context, r Request) (Answer, error) {
 		q.Settings.Context = &trained
 	}
 	answer := Answer{Schema: monitor.Schema, Model: plan.Name, Quant: maybe.NonZero(shape.Quant), Fit: q.Fit(), Alternatives: []string{}}
+	if plan.Assumed != "" {
+		answer.Notes = append(answer.Notes, sample.Note{Code: sample.NoteAssumed, Message: plan.Assumed})
+	}
 	for _, change := range changesThatFit(q, answer.Fit) {
 		if answer.Command == nil {
 			answer.Command = new(plan.Command(change))

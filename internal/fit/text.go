@@ -23,8 +23,8 @@ func (a Answer) Text() string {
 	if !a.Fits {
 		verdict = "does not fit"
 	}
-	fmt.Fprintf(&b, "%s %s: it needs about %s with a context of %d tokens in %s.\n",
-		name, verdict, format.Size(a.TotalBytes), a.Context, a.CacheType)
+	fmt.Fprintf(&b, "%s %s: it needs about %s with a context of %s in %s.\n",
+		name, verdict, format.Size(a.TotalBytes), a.tokens(a.Context), a.CacheType)
 	for _, u := range a.Devices {
 		writeDevice(&b, u)
 	}
@@ -66,7 +66,14 @@ func (a Answer) largestContext() string {
 	if a.MaxContext == 0 {
 		return "none"
 	}
-	return fmt.Sprintf("%d tokens", a.MaxContext)
+	return a.tokens(a.MaxContext)
+}
+
+func (a Answer) tokens(context int64) string {
+	if a.ContextParts > 1 {
+		return fmt.Sprintf("%d tokens (%d for each of %d slots)", context, context/a.ContextParts, a.ContextParts)
+	}
+	return fmt.Sprintf("%d tokens", context)
 }
 
 func (a Answer) speed() string {

@@ -33,7 +33,7 @@ func (s *server) describeMemory(m *model, p placement, e *Server) {
 	e.estimate(FigureMemory, p.logged == nil)
 	if e.ContextRoom != nil {
 		most := (context + *e.ContextRoom) / p.Model.Pools()
-		e.MaxContextTokens = new(min(most, cmp.Or(m.shape.TrainedContext, most)))
+		e.MaxContextTokens = new(min(most, cmp.Or(p.Model.Trained(), most)))
 		e.estimate(FigureMaxContext, true)
 	}
 	e.Fit = s.question(p, e.Memory, context)

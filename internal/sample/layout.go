@@ -29,6 +29,9 @@ type Layout struct {
 	// FullWindow gives sliding-window layers a cache for the whole context.
 	FullWindow       bool `json:"full_window,omitempty"`
 	NoFlashAttention bool `json:"no_flash_attention,omitempty"`
+	// RopeScale stretches the context that the model was trained for, and TrainedContext replaces it.
+	RopeScale      float64 `json:"rope_scale,omitempty"`
+	TrainedContext int64   `json:"trained_context,omitempty"`
 	// MicroBatch is the most tokens computed at once.
 	MicroBatch int64 `json:"micro_batch,omitempty"`
 	// PromptCache is set for a server that keeps past prompts in RAM, up to Settings.CacheRAMMiB.

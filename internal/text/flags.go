@@ -96,6 +96,9 @@ func ScrubCommand(words []string) []string {
 
 func isHarmless(flag string) bool { return harmlessFlags()[strings.ReplaceAll(flag, "_", "-")] }
 
+// IsSecretFlag reports whether a word is the name of a flag that takes a key or the like.
+func IsSecretFlag(word string) bool { return flagName().MatchString(word) && isSecret(word) }
+
 func isSecret(owner string) bool {
 	isSwitch := strings.HasSuffix(owner, "-cache-prompt") || strings.HasSuffix(owner, "-display-prompt") || owner == "--verbose-prompt"
 	return owner != "" && !isSwitch && !isHarmless(owner) && secretOwner().MatchString(owner)

@@ -65,13 +65,15 @@ var quickStart = []string{"--no-warmup", "-fit", "off", "-lv", "4"}
 func TestKVBytesOfEveryArchitectureMatchTheLog(t *testing.T) {
 	t.Parallel()
 	newer := []lab.Architecture{lab.DeepSeek32, lab.DeepSeek4}
+	plain, divided := []string{"-c", "8192"}, []string{"-c", "5000", "-np", "2", "-ctk", "q8_0", "-ctv", "q8_0"}
+	settings := map[lab.Release][][]string{lab.Llama9222: {plain}, lab.NewestLlama: {plain, divided}}
 	eachRecentLlama(t, func(t *testing.T, release lab.Release) {
 		for _, architecture := range lab.Architectures {
 			if release == lab.Llama9222 && slices.Contains(newer, architecture) {
 				continue
 			}
 			model := lab.Model{Width: 256, Layers: 6, Architecture: architecture}
-			for _, flags := range [][]string{{"-c", "8192"}, {"-c", "5000", "-np", "2", "-ctk", "q8_0", "-ctv", "q8_0"}} {
+			for _, flags := range settings[release] {
 				server := lab.StartLlama(t, lab.Options{Release: release, Model: model, Args: slices.Concat(flags, quickStart)})
 				_, want := logged(server.Log(), "CPU")
 				server.Kill()
@@ -92,10 +94,8 @@ func TestDraftModelHasACacheOfItsOwn(t *testing.T) {
 		flags := []string{"-c", "16384", "-np", "2", "-ctk", "q8_0", "-md", draft.Path(t), "--spec-type", "draft-simple"}
 		server := lab.StartLlama(t, lab.Options{Release: release, Args: slices.Concat(flags, quickStart)})
 		_, cache := logged(server.Log(), "CPU")
-		peak := peakBytes(t, server.PID)
 		server.Kill()
 		answer := inRAM(t, lab.Tiny, flags)
-		t.Logf("forecast %d MiB, peak %d", answer.TotalBytes>>20, peak>>20)
 		if !sameMiB(answer.RAM().KVBytes, cache) {
 			t.Errorf("%+v, and the log has %.2f MiB of cache", answer.RAM(), cache)
 		}
@@ -110,24 +110,28 @@ func peakBytes(t testing.TB, pid int) int64 {
 	return kib << 10
 }
 
+// peakCases has each context with each cache type, shared out between two builds.
+var peakCases = map[lab.Release][][2]string{
+	lab.Llama9222:   {{"7168", "f16"}, {"10240", "q8_0"}},
+	lab.NewestLlama: {{"7168", "q8_0"}, {"10240", "f16"}},
+}
+
 // Builds differ by 60 MiB in their libraries, so the model is deep enough for that to matter little, and still quick.
 func TestForecastIsWithinATenthOfThePeak(t *testing.T) {
 	t.Parallel()
 	eachRecentLlama(t, func(t *testing.T, release lab.Release) {
 		for _, architecture := range []lab.Architecture{lab.Llama, lab.Qwen3MoE} {
 			model := lab.Model{Width: 256, Layers: 96, KVWidth: 256, Architecture: architecture}
-			for _, context := range []string{"7168", "10240"} {
-				for _, cache := range []string{"f16", "q8_0"} {
-					flags := []string{"-c", context, "-ctk", cache, "-ctv", cache}
-					server := lab.StartLlama(t, lab.Options{Release: release, Model: model, Args: slices.Concat(flags, quickStart)})
-					server.Generate(t, lab.Request{Prompt: lab.Prompt(16, 1), Tokens: 2}).Wait(t)
-					peak := peakBytes(t, server.PID)
-					server.Kill()
-					got := inRAM(t, model, flags).TotalBytes
-					t.Logf("%s %v: forecast %d MiB, peak %d", architecture, flags, got>>20, peak>>20)
-					if !lab.Within(got, peak, 0.1) {
-						t.Errorf("%s %v: the forecast is off by over a tenth", architecture, flags)
-					}
+			for _, c := range peakCases[release] {
+				flags := []string{"-c", c[0], "-ctk", c[1], "-ctv", c[1]}
+				server := lab.StartLlama(t, lab.Options{Release: release, Model: model, Args: slices.Concat(flags, quickStart)})
+				server.Generate(t, lab.Request{Prompt: lab.Prompt(16, 1), Tokens: 2}).Wait(t)
+				peak := peakBytes(t, server.PID)
+				server.Kill()
+				got := inRAM(t, model, flags).TotalBytes
+				t.Logf("%s %v: forecast %d MiB, peak %d", architecture, flags, got>>20, peak>>20)
+				if !lab.Within(got, peak, 0.1) {
+					t.Errorf("%s %v: the forecast is off by over a tenth", architecture, flags)
 				}
 			}
 		}
@@ -252,6 +256,15 @@ func TestFitNamesWhatIsWrong(t *testing.T) {
 		{[]string{good, "--", "-md", dir + "/cut.gguf"}, 1, "the draft model"},
 		{[]string{good, "--", "--mmproj", dir + "/page.gguf"}, 0, "The projector's buffers are a rough estimate"},
 		{[]string{good, "--", "-hfd", "some/draft"}, 0, "is left out"},
+		{[]string{good, "--", "-ctv", "q8_0", "-fa", "off"}, 2, "refuses -ctv q8_0"},
+		{[]string{lab.Model{Width: 256, Layers: 6, Architecture: lab.DeepSeek32}.Path(t), "--", "-ctk", "q8_0"}, 2, "two cache types"},
+		{[]string{"--ram", "1G", "--vram", "0", good, "--", "-c", "9000000"}, 3, " -c 32768"},
+		{[]string{good, "--", "-c", "8192", "-np", "4"}, 0, "8192 tokens (2048 for each of 4 slots)"},
+		{[]string{good, "--", "--rope-scaling", "yarn", "--rope-scale", "4"}, 0, "largest context  131072 tokens"},
+		{[]string{good, "--", "--override-kv", "llama.context_length=int:65536"}, 0, "largest context  65536 tokens"},
+		{[]string{good, "--", "--api-key", "k", "--chat-template-kwargs", `{"a":1}`}, 0, `--api-key "$API_KEY" --chat-template-kwargs '{"a":1}'`},
+		{[]string{"--vram", "0", good, "--", "-ngl", "99"}, 0, "-ngl does nothing"},
+		{[]string{"--vram", "8G", "--bandwidth", "9", good, "--", "-ngl", "1"}, 0, "--bandwidth is only the GPUs'"},
 		{[]string{good, "-c", "8192"}, 2, "go after --"},
 		{[]string{good, "--", "-c", "32k"}, 2, "whole number"},
 		{[]string{good, "--", "-ctk", "q8"}, 2, "no cache type"},

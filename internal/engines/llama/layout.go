@@ -49,6 +49,7 @@ func readLayout(f engines.Flags, s *sample.Settings) {
 		DraftsItself:      strings.Contains(f.Value("--spec-type", "LLAMA_ARG_SPEC_TYPE"), "mtp"),
 	}
 	readOtherFiles(f, &s.Layout)
+	readStretch(f, &s.Layout)
 	checkpoints := f.Int("-ctxcp", "--ctx-checkpoints", "--swa-checkpoints", "LLAMA_ARG_CTX_CHECKPOINTS")
 	s.Layout.Checkpoints = maybe.Or(checkpoints, defaultCheckpoints)
 	if s.Speculative {
@@ -105,6 +106,20 @@ func readOtherFiles(f engines.Flags, layout *sample.Layout) {
 	layout.DraftCacheTypeK = text.Clean(f.Value("-ctkd", "--cache-type-k-draft", "--spec-draft-type-k"))
 	layout.DraftCacheTypeV = text.Clean(f.Value("-ctvd", "--cache-type-v-draft", "--spec-draft-type-v"))
 	layout.DraftGPULayers = f.Int("-ngld", "--gpu-layers-draft", "--n-gpu-layers-draft", "--spec-draft-ngl", "LLAMA_ARG_N_GPU_LAYERS_DRAFT")
+}
+
+var contextOverride = text.Pattern(`\.context_length=int:(\d{1,9})\b`)
+
+// readStretch reads the flags that give a request more context than the model was trained for.
+func readStretch(f engines.Flags, layout *sample.Layout) {
+	scale, err := strconv.ParseFloat(f.Value("--rope-scale", "LLAMA_ARG_ROPE_SCALE"), 64)
+	if err == nil && scale > 1 && scale < 1e4 {
+		layout.RopeScale = scale
+	}
+	match := contextOverride().FindStringSubmatch(strings.Join(f.Args, " "))
+	if match != nil {
+		layout.TrainedContext, _ = strconv.ParseInt(match[1], 10, 64) // the pattern allows only digits
+	}
 }
 
 func isOff(value string) bool {

@@ -34,7 +34,7 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 	case engines.Code(err) == http.StatusNotFound:
 		return engines.Plan{}, errors.New("there is no such file, and Ollama has no such model: see ollama list")
 	case err != nil:
-		return engines.Plan{}, fmt.Errorf("there is no such file, and Ollama cannot be asked for it at %s: %w", text.Scrub(url), err)
+		return engines.Plan{}, fmt.Errorf("there is no such file, and Ollama cannot be asked for it at %s: %s", text.Scrub(url), client.Explain(err))
 	}
 	slots := cmp.Or(maybe.Value(asked.Parallel), maybe.Value(given.Int("OLLAMA_NUM_PARALLEL")), 1)
 	ownContext := reply.parameter("num_ctx")
@@ -55,7 +55,9 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 		Tensors:        reply.tensors,
 		ProjectorBytes: projectorNumberBytes * reply.projectorNumbers,
 		Settings:       s,
-		CapsContext:    true,
+		Assumed: "The settings are Ollama's defaults, or OLLAMA_* variables in this shell, and not those of the running server. " +
+			"If the model is loaded now, unload it first: it counts again under others.",
+		CapsContext: true,
 		Command: func(c sample.Change) string {
 			c.CacheType = cmp.Or(c.CacheType, asked.CacheTypeK, given.Value("OLLAMA_KV_CACHE_TYPE"))
 			c.Context = cmp.Or(c.Context, maybe.Value(s.Context))

@@ -53,6 +53,8 @@ type Fit struct {
 	Layers            int64   `json:"layers"`
 	ExpertLayersInRAM int64   `json:"expert_layers_in_ram"`
 	GPUShare          float64 `json:"gpu_share"`
+	// ContextParts is how many equal parts the context is cut into. One request gets one of them.
+	ContextParts int64 `json:"context_parts"`
 	// MaxContext is the largest that fits with that offload, up to what the model was trained for; zero if none does.
 	MaxContext int64 `json:"max_context"`
 
@@ -89,7 +91,7 @@ func (t trial) uses(p *Placement, context int64) []Use { return p.uses(t.machine
 // longest is the context at which each slot has all that the model was trained for.
 func (t trial) longest() int64 {
 	const unknown = 1 << 17
-	return min(cmp.Or(max(0, t.Shape.TrainedContext), unknown), 1<<32) * t.Pools()
+	return min(cmp.Or(t.Trained(), unknown), 1<<32) * t.Pools()
 }
 
 // largestContext is the largest up to most for which the uses are good; zero if there is none.
@@ -116,7 +118,7 @@ func (t trial) largestOffload(context int64, good func([]Use) bool) *Placement {
 // settle does as a server does with what was left to it: it first shortens the context, and then moves weights to RAM.
 func (t trial) settle() (p *Placement, context int64) {
 	p = t.Place(t.Asked(t.split))
-	margin := max(0, min(maybe.Or(t.Settings.Layout.MarginMiB, defaultMarginMiB), 1<<30)) * mib
+	margin := t.margin()
 	roomy := func(uses []Use) bool {
 		if len(t.gpus) > 0 {
 			return leaves(uses[:len(t.gpus)], margin)
@@ -148,6 +150,7 @@ func (q Question) Fit() Fit {
 		CheckpointBytes: whole(p.checkpoints()),
 		checkpoints:     q.Settings.Layout.Checkpoints,
 		Context:         context,
+		ContextParts:    t.Pools(),
 		CacheType:       cacheType(q.Settings),
 		Layers:          t.Layers(),
 		MaxContext:      t.largestContext(p, t.longest(), fits),
@@ -162,6 +165,8 @@ func (q Question) Fit() Fit {
 	}
 	if len(t.gpus) > 0 {
 		f.GPULayers, f.GPUShare = p.Offload.GPULayers, rounded(p.GPUShare())
+	}
+	if f.GPULayers > 0 {
 		f.ExpertLayersInRAM = min(p.Offload.ExpertLayersInRAM, t.Layers()-1)
 	}
 	t.expect(&f, p)
@@ -193,11 +198,7 @@ func (t trial) expect(f *Fit, p *Placement) {
 	}
 	empty := p.Step(Load{Streams: 1}, speeds)
 	if !empty.Timed || empty.Seconds() <= 0 {
-		device := ""
-		if p.RAM.Read() && speeds.RAM <= 0 {
-			device = " --device cpu"
-		}
-		f.note(sample.NoteNoBandwidth, "Run llmtop bandwidth%s for an expected speed, or pass --bandwidth GBS.", device)
+		f.note(sample.NoteNoBandwidth, "%s", t.askForBandwidth(p))
 		return
 	}
 	ceiling := 1 / empty.Seconds()
@@ -210,6 +211,22 @@ func (t trial) expect(f *Fit, p *Placement) {
 	f.CeilingTokS = new(rounded(ceiling))
 	f.ExpectedTokS = new(rounded(reach * ceiling))
 	f.FullTokS = new(rounded(reach / full.Seconds()))
+}
+
+func (t trial) askForBandwidth(p *Placement) string {
+	ramMissing := p.RAM.Read() && t.machine.RAM.GBs <= 0
+	switch {
+	case ramMissing && len(t.machine.GPUs) > 0:
+		return "Run llmtop bandwidth --device cpu for an expected speed: a part is read from RAM, and --bandwidth is only the GPUs'."
+	case ramMissing:
+		return "Run llmtop bandwidth --device cpu for an expected speed, or pass --bandwidth GBS."
+	}
+	return "For an expected speed, pass the GPU's --bandwidth GBS or, if it is in this machine, run llmtop bandwidth."
+}
+
+// margin is what a server that fits itself leaves free on each device.
+func (t trial) margin() int64 {
+	return max(0, min(maybe.Or(t.Settings.Layout.MarginMiB, defaultMarginMiB), 1<<30)) * mib
 }
 
 func (f *Fit) note(code sample.NoteCode, format string, args ...any) {
@@ -236,17 +253,21 @@ func (t trial) warn(f *Fit, p *Placement) {
 			format.Size(f.CheckpointBytes), format.Size(*f.PromptCacheBytes), format.Size(left))
 	}
 	if t.Chooses() && len(t.gpus) > 0 && f.GPUShare < 1 {
-		f.note(sample.NoteCPUSpill, "The server will keep %s of the weights in RAM, which slows every token.", format.Fraction(1-f.GPUShare))
+		f.note(sample.NoteCPUSpill, "The server will keep %s of the weights in RAM, which slows every token. "+
+			"Unless -ngl is given, it leaves %s free on each GPU.", format.Fraction(1-f.GPUShare), format.Size(t.margin()))
 	}
-	if t.Settings.Context == nil && f.Context < t.Shape.TrainedContext {
-		f.note(sample.NoteAssumed, "With no context given, the server shortens it from %d tokens to what it finds room for.", t.Shape.TrainedContext)
+	if len(t.machine.GPUs) == 0 && maybe.Value(t.Settings.GPULayers) > 0 {
+		f.note(sample.NoteAssumed, "There is no GPU here, so -ngl does nothing: --vram SIZE plans for one.")
+	}
+	if t.Settings.Context == nil && f.Context < t.Trained() {
+		f.note(sample.NoteAssumed, "With no context given, the server shortens it from %d tokens to what it finds room for.", t.Trained())
 	}
 	if t.repacks() && p.RAM.Read() && f.Fits {
 		f.note(sample.NoteRepacked, "The server can copy these weights into a faster layout. top then shows up to %s more: "+
 			"the file's own pages, which the kernel drops when it needs the room.", format.Size(f.RAM().WeightsBytes))
 	}
-	if t.Shape.TrainedContext > 0 && f.Context > t.longest() {
-		f.note(sample.NoteAssumed, "The model was trained for %d tokens, and one request gets no more.", t.Shape.TrainedContext)
+	if t.Trained() > 0 && f.Context > t.longest() {
+		f.note(sample.NoteAssumed, "The model was trained for %d tokens, and one request gets no more.", t.Trained())
 	}
 	for _, doubt := range t.doubts(p, f.Context) {
 		f.note(sample.NoteAssumed, "%s", doubt)

@@ -60,6 +60,27 @@ func (m *Model) Pools() int64 {
 	return m.Slots()
 }
 
+// Trained is the most context that one request can have; zero if that is not known.
+func (m *Model) Trained() int64 {
+	layout := m.Settings.Layout
+	return cmp.Or(max(0, layout.TrainedContext), whole(size(m.Shape.TrainedContext)*max(1, layout.RopeScale)))
+}
+
+// Refusal says why a server would not start with these cache types, and what it takes; empty if it would.
+func (m *Model) Refusal() string {
+	keys, values := cmp.Or(m.Settings.CacheTypeK, "f16"), cmp.Or(m.Settings.CacheTypeV, "f16")
+	valueBytes, _ := numberBytes(values)
+	// With latent attention, one cached vector serves as key and value.
+	latent := m.Shape.KeyValues > 0 && m.Shape.ValueValues+m.Shape.WindowValueValues == 0
+	switch {
+	case valueBytes < 2 && m.Settings.Layout.NoFlashAttention:
+		return "llama-server refuses -ctv " + values + " with -fa off: leave out one of them"
+	case latent && keys != values:
+		return "llama-server refuses two cache types for this model: give -ctk and -ctv the same"
+	}
+	return ""
+}
+
 func (m *Model) microBatch(context int64) float64 {
 	return float64(min(context, cmp.Or(m.Settings.Layout.MicroBatch, defaultMicroBatch)))
 }

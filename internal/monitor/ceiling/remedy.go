@@ -73,7 +73,7 @@ func (q Question) changes(t trial, p *Placement, context int64) []sample.Change 
 	if keyBytes >= 2 && !q.Settings.Layout.NoFlashAttention && safe(q.With(quantised).Fit().Devices) {
 		changes = append(changes, quantised)
 	}
-	shorter := t.largestContext(p, context, safe) / leastContext * leastContext
+	shorter := t.largestContext(p, min(context, t.longest()), safe) / leastContext * leastContext
 	if shorter >= leastContext {
 		changes = append(changes, sample.Change{Context: shorter})
 	}

@@ -115,7 +115,7 @@ func (t *Trace) Why() Why {
 		note(sample.NoteNotGenerating, "It was not seen to generate: ask again during a reply.")
 	}
 	if t.Pace != nil && why.Depth == nil {
-		note(sample.NoteWeightsOnly, "The server does not tell how deep its contexts are, so the KV cache's time is not told apart.")
+		note(sample.NoteWeightsOnly, "The depth of its context was not seen, so the KV cache's time is not told apart.")
 	}
 	why.Costs = t.costs(seconds, why.Depth)
 	return why
