@@ -25,6 +25,8 @@ const (
 type shapeReading struct {
 	done  chan struct{}
 	shape *sample.Shape
+	// whole is set if the files beside the model were read too. A process can die between two of them.
+	whole bool
 }
 
 // modelFiles are a model's file and those that are loaded with it, as the run knows them.
@@ -65,9 +67,11 @@ func (r *run) seekShape(ctx context.Context, m modelFiles, placesOf func(string)
 		if reading.shape == nil && ask != nil {
 			reading.shape = ask(ctx, m.file)
 		}
-		if reading.shape != nil { // the advice has no sum if one of them cannot be read
-			reading.shape.Beside, _ = gguf.ReadBeside(m.beside, func(path string) []string { return places[path] })
+		if reading.shape == nil {
+			return
 		}
+		beside, err := gguf.ReadBeside(m.beside, func(path string) []string { return places[path] })
+		reading.shape.Beside, reading.whole = beside, err == nil
 	})
 }
 
@@ -84,7 +88,7 @@ func firstShape(paths []string) *sample.Shape {
 func (s *shapeReading) failed() bool {
 	select {
 	case <-s.done:
-		return s.shape == nil
+		return !s.whole
 	default:
 		return false
 	}
@@ -113,7 +117,7 @@ func (r *run) shapeIn(ctx context.Context, m modelFiles) *sample.Shape {
 func (r *run) seekLoadingShape(ctx context.Context) {
 	if r.Loading && len(r.Processes) > 0 {
 		main := r.Processes[0]
-		placesOf := func(file string) []string { return []string{pathThrough(main.PID, file)} }
+		placesOf := func(file string) []string { return append([]string{pathThrough(main.PID, file)}, r.pathsOf(file)...) }
 		r.seekShape(ctx, filesOf(main.File, main.Settings), placesOf, nil)
 	}
 }
