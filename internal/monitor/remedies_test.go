@@ -47,7 +47,7 @@ func TestAdviceComesFromTheModelsSum(t *testing.T) {
 				d.Limit, r.model.Settings.Layout.OtherFiles = container(300<<20), true
 				r.shape.Beside = &sample.Beside{ProjectorBytes: 1 << 30}
 			},
-			[]string{"11.2 weights + 3.1 KV cache + 0.5 buffers"}, []string{"SIZE"},
+			[]string{"11.2 weights + 3.1 KV cache + 0.4 buffers"}, []string{"SIZE"},
 		},
 		"a projector of unknown size": {
 			func(r *rig, d *deaths.Death) { d.Limit, r.model.Settings.Layout.OtherFiles = container(300<<20), true },
