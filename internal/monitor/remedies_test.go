@@ -27,7 +27,7 @@ func TestAdviceComesFromTheModelsSum(t *testing.T) {
 		},
 		"a prompt cache that outgrew the limit": {
 			func(r *rig, d *deaths.Death) { d.Limit, r.model.Settings.Layout.PromptCache = container(16<<30), true },
-			[]string{"Saved prompts come on top", "`--cache-ram 640`"}, []string{"docker update", "-c "},
+			[]string{"Saved prompts come on top", "`--cache-ram 640`", "--memory SIZE"}, []string{"--memory 1", "-c "},
 		},
 		"others took the limit": {
 			func(_ *rig, d *deaths.Death) { d.Limit, d.AnonymousBytes = container(13<<30), gb },
