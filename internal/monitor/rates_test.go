@@ -130,6 +130,7 @@ func TestRestartThatIsHeardBeforeItIsFoundIsOneEvent(t *testing.T) {
 		}
 	}
 	found("d")
+	r.status(sample.Ready) // only its answer shows that this restart is a repeat
 	r.tick()
 	if r.count(monitor.Restart) != 3 {
 		t.Errorf("one that was never seen down gave %+v", r.events)

@@ -89,7 +89,12 @@ func TestCallFromArrivalToEnd(t *testing.T) {
 			if call.PID != os.Getpid() || call.Name != "callers.test" || call.Bytes != 500 || !plausible {
 				t.Errorf("got %+v", call)
 			}
-			r.wantNoNews()
+			// A call that waits is told of again, and keeps its id when the server's process becomes known.
+			r.server.PID = os.Getppid()
+			r.connect() // the sockets are read only after some traffic
+			if again := r.want(sample.CallWaiting); again.ID != call.ID {
+				t.Errorf("its id went from %d to %d", call.ID, again.ID)
+			}
 
 			r.send(server, caller, 172)
 			r.want(sample.CallOpened)
