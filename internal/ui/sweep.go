@@ -172,7 +172,7 @@ func (m *model) startSweep(plan bench.Plan) tea.Cmd {
 				failure = "sweep interrupted"
 			}
 			panel.Run, panel.Ended = run.Outline(), true
-			m.sweep.endedAt = m.scene.Latest.Time.Add(m.scene.Interval)
+			m.sweep.endedAt = m.scene.Latest.Time.Add(2 * m.scene.Interval) // its last requests are dated when a round finds them
 			if !panel.Cancelled || !errors.Is(err, context.Canceled) {
 				panel.Err = err
 			}
