@@ -35,6 +35,9 @@ func (p *poller) inferStatus(ctx context.Context) sample.Status {
 	for _, file := range files {
 		name := cmp.Or(p.server.names.of(ctx, at, file), shortName(at, file))
 		m := sample.Model{Name: name, File: file, Health: sample.Ready}
+		if at.Main == nil {
+			m.Port = load.WorkerPort
+		}
 		if loading && file == load.File {
 			m.Health = sample.Loading
 		}

@@ -20,7 +20,7 @@ func (p *poller) innerSource(worker *discover.Process) (source, error) {
 	case canEnter:
 		return newWorkerServer(worker, engines.Endpoint{Dial: netns.Dialer(worker.PID)}), nil
 	case !bySegments:
-		return nil, errors.New("it is in a container's own network: run llmtop as root, or with access to the container's daemon")
+		return nil, errors.New("it is in a container's own network, which takes root to enter; access to the container's daemon gives its log")
 	}
 	if p.packets == nil {
 		at := p.location

@@ -79,7 +79,7 @@ func (p *poller) withLoggedFlags(status sample.Status) sample.Status {
 			continue
 		}
 		load := book.LastLoadOf(m.File)
-		sameRunner := m.Port == 0 || m.Port == load.WorkerPort
+		sameRunner := m.Port == 0 || load.WorkerPort == 0 || m.Port == load.WorkerPort
 		if sameRunner && !load.Done.IsZero() {
 			status.Models[i].LoggedFlags = load.Flags
 		}

@@ -177,6 +177,7 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 			s.models = slices.Delete(s.models, i, i+1)
 		} else {
 			m = &model{meter: meter{totals: s.host.totalsOf(s.key, now.Name), fresh: s.fresh || news}}
+			m.meter.runner = s.runnerAt(now.Port)
 		}
 		was := m.Model
 		m.Model = now
@@ -192,6 +193,10 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 		next = append(next, m)
 	}
 	for _, m := range s.models {
+		renamed := slices.ContainsFunc(next, func(other *model) bool { return other.meter.runner == m.meter.runner })
+		if renamed {
+			continue
+		}
 		s.tracking.runners.Unlist(m.meter.runner, s.host.now)
 		wasLoaded := m.Health == sample.Ready || m.Health == sample.Sleeping
 		if news && wasLoaded {

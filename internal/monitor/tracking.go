@@ -33,6 +33,16 @@ func (s *server) track(m *model) {
 	}
 }
 
+// runnerAt is that of the model which was listed at a port, or nil. A model can be listed by its file until its name is known.
+func (s *server) runnerAt(port int) *requests.Runner {
+	for _, m := range s.models {
+		if port != 0 && m.Port == port {
+			return m.meter.runner
+		}
+	}
+	return nil
+}
+
 // untrack ends the requests of a run of the server that is over.
 func (s *server) untrack() {
 	for _, m := range s.models {

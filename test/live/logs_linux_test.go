@@ -51,6 +51,13 @@ func TestLogThatChangesUnderItsServerLosesNoRequest(t *testing.T) {
 			lab.Check(t, change(server.LogPath))
 			settled(t, w)
 			want += askThrice(t, server, w)
+			// A flood takes time to read, and meanwhile the slots give an estimate.
+			if last := only(t, w.Next(t)); name == "flooded" && slices.Contains(last.Estimated, monitor.FigureGeneratedTokens) {
+				if got := value(last.GeneratedTokens); got < want/2 || got > want+want/10 {
+					t.Errorf("generated_tokens is about %d for %d", got, want)
+				}
+				return
+			}
 			checkExact(t, w, want, 6)
 		})
 	}

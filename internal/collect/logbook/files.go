@@ -11,7 +11,7 @@ import (
 )
 
 // Read waits this long for the files. A slower one counts in a later round.
-const readPatience = 100 * time.Millisecond
+const readPatience = 400 * time.Millisecond
 
 // file is a log file, and how far it has been read.
 type file struct {

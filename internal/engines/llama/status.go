@@ -132,7 +132,7 @@ func (w *watcher) routedModel(ctx context.Context, entry listed, sources map[str
 	if len(entry.Status.Args) > 0 {
 		settings = &launch.Settings
 	}
-	model := sample.Model{Name: text.Clean(entry.ID), Health: sample.Loading, File: launch.File, Settings: settings}
+	model := sample.Model{Name: text.Clean(entry.ID), Health: sample.Loading, File: launch.File, Port: launch.Port, Settings: settings}
 	if entry.Status.Value == "loading" {
 		return model, nil
 	}

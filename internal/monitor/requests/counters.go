@@ -45,7 +45,12 @@ func (t *Tracker) countGenerated(before *sample.Activity, r reading, slots seen)
 	case t.log.follows:
 		w.counts = true
 		t.counter.owed = nil
+		// The task ids take over from this reading, should the log fall silent.
 		t.steps = stepState{}
+		if hasSlots {
+			t.steps.ids.begin(t.slots)
+			t.steps.ids.taken = pollIDs(r.Activity)
+		}
 		if !hasSlots && r.Finished != nil {
 			t.rateFromSteps(before, r, finished)
 		}

@@ -61,6 +61,7 @@ const (
 func (rs *Runners) List(model string, port int, had *Runner, now time.Duration) *Runner {
 	samePort := had != nil && (port == 0 || port == had.Port)
 	if samePort && !rs.replaced(had) {
+		had.Model = model
 		return had
 	}
 	r := rs.unlisted(model, port)
@@ -220,6 +221,11 @@ func take(list *[]fact, fits func(fact) bool) (last *fact) {
 
 // loading takes the start of a worker, or a server's own load.
 func (rs *Runners) loading(f fact, now time.Duration) {
+	// A worker's own word of its load names no port. Its server has told of it already.
+	hasWorkers := slices.ContainsFunc(rs.list, func(r *Runner) bool { return r.Port != 0 && !r.gone })
+	if f.Port == 0 && hasWorkers {
+		return
+	}
 	i := slices.IndexFunc(rs.list, func(r *Runner) bool { return r.Port == f.Port && !r.gone })
 	if i < 0 {
 		r := rs.add(f.Port, now)
