@@ -24,12 +24,16 @@ var (
 	raceBinary  = sync.OnceValues(func() (string, error) { return build(true) })
 )
 
-// Binary returns llmtop, built from this source tree once per run. It has the
-// race detector if the test has.
+// RaceVariable, set to 1, gives llmtop the race detector where the test has it. That takes ten
+// times the CPU, so only the packages that test llmtops together set it for themselves.
+const RaceVariable = "LLMTOP_LAB_RACE"
+
+// Binary returns llmtop, built from this source tree once per run.
 func Binary(t testing.TB) string {
 	t.Helper()
 	info, _ := debug.ReadBuildInfo()
-	if info == nil || !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	raced := info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if !raced || os.Getenv(RaceVariable) != "1" {
 		return PlainBinary(t)
 	}
 	path, err := raceBinary()

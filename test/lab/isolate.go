@@ -52,12 +52,21 @@ func Isolated(t testing.TB) bool {
 	said := "  | " + strings.ReplaceAll(strings.TrimSpace(out), "\n", "\n  | ")
 	switch {
 	case err == nil && strings.Contains(said, "--- SKIP: "+t.Name()+" "):
-		t.Skip(said)
+		t.Skip(lastLogged(out))
 	case err != nil || !strings.Contains(said, "--- PASS: "+t.Name()+" "):
 		t.Fatalf("in its namespaces: %v\n%s", err, said)
 	}
 	t.Log("in its namespaces:\n" + said)
 	return false
+}
+
+// lastLogged is the last line that a test logged, such as why it was skipped.
+func lastLogged(output string) string {
+	lines := regexp.MustCompile(`(?m)^\s+\w+\.go:\d+: (.*)`).FindAllStringSubmatch(output, -1)
+	if len(lines) == 0 {
+		return output
+	}
+	return lines[len(lines)-1][1]
 }
 
 // rerun takes a binary that is built already, as a build may need the network.
