@@ -82,7 +82,7 @@ func (s *Session) concerns(e monitor.Event) bool {
 // awaitPastKills returns once the kills from before the session began have gone out as samples.
 func (s *Session) awaitPastKills(ctx context.Context) {
 	for s.WatchesHere() {
-		unnamed, err := hubPastKills.ask(ctx, s.local, nothing{})
+		unnamed, err := hubPastKills.askAcrossTakeover(ctx, s.local, nothing{})
 		if unnamed > 0 {
 			s.warn(fmt.Sprintf("the kernel's count of OOM kills since boot is %d, and only root and the group adm can read whom it killed", unnamed))
 		}

@@ -3,9 +3,11 @@ package session
 import (
 	"context"
 	"errors"
+	"time"
 
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/all"
+	"llmtop/internal/pause"
 	"llmtop/internal/probe/netns"
 	"llmtop/internal/remote"
 	"llmtop/internal/sample"
@@ -28,6 +30,16 @@ func (c hubCall[Request, Result]) ask(ctx context.Context, l *local, request Req
 		return remote.Call[Request, nothing, Result](ctx, link, c.name, request, nil)
 	}
 	return result, errNoCollector
+}
+
+// askAcrossTakeover is for a call that changes nothing. If the collector's llmtop ends before it answers, the next is asked.
+func (c hubCall[Request, Result]) askAcrossTakeover(ctx context.Context, l *local, request Request) (Result, error) {
+	const tries, between = 5, 300 * time.Millisecond
+	result, err := c.ask(ctx, l, request)
+	for try := 1; err != nil && try < tries && pause.For(ctx, between); try++ {
+		result, err = c.ask(ctx, l, request)
+	}
+	return result, err
 }
 
 func (c hubCall[Request, Result]) offer(calls Calls, m *member) {
@@ -74,10 +86,12 @@ type daemons struct {
 }
 
 func (m *member) daemons(ctx context.Context, _ nothing) (found daemons, _ error) {
-	if collector, _ := m.reach(""); collector != nil {
-		found.Problems, found.Working = collector.Daemons(ctx)
+	collector, _ := m.reach("")
+	if collector == nil {
+		return found, errNoCollector
 	}
-	return found, nil
+	found.Problems, found.Working = collector.Daemons(ctx)
+	return found, ctx.Err()
 }
 
 func (m *member) awaitPastKills(ctx context.Context, _ nothing) (unnamed int64, err error) {

@@ -161,7 +161,7 @@ func (s *Session) Daemons(ctx context.Context) (problems []string, working int) 
 	if !s.WatchesHere() {
 		return nil, 0
 	}
-	found, _ := hubDaemons.ask(ctx, s.local, nothing{}) // with no collector, none is known
+	found, _ := hubDaemons.askAcrossTakeover(ctx, s.local, nothing{}) // with no collector, none is known
 	return found.Problems, found.Working
 }
 
