@@ -12,7 +12,7 @@ static:
 
 # Never from the cache, which does not know of the servers or the llmtop binary.
 test:
-	go run ./test/run $(RACE) -p 2 -count 1 -timeout 20m $(PACKAGES)
+	go run ./test/run "$(RACE) -count 1 -timeout 20m" $(PACKAGES)
 
 # golangci-lint caches findings with their full paths. In a cache shared with
 # another checkout those match no exclusion, and come back as failures.

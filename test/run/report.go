@@ -28,9 +28,10 @@ type tally struct {
 	passed, failed int
 }
 
-// report prints a line for each package, all that failed tests printed, and the reasons for skipping.
-func report(w io.Writer, events io.Reader) error {
-	t := tally{output: map[testName][]string{}, skipped: map[string]int{}}
+func newTally() *tally { return &tally{output: map[testName][]string{}, skipped: map[string]int{}} }
+
+// read prints a line for each package, and all that failed tests printed.
+func (t *tally) read(w io.Writer, events io.Reader) error {
 	for decoder := json.NewDecoder(events); decoder.More(); {
 		var e event
 		if err := decoder.Decode(&e); err != nil {
@@ -38,7 +39,6 @@ func report(w io.Writer, events io.Reader) error {
 		}
 		t.add(w, e)
 	}
-	t.summarise(w)
 	return nil
 }
 

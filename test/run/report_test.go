@@ -18,9 +18,11 @@ func TestReportShowsFailuresAndCountsSkipsByReason(t *testing.T) {
 {"Action":"output","Package":"p","Test":"TestHung","Output":"panic: test timed out\n"}
 {"Action":"fail","Package":"p"}`
 	var out strings.Builder
-	if err := report(&out, strings.NewReader(events)); err != nil {
+	results := newTally()
+	if err := results.read(&out, strings.NewReader(events)); err != nil {
 		t.Fatal(err)
 	}
+	results.summarise(&out)
 	for _, want := range []string{"got 1, want 2", "panic: test timed out", "1 tests passed, 1 failed", "2  this test needs root"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
