@@ -155,8 +155,14 @@ func TestUnitsCrash(t *testing.T) {
 	}
 	server.Kill()
 	log("systemd", "llama-server.service: Main process exited, code=killed, status=11/SEGV")
-	if e := w.UntilEvent(t, monitor.Crash); e.ServerID == nil || !strings.Contains(e.Message, "segmentation fault") {
-		t.Errorf("got %+v", e)
+	// Where another program was killed just then, the cause is not known until the journal's line is read.
+	first := w.UntilEvent(t, monitor.Crash)
+	named := func(e monitor.Event) bool {
+		return e.ID == first.ID && strings.Contains(e.Message, "segmentation fault")
+	}
+	w.Until(t, "its cause", func(monitor.Snapshot) bool { return slices.ContainsFunc(w.Events(monitor.Crash), named) })
+	if first.ServerID == nil {
+		t.Errorf("got %+v", first)
 	}
 }
 

@@ -43,6 +43,8 @@ type Runners struct {
 	logged bool
 	// withdrawals wait for their answers, and unstarted are the cancellations of tasks that never had a slot.
 	withdrawals, unstarted []fact
+	// loggedPorts are those of runners that the log told of, and that a slow server has yet to list.
+	loggedPorts []int
 	// lost is set if the log has skipped lines in this round, and lostBefore if it did in the last.
 	lost, lostBefore bool
 }
@@ -71,6 +73,7 @@ func (rs *Runners) List(model string, port int, had *Runner, now time.Duration) 
 	case r == nil:
 		r = rs.add(port, now)
 		r.Fresh = had != nil
+		r.log.follows = slices.Contains(rs.loggedPorts, port)
 	}
 	if had != nil && had != r {
 		rs.Unlist(had, now)
@@ -274,6 +277,9 @@ func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
 			r.Abandon(r.since)
 		}
 		each(r, r.Close(now))
+		if expired && !r.gone && r.Port != 0 && r.Logged() {
+			rs.loggedPorts = append(rs.loggedPorts[max(0, len(rs.loggedPorts)+1-maxRunners):], r.Port)
+		}
 		return expired
 	})
 }
