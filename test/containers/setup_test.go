@@ -23,7 +23,7 @@ const (
 
 // These tests mostly wait for rounds, so more of them can run at once than there are cores.
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6")
+	_ = flag.Set("test.parallel", "4")
 	m.Run()
 }
 

@@ -25,6 +25,8 @@ type Command struct {
 	UID int
 	// Piped sends its output through a pipe, so that llmtop cannot read it, as it cannot a terminal.
 	Piped bool
+	// Nice lets it yield to llmtop and to the test, as a server that generates takes all the CPU that it gets.
+	Nice bool
 }
 
 // Process is a running Command. It and its children end with the test, and a
@@ -66,6 +68,10 @@ func (p *Process) start(t testing.TB) {
 	cmd.Stderr = cmd.Stdout
 	cmd.SysProcAttr.Credential = credential(p.UID)
 	Check(t, cmd.Start())
+	if p.Nice {
+		const niceness = 10
+		_ = syscall.Setpriority(syscall.PRIO_PGRP, cmd.Process.Pid, niceness) // it may have ended already
+	}
 	exited := make(chan struct{})
 	p.PID, p.exited = cmd.Process.Pid, exited
 	go func() {

@@ -94,7 +94,7 @@ func (s *Server) launch(t testing.TB, args []string, o Options) {
 	// As in a standard install, other users cannot read Ollama's blobs.
 	home := TempDir(t, o.UID)
 	Check(t, os.Chmod(home, 0o700))
-	s.Process = Start(t, Command{Args: args, Env: append([]string{"HOME=" + home}, o.Env...), UID: o.UID, Piped: o.NoLog})
+	s.Process = Start(t, Command{Args: args, Env: append([]string{"HOME=" + home}, o.Env...), UID: o.UID, Piped: o.NoLog, Nice: true})
 	if !o.NoWait {
 		s.WaitReady(t)
 	}

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(http.ListenAndServe("127.0.0.1:9931", lab.MockLlama("m")))
 	}
 	// These tests mostly wait for rounds to pass, so more fit than there are cores.
-	_ = flag.Set("test.parallel", "16")
+	_ = flag.Set("test.parallel", "8")
 	os.Exit(m.Run())
 }
 

@@ -42,7 +42,8 @@ func askBoth(t *testing.T, server *lab.Server, turns int) map[string]int {
 	return received
 }
 
-// Ollama's runners write to one log, and their lines do not say whose they are.
+// Ollama's runners write to one log, and their lines do not say whose they are. Only their task ids
+// tell them apart, so one model gets a long reply first.
 func TestTwoOllamaModelsAtWorkKeepTheirOwnRequests(t *testing.T) {
 	t.Parallel()
 	server := lab.StartOllama(t, lab.Options{Release: lab.Ollama40})
@@ -50,8 +51,11 @@ func TestTwoOllamaModelsAtWorkKeepTheirOwnRequests(t *testing.T) {
 	server.Create(t, "second", lab.Model{Width: 256, Layers: 3})
 	w := lab.NewUser(t).Watch(t, server.URL)
 	w.Next(t)
+	lead := server.Generate(t, lab.Request{Model: "second", Tokens: 150}).Wait(t)
+	untilRows(t, w, 1)
 	received := askBoth(t, server, 10)
-	if got := untilRows(t, w, 20); !maps.Equal(got, received) {
+	received["second"] += lead
+	if got := untilRows(t, w, 21); !maps.Equal(got, received) {
 		t.Errorf("the rows have %v tokens, the clients received %v", got, received)
 	}
 }
