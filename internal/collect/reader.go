@@ -153,10 +153,13 @@ func (r *reader) take(ctx context.Context, step schedule.Step, round *crash.Grou
 		r.mu.Unlock()
 		ctx, cancel := context.WithTimeout(ctx, activityPatience)
 		r.cancel = cancel
-		pids := r.pids
+		pids, silence := r.pids, r.manners.Silence
 		round.Go(func() {
 			defer cancel()
 			pause.For(ctx, step.Wait)
+			r.mu.Lock()
+			r.history = r.history.BeforeReading(silence, time.Now())
+			r.mu.Unlock()
 			r.emit(sample.Sample{Asking: &sample.Asking{}})
 			a := r.read(ctx, step.Action, load)
 			if !errors.Is(ctx.Err(), context.Canceled) {

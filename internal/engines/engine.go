@@ -45,6 +45,8 @@ type Lister interface {
 type Manners struct {
 	// Silence is how long it must be left alone after each reading.
 	Silence time.Duration
+	// SilenceEvery is set where one silence is enough for so long a time at work.
+	SilenceEvery time.Duration
 	// KeepsAwake is set where it may be waiting to fall asleep, and a reading starts that wait afresh.
 	KeepsAwake bool
 	// CanGlance is set where Glance works.

@@ -21,6 +21,8 @@ type History struct {
 	Failures int
 	// WorkedAt is when it was last seen to have worked.
 	WorkedAt time.Time
+	// SilentAt is the last time at which it had been idle, or left alone for the silence that its manners ask.
+	SilentAt time.Time
 	// Gap is how long it is left alone after the latest reading, if readings keep it awake.
 	Gap time.Duration
 	// SleptIn is the gap in which it last fell asleep, and NeverSleeps is set once the longest has passed in vain.
@@ -32,6 +34,14 @@ type History struct {
 type Outcome struct {
 	// Worked says that it is busy, or has done something since the reading before.
 	Busy, Worked, Unsure, Failed bool
+}
+
+// BeforeReading is the history of a model that is about to be asked, and that needs such a silence.
+func (h History) BeforeReading(silence time.Duration, now time.Time) History {
+	if !h.Busy || now.Sub(h.ReadAt) >= silence {
+		h.SilentAt = now
+	}
+	return h
 }
 
 // AfterReading is the history with one more reading, which ended now.

@@ -137,7 +137,7 @@ func spareSleep(step Step, m Model, s Server, now time.Time) Step {
 
 func stepFor(m Model, local, callerWaits bool, now time.Time) Step {
 	since := now.Sub(m.ReadAt)
-	read := Step{Action: Read, Wait: max(0, m.Manners.Silence-since)}
+	read := Step{Action: Read, Wait: max(0, m.silenceOwed(now)-since)}
 	switch {
 	case m.Reading: // asking again would starve an old build that is deep in a prompt
 		return Step{Action: Skip}
@@ -157,6 +157,16 @@ func stepFor(m Model, local, callerWaits bool, now time.Time) Step {
 		return Step{Action: LeaveAlone, Wait: m.Gap}
 	}
 	return read
+}
+
+// silenceOwed is how long after its last reading the next may come.
+func (m Model) silenceOwed(now time.Time) time.Duration {
+	every := m.Manners.SilenceEvery
+	overdue := m.Busy && now.Sub(m.SilentAt) >= every
+	if every == 0 || overdue {
+		return m.Manners.Silence
+	}
+	return 0
 }
 
 func statusDue(s Server, callerWaits bool, now time.Time) bool {

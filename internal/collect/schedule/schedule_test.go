@@ -17,7 +17,7 @@ const round = 1250 * time.Millisecond
 
 var (
 	oldBuild    = engines.Manners{Silence: 1100 * time.Millisecond, KeepsAwake: true}
-	withMetrics = engines.Manners{KeepsAwake: true, CanGlance: true}
+	withMetrics = engines.Manners{Silence: 1100 * time.Millisecond, SilenceEvery: 5 * time.Second, KeepsAwake: true, CanGlance: true}
 )
 
 func TestNext(t *testing.T) {
@@ -51,8 +51,9 @@ func TestNext(t *testing.T) {
 		{"an old build gets its silence", nil, func(_ *Server, m *Model) {
 			m.Busy, m.Manners, m.ReadAt = true, oldBuild, ago(250*time.Millisecond)
 		}, true, Step{Read, 850 * time.Millisecond}},
-		{"a new build needs none", nil, func(_ *Server, m *Model) {
+		{"a new build has had one lately", nil, func(_ *Server, m *Model) {
 			m.Busy, m.Manners, m.ReadAt = true, withMetrics, ago(250*time.Millisecond)
+			m.SilentAt = ago(4 * time.Second)
 		}, true, Step{Action: Read}},
 
 		{name: "stirs when it is due to sleep", base: stirsAtBedtime, status: true, step: Step{Action: Postpone}},
@@ -156,5 +157,20 @@ func TestServerThatNeverSleepsIsReadEveryRoundAgain(t *testing.T) {
 	}
 	if _, longest := watchIdle(&m, &clock, 1000*time.Hour); longest > round {
 		t.Errorf("in its next idle spell, it had a gap of %v", longest)
+	}
+}
+
+func TestNewBuildAtWorkGetsASilenceNowAndThen(t *testing.T) {
+	m := Model{Health: sample.Ready, Manners: withMetrics, UsedCPU: true}
+	var silences int
+	for clock := now; clock.Sub(now) < time.Minute; clock = clock.Add(250 * time.Millisecond) {
+		clock = clock.Add(stepFor(m, true, false, clock).Wait)
+		if m.Busy && clock.Sub(m.ReadAt) > time.Second {
+			silences++
+		}
+		m.History = m.BeforeReading(withMetrics.Silence, clock).AfterReading(Outcome{Busy: true, Worked: true}, clock)
+	}
+	if silences != 10 {
+		t.Errorf("%d silences in a minute, want one about every 6 s", silences)
 	}
 }

@@ -14,9 +14,12 @@ import (
 )
 
 const (
-	// Asked more than once a second, an older build stops noticing that a client has gone.
+	// A client that is being sent nothing, as in the queue or with a reply that is not streamed,
+	// is found to have gone only in a whole second in which nobody asks the server anything.
 	silence = 1100 * time.Millisecond
-	// gentleBuild is the oldest build seen to need no silence, and to sleep although /metrics is read.
+	// Newer builds are worth reading every round, so they are given that second only this often.
+	silenceEvery = 5 * time.Second
+	// gentleBuild is the oldest build seen to answer during a batch, and to sleep although /metrics is read.
 	// One that does not tell its number is treated as older.
 	gentleBuild = 11669
 )
@@ -29,7 +32,7 @@ func mannersOf(p props, on endpoints) engines.Manners {
 		return engines.Manners{Silence: silence, KeepsAwake: canSleep}
 	}
 	keepsAwake := canSleep && !on.noSlots
-	return engines.Manners{KeepsAwake: keepsAwake, CanGlance: keepsAwake && !on.noMetrics}
+	return engines.Manners{Silence: silence, SilenceEvery: silenceEvery, KeepsAwake: keepsAwake, CanGlance: keepsAwake && !on.noMetrics}
 }
 
 // Manners implements engines.Delicate.

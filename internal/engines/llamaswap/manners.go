@@ -19,7 +19,7 @@ func (w *watcher) Manners(model string) engines.Manners {
 	defer b.mu.Unlock()
 	manners := engines.MannersOf(b.watcher, b.model.Name)
 	// A backend whose command says that it sleeps is not asked at all, so only an unknown command leaves a doubt.
-	return engines.Manners{Silence: manners.Silence, KeepsAwake: manners.KeepsAwake && b.launch == nil}
+	return engines.Manners{Silence: manners.Silence, SilenceEvery: manners.SilenceEvery, KeepsAwake: manners.KeepsAwake && b.launch == nil}
 }
 
 // Glance implements engines.Delicate. It is never called, as Manners does not offer it.
