@@ -100,6 +100,9 @@ func (s *server) listRequests(tracked []callers.Request, working bool) {
 		}
 		s.addRequest(s.rowRequest(id, row))
 	}
+	for _, number := range c.last.Pending {
+		c.rowIDs[number] = rowIDs[number]
+	}
 	s.closeServed()
 }
 

@@ -85,13 +85,15 @@ func TestCallersThatLeaveAreOneCancelledRowEach(t *testing.T) {
 		untilRequest(t, w, "the first reply", func(r monitor.Request) bool { return r.State == requests.Decode })
 		editor := call(t, "editor", 0, server.Client, 5)
 		queued, _ := untilRequest(t, w, "the editor to wait", from("editor", requests.Queued))
+		// One leaves after the other: given the slot before it is found gone, the editor would be served.
 		editor.Kill()
+		untilRequest(t, w, "the editor to be found gone", func(r monitor.Request) bool { return r.State.Ended() })
 		ahead.Cancel()
 		untilEnded(t, w, 2)
 		// A last request shows that the server has logged all that it will of those two.
 		server.Generate(t, lab.Request{Tokens: 3}).Wait(t)
 		rows := untilEnded(t, w, 3)
-		if len(rows) != 3 || rows[0].State != requests.Cancelled || rows[1].ID != queued.ID {
+		if len(rows) != 3 || rows[0].State != requests.Cancelled || rows[1].State != requests.Cancelled || rows[1].ID != queued.ID {
 			t.Errorf("the editor was queued as %s: %s", queued.ID, lab.JSON(rows))
 		}
 	})

@@ -17,8 +17,8 @@ import (
 const (
 	// A call that has ended is kept for so many rounds, as a log can tell of its request late.
 	keptRounds = 3
-	// A server notices within about a second that a caller has left its queue, and its log is read after that.
-	noticedWithin = 5 * time.Second
+	// A server can take until a pause in our readings to notice that a caller has left its queue, and its log is read after that.
+	noticedWithin = 10 * time.Second
 	// mostCalls bounds what a recording can make us hold. A collector lists 256 at a time.
 	mostCalls  = 2048
 	mostUntied = 16
@@ -88,6 +88,8 @@ type Result struct {
 	Ties []Tie
 	// Rows are the calls that stand for requests of their own.
 	Rows []Row
+	// Pending has the numbers of rows that are left out for now, and can still end or be taken over.
+	Pending []int64
 	// Queued counts the calls that wait for their turn, and Running the other rows in flight.
 	Queued, Running int64
 	// Waited is the longest that any caller has been waiting with no reply, if only to a question.

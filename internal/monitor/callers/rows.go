@@ -39,6 +39,9 @@ func (b *Board) addRows(round Round, result *Result) {
 		}
 		row, shown := b.rowOf(c, round, &left)
 		if !shown {
+			if c.hasOpenRow() {
+				result.Pending = append(result.Pending, c.row)
+			}
 			continue
 		}
 		switch {
