@@ -54,6 +54,7 @@ func (r *Reader) Read(ctx context.Context, servers []Server, tell func(server in
 	}
 	r.names.nameAll(ctx, ports)
 	for _, p := range ports {
+		p.holdBackProxied()
 		news := p.news(time.Now())
 		if news != nil {
 			tell(p.index, news)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"llmtop/internal/engines"
+	"llmtop/internal/probe"
+	"llmtop/internal/probe/netns"
 	"llmtop/internal/sample"
 )
 
@@ -189,5 +191,25 @@ func BenchmarkRead(b *testing.B) {
 				r.read()
 			}
 		})
+	}
+}
+
+func TestHalfOfAProxiedCallIsNoCallerUntilItIsReadAgain(t *testing.T) {
+	ours := netns.Addresses(os.Getpid())
+	if len(ours) == 0 {
+		t.Skip("this machine has no address but the loopback's")
+	}
+	p := &port{Server: Server{Outer: netip.MustParseAddrPort("127.0.0.1:8080")}}
+	half := link{ends: ends{caller: netip.AddrPortFrom(ours[0], 40000)}, inner: true, Traffic: probe.Traffic{BytesReceived: 150}}
+	for want := range 2 {
+		p.update([]link{half}, time.Now())
+		p.holdBackProxied()
+		var calls []sample.Call
+		if news := p.news(time.Now()); news != nil {
+			calls = news.Calls
+		}
+		if len(calls) != want {
+			t.Errorf("reading %d tells of %+v", want+1, calls)
+		}
 	}
 }

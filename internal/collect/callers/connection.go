@@ -38,6 +38,10 @@ type connection struct {
 	who identity
 	// worked is set once it has carried a call that took time.
 	worked bool
+	// readings counts those that have had it.
+	readings int
+	// unconfirmed is set for the first reading of one that can be docker-proxy's inner half.
+	unconfirmed bool
 }
 
 // call is a connection's latest request.
@@ -57,7 +61,8 @@ type call struct {
 // update takes in a reading. The connections were last read at before, which is zero the first time.
 func (c *connection) update(l link, now, before time.Time) {
 	last := c.Traffic
-	c.link = l
+	c.link, c.unconfirmed = l, false
+	c.readings++
 	was := c.call.phase
 	switch {
 	case l.blind:
@@ -171,7 +176,7 @@ func (c *connection) worthListing() bool {
 func (c *connection) noCaller() bool {
 	poll := c.who.name == "llmtop" && c.requestBytes() < mostHealthCheck
 	proxy := c.inner && c.who.name == "docker-proxy"
-	return poll || proxy
+	return poll || proxy || c.unconfirmed
 }
 
 // describe is the call as a sample has it.

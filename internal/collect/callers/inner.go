@@ -2,6 +2,8 @@ package callers
 
 import (
 	"net/netip"
+	"os"
+	"slices"
 
 	"llmtop/internal/probe"
 	"llmtop/internal/probe/netns"
@@ -84,4 +86,23 @@ func (p *port) withoutProxied(inner, outer []link) (direct []link) {
 	}
 	p.proxied = proxied
 	return direct
+}
+
+// holdBackProxied keeps quiet, for one reading, about a new connection from this machine whose program was not found.
+// A short call through docker-proxy looks so when it ends between the readings of its two halves.
+func (p *port) holdBackProxied() {
+	if p.Outer.Port() == 0 {
+		return
+	}
+	var ours []netip.Addr
+	for _, c := range p.listed {
+		unknown := c.inner && c.who.pid == 0
+		if !unknown || c.readings > 1 {
+			continue
+		}
+		if ours == nil {
+			ours = netns.Addresses(os.Getpid())
+		}
+		c.unconfirmed = slices.Contains(ours, c.caller.Addr())
+	}
 }

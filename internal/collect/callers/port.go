@@ -122,8 +122,9 @@ func (p *port) need(traffic, open bool) need {
 	}
 	// Only time shows that a stream has ended on a connection that stays open.
 	streaming := slices.ContainsFunc(p.listed, func(c *connection) bool { return c.call.phase == sample.CallStreaming })
+	unconfirmed := slices.ContainsFunc(p.listed, func(c *connection) bool { return c.unconfirmed })
 	switch {
-	case streaming, traffic && len(p.connections) > 0:
+	case streaming, unconfirmed, traffic && len(p.connections) > 0:
 		return needReading
 	case !traffic || !open:
 		return needNothing
