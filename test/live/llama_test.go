@@ -79,8 +79,9 @@ func TestServerGoesFromDownOverLoadingToIdleAndBack(t *testing.T) {
 		w.UntilEvent(t, monitor.WentUp)
 
 		server.Stop(t)
-		if s := w.UntilState(t, monitor.Down); s.DecodeTokS != nil || s.MemoryBytes != nil || s.Problem == nil {
-			t.Error("a server that has ended has a speed or memory, or no cause is named")
+		gone := func(s monitor.Server) bool { return s.State == monitor.Down && s.MemoryBytes == nil }
+		if s := w.UntilServer(t, "its process to be gone", gone); s.DecodeTokS != nil || s.Problem == nil {
+			t.Error("a server that has ended has a speed, or no cause is named")
 		}
 		w.UntilEvent(t, monitor.WentDown)
 	})
