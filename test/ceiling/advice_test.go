@@ -47,13 +47,13 @@ func TestEachPieceOfAdviceLetsAKilledContainerRun(t *testing.T) {
 	u.Env = append(u.Env, "DOCKER_HOST="+d.Host)
 	w := u.Watch(t)
 	w.Next(t)
-	// A token's cache is 16 KiB, and 512 bytes more in the draft model, so this context takes 330 MiB.
+	// A token's cache is 16 KiB, and 512 bytes more in the draft model, so this context takes 462 MiB, and 252 with a q8_0 cache.
 	model := lab.Model{Width: 256, Layers: 16, KVWidth: 256}
 	start := func(name string, flags ...string) *lab.Client {
 		port := fmt.Sprint(lab.FreePort(t))
-		command := []string{lab.NewestLlama.Path(t), "-m", model.Path(t), "-t", "1", "--port", port, "-c", "20480"}
+		command := []string{lab.NewestLlama.Path(t), "-m", model.Path(t), "-t", "1", "--port", port, "-c", "28672"}
 		command = append(command, "-md", lab.Tiny.Path(t), "--spec-type", "draft-simple")
-		d.Run(t, name, append(lab.Limit(320), "--network", "host"), slices.Concat(command, flags)...)
+		d.Run(t, name, append(lab.Limit(440), "--network", "host"), slices.Concat(command, flags)...)
 		return &lab.Client{URL: "http://127.0.0.1:" + port}
 	}
 	answers := func(name string, client *lab.Client) {
@@ -71,7 +71,7 @@ func TestEachPieceOfAdviceLetsAKilledContainerRun(t *testing.T) {
 
 	killed := start("llm")
 	steps := adviceFor(t, w, "llm")
-	sum := regexp.MustCompile(`^It needs about 4\d\d MiB: 1\d weights \+ 330 KV cache \+ \d+ buffers; the limit is 320 MiB\.$`)
+	sum := regexp.MustCompile(`^It needs about [56]\d\d MiB: 1\d weights \+ 462 KV cache \+ \d+ buffers; the limit is 440 MiB\.$`)
 	if len(steps) != 4 || !sum.MatchString(steps[0]) {
 		t.Fatal("want the sum, a limit, a cache type and a context")
 	}

@@ -68,7 +68,7 @@ var (
 	quick = []string{"--sizes-mib", "8", "--graph-mib", "1", "--iters", "3"}
 )
 
-func withGPU(t *testing.T, libraries []string, settings ...string) *lab.User {
+func withGPU(t testing.TB, libraries []string, settings ...string) *lab.User {
 	u := lab.NewUser(t)
 	u.Env = append(u.Env, standin.Env(t, libraries, append([]string{"BUSY=0", "LOG=" + filepath.Join(u.Home, "log")}, settings...)...)...)
 	return u
@@ -84,21 +84,33 @@ func savedFiles(u *lab.User) []string {
 	return files
 }
 
-// The stand-in reads at 3000 GB/s after 2 µs, and faster from an L2 that was not flushed.
-func TestDefaultRunOnTheStandIn(t *testing.T) {
+func TestRunOnTheStandIn(t *testing.T) {
 	t.Parallel()
 	if !lab.Isolated(t) {
 		return
 	}
+	checkRun(t, []int{8, 32}, []int{1, 2}, "--sizes-mib", "8,32", "--graph-mib", "1,2")
+}
+
+// BenchmarkDefaultRunOnTheStandIn checks the default sizes, for which the CPU has to move some 20 GiB.
+func BenchmarkDefaultRunOnTheStandIn(b *testing.B) {
+	if !lab.Isolated(b) {
+		return
+	}
+	checkRun(b, []int{8, 32, 128, 512, 1024}, []int{1, 4, 16})
+}
+
+// checkRun expects the lines of these sizes, in MiB. The stand-in reads at 3000 GB/s after 2 µs, and faster from an L2 that was not flushed.
+func checkRun(t testing.TB, sizes, graphSizes []int, args ...string) {
 	u := withGPU(t, both)
-	lines, _ := measure(t, u)
+	lines, _ := measure(t, u, args...)
 	want := []string{"device 0 0 false"}
 	for _, test := range []string{"read", "copy"} {
-		for _, size := range []int{8, 32, 128, 512, 1024} {
+		for _, size := range sizes {
 			want = append(want, fmt.Sprint(test, " ", size, " 4 false"), fmt.Sprint(test, " ", size, " 8 false"))
 		}
 	}
-	for _, size := range []int{1, 4, 16} {
+	for _, size := range graphSizes {
 		want = append(want, fmt.Sprint("graph_read ", size, " 0 false"), fmt.Sprint("graph_read ", size, " 0 true"))
 	}
 	keys := map[string]string{
@@ -159,7 +171,7 @@ func TestOneGiBOfFreeVRAMIsEnough(t *testing.T) {
 	}
 	for _, l2 := range []string{"6", "50", "126"} {
 		u := withGPU(t, both, "FREE_MIB=1024", "L2_MIB="+l2)
-		lines, stderr := measure(t, u, "--iters", "3")
+		lines, stderr := measure(t, u, "--sizes-mib", "1024", "--graph-mib", "1", "--iters", "1")
 		left, _ := strconv.Atoi(regexp.MustCompile(`free_mib (\d+)`).FindStringSubmatch(driverLog(u))[1])
 		if top := best(lines); left < 256 || top.Bytes < 128*mib || top.GBs > 3000 || !strings.Contains(stderr, "cut to fit") || len(savedFiles(u)) != 1 {
 			t.Errorf("L2 of %s MiB: %d MiB left, best %s\n%s", l2, left, top.raw, stderr)
@@ -244,7 +256,7 @@ func TestFailureGivesAReasonAndOnlyAWholeFigure(t *testing.T) {
 	for setting, reason := range cases {
 		t.Run(setting, func(t *testing.T) {
 			t.Parallel()
-			u, args := withGPU(t, both, setting), append([]string{"bandwidth", "--json"}, quick...)
+			u, args := withGPU(t, both, "L2_MIB=4", setting), append([]string{"bandwidth", "--json", "--timeout", "2m"}, quick...)
 			if strings.HasSuffix(setting, "hang") {
 				args = append(args, "--timeout", "1s")
 			}
@@ -355,10 +367,14 @@ func TestRAMMeasuredOnBusyCoresIsMarked(t *testing.T) {
 	}
 	u := lab.NewUser(t)
 	lab.Binary(t)
+	var spinners []*lab.Process
 	for range 2 * runtime.NumCPU() {
-		lab.Start(t, lab.Command{Args: []string{lab.Program(t, "sh"), "-c", "while :; do :; done"}})
+		spinners = append(spinners, lab.Start(t, lab.Command{Args: []string{lab.Program(t, "sh"), "-c", "while :; do :; done"}}))
 	}
 	_, stderr := measure(t, u, "--device", "cpu", "--sizes-mib", "512", "--iters", "3")
+	for _, spinner := range spinners {
+		spinner.Kill()
+	}
 	if b := u.Watch(t, fmt.Sprint(lab.FreePort(t))).Next(t).Hosts[0].Bandwidth; !strings.Contains(stderr, "was busy") || b == nil || !b.Busy {
 		t.Errorf("%+v\n%s", b, stderr)
 	}

@@ -26,6 +26,13 @@ func stepBytes(m lab.Model) float64 {
 	return (layers*(2+0.5+9)*w*w+1664*w)*34/32 + (2*layers+1)*w*4
 }
 
+// shortRounds is for tests that wait for rounds, and do not judge a speed.
+const shortRounds = "--interval=250ms"
+
+func watchAtTenGBs(t *testing.T, u *lab.User, target string) *lab.Watch {
+	return u.Watch(t, shortRounds, "--bandwidth", "10", target)
+}
+
 func hasCeiling(s monitor.Server) bool { return s.CeilingTokS != nil }
 
 func hasNote(text string) func(monitor.Server) bool {
@@ -51,7 +58,7 @@ func TestCeilingOfARealServerFollowsTheMeasurement(t *testing.T) {
 		return
 	}
 	server, u := lab.StartLlama(t, lab.Options{Model: lab.Small, Args: []string{"-c", "4096"}}), lab.NewUser(t)
-	w := u.Watch(t, server.URL)
+	w := u.Watch(t, "--interval=500ms", server.URL)
 	s := w.UntilServer(t, "the hint to measure", hasNote("Run llmtop bandwidth --device cpu"))
 	if s.CeilingTokS != nil || s.CeilingSource != nil {
 		t.Errorf("a ceiling before any measurement: %+v", s)
@@ -95,14 +102,14 @@ func TestKVBytesMatchTheServersLog(t *testing.T) {
 	t.Parallel()
 	lab.EachLlama(t, func(t *testing.T, release lab.Release) {
 		for _, cache := range []string{"f16", "q8_0", "q4_0"} {
-			server := lab.StartLlama(t, lab.Options{Release: release, Args: []string{"-c", "32768", "-np", "1", "-ctk", cache, "-v"}})
+			server := lab.StartLlama(t, lab.Options{Release: release, Args: []string{"-c", "32768", "-np", "1", "-ctk", cache, "-v", "--no-warmup"}})
 			match := cacheLine.FindStringSubmatch(server.Log())
 			if match == nil {
 				t.Fatal("the log does not give the cache's size")
 			}
 			size, _ := strconv.ParseFloat(match[1], 64)
 			cells, _ := strconv.ParseFloat(match[2], 64)
-			s := lab.NewUser(t).Watch(t, "--bandwidth", "10", server.URL).UntilServer(t, "a ceiling", hasCeiling)
+			s := watchAtTenGBs(t, lab.NewUser(t), server.URL).UntilServer(t, "a ceiling", hasCeiling)
 			if wantStep(t, s, lab.Tiny); !lab.Within(*s.KVBytesPerToken, size*mib/cells, 0.001) || *s.CeilingSource != "flag" || s.ContextRoom == nil {
 				t.Errorf("%s: %d bytes a token; the log has %s", cache, *s.KVBytesPerToken, match[0])
 			}
@@ -118,7 +125,7 @@ func TestOllamaTellsItsTensorsToAnotherUser(t *testing.T) {
 		server := lab.StartOllama(t, lab.Options{Release: release, UID: 61001})
 		server.Create(t, "tiny", lab.Tiny)
 		server.Generate(t, lab.Request{Tokens: 2}).Wait(t)
-		s := lab.NewUserAs(t, 61002).Watch(t, "--bandwidth", "10", server.URL).UntilServer(t, "a ceiling", hasCeiling)
+		s := watchAtTenGBs(t, lab.NewUserAs(t, 61002), server.URL).UntilServer(t, "a ceiling", hasCeiling)
 		// Two layers, with 64 keys and 64 values of two bytes.
 		if wantStep(t, s, lab.Tiny); *s.KVBytesPerToken != 512 {
 			t.Errorf("%d bytes a token", *s.KVBytesPerToken)
@@ -143,7 +150,7 @@ func TestSplitModel(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	server := lab.StartLlama(t, lab.Options{NoModel: true, Args: []string{"-m", prefix + "-00001-of-00003.gguf"}})
-	wantStep(t, lab.NewUser(t).Watch(t, "--bandwidth", "10", server.URL).UntilServer(t, "a ceiling", hasCeiling), lab.Tiny)
+	wantStep(t, watchAtTenGBs(t, lab.NewUser(t), server.URL).UntilServer(t, "a ceiling", hasCeiling), lab.Tiny)
 }
 
 func TestModelInAnotherMountNamespace(t *testing.T) {
@@ -155,7 +162,7 @@ func TestModelInAnotherMountNamespace(t *testing.T) {
 		lab.Program(t, "unshare"), "-m", "sh", "-c", `mount --bind "$1" "$2" && cd "$2" && exec "$3" -m m.gguf -t 1 --port "$4"`,
 		"sh", filepath.Dir(copyModel(t)), inner, lab.Llama9222.Path(t), port,
 	}})
-	wantStep(t, lab.NewUser(t).Watch(t, "--bandwidth", "10", port).UntilServer(t, "a ceiling", hasCeiling), lab.Tiny)
+	wantStep(t, watchAtTenGBs(t, lab.NewUser(t), port).UntilServer(t, "a ceiling", hasCeiling), lab.Tiny)
 }
 
 func TestCutOffModelGivesAReasonAndNoFigure(t *testing.T) {
@@ -163,7 +170,7 @@ func TestCutOffModelGivesAReasonAndNoFigure(t *testing.T) {
 	path := copyModel(t)
 	server := lab.StartLlama(t, lab.Options{NoModel: true, Args: []string{"-m", path, "--no-mmap"}})
 	lab.Check(t, os.Truncate(path, 1<<20))
-	if s := lab.NewUser(t).Watch(t, "--bandwidth", "10", server.URL).UntilServer(t, "the reason", hasNote("cut off")); s.CeilingTokS != nil {
+	if s := watchAtTenGBs(t, lab.NewUser(t), server.URL).UntilServer(t, "the reason", hasNote("cut off")); s.CeilingTokS != nil {
 		t.Errorf("a ceiling of %v", *s.CeilingTokS)
 	}
 }
@@ -172,7 +179,7 @@ func TestUnreadableModelIsEstimated(t *testing.T) {
 	t.Parallel()
 	lab.NeedRoot(t)
 	server := lab.StartLlama(t, lab.Options{NoModel: true, Args: []string{"-m", copyModel(t)}})
-	s := lab.NewUserAs(t, 61002).Watch(t, "--bandwidth", "10", server.URL).UntilServer(t, "a ceiling", hasCeiling)
+	s := watchAtTenGBs(t, lab.NewUserAs(t, 61002), server.URL).UntilServer(t, "a ceiling", hasCeiling)
 	if want := stepBytes(lab.Tiny) + 1664*256*34/32; float64(*s.StepBytes) != want || !slices.Contains(s.Estimated, "ceiling_tok_s") {
 		t.Errorf("a step of %d bytes, want %.0f; estimated %v", *s.StepBytes, want, s.Estimated)
 	}
@@ -185,7 +192,7 @@ func TestServerOnAGPU(t *testing.T) {
 	}
 	server := lab.StartLlama(t, lab.Options{Args: []string{"-c", "32768", "-np", "1", "--metrics"}})
 	u := withGPU(t, both, "GPUS=2", fmt.Sprintf("COMPUTE=1:%d:900 1:%d:4096", server.PID, os.Getpid()))
-	w := u.Watch(t, server.URL)
+	w := u.Watch(t, "--interval=500ms", server.URL)
 	s := w.UntilServer(t, "a ceiling", hasCeiling)
 	if *s.GPUMemoryBytes != 900*mib || !slices.Equal(s.GPUs, []int{1}) || *s.CeilingSource != "datasheet" || !lab.Within(*s.CeilingTokS, 3352.32e9/stepBytes(lab.Tiny), 0.001) {
 		t.Errorf("%+v", s)

@@ -110,29 +110,32 @@ func peakBytes(t testing.TB, pid int) int64 {
 	return kib << 10
 }
 
-// peakCases has each context with each cache type, shared out between two builds.
-var peakCases = map[lab.Release][][2]string{
-	lab.Llama9222:   {{"7168", "f16"}, {"10240", "q8_0"}},
-	lab.NewestLlama: {{"7168", "q8_0"}, {"10240", "f16"}},
+type peakCase struct {
+	architecture       lab.Architecture
+	context, cacheType string
+}
+
+// peakCases has each context with each cache type, shared out between two builds and two architectures.
+var peakCases = map[lab.Release][]peakCase{
+	lab.Llama9222:   {{lab.Llama, "7168", "f16"}, {lab.Qwen3MoE, "10240", "q8_0"}},
+	lab.NewestLlama: {{lab.Qwen3MoE, "7168", "q8_0"}, {lab.Llama, "10240", "f16"}},
 }
 
 // Builds differ by 60 MiB in their libraries, so the model is deep enough for that to matter little, and still quick.
 func TestForecastIsWithinATenthOfThePeak(t *testing.T) {
 	t.Parallel()
 	eachRecentLlama(t, func(t *testing.T, release lab.Release) {
-		for _, architecture := range []lab.Architecture{lab.Llama, lab.Qwen3MoE} {
-			model := lab.Model{Width: 256, Layers: 96, KVWidth: 256, Architecture: architecture}
-			for _, c := range peakCases[release] {
-				flags := []string{"-c", c[0], "-ctk", c[1], "-ctv", c[1]}
-				server := lab.StartLlama(t, lab.Options{Release: release, Model: model, Args: slices.Concat(flags, quickStart)})
-				server.Generate(t, lab.Request{Prompt: lab.Prompt(16, 1), Tokens: 2}).Wait(t)
-				peak := peakBytes(t, server.PID)
-				server.Kill()
-				got := inRAM(t, model, flags).TotalBytes
-				t.Logf("%s %v: forecast %d MiB, peak %d", architecture, flags, got>>20, peak>>20)
-				if !lab.Within(got, peak, 0.1) {
-					t.Errorf("%s %v: the forecast is off by over a tenth", architecture, flags)
-				}
+		for _, c := range peakCases[release] {
+			model := lab.Model{Width: 256, Layers: 96, KVWidth: 256, Architecture: c.architecture}
+			flags := []string{"-c", c.context, "-ctk", c.cacheType, "-ctv", c.cacheType}
+			server := lab.StartLlama(t, lab.Options{Release: release, Model: model, Args: slices.Concat(flags, quickStart)})
+			server.Generate(t, lab.Request{Prompt: lab.Prompt(16, 1), Tokens: 2}).Wait(t)
+			peak := peakBytes(t, server.PID)
+			server.Kill()
+			got := inRAM(t, model, flags).TotalBytes
+			t.Logf("%s %v: forecast %d MiB, peak %d", c.architecture, flags, got>>20, peak>>20)
+			if !lab.Within(got, peak, 0.1) {
+				t.Errorf("%s %v: the forecast is off by over a tenth", c.architecture, flags)
 			}
 		}
 	})

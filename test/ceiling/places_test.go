@@ -1,10 +1,7 @@
 package ceiling
 
 import (
-	"debug/elf"
 	"fmt"
-	"image/color"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,7 +9,6 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
 	"llmtop/test/screen/terminal"
-	"llmtop/test/standin"
 )
 
 func TestInContainers(t *testing.T) {
@@ -49,7 +45,7 @@ func TestEachOllamaModelHasItsRunnersVRAM(t *testing.T) {
 			}
 		}
 	}
-	withGPU(t, both, "COMPUTE="+strings.Join(list, " ")).Watch(t, server.URL).Until(t, "100 and 200 MiB", func(s monitor.Snapshot) bool {
+	withGPU(t, both, "COMPUTE="+strings.Join(list, " ")).Watch(t, shortRounds, server.URL).Until(t, "100 and 200 MiB", func(s monitor.Snapshot) bool {
 		held := map[string]int64{}
 		for _, e := range s.Servers {
 			if e.Model != nil && e.GPUMemoryBytes != nil {
@@ -64,7 +60,7 @@ func TestClientsThatDisagreeOnTheContextReloadTheModel(t *testing.T) {
 	t.Parallel()
 	server := lab.StartOllama(t, lab.Options{})
 	server.Create(t, "tiny", lab.Tiny)
-	w := lab.NewUser(t).Watch(t, server.URL)
+	w := lab.NewUser(t).Watch(t, shortRounds, server.URL)
 	w.Next(t)
 	var s monitor.Server
 	for i, context := range []int64{512, 1024, 512} {
@@ -80,41 +76,5 @@ func TestMeasuringFromTheScreen(t *testing.T) {
 	t.Parallel()
 	server := lab.StartLlama(t, lab.Options{})
 	cmd := withGPU(t, both, "FREE_MIB=1024", fmt.Sprintf("COMPUTE=0:%d:900", server.PID)).Command(t, server.URL)
-	screen, err := terminal.Open(120, 36, color.Black)
-	lab.Check(t, err)
-	lab.Check(t, screen.Start(cmd))
-	defer func() {
-		t.Log(screen.Text())
-		screen.Close()
-		_ = cmd.Wait()
-	}()
-	lab.Until(t, "the hint", func() bool {
-		return strings.Contains(screen.Text(), "m measures") && strings.Contains(screen.Text(), "3352")
-	})
-	_, err = screen.Master.WriteString("m")
-	lab.Check(t, err)
-	lab.Until(t, "the figure", func() bool { return strings.Contains(screen.Text(), "measured just now") })
-}
-
-func TestStaticBuildSaysWhatItCannotDo(t *testing.T) {
-	t.Parallel()
-	if !lab.Isolated(t) {
-		return
-	}
-	u := withGPU(t, []string{standin.Driver})
-	u.Binary = filepath.Join(t.TempDir(), "llmtop")
-	build := exec.CommandContext(t.Context(), "go", "build", "-tags", "static", "-o", u.Binary, "llmtop/cmd/llmtop")
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	file, err := elf.Open(u.Binary)
-	lab.Check(t, err)
-	defer file.Close()
-	if file.Section(".interp") != nil {
-		t.Error("it needs a loader")
-	}
-	if result := u.Run(t, "bandwidth", "--device", "0"); result.Code != 1 || !strings.Contains(result.Stderr, "static build") {
-		t.Errorf("%+v", result)
-	}
+	terminal.Run(t, cmd).See(`of 3352, data sheet`).See(`○ idle`).See(`m measure`).Press("m").See(`of 29\d\d, measured`)
 }

@@ -38,7 +38,7 @@ func TestUsualSpeedIsLearntFromTheHistory(t *testing.T) {
 	flags := []string{"-c", "4096", "-np", "1"}
 	old := lab.StartLlama(t, lab.Options{Release: lab.Llama9222, Model: model, Args: flags})
 	recorder := u.Start(t, "serve", "--listen", "127.0.0.1:0", old.URL)
-	w := u.Watch(t, old.URL)
+	w := u.Watch(t, shortRounds, old.URL)
 	w.UntilServer(t, "a ceiling", hasCeiling)
 	for seed := range uint64(3) {
 		old.Generate(t, lab.Request{Prompt: lab.Prompt(8, seed), Tokens: 24}).Wait(t)

@@ -19,7 +19,7 @@ import (
 
 var (
 	vulkanBesideNVML = []string{standin.Vulkan, standin.NVML}
-	quickVulkan      = []string{"--api", "vulkan", "--sizes-mib", "8", "--iters", "3"}
+	quickVulkan      = []string{"--api", "vulkan", "--sizes-mib", "8", "--iters", "1", "--timeout", "2m"}
 )
 
 // mostMiB is what the Vulkan stand-in has given out in all.
@@ -36,7 +36,7 @@ func TestVulkanKernelPassesItsChecksumAndTheValidationLayers(t *testing.T) {
 	if !lab.Isolated(t) {
 		return
 	}
-	u := withGPU(t, vulkanBesideNVML, "FREE_MIB=800")
+	u := withGPU(t, vulkanBesideNVML, "FREE_MIB=800", "FILLED_MIB=130")
 	settings, complaints := filepath.Join(u.Home, "vk_layer_settings.txt"), filepath.Join(u.Home, "complaints")
 	lab.Check(t, os.WriteFile(settings, []byte(strings.Join([]string{
 		"khronos_validation.debug_action = VK_DBG_LAYER_ACTION_LOG_MSG",
@@ -81,7 +81,7 @@ func TestVulkanFailureGivesAReasonAndNoFigure(t *testing.T) {
 	} {
 		t.Run(setting, func(t *testing.T) {
 			// With little free, little is read to flush the caches.
-			u, args := withGPU(t, vulkanBesideNVML, "FREE_MIB=800", setting), append([]string{"bandwidth", "--json"}, quickVulkan...)
+			u, args := withGPU(t, vulkanBesideNVML, "FREE_MIB=800", "FILLED_MIB=8", setting), append([]string{"bandwidth", "--json"}, quickVulkan...)
 			if strings.HasSuffix(setting, "hang") {
 				args = append(args, "--timeout", "1s")
 			}
@@ -121,8 +121,8 @@ func TestAMDCardIsMeasuredByDefaultWithinHalfOfWhatIsFree(t *testing.T) {
 		return
 	}
 	// Vulkan's own budget says far more, so the kernel driver's figure must bound it.
-	u := withGPU(t, []string{standin.Vulkan})
-	fitRadeon(t, 1024)
+	u := withGPU(t, []string{standin.Vulkan}, "FILLED_MIB=8")
+	fitRadeon(t, 800)
 	shown := func() string {
 		b := u.Watch(t, "1").Next(t).Hosts[0].GPUs[0].Bandwidth
 		return fmt.Sprint(b.Source, " ", b.GBs)
@@ -130,12 +130,16 @@ func TestAMDCardIsMeasuredByDefaultWithinHalfOfWhatIsFree(t *testing.T) {
 	if got := shown(); got != "datasheet 960" {
 		t.Errorf("before: %s", got)
 	}
-	lines, stderr := measure(t, u, "--sizes-mib", "1024", "--iters", "1")
-	if taken := mostMiB(u); taken > 512 || best(lines).Bytes < 256*mib || !strings.Contains(stderr, "cut to fit") {
-		t.Errorf("took %d MiB, and read %s\n%s", taken, best(lines).raw, stderr)
-	}
+	lines, _ := measure(t, u, "--sizes-mib", "8", "--iters", "1")
 	if got := shown(); got != fmt.Sprint("measured ", best(lines).GBs) {
 		t.Errorf("after: %s", got)
+	}
+
+	// The card is lost once the memory for the default sizes is taken, which spares the CPU from reading it all.
+	u.Env = append(u.Env, "STANDIN_vkQueueWaitIdle=-4")
+	stderr := u.Run(t, "bandwidth", "--timeout", "2m").Stderr
+	if taken := mostMiB(u); taken > 400 || taken < 384 || !strings.Contains(stderr, "cut to fit") {
+		t.Errorf("took %d MiB of 800\n%s", taken, stderr)
 	}
 }
 
@@ -160,7 +164,7 @@ func TestIntegratedGPUIsMeasuredOnlyWhenNamed(t *testing.T) {
 	if !lab.Isolated(t) {
 		return
 	}
-	u := withGPU(t, []string{standin.Vulkan}, "UNIFIED=1", "NO_PCI=1", "FREE_MIB=800")
+	u := withGPU(t, []string{standin.Vulkan}, "UNIFIED=1", "NO_PCI=1", "FREE_MIB=800", "FILLED_MIB=8")
 	fitCard(t, "i915", "8086:A780", "0000:00:02.0")
 	lines, stderr := measure(t, u, "--sizes-mib", "8", "--iters", "1")
 	if lines[0].Device != "cpu" || !strings.Contains(stderr, "--device 0") {

@@ -6,6 +6,7 @@ package release_test
 
 import (
 	"crypto/sha256"
+	"debug/elf"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,6 +17,7 @@ import (
 
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
+	"llmtop/test/standin"
 )
 
 func run(t *testing.T, dir string, args ...string) string {
@@ -77,6 +79,25 @@ func TestStaticArchiveWatchesFromAnEmptyContainer(t *testing.T) {
 	said := docker.Do(t, "run", "--rm", "--network", "host", "bare", "/llmtop", "watch", "--json", "--count", "3", busyServer(t).URL)
 	if !strings.Contains(said, `"state":"busy"`) {
 		t.Errorf("it did not see the work:\n%s", said)
+	}
+}
+
+func TestStaticBuildSaysWhatItCannotDo(t *testing.T) {
+	if !lab.Isolated(t) {
+		return
+	}
+	u := lab.NewUser(t)
+	run(t, u.Home, "tar", "xf", shipped(t, "linux_"+runtime.GOARCH+"_static.tar.gz"), "llmtop")
+	u.Binary = u.Home + "/llmtop"
+	u.Env = append(u.Env, standin.Env(t, []string{standin.Driver})...)
+	file, err := elf.Open(u.Binary)
+	lab.Check(t, err)
+	defer file.Close()
+	if file.Section(".interp") != nil {
+		t.Error("it needs a loader")
+	}
+	if result := u.Run(t, "bandwidth", "--device", "0"); result.Code != 1 || !strings.Contains(result.Stderr, "static build") {
+		t.Errorf("%+v", result)
 	}
 }
 

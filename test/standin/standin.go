@@ -103,7 +103,7 @@ func Env(t testing.TB, libraries []string, settings ...string) []string {
 	}
 	env := []string{"LD_LIBRARY_PATH=" + strings.Join(folders, ":")}
 	if slices.Contains(libraries, Vulkan) {
-		env = append(env, "VK_ICD_FILENAMES="+installed(t, lavapipe), "LP_NUM_THREADS=2")
+		env = append(env, "VK_ICD_FILENAMES="+installed(t, lavapipe), "LP_NUM_THREADS=1")
 	}
 	for _, setting := range settings {
 		env = append(env, "STANDIN_"+setting)

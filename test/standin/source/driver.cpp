@@ -54,14 +54,20 @@ static bool inside(CUdeviceptr at, size_t bytes) { return at >= memory && at + b
 #define NEED_CONTEXT NEED_INIT; if (!current) return CUDA_ERROR_INVALID_CONTEXT
 #define NOT_CAPTURING if (capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
 
+// Threads that take turns to stride through a large buffer miss the CPU's caches at
+// each step. So past a size at which every grid strides, each tile gets a block.
+constexpr unsigned MOST_STRIDED_TILES = 2048;
+
 static void compute(const Launch& l) {
-    gridDim.x = l.blocks;
-    for (blockIdx.x = 0; blockIdx.x < l.blocks - setting("LOST_BLOCKS", 0); blockIdx.x++) {
+    gridDim.x = l.tiles > MOST_STRIDED_TILES ? l.tiles : l.blocks;
+    unsigned blocks = gridDim.x - setting("LOST_BLOCKS", 0);
+    bool fill = l.kernel == "fill_tiles", copy = l.kernel == "copy_tiles", read = l.kernel == "read_tiles";
+    for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
         for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) {
             auto buffer = (uint4*)l.buffer;
-            if (l.kernel == "fill_tiles") fill_tiles(buffer, l.tiles);
-            else if (l.kernel == "copy_tiles") copy_tiles(buffer, l.tiles, (uint4*)l.out);
-            else if (l.kernel == "read_tiles") read_tiles(buffer, l.tiles, (unsigned*)l.out, l.checked);
+            if (fill) fill_tiles(buffer, l.tiles);
+            else if (copy) copy_tiles(buffer, l.tiles, (uint4*)l.out);
+            else if (read) read_tiles(buffer, l.tiles, (unsigned*)l.out, l.checked);
             else read_step(buffer, l.tiles, (unsigned*)l.out, l.checked);
         }
     }
@@ -174,6 +180,7 @@ CUresult cuMemAlloc(CUdeviceptr* at, size_t bytes) {
     NEED_CONTEXT;
     if (bytes > free_bytes() || memory) return CUDA_ERROR_OUT_OF_MEMORY;
     *at = memory = (CUdeviceptr)mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise((void*)memory, bytes, MADV_HUGEPAGE);  // saves most page faults
     allocated = bytes;
     memset((char*)memory + bytes - 4, 0x5a, 4);  // new memory is not cleared
     note("free_mib", free_bytes() >> 20);

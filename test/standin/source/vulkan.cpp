@@ -3,12 +3,17 @@
 #include <dlfcn.h>
 #include <vulkan/vulkan.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "standin.h"
 
 static VkInstance instance;
 static VkDeviceSize allocated;
+// The first work that is waited for fills the memory. What follows only reads it, and is checked or timed.
+static bool filled;
+// tiles is the work of the next dispatch.
+static uint32_t tiles;
 
 static PFN_vkVoidFunction real(VkInstance from, const char* name) {
     static auto find = (PFN_vkGetInstanceProcAddr)dlsym(dlopen(REAL_LOADER, RTLD_NOW | RTLD_LOCAL), "vkGetInstanceProcAddr");
@@ -68,14 +73,35 @@ static VkResult create_device(VkPhysicalDevice device, const VkDeviceCreateInfo*
     return REAL(vkCreateDevice)(device, info, nullptr, out);
 }
 
-static VkResult wait_idle(VkQueue queue) { ENTER(vkQueueWaitIdle); return REAL(vkQueueWaitIdle)(queue); }
-
-// LOST_TILES has each dispatch leave out the last tiles of its work, the second of its constants.
-static void push(VkCommandBuffer commands, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset, uint32_t size, const void* values) {
-    std::vector<uint32_t> work((const uint32_t*)values, (const uint32_t*)values + size / 4);
-    work[1] -= setting("LOST_TILES", 0);
-    REAL(vkCmdPushConstants)(commands, layout, stages, offset, size, work.data());
+static VkResult wait_idle(VkQueue queue) {
+    ENTER(vkQueueWaitIdle);
+    filled = true;
+    return REAL(vkQueueWaitIdle)(queue);
 }
+
+// The kernels' constants.
+struct Work { uint32_t first_tile, tiles, tiles_before, checked; };
+
+// A CPU takes long over these kernels, so it does only what a checksum can show. A timed
+// read is cut short, and FILLED_MIB ends the fill before the memory that only flushes caches.
+// LOST_TILES has each dispatch leave out the last tiles of its work.
+static void push(VkCommandBuffer commands, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset, uint32_t size, const void* values) {
+    constexpr long TILES_IN_MIB = 64, TIMED_ONE_IN = 128;
+    if (size != sizeof(Work)) abort();
+    Work work = *(const Work*)values;
+    work.tiles -= setting("LOST_TILES", 0);
+    if (!filled) {
+        long wanted = setting("FILLED_MIB", 1 << 20) * TILES_IN_MIB - work.tiles_before - work.first_tile;
+        work.tiles = std::clamp<long>(wanted, 0, work.tiles);
+    } else if (!work.checked) {
+        work.tiles = (work.tiles + TIMED_ONE_IN - 1) / TIMED_ONE_IN;
+    }
+    tiles = work.tiles;
+    REAL(vkCmdPushConstants)(commands, layout, stages, offset, size, &work);
+}
+
+// Groups that are left without a tile would still cost time.
+static void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) { REAL(vkCmdDispatch)(commands, std::min(x, tiles), y, z); }
 
 extern "C" PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance from, const char* name) {
     if (from) instance = from;
@@ -87,5 +113,6 @@ extern "C" PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance from, const char*
     REPLACE(vkCreateDevice, create_device);
     REPLACE(vkQueueWaitIdle, wait_idle);
     REPLACE(vkCmdPushConstants, push);
+    REPLACE(vkCmdDispatch, dispatch);
     return real(from, name);
 }
