@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -159,10 +160,13 @@ func (r *run) addShapes(ctx context.Context, s *sample.Subject, seek bool) {
 	limited, cancel := context.WithTimeout(ctx, shapeTime)
 	defer cancel()
 	shapeOf := func(m modelFiles) *sample.Shape {
-		if seek {
-			r.seekShape(ctx, m, r.pathsOf, r.ShapeIn)
+		// A reading that began while the process lived can fail by its death, so it must end before the next is tried.
+		earlier := r.shapeIn(limited, m)
+		if !seek {
+			return earlier
 		}
-		return r.shapeIn(limited, m)
+		r.seekShape(ctx, m, r.pathsOf, r.ShapeIn)
+		return cmp.Or(r.shapeIn(limited, m), earlier)
 	}
 	var own modelFiles
 	if r.container != nil {
@@ -173,7 +177,7 @@ func (r *run) addShapes(ctx context.Context, s *sample.Subject, seek bool) {
 		ended := slices.ContainsFunc(r.ended, func(other sample.Process) bool { return other.PID == p.PID })
 		switch {
 		case !p.Worker:
-			own = filesOf(p.File, p.Settings)
+			own = filesOf(p.File, s.Settings) // the main process's settings are the subject's
 		case ended:
 			p.Shape = shapeOf(filesOf(p.File, p.Settings))
 		}

@@ -7,6 +7,7 @@ import (
 
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/llama"
+	"llmtop/internal/sample"
 	"llmtop/test/lab"
 )
 
@@ -25,5 +26,20 @@ func TestFilesBesideAModelAreSoughtAgainUntilRead(t *testing.T) {
 	beside := r.shapeIn(t.Context(), files).Beside
 	if beside == nil || beside.ProjectorBytes != 5 || beside.Draft.Layers != 2 {
 		t.Errorf("%+v", beside)
+	}
+}
+
+// A description has the main process's settings in the subject, and none in the process.
+func TestDeathOfALoadingServerHasItsDraftModel(t *testing.T) {
+	model := lab.Tiny.Path(t)
+	settings, err := llama.PlanSettings(engines.Flags{Args: []string{"-md", model}})
+	lab.Check(t, err)
+	r := &run{}
+	r.seekShape(t.Context(), filesOf(model, &settings), r.pathsOf, nil)
+	r.shapeIn(t.Context(), filesOf(model, &settings))
+	subject := sample.Subject{Settings: &settings, Processes: []sample.Process{{File: model}}}
+	r.addShapes(t.Context(), &subject, true)
+	if subject.Shape == nil || subject.Shape.Beside == nil || subject.Shape.Beside.Draft.Layers != 2 {
+		t.Errorf("%+v", subject.Shape)
 	}
 }
