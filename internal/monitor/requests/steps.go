@@ -31,6 +31,8 @@ type stepState struct {
 	length, brief float64
 	// short is set if the last whole reply fell short of what its caller asked for.
 	short bool
+	// suspected is set for one reading by steps that no token explains.
+	suspected bool
 	// cancelledAt is when a caller was last known to cancel, or nil.
 	cancelledAt *time.Duration
 }
@@ -221,7 +223,13 @@ func (t *Tracker) countCancelled(before *sample.Activity, r reading, slots seen,
 	if prompt > 0 && s.balance > prompt {
 		t.generates = true
 	}
-	if s.balance > s.allowance+2*float64(1+slots.touched) {
+	excess := s.balance > s.allowance+2*float64(1+slots.touched)
+	// A reply that ended between the reading of the counters and that of the slots is booked in the next.
+	s.suspected = excess && !s.suspected && running && !s.cancelling(r.at)
+	if s.suspected {
+		return 0
+	}
+	if excess {
 		if t.generates {
 			s.cancelledAt = new(r.at)
 		} else if prompt > 0 {
