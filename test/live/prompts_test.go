@@ -90,7 +90,7 @@ func TestPromptOfSeveralBatchesHasItsProgressAndTheServersSpeed(t *testing.T) {
 		if r.IsOllama() {
 			t.Skip("Ollama tells its client of no batch")
 		}
-		server := lab.StartLlama(t, lab.Options{Release: r, Model: brisk, NoLog: from != withLog, Args: append([]string{"-c", "8192", "-b", "256"}, flagsFor(r, from)...)})
+		server := lab.StartLlama(t, lab.Options{Release: r, Model: lab.Model{Width: 768, Layers: 2}, NoLog: from != withLog, Args: append([]string{"-c", "8192", "-b", "256"}, flagsFor(r, from)...)})
 		w := lab.NewUser(t).Watch(t, server.URL)
 		w.UntilState(t, monitor.Idle)
 		prompt := sendLongPrompt(t, server, 1000)
@@ -152,7 +152,7 @@ func TestEmbeddingsAreBusyWithPromptTokens(t *testing.T) {
 			pooling = "none"
 		}
 		args := append([]string{"--embeddings", "--pooling", pooling}, flagsFor(r, from)...)
-		server := lab.StartLlama(t, lab.Options{Release: r, Model: brisk, NoLog: from != withLog, Args: args})
+		server := lab.StartLlama(t, lab.Options{Release: r, NoLog: from != withLog, Args: args})
 		w := lab.NewUser(t).Watch(t, server.URL)
 		w.UntilState(t, monitor.Idle)
 		for seed := range uint64(inputs) {

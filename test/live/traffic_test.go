@@ -49,11 +49,15 @@ type run struct {
 	logged int
 }
 
-func startWith(t testing.TB, r lab.Release, model lab.Model, from evidence) *lab.Server {
+func startWith(t testing.TB, r lab.Release, model lab.Model, from evidence, load traffic) *lab.Server {
 	t.Helper()
 	o := lab.Options{Release: r, Model: model, NoLog: from != withLog}
 	if r.IsOllama() {
 		o.Env = []string{"OLLAMA_KEEP_ALIVE=1h"}
+		if load.cancel && r != lab.Ollama24 {
+			// When a caller leaves in mid-stream, Ollama 0.40 can block for good in sending it a token, and never free that slot.
+			o.Env = append(o.Env, "OLLAMA_NUM_PARALLEL=12")
+		}
 		server := lab.StartOllama(t, o)
 		server.Create(t, "lab", model)
 		server.Generate(t, lab.Request{Tokens: 1}).Wait(t)
@@ -169,7 +173,7 @@ func TestShortRepliesAreAllCounted(t *testing.T) {
 		if estimated {
 			load.users, load.requests, within = 1, 36, 0.05
 		}
-		run := play(t, startWith(t, r, lab.Tiny, from), lab.NewUser(t), load)
+		run := play(t, startWith(t, r, lab.Tiny, from, load), lab.NewUser(t), load)
 		got, want := value(run.last.GeneratedTokens), run.generated(load)
 		marked := slices.Contains(run.last.Estimated, monitor.FigureGeneratedTokens)
 		if marked && from == withMetrics { // older builds' counters can look as if a caller had cancelled
@@ -207,7 +211,7 @@ func checkRows(t *testing.T, run run) {
 func TestCancelledRepliesKeepTheirTokens(t *testing.T) {
 	eachSource(t, []evidence{withLog, withMetrics}, func(t *testing.T, r lab.Release, from evidence) {
 		load := traffic{users: 1, requests: 24, least: 20, most: 120, cancel: true}
-		run := play(t, startWith(t, r, lab.Tiny, from), lab.NewUser(t), load)
+		run := play(t, startWith(t, r, lab.Tiny, from, load), lab.NewUser(t), load)
 		if r == lab.Ollama24 { // whose runner's count of a cancelled reply goes with its socket
 			if run.last.GeneratedTokens != nil || !noteWith(run.last, "update Ollama") {
 				t.Errorf("generated_tokens is %d, with the notes %v", value(run.last.GeneratedTokens), run.last.Notes)
@@ -258,7 +262,7 @@ func BenchmarkAccuracy(b *testing.B) {
 				b.Run(fmt.Sprint(r, "/", from, "/", load.name), func(b *testing.B) {
 					user := lab.NewUser(b)
 					user.Binary = lab.PlainBinary(b)
-					run := play(b, startWith(b, r, brisk, from), user, load.traffic)
+					run := play(b, startWith(b, r, brisk, from, load.traffic), user, load.traffic)
 					truth := float64(run.generated(load.traffic))
 					b.ReportMetric(0, "ns/op")
 					if run.last.GeneratedTokens == nil && r == lab.Ollama24 && load.cancel {
