@@ -139,7 +139,17 @@ func beganAgain(before, a *sample.Activity) bool {
 	// Task ids only grow, but the newest builds can forget an idle slot's.
 	showsTasks := a.Finished == nil && len(a.Slots) > 0
 	forgotten := newestTask(a.Slots) < 0 && slices.ContainsFunc(before.Slots, func(s sample.Slot) bool { return s.Held != nil })
-	return showsTasks && !forgotten && newestTask(a.Slots) < newestTask(before.Slots)
+	return showsTasks && !forgotten && countsAnew(newestTask(before.Slots), newestTask(a.Slots))
+}
+
+// countsAnew reports whether task ids have gone back to their start. A small step back is no restart:
+// requests that arrive together can take their slots in another order than they drew their ids.
+func countsAnew(before, now int64) bool {
+	const mostOvertaken = 16
+	if now < 0 {
+		return before >= 0
+	}
+	return now < before/2 && before-now > mostOvertaken
 }
 
 // newestTask is -1 where no slot was ever used.
