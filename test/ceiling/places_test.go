@@ -61,11 +61,11 @@ func TestClientsThatDisagreeOnTheContextReloadTheModel(t *testing.T) {
 	server := lab.StartOllama(t, lab.Options{})
 	server.Create(t, "tiny", lab.Tiny)
 	w := lab.NewUser(t).Watch(t, shortRounds, server.URL)
-	w.Next(t)
-	var s monitor.Server
+	// A model that is there at the server's first answer does not count as a load.
+	w.UntilServer(t, "an answer with no model", func(s monitor.Server) bool { return s.Version != nil })
 	for i, context := range []int64{512, 1024, 512} {
 		server.Post(t, "/api/generate", fmt.Sprintf(`{"model": "tiny", "options": {"num_ctx": %d}}`, context))
-		s = w.UntilServer(t, "the new context", func(s monitor.Server) bool { return s.ContextTokens != nil && *s.ContextTokens == context })
+		s := w.UntilServer(t, "the new context", func(s monitor.Server) bool { return s.ContextTokens != nil && *s.ContextTokens == context })
 		if verdict("reloading")(s) != (i == 2) {
 			t.Errorf("after %d loads, the verdict is %v", i+1, s.Verdict)
 		}
