@@ -10,9 +10,8 @@ build:
 static:
 	CGO_ENABLED=0 go build -tags static -o llmtop ./cmd/llmtop
 
-# Never from the cache, which does not know of the servers or the llmtop binary.
 test:
-	go run ./test/run "$(RACE) -count 1 -timeout 20m" $(PACKAGES)
+	go run ./test/run $(RACE) $(PACKAGES)
 
 # golangci-lint caches findings with their full paths. In a cache shared with
 # another checkout those match no exclusion, and come back as failures.

@@ -56,7 +56,7 @@ func Ask(ctx context.Context, r Request) (Answer, error) {
 	}
 	for _, name := range []string{plan.Settings.CacheTypeK, plan.Settings.CacheTypeV} {
 		if !ceiling.KnownCacheType(name) {
-			return Answer{}, engines.FlagError(fmt.Sprintf("there is no cache type %q: use one of llama-server's, such as f16, q8_0 or q4_0", name))
+			return Answer{}, engines.FlagError(fmt.Sprintf("there is no cache type %q: use one of the server's, such as f16, q8_0 or q4_0", name))
 		}
 	}
 	shape, err := shapeOf(plan)

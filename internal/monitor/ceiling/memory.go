@@ -74,9 +74,9 @@ func (m *Model) Refusal() string {
 	latent := m.Shape.KeyValues > 0 && m.Shape.ValueValues+m.Shape.WindowValueValues == 0
 	switch {
 	case valueBytes < 2 && m.Settings.Layout.NoFlashAttention:
-		return "llama-server refuses -ctv " + values + " with -fa off: leave out one of them"
+		return "the server refuses -ctv " + values + " with -fa off: leave out one of them"
 	case latent && keys != values:
-		return "llama-server refuses two cache types for this model: give -ctk and -ctv the same"
+		return "the server refuses two cache types for this model: give -ctk and -ctv the same"
 	}
 	return ""
 }
