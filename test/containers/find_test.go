@@ -145,17 +145,7 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 				}
 			}
 			t.Logf("%s: its rates add up to %.0f tokens, the client counted %.0f", v, shown, counted)
-			// A log tells of the last three seconds, and on a busy machine the pace changes within them.
-			// The engines' tests hold a recorded log to 10%.
-			tolerance := 0.1
-			if v != root && r != lab.Ollama24 {
-				tolerance = 0.3
-			}
-			// A count of packets takes a few of the polls for tokens, which shows when a busy machine makes few.
-			if v == member && r == lab.Ollama24 {
-				const straysPerSecond = 1.5
-				tolerance = max(tolerance, straysPerSecond*to.Sub(from).Seconds()/counted)
-			}
+			tolerance := rateTolerance(v, r, to.Sub(from), counted)
 			if counted < float64(stream.CountAt(to)-stream.CountAt(from))/2 || !lab.Within(shown, counted, tolerance) {
 				t.Errorf("%s is off", v)
 			}
@@ -165,6 +155,20 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 			}
 		}
 	})
+}
+
+// rateTolerance is how far off a viewer's rates may be, over a time in which the client counted so many tokens.
+func rateTolerance(v viewer, r lab.Release, span time.Duration, counted float64) float64 {
+	switch {
+	case v == root:
+		return 0.1
+	case r == lab.Ollama24:
+		// A count of packets takes a few of the polls for tokens, which shows when a busy machine makes few.
+		const straysPerSecond = 1.5
+		return max(0.1, straysPerSecond*span.Seconds()/counted)
+	}
+	// A log tells of the last three seconds, and on a busy machine the pace changes within them.
+	return 0.3
 }
 
 // With no network at all, not even Ollama's own port can be reached.

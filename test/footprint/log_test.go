@@ -11,7 +11,8 @@ import (
 
 // BenchmarkBusyLog sends a real Ollama 50 requests a second, each of which logs some kilobytes.
 func BenchmarkBusyLog(b *testing.B) {
-	const perSecond = 50
+	// The runner logs a line for each prompt in its cache, so their number sets the size of the log.
+	const perSecond, prompts = 50, 64
 	server := lab.StartOllama(b, lab.Options{Release: lab.Ollama40, Env: []string{"OLLAMA_KEEP_ALIVE=1h"}})
 	server.Create(b, "lab", lab.Tiny, "num_ctx 512")
 	server.Generate(b, lab.Request{Tokens: 1}).Wait(b)
@@ -24,7 +25,7 @@ func BenchmarkBusyLog(b *testing.B) {
 		defer ticks.Stop()
 		for range int(period.Seconds() * perSecond) {
 			<-ticks.C
-			streams = append(streams, server.Generate(b, lab.Request{Tokens: 2, Prompt: lab.Prompt(4, uint64(len(streams)))}))
+			streams = append(streams, server.Generate(b, lab.Request{Tokens: 2, Prompt: lab.Prompt(4, uint64(len(streams)%prompts))}))
 		}
 		for _, stream := range streams {
 			stream.Wait(b)

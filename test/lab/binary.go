@@ -24,7 +24,7 @@ var (
 	raceBinary  = sync.OnceValues(func() (string, error) { return build(true) })
 )
 
-// RaceVariable, set to 1, gives llmtop the race detector where the test has it. That takes ten
+// RaceVariable gives llmtop the race detector, if it is 1 and the test has that too. That takes ten
 // times the CPU, so only the packages that test llmtops together set it for themselves.
 const RaceVariable = "LLMTOP_LAB_RACE"
 
