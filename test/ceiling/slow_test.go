@@ -40,7 +40,7 @@ func TestUsualSpeedIsLearntFromTheHistory(t *testing.T) {
 	recorder := u.Start(t, "serve", "--listen", "127.0.0.1:0", old.URL)
 	w := u.Watch(t, shortRounds, old.URL)
 	w.UntilServer(t, "a ceiling", hasCeiling)
-	for seed := range uint64(3) {
+	for seed := range uint64(5) {
 		old.Generate(t, lab.Request{Prompt: lab.Prompt(8, seed), Tokens: 24}).Wait(t)
 		w.Until(t, "the request's end", func(s monitor.Snapshot) bool {
 			return slices.ContainsFunc(s.Requests, func(r monitor.Request) bool { return r.State.Ended() })

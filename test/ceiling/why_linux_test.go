@@ -57,7 +57,7 @@ func TestWhyNamesAStarvedCPU(t *testing.T) {
 	lab.Check(t, unix.SchedSetaffinity(server.PID, &one))
 	server.Generate(t, lab.Request{Tokens: 4000}).WaitFor(t, 2)
 	for range 2 {
-		lab.Start(t, lab.Command{Args: append(pinned[:3:3], "sh", "-c", "while :; do :; done")})
+		lab.Start(t, lab.Command{Args: append(pinned[:3:3], "sh", "-c", "while :; do :; done"), Nice: true})
 	}
 	// With two others on its core, it waits for two thirds of the time.
 	if first := explain(t, server.URL).Costs[0]; first.Cause != ceiling.CPUWait || first.Share < 0.5 {
