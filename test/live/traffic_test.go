@@ -54,8 +54,8 @@ func startWith(t testing.TB, r lab.Release, model lab.Model, from evidence, load
 	o := lab.Options{Release: r, Model: model, NoLog: from != withLog}
 	if r.IsOllama() {
 		o.Env = []string{"OLLAMA_KEEP_ALIVE=1h"}
-		if load.cancel && r != lab.Ollama24 {
-			// When a caller leaves in mid-stream, Ollama 0.40 can block for good in sending it a token, and never free that slot.
+		if load.cancel {
+			// When a caller leaves in mid-stream, Ollama can block for good in sending it a token, and never free that slot.
 			o.Env = append(o.Env, "OLLAMA_NUM_PARALLEL=12")
 		}
 		server := lab.StartOllama(t, o)
