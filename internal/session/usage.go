@@ -106,8 +106,9 @@ func identitiesSince(list []monitor.Request, since time.Time) map[identity]bool 
 	return set
 }
 
+// endOf is in whole milliseconds, by which a ledger picks its last requests.
 func endOf(r *monitor.Request) time.Time {
-	return r.Started.Add(time.Duration(maybe.Value(r.TotalMs) * float64(time.Millisecond)))
+	return r.Started.Add(time.Duration(maybe.Value(r.TotalMs)) * time.Millisecond)
 }
 
 func byEnd(a, b monitor.Request) int { return endOf(&a).Compare(endOf(&b)) }

@@ -19,7 +19,9 @@ import (
 func proxyTo(t *testing.T, s *lab.Server) http.Handler {
 	address, err := url.Parse(s.URL)
 	lab.Check(t, err)
-	return httputil.NewSingleHostReverseProxy(address)
+	proxy := httputil.NewSingleHostReverseProxy(address)
+	proxy.Transport = &http.Transport{DisableKeepAlives: true} // new builds close a connection after a stream, unannounced
+	return proxy
 }
 
 // gateway lists the given model, and passes on chats alone.
