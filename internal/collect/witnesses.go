@@ -155,11 +155,12 @@ func (c *Collector) PastTold() <-chan struct{} { return c.witnesses.evidence.Pas
 func (c *Collector) UnnamedKills() int64 { return c.witnesses.evidence.UnnamedKills() }
 
 // Daemons names what is wrong with each container daemon that cannot be read, and counts
-// those that can. It waits until all have answered or timed out.
-func (c *Collector) Daemons(ctx context.Context) (problems []string, working int) {
+// those that can. It waits until all have answered or timed out, and is not ok if the collector ends first.
+func (c *Collector) Daemons(ctx context.Context) (problems []string, working int, ok bool) {
 	select {
 	case <-c.witnesses.containers.Ready():
 	case <-ctx.Done():
 	}
-	return c.witnesses.containers.Problems()
+	problems, working = c.witnesses.containers.Problems()
+	return problems, working, ctx.Err() == nil && !c.witnesses.containers.Ending()
 }

@@ -90,8 +90,11 @@ func (m *member) daemons(ctx context.Context, _ nothing) (found daemons, _ error
 	if collector == nil {
 		return found, errNoCollector
 	}
-	found.Problems, found.Working = collector.Daemons(ctx)
-	return found, ctx.Err()
+	problems, working, ok := collector.Daemons(ctx)
+	if !ok {
+		return found, errNoCollector
+	}
+	return daemons{problems, working}, nil
 }
 
 func (m *member) awaitPastKills(ctx context.Context, _ nothing) (unnamed int64, err error) {

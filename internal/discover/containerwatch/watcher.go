@@ -57,6 +57,8 @@ type Watcher struct {
 	tracked map[string]*Container
 	wanted  map[string]bool
 	reports []Report
+	// ending is closed once Run is told to stop.
+	ending <-chan struct{}
 }
 
 // New returns a watcher that is yet to Run.
@@ -66,6 +68,9 @@ func New(o Options) *Watcher {
 
 // Run follows the daemons until ctx ends, and takes up those that start later.
 func (w *Watcher) Run(ctx context.Context) {
+	w.mu.Lock()
+	w.ending = ctx.Done()
+	w.mu.Unlock()
 	var all, first crash.Group
 	defer all.Wait()
 	for round := 0; round == 0 || pause.For(ctx, lookAgain); round++ {
@@ -95,6 +100,18 @@ func (w *Watcher) Run(ctx context.Context) {
 
 // Ready is closed once each daemon has told of its containers and their past, or has failed to.
 func (w *Watcher) Ready() <-chan struct{} { return w.ready }
+
+// Ending reports whether Run has been told to stop, after which a daemon's problem can be only that.
+func (w *Watcher) Ending() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	select {
+	case <-w.ending:
+		return true
+	default:
+		return false
+	}
+}
 
 // Containers lists those that are tracked, stopped ones too, by name.
 func (w *Watcher) Containers() []*Container {
