@@ -85,3 +85,17 @@ func TestCancelledRepliesAfterSlowPromptsAreNotCountedByTheirTime(t *testing.T) 
 		t.Errorf("generated_tokens is %d, want %d", got, want)
 	}
 }
+
+func TestModelThatIsListedBeforeItsLogIsReadGetsItsRunner(t *testing.T) {
+	r := newServerRig()
+	r.send(sample.Sample{Status: &sample.Status{Health: sample.Ready, Several: true, Models: []sample.Model{{Name: "late", Health: sample.Ready}}}})
+	r.tick()
+	r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{
+		{Kind: sample.LogLoading, Port: 4000}, {Kind: sample.LogLoaded}, {Kind: sample.LogNamed, Name: "late"},
+		{Kind: sample.LogBegan}, {Kind: sample.LogDecodeTimed, Tokens: 9, Ms: 90}, {Kind: sample.LogReleased, Tokens: 13},
+	}}})
+	r.tick()
+	if got := r.tick(); got.State != monitor.Idle || got.GeneratedTokens == nil || *got.GeneratedTokens != 9 {
+		t.Errorf("it is %s with %v tokens, want idle with 9", got.State, got.GeneratedTokens)
+	}
+}

@@ -56,6 +56,10 @@ func (s *server) untrack() {
 func (s *server) closeRequests(working bool) {
 	t, now := &s.tracking, s.host.now
 	for _, m := range s.models {
+		// The log can name a model's runner after the list that had the model, and no other list need come.
+		if m.Port == 0 && !m.Metered {
+			s.track(m)
+		}
 		// A server elsewhere may only be out of reach.
 		serverGone := s.status.Health == sample.Down && (s.found.Instance != "" || now-m.meter.lastAt > stallAfter)
 		if serverGone || m.Health == sample.Down {
