@@ -6,10 +6,12 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/requests"
 	"llmtop/test/lab"
 )
 
@@ -89,7 +91,12 @@ func TestModelThatIsUnloadedAtOnceKeepsItsRequests(t *testing.T) {
 			t.Fatal(reply)
 		}
 	}
-	if got, want := untilRows(t, w, 3), map[string]int{"brief": 75}; !maps.Equal(got, want) {
-		t.Errorf("the rows have %v tokens, want %v", got, want)
+	untilRows(t, w, 3)
+	// Ollama can end a runner before that has logged its count.
+	for _, r := range (run{watch: w}).ended() {
+		miscounted := r.GenTokens != nil && *r.GenTokens != 25 && !slices.Contains(r.Estimated, monitor.FigureGenTokens)
+		if value(r.Model) != "brief:latest" || r.State != requests.Done || miscounted {
+			t.Errorf("got %s", lab.JSON(r))
+		}
 	}
 }

@@ -147,3 +147,28 @@ func (rs *Runners) nameless(now time.Duration) *Runner {
 	r.nameless, r.gone = true, true
 	return r
 }
+
+// noteServed takes a good answer for the only request of the newest runner that has had one. With a keep-alive
+// of zero, Ollama can end a runner before that has logged the request's end.
+func (rs *Runners) noteServed(f fact) {
+	for _, r := range slices.Backward(rs.list) {
+		if request := r.log.newest; request != nil {
+			request.log.served = request.Task == 0 && f.Status < http.StatusBadRequest
+			return
+		}
+	}
+}
+
+// endServed ends the requests of an unloaded runner that were answered, though its log never told their end.
+func (t *Tracker) endServed(at time.Duration) {
+	for _, r := range t.records {
+		if r.State.Ended() || !r.log.served {
+			continue
+		}
+		r.end(Done, at)
+		r.Guessed.Times = true
+		if !r.log.timed {
+			r.Generated, t.work.guessed = nil, true
+		}
+	}
+}

@@ -52,6 +52,8 @@ func (l *logState) noteReading(task int64, first bool) {
 type inLog struct {
 	// These say which lines came. timed is for the reply's timing, which a cancelled request lacks.
 	began, timed, released, cancelled, decodeTimed, answered bool
+	// served is set once its caller is known to have had the whole reply.
+	served bool
 	// counted is set once a cancelled request's tokens are known for certain.
 	counted bool
 	// settled is set once the step clock has given them.

@@ -195,6 +195,7 @@ func (rs *Runners) hear(f fact, now time.Duration) {
 		rs.withdrawals = keep(rs.withdrawals, f)
 	case sample.LogAnswered, sample.LogEmbedded:
 		rs.logged = true
+		rs.noteServed(f)
 		rs.hearAnswer(f)
 	case sample.LogBegan:
 		rs.logged, rs.showsSlots = true, true
@@ -274,6 +275,7 @@ func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
 		}
 		hadLastRound := r.gone && r.since < now
 		if hadLastRound || expired {
+			r.endServed(r.since)
 			r.Abandon(r.since)
 		}
 		each(r, r.Close(now))
