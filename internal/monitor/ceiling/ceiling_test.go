@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -203,6 +204,21 @@ func TestWhyDividesAToken(t *testing.T) {
 	trace.Pace = nil
 	if got := costs(); !slices.Equal(got, []cost{{RAMWeights, 20}, {GPUWeights, 7}, {KVCache, 2}}) {
 		t.Errorf("while it idles: %v", got)
+	}
+}
+
+func TestWhyWithNoBandwidthDoesNotBlameTheWeights(t *testing.T) {
+	// A token reads 4.5 GiB, which takes under a second even at 5 GB/s.
+	trace := Trace{Placement: New(mixture(), defaults()).Place(Offload{}), Load: Load{Streams: 1}, Yield: 1, Pace: &Pace{TokenSeconds: 5}}
+	costs := trace.Why().Costs
+	if len(costs) != 2 || costs[0].Cause != Unexplained || costs[1].Ms > 1000 {
+		t.Errorf("a token of 5 s divides into %+v", costs)
+	}
+	// These 100 ms can be all reading, or mostly computing.
+	trace.Pace = &Pace{TokenSeconds: 0.1}
+	weights := trace.Why().Costs[0]
+	if !strings.Contains(weights.Title, "at most") || !strings.Contains(weights.Fix, "llmtop bandwidth --device cpu") {
+		t.Errorf("a token of 100 ms has the cost %+v", weights)
 	}
 }
 

@@ -10,8 +10,12 @@ import (
 	"llmtop/internal/text/format"
 )
 
-// Where a bandwidth is not known, these only say how a measured time divides between devices.
-const usualRAMGBs, usualGPUGBs = 50, 500
+const (
+	// Where a bandwidth is not known, these say how reading time divides between devices.
+	usualRAMGBs, usualGPUGBs = 50, 500
+	// Even slow memory takes at most this many times as long as those. Any further time is not reading.
+	slowestFactor = 10
+)
 
 // Pace is how generating went of late.
 type Pace struct {
@@ -95,7 +99,7 @@ func (t *Trace) Why() Why {
 	}
 	step := t.Placement.Step(t.Load, t.Speeds)
 	if !step.Timed {
-		note(sample.NoteNoBandwidth, "Run llmtop bandwidth: until then, weights and cache are timed only by their shares of the bytes read.")
+		note(sample.NoteNoBandwidth, "A bandwidth is not known, so the times of weights and cache are upper bounds: run "+t.measureCommand()+".")
 	}
 	if t.Slower != "" {
 		note(sample.NoteSlower, t.Slower)
@@ -117,7 +121,7 @@ func (t *Trace) Why() Why {
 	if t.Pace != nil && why.Depth == nil {
 		note(sample.NoteWeightsOnly, "The depth of its context was not seen, so the KV cache's time is not told apart.")
 	}
-	why.Costs = t.costs(seconds, why.Depth)
+	why.Costs = t.costs(seconds, why.Depth, step.Timed)
 	return why
 }
 
@@ -144,10 +148,11 @@ func (t *Trace) divide(step Step) map[Cause]float64 {
 		step.RAMCache *= rereads
 	}
 	scale := 1 / t.Yield
-	// A model that fits the processor's cache runs faster than its memory.
-	if !measured || scale*step.Seconds() > running {
-		scale = running / max(step.Seconds(), 1e-12)
+	if !measured {
+		scale *= slowestFactor
 	}
+	// A model that fits the processor's cache runs faster than its memory.
+	scale = min(scale, running/max(step.Seconds(), 1e-12))
 	seconds := t.reading(step, scale)
 	rest := max(0, running-scale*step.Seconds())
 	if measured {
@@ -158,7 +163,7 @@ func (t *Trace) divide(step Step) map[Cause]float64 {
 	seconds[OtherPrompts], seconds[CPUWait] = prompts, waiting
 	switch {
 	case pace.Thrashing && !measured: // the disk is many times slower than RAM
-		seconds[DiskWait], seconds[RAMWeights] = seconds[RAMWeights], 0
+		seconds[DiskWait], seconds[RAMWeights] = seconds[RAMWeights]+rest, 0
 	case pace.Thrashing:
 		seconds[DiskWait] = rest
 	default:
@@ -176,8 +181,17 @@ func (t *Trace) usualSpeeds() Speeds {
 	return speeds
 }
 
-// costs leaves out what would show as 0%.
-func (t *Trace) costs(seconds map[Cause]float64, depth *int64) []Cost {
+// measureCommand measures the bandwidth that is missing.
+func (t *Trace) measureCommand() string {
+	if t.Placement.RAM.Read() && t.Speeds.RAM <= 0 {
+		return "llmtop bandwidth --device cpu"
+	}
+	return "llmtop bandwidth"
+}
+
+// costs leaves out what would show as 0%. Unless timed is set, the times of weights and cache are
+// upper bounds. A small one is then kept, as it rules that cause out.
+func (t *Trace) costs(seconds map[Cause]float64, depth *int64, timed bool) []Cost {
 	const leastShare = 0.005
 	var total float64
 	for _, s := range seconds {
@@ -185,15 +199,34 @@ func (t *Trace) costs(seconds map[Cause]float64, depth *int64) []Cost {
 	}
 	costs := []Cost{}
 	for _, cause := range []Cause{GPUWeights, RAMWeights, KVCache, CPUWait, DiskWait, OtherPrompts, Unexplained} {
-		if total <= 0 || seconds[cause] < leastShare*total {
+		reads := cause == GPUWeights || cause == RAMWeights || cause == KVCache
+		upperBound := reads && !timed
+		negligible := seconds[cause] < leastShare*total && !upperBound
+		if seconds[cause] <= 0 || negligible {
 			continue
 		}
 		cost := Cost{Cause: cause, Ms: rounded(1000 * seconds[cause]), Share: rounded(seconds[cause] / total)}
 		cost.Title, cost.Fix = t.describe(cause, depth)
+		if upperBound {
+			cost.Title += " (at most)"
+		}
+		if upperBound && t.onlySmallerHelps(cause) {
+			cost.Fix = "This can be computing as well as reading: run " + t.measureCommand() + " to tell them apart."
+		}
 		costs = append(costs, cost)
 	}
 	slices.SortStableFunc(costs, func(a, b Cost) int { return cmp.Compare(b.Share, a.Share) })
 	return costs
+}
+
+// onlySmallerHelps reports whether the advice for a cause is a smaller model. That costs
+// quality, so it is given only where a bandwidth shows that the weights take the time.
+func (t *Trace) onlySmallerHelps(cause Cause) bool {
+	inRAMByChoice := t.Placement.GPUShare() == 0 && !t.IdleGPU
+	if cause == RAMWeights {
+		return inRAMByChoice
+	}
+	return cause == GPUWeights
 }
 
 func (t *Trace) describe(cause Cause, depth *int64) (title, fix string) {
