@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -83,6 +84,30 @@ func TestCancelledRepliesAfterSlowPromptsAreNotCountedByTheirTime(t *testing.T) 
 	}
 	if got := *last.GeneratedTokens; got < want-reply || got > want+reply {
 		t.Errorf("generated_tokens is %d, want %d", got, want)
+	}
+}
+
+// A cancelled request's last line has the sum of its prompt and its reply. Only some builds log the prompt's length too.
+func TestCancelledRequestIsAnEstimateOnlyWithoutItsPromptLength(t *testing.T) {
+	for _, logsLength := range []bool{true, false} {
+		r := newServerRig()
+		facts := []sample.LogFact{{Kind: sample.LogBegan, AgoMs: 900}}
+		if logsLength {
+			facts = append(facts, sample.LogFact{Kind: sample.LogPrompt, Tokens: 40, AgoMs: 900}, sample.LogFact{Kind: sample.LogCached, AgoMs: 900})
+		}
+		// It made 15 tokens, of which the last is not in the slot. A whole reply of 10 follows.
+		facts = append(facts, sample.LogFact{Kind: sample.LogCancelled, AgoMs: 500}, sample.LogFact{Kind: sample.LogReleased, Tokens: 54, AgoMs: 500},
+			sample.LogFact{Kind: sample.LogBegan, Task: 17, AgoMs: 400},
+			sample.LogFact{Kind: sample.LogPromptTimed, Task: 17, Tokens: 40, Ms: 8},
+			sample.LogFact{Kind: sample.LogDecodeTimed, Task: 17, Tokens: 10, Ms: 300},
+			sample.LogFact{Kind: sample.LogReleased, Task: 17, Tokens: 49})
+		r.send(sample.Sample{Log: &sample.Log{Facts: facts}})
+		r.tick()
+		got := r.tick()
+		marked := slices.Contains(got.Estimated, monitor.FigureGeneratedTokens)
+		if maybe.Value(got.GeneratedTokens) != 25 || marked == logsLength {
+			t.Errorf("with the length logged %v: %d tokens, want 25; the estimates are %v", logsLength, maybe.Value(got.GeneratedTokens), got.Estimated)
+		}
 	}
 }
 
