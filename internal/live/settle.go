@@ -11,7 +11,10 @@ import (
 // A target that hangs is given up on after three seconds, and its row then says so.
 const settleWithin = 5 * time.Second
 
-// Settled waits for the first snapshot that has rates, with every server's
+// Await has Settled wait for a host whose samples can begin late, as over ssh. Call it before Run.
+func (l *Loop) Await(host string) { l.monitor.Await(host) }
+
+// Settled waits for the first snapshot that has rates, with every host's and every server's
 // first answer in it. It carries the events and the ended requests of those before it.
 func Settled(ctx context.Context, snapshots <-chan monitor.Snapshot) (monitor.Snapshot, bool) {
 	var began time.Time
@@ -29,7 +32,7 @@ func Settled(ctx context.Context, snapshots <-chan monitor.Snapshot) (monitor.Sn
 				s.Requests = append(ended, s.Requests...)
 			}
 			last = s
-			pending := slices.ContainsFunc(s.Servers, func(e monitor.Server) bool { return e.Pending })
+			pending := s.Pending || slices.ContainsFunc(s.Servers, func(e monitor.Server) bool { return e.Pending })
 			if began.IsZero() {
 				began = time.Now()
 			} else if !pending || time.Since(began) > settleWithin {

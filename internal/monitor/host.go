@@ -23,8 +23,9 @@ type host struct {
 	// now and wall are the times of its latest sample.
 	now  time.Duration
 	wall time.Time
-	// tickAt is when its last round ended.
+	// tickAt is when its last round ended, and rounds counts those so far.
 	tickAt time.Duration
+	rounds int64
 	// link is why the host is out of reach, if it is.
 	link string
 
@@ -58,6 +59,7 @@ func (h *host) apply(s sample.Sample) (urgent bool) {
 		h.start(s)
 	case s.Tick != nil:
 		h.ticksUnseen++
+		h.rounds++
 		h.tickAt = h.now
 		for _, srv := range h.servers {
 			srv.closeRound()

@@ -15,7 +15,13 @@ type Monitor struct {
 	hosts []*host
 	// pacer is the host whose ticks cut the snapshots.
 	pacer *host
+	// awaited names the hosts that have yet to give their first rates, or to fail.
+	awaited []string
 }
+
+// Await marks snapshots as Pending until this host has ended two rounds, or its link is down.
+// A host is in no snapshot before its first sample, so nothing else shows that it is missing.
+func (m *Monitor) Await(host string) { m.awaited = append(m.awaited, host) }
 
 // Feed applies a sample, and returns a snapshot when one is due: once a round
 // however many hosts tick, and at once for a kill or a lost link.
@@ -54,7 +60,11 @@ func (m *Monitor) Tick(t time.Time) Snapshot {
 		snapshot.Requests = append(snapshot.Requests, h.takeRequests()...)
 		snapshot.Events = append(snapshot.Events, h.events...)
 		h.events, h.ticksUnseen = nil, 0
+		if h.rounds >= 2 || h.link != "" {
+			m.awaited = slices.DeleteFunc(m.awaited, func(name string) bool { return name == h.name })
+		}
 	}
+	snapshot.Pending = len(m.awaited) > 0
 	slices.SortStableFunc(snapshot.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
 	return snapshot
 }

@@ -22,6 +22,8 @@ type Snapshot struct {
 	Requests []Request `json:"requests"`
 	// Events are those new since the last snapshot.
 	Events []Event `json:"events"`
+	// Pending is set while a host that was passed to Monitor.Await is not ready.
+	Pending bool `json:"-"`
 }
 
 // Host is one machine.

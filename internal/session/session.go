@@ -91,6 +91,12 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 		sources = append(sources, link)
 	}
 	s.Loop = live.New(sources...)
+	for _, link := range s.links {
+		s.Await(link.Name)
+	}
+	if asked.watchesHere() && len(s.links) > 0 { // an ssh host can be the quicker one
+		s.Await(s.host)
+	}
 	if asked.watchesHere() {
 		s.learnSpeeds(ctx)
 	}

@@ -27,13 +27,10 @@ func TestRemoteServerIsCountedAndRecorded(t *testing.T) {
 	m.install(t)
 	server := lab.StartLlama(t, lab.Options{Args: []string{"--metrics"}})
 	w := m.near.Watch(t, "ssh://far", "ssh://behind")
-	if first := w.Next(t); len(first.Servers) == 0 || first.Servers[0].DecodeTokS == nil {
+	first := w.Next(t)
+	if len(first.Hosts) != 2 || len(first.Servers) != 2 || first.Servers[0].DecodeTokS == nil {
 		t.Fatalf("the first snapshot is %+v", first)
 	}
-	// A host shows once its login is through.
-	w.Until(t, "both hosts' servers", func(s monitor.Snapshot) bool {
-		return len(s.Hosts) == 2 && len(s.Servers) == 2 && s.Servers[0].DecodeTokS != nil && s.Servers[1].DecodeTokS != nil
-	})
 	tokens := server.Generate(t, lab.Request{Tokens: 300}).Wait(t)
 	for _, host := range []string{"far", "behind"} {
 		s := w.UntilServer(t, "the tokens on "+host, func(s monitor.Server) bool {
