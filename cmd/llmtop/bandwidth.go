@@ -20,14 +20,9 @@ import (
 
 const maxIters = 10000
 
-type deviceOptions struct {
-	// gbs is --bandwidth; zero if not given.
-	gbs float64
-}
-
-func (o *deviceOptions) setBandwidth(text string) (err error) {
-	o.gbs, err = strconv.ParseFloat(text, 64)
-	if err != nil || !bandwidth.Plausible(o.gbs) {
+func (a *app) setBandwidth(text string) (err error) {
+	a.bandwidthGBs, err = strconv.ParseFloat(text, 64)
+	if err != nil || !bandwidth.Plausible(a.bandwidthGBs) {
 		return errors.New("give it in GB/s, such as 960")
 	}
 	return nil
@@ -58,9 +53,9 @@ most half of the memory that is free.`,
 		Args:       atMostArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := completeRequest(&request, device); err != nil {
-				return usage(err)
+				return badUsage(err)
 			}
-			if err := lookAtServers(cmd, &request); err != nil {
+			if err := checkBusyServers(cmd, &request); err != nil {
 				return err
 			}
 			return runMeasurement(cmd, request, asJSON)
@@ -105,7 +100,7 @@ func completeRequest(r *bandwidth.Request, device string) error {
 
 func runMeasurement(cmd *cobra.Command, request bandwidth.Request, asJSON bool) error {
 	out := cmd.OutOrStdout()
-	var unprinted error
+	var printErr error
 	result, err := bandwidth.Measure(cmd.Context(), request, func(p bandwidth.Progress) {
 		var err error
 		switch {
@@ -116,16 +111,16 @@ func runMeasurement(cmd *cobra.Command, request bandwidth.Request, asJSON bool) 
 		default:
 			_, err = fmt.Fprintln(out, p.Line())
 		}
-		unprinted = cmp.Or(unprinted, err)
+		printErr = cmp.Or(printErr, err)
 	})
 	if !asJSON && result.Summary != "" {
 		fmt.Fprintln(out, result.Summary+".")
 	}
-	return cmp.Or(err, unprinted)
+	return cmp.Or(err, printErr)
 }
 
-// lookAtServers tells the request what this machine's servers are doing, and warns of busy ones.
-func lookAtServers(cmd *cobra.Command, request *bandwidth.Request) error {
+// checkBusyServers tells the request what this machine's servers are doing, and warns of busy ones.
+func checkBusyServers(cmd *cobra.Command, request *bandwidth.Request) error {
 	busy, modelLoaded, err := session.BusyServers(cmd.Context(), buildVersion())
 	for _, name := range busy {
 		fmt.Fprintf(cmd.ErrOrStderr(), "llmtop: warning: %s is busy: it will be slowed, and the figure may come out low\n", name)

@@ -45,7 +45,7 @@ Exits 1 if a request failed, and 3 if --slo was missed.`, bench.MaxSteps, bench.
   llmtop bench --tool llama-bench --model m.gguf -- -p 512 -n 128`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := tuning.complete(cmd, args, &plan); err != nil {
-				return usage(err)
+				return badUsage(err)
 			}
 			run, err := a.measure(cmd, args, plan, tuning)
 			return finishBench(cmd, run, err, asJSON)
@@ -70,7 +70,7 @@ Exits 1 if a request failed, and 3 if --slo was missed.`, bench.MaxSteps, bench.
 // finishBench prints a run, if one began, and gives the command's error.
 func finishBench(cmd *cobra.Command, run record.Run, err error, asJSON bool) error {
 	if _, bad := errors.AsType[*bench.UsageError](err); bad {
-		return usage(err)
+		return badUsage(err)
 	}
 	if run.ID == "" {
 		return err

@@ -93,7 +93,7 @@ func (o *tuningOptions) complete(cmd *cobra.Command, args []string, plan *bench.
 		return errors.New("--rounds and --budget belong to --vary, --launch, --tool and --command: on a running server, use --repeat")
 	}
 	if cmd.Flags().Changed("dataset") {
-		return withWayOut(plan.ReadDataset(cmd.Context(), o.dataset), datasetFix)
+		return withFix(plan.ReadDataset(cmd.Context(), o.dataset), datasetFix)
 	}
 	return plan.Validate()
 }
@@ -123,8 +123,8 @@ func (a *app) measure(cmd *cobra.Command, args []string, plan bench.Plan, o tuni
 func (a *app) attach(ctx context.Context, url, key string) (bench.Target, error) {
 	key, err := config.CheckKey(cmp.Or(key, a.apiKey, os.Getenv("LLMTOP_API_KEY")))
 	if err != nil {
-		return bench.Target{}, usage(err)
+		return bench.Target{}, badUsage(err)
 	}
-	options := session.Options{Version: buildVersion(), Interval: a.interval, Logs: a.logs, BandwidthGBs: a.devices.gbs, Warn: a.warn}
+	options := session.Options{Version: buildVersion(), Interval: a.interval, Logs: a.logs, BandwidthGBs: a.bandwidthGBs, Warn: a.warn}
 	return session.WatchLaunched(ctx, options, discover.Target{URL: url, Key: key, Insecure: a.insecure})
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	var p playing
+	var p playOptions
 	cmd := &cobra.Command{
 		Use:     "demo",
 		Short:   "Play a recording of real servers: callers, a sweep and an OOM kill",

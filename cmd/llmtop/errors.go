@@ -12,14 +12,16 @@ import (
 	"fmt"
 	"io/fs"
 
+	"llmtop/internal/session"
 	"llmtop/internal/text"
 )
 
 const datasetFix = "name a file of prompts: ShareGPT JSON, JSON lines, CSV or text"
 
-// withWayOut rewords the system's bare word on a file, and leaves any other error as it is.
-func withWayOut(err error, fix string) error {
-	if file, ok := errors.AsType[*fs.PathError](err); ok && file.Error() == err.Error() {
+// withFix adds a fix to a bare error about a file, such as "no such file". It leaves any other error as it is.
+func withFix(err error, fix string) error {
+	file, ok := errors.AsType[*fs.PathError](err)
+	if ok && file.Error() == err.Error() {
 		return fmt.Errorf("%q: %w: %s", file.Path, file.Err, fix)
 	}
 	return err
@@ -56,4 +58,9 @@ func atMostArgs(n int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+func isUsageError(err error) bool {
+	_, ok := errors.AsType[session.UsageError](err)
+	return ok
 }

@@ -28,7 +28,7 @@ log still shows, oldest first, with reboots and the spans when nothing recorded.
 			if cmd.Flags().Changed("since") {
 				from = replay.Since(since, time.Now())
 				if from.IsZero() {
-					return usage(errors.New(`--since must be a length of time, such as 12h or 2d, or a moment gone by, such as 03:00 or "2026-12-25 03:00"`))
+					return badUsage(errors.New(`--since must be a length of time, such as 12h or 2d, or a moment gone by, such as 03:00 or "2026-12-25 03:00"`))
 				}
 			}
 			options, err := a.options(cmd, args)

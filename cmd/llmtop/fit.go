@@ -1,11 +1,9 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -13,8 +11,6 @@ import (
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/all"
 	"llmtop/internal/fit"
-	"llmtop/internal/live"
-	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/session"
 )
 
@@ -41,7 +37,7 @@ file or an Ollama model, and the flags after -- are llama-server's. The exit cod
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			hardware.GBs = a.devices.gbs
+			hardware.GBs = a.bandwidthGBs
 			return runFit(cmd, hardware, fit.Request{Model: args[0], Flags: args[1:], Engines: all.Engines()}, asJSON)
 		},
 	}
@@ -71,13 +67,13 @@ func runFit(cmd *cobra.Command, hardware fit.Hardware, request fit.Request, asJS
 		return err
 	}
 	if hardware.IsThisMachine() {
-		machine.Reached = reachedHere(cmd.Context())
+		machine.Reached = session.ReachedHere(cmd.Context())
 	}
 	request.Machine = machine
 	answer, err := fit.Ask(cmd.Context(), request)
 	_, flagAtFault := errors.AsType[engines.FlagError](err)
 	if flagAtFault {
-		return usage(err)
+		return badUsage(err)
 	}
 	if err != nil {
 		return err
@@ -90,14 +86,6 @@ func runFit(cmd *cobra.Command, hardware fit.Hardware, request fit.Request, asJS
 	return err
 }
 
-// reachedHere goes by the newest part of a history that takes long to read, as it does after an upgrade.
-func reachedHere(ctx context.Context) []ceiling.Reach {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	speeds := session.RecallSpeeds(ctx)
-	return speeds.Reached(time.Now())
-}
-
 func printAnswer(cmd *cobra.Command, answer interface{ Text() string }, asJSON bool) error {
 	if asJSON {
 		encoder := json.NewEncoder(cmd.OutOrStdout())
@@ -106,49 +94,4 @@ func printAnswer(cmd *cobra.Command, answer interface{ Text() string }, asJSON b
 	}
 	_, err := fmt.Fprint(cmd.OutOrStdout(), answer.Text())
 	return err
-}
-
-func (a *app) whyCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:        "why [TARGET...]",
-		Short:      "Tell where each model's time for a token goes, and what to change",
-		SuggestFor: []string{"slow", "explain"},
-		Long: `Why watches for a few seconds, and divides a token's time between its causes, largest
-first. Run it during a reply. It sends no request of its own.`,
-		Example: `  llmtop why
-  llmtop why --json 8080 | jq '.costs[0]'`,
-		RunE: func(cmd *cobra.Command, args []string) error { return a.why(cmd, args, asJSON) },
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON for each model")
-	return cmd
-}
-
-func (a *app) why(cmd *cobra.Command, args []string, asJSON bool) error {
-	watched, err := a.open(cmd, args)
-	if err != nil {
-		return err
-	}
-	ctx := cmd.Context()
-	snapshots := watched.Subscribe(ctx)
-	defer watched.Start(ctx)()
-	first, _ := live.Settled(ctx, snapshots)
-	last := fit.Watch(ctx, first, snapshots)
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	explanations := fit.Explain(last)
-	if len(explanations) == 0 {
-		return fit.NoModel(last)
-	}
-	for i, explanation := range explanations {
-		if i > 0 && !asJSON {
-			fmt.Fprintln(cmd.OutOrStdout())
-		}
-		err := printAnswer(cmd, explanation, asJSON)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

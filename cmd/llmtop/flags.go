@@ -20,7 +20,7 @@ func (a *app) addSharedFlags(root *cobra.Command) {
 	all.StringVar(&a.apiKey, "api-key", "", "`KEY` for the targets on the command line (or LLMTOP_API_KEY)")
 	all.BoolVar(&a.insecure, "insecure", false, "do not check the targets' TLS certificates")
 	all.StringArrayVar(&a.logs, "log", nil, "a server's log `FILE`, where llmtop does not find it by itself; can be repeated")
-	all.Func("bandwidth", "take the memory bandwidth to be `GBS`, in GB/s, in place of a measurement", a.devices.setBandwidth)
+	all.Func("bandwidth", "take the memory bandwidth to be `GBS`, in GB/s, in place of a measurement", a.setBandwidth)
 	for _, cmd := range append(root.Commands(), root) {
 		flags := cmd.Flags()
 		if takesTargets(cmd) {

@@ -40,8 +40,8 @@ func (e exitError) Error() string {
 
 func (e exitError) Unwrap() error { return e.err }
 
-// usage marks an error as the fault of the command line or the config file.
-func usage(err error) error { return exitError{exitUsage, err} }
+// badUsage marks an error as the fault of the command line or the config file.
+func badUsage(err error) error { return exitError{exitUsage, err} }
 
 func main() {
 	smallruntime.Begin()
@@ -50,7 +50,7 @@ func main() {
 }
 
 func run(args []string) int {
-	// A script's background jobs start so.
+	// A shell script starts its background jobs with SIGINT ignored.
 	ignoresInterrupt := signal.Ignored(os.Interrupt)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

@@ -16,15 +16,15 @@ import (
 	"llmtop/internal/ui"
 )
 
-// playing is how to play a recording.
-type playing struct {
+// playOptions are the flags of `replay` and `demo`.
+type playOptions struct {
 	asJSON  bool
 	speed   float64
 	seek    string
 	noMouse bool
 }
 
-func (p *playing) addFlags(cmd *cobra.Command) {
+func (p *playOptions) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&p.asJSON, "json", false, "print each snapshot as a line of JSON, without waiting")
 	cmd.Flags().Float64Var(&p.speed, "speed", 1, "play `N` times as fast as it happened")
 	cmd.Flags().StringVar(&p.seek, "seek", "", "begin at `WHEN`: 03:00, \"2026-12-25 03:00\", 90s after the start, or -10m before the end")
@@ -32,7 +32,7 @@ func (p *playing) addFlags(cmd *cobra.Command) {
 }
 
 func (a *app) replayCommand() *cobra.Command {
-	var p playing
+	var p playOptions
 	cmd := &cobra.Command{
 		Use:     "replay [FILE]",
 		Short:   "Play the history, or a file that --record wrote",
@@ -42,7 +42,7 @@ func (a *app) replayCommand() *cobra.Command {
 			if len(args) == 1 {
 				r, err := replay.OpenFile(args[0])
 				if err != nil {
-					return withWayOut(err, "name a file that --record wrote, or none to play the history")
+					return withFix(err, "name a file that --record wrote, or none to play the history")
 				}
 				return p.play(cmd, r, "replay")
 			}
@@ -57,9 +57,9 @@ func (a *app) replayCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) error {
+func (p *playOptions) play(cmd *cobra.Command, r *replay.Recording, label string) error {
 	if !(p.speed >= 0.02 && p.speed <= 10_000) {
-		return usage(errors.New("--speed must be from 0.02 to 10000"))
+		return badUsage(errors.New("--speed must be from 0.02 to 10000"))
 	}
 	player := replay.NewPlayer(r)
 	first, last := player.Span()
@@ -68,7 +68,7 @@ func (p *playing) play(cmd *cobra.Command, r *replay.Recording, label string) er
 		var err error
 		from, err = replay.Moment(p.seek, first, last)
 		if err != nil {
-			return usage(fmt.Errorf("--seek %w", err))
+			return badUsage(fmt.Errorf("--seek %w", err))
 		}
 		player.Seek(from)
 	}

@@ -47,10 +47,10 @@ func reportCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		format, err := chosen()
 		if err != nil {
-			return usage(err)
+			return badUsage(err)
 		}
 		if *requests && format != "csv" {
-			return usage(errors.New("--requests needs --format csv"))
+			return badUsage(errors.New("--requests needs --format csv"))
 		}
 		runs, err := openRuns(cmd, append(args, "last")[:1])
 		switch {
@@ -84,14 +84,14 @@ func compareCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		format, err := chosen()
 		if err != nil {
-			return usage(err)
+			return badUsage(err)
 		}
 		var maxDrop *float64
 		if cmd.Flags().Changed("max-drop") {
 			percent, err := strconv.ParseFloat(strings.TrimSuffix(*drop, "%"), 64)
 			inRange := percent >= 0 && percent <= 100
 			if err != nil || !inRange {
-				return usage(fmt.Errorf("--max-drop %q is not a percentage from 0 to 100", *drop))
+				return badUsage(fmt.Errorf("--max-drop %q is not a percentage from 0 to 100", *drop))
 			}
 			maxDrop = &percent
 		}
@@ -133,13 +133,13 @@ func openRuns(cmd *cobra.Command, refs []string) ([]record.Run, error) {
 			}
 		}
 		if err != nil {
-			return nil, withWayOut(err, "name a run's file, or an id that `llmtop runs` lists")
+			return nil, withFix(err, "name a run's file, or an id that `llmtop runs` lists")
 		}
 	}
 	return runs, nil
 }
 
-// reportOut leaves every format but those for a terminal as it is.
+// reportOut wraps only the formats that are meant for a terminal.
 func reportOut(cmd *cobra.Command, format report.Format) (out io.Writer, width int) {
 	if format == "text" || format == "status" {
 		return textOut(cmd)

@@ -28,11 +28,12 @@ type app struct {
 	// running is set once the command line has been accepted.
 	running bool
 
-	devices    deviceOptions
-	logs       []string
-	ssh        session.SSH
-	recordFile string
-	noRecord   bool
+	// bandwidthGBs is --bandwidth; zero if not given.
+	bandwidthGBs float64
+	logs         []string
+	ssh          session.SSH
+	recordFile   string
+	noRecord     bool
 	// onEvent is nil unless --on-event is given.
 	onEvent *string
 	noMouse bool
@@ -79,7 +80,7 @@ ssh://[user@]host[:port], or a server's name from the config file.`,
 	return root
 }
 
-// prepare applies the config file beneath the flags.
+// prepare reads the config file, whose settings apply where no flag is given.
 func (a *app) prepare(cmd *cobra.Command, _ []string) (err error) {
 	isHelp := cmd.Name() == "help" || cmd.Name() == cobra.ShellCompRequestCmd
 	isCompletion := cmd.HasParent() && cmd.Parent().Name() == "completion"
@@ -101,10 +102,14 @@ func (a *app) prepare(cmd *cobra.Command, _ []string) (err error) {
 }
 
 func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "dev" && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
+	info, ok := debug.ReadBuildInfo()
+	if !ok || version != "dev" {
+		return version
 	}
-	return version
+	if info.Main.Version == "" || info.Main.Version == "(devel)" {
+		return version
+	}
+	return info.Main.Version
 }
 
 // warn tells of trouble that stops nothing, on the screen while that is open.

@@ -79,11 +79,11 @@ func show(ctx context.Context, options ui.Options) error {
 	return nil
 }
 
-// readTypedDataset stands in for the shell that a path in the form did not pass through.
+// readTypedDataset expands ~/ in a path that was typed into the screen's form, as a shell would.
 func readTypedDataset(ctx context.Context, plan *bench.Plan, path string) error {
 	rest, inHome := strings.CutPrefix(path, "~/")
 	if inHome {
 		path = filepath.Join(os.Getenv("HOME"), rest)
 	}
-	return withWayOut(plan.ReadDataset(ctx, path), datasetFix)
+	return withFix(plan.ReadDataset(ctx, path), datasetFix)
 }

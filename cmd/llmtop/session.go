@@ -14,7 +14,7 @@ import (
 	"llmtop/internal/session"
 )
 
-// targets resolves the command line's; with none, they are the config file's.
+// targets resolves the command line's targets. With none, it returns those of the config file.
 func (a *app) targets(cmd *cobra.Command, args []string) ([]discover.Target, error) {
 	key := cmp.Or(a.apiKey, os.Getenv("LLMTOP_API_KEY"))
 	targets, err := a.config.Targets(config.Typed{Targets: args, Key: key, Insecure: a.insecure})
@@ -32,15 +32,15 @@ func (a *app) targets(cmd *cobra.Command, args []string) ([]discover.Target, err
 	return nil, fmt.Errorf("%q is neither a command nor a target: did you mean llmtop %s?", unknown.Word, near[0])
 }
 
-// options are the session's, by the flags and the config file. They add nothing to the history.
+// options builds a session's options from the flags and the config file. Such a session adds nothing to the history.
 func (a *app) options(cmd *cobra.Command, args []string) (session.Options, error) {
 	targets, err := a.targets(cmd, args)
 	if err != nil {
-		return session.Options{}, usage(err)
+		return session.Options{}, badUsage(err)
 	}
 	options := session.Options{
 		Version: buildVersion(), Interval: a.interval, Targets: targets, Discover: len(args) == 0,
-		Logs: a.logs, BandwidthGBs: a.devices.gbs, SSH: a.ssh, RecordFile: a.recordFile, OnEvent: a.onEvent, Warn: a.warn,
+		Logs: a.logs, BandwidthGBs: a.bandwidthGBs, SSH: a.ssh, RecordFile: a.recordFile, OnEvent: a.onEvent, Warn: a.warn,
 	}
 	options.SSH.Messages = cmd.ErrOrStderr()
 	return options, nil
@@ -63,11 +63,6 @@ func (a *app) keepHistory(options *session.Options) {
 	if !a.noRecord {
 		options.History = a.config.History
 	}
-}
-
-func isUsageError(err error) bool {
-	_, ok := errors.AsType[session.UsageError](err)
-	return ok
 }
 
 func (a *app) agentCommand() *cobra.Command {

@@ -27,7 +27,7 @@ func (a *app) sweep(cmd *cobra.Command, args []string, plan bench.Plan) (record.
 	settling, settled := context.WithCancel(ctx)
 	defer settled()
 	snapshots := watched.Subscribe(settling)
-	// Watching outlasts Ctrl-C: a model that is put back is checked by what its new runner shows.
+	// Watching goes on after Ctrl-C: the sweep checks each model that it loads again against the new runner's flags.
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer watched.Start(watching)()
 	defer stopWatching()

@@ -13,7 +13,7 @@ import (
 )
 
 // hasScreen is false where output goes to a file, a pipe or a terminal that cannot move its cursor.
-// On such a terminal it says what comes instead.
+// On such a terminal it prints a message that ends with instead.
 func hasScreen(cmd *cobra.Command, instead string) bool {
 	onTerminal := term.IsTerminal(int(os.Stdout.Fd()))
 	if onTerminal && os.Getenv("TERM") == "dumb" {

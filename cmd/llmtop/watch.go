@@ -19,7 +19,7 @@ func (a *app) watchCommand() *cobra.Command {
   llmtop watch --json --count 1 8080 | jq '.servers[0].decode_tok_s'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("count") && count < 1 {
-				return usage(errors.New("--count must be 1 or more"))
+				return badUsage(errors.New("--count must be 1 or more"))
 			}
 			return a.watch(cmd, args, asJSON, count)
 		},

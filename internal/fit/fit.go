@@ -141,7 +141,7 @@ func folderError(folder string) error {
 	return fmt.Errorf("it is a folder: name a file in it, such as %s", filepath.Join(folder, entries[i].Name()))
 }
 
-// changesThatFit always names the context, which a server would otherwise choose by what is free at the time.
+// changesThatFit lists the changes that make the model fit. They name the context, which a server would otherwise choose by what is free when it starts.
 func changesThatFit(q ceiling.Question, f ceiling.Fit) []sample.Change {
 	var changes []sample.Change
 	if f.Fits {

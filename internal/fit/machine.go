@@ -22,7 +22,7 @@ import (
 
 const gpuTimeout = 10 * time.Second
 
-// Hardware is what a user says of the machine, in place of what it has.
+// Hardware is the machine as the user describes it, to plan for in place of this one.
 type Hardware struct {
 	// RAMBytes is zero, and VRAMBytes nil, for what is free here.
 	RAMBytes  int64
@@ -31,7 +31,7 @@ type Hardware struct {
 	GBs float64
 }
 
-// IsThisMachine is false where the user describes other GPUs or another bandwidth, of which speeds here say nothing.
+// IsThisMachine is false where the user describes other GPUs or another bandwidth. Speeds recorded here then do not apply.
 func (h Hardware) IsThisMachine() bool { return len(h.VRAMBytes) == 0 && h.GBs == 0 }
 
 // ParseSize reads "24G", "24GiB" or "600M", in powers of 1024 as Docker does.
@@ -95,7 +95,7 @@ func ReadMachine(ctx context.Context, given Hardware) (ceiling.Machine, []sample
 	return machine, notes, nil
 }
 
-// ramOf keeps within the limit that llmtop itself runs under, as a server started beside it would have to.
+// ramOf is the RAM that a server could have. One started from the same shell would run under llmtop's own cgroup limit.
 func ramOf(m sample.Machine) ceiling.Device {
 	ram := ceiling.Device{TotalBytes: m.MemoryTotal, FreeBytes: m.MemoryTotal - m.MemoryUsed}
 	limit, limited := cgroup.Machine().Of(os.Getpid()).Limit()

@@ -15,7 +15,7 @@ import (
 	"llmtop/internal/text/format"
 )
 
-// A busy server is watched for this many rounds, so that its pace is a mean.
+// A busy server is watched for this many rounds, so that its speed is a mean.
 const watchRounds = 4
 
 // Explanation is a line of `llmtop why --json`: one model's time, and the set-up that a bug report needs.
@@ -35,10 +35,10 @@ type Explanation struct {
 	Verdict *sample.Note `json:"verdict"`
 }
 
-// Watch reads on from a first snapshot for as long as that tells more, and returns the last one.
+// Watch reads a few more snapshots while they can add to the explanation, and returns the last one.
 func Watch(ctx context.Context, s monitor.Snapshot, snapshots <-chan monitor.Snapshot) monitor.Snapshot {
 	for range watchRounds {
-		if !slices.ContainsFunc(s.Servers, tellsMoreLater) {
+		if !slices.ContainsFunc(s.Servers, needsMoreRounds) {
 			break
 		}
 		select {
@@ -54,7 +54,7 @@ func Watch(ctx context.Context, s monitor.Snapshot, snapshots <-chan monitor.Sna
 	return s
 }
 
-func tellsMoreLater(e monitor.Server) bool {
+func needsMoreRounds(e monitor.Server) bool {
 	explained := slices.ContainsFunc(e.Notes, func(n sample.Note) bool { return n.Code == sample.NoteNoCeiling })
 	shapeAwaited := e.Model != nil && e.StepBytes == nil && !explained
 	// It takes some rounds to be sure that a GPU is unused.
@@ -96,7 +96,7 @@ func NoModel(s monitor.Snapshot) error {
 	return errors.New("no model is loaded: ask again during a reply")
 }
 
-// untraced is for a model whose place or size is not known.
+// untraced stands in for the costs of a model whose devices or size are not known.
 func untraced(e monitor.Server) ceiling.Why {
 	why := ceiling.Why{Costs: []ceiling.Cost{}, Streams: float64(max(1, maybe.Value(e.SlotsBusy))), Notes: slices.Clone(e.Notes)}
 	if maybe.Value(e.StreamTokS) > 0 {

@@ -2,30 +2,14 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"llmtop/internal/discover"
 	"llmtop/internal/remote"
 	"llmtop/internal/sample"
 )
-
-// The bounds on the time between rounds.
-const (
-	LeastInterval = 100 * time.Millisecond
-	MostInterval  = time.Hour
-)
-
-// CheckInterval refuses a time between rounds that is out of those bounds.
-func CheckInterval(d time.Duration) error {
-	if d < LeastInterval || d > MostInterval {
-		return fmt.Errorf("%s is out of range: use 100ms to 1h", d)
-	}
-	return nil
-}
 
 // nothing is the request, progress or result of a call that has none.
 type nothing = struct{}
@@ -49,7 +33,7 @@ func ServeAgent(ctx context.Context, options Options, more func(*Session) Calls,
 			return nil, nil, err
 		}
 		// This session can be the one that collects for others, who must not wait for a slow link.
-		backlog := newQueue(maxGuestBacklog)
+		backlog := newQueue(maxClientBacklog)
 		s.OnSample(func(in sample.Sample) {
 			if !backlog.put(in) {
 				drop()

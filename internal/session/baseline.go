@@ -17,18 +17,18 @@ import (
 // Another llmtop's run becomes a baseline within this time.
 const lookForRunsEvery = 5 * time.Second
 
-// baselines tells the monitor of each loaded model's best saved speed, and of its usual one.
+// baselines sends the monitor each loaded model's best saved speed, and its usual speed.
 type baselines struct {
 	collector *collect.Collector
 	runs      store.Store
 	wake      chan struct{}
 
 	mu sync.Mutex
-	// loaded has each server's models by its id. A model that the monitor
-	// has yet to be told of has no entry in told.
+	// loaded has each server's models by its id. sent has the points that the
+	// monitor has of each model, and no entry for one that it has had none of.
 	loaded map[string][]string
-	told   map[record.Subject][]sample.BaselinePoint
-	// usual outlasts a model's loads. usualChanged is set until the monitor has been told.
+	sent   map[record.Subject][]sample.BaselinePoint
+	// usual is kept when a model is unloaded. usualChanged is set until the change has been sent.
 	usual        map[record.Subject][]sample.BaselinePoint
 	usualChanged bool
 }
@@ -37,17 +37,14 @@ func (b *baselines) setUsual(who record.Subject, points []sample.BaselinePoint) 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.usual[who], b.usualChanged = points, true
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
+	signal(b.wake)
 }
 
 // watchBaselines keeps the baselines of a collector's servers current until ctx ends. Its samples go to observe.
 func watchBaselines(ctx context.Context, collector *collect.Collector) *baselines {
 	b := &baselines{
 		collector: collector, wake: make(chan struct{}, 1),
-		loaded: map[string][]string{}, told: map[record.Subject][]sample.BaselinePoint{},
+		loaded: map[string][]string{}, sent: map[record.Subject][]sample.BaselinePoint{},
 		usual: map[record.Subject][]sample.BaselinePoint{},
 	}
 	runs, err := SavedRuns()
@@ -58,7 +55,7 @@ func watchBaselines(ctx context.Context, collector *collect.Collector) *baseline
 	return b
 }
 
-// observe follows which models are loaded, as the monitor forgets a baseline with its model.
+// observe tracks which models are loaded: the monitor drops a model's baseline when it is unloaded.
 func (b *baselines) observe(s sample.Sample) {
 	if s.Status == nil && s.Found == nil && s.Gone == nil {
 		return
@@ -77,7 +74,7 @@ func (b *baselines) observe(s sample.Sample) {
 	}
 	for _, name := range b.loaded[id] {
 		if s.Status == nil || !slices.Contains(names, name) {
-			delete(b.told, record.Subject{ServerID: id, Model: name})
+			delete(b.sent, record.Subject{ServerID: id, Model: name})
 		}
 	}
 	b.loaded[id] = names
@@ -85,10 +82,7 @@ func (b *baselines) observe(s sample.Sample) {
 		delete(b.loaded, id)
 	}
 	if s.Status != nil {
-		select {
-		case b.wake <- struct{}{}:
-		default:
-		}
+		signal(b.wake)
 	}
 }
 
@@ -107,14 +101,14 @@ func (b *baselines) run(ctx context.Context) {
 		if due := b.due(!changed.Equal(read)); len(due) > 0 {
 			runs := speeds.All()
 			for _, who := range due {
-				b.tell(who, summary.Baseline(runs, who))
+				b.send(who, summary.Baseline(runs, who))
 			}
 		}
 		read = changed
 	}
 }
 
-// due lists the models that were never told, or all of them, and counts them as told.
+// due lists the models whose baseline was never sent, or all models, and marks them as sent.
 func (b *baselines) due(all bool) (due []record.Subject) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -123,21 +117,23 @@ func (b *baselines) due(all bool) (due []record.Subject) {
 	for id, names := range b.loaded {
 		for _, name := range names {
 			who := record.Subject{ServerID: id, Model: name}
-			if points, told := b.told[who]; all || !told {
-				due, b.told[who] = append(due, who), points
+			points, known := b.sent[who]
+			if all || !known {
+				due = append(due, who)
+				b.sent[who] = points
 			}
 		}
 	}
 	return due
 }
 
-// tell sends a baseline that differs from the one sent before.
-func (b *baselines) tell(who record.Subject, baseline sample.Baseline) {
+// send passes on a baseline if it differs from the last one.
+func (b *baselines) send(who record.Subject, baseline sample.Baseline) {
 	b.mu.Lock()
 	baseline.Points = append(baseline.Points, b.usual[who]...)
-	before, wanted := b.told[who]
+	before, wanted := b.sent[who]
 	if wanted {
-		b.told[who] = baseline.Points
+		b.sent[who] = baseline.Points
 	}
 	b.mu.Unlock()
 	same := slices.EqualFunc(before, baseline.Points, func(x, y sample.BaselinePoint) bool {

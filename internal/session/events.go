@@ -52,7 +52,7 @@ func FindEvents(ctx context.Context, options Options, since time.Time) ([]monito
 	return replay.Join(replay.Join(there, here), kills.Tick(time.Now()).Events), cmp.Or(ctx.Err(), err)
 }
 
-// keepToTargets leaves out the deaths of servers that no target names. The collector tells of all that it sees.
+// keepToTargets drops the events of servers that no target names. The collector reports every death that it sees.
 func (s *Session) keepToTargets() {
 	s.OnSample(func(in sample.Sample) {
 		if in.Found != nil {
@@ -60,8 +60,9 @@ func (s *Session) keepToTargets() {
 		}
 	})
 	s.KeepEvents(func(e monitor.Event) bool {
-		// A death with no server is ours only if a log of ours can have told of it. Another llmtop's search finds the rest.
-		ofNoServer := e.ServerID == nil && (!e.IsDeath() || len(s.options.Logs) > 0)
+		// A death with no known server is kept only with --log, which can be its source. Otherwise another llmtop's discovery found it.
+		mayBeOurs := !e.IsDeath() || len(s.options.Logs) > 0
+		ofNoServer := e.ServerID == nil && mayBeOurs
 		return ofNoServer || s.concerns(e)
 	})
 }
@@ -86,7 +87,7 @@ func (s *Session) awaitPastKills(ctx context.Context) {
 		if unnamed > 0 {
 			s.warn(fmt.Sprintf("the kernel's count of OOM kills since boot is %d, and only root and the group adm can read whom it killed", unnamed))
 		}
-		if err == nil || !pause.For(ctx, seatRetry) { // it fails while the collector starts or changes
+		if err == nil || !pause.For(ctx, lockRetry) { // it fails while the collector starts or changes
 			return
 		}
 	}

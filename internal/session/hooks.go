@@ -15,7 +15,7 @@ func (s *Session) runOnEvents() error {
 		return nil
 	}
 	tell := func(err error) { s.warn("--on-event: " + err.Error()) }
-	// A hook can fail at each event, so beside a screen only the last failure is told, at the end.
+	// A hook can fail at every event, so while the screen is open only the last failure is kept, and printed at the end.
 	var held error
 	report := tell
 	if s.options.WarningsFade {

@@ -14,13 +14,13 @@ import (
 	"llmtop/internal/sample"
 )
 
-// hub runs the one collector of a user. It watches what any member wishes for, as often as the
-// quickest wants, gives each member its own servers at its own pace, and writes the history for all.
+// hub runs the one collector of a user. It watches the servers of all members at the shortest of their
+// intervals, gives each member its own servers at its own interval, and writes the history for all.
 type hub struct {
 	host, version string
 	history       *hubHistory
-	// outgrown says that the collector must be replaced.
-	outgrown chan struct{}
+	// needsRestart is signalled when a member asks for more than the running collector can add.
+	needsRestart chan struct{}
 
 	mu      sync.Mutex
 	members []*member
@@ -30,48 +30,45 @@ type hub struct {
 	config    collect.Config
 	baselines *baselines
 	recent    recent
-	// recorded is the history's view; nil while no recording member watches this machine.
+	// recorded filters the samples for the history; nil while no recording member watches this machine.
 	recorded *view
 }
 
-// member is one session's place at the hub.
+// member is a session that gets its samples from the hub, in this process or through the socket.
 type member struct {
-	hub   *hub
-	wants wants
+	hub          *hub
+	subscription subscription
 	// view is nil for one that watches only ssh hosts.
 	view *view
-	// sweeping has the collector's keys of the servers that it has marked. The hub's lock guards it.
+	// sweeping has the collector's keys of the servers that it is sweeping. The hub's lock guards it.
 	sweeping map[string]bool
 }
 
 func newHub(host, version string) *hub {
-	return &hub{host: host, version: version, history: newHubHistory(), outgrown: make(chan struct{}, 1)}
+	return &hub{host: host, version: version, history: newHubHistory(), needsRestart: make(chan struct{}, 1)}
 }
 
 // join adds a member. emit must not block.
-func (h *hub) join(asked wants, emit func(sample.Sample)) *member {
-	m := &member{hub: h, wants: asked, sweeping: map[string]bool{}}
+func (h *hub) join(asked subscription, emit func(sample.Sample)) *member {
+	m := &member{hub: h, subscription: asked, sweeping: map[string]bool{}}
 	h.history.join(m)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.lastID++
-	m.wants.Wish.ID = h.lastID
-	m.wants.Interval = min(max(asked.Interval, LeastInterval), MostInterval)
+	m.subscription.Wish.ID = h.lastID
+	m.subscription.Interval = min(max(asked.Interval, LeastInterval), MostInterval)
 	h.members = append(h.members, m)
 	if !asked.watchesHere() {
 		return m
 	}
-	m.view = &view{wishes: []int{h.lastID}, interval: m.wants.Interval, bandwidthGBs: asked.BandwidthGBs, emit: emit, resumes: asked.Resumes}
+	m.view = &view{wishes: []int{h.lastID}, interval: m.subscription.Interval, bandwidthGBs: asked.BandwidthGBs, emit: emit, resumes: asked.Resumes}
 	h.updateRecorded()
-	if h.collector == nil || !follows(h.config, asked) {
+	if h.collector == nil || !covers(h.config, asked) {
 		h.collector = nil
-		select {
-		case h.outgrown <- struct{}{}:
-		default:
-		}
+		signal(h.needsRestart)
 		return m
 	}
-	h.tellCollector(true)
+	h.updateCollector(true)
 	return m
 }
 
@@ -82,7 +79,7 @@ func (h *hub) leave(m *member) {
 	collector, marked := h.collector, m.sweeping
 	m.sweeping = nil
 	if collector != nil && m.view != nil {
-		h.tellCollector(false)
+		h.updateCollector(false)
 	}
 	h.mu.Unlock()
 	h.history.leave(m)
@@ -93,13 +90,13 @@ func (h *hub) leave(m *member) {
 	}
 }
 
-func (h *hub) tellCollector(newcomer bool) {
+func (h *hub) updateCollector(newcomer bool) {
 	var wishes []discover.Wish
 	interval := MostInterval
 	for _, m := range h.members {
 		if m.view != nil {
-			wishes = append(wishes, m.wants.Wish)
-			interval = min(interval, m.wants.Interval)
+			wishes = append(wishes, m.subscription.Wish)
+			interval = min(interval, m.subscription.Interval)
 		}
 	}
 	h.collector.Watch(wishes, interval, newcomer)
@@ -110,9 +107,9 @@ func (h *hub) updateRecorded() {
 	var wishes []int
 	interval, gbs := MostInterval, 0.0
 	for _, m := range h.members {
-		if m.view != nil && m.wants.records() {
-			wishes = append(wishes, m.wants.Wish.ID)
-			interval, gbs = min(interval, m.wants.Interval), cmp.Or(gbs, m.wants.BandwidthGBs)
+		if m.view != nil && m.subscription.records() {
+			wishes = append(wishes, m.subscription.Wish.ID)
+			interval, gbs = min(interval, m.subscription.Interval), cmp.Or(gbs, m.subscription.BandwidthGBs)
 		}
 	}
 	switch {
@@ -122,14 +119,14 @@ func (h *hub) updateRecorded() {
 	case wishes != nil && h.recorded == nil:
 		h.recorded = &view{wishes: wishes, interval: interval, bandwidthGBs: gbs, emit: h.history.add, resumes: true}
 	case wishes != nil:
-		// Its Start has told the interval, by which readers find gaps. So it may get quicker, but never slower.
+		// Readers find gaps by the interval in the recorded Start, so the interval may shrink but never grow.
 		h.recorded.wishes, h.recorded.interval = wishes, min(h.recorded.interval, interval)
 	}
 }
 
-// follows says whether a collector made from config follows the logs and containers that are asked for.
+// covers reports whether a collector made from config reads the logs and containers that are asked for.
 // Its other servers, and its interval, can change while it runs.
-func follows(config collect.Config, asked wants) bool {
+func covers(config collect.Config, asked subscription) bool {
 	for _, path := range asked.Logs {
 		if !slices.Contains(config.Logs, path) {
 			return false
@@ -157,7 +154,7 @@ func (h *hub) run(ctx context.Context) {
 		case <-ctx.Done():
 			stop()
 			return
-		case <-h.outgrown:
+		case <-h.needsRestart:
 			stop()
 			stop = h.startCollector(ctx)
 		}
@@ -171,17 +168,17 @@ func (h *hub) startCollector(ctx context.Context) (stop func()) {
 	config := &h.config
 	config.Host, config.Version, config.Engines = h.host, h.version, all.Engines()
 	for _, m := range h.members {
-		config.Discover = config.Discover || m.wants.Wish.Discover
-		config.Targets = append(config.Targets, m.wants.Wish.Targets...)
-		config.Logs = append(config.Logs, m.wants.Logs...)
+		config.Discover = config.Discover || m.subscription.Wish.Discover
+		config.Targets = append(config.Targets, m.subscription.Wish.Targets...)
+		config.Logs = append(config.Logs, m.subscription.Logs...)
 	}
 	slices.Sort(config.Logs)
 	config.Logs = slices.Compact(config.Logs)
 	collector := collect.New(*config)
 	h.collector, h.recent = collector, recent{}
-	h.tellCollector(false)
+	h.updateCollector(false)
 	select {
-	case <-h.outgrown: // it has that newcomer's wants too
+	case <-h.needsRestart: // the new collector covers whoever asked for the restart
 	default:
 	}
 
@@ -208,7 +205,7 @@ func (h *hub) distribute(from *collect.Collector, s sample.Sample) {
 	if from != h.collector {
 		return
 	}
-	now := moment{recent: &h.recent, aliases: from.Aliases()}
+	now := collectorState{recent: &h.recent, aliases: from.Aliases()}
 	now.interval, now.early = from.Interval()
 	for _, m := range h.members {
 		if m.view != nil {
@@ -221,8 +218,8 @@ func (h *hub) distribute(from *collect.Collector, s sample.Sample) {
 	h.recent.apply(s)
 }
 
-// reach returns the collector, and its key for what the member calls key. The collector can be nil.
-func (m *member) reach(key string) (*collect.Collector, string) {
+// collectorFor returns the collector, and its key for the server that the member calls key. The collector can be nil.
+func (m *member) collectorFor(key string) (*collect.Collector, string) {
 	m.hub.mu.Lock()
 	defer m.hub.mu.Unlock()
 	if m.view == nil {

@@ -73,7 +73,7 @@ func hubCalls(m *member) Calls {
 }
 
 func (m *member) measure(ctx context.Context, gpus []int) (string, error) {
-	collector, _ := m.reach("")
+	collector, _ := m.collectorFor("")
 	if collector == nil {
 		return "", errNoCollector
 	}
@@ -86,7 +86,7 @@ type daemons struct {
 }
 
 func (m *member) daemons(ctx context.Context, _ nothing) (found daemons, _ error) {
-	collector, _ := m.reach("")
+	collector, _ := m.collectorFor("")
 	if collector == nil {
 		return found, errNoCollector
 	}
@@ -98,7 +98,7 @@ func (m *member) daemons(ctx context.Context, _ nothing) (found daemons, _ error
 }
 
 func (m *member) awaitPastKills(ctx context.Context, _ nothing) (unnamed int64, err error) {
-	collector, _ := m.reach("")
+	collector, _ := m.collectorFor("")
 	if collector == nil {
 		return 0, errNoCollector
 	}
@@ -124,7 +124,7 @@ type endpoint struct {
 }
 
 func (m *member) endpoint(ctx context.Context, own string) (endpoint, error) {
-	collector, key := m.reach(own)
+	collector, key := m.collectorFor(own)
 	if collector == nil {
 		return endpoint{}, errNoCollector
 	}
@@ -159,14 +159,14 @@ func (e endpoint) open() (engines.Engine, engines.Endpoint) {
 	return nil, at
 }
 
-// mark says that a sweep on a server began or ended. It ends with its member too.
+// mark says that a sweep on a server began or ended. When a member leaves, its sweeps are marked as ended.
 type mark struct {
 	Server  string `json:"server"`
 	Running bool   `json:"running"`
 }
 
 func (m *member) mark(_ context.Context, request mark) (nothing, error) {
-	collector, key := m.reach(request.Server)
+	collector, key := m.collectorFor(request.Server)
 	if collector == nil || key == "" {
 		return nothing{}, errNoCollector
 	}
@@ -185,7 +185,7 @@ func (m *member) mark(_ context.Context, request mark) (nothing, error) {
 }
 
 func (m *member) wake(_ context.Context, own string) (nothing, error) {
-	collector, key := m.reach(own)
+	collector, key := m.collectorFor(own)
 	if collector == nil {
 		return nothing{}, errNoCollector
 	}
@@ -194,7 +194,7 @@ func (m *member) wake(_ context.Context, own string) (nothing, error) {
 }
 
 func (m *member) logTail(ctx context.Context, own string) ([]string, error) {
-	collector, key := m.reach(own)
+	collector, key := m.collectorFor(own)
 	if collector == nil {
 		return nil, errNoCollector
 	}
@@ -202,7 +202,7 @@ func (m *member) logTail(ctx context.Context, own string) ([]string, error) {
 }
 
 func (m *member) record(_ context.Context, samples []sample.Sample) (nothing, error) {
-	m.hub.history.addFar(m, samples)
+	m.hub.history.addRemote(m, samples)
 	return nothing{}, nil
 }
 

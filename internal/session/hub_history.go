@@ -22,21 +22,21 @@ type hubHistory struct {
 	mu         sync.Mutex
 	recorder   *history.Recorder
 	stopCaches func()
-	// far has the standing samples of each recording member's ssh hosts.
-	far map[*member]*stream.Standing
-	// tellers has the member whose samples of an ssh host are recorded, where several watch it.
-	tellers map[string]*member
+	// standing has, for each recording member, the samples that still describe its ssh hosts.
+	standing map[*member]*stream.Standing
+	// recordedFrom has, for each ssh host, the one member whose samples of it are recorded.
+	recordedFrom map[string]*member
 	// problem says why the history cannot be written. changed is closed when that changes.
 	problem string
 	changed chan struct{}
 }
 
 func newHubHistory() *hubHistory {
-	return &hubHistory{far: map[*member]*stream.Standing{}, tellers: map[string]*member{}, changed: make(chan struct{})}
+	return &hubHistory{standing: map[*member]*stream.Standing{}, recordedFrom: map[string]*member{}, changed: make(chan struct{})}
 }
 
 func (h *hubHistory) join(m *member) {
-	if !m.wants.records() {
+	if !m.subscription.records() {
 		return
 	}
 	h.opening.Lock()
@@ -48,11 +48,11 @@ func (h *hubHistory) join(m *member) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.far[m] = &stream.Standing{}
+	h.standing[m] = &stream.Standing{}
 	if h.recorder == nil {
 		var rotated func()
 		rotated, h.stopCaches = replay.KeepCaches(dir)
-		h.recorder = history.NewRecorder(history.OpenStore(dir, m.wants.History, rotated), h.report)
+		h.recorder = history.NewRecorder(history.OpenStore(dir, m.subscription.History, rotated), h.report)
 	}
 }
 
@@ -60,12 +60,12 @@ func (h *hubHistory) leave(m *member) {
 	h.opening.Lock()
 	defer h.opening.Unlock()
 	h.mu.Lock()
-	delete(h.far, m)
-	last := len(h.far) == 0
+	delete(h.standing, m)
+	last := len(h.standing) == 0
 	var ended []string
-	for host, teller := range h.tellers {
-		if teller == m {
-			delete(h.tellers, host)
+	for host, from := range h.recordedFrom {
+		if from == m {
+			delete(h.recordedFrom, host)
 			ended = append(ended, host)
 		}
 	}
@@ -110,22 +110,22 @@ func (h *hubHistory) add(s sample.Sample) {
 	}
 }
 
-// endHost records that a host is no longer watched, so that its last figures do not stand beside other hosts' new ones.
+// endHost records that a host is no longer watched. A replay would otherwise go on showing its last figures.
 func (h *hubHistory) endHost(host string) {
 	h.add(sample.Sample{Host: host, Time: time.Now().Round(0), Gone: &sample.Gone{}})
 }
 
-// addFar records a member's samples of its ssh hosts, but not of those that another member tells of.
-func (h *hubHistory) addFar(m *member, samples []sample.Sample) {
+// addRemote records a member's samples of its ssh hosts, except those of a host that another member records.
+func (h *hubHistory) addRemote(m *member, samples []sample.Sample) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	standing := h.far[m]
+	standing := h.standing[m]
 	if standing == nil || h.recorder == nil {
 		return
 	}
 	for _, s := range samples {
-		if h.tellers[s.Host] == nil {
-			h.tellers[s.Host] = m
+		if h.recordedFrom[s.Host] == nil {
+			h.recordedFrom[s.Host] = m
 			for _, known := range standing.Samples() {
 				if known.Host == s.Host {
 					known.Time = s.Time
@@ -134,7 +134,7 @@ func (h *hubHistory) addFar(m *member, samples []sample.Sample) {
 			}
 		}
 		standing.Apply(s)
-		if h.tellers[s.Host] == m {
+		if h.recordedFrom[s.Host] == m {
 			h.recorder.Add(s)
 		}
 	}
@@ -171,7 +171,7 @@ func (h *hubHistory) setProblem(problem string) {
 	}
 }
 
-// nextProblem waits until the problem is another than known.
+// nextProblem waits until the problem differs from known.
 func (h *hubHistory) nextProblem(ctx context.Context, known string) (string, error) {
 	for {
 		h.mu.Lock()

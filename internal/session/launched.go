@@ -12,7 +12,7 @@ import (
 
 // WatchLaunched watches a server that a sweep started until ctx ends, and returns once it takes requests.
 func WatchLaunched(ctx context.Context, options Options, server discover.Target) (bench.Target, error) {
-	// With a name, it is the same server in each run whatever its port.
+	// A fixed name gives it the same id in every run, whatever its port.
 	server.Name = bench.LaunchName
 	options.Targets, options.Discover, options.Alone = []discover.Target{server}, false, true
 	s, err := Open(ctx, options)

@@ -69,7 +69,7 @@ func (s *Session) connect(ctx context.Context, hosts []discover.Target) error {
 			unfit = append(unfit, fmt.Errorf("%s: %w", link.Name, err))
 		}
 	}
-	// Among machines that work, one that cannot is a row that says why.
+	// While some host works, one that does not only gets a row that says why.
 	noneWorks := len(unfit) == len(s.links)
 	installFailed := o.Install && len(unfit) > 0
 	if noneWorks || installFailed {

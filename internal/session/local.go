@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// While the seat changes hands, it is tried this often, and for this long before its holder counts as hung.
-	seatRetry    = 25 * time.Millisecond
-	seatPatience = 8 * time.Second
+	// While another llmtop takes over, the lock is tried this often. After this long, its holder counts as hung.
+	lockRetry       = 25 * time.Millisecond
+	takeoverTimeout = 8 * time.Second
 )
 
-// wants is what a session asks of the collector.
-type wants struct {
+// subscription is what a session asks of the collector.
+type subscription struct {
 	Wish         discover.Wish  `json:"wish"`
 	Interval     time.Duration  `json:"interval"`
 	Logs         []string       `json:"logs,omitempty"`
@@ -33,13 +33,13 @@ type wants struct {
 	Resumes bool `json:"resumes,omitempty"`
 }
 
-func (w wants) watchesHere() bool { return w.Wish.Discover || len(w.Wish.Targets) > 0 }
-func (w wants) records() bool     { return w.History.Age > 0 }
+func (w subscription) watchesHere() bool { return w.Wish.Discover || len(w.Wish.Targets) > 0 }
+func (w subscription) records() bool     { return w.History.Age > 0 }
 
 // local is the source of this machine's samples. It runs the user's one hub, or joins the llmtop that does.
 type local struct {
 	host, version string
-	wants         wants
+	subscription  subscription
 	// alone keeps it from offering its samples, and from taking another's.
 	alone bool
 	warn  func(string)
@@ -49,7 +49,7 @@ type local struct {
 	wasConnected bool
 
 	mu sync.Mutex
-	// A connection is own where this process runs the hub, and link where another does. ready is closed while there is one.
+	// own is set where this process runs the hub, and link where another does. ready is closed while either is set.
 	own   *member
 	link  *remote.Link
 	ready chan struct{}
@@ -62,7 +62,7 @@ func (l *local) Run(ctx context.Context, emit func(sample.Sample)) {
 		l.lead(ctx, nil, emit)
 		return
 	}
-	seat, err := openSeat(l.host)
+	e, err := openElection(l.host)
 	if errors.Is(err, errNotPrivate) {
 		l.warn(fmt.Sprintf("%v, so each llmtop asks the servers by itself: remove it", err))
 	}
@@ -71,14 +71,14 @@ func (l *local) Run(ctx context.Context, emit func(sample.Sample)) {
 		return
 	}
 	for lastServed := time.Now(); ctx.Err() == nil; {
-		tenure, err := seat.take()
-		if !errors.Is(err, errSeatTaken) {
-			l.lead(ctx, tenure, emit)
+		held, err := e.take()
+		if !errors.Is(err, errLockTaken) {
+			l.lead(ctx, held, emit)
 			lastServed = time.Now()
 			continue
 		}
-		holder := seat.holder()
-		served, err := l.join(ctx, seat, emit)
+		holder := e.holder()
+		served, err := l.join(ctx, e, emit)
 		if served {
 			lastServed = time.Now()
 		}
@@ -87,38 +87,39 @@ func (l *local) Run(ctx context.Context, emit func(sample.Sample)) {
 		case remote.Unfit(err):
 			l.warn("another llmtop is collecting in a way that this one cannot share, so both ask the servers: restart it")
 			l.lead(ctx, nil, emit)
-		case remote.Silent(err) && !served, time.Since(lastServed) > seatPatience:
-			seat.evict(holder)
+		case remote.Silent(err) && !served, time.Since(lastServed) > takeoverTimeout:
+			e.evict(holder)
 			lastServed = time.Now()
 		default:
-			pause.For(ctx, seatRetry)
+			pause.For(ctx, lockRetry)
 		}
 	}
 }
 
-// lead runs the hub until ctx ends or the seat is lost. Without a tenure, nobody can join it.
-func (l *local) lead(ctx context.Context, tenure *tenure, emit func(sample.Sample)) {
+// lead runs the hub until ctx ends or the lock is lost. With no lease, nobody can join it.
+func (l *local) lead(ctx context.Context, held *lease, emit func(sample.Sample)) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	h := newHub(l.host, l.version)
 	own := h.join(l.asked(), emit)
 	disconnect := l.connect(ctx, own, nil)
-	dismissGuests := func() {}
-	if tenure != nil {
-		dismissGuests = h.admitGuests(ctx, tenure, stop)
+	dismissClients := func() {}
+	if held != nil {
+		dismissClients = h.serveClients(ctx, held, stop)
 	}
 	h.run(ctx)
 	disconnect()
-	if problem := h.history.close(); problem != "" && l.wants.records() {
+	problem := h.history.close()
+	if problem != "" && l.subscription.records() {
 		l.warn(problem)
 	}
-	// The guests go last, so that the one who takes over finds the seat and the history free.
-	dismissGuests()
+	// The clients are dismissed last, so that the one that takes over finds the lock and the history free.
+	dismissClients()
 }
 
-// join takes samples from the seat's holder until ctx or the connection ends.
-func (l *local) join(ctx context.Context, seat seat, emit func(sample.Sample)) (served bool, err error) {
-	conn, err := seat.dial(ctx)
+// join takes samples from the llmtop that holds the lock, until ctx or the connection ends.
+func (l *local) join(ctx context.Context, e election, emit func(sample.Sample)) (served bool, err error) {
+	conn, err := e.dial(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -127,7 +128,7 @@ func (l *local) join(ctx context.Context, seat seat, emit func(sample.Sample)) (
 		return false, err
 	}
 	if version, _ := link.Opened(); version != l.version {
-		l.warn(fmt.Sprintf("the figures come from llmtop %s, pid %d, and this is %s: restart that one", version, seat.holder(), l.version))
+		l.warn(fmt.Sprintf("the figures come from llmtop %s, pid %d, and this is %s: restart that one", version, e.holder(), l.version))
 	}
 	asked, _ := json.Marshal(l.asked()) // plain data
 	disconnect := func() {}
@@ -139,8 +140,8 @@ func (l *local) join(ctx context.Context, seat seat, emit func(sample.Sample)) (
 	return served, err
 }
 
-func (l *local) asked() wants {
-	asked := l.wants
+func (l *local) asked() subscription {
+	asked := l.subscription
 	asked.Resumes = l.wasConnected
 	return asked
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // A file that takes longer to open is on a hung mount. It is followed all the same, in case that recovers.
-const logPatience = 500 * time.Millisecond
+const logOpenTimeout = 500 * time.Millisecond
 
 // findLog checks a file that --log names, and returns its real path, by which a server's output is known.
 func findLog(name string) (string, error) {
@@ -33,7 +33,7 @@ func findLog(name string) (string, error) {
 		}
 		return result{resolved, err}
 	})
-	ctx, cancel := context.WithTimeout(context.Background(), logPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), logOpenTimeout)
 	defer cancel()
 	found, answered := job.Wait(ctx)
 	if !answered {

@@ -18,13 +18,13 @@ import (
 	"llmtop/internal/usage"
 )
 
-// The calls by which an agent tells of its machine's past.
+// The calls that read an ssh host's history.
 const (
 	callPast   = "past"
 	callEvents = "events"
 )
 
-// pastRequest asks for the stretch From..To by the agent's clock, or with neither for the last week.
+// pastRequest asks for the time from From to To by the agent's clock. With neither, it asks for the last week.
 type pastRequest struct {
 	From time.Time     `json:"from,omitzero"`
 	To   time.Time     `json:"to,omitzero"`
@@ -33,26 +33,7 @@ type pastRequest struct {
 	ZoneSeconds int `json:"zone,omitempty"`
 }
 
-// OpenHistory opens this machine's history.
-func OpenHistory(ctx context.Context) (*replay.Recording, error) {
-	dir, err := HistoryDir()
-	if err != nil {
-		return nil, err
-	}
-	flushHistory(ctx)
-	return replay.OpenStore(dir)
-}
-
-// HistoryDamage is empty where the history since a moment is whole. Its other readers tell when it cannot be opened.
-func HistoryDamage(ctx context.Context, since time.Time) string {
-	r, err := OpenHistory(ctx)
-	if err != nil {
-		return ""
-	}
-	return r.Damage(ctx, since)
-}
-
-// pastCalls answer the machine that knows this one as name.
+// pastCalls answer questions about this machine's history. name is what the asking side calls this machine.
 func (s *Session) pastCalls(name string) Calls {
 	return Calls{
 		callLedgers: s.answerLedgers(name),
@@ -84,7 +65,7 @@ func recallHere(ctx context.Context, from, to time.Time, zone *time.Location) (r
 	return replay.Summary{Timeline: r.Detail(ctx, from, to)}, nil
 }
 
-// recallThere reads an ssh host's.
+// recallThere reads an ssh host's history.
 func recallThere(ctx context.Context, link *remote.Link, from, to time.Time) (replay.Summary, error) {
 	ask := pastRequest{Skew: link.Skew(ctx)}
 	_, ask.ZoneSeconds = usage.Midnight(time.Now()).Zone()
@@ -95,7 +76,7 @@ func recallThere(ctx context.Context, link *remote.Link, from, to time.Time) (re
 	return packed.Unpack(), err
 }
 
-// recallAfterDrops gives a machine's history each time that its link comes up, which fills in what the drop hid.
+// recallAfterDrops reads a host's history each time its link comes up, to fill in the time that the link was down.
 func recallAfterDrops(ctx context.Context, link *remote.Link, give func(replay.Summary)) {
 	for asked := 0; link.WaitUp(ctx); asked++ {
 		// A link that flaps must not carry a week each time.
@@ -119,7 +100,7 @@ func (s *Session) Recall(ctx context.Context, give func(replay.Summary)) {
 		}
 		summary.Events = slices.DeleteFunc(summary.Events, func(e monitor.Event) bool { return !s.watches(e.Host) })
 		summary.Requests = slices.DeleteFunc(summary.Requests, func(r monitor.Request) bool {
-			// An ssh host tells of its own, by a clock that would make the same requests look like others.
+			// An ssh host sends its own requests. Our copies have slightly other times, and would show as duplicates.
 			host := sample.ParseServerID(r.ServerID).Host
 			return !s.watches(host) || s.Link(host) != nil
 		})
@@ -152,7 +133,7 @@ func (s *Session) Detail(ctx context.Context, from, to time.Time) (*timeline.Tim
 	return all.Timeline, nil
 }
 
-// watches says whether the session has to do with host. This machine may have had another name.
+// watches reports whether a host in the history is one that the session shows. Any name can be an earlier one of this machine.
 func (s *Session) watches(host string) bool { return s.WatchesHere() || s.Link(host) != nil }
 
 func currentBoot(ctx context.Context) replay.Boot {

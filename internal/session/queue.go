@@ -7,7 +7,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// queue hands samples from one who must not wait to one who may.
+// queue passes samples from a sender that must not block to a receiver that may.
 type queue struct {
 	limit int
 	wake  chan struct{}
@@ -18,7 +18,7 @@ type queue struct {
 
 func newQueue(limit int) *queue { return &queue{limit: limit, wake: make(chan struct{}, 1)} }
 
-// put is false where there is no room. The taker is woken once a round, and for what cannot wait.
+// put reports false if the queue is full. It wakes the receiver once a round, and at once for an urgent sample.
 func (q *queue) put(s sample.Sample) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -27,10 +27,7 @@ func (q *queue) put(s sample.Sample) bool {
 	}
 	q.samples = append(q.samples, s)
 	if s.Tick != nil || s.Death != nil || s.Link != nil || len(q.samples) == q.limit/4 {
-		select {
-		case q.wake <- struct{}{}:
-		default:
-		}
+		signal(q.wake)
 	}
 	return true
 }
@@ -54,5 +51,13 @@ func (q *queue) drain(ctx context.Context, emit func(sample.Sample)) {
 		for _, s := range q.take(ctx) {
 			emit(s)
 		}
+	}
+}
+
+// signal wakes the receiver of a channel with room for one, and never blocks.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
 }

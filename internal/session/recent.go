@@ -16,20 +16,20 @@ const (
 	maxRecentFacts = 256
 )
 
-// recent is what a member that joins late needs of the samples that it missed.
+// recent keeps the past samples that a member needs when it joins a running collector.
 type recent struct {
 	standing stream.Standing
 	start    sample.Sample
 	deaths   []sample.Sample
 	servers  map[string]*recentServer
-	// keys lists the servers in the order of their finding.
+	// keys lists the servers in the order in which they were found.
 	keys []string
 }
 
 type recentServer struct {
 	// readings has each model's last Activity that was really read.
 	readings map[string]*sample.Activity
-	// loads and work have the log's last facts of models, and of requests.
+	// loads and work have the log's last facts about models and about requests.
 	loads, work []loggedFact
 }
 
@@ -79,7 +79,7 @@ func (r *recentServer) log(s sample.Sample) {
 	r.loads, r.work = keepLast(r.loads, maxRecentFacts), keepLast(r.work, maxRecentFacts)
 }
 
-// oldLogs retells the log as lines from before now, which count for nothing.
+// oldLogs returns the kept facts as log samples marked Old, which set the state and add to no total.
 func (r *recentServer) oldLogs(now time.Duration) (logs []sample.Sample) {
 	facts := slices.Concat(r.loads, r.work)
 	slices.SortStableFunc(facts, func(a, b loggedFact) int { return cmp.Compare(a.read, b.read) })

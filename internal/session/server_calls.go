@@ -10,7 +10,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// The calls that name one server by its key. They go to the hub, or by way of an ssh host's agent to the hub there.
+// The calls about one server, named by its key. They go to the hub, on an ssh host by way of its agent.
 const (
 	callWake    = "wake"
 	callLogTail = "log-tail"

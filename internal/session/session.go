@@ -4,6 +4,7 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -43,9 +44,15 @@ type Options struct {
 	OnEvent *string
 	// Warn is told of trouble that stops nothing. It must not block, and may be nil.
 	Warn func(message string)
-	// WarningsFade says that warnings go with a screen, so one that still holds is told again at the end.
+	// WarningsFade says that warnings vanish when the screen closes, so one that still holds is repeated at the end.
 	WarningsFade bool
 }
+
+// The bounds on the time between rounds.
+const (
+	LeastInterval = 100 * time.Millisecond
+	MostInterval  = time.Hour
+)
 
 // UsageError is a fault in the options, which the user gave.
 type UsageError struct{ Err error }
@@ -80,7 +87,7 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 		return nil, err
 	}
 	s.local = &local{
-		host: s.host, version: options.Version, wants: asked, alone: options.Alone, warn: s.warn,
+		host: s.host, version: options.Version, subscription: asked, alone: options.Alone, warn: s.warn,
 		connected: func(context.Context) {}, ready: make(chan struct{}),
 	}
 	var sources []live.Source
@@ -112,10 +119,10 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	return s, s.recordToFile()
 }
 
-// plan parts the options into what is asked of this machine's collector, and the ssh hosts.
-func (s *Session) plan() (asked wants, hosts []discover.Target, err error) {
+// plan splits the options into what is asked of this machine's collector, and the ssh hosts.
+func (s *Session) plan() (asked subscription, hosts []discover.Target, err error) {
 	o := s.options
-	asked = wants{Wish: discover.Wish{Discover: o.Discover}, Interval: o.Interval, BandwidthGBs: o.BandwidthGBs, History: o.History}
+	asked = subscription{Wish: discover.Wish{Discover: o.Discover}, Interval: o.Interval, BandwidthGBs: o.BandwidthGBs, History: o.History}
 	for _, t := range o.Targets {
 		if remote.IsTarget(t.URL) {
 			hosts = append(hosts, t)
@@ -160,7 +167,7 @@ func (s *Session) Start(ctx context.Context) (stop func()) {
 func (s *Session) Host() string { return s.host }
 
 // WatchesHere is false when only ssh hosts are watched.
-func (s *Session) WatchesHere() bool { return s.local.wants.watchesHere() }
+func (s *Session) WatchesHere() bool { return s.local.subscription.watchesHere() }
 
 // Daemons says how many container daemons answer, and what is wrong with the others.
 func (s *Session) Daemons(ctx context.Context) (problems []string, working int) {
@@ -175,4 +182,12 @@ func (s *Session) warn(message string) {
 	if s.options.Warn != nil {
 		s.options.Warn(text.Clean(message))
 	}
+}
+
+// CheckInterval refuses a time between rounds that is out of those bounds.
+func CheckInterval(d time.Duration) error {
+	if d < LeastInterval || d > MostInterval {
+		return fmt.Errorf("%s is out of range: use 100ms to 1h", d)
+	}
+	return nil
 }

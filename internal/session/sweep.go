@@ -38,7 +38,8 @@ func SavedRuns() (store.Store, error) {
 // Hardware describes this machine.
 func Hardware() *record.Hardware {
 	h := &record.Hardware{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.NumCPU()}
-	if info, err := cpu.Info(); err == nil && len(info) > 0 && info[0].ModelName != "" {
+	info, err := cpu.Info()
+	if err == nil && len(info) > 0 && info[0].ModelName != "" {
 		h.CPU = new(text.Clean(info[0].ModelName))
 	}
 	return h
@@ -90,8 +91,8 @@ func (s Sweeps) Targets(ctx context.Context, ids []string) ([]bench.Target, erro
 		target := bench.NewTarget(id, engine, at)
 		target.Hardware, target.Watch = Hardware(), s.session.fromLatest
 		target.Mark = func(running bool) {
-			// The end is marked also when the sweep was cancelled. A mark goes with its collector, so none is left behind.
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), seatPatience)
+			// The end of a cancelled sweep is marked too. If the call fails, the collector has ended, and the mark with it.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), takeoverTimeout)
 			defer cancel()
 			_, _ = hubMark.ask(ctx, s.session.local, mark{key, running})
 		}

@@ -30,7 +30,7 @@ func (s *Session) linkOf(ids []string) (link *remote.Link, err error) {
 	return link, nil
 }
 
-// answer is what a sweep's calls give, in the terms of the machine that it runs on.
+// answer is the progress or result of a sweep on an ssh host. Its ids have that host's own name.
 type answer struct {
 	Host     string          `json:"host"`
 	Progress *bench.Progress `json:"progress,omitempty"`

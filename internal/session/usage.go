@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/internal/remote"
 	"llmtop/internal/sample"
@@ -19,7 +17,7 @@ import (
 // callLedgers has an agent send what its servers did, as progress: a ledger for each file of its history.
 const callLedgers = "ledgers"
 
-// Recent says which requests of the history are wanted.
+// Recent says which of the history's requests are wanted.
 type Recent struct {
 	// Since may be zero, for all that are kept.
 	Since time.Time `json:"since,omitzero"`
@@ -45,84 +43,6 @@ func SumUsage(ctx context.Context, options Options, since time.Time, sum *usage.
 	}
 	defer s.findTargets(ctx)()
 	return s.eachLedger(ctx, Recent{Since: since}, sum.Add)
-}
-
-// ListRequests gives show the recorded requests, in the order of their ends. With
-// follow, it goes on with those that end from then on, until ctx does.
-func ListRequests(ctx context.Context, options Options, recent Recent, follow bool, show func([]monitor.Request) error) error {
-	s, err := Open(ctx, options)
-	if err != nil {
-		return err
-	}
-	if !follow {
-		defer s.findTargets(ctx)()
-		list, err := s.recordedRequests(ctx, recent)
-		return cmp.Or(show(list), err)
-	}
-	snapshots := s.Subscribe(ctx)
-	began := time.Now()
-	defer s.startAndFind(ctx)()
-	list, err := s.recordedRequests(ctx, recent)
-	if err != nil {
-		s.warn(err.Error())
-	}
-	if err := show(list); err != nil {
-		return err
-	}
-	shown := identitiesSince(list, began.Add(-time.Minute))
-	for snapshot := range snapshots {
-		ended := slices.DeleteFunc(slices.Clone(snapshot.Requests), func(r monitor.Request) bool {
-			return !r.State.Ended() || shown[identityOf(&r)]
-		})
-		if len(ended) == 0 {
-			continue
-		}
-		slices.SortStableFunc(ended, byEnd)
-		if err := show(ended); err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-// identity is the same for a request in the history and on the live side. Its id
-// need not be, as that depends on the requests that its monitor saw before it.
-type identity struct {
-	server          string
-	slot, startedMs int64
-}
-
-func identityOf(r *monitor.Request) identity {
-	return identity{r.ServerID, maybe.Or(r.Slot, -1), r.Started.UnixMilli()}
-}
-
-func identitiesSince(list []monitor.Request, since time.Time) map[identity]bool {
-	set := map[identity]bool{}
-	for i := range list {
-		if endOf(&list[i]).After(since) {
-			set[identityOf(&list[i])] = true
-		}
-	}
-	return set
-}
-
-// endOf is in whole milliseconds, by which a ledger picks its last requests.
-func endOf(r *monitor.Request) time.Time {
-	return r.Started.Add(time.Duration(maybe.Value(r.TotalMs)) * time.Millisecond)
-}
-
-func byEnd(a, b monitor.Request) int { return endOf(&a).Compare(endOf(&b)) }
-
-func (s *Session) recordedRequests(ctx context.Context, recent Recent) ([]monitor.Request, error) {
-	var list []monitor.Request
-	err := s.eachLedger(ctx, recent, func(l *usage.Ledger, f usage.Filter) {
-		list = append(list, l.Requests(f, recent.Last)...)
-	})
-	slices.SortStableFunc(list, byEnd)
-	if recent.Last > 0 {
-		list = keepLast(list, recent.Last)
-	}
-	return list, err
 }
 
 // findTargets starts the session only where the history alone will not do: to reach
@@ -153,7 +73,7 @@ func (s *Session) startAndFind(ctx context.Context) (stop func()) {
 	return stop
 }
 
-// eachLedger visits each ssh host's own history, and then this machine's, less what those have told.
+// eachLedger visits each ssh host's own history, and then this machine's without the times that those cover.
 func (s *Session) eachLedger(ctx context.Context, recent Recent, visit func(*usage.Ledger, usage.Filter)) (failed error) {
 	filter := usage.Filter{Since: recent.Since, Until: time.Now()}
 	var told usage.Coverage
@@ -211,7 +131,7 @@ func (s *Session) ledgersThere(ctx context.Context, link *remote.Link, recent Re
 		if damage := l.UnmarshalBinary(part); damage != nil {
 			err = cmp.Or(err, fmt.Errorf("a part of its history is not understood: %w", damage))
 		}
-		// A machine speaks only for itself.
+		// Lines about any other host are dropped.
 		ledgers = append(ledgers, l.Moved(link.Name, link.Name, 0))
 	}
 	if err != nil && !errors.Is(err, remote.ErrDown) {
@@ -220,7 +140,7 @@ func (s *Session) ledgersThere(ctx context.Context, link *remote.Link, recent Re
 	return ledgers, err
 }
 
-// answerLedgers answers the machine that knows this one as name.
+// answerLedgers sends this machine's ledgers. name is what the asking side calls this machine.
 func (s *Session) answerLedgers(name string) remote.Handler {
 	return remote.Handle(func(ctx context.Context, ask ledgersRequest, send func([]byte)) (ledgersResult, error) {
 		r, err := OpenHistory(ctx)

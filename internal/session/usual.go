@@ -10,6 +10,7 @@ import (
 	"llmtop/internal/bench/record"
 	"llmtop/internal/crash"
 	"llmtop/internal/monitor"
+	"llmtop/internal/monitor/ceiling"
 	"llmtop/internal/monitor/usual"
 	"llmtop/internal/sample"
 )
@@ -21,9 +22,9 @@ type usualSpeeds struct {
 	Points []sample.BaselinePoint `json:"points"`
 }
 
-// setUsual has the speeds go out as a sample, so that a recording gives the same verdicts.
+// setUsual sends the speeds out as a sample, so that a recording gives the same verdicts.
 func (m *member) setUsual(_ context.Context, speeds usualSpeeds) (nothing, error) {
-	collector, key := m.reach(speeds.Server)
+	collector, key := m.collectorFor(speeds.Server)
 	if collector == nil || key == "" {
 		return nothing{}, errNoCollector
 	}
@@ -43,12 +44,21 @@ func RecallSpeeds(ctx context.Context) usual.Record {
 	return r.Speeds(ctx, time.Now())
 }
 
+// ReachedHere is how near this machine's models have come to their ceilings. Where the history
+// takes long to read, as it does after an upgrade, only its newest part counts.
+func ReachedHere(ctx context.Context) []ceiling.Reach {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	speeds := RecallSpeeds(ctx)
+	return speeds.Reached(time.Now())
+}
+
 // speedLearner learns the usual speeds of this machine's models, from the history and from the session's snapshots.
 type speedLearner struct {
 	session *Session
 	learner usual.Learner
-	// told is what the collector has of each model. A model has no entry where that may be out of date.
-	told map[usual.Subject][]sample.BaselinePoint
+	// sent is what the collector has of each model. A model has no entry where that may be out of date.
+	sent map[usual.Subject][]sample.BaselinePoint
 }
 
 // learnSpeeds runs until ctx ends. Call it before Run.
@@ -61,7 +71,7 @@ func (s *Session) learnSpeeds(ctx context.Context) {
 	})
 	snapshots := s.Subscribe(ctx)
 	crash.Go(func() {
-		l := speedLearner{session: s, told: map[usual.Subject][]sample.BaselinePoint{}}
+		l := speedLearner{session: s, sent: map[usual.Subject][]sample.BaselinePoint{}}
 		recalled, recalling := make(chan usual.Record, 1), false
 		for snapshot := range snapshots {
 			changed := l.learner.Add(&snapshot)
@@ -72,44 +82,44 @@ func (s *Session) learnSpeeds(ctx context.Context) {
 			default:
 			}
 			if newCollector.Swap(false) {
-				clear(l.told)
+				clear(l.sent)
 			}
 			// The history is left unread until there is a speed to compare with it.
 			if !recalling && slices.ContainsFunc(snapshot.Servers, func(e monitor.Server) bool { return e.State == monitor.Busy }) {
 				recalling = true
 				crash.Go(func() { recalled <- RecallSpeeds(ctx) })
 			}
-			l.tell(ctx, &snapshot, changed)
+			l.send(ctx, &snapshot, changed)
 		}
 	})
 }
 
-func (l *speedLearner) tell(ctx context.Context, snapshot *monitor.Snapshot, changed bool) {
+func (l *speedLearner) send(ctx context.Context, snapshot *monitor.Snapshot, changed bool) {
 	for i := range snapshot.Servers {
 		e := &snapshot.Servers[i]
 		if e.Host != l.session.host || e.Model == nil {
 			continue
 		}
 		who := usual.Subject{ServerID: e.ID, Model: *e.Model}
-		before, told := l.told[who]
-		if told && !changed {
+		before, sent := l.sent[who]
+		if sent && !changed {
 			continue
 		}
 		points := l.learner.Points(who, snapshot.Time)
 		if slices.EqualFunc(before, points, nearlySame) {
-			l.told[who] = before
+			l.sent[who] = before
 			continue
 		}
 		_, err := hubUsual.ask(ctx, l.session.local, usualSpeeds{sample.ParseServerID(e.ID).Key, *e.Model, points})
 		if err != nil { // the collector is changing, so the next round tries again
-			delete(l.told, who)
+			delete(l.sent, who)
 			continue
 		}
-		l.told[who] = points
+		l.sent[who] = points
 	}
 }
 
-// nearlySame keeps each reply from adding a sample to the history.
+// nearlySame reports whether a point has changed too little to send again. Otherwise every reply would add a sample to the history.
 func nearlySame(a, b sample.BaselinePoint) bool {
 	const speedShare, depthShare, timeApart = 0.03, 0.25, 10 * time.Minute
 	return a.Concurrency == b.Concurrency && a.Version == b.Version && slices.Equal(a.Flags, b.Flags) &&

@@ -9,17 +9,17 @@ import (
 	"llmtop/internal/sample/stream"
 )
 
-// A server that a wish no longer covers, as its process has ended, keeps its row this long.
+// A server that is no longer found, as its process has ended, keeps its row this long.
 const keepUncoveredFor = 30 * time.Second
 
 // After a change of collector, ticks wait this long for the servers' first answers. A server that hangs
 // has its status well before then, but a busy machine can take seconds to ask at all.
 const awaitAnswersFor = 10 * time.Second
 
-// view turns the collector's samples into those that a collector of one's own would have given:
-// they begin with a Start, tell only of the wished servers, under the wish's names, and tick at its interval.
+// view filters the shared collector's samples for one reader, so that they look like those of its own collector:
+// they begin with a Start, cover only the reader's servers under the reader's keys, and tick at its interval.
 type view struct {
-	// wishes are the ids of those whose servers it shows.
+	// wishes are the ids of the discover.Wish values whose servers it shows.
 	wishes       []int
 	interval     time.Duration
 	bandwidthGBs float64
@@ -31,10 +31,10 @@ type view struct {
 	shown map[string]*shownServer
 	// began and nextTick are by the collector's clock.
 	began, nextTick time.Duration
-	// early holds until its servers have had their first rates.
+	// early is set during the quick first rounds, until its servers have had their first rates.
 	early bool
-	// untold are the deaths from before it began. They wait until its servers are shown.
-	untold []sample.Sample
+	// earlierDeaths are from before it began. They are sent once its servers have been.
+	earlierDeaths []sample.Sample
 }
 
 type shownServer struct {
@@ -47,15 +47,15 @@ type shownServer struct {
 	answered bool
 }
 
-// moment is the collector's state as a sample goes out.
-type moment struct {
+// collectorState is the collector's state as a sample goes out.
+type collectorState struct {
 	recent   *recent
 	aliases  discover.Aliases
 	interval time.Duration
 	early    bool
 }
 
-func (v *view) pass(s sample.Sample, now moment) {
+func (v *view) pass(s sample.Sample, now collectorState) {
 	if s.Start != nil {
 		v.begin(s, s, now.recent)
 		return
@@ -93,16 +93,16 @@ func (v *view) begin(start, at sample.Sample, recent *recent) {
 			v.send(asOf(at, s))
 		}
 	}
-	v.untold = slices.Clone(recent.deaths)
+	v.earlierDeaths = slices.Clone(recent.deaths)
 }
 
-// superseded says whether s is a gauge that a quicker collector reads again before this view's next tick.
-func (v *view) superseded(s sample.Sample, now moment) bool {
+// superseded reports whether s is a gauge that a quicker collector will read again before this view's next tick.
+func (v *view) superseded(s sample.Sample, now collectorState) bool {
 	gauge := s.Machine != nil || s.Usage != nil || s.GPUs != nil
 	return gauge && !v.early && now.interval < v.interval && s.Mono < v.nextTick-now.interval
 }
 
-func (v *view) tick(s sample.Sample, now moment) {
+func (v *view) tick(s sample.Sample, now collectorState) {
 	if now.aliases[v.wishes[0]] == nil {
 		return // the round began before the wish came
 	}
@@ -117,10 +117,10 @@ func (v *view) tick(s sample.Sample, now moment) {
 			v.passServer(asOf(s, sample.Sample{Server: key, Gone: &sample.Gone{}}), now)
 		}
 	}
-	for _, told := range v.untold {
-		v.send(v.withOwnKeys(asOf(s, asPast(told))))
+	for _, death := range v.earlierDeaths {
+		v.send(v.withOwnKeys(asOf(s, asPast(death))))
 	}
-	v.untold = nil
+	v.earlierDeaths = nil
 	if v.awaitsAnswers(s.Mono) {
 		return
 	}
@@ -131,7 +131,7 @@ func (v *view) tick(s sample.Sample, now moment) {
 	if v.early {
 		v.nextTick = s.Mono
 	}
-	// Counting from when the tick was due keeps the mean pace where the intervals are no multiples.
+	// Counting from when the tick was due keeps the mean interval right where it is no multiple of the collector's.
 	v.nextTick = max(v.nextTick+v.interval, s.Mono+v.interval*3/4)
 	v.send(s)
 }
@@ -148,7 +148,7 @@ func (v *view) awaitsAnswers(now time.Duration) bool {
 	return false
 }
 
-func (v *view) passServer(s sample.Sample, now moment) {
+func (v *view) passServer(s sample.Sample, now collectorState) {
 	key := s.Server
 	server := v.show(key, s, now)
 	if server == nil {
@@ -157,9 +157,11 @@ func (v *view) passServer(s sample.Sample, now moment) {
 	if s.Gone != nil {
 		delete(v.shown, key)
 	}
-	if a := s.Activity; a != nil && a.Problem == "" && !server.read[s.Model] {
-		// "All is as it was" tells a newcomer nothing.
-		if known := now.recent.servers[key]; a.Quiet && known != nil && known.readings[s.Model] != nil {
+	firstReading := s.Activity != nil && s.Activity.Problem == "" && !server.read[s.Model]
+	if firstReading {
+		// A quiet reading only says that nothing changed, so a new reader gets the last full one instead.
+		known := now.recent.servers[key]
+		if s.Activity.Quiet && known != nil && known.readings[s.Model] != nil {
 			s.Activity = known.readings[s.Model]
 		}
 		server.read[s.Model] = true
@@ -168,7 +170,7 @@ func (v *view) passServer(s sample.Sample, now moment) {
 }
 
 // show returns the server if a wish covers it, or did. The first time, it sends what is known of it.
-func (v *view) show(key string, at sample.Sample, now moment) *shownServer {
+func (v *view) show(key string, at sample.Sample, now collectorState) *shownServer {
 	if server := v.shown[key]; server != nil {
 		return server
 	}
@@ -193,7 +195,7 @@ func (v *view) show(key string, at sample.Sample, now moment) *shownServer {
 	return server
 }
 
-func (v *view) alias(key string, now moment) (discover.Alias, bool) {
+func (v *view) alias(key string, now collectorState) (discover.Alias, bool) {
 	for _, wish := range v.wishes {
 		if alias, ok := now.aliases[wish][key]; ok {
 			return alias, true
@@ -223,7 +225,7 @@ func (v *view) sendServer(server *shownServer, s sample.Sample) {
 	v.send(s)
 }
 
-// withOwnKeys renames the servers that a sample tells of inside, as a death and a GPU's processes do.
+// withOwnKeys renames the servers that are named inside a sample: in a death, and in a GPU's processes.
 // It changes copies, as other views share what s points to.
 func (v *view) withOwnKeys(s sample.Sample) sample.Sample {
 	rename := func(key *string) {
@@ -255,7 +257,7 @@ func (v *view) withOwnKeys(s sample.Sample) sample.Sample {
 	return s
 }
 
-// asPast retells a death to one who began after it, as its own collector would have found it by its traces.
+// asPast marks a death as found afterwards, for a reader that joined after it happened.
 func asPast(s sample.Sample) sample.Sample {
 	s.Death = new(*s.Death)
 	s.Death.Evidence = slices.Clone(s.Death.Evidence)
@@ -270,7 +272,7 @@ func (v *view) send(s sample.Sample) {
 	v.emit(s)
 }
 
-// asOf tells s again at the time of another sample.
+// asOf returns s with the host and the times of another sample.
 func asOf(at, s sample.Sample) sample.Sample {
 	if s.Callers != nil {
 		s.Callers = stream.Aged(s.Callers, at.Mono-s.Mono)

@@ -23,7 +23,7 @@ func TestAfterATakeoverTicksWaitForTheFirstAnswer(t *testing.T) {
 				ticks = append(ticks, s.Mono)
 			}
 		}}
-		now := moment{recent: &recent{}, aliases: discover.Aliases{1: {"8080": {Key: "8080"}}}, interval: time.Second}
+		now := collectorState{recent: &recent{}, aliases: discover.Aliases{1: {"8080": {Key: "8080"}}}, interval: time.Second}
 		collect := func(s sample.Sample) {
 			v.pass(s, now)
 			now.recent.apply(s)

@@ -13,39 +13,39 @@ import (
 )
 
 const (
-	checkSeatEvery = 3 * time.Second
-	// A guest that is this many samples behind has stopped reading, as on Ctrl-Z. It is dropped, and joins again.
-	maxGuestBacklog = 20_000
+	checkLockEvery = 3 * time.Second
+	// A client that is this many samples behind has stopped reading, as on Ctrl-Z. It is dropped, and joins again.
+	maxClientBacklog = 20_000
 )
 
-// admitGuests serves the llmtops that connect, and calls evicted if the seat is lost.
-// dismiss frees the seat, and then ends their connections.
-func (h *hub) admitGuests(ctx context.Context, t *tenure, evicted func()) (dismiss func()) {
+// serveClients serves the llmtops that connect, and calls evicted if the lock is lost.
+// dismiss frees the lock, and then ends their connections.
+func (h *hub) serveClients(ctx context.Context, held *lease, evicted func()) (dismiss func()) {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var guests crash.Group
-	guests.Go(func() {
+	var clients crash.Group
+	clients.Go(func() {
 		for ctx.Err() == nil {
-			conn, err := t.listener.Accept()
+			conn, err := held.listener.Accept()
 			if err != nil {
 				pause.For(ctx, time.Second) // out of files, or closed
 				continue
 			}
-			guests.Go(func() {
+			clients.Go(func() {
 				h.serve(serving, conn)
 			})
 		}
 	})
 	crash.Go(func() {
-		for pause.For(ctx, checkSeatEvery) {
-			if !t.holds() {
+		for pause.For(ctx, checkLockEvery) {
+			if !held.holds() {
 				evicted()
 			}
 		}
 	})
 	return func() {
-		t.release()
+		held.release()
 		stop()
-		guests.Wait()
+		clients.Wait()
 	}
 }
 
@@ -54,11 +54,11 @@ func (h *hub) serve(ctx context.Context, conn net.Conn) {
 	ctx, drop := context.WithCancel(ctx)
 	defer drop()
 	begin := func(hello remote.Hello, emit func(sample.Sample)) (func(context.Context), Calls, error) {
-		var asked wants
+		var asked subscription
 		if err := json.Unmarshal(hello.Wants, &asked); err != nil {
 			return nil, nil, err
 		}
-		backlog := newQueue(maxGuestBacklog)
+		backlog := newQueue(maxClientBacklog)
 		m := h.join(asked, func(s sample.Sample) {
 			if !backlog.put(s) {
 				drop()
@@ -70,6 +70,6 @@ func (h *hub) serve(ctx context.Context, conn net.Conn) {
 		}
 		return run, hubCalls(m), nil
 	}
-	// A guest that says nonsense is dropped, and collects by itself.
+	// A client that sends a bad request is dropped, and collects by itself.
 	_ = remote.Agent{Version: h.version, Begin: begin, Local: true}.Serve(ctx, conn, conn)
 }

@@ -2,12 +2,7 @@ package session
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"path/filepath"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"llmtop/internal/crash"
@@ -15,6 +10,7 @@ import (
 	"llmtop/internal/maybe"
 	"llmtop/internal/probe"
 	"llmtop/internal/remote"
+	"llmtop/internal/replay"
 	"llmtop/internal/sample"
 	"llmtop/internal/sample/stream"
 	"llmtop/internal/state"
@@ -24,8 +20,8 @@ import (
 const HistoryFix = "set XDG_STATE_HOME to a writable folder with room, or pass --no-record"
 
 const (
-	maxFarBacklog = 20_000
-	flushPatience = 2 * time.Second
+	maxRemoteBacklog = 20_000
+	flushTimeout     = 2 * time.Second
 )
 
 // HistoryDir is the folder of this machine's history.
@@ -39,44 +35,10 @@ func (s *Session) HistoryHealth() (kept, works bool) {
 	return s.options.History.Age > 0, s.historyProblem.Load() == nil
 }
 
-// recordToFile attaches the recording that the options name, if any.
-func (s *Session) recordToFile() error {
-	if s.options.RecordFile == "" {
-		return nil
-	}
-	w, err := history.Create(s.options.RecordFile)
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("--record: %q: %w: name a new file in a folder that you can write to", file.Path, file.Err)
-	}
-	if err != nil {
-		return fmt.Errorf("--record: %w", err)
-	}
-	const fix = "name a file on a disk with room"
-	var failing atomic.Bool
-	recorder := history.NewRecorder(w, func(err error) {
-		failing.Store(err != nil)
-		if err != nil {
-			s.warn(fmt.Sprintf("the recording cannot be written: %v: %s", err, fix))
-		}
-	})
-	// The file is made to be passed around.
-	var callers stream.CallerNumbers
-	s.OnSample(func(in sample.Sample) { recorder.Add(callers.Apply(in)) })
-	// It is written first: a hook can take seconds to end, and a second signal does not wait for that.
-	s.finishers = slices.Insert(s.finishers, 0, func() {
-		err := recorder.Close()
-		told := failing.Load() && !s.options.WarningsFade
-		if err != nil && !told {
-			s.warn(fmt.Sprintf("the recording is incomplete: %v: %s", err, fix))
-		}
-	})
-	return nil
-}
-
-// keepHistory has the ssh hosts' samples sent to the hub, which records this machine's by itself,
-// and tells of the history's problems.
+// keepHistory sends the ssh hosts' samples to the hub, which records this machine's by itself.
+// It also warns when the history cannot be written.
 func (s *Session) keepHistory() {
-	far := &farSamples{backlog: newQueue(maxFarBacklog)}
+	far := &remoteSamples{backlog: newQueue(maxRemoteBacklog)}
 	s.OnSample(func(in sample.Sample) {
 		if in.Host != s.host {
 			far.backlog.put(in) // with no hub to take them, the newest are lost
@@ -91,7 +53,8 @@ func (s *Session) keepHistory() {
 		both.Wait()
 	}
 	s.finishers = append(s.finishers, func() {
-		if problem := s.historyProblem.Load(); problem != nil && s.options.WarningsFade {
+		problem := s.historyProblem.Load()
+		if problem != nil && s.options.WarningsFade {
 			s.warn(*problem)
 		}
 	})
@@ -115,14 +78,14 @@ func (s *Session) followHistoryProblems(ctx context.Context) {
 	}
 }
 
-// farSamples are those of ssh hosts, on their way to the history.
-type farSamples struct {
+// remoteSamples are those of ssh hosts, on their way to the history.
+type remoteSamples struct {
 	backlog  *queue
 	standing stream.Standing
 }
 
-// send runs for one connection to a hub, which first needs what the last one was told.
-func (f *farSamples) send(ctx context.Context, l *local) {
+// send runs for one connection to a hub. A new hub first gets the samples that still describe each host.
+func (f *remoteSamples) send(ctx context.Context, l *local) {
 	batch := f.standing.Samples()
 	for i := range batch {
 		batch[i].Time = time.Now().Round(0)
@@ -146,13 +109,13 @@ func flushHistory(ctx context.Context) {
 		return
 	}
 	host := probe.Hostname()
-	seat, err := openSeat(host)
+	e, err := openElection(host)
 	if err != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, flushPatience)
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
-	conn, err := seat.dial(ctx)
+	conn, err := e.dial(ctx)
 	if err != nil {
 		return
 	}
@@ -169,4 +132,23 @@ func flushHistory(ctx context.Context) {
 	}
 	// Whatever fails, the reader has all but the last few seconds.
 	_ = link.Follow(ctx, remote.Hello{Host: host, Wants: []byte("{}")}, flush, func(sample.Sample) {})
+}
+
+// OpenHistory opens this machine's history.
+func OpenHistory(ctx context.Context) (*replay.Recording, error) {
+	dir, err := HistoryDir()
+	if err != nil {
+		return nil, err
+	}
+	flushHistory(ctx)
+	return replay.OpenStore(dir)
+}
+
+// HistoryDamage describes any damage to the history since a moment. It is empty also where the history cannot be opened, which its readers report.
+func HistoryDamage(ctx context.Context, since time.Time) string {
+	r, err := OpenHistory(ctx)
+	if err != nil {
+		return ""
+	}
+	return r.Damage(ctx, since)
 }
