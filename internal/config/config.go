@@ -76,7 +76,7 @@ func Path() string {
 
 // Load gives the defaults where there is no file.
 func Load(path string) (File, error) {
-	// A home that is closed to us, as after su, holds no config of ours.
+	// A home folder that we cannot read, as after su, counts as having no config.
 	if _, err := os.Lstat(path); err != nil {
 		return File{History: history.DefaultLimits}, nil //nolint:nilerr // no file is no fault
 	}

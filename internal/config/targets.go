@@ -23,7 +23,7 @@ type Typed struct {
 type UnknownTargetError struct {
 	Word  string
 	cause error
-	// names are those that would have done.
+	// names are those that the file has.
 	names []string
 }
 
@@ -34,7 +34,7 @@ func (e UnknownTargetError) Error() string {
 	return fmt.Sprintf("%v, or a name from the config file: %s", e.cause, strings.Join(e.names, ", "))
 }
 
-// Targets resolves the command line's; with none, they are the file's.
+// Targets resolves the command line's targets. With none, it returns those of the file.
 func (c File) Targets(typed Typed) (targets []discover.Target, _ error) {
 	if len(typed.Targets) == 0 {
 		return c.Servers, nil

@@ -148,7 +148,8 @@ func (f *Finder) containerLocation(c *containerwatch.Container) Location {
 			l.PIDs = append(l.PIDs, p.PID)
 		}
 		first, running := f.table.Get(c.PID)
-		if _, _, isServer := f.recognise(c.Args, nil); isServer && running {
+		_, _, isServer := f.recognise(c.Args, nil)
+		if isServer && running {
 			l.becoming = first.Instance()
 		}
 	}

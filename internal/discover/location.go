@@ -36,7 +36,7 @@ type Location struct {
 	// Pending is set until a daemon has said whether the container exists.
 	Pending bool
 
-	// becoming is the instance of a container's first process, which was scanned before it became the server.
+	// becoming is the instance of a container's first process, where that was scanned before it ran the server.
 	becoming string
 }
 
@@ -45,7 +45,8 @@ func (l Location) Instance() string {
 	if l.Main != nil {
 		return l.Main.Instance()
 	}
-	if c := l.Container; c != nil && c.Running && !c.Visible {
+	c := l.Container
+	if c != nil && c.Running && !c.Visible {
 		return c.Started.Format(time.RFC3339Nano)
 	}
 	return l.becoming

@@ -29,7 +29,8 @@ func (o *owners) tree(table *probe.Table, port int) []int {
 		return nil
 	}
 	owner, searched := o.byInode[o.listeners[i].Inode]
-	if now, _ := table.Get(owner.PID); !searched || now.Started != owner.Started {
+	now, _ := table.Get(owner.PID)
+	if !searched || now.Started != owner.Started {
 		o.search(table)
 		owner = o.byInode[o.listeners[i].Inode]
 	}

@@ -33,7 +33,7 @@ type Process struct {
 
 func (p *Process) keyIsOurs() bool { return p.ours && p.Launch.Key != "" }
 
-// OwnKey is the key on its command line, if it runs as our user. The caller makes sure
+// OwnKey is the API key on its command line, if it runs as our user. The caller makes sure
 // that the key goes to this process and to no other.
 func (p *Process) OwnKey() string {
 	if !p.keyIsOurs() {
@@ -45,7 +45,7 @@ func (p *Process) OwnKey() string {
 // FlagURL is where its command line says that it listens, or empty.
 func (p *Process) FlagURL() string {
 	ports := p.Launch.Ports()
-	// A command line is anyone's to write, and must not send us to another machine.
+	// Any user can write a command line, so it must not send us to another machine.
 	elsewhere := p.Launch.Host != "" && !(Address{Host: p.Launch.Host}).IsLocal()
 	if len(ports) == 0 || elsewhere {
 		return ""

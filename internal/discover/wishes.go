@@ -41,7 +41,7 @@ func (f *Finder) Aliases() Aliases {
 // Unwanted says whether the last look left a server out because nobody wishes for it any more.
 func (f *Finder) Unwanted(key string) bool { return f.unwanted[key] }
 
-// grant lists the servers that the wishes cover, each once, and notes what each wish calls them.
+// grant lists the servers that the wishes cover, each once, and notes each wish's key for them.
 func (f *Finder) grant(local []Location) (all []Location) {
 	aliases := Aliases{}
 	for _, wish := range *f.wishes.Load() {
@@ -91,8 +91,8 @@ func leftBehind(before, now Aliases) map[string]bool {
 	return keys
 }
 
-// sameServer says whether one poller can stand for both. It cannot where the ways in differ:
-// one wish's wrong key, or its --insecure, must not become another's.
+// sameServer reports whether one poller can serve both. It cannot where their credentials or TLS settings
+// differ: one llmtop's wrong key, or its --insecure, must not apply to another's target.
 func sameServer(a, b Location) bool {
 	x, y := a.Endpoint, b.Endpoint
 	otherKey := x.Key != "" && y.Key != "" && x.Key != y.Key

@@ -48,8 +48,8 @@ type Client struct {
 	http *http.Client
 
 	mu sync.Mutex
-	// shunned has, for each path whose reply was over the limit, when that last happened.
-	shunned map[string]excess
+	// tooLargeAt has, for each path whose reply was over the limit, when that last happened.
+	tooLargeAt map[string]excess
 }
 
 type excess struct {
@@ -75,11 +75,12 @@ func NewClient(e Endpoint) *Client {
 		base = "http://localhost"
 		general.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, "unix", path) }
 	}
-	return &Client{Endpoint: e, base: base, shunned: map[string]excess{}, http: &http.Client{Transport: &transport{general: general}, CheckRedirect: sameOrigin}}
+	return &Client{Endpoint: e, base: base, tooLargeAt: map[string]excess{}, http: &http.Client{Transport: &transport{general: general}, CheckRedirect: sameOrigin}}
 }
 
 func sameOrigin(req *http.Request, via []*http.Request) error {
-	if first := via[0].URL; req.URL.Host != first.Host || req.URL.Scheme != first.Scheme {
+	first := via[0].URL
+	if req.URL.Host != first.Host || req.URL.Scheme != first.Scheme {
 		return &ReplyError{"redirects to " + text.Clean(req.URL.Scheme+"://"+req.URL.Host) + ", which is not followed"}
 	}
 	if len(via) > 3 {
@@ -154,7 +155,7 @@ func (c *Client) Read(ctx context.Context, method, path string, body []byte, par
 func (c *Client) read(ctx context.Context, method, path string, body []byte, limit int64, parse func(io.Reader, http.Header) error) error {
 	bare, _, _ := strings.Cut(path, "?")
 	c.mu.Lock()
-	last := c.shunned[bare]
+	last := c.tooLargeAt[bare]
 	c.mu.Unlock()
 	if time.Since(last.at) < shunFor {
 		return last.err
@@ -177,8 +178,8 @@ func (c *Client) read(ctx context.Context, method, path string, body []byte, lim
 	case errors.As(err, &tooBig):
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.shunned[bare] = excess{time.Now(), &ReplyError{fmt.Sprintf("%s sends more than %d MiB", bare, tooBig.Limit>>20)}}
-		return c.shunned[bare].err
+		c.tooLargeAt[bare] = excess{time.Now(), &ReplyError{fmt.Sprintf("%s sends more than %d MiB", bare, tooBig.Limit>>20)}}
+		return c.tooLargeAt[bare].err
 	case errors.As(err, &wrongType):
 		return &ReplyError{bare + " sends JSON of another shape"}
 	case errors.As(err, &syntax), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

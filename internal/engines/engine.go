@@ -41,7 +41,7 @@ type Lister interface {
 	Served(ctx context.Context) *sample.Served
 }
 
-// Manners say how reading a model's activity can disturb its server, and so how often to do it.
+// Manners are the rules for polling a model's activity without disturbing its server.
 type Manners struct {
 	// Silence is how long it must be left alone after each reading.
 	Silence time.Duration

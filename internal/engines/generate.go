@@ -63,7 +63,7 @@ type LoadOptions struct {
 	Mmap                                       *bool
 }
 
-// Toward adds the wanted value of each option that came out otherwise.
+// Toward adds the wanted value of each option that the model was loaded without.
 func (o LoadOptions) Toward(want, got LoadOptions) LoadOptions {
 	correct(&o.GPULayers, want.GPULayers, got.GPULayers)
 	correct(&o.MainGPU, want.MainGPU, got.MainGPU)
@@ -104,7 +104,7 @@ type Offer struct {
 	Name string
 	// Aliases are other names that the server takes for it.
 	Aliases []string
-	// Mute is set for one that is known not to generate here.
+	// Mute is set for a model that is known not to generate text here.
 	Mute bool
 }
 
@@ -178,7 +178,7 @@ type Request struct {
 	Trial bool
 	// Keep is how many characters of the answer to return.
 	Keep int
-	// Context, Expires and Options hold a Tuner's model on those terms; zero leaves them to the server.
+	// Context, Expires and Options say how a Tuner loads and keeps the model; zero leaves them to the server.
 	Context int64
 	Expires time.Time
 	Options LoadOptions
@@ -205,7 +205,8 @@ type Reply struct {
 // Await asks until the answer is yes or an error.
 func Await(ctx context.Context, done func() (bool, error)) error {
 	for rest := 20 * time.Millisecond; ; rest = min(2*rest, time.Second) {
-		if ok, err := done(); ok || err != nil {
+		ok, err := done()
+		if ok || err != nil {
 			return err
 		}
 		if !pause.For(ctx, rest) {

@@ -23,7 +23,7 @@ const keepFor = time.Hour
 // crashWait is how long a crash's cause is waited for.
 const crashWait = 10 * time.Second
 
-// alarms are counted from zero for each server: Prometheus sees no rise in a series' first value.
+// alarms are the kinds of event whose counters start at zero for each server: Prometheus sees no rise in a series' first value.
 var alarms = []monitor.Kind{
 	monitor.OOMKill, monitor.GPUOOM, monitor.Crash, monitor.Restart, monitor.MemoryWarning, monitor.Slow,
 	monitor.CacheMiss, monitor.Truncated, monitor.Refused, monitor.OffGPU,

@@ -15,7 +15,8 @@ func Create(path string) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, statErr := f.Stat(); statErr == nil && info.Mode().IsRegular() {
+	info, statErr := f.Stat()
+	if statErr == nil && info.Mode().IsRegular() {
 		if info.Size() > 0 {
 			_ = f.Close()
 			return nil, fmt.Errorf("%s exists: remove it, or name another file", path)

@@ -113,7 +113,7 @@ func (r *Reader) readPart(p part, emit func(sample.Sample) bool) bool {
 	return true
 }
 
-// catchUp emits what is news among the standing samples that open a block.
+// catchUp emits those of a block's opening standing samples that the reader has not had yet.
 func (r *Reader) catchUp(standing []sample.Sample, began time.Time, emit func(sample.Sample) bool) bool {
 	for _, s := range r.standing.CatchUp(standing) {
 		if s.Found != nil && s.Time.Before(began.Add(-2*blockTime)) {

@@ -154,7 +154,8 @@ func (s *store) prune(files []File) {
 	// really passed, and by the newest file while the clock may be yet to be set.
 	ran := time.Since(s.began)
 	now := s.began.Round(0).Add(ran)
-	if newest := files[len(files)-1].Written; ran < settleTime && newest.Before(now) {
+	newest := files[len(files)-1].Written
+	if ran < settleTime && newest.Before(now) {
 		now = newest
 	}
 	wall := time.Now()

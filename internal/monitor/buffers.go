@@ -9,7 +9,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// A log can tell of any number of loads and devices. These many are kept.
+// A log can list any number of loads and devices, so only this many are kept.
 const keptLoads, keptDevices = 8, 32
 
 // loggedLoad is the memory that one load took, as the server's log has it.
@@ -75,7 +75,7 @@ func (l *loggedLoad) loadedGPUs() []loggedDevice {
 	return slices.DeleteFunc(slices.Clone(l.gpus), func(d loggedDevice) bool { return d.weights == 0 })
 }
 
-// of finds a model's load. A log does not name the model, so where it can be another's the cache's size must match too.
+// of finds a model's load. The log does not name the model, so on a server with several the cache's size must match too.
 func (loads loggedLoads) of(inRAM *ceiling.Placement, context int64, several bool) *loggedLoad {
 	for i, l := range slices.Backward(loads) {
 		weights, kv := l.ram.weights, l.ram.kv

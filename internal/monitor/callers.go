@@ -16,11 +16,11 @@ const FigureState Figure = "state"
 // FigureCaller marks a request whose caller is inferred from its conversation.
 const FigureCaller Figure = "caller"
 
-// calling is what a server keeps of its callers.
-type calling struct {
+// callerState is what a server keeps of its callers.
+type callerState struct {
 	board callers.Board
-	// heard is set once its connections have been read, which only works on its own machine.
-	heard bool
+	// socketsRead is set once its connections have been read, which only works on its own machine.
+	socketsRead bool
 	// ids are those of the tracked requests in flight, and rowIDs those of the ones that only a connection shows.
 	ids    map[callers.Key]string
 	rowIDs map[int64]string
@@ -29,16 +29,16 @@ type calling struct {
 	turns map[int64]turn
 }
 
-// turn is a finished request, as far as it tells who sent the next one in its slot.
+// turn is a slot's last finished request, kept to infer who sent the next one.
 type turn struct {
 	runner *requests.Runner
 	caller *Caller
 	prompt int64
 }
 
-// nameByConversation names a request whose connection came and went between two rounds, as llama-server
-// closes it after each stream. One that goes on from all of the last prompt in its slot is that caller's next turn.
-func (c *calling) nameByConversation(r callers.Request, out *Request) {
+// nameByConversation infers the caller of a request whose connection opened and closed between two rounds.
+// If the request found all of its slot's last prompt in the cache, it is the next turn of that prompt's caller.
+func (c *callerState) nameByConversation(r callers.Request, out *Request) {
 	const (
 		// Different programs can send the same short prompt.
 		leastPrompt = 128
@@ -62,12 +62,12 @@ func (c *calling) nameByConversation(r callers.Request, out *Request) {
 	c.turns[r.Slot] = turn{runner: r.Runner, caller: out.Caller, prompt: prompt}
 }
 
-func (c *calling) read(in *sample.Callers, at time.Duration) {
-	c.heard = true
+func (c *callerState) read(in *sample.Callers, at time.Duration) {
+	c.socketsRead = true
 	c.board.Read(in, at)
 }
 
-// listRequests makes the round's requests of the trackers' records and the calls.
+// listRequests builds the round's requests from the trackers' records and the calls on the sockets.
 func (s *server) listRequests(tracked []callers.Request, working bool) {
 	c := &s.calling
 	c.last = c.board.Close(s.callersRound(tracked, working))
@@ -162,7 +162,8 @@ func (m *model) freeSlots() int {
 		slots = int64(shown)
 	}
 	// vLLM has no slots, but is full while it has a queue.
-	if a := m.meter.last; slots <= 0 && a != nil && maybe.Value(a.Queued) > 0 {
+	a := m.meter.last
+	if slots <= 0 && a != nil && maybe.Value(a.Queued) > 0 {
 		slots = maybe.Value(a.Running)
 	}
 	if slots <= 0 {
@@ -184,10 +185,6 @@ func (s *server) tiedRequest(id string, r callers.Request, tie callers.Tie) Requ
 		out.estimateOnce(FigureTotalMs, out.TotalMs)
 	}
 	return out
-}
-
-func (r *Request) estimateOnce(figure Figure, value *float64) {
-	r.estimate(figure, value != nil && !slices.Contains(r.Estimated, figure))
 }
 
 // rowRequest is a request that only its connection shows.
@@ -223,7 +220,7 @@ func describeCaller(c *callers.Caller) *Caller {
 func (s *server) describeCalls(entries []Server) {
 	calls := s.calling.last
 	answers := s.status.Health == sample.Ready || s.status.Health == sample.Sleeping
-	if !s.calling.heard || !answers {
+	if !s.calling.socketsRead || !answers {
 		return
 	}
 	atWork := slices.IndexFunc(entries, func(e Server) bool { return e.State == Busy || e.State == Stalled || e.State == Loading })

@@ -16,7 +16,7 @@ const (
 	FigureCeilingAllTokS Figure = "ceiling_all_tok_s"
 )
 
-// ceilingState is what a model's ceiling and verdict remember between rounds.
+// ceilingState is what a model's ceiling and verdict keep between rounds.
 type ceilingState struct {
 	placer placer
 	// asked is where the settings alone would put the model.
@@ -89,63 +89,6 @@ func (e *Server) note(code sample.NoteCode, message string) {
 	e.Notes = append(e.Notes, sample.Note{Code: code, Message: message})
 }
 
-// bandwidths are those of the devices that a step reads.
-type bandwidths struct {
-	ceiling.Speeds
-	// source is the weakest evidence among them.
-	source string
-	busy   bool
-	// missing says what to do about one that is not known.
-	missing *sample.Note
-}
-
-func (b *bandwidths) add(figure *Bandwidth) float64 {
-	if figure == nil {
-		return 0
-	}
-	b.busy = b.busy || figure.Busy
-	weaker := b.source != sample.Datasheet && figure.Source != sample.Measured
-	if b.source == "" || weaker {
-		b.source = figure.Source
-	}
-	return figure.GBs
-}
-
-func (s *server) bandwidths(p placement) bandwidths {
-	var b bandwidths
-	if p.usesRAM() {
-		b.RAM = b.add(s.host.bandwidth(nil, p.onlyRAM()))
-		if b.RAM == 0 {
-			b.missing = say(sample.NoteNoBandwidth, "Run llmtop bandwidth --device cpu to measure its ceiling.")
-		}
-	}
-	for i, g := range p.gpus {
-		if !p.GPUs[i].Read() {
-			b.GPUs = append(b.GPUs, 0)
-			continue
-		}
-		b.GPUs = append(b.GPUs, b.add(s.host.bandwidth(g, true)))
-		switch {
-		case b.GPUs[i] > 0:
-		case g.Measurable():
-			b.missing = say(sample.NoteNoBandwidth, "Run llmtop bandwidth --device %d to measure its ceiling.", g.Index)
-		default:
-			b.missing = say(sample.NoteUnmeasurable, "Its GPU cannot be measured: pass --bandwidth GBS for a ceiling.")
-		}
-	}
-	return b
-}
-
-// byFlag reports whether --bandwidth can stand for a device that llmtop does not see, which then holds all of the model.
-func (s *server) byFlag(m *model, e *Server) bool {
-	_, given := s.host.devices.bandwidths[""]
-	share := maybe.Value(e.GPUShare)
-	unlistedDevice := len(s.host.gpus()) == 0 && !m.placer().model.Settings.Layout.Remote
-	unseen := !s.found.Local || unlistedDevice
-	inOnePlace := share == 0 || share == 1
-	return given && unseen && inOnePlace
-}
-
 func (s *server) describeSpeed(m *model, p placement, e *Server) {
 	drafts := m.drafting()
 	depths, deep := m.depths(e.Slots)
@@ -166,7 +109,7 @@ func (s *server) describeSpeed(m *model, p placement, e *Server) {
 	case s.byFlag(m, e):
 		b.RAM = b.add(s.host.bandwidth(nil, true))
 	default:
-		b.missing = say(sample.NoteNoCeiling, "No ceiling: %s.", p.problem)
+		b.missing = newNote(sample.NoteNoCeiling, "No ceiling: %s.", p.problem)
 	}
 	if b.missing != nil {
 		e.Notes = append(e.Notes, *b.missing)
@@ -193,10 +136,10 @@ func (s *server) describeSpeed(m *model, p placement, e *Server) {
 	guessed = guessed || randomExperts || slices.Contains(e.Estimated, FigureDecodeTokS)
 	e.estimate(FigureCeilingUsed, guessed && e.CeilingUsed != nil)
 	e.estimate(FigureBandwidthUsedGBs, guessed && e.CeilingUsed != nil)
-	m.noteDoubts(e, b, drafts, deep)
+	m.noteCaveats(e, b, drafts, deep)
 }
 
-func (m *model) noteDoubts(e *Server, b bandwidths, drafts drafting, deep bool) {
+func (m *model) noteCaveats(e *Server, b bandwidths, drafts drafting, deep bool) {
 	if b.busy {
 		e.note(sample.NoteMeasuredBusy, "The ceiling is too low, as the machine was busy when it was measured: measure again.")
 	}

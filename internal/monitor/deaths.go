@@ -18,10 +18,10 @@ const (
 	nearlyFull = 0.9
 )
 
-// records is what a host remembers of deaths, and of memory on its way to one.
+// records is what a host keeps for post-mortems and memory warnings.
 type records struct {
 	judge deaths.Judge
-	// byKey outlive their servers, since a kill can be told after a row has gone.
+	// byKey keeps a server's record after the server has gone, since its kill can be reported later.
 	byKey map[string]*record
 }
 
@@ -39,12 +39,12 @@ type moment struct {
 	usage   *sample.Usage
 	machine *sample.Machine
 	state   State
-	models  []doing
+	models  []modelState
 	// stalled is set while it keeps waiting for memory.
 	stalled bool
 }
 
-type doing struct {
+type modelState struct {
 	sample.Model
 	shape *sample.Shape
 	// gpus are those that it was on, with the memory that it could have there.
@@ -62,7 +62,7 @@ func (h *host) record(key string) *record {
 	return h.deaths.byKey[key]
 }
 
-// restartDeaths keeps only what a new collector will tell again.
+// restartDeaths resets the records for a new collector, which reports earlier deaths again.
 func (h *host) restartDeaths() {
 	h.deaths.judge.Restart()
 	clear(h.deaths.byKey)
@@ -98,7 +98,7 @@ func (s *server) moment() moment {
 		return now
 	}
 	for _, m := range s.models {
-		d := doing{Model: m.Model, shape: m.shape, gpus: m.ceiling.gpus}
+		d := modelState{Model: m.Model, shape: m.shape, gpus: m.ceiling.gpus}
 		if m.Metered && m.meter.last != nil {
 			d.busy = new(running(m.meter.last))
 		}
@@ -123,7 +123,7 @@ func (h *host) applyDeath(s sample.Sample) (urgent bool) {
 
 func (h *host) raiseDeaths(news []deaths.Death) (urgent bool) {
 	for i, d := range news {
-		// A container's count of restarts is today's.
+		// A container's count of restarts is the present one, so it holds only for its last death.
 		if d.Past && slices.ContainsFunc(news[i+1:], func(later deaths.Death) bool { return later.Subject.Key == d.Subject.Key }) {
 			d.Subject.Restarts = nil
 		}

@@ -10,7 +10,7 @@ import (
 
 // entries describes a server: once for each model, or once if it has none.
 func (s *server) entries() []Server {
-	if s.host.link != "" {
+	if s.host.linkProblem != "" {
 		return []Server{s.entry(Down, "its host is out of reach")}
 	}
 	var out []Server

@@ -1,5 +1,7 @@
 package monitor
 
+import "slices"
+
 // Figure is the JSON key of a figure that can be an estimate.
 type Figure string
 
@@ -39,4 +41,14 @@ func (e *Server) estimate(figure Figure, is bool) {
 	if is {
 		e.Estimated = append(e.Estimated, figure)
 	}
+}
+
+func (r *Request) estimate(figure Figure, is bool) {
+	if is {
+		r.Estimated = append(r.Estimated, figure)
+	}
+}
+
+func (r *Request) estimateOnce(figure Figure, value *float64) {
+	r.estimate(figure, value != nil && !slices.Contains(r.Estimated, figure))
 }

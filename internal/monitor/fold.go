@@ -12,12 +12,12 @@ import (
 const (
 	// A repeat that comes later than this after the last one is a new event.
 	foldWithin = 15 * time.Minute
-	// An event stands for at most this long, so that one which never stops is still in each hour's list.
+	// An event takes repeats for at most this long, so that a lasting problem still shows in each hour's list.
 	foldFor   = time.Hour
 	mostFolds = 256
 )
 
-// foldKey says which events are repeats of each other.
+// foldKey is the same for events that are repeats of each other. Those are folded into one event with a count.
 type foldKey struct {
 	kind         Kind
 	model, cause string

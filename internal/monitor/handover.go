@@ -10,10 +10,10 @@ import (
 // A collector that starts this soon after the last one's last round has taken over from it.
 const takeoverWithin = time.Minute
 
-// handover lets a model's requests keep their ids and their counts when another llmtop takes over the collecting.
+// handover lets a model's requests keep their ids and counts when another llmtop takes over the collecting.
 type handover struct {
 	requests.Handover
-	// instance and port tell the run of the model that it is of. It is of no use after until.
+	// instance and port identify the model's process. The handover expires at until.
 	instance string
 	port     int
 	until    time.Time
@@ -21,7 +21,7 @@ type handover struct {
 	ids map[int64]string
 }
 
-// handOver ends the last collector's requests' round, before a Start at that time brings a new clock.
+// handOver closes the last collector's round, before a Start sample at that time resets the monotonic clock.
 func (h *host) handOver(start time.Time) {
 	until := h.timeOf(h.tickAt).Add(h.interval + takeoverWithin)
 	if start.Equal(h.started) || start.After(until) {

@@ -11,15 +11,15 @@ import (
 // A process opens GPUs that it does not use, and holds a little on each. Under this share of its weights, it is not on one.
 const leastHolding = 0.02
 
-// holding is a model's presence on one GPU.
+// holding is a model's memory on one GPU.
 type holding struct {
 	gpu *sample.GPU
 	// bytes is nil where the driver does not tell.
 	bytes *int64
 }
 
-// holdings finds a model's processes on the GPUs. Those of no model in
-// particular count for the server's first entry.
+// holdings finds a model's processes on the GPUs. A process that runs no known
+// model counts for the server's first model.
 func (s *server) holdings(m *model) []holding {
 	var least float64
 	if m != nil && m.shape != nil {
@@ -81,7 +81,7 @@ func (s *server) describeGPUUse(m *model, held []holding, p placement, e *Server
 		e.GPUs = append(e.GPUs, g.Index)
 		watts += maybe.Or(g.PowerWatts, math.NaN())
 		cpuCounted = cpuCounted || g.PowerWithCPU
-		rough = rough || g.PowerWithCPU || s.rival(&g) != nil
+		rough = rough || g.PowerWithCPU || s.otherComputeProcess(&g) != nil
 		if !listed {
 			s.explainHiddenMemory(&g, e)
 		}
@@ -118,10 +118,10 @@ func (s *server) explainHiddenMemory(g *sample.GPU, e *Server) {
 	e.note(sample.NoteGPUMemoryHidden, "Its place on the GPU is an estimate, and its memory there is not known: "+cause+".")
 }
 
-// rival is the largest other process that computes on a GPU. A watched server that idles is none.
-func (s *server) rival(g *sample.GPU) *sample.GPUProcess {
+// otherComputeProcess is the largest other process that computes on a GPU. A watched server that is idle does not count.
+func (s *server) otherComputeProcess(g *sample.GPU) *sample.GPUProcess {
 	const leastBytes = 256 << 20 // under this, a process has little more than a context
-	// Where none is known to be ours, as from inside a container, any may be.
+	// If none of the processes is known to be this server's, as inside a container, any of them can be.
 	if !slices.ContainsFunc(g.Processes, func(p sample.GPUProcess) bool { return p.Server == s.key }) {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 
 const (
 	defaultInterval = 1250 * time.Millisecond
-	// What is found this soon after the start was there before, and is no event.
+	// A server that is found this soon after the start was there before, and raises no event.
 	settleTime = 3 * time.Second
 )
 
@@ -26,8 +26,8 @@ type host struct {
 	// tickAt is when its last round ended, and rounds counts those so far.
 	tickAt time.Duration
 	rounds int64
-	// link is why the host is out of reach, if it is.
-	link string
+	// linkProblem is why the host is out of reach; empty if it is not.
+	linkProblem string
 
 	machine    *sample.Machine
 	cpuPercent *float64
@@ -35,7 +35,7 @@ type host struct {
 	// totals outlive their servers, so that they never fall.
 	totals map[totalsKey]*totals
 
-	// ended are the requests that did since the last snapshot, and lastRequest is the number in the newest id.
+	// ended has the requests that ended since the last snapshot. lastRequest is the number in the newest id.
 	ended       []Request
 	lastRequest int64
 
@@ -67,7 +67,9 @@ func (h *host) apply(s sample.Sample) (urgent bool) {
 		h.closeDeaths()
 	case s.Machine != nil:
 		if old := h.machine; old != nil {
-			h.cpuPercent = ratio(100*float64(min(s.Machine.CPUBusy-old.CPUBusy, s.Machine.CPUTotal-old.CPUTotal)), float64(s.Machine.CPUTotal-old.CPUTotal))
+			total := s.Machine.CPUTotal - old.CPUTotal
+			busy := min(s.Machine.CPUBusy-old.CPUBusy, total)
+			h.cpuPercent = ratio(100*float64(busy), float64(total))
 		}
 		h.machine = s.Machine
 	case s.GPUs != nil, s.Bandwidth != nil:
@@ -91,12 +93,12 @@ func (h *host) apply(s sample.Sample) (urgent bool) {
 	return false
 }
 
-// start forgets the last collector's readings, whose clock no longer holds.
+// start drops the last collector's readings, as the new one has another monotonic clock.
 func (h *host) start(s sample.Sample) {
-	if h.link != "" {
+	if h.linkProblem != "" {
 		h.raise(Event{Kind: WentUp, Summary: "is back"})
 	}
-	h.link = ""
+	h.linkProblem = ""
 	if s.Time.Equal(h.started) { // a recording repeats it in each file
 		return
 	}
@@ -112,12 +114,12 @@ func (h *host) start(s sample.Sample) {
 }
 
 func (h *host) setLink(s sample.Sample) (changed bool) {
-	was := h.link
-	h.link, h.wall = s.Link.Problem, s.Time
-	if was == "" && h.link != "" {
-		h.raise(Event{Kind: WentDown, Message: h.name + ": " + h.link, Summary: h.link})
+	was := h.linkProblem
+	h.linkProblem, h.wall = s.Link.Problem, s.Time
+	if was == "" && h.linkProblem != "" {
+		h.raise(Event{Kind: WentDown, Message: h.name + ": " + h.linkProblem, Summary: h.linkProblem})
 	}
-	return h.link != was
+	return h.linkProblem != was
 }
 
 func (h *host) server(key string) *server {
@@ -130,8 +132,8 @@ func (h *host) server(key string) *server {
 }
 
 func (h *host) describe() Host {
-	out := Host{Name: h.name, Problem: maybe.NonZero(h.link), GPUs: []GPU{}, Notes: []sample.Note{}}
-	if h.link != "" {
+	out := Host{Name: h.name, Problem: maybe.NonZero(h.linkProblem), GPUs: []GPU{}, Notes: []sample.Note{}}
+	if h.linkProblem != "" {
 		return out
 	}
 	if m := h.machine; m != nil {

@@ -8,8 +8,8 @@ import (
 	"llmtop/internal/monitor/deaths"
 )
 
-// Update adds a snapshot's events to a list, which is oldest first and stays so. An event that
-// comes again takes its earlier self's place. It also returns those that the list lacked.
+// Update adds a snapshot's events to a list, which is oldest first and stays so. An event with
+// a known id replaces the earlier one. It also returns the events that were new to the list.
 func Update(list, events []Event) (updated, added []Event) {
 	var traced []Event
 	for _, e := range events {
@@ -34,8 +34,8 @@ func Update(list, events []Event) (updated, added []Event) {
 	return list, append(added, found...)
 }
 
-// Join adds the events that another llmtop told to a list, which is oldest first and stays so.
-// Of one that both have, it keeps the better account under the list's id. It also returns those that the list lacked.
+// Join adds the events that another llmtop reported to a list, which is oldest first and stays so. Where both
+// have an event, it keeps the better informed one under the list's id. It also returns the events that were new to the list.
 func Join(list, more []Event) (joined, added []Event) {
 	if len(more) == 0 {
 		return list, nil
@@ -117,7 +117,7 @@ func (e *Event) mark() deaths.Mark {
 	return m
 }
 
-// Traces reports whether the event is a death found afterwards, which an earlier llmtop told of a server at a time.
+// Traces reports whether the event is a death that was found afterwards, and the same as one reported of that server at that time.
 func (e *Event) Traces(serverID string, at time.Time) bool {
 	m := e.mark()
 	return m.Traced && m.Server == serverID && deaths.Same(m, deaths.Mark{Class: m.Class, From: at, To: at})

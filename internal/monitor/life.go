@@ -10,8 +10,8 @@ import (
 	"llmtop/internal/text/format"
 )
 
-// This file tells why models come and go, and what a restart changed. Servers log none of
-// it by default, so it is judged at a round's end, from what was listed before and after.
+// This file raises the events of loads, unloads and restarts. By default servers log no causes,
+// so those are inferred at a round's end, from the list of models before and after.
 
 const (
 	// A model's expiry is told to the second, and by another machine's clock.
@@ -24,13 +24,13 @@ const (
 	mostMoves = 64
 )
 
-// life is what a server keeps of its loads and restarts.
+// life is what a server keeps of its loads and restarts until their events are raised.
 type life struct {
 	arrivals   []*arrival
 	departures []*departure
 	timed      []timedLoad
-	// wipes counts the times that a server with one model has emptied its memory and gone on.
-	wipes int64
+	// cacheClears counts the times that a server with one model lost its KV cache: by a restart, a load or a sleep.
+	cacheClears int64
 
 	// known is its status as of the last round in which it was ready.
 	known sample.Status
@@ -50,7 +50,7 @@ type arrival struct {
 type departure struct {
 	sample.Model
 	at time.Duration
-	// expired is set if its time was up. A model's expiry stands still while it works, so that proves nothing if busy is set.
+	// expired is set if its keep-alive time was up. Ollama does not extend that during a request, so it proves nothing if busy is set.
 	expired, busy bool
 }
 
@@ -69,7 +69,7 @@ func (l *life) read(log *sample.Log, now time.Duration, several bool) {
 		last := len(l.timed) - 1
 		switch {
 		case fact.Kind == sample.LogLoading && !several:
-			l.wipes++
+			l.cacheClears++
 		case fact.Kind == sample.LogLoading:
 			l.timed = appendBounded(l.timed, timedLoad{port: fact.Port, began: at})
 		case fact.Kind != sample.LogLoaded || last < 0 || l.timed[last].took > 0:
@@ -113,24 +113,24 @@ func (s *server) noteUnloaded(m *model, was sample.Model) {
 // closeLife raises the events whose causes are known by now.
 func (s *server) closeLife() {
 	l := &s.life
-	l.departures = slices.DeleteFunc(l.departures, s.tellDeparture)
-	l.arrivals = slices.DeleteFunc(l.arrivals, s.tellArrival)
+	l.departures = slices.DeleteFunc(l.departures, s.raiseUnload)
+	l.arrivals = slices.DeleteFunc(l.arrivals, s.raiseLoad)
 	showsModels := len(s.status.Models) > 0 || s.status.Several
 	switch {
 	case s.status.Health == sample.Ready && showsModels:
 		if l.restart != nil {
-			s.tellRestart(restartChanges(l.known, s.status))
+			s.completeRestart(restartChanges(l.known, s.status))
 		}
 		l.known = s.status
 	case s.status.Health == sample.Down && l.restart != nil && l.restart.ID == "":
-		s.tellRestart(nil)
+		s.completeRestart(nil)
 	case s.status.Health == sample.Sleeping:
-		l.wipes++
+		l.cacheClears++
 	}
 }
 
-// tellDeparture reports whether it has raised the event, which waits while a load may yet explain it.
-func (s *server) tellDeparture(d *departure) (told bool) {
+// raiseUnload reports whether it has raised the event. It waits while a load may still explain the unload.
+func (s *server) raiseUnload(d *departure) (told bool) {
 	waited := s.host.now - d.at
 	loadComing := s.tracking.runners.Loading() || s.calling.last.Waited > 0 || len(s.life.arrivals) > 0
 	next := s.successorOf(d)
@@ -175,8 +175,8 @@ func (s *server) successorOf(d *departure) *arrival {
 	return nil
 }
 
-// tellArrival reports whether it has raised the event, which waits for the log's word of the load's end.
-func (s *server) tellArrival(a *arrival) (told bool) {
+// raiseLoad reports whether it has raised the event. It waits until the log shows that the load has ended.
+func (s *server) raiseLoad(a *arrival) (told bool) {
 	port := cmp.Or(a.model.meter.runner.Port, a.model.Port)
 	i := slices.IndexFunc(s.life.timed, func(t timedLoad) bool { return t.port == port })
 	stillLoading := i >= 0 && s.life.timed[i].took == 0 && s.tracking.runners.Loading()
@@ -201,20 +201,20 @@ func (s *server) tellArrival(a *arrival) (told bool) {
 	return true
 }
 
-// raiseRestart tells of a first restart at once, and adds what it changed when the server answers.
-// A later one waits for that, as only one with the same changes is a repeat.
+// raiseRestart raises a first restart at once, and adds what changed when the server answers.
+// A further restart waits for that answer, as it counts as a repeat only if it has the same changes.
 func (s *server) raiseRestart() {
-	s.tellRestart(nil) // the last one never answered
+	s.completeRestart(nil) // the last one never answered
 	e := Event{Kind: Restart, Time: s.host.wall, ServerID: new(s.id()), Summary: "restarted"}
 	if !s.raisedLately(Restart) {
 		e.ID = s.host.raise(e)
 	}
 	s.life.restart = &e
-	s.life.wipes++
+	s.life.cacheClears++
 }
 
-// tellRestart completes the restart that waits for its changes, if one does.
-func (s *server) tellRestart(changed []string) {
+// completeRestart completes the restart that waits for its changes, if one does.
+func (s *server) completeRestart(changed []string) {
 	e := s.life.restart
 	if e == nil {
 		return

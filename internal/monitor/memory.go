@@ -43,7 +43,7 @@ func (s *server) describeMemory(m *model, p placement, e *Server) {
 	}
 }
 
-// holdings lists the GPUs, and RAM last. What the log tells replaces what is worked out.
+// holdings lists the GPUs, and RAM last. Sizes from the log replace computed ones.
 func (p placement) holdings(context int64) []ceiling.Holding {
 	var out []ceiling.Holding
 	var logged []loggedDevice
@@ -114,7 +114,7 @@ func (s *server) freeRAM(p placement) *int64 {
 	return new(free - mapped)
 }
 
-// question asks whether the model would fit if it were loaded again, in place of itself.
+// question is the input for a fit forecast of this model, with the memory that it now holds counted as free.
 func (s *server) question(p placement, own []ceiling.Holding, context int64) *ceiling.Question {
 	free := s.freeRAM(p)
 	if free == nil {

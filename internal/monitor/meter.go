@@ -12,13 +12,13 @@ const (
 	stallAfter = time.Minute
 	// A server that takes this much of a core is working, whatever it shows.
 	workingPercent = 20
-	// Older servers are left in silence for over a second, however short the interval.
+	// Older llama-servers are polled at most this often, however short the interval.
 	slowestPace = 1250 * time.Millisecond
 	// An idle server answers well within this.
 	idleAnswer = 300 * time.Millisecond
 )
 
-// meter tells what state a model is in, from its tracker's rounds and from how its server answers.
+// meter works out a model's state from its requests and from how quickly its server answers.
 type meter struct {
 	runner *requests.Runner
 	totals *totals
@@ -27,7 +27,7 @@ type meter struct {
 	// last is the latest reading that was taken.
 	last   *sample.Activity
 	lastAt time.Duration
-	// fresh says that the first reading's counters began under our eyes.
+	// fresh says that the model was loaded while llmtop watched, so its counters count from zero.
 	fresh bool
 	// broken says that readings have failed since the last.
 	broken bool
@@ -54,7 +54,7 @@ type rates struct {
 	blocked, stalled bool
 }
 
-// ask times the wait from the latest question: the pause before it is ours, not the server's.
+// ask notes that a poll was sent. The server's delay is counted from here.
 func (m *meter) ask(at time.Duration) { m.asking, m.askedAt = true, at }
 
 func (m *meter) interrupt() {
@@ -101,7 +101,8 @@ func (m *meter) closeRound(round requests.Round, now, interval time.Duration, wo
 		m.shown.worked = m.shown.worked || round.Worked
 	}
 	m.shown.prompts = round.Prompts
-	m.unlogged = !m.runner.Logged() && (m.unlogged || len(round.Ended) > 0 || m.runner.Untold())
+	hadRequests := m.unlogged || len(round.Ended) > 0 || m.runner.Untold()
+	m.unlogged = hadRequests && !m.runner.Logged()
 
 	held := m.shown.blocked || m.running() > 0
 	// A long prompt shows no progress on most builds.
@@ -114,7 +115,7 @@ func (m *meter) closeRound(round requests.Round, now, interval time.Duration, wo
 	m.shown.stalled = held && now-max(m.progressAt, 0) >= stallAfter
 }
 
-// running is the number of requests in its slots. The log is read after them, so it has the last word.
+// running is the number of requests in its slots. The log is read after the slots, so it is preferred.
 func (m *meter) running() int64 {
 	switch {
 	case m.runner.Logged():

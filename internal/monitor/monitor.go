@@ -13,7 +13,7 @@ import (
 // Monitor is the state that samples build up. The zero value is ready to use.
 type Monitor struct {
 	hosts []*host
-	// pacer is the host whose ticks cut the snapshots.
+	// pacer is the host whose ticks trigger the snapshots.
 	pacer *host
 	// awaited names the hosts that have yet to give their first rates, or to fail.
 	awaited []string
@@ -29,7 +29,8 @@ func (m *Monitor) Feed(s sample.Sample) (Snapshot, bool) {
 	due := m.Apply(s)
 	if s.Tick != nil {
 		// A host that ticks twice between snapshots takes over from one that fell silent.
-		if h := m.host(s.Host); m.pacer == nil || m.pacer == h || h.ticksUnseen > 1 {
+		h := m.host(s.Host)
+		if m.pacer == nil || m.pacer == h || h.ticksUnseen > 1 {
 			m.pacer, due = h, true
 		}
 	}
@@ -60,12 +61,12 @@ func (m *Monitor) Tick(t time.Time) Snapshot {
 		snapshot.Requests = append(snapshot.Requests, h.takeRequests()...)
 		snapshot.Events = append(snapshot.Events, h.events...)
 		h.events, h.ticksUnseen = nil, 0
-		if h.rounds >= 2 || h.link != "" {
+		if h.rounds >= 2 || h.linkProblem != "" {
 			m.awaited = slices.DeleteFunc(m.awaited, func(name string) bool { return name == h.name })
 		}
 	}
 	snapshot.Pending = len(m.awaited) > 0
-	slices.SortStableFunc(snapshot.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(snapshot.Events, byTime)
 	return snapshot
 }
 

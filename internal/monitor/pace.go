@@ -13,11 +13,11 @@ import (
 // A token's time is the mean over this many of the latest rounds of generating.
 const paceRounds = 8
 
-// pace is how a model's generating went of late. It stays when the model falls idle.
+// pace is a model's speed over its last rounds of generating. It is kept while the model is idle.
 type pace struct {
 	rounds []paceRound
 	load   ceiling.Load
-	// cleanSeconds is a token's time when last no prompt ran beside it.
+	// cleanSeconds is a token's time in the last round with no prompt being computed beside it.
 	cleanSeconds float64
 	thrashing    bool
 	// wait and waitAt are the last reading of the server's wait for a CPU.

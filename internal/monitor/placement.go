@@ -33,7 +33,7 @@ func (p placement) usesRAM() bool { return p.Placement != nil && p.RAM.Read() }
 
 func (p placement) onlyRAM() bool { return p.Placement != nil && len(p.gpus) == 0 }
 
-// placer keeps what it takes to place one model, so that a round in which nothing changed costs nothing.
+// placer caches a model's placement, so that it is computed again only when something changes.
 type placer struct {
 	model    *ceiling.Model
 	settings *sample.Settings
@@ -93,7 +93,7 @@ func (m *model) expertsFirst() bool {
 	if settings.GPULayers != nil && *settings.GPULayers >= 0 && *settings.GPULayers < m.shape.Layers {
 		return false
 	}
-	// A server that keeps its own account of VRAM moves whole layers, unless its runner fits itself.
+	// Ollama, which reports its own VRAM, moves whole layers, unless it leaves the choice to its runner.
 	return m.VRAMBytes == nil || settings.Layout.AutoFit
 }
 
@@ -227,7 +227,7 @@ func (m *model) onGPUs(held []holding, split []float64) (a onGPUs, known bool) {
 	}
 	vram := heldBytes(held)
 	ownAccount := maybe.Value(m.VRAMBytes) > 0 && m.LoadedBytes != nil
-	// Sums tell of a spill, but not to the layer, so they do not overrule a count of layers that they nearly bear out.
+	// Memory totals show a spill, but not to the layer. So a partial offload in the flags is believed if they nearly match it.
 	slack := 1.0
 	if asked.RAM.Read() {
 		slack = 0.9
@@ -280,9 +280,9 @@ func (s *server) possibleHoldings(m *model) []holding {
 func (s *server) unexplained(g *sample.GPU) int64 {
 	bytes := maybe.Value(g.MemoryUsed)
 	for _, p := range g.Processes {
-		// A process that llmtop sees would have been tied to this server, if the server's own are seen too.
-		stranger := s.usage != nil && !p.Hidden
-		if p.Server != "" || p.Graphics || stranger {
+		// If the server's processes are visible, any other visible process is known not to be one of them.
+		otherProgram := s.usage != nil && !p.Hidden
+		if p.Server != "" || p.Graphics || otherProgram {
 			bytes -= maybe.Value(p.Bytes)
 		}
 	}
@@ -297,7 +297,7 @@ func (s *server) unlistedIsInRAM(m *model, possible []holding) (inRAM bool, prob
 	onMac := len(possible) == 1 && possible[0].gpu.Maker == sample.Apple
 	saysThatGPU := len(possible) == 1 && saysGPU
 	mapsIntoGPU := onMac || saysThatGPU // weights that a GPU reads in place are resident too
-	// A server's word that it is on a GPU fails only where the driver could show that, and does not.
+	// A server's claim to be on a GPU is rejected only where the driver reports memory use, and shows too little.
 	denied := len(possible) == 0 && slices.ContainsFunc(s.host.gpus(), func(g sample.GPU) bool { return g.MemoryUsed != nil })
 	believed := saysGPU && !denied
 	switch {

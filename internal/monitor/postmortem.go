@@ -34,7 +34,7 @@ func kindOf(cause deaths.Cause) Kind {
 	return Crash
 }
 
-// eventOf adds to a verdict what was seen of the server before it.
+// eventOf makes a death's event, with what was seen of the server before it died.
 func (h *host) eventOf(d deaths.Death) Event {
 	r := cmp.Or(h.deaths.byKey[d.Subject.Key], &record{})
 	row := r.name
@@ -97,7 +97,8 @@ func (r *record) postMortem(d *deaths.Death) *PostMortem {
 	}
 	if s.Settings != nil {
 		p.Flags = append(p.Flags, s.Settings.Flags...)
-		if context := s.Settings.Context; context != nil && *context > 0 {
+		context := s.Settings.Context
+		if context != nil && *context > 0 {
 			p.ContextTokens = context
 		}
 	}
@@ -185,7 +186,7 @@ func (r *record) recall(at time.Time, d *sample.Subject, p *PostMortem) {
 	p.State = &last.state
 	onlyModel := d.Model == "" && len(last.models) == 1
 	for _, m := range last.models {
-		// A runner knows its model only by its file, which can be named after a hash.
+		// A runner names its model only by its file, which can be named after a hash.
 		itsRunner := m.Settings != nil && d.Settings != nil && len(m.Settings.Flags) > 0 && slices.Equal(m.Settings.Flags, d.Settings.Flags)
 		if onlyModel || itsRunner || m.Name == d.Model {
 			d.Model, d.Settings = m.Name, cmp.Or(d.Settings, m.Settings)

@@ -10,7 +10,7 @@ import (
 	"llmtop/internal/text/format"
 )
 
-// This file words what went wrong with a prompt, and what to do about it.
+// This file writes the notes and events for cache misses, and for prompts that did not fit.
 
 func (s *server) raiseMiss(miss *misses.Miss, model string) {
 	key := foldKey{kind: CacheMiss, model: model, cause: string(miss.Cause)}

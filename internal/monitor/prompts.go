@@ -17,7 +17,7 @@ import (
 // FigureRecomputedSeconds is always an estimate: the tokens computed again, at the whole prompt's speed.
 const FigureRecomputedSeconds Figure = "recomputed_seconds"
 
-// The notes on a request whose prompt or reply did not fit. That on a miss has its cause for a code.
+// The codes of the notes on a request that did not fit. A note on a cache miss has the miss's cause as its code.
 const (
 	NoteTruncated sample.NoteCode = "truncated"
 	NoteRefused   sample.NoteCode = "refused"
@@ -30,9 +30,9 @@ const mostHistories = 64
 type promptHistory struct {
 	finder misses.Finder
 	// loads grows whenever the model has a new runner, or its runner has emptied its memory.
-	loads  int64
-	runner *requests.Runner
-	wipes  int64
+	loads       int64
+	runner      *requests.Runner
+	cacheClears int64
 }
 
 // judgePrompt adds a request's notes, and raises the events of one that has ended.
@@ -61,7 +61,7 @@ func (s *server) judgePrompt(r callers.Request, out *Request) {
 	if !r.State.Ended() {
 		return
 	}
-	// The misses that began the run were known for such only now, so their seconds count here.
+	// The first misses of a run are confirmed only by this one, so their seconds are counted here.
 	out.RecomputedSeconds = maybe.NonZero(math.Round(miss.Untold.Seconds*1000) / 1000)
 	out.estimate(FigureRecomputedSeconds, out.RecomputedSeconds != nil)
 	s.raiseMiss(miss, r.Runner.Model)
@@ -76,9 +76,9 @@ func (s *server) historyOf(runner *requests.Runner) *promptHistory {
 		h = &promptHistory{}
 		s.histories[runner.Model] = h
 	}
-	if h.runner != runner || h.wipes != s.life.wipes {
+	if h.runner != runner || h.cacheClears != s.life.cacheClears {
 		h.loads++
-		h.runner, h.wipes = runner, s.life.wipes
+		h.runner, h.cacheClears = runner, s.life.cacheClears
 	}
 	return h
 }
@@ -100,7 +100,7 @@ func turnOf(r *requests.Record, out *Request, load int64) (turn misses.Turn, who
 	return turn, replied && r.Prompt != nil && r.Cached != nil && !r.Guessed.Cached
 }
 
-// promptKeeping is what a model's settings say of how long a conversation is kept.
+// promptKeeping is how much a model's server can cache, by its settings.
 func (s *server) promptKeeping(name string) misses.Server {
 	keeping := misses.Server{DropsMessages: s.habits().DropsMessages}
 	m := s.model(name)

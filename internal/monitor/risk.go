@@ -16,7 +16,7 @@ import (
 const (
 	// Growth that begins again after this long a pause is warned of again.
 	rewarnAfter = time.Minute
-	// A load grows until it is done, so it is a danger only this close to the end of its room.
+	// Memory always grows during a load, so then it is warned of only from this share of its limit.
 	loadingShare = 0.85
 )
 
@@ -84,17 +84,16 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 			nearest, found = t, true
 		}
 	}
-	var swapped int64
-	if u.Swap != nil {
-		swapped = *u.Swap
-	}
-	if l := u.Limit; l != nil && u.Anonymous != nil {
+	swapped := maybe.Value(u.Swap)
+	l := u.Limit
+	if l != nil && u.Anonymous != nil {
 		consider(&r.limit, l.Anonymous+swapped, threat{
 			what: "memory", bound: "the " + l.Of + "'s " + format.Size(l.Bytes) + " limit",
 			room: l.Bytes - l.Anonymous + l.SwapFree, total: l.Bytes, cause: deaths.Limit,
 		})
 	}
-	if m := s.host.machine; m != nil && u.Anonymous != nil && s.found.Local {
+	m := s.host.machine
+	if m != nil && u.Anonymous != nil && s.found.Local {
 		what, onGPUs := "memory", s.gpuBytesInRAM()
 		if onGPUs > 0 {
 			what = "memory, shared with the GPU,"
@@ -105,7 +104,8 @@ func (r *risk) nearest(s *server, u *sample.Usage) (nearest threat, found bool) 
 		})
 	}
 	// Servers fill a GPU on purpose as they load.
-	if gpu, held := s.fullestGPU(); held > 0 && !loading {
+	gpu, held := s.fullestGPU()
+	if held > 0 && !loading {
 		consider(&r.vram, held, threat{
 			what: "GPU memory", bound: fmt.Sprintf("the end of GPU%d's %s", gpu.Index, format.Size(*gpu.MemoryTotal)),
 			room: *gpu.MemoryTotal - *gpu.MemoryUsed, total: *gpu.MemoryTotal, cause: deaths.GPUMemory,

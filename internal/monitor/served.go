@@ -12,7 +12,7 @@ import (
 )
 
 // llama-swap lists every request that it has finished. Its backends' slots and its connections show some
-// of them too, so a finished request waits a moment for its entry, and the two become one.
+// of them too, so a finished request waits a few rounds for its entry in that list, and the two are merged.
 
 const (
 	// An entry, or a finished request, waits for the other for this many rounds.
@@ -62,7 +62,8 @@ func (s *server) entryRequest(entry sample.ServedRequest) Request {
 	if entry.Prompt != nil && entry.Cached != nil {
 		out.ComputedTokens = new(max(0, *entry.Prompt-*entry.Cached))
 	}
-	if tokens := maybe.Value(entry.Generated); tokens > 0 && maybe.Value(entry.DecodeTokS) > 0 {
+	tokens := maybe.Value(entry.Generated)
+	if tokens > 0 && maybe.Value(entry.DecodeTokS) > 0 {
 		out.TTFTMs = ratio(*out.TotalMs - 1000*float64(tokens-1) / *entry.DecodeTokS, 1)
 		out.estimateOnce(FigureTTFTMs, out.TTFTMs)
 	}
@@ -102,7 +103,7 @@ func (s *server) closeServed() {
 			seen = append(seen, r)
 			continue
 		}
-		// The list has every request, so a connection that it does not explain was none, or has its row already.
+		// llama-swap lists every request. A connection with no entry was no request, or has been counted under another row.
 		if r.Slot != nil {
 			s.host.ended = append(s.host.ended, r.Request)
 		}

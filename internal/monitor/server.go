@@ -8,7 +8,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// server follows one server's life, and raises the events of it.
+// server is the state of one watched server.
 type server struct {
 	host  *host
 	key   string
@@ -18,18 +18,18 @@ type server struct {
 	// status has no Health until the server was first asked.
 	status sample.Status
 	models []*model
-	// fresh says that the models that it shows next have counted from zero under our eyes.
+	// fresh says that the server started while llmtop watched, so its models' counters count from zero.
 	fresh bool
 	// restarted holds from a restart until the server answers, to make it one event.
 	restarted bool
-	// answeredFirst is set when a new run was known by its answers before its process or its container was.
+	// answeredFirst is set when a restart was noticed from the server's answers, before its new process or container was found.
 	answeredFirst bool
-	// awaited holds from its coming until it has loaded, which is when it is up.
-	awaited bool
+	// comingUp is set from when it appears until it has loaded, which raises the up event.
+	comingUp bool
 
 	loads      loggedLoads
 	tracking   tracking
-	calling    calling
+	calling    callerState
 	served     servedList
 	life       life
 	folds      map[foldKey]*fold
@@ -145,11 +145,11 @@ func (s *server) setStatus(now sample.Status) {
 		return
 	case s.restarted:
 	case was.Health == sample.Down, was.Health == "" && s.late:
-		s.awaited = true
+		s.comingUp = true
 	}
 	takesRequests := now.Health != sample.Loading || now.Several
-	if s.awaited && takesRequests {
-		s.awaited = false
+	if s.comingUp && takesRequests {
+		s.comingUp = false
 		s.raise(WentUp, "", "is up")
 	}
 	if now.Health == sample.Loading && len(now.Models) == 0 {
@@ -166,7 +166,7 @@ func (s *server) setStatus(now sample.Status) {
 	}
 }
 
-// setModels tells of models that come and go only where that is news: on a server with several.
+// setModels updates the list of models. Loads and unloads raise events only with news set, as on a server with several.
 func (s *server) setModels(listed []sample.Model, news bool) {
 	next := make([]*model, 0, len(listed))
 	for _, now := range listed {

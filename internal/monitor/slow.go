@@ -21,7 +21,7 @@ const (
 type baseline struct {
 	points []sample.BaselinePoint
 	slow   bool
-	// speeds are those of the latest rounds that argue against slow's value.
+	// speeds are those of the latest rounds in a row that were slow while slow is unset, or fast while it is set.
 	speeds []float64
 	// wellAt is when it last generated at about its baseline.
 	wellAt time.Time
@@ -64,7 +64,7 @@ func (b *baseline) compare(m *model, e Server) (comparison, bool) {
 	point, found := b.match(*e.SlotsBusy, c.depth, c.depthKnown)
 	// With drafts, speed goes with the text that is generated, so other requests are no measure of it.
 	varies := point.Run == "" && maybe.Value(m.Settings).Speculative
-	// It takes a change of set-up to tell slow generation from hidden prompts.
+	// Hidden prompts look like slow generation, so there a model counts as slow only if its set-up has changed too.
 	unproven := c.promptsHidden && !b.slow && len(changes(point, e)) == 0
 	if point.Run == "" && b.wellAt.After(point.Until) {
 		point.Until = b.wellAt
@@ -104,7 +104,7 @@ func (s *server) closeBaseline(m *model) {
 	b.speeds = b.speeds[:0]
 }
 
-// remarkOn needs less proof than an event does, as someone has asked why the model is slow.
+// remarkOn updates the remark that `llmtop why` shows. That needs fewer slow rounds than an event does.
 func (b *baseline) remarkOn(c comparison, now time.Time) {
 	b.recent = append(b.recent, c.tokS)
 	b.recent = slices.Delete(b.recent, 0, max(0, len(b.recent)-leastRounds))
@@ -170,7 +170,7 @@ func (b *baseline) depth(e Server) (tokens int64, known bool) {
 }
 
 // match finds the point at this concurrency that is nearest in depth, or the
-// slowest where depth is not known. A much shallower one is no measure.
+// slowest where depth is not known. Points at a much smaller depth are left out.
 func (b *baseline) match(streams, depth int64, known bool) (sample.BaselinePoint, bool) {
 	points := slices.DeleteFunc(slices.Clone(b.points), func(p sample.BaselinePoint) bool {
 		return p.Concurrency != streams || p.StreamTokS <= 0 || depth > deepest(p)
@@ -186,8 +186,8 @@ func (b *baseline) match(streams, depth int64, known bool) (sample.BaselinePoint
 	}), true
 }
 
-// deepest is the most tokens at which a point is still a measure. A sweep has few depths, so each must
-// reach far. Past requests have many, so theirs end before depth alone could explain a slow stream.
+// deepest is the greatest depth that can be compared with a point. A sweep has few depths, so each covers
+// a wide range. Past requests have many, so each ends before depth alone could explain a slow stream.
 func deepest(p sample.BaselinePoint) int64 {
 	const sweepReach, usualReach = 1024, 256
 	if p.Run != "" {

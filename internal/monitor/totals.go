@@ -1,8 +1,6 @@
 package monitor
 
 import (
-	"math"
-
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/requests"
 )
@@ -16,9 +14,9 @@ type totalsKey struct{ server, model string }
 type totals struct {
 	generated, prompt, cached, drafted, accepted, preemptions *float64
 	estimated, promptEstimated                                bool
-	// doubtful is the part of generated that can be far off, and lost roughly what it lacks.
+	// doubtful is the part of generated that can be far off, and lost is roughly how many tokens it lacks.
 	doubtful, lost float64
-	// Of so many prompts, unseen went uncounted.
+	// prompts counts requests, and unseen those of them whose prompt tokens were not counted.
 	prompts, unseen float64
 	// missed is set once generated tokens are known to have gone uncounted.
 	missed bool
@@ -75,19 +73,12 @@ func add(total **float64, n *float64) {
 	}
 }
 
-func whole(v *float64) *int64 {
-	if v == nil {
-		return nil
-	}
-	return new(int64(math.Round(*v)))
-}
-
 func (t *totals) describe(e *Server) {
 	if t == nil {
 		return
 	}
 	e.GeneratedTokens, e.PromptTokens, e.Preemptions = whole(t.generated), whole(t.prompt), whole(t.preemptions)
-	// An estimate has to be close. These are unknown until enough that is known has been added.
+	// An estimate has to be close, so a total is unknown while too large a part of it is doubtful or missing.
 	const mostDoubtful, mostLost, mostUnseen = 0.5, 0.1, 0.1
 	generated := maybe.Value(t.generated)
 	if t.missed || t.doubtful > mostDoubtful*generated || t.lost > mostLost*generated {
@@ -97,7 +88,8 @@ func (t *totals) describe(e *Server) {
 		e.PromptTokens = nil
 	}
 	e.estimate(FigureGeneratedTokens, t.estimated && e.GeneratedTokens != nil)
-	e.estimate(FigurePromptTokens, (t.promptEstimated || t.unseen > 0) && e.PromptTokens != nil)
+	promptEstimated := t.promptEstimated || t.unseen > 0
+	e.estimate(FigurePromptTokens, promptEstimated && e.PromptTokens != nil)
 	if t.cached != nil && e.PromptTokens != nil {
 		e.CachedTokens = whole(t.cached)
 		e.CacheShare = ratio(*t.cached, *t.cached+*t.prompt)

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"time"
 
-	"llmtop/internal/maybe"
 	"llmtop/internal/monitor/callers"
 	"llmtop/internal/monitor/requests"
 	"llmtop/internal/sample"
@@ -60,8 +59,9 @@ func (s *server) closeRequests(working bool) {
 		if m.Port == 0 && !m.Metered {
 			s.track(m)
 		}
-		// A server elsewhere may only be out of reach.
-		serverGone := s.status.Health == sample.Down && (s.found.Instance != "" || now-m.meter.lastAt > stallAfter)
+		// A server whose process is not seen may only be out of reach for a while.
+		mayBeOutOfReach := s.found.Instance == "" && now-m.meter.lastAt <= stallAfter
+		serverGone := s.status.Health == sample.Down && !mayBeOutOfReach
 		if serverGone || m.Health == sample.Down {
 			m.meter.runner.Abandon(now)
 		}
@@ -95,74 +95,11 @@ func (s *server) newRequestID(came time.Duration) string {
 // timeOf is the time of day at a monotonic time.
 func (h *host) timeOf(at time.Duration) time.Time { return h.wall.Add(at - h.now) }
 
-// request is a record as a snapshot shows it.
-func (s *server) request(id, model string, r requests.Record) Request {
-	waited := maybe.Value(r.Waited)
-	out := Request{
-		ID: id, ServerID: s.id(), Model: maybe.NonZero(model), State: r.State,
-		Started: stamp(s.host.timeOf(r.Began - waited)), QueueMs: milliseconds(r.Waited),
-		PromptTokens: r.Prompt, CachedTokens: r.Cached, ComputedTokens: r.Computed, GenTokens: r.Generated,
-		PromptProgress: rounded(r.Progress), PromptTokS: rounded(r.PromptSpeed), DecodeTokS: rounded(r.DecodeSpeed),
-		Notes: []sample.Note{}, Estimated: []Figure{},
-	}
-	if r.Slot >= 0 {
-		out.Slot = &r.Slot
-	}
-	if r.PromptTime != nil {
-		out.TTFTMs = milliseconds(new(waited + *r.PromptTime))
-	}
-	if r.State.Ended() {
-		out.TotalMs = milliseconds(new(waited + max(r.Ended-r.Began, maybe.Value(r.PromptTime))))
-	}
-	if r.Left != nil {
-		out.SecondsLeft = new(r.Left.Round(100 * time.Millisecond).Seconds())
-	}
-	if r.State == requests.Prompt && r.Generated == nil {
-		out.GenTokens = new(int64(0))
-	}
-	filled := r.Held
-	if r.Prompt != nil {
-		filled = new(*r.Prompt + maybe.Value(r.Generated))
-	}
-	if filled != nil && r.Context != nil {
-		out.ContextUsed = ratio(float64(min(*filled, *r.Context)), float64(*r.Context))
-	}
-
-	prompting := r.State == requests.Prompt
-	// A request that only the readings saw began and ended between two of them.
-	timedByPolls := r.Slack > 0 && r.Waited == nil && r.PromptTime == nil && r.Slot >= 0
-	vague := r.Guessed.Times || timedByPolls
-	out.estimate(FigurePromptTokens, r.Guessed.Prompt && out.PromptTokens != nil)
-	out.estimate(FigureCachedTokens, r.Guessed.Cached && out.CachedTokens != nil)
-	out.estimate(FigureGenTokens, r.Guessed.Generated && out.GenTokens != nil)
-	out.estimate(FigureContextUsed, r.Guessed.Prompt && out.ContextUsed != nil)
-	out.estimate(FigurePromptProgress, prompting && out.PromptProgress != nil)
-	out.estimate(FigureSecondsLeft, out.SecondsLeft != nil)
-	out.estimate(FigurePromptTokS, r.Guessed.PromptSpeed && out.PromptTokS != nil)
-	out.estimate(FigureDecodeTokS, r.Guessed.Times && out.DecodeTokS != nil)
-	out.estimate(FigureTTFTMs, vague && out.TTFTMs != nil)
-	out.estimate(FigureTotalMs, vague && out.TotalMs != nil)
-	return out
-}
-
-func (r *Request) estimate(figure Figure, is bool) {
-	if is {
-		r.Estimated = append(r.Estimated, figure)
-	}
-}
-
-func milliseconds(d *time.Duration) *float64 {
-	if d == nil {
-		return nil
-	}
-	return new(float64(d.Microseconds()/100) / 10)
-}
-
 // takeRequests returns the host's requests: those that ended since the last call, and those in flight.
 func (h *host) takeRequests() []Request {
 	list := h.ended
 	h.ended = nil
-	if h.link != "" {
+	if h.linkProblem != "" {
 		return list
 	}
 	for _, s := range h.servers {

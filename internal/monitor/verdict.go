@@ -68,10 +68,10 @@ func (s *server) verdict(m *model, p placement, e *Server) *sample.Note {
 	})
 	var limited, offGPU *sample.Note
 	if bound && *e.CeilingUsed <= overShare && !doubtful {
-		limited = say(sample.NoteBandwidthBound, "Bound by memory bandwidth: a smaller quant would be faster.")
+		limited = newNote(sample.NoteBandwidthBound, "Bound by memory bandwidth: a smaller quant would be faster.")
 	}
 	if m.offGPU() {
-		offGPU = say(sample.NoteOffGPU, "It runs on the CPU, although a GPU is there: the server was not built for it, or cannot reach it.")
+		offGPU = newNote(sample.NoteOffGPU, "It runs on the CPU, although a GPU is there: the server was not built for it, or cannot reach it.")
 	}
 	return cmp.Or(s.thrashing(e), s.reloading(e), contextFull(e), offGPU, throttled, queueing(e), spilled(e), shared, limited)
 }
@@ -87,12 +87,12 @@ func (s *server) gpuTrouble(e *Server, bound bool) (throttled, shared *sample.No
 		knownSlow := !bound && e.CeilingUsed != nil
 		matters := g.Throttled != sample.ThrottledByPower || knownSlow
 		if held && matters {
-			throttled = say(sample.NoteThrottled, "GPU %d is throttled %s.", g.Index, advice)
+			throttled = newNote(sample.NoteThrottled, "GPU %d is throttled %s.", g.Index, advice)
 		}
-		rival := s.rival(&g)
-		if rival != nil && !bound {
-			who := strings.TrimSpace(fmt.Sprintf("%s PID %d", rival.Name, rival.PID))
-			shared = say(sample.NoteGPUShared, "Another process is on GPU %d: %s, with %s.", g.Index, who, format.Size(*rival.Bytes))
+		other := s.otherComputeProcess(&g)
+		if other != nil && !bound {
+			who := strings.TrimSpace(fmt.Sprintf("%s PID %d", other.Name, other.PID))
+			shared = newNote(sample.NoteGPUShared, "Another process is on GPU %d: %s, with %s.", g.Index, who, format.Size(*other.Bytes))
 		}
 	}
 	return throttled, shared
@@ -104,7 +104,7 @@ var throttleAdvice = map[string]string{
 	sample.ThrottledByHardware: "by its hardware: check its power supply",
 }
 
-func say(code sample.NoteCode, format string, args ...any) *sample.Note {
+func newNote(code sample.NoteCode, format string, args ...any) *sample.Note {
 	return &sample.Note{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
@@ -114,7 +114,7 @@ func (s *server) thrashing(e *Server) *sample.Note {
 	if e.State == Loading || e.State == Idle || !s.isThrashing() {
 		return nil
 	}
-	return say(sample.NoteThrashing, "Bound by the disk: its weights do not fit in memory.")
+	return newNote(sample.NoteThrashing, "Bound by the disk: its weights do not fit in memory.")
 }
 
 func (s *server) reloading(e *Server) *sample.Note {
@@ -126,7 +126,7 @@ func (s *server) reloading(e *Server) *sample.Note {
 		}
 		counts[l.model]++
 		if counts[l.model] == reloads && !e.Sweeping {
-			return say(sample.NoteReloading, "%s is loaded again and again: keep it alive, with one context size for all clients.", l.model)
+			return newNote(sample.NoteReloading, "%s is loaded again and again: keep it alive, with one context size for all clients.", l.model)
 		}
 	}
 	return nil
@@ -143,7 +143,7 @@ func contextFull(e *Server) *sample.Note {
 	if full < fullShare || e.State == Idle {
 		return nil
 	}
-	return say(sample.NoteContextFull, "The context is %.0f%% full: requests will soon be cut short or wait.", 100*min(full, 1))
+	return newNote(sample.NoteContextFull, "The context is %.0f%% full: requests will soon be cut short or wait.", 100*min(full, 1))
 }
 
 func queueing(e *Server) *sample.Note {
@@ -152,16 +152,16 @@ func queueing(e *Server) *sample.Note {
 	case e.Queued == nil || *e.Queued < 1:
 		return nil
 	case slotFree:
-		return say(sample.NoteQueueing, "Requests wait although a slot is free: the server first ends a prompt's batch or a load.")
+		return newNote(sample.NoteQueueing, "Requests wait although a slot is free: the server first ends a prompt's batch or a load.")
 	case *e.Queued == 1:
-		return say(sample.NoteQueueing, "A request is waiting for a slot: more slots would start it sooner.")
+		return newNote(sample.NoteQueueing, "A request is waiting for a slot: more slots would start it sooner.")
 	}
-	return say(sample.NoteQueueing, "%d requests are waiting for a slot: more slots would start them sooner.", *e.Queued)
+	return newNote(sample.NoteQueueing, "%d requests are waiting for a slot: more slots would start them sooner.", *e.Queued)
 }
 
 func spilled(e *Server) *sample.Note {
 	if e.GPUShare == nil || *e.GPUShare <= 0 || *e.GPUShare >= spillShare {
 		return nil
 	}
-	return say(sample.NoteCPUSpill, "About %.0f%% of the model has spilled to the CPU: a smaller quant or context would be faster.", 100*(1-*e.GPUShare))
+	return newNote(sample.NoteCPUSpill, "About %.0f%% of the model has spilled to the CPU: a smaller quant or context would be faster.", 100*(1-*e.GPUShare))
 }

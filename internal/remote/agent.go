@@ -176,7 +176,8 @@ func (s *serving) write(out io.Writer, local bool) {
 		case <-late:
 		case r := <-s.replies:
 			_ = encoder.Encode(r) // a failed write fails the next flush too
-			if sm := r.Sample; sm != nil && sm.Tick == nil && sm.Death == nil {
+			sm := r.Sample
+			if sm != nil && sm.Tick == nil && sm.Death == nil {
 				if late == nil {
 					late = time.After(time.Second / 2)
 				}

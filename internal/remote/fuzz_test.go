@@ -32,10 +32,10 @@ func FuzzLinesLoseNoGoodOne(f *testing.F) {
 	f.Add(`{"sample":{"host":"a"},"clock":"2026-01-01T00:00:00Z"}` + "\n" + `{"id":1,"body":[1,"done":true}` + "\n" + `{"hello":{"interval":-1}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		text += "\n" + `{"id":77}` + "\n"
-		var answer heard
+		var answer rawReply
 		var asked request
-		err := errors.Join(eachLine(strings.NewReader(text), func(h heard) { answer = h }), eachLine(strings.NewReader(text), func(r request) { asked = r }))
-		if err != nil || !reflect.DeepEqual(answer, heard{reply: reply{ID: 77}}) || !reflect.DeepEqual(asked, request{ID: 77}) {
+		err := errors.Join(eachLine(strings.NewReader(text), func(h rawReply) { answer = h }), eachLine(strings.NewReader(text), func(r request) { asked = r }))
+		if err != nil || !reflect.DeepEqual(answer, rawReply{reply: reply{ID: 77}}) || !reflect.DeepEqual(asked, request{ID: 77}) {
 			t.Errorf("the last line is read as %+v and %+v: %v", answer, asked, err)
 		}
 	})

@@ -55,7 +55,7 @@ func (l *Link) setLine(n *line) {
 	l.line = n
 }
 
-func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(), emit func(sample.Sample)) error {
+func (l *Link) exchange(ctx context.Context, s *session, hello Hello, up func(), emit func(sample.Sample)) error {
 	n := &line{dropped: make(chan struct{}), encoder: json.NewEncoder(s.stdin), calls: map[int64]func(reply){}}
 	defer context.AfterFunc(ctx, func() {
 		n.awaitCalls()
@@ -82,7 +82,7 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 	})
 	var standing stream.Standing
 	var answered time.Duration
-	return s.fail(eachLine(flate.NewReader(s), func(r heard) {
+	return s.fail(eachLine(flate.NewReader(s), func(r rawReply) {
 		sm, ok := stream.Parse(r.Sample)
 		sm.Host = l.Name
 		ok = ok && !sm.Time.IsZero()
@@ -94,7 +94,7 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 			answered = r.Pong
 			n.compare(r.Clock, time.Since(began)-r.Pong)
 		} else if ok {
-			n.notice(sm.Time, time.Since(began)-answered)
+			n.checkClocks(sm.Time, time.Since(began)-answered)
 		}
 		skew, call := n.skew, n.calls[r.ID]
 		n.mu.Unlock()
@@ -109,10 +109,11 @@ func (l *Link) converse(ctx context.Context, s *session, hello Hello, up func(),
 	}))
 }
 
-// notice corrects the skew between pings, when either clock has jumped. A jump shows as a sample
+// checkClocks corrects the skew between pings, when either clock has jumped. A jump shows as a sample
 // that seems to come from the future, or from long before the last ping that was answered.
-func (n *line) notice(far time.Time, sincePing time.Duration) {
-	if age := time.Since(far.Add(n.skew)); age < -clientTimeout || age > sincePing+clientTimeout {
+func (n *line) checkClocks(far time.Time, sincePing time.Duration) {
+	age := time.Since(far.Add(n.skew))
+	if age < -clientTimeout || age > sincePing+clientTimeout {
 		n.compare(far, 0)
 	}
 }

@@ -137,7 +137,7 @@ func (l *Link) Run(ctx context.Context, emit func(sample.Sample)) {
 	for rest := time.Duration(0); ; {
 		if err == nil {
 			began := time.Now()
-			err = l.converse(ctx, s, hello, settle, func(sm sample.Sample) {
+			err = l.exchange(ctx, s, hello, settle, func(sm sample.Sample) {
 				down.end()
 				down.mono = sm.Mono
 				emit(sm)

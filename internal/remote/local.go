@@ -34,7 +34,7 @@ func Attach(ctx context.Context, conn net.Conn, host string) (*Link, error) {
 // Follow says hello, and gives the agent's samples to emit until ctx ends or the connection does.
 // It calls up once calls can be made.
 func (l *Link) Follow(ctx context.Context, hello Hello, up func(), emit func(sample.Sample)) error {
-	return l.converse(ctx, l.first, hello, func() {
+	return l.exchange(ctx, l.first, hello, func() {
 		close(l.settled)
 		up()
 	}, emit)

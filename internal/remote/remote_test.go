@@ -131,7 +131,7 @@ func TestClockThatJumpsIsPutRight(t *testing.T) {
 
 func TestBacklogIsNoJump(t *testing.T) {
 	var n line
-	if n.notice(time.Now().Add(-time.Hour), time.Hour); n.skew != 0 {
+	if n.checkClocks(time.Now().Add(-time.Hour), time.Hour); n.skew != 0 {
 		t.Errorf("a sample that waited an hour gave a skew of %v", n.skew)
 	}
 }

@@ -35,7 +35,7 @@ var quietLogin, askingLogin = 20 * time.Second, 2 * time.Minute
 // errSilent is a login or a link that took too long.
 var errSilent = errors.New("no answer")
 
-// unfit is a problem that trying again will not solve.
+// unfit is a problem that lasts until the user does something, such as a missing or too old llmtop.
 type unfit struct{ error }
 
 // pipe is what the far side writes to.

@@ -67,8 +67,8 @@ type reply struct {
 // fits says whether a body leaves room in its line. A longer line ends the link.
 func fits(body json.RawMessage) bool { return len(body) < maxLine-1<<16 }
 
-// heard is a reply as it arrives, before its sample is parsed and checked.
-type heard struct {
+// rawReply is a reply as it arrives, before its sample is parsed and checked.
+type rawReply struct {
 	reply
 	Sample json.RawMessage `json:"sample"`
 }

@@ -27,7 +27,7 @@ type digest struct {
 	Size int64 `json:"size"`
 	// Unread says what kept a part of the file from being read.
 	Unread string `json:"unread,omitempty"`
-	// NextNeeds is how far back the next file's digest must begin to play; zero for no further than usual.
+	// NextNeeds is how far back playing must begin to make the next file's digest; zero for no further than usual.
 	NextNeeds time.Time `json:"next_needs,omitzero"`
 	coverage
 	Events   []monitor.Event `json:"events"`
@@ -162,7 +162,7 @@ func (r *Recording) warmedUp(ctx context.Context, i int) (*playback, *usage.Keep
 
 const (
 	mostWarmUpFiles = 3
-	// A prompt that is computed again is told by comparing it with the few before it.
+	// A cache miss is found by comparing a request with the few before it.
 	comparedRequests = 4
 )
 

@@ -25,7 +25,7 @@ type Player struct {
 	seek time.Time
 }
 
-// NewPlayer returns a player that is at the start, at the pace of life.
+// NewPlayer returns a player that is at the start, at real-time speed.
 func NewPlayer(r *Recording) *Player {
 	span := r.Span()
 	return &Player{recording: r, span: span, changed: make(chan struct{}, 1), speed: 1, seek: span.First}

@@ -26,7 +26,7 @@ func (r *Recording) Summary(ctx context.Context, now time.Time, current Boot) Su
 	all, covered := r.summary(ctx, len(r.files), now, today)
 	all.Day = today.day()
 	covered.Boots = append(covered.Boots, current)
-	// The last gap is told by its end's time, as "now" would not stay true on a screen.
+	// The last gap's message gives the time of its end, as "now" would not stay true on a screen.
 	unseen := r.gaps(covered.Stretches, current.Host, time.Time{}, stretch{First: now, Last: now})
 	all.Events = latest(Join(Join(all.Events, reboots(covered.Boots)), unseen))
 	return all
@@ -36,7 +36,7 @@ func (r *Recording) Summary(ctx context.Context, now time.Time, current Boot) Su
 func (r *Recording) summary(ctx context.Context, n int, now time.Time, today *daySum) (all Summary, covered coverage) {
 	all.Timeline = &timeline.Timeline{}
 	for i := 0; i < n && ctx.Err() == nil; i++ {
-		// What a clock that was ahead recorded would push the present out of the charts.
+		// Samples dated in the future would push the present out of the charts.
 		began := r.files[i].Began
 		if began.After(now) || began.Before(now.Add(-reach-time.Hour)) {
 			continue
@@ -77,7 +77,7 @@ func (s Summary) Pack(host, name string, skew time.Duration) (p Packed) {
 	return p
 }
 
-// Unpack leaves the charts empty where they come from a version that keeps them otherwise.
+// Unpack leaves the charts empty if they come from a version with another format for them.
 func (p Packed) Unpack() Summary {
 	s := Summary{&timeline.Timeline{}, p.Events, p.Day}
 	_ = s.Timeline.UnmarshalBinary(p.Timeline)

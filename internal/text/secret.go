@@ -49,7 +49,8 @@ func Unhome(s string) string {
 	if !strings.Contains(s, "/") {
 		return s
 	}
-	if home, err := os.UserHomeDir(); err == nil && len(home) > 1 {
+	home, err := os.UserHomeDir()
+	if err == nil && len(home) > 1 {
 		s = strings.ReplaceAll(s, strings.TrimSuffix(home, "/")+"/", "~/")
 	}
 	return anyHome().ReplaceAllString(s, "${1}~${2}")

@@ -51,7 +51,8 @@ func (f *Filter) share(s *Span) float64 {
 	}
 	part := stretch{max(s.FromMs, window.from), min(s.toMs(), window.to)}
 	ms := max(part.to-part.from, 0)
-	if told := f.Except.of(s.Server); told != nil && ms > 0 {
+	told := f.Except.of(s.Server)
+	if told != nil && ms > 0 {
 		ms -= told.within(part)
 	}
 	return float64(ms) / float64(s.LengthMs)

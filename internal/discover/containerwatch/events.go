@@ -73,7 +73,8 @@ func (d *daemon) hearEnd(ctx context.Context, c *Container, e containers.Event, 
 		d.reportState(ctx, d.read(ctx, e.ID, true))
 	}
 	// The log of one that runs again has no end to wait for.
-	if t := d.tails[e.ID]; t != nil && !t.newest.Started.After(e.At) {
+	t := d.tails[e.ID]
+	if t != nil && !t.newest.Started.After(e.At) {
 		context.AfterFunc(t.newest.ctx, done)
 	} else {
 		done()

@@ -24,7 +24,8 @@ func (w *Watcher) recognise(args, env []string) (engines.Engine, engines.Launch)
 	}
 	for _, line := range lines {
 		for _, engine := range w.Engines {
-			if l, ok := engine.Launch(line, env); ok && !l.Worker {
+			l, ok := engine.Launch(line, env)
+			if ok && !l.Worker {
 				return engine, l
 			}
 		}

@@ -148,7 +148,8 @@ func (w *Watcher) Reports() []Report {
 	reports := w.reports
 	w.reports = nil
 	for i, r := range reports {
-		if newer := w.tracked[r.Container.ID]; newer != nil && r.Container.Engine == nil {
+		newer := w.tracked[r.Container.ID]
+		if newer != nil && r.Container.Engine == nil {
 			reports[i].Container = newer
 		}
 	}

@@ -44,7 +44,7 @@ func (Engine) ReadLog(line string) (engines.LogLine, bool) {
 	return read, true
 }
 
-// entry is a line, parted from what the logger put before it.
+// entry is a log line, split from the prefix that the logger gave it.
 type entry struct {
 	text   string
 	port   int

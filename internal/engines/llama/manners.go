@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// A client that is being sent nothing, as in the queue or with a reply that is not streamed,
-	// is found to have gone only in a whole second in which nobody asks the server anything.
+	// llama-server notices that a waiting client has gone only during a whole second with no other
+	// request. That applies to a client in the queue, and to one whose reply is not streamed.
 	silence = 1100 * time.Millisecond
 	// Newer builds are worth reading every round, so they are given that second only this often.
 	silenceEvery = 5 * time.Second

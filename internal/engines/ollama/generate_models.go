@@ -91,7 +91,8 @@ func (d *driver) Describe(ctx context.Context, model string) (engines.Facts, err
 		{Code: engines.NoteLengthNotForced, Message: "Ollama cannot force a reply's length, so a reply may stop early"},
 	}}
 	facts.Version = d.version(ctx)
-	if stored, ok, _ := d.find(ctx, "/api/tags", model); ok && stored.Size > 0 {
+	stored, ok, _ := d.find(ctx, "/api/tags", model)
+	if ok && stored.Size > 0 {
 		facts.Bytes, facts.Quant = &stored.Size, stored.Details.Quant
 	}
 	loaded, _, err := d.find(ctx, "/api/ps", model)

@@ -16,7 +16,7 @@ var (
 	ownLine = text.Pattern(`^time=\S+ level=(INFO|WARN|ERROR) source=(?:sched|server|llama_server|device|runner|ggml|memory)\.go:\d+ (msg=.*)`)
 	pair    = text.Pattern(`([\w.]+|"[\w ]+")=("(?:[^"\\]|\\.)*"|[^\s"]\S*)`)
 	request = text.Pattern(`^\[GIN\] [\d/]+ - [\d:]+ \| *(\d+) *\| *(\S+) *\|[^|]*\| *POST +"(/api/(?:generate|chat|embed\w*)|/v1/[\w/]+)[?"]`)
-	// Go's own last words, but not the values that a panic prints.
+	// The lines of a Go panic or fatal error, but not the values that a panic prints.
 	lastWords  = text.Pattern(`^(?:fatal error: [a-z :]+$|SIG[A-Z]+: [a-z ]+$|panic: runtime error: )`)
 	loadField  = text.Pattern(`\b(Parallel|KvSize|KvCacheType|UseMmap):(\w*)`)
 	loadOption = text.Pattern(`\b(BatchSize|KvSize|NumThreads|GPULayers|MainGPU|UseMmap):(\d+|true|false|\[\])`)

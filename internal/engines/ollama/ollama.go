@@ -42,7 +42,8 @@ func (Engine) Launch(args, env []string) (engines.Launch, bool) {
 			_, l.Host, l.Port, _ = splitHost(value)
 		}
 		// The Mac app keeps its server's output here. Only Linux tells where another process's goes.
-		if home, err := os.UserHomeDir(); err == nil && strings.Contains(args[0], "/Ollama.app/") {
+		home, err := os.UserHomeDir()
+		if err == nil && strings.Contains(args[0], "/Ollama.app/") {
 			l.LogFile = path.Join(home, ".ollama/logs/server.log")
 		}
 		return l, true
@@ -70,7 +71,8 @@ func (Engine) AddressVariable() string { return "OLLAMA_HOST" }
 // AddressURL implements engines.Hinter.
 func (Engine) AddressURL(value string) string {
 	scheme, host, port, prefix := splitHost(value)
-	if ip := net.ParseIP(host); host == "" || ip.IsUnspecified() {
+	ip := net.ParseIP(host)
+	if host == "" || ip.IsUnspecified() {
 		host = "127.0.0.1"
 	}
 	return scheme + "://" + net.JoinHostPort(host, strconv.Itoa(port)) + prefix

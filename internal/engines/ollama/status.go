@@ -76,7 +76,8 @@ func (m runningModel) reading(blob string) sample.Model {
 		model.Context = &m.Context
 	}
 	// A model that is kept for ever expires in three centuries.
-	if left := time.Until(m.Expires); left > -time.Hour && left < 10*365*24*time.Hour {
+	left := time.Until(m.Expires)
+	if left > -time.Hour && left < 10*365*24*time.Hour {
 		model.Expires = m.Expires.UTC().Truncate(time.Second)
 	}
 	return model

@@ -60,7 +60,8 @@ func Start(command string, since time.Time, report func(error)) (*Command, error
 	return c, nil
 }
 
-// Add never waits, and leaves out an event that comes again, unless for another restart. When the backlog is full, its oldest event makes room.
+// Add never waits. It leaves out an event that comes again, unless that is for another restart.
+// When the backlog is full, the oldest event is dropped.
 func (c *Command) Add(s monitor.Snapshot) {
 	for _, event := range s.Events {
 		traced := event.PostMortem != nil && event.PostMortem.Past

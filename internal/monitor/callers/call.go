@@ -42,14 +42,14 @@ type call struct {
 	opened *time.Duration
 	// seenAt is the latest time at which it is known to have been under way.
 	seenAt time.Duration
-	// suspect is set while it can be the call of a request that has ended, which only a later reading can rule out.
+	// suspect is set while it can belong to a request that has ended. Only a later reading can rule that out.
 	suspect bool
 	// waited is set once it was seen with no reply.
 	waited bool
 	// closed is set when it is no longer listed, which it was found to be at closedAt.
 	closed   bool
 	closedAt time.Duration
-	// in, out and since tell of earlier requests on its connection, as in a sample.
+	// in, out and since describe earlier requests on its connection, as in sample.Call.
 	in, out int64
 	since   time.Duration
 
@@ -119,7 +119,7 @@ func (c *call) cameBefore(r *requests.Record) bool { return c.arrived <= r.Began
 // gaveUp holds for a call whose connection closed before it had any reply.
 func (c *call) gaveUp() bool { return c.closed && !c.replied }
 
-func (c *call) blind() bool { return c.phase == sample.CallConnected }
+func (c *call) onlyConnected() bool { return c.phase == sample.CallConnected }
 
 // unanswered holds for a call that is known to have had nothing yet.
 func (c *call) unanswered() bool { return !c.closed && c.phase == sample.CallWaiting }
@@ -130,16 +130,16 @@ func (c *call) served() bool {
 	return c.over() || opened || c.phase == sample.CallStreaming
 }
 
-// takesIn is how long a server can take to parse and tokenize the request. One that arrived
-// more than this after it has not overtaken it.
-func (c *call) takesIn() time.Duration {
+// intakeTime is how long a server can take to parse and tokenize the request. A call that
+// arrived more than this much later cannot have overtaken it.
+func (c *call) intakeTime() time.Duration {
 	return 2*clockError + 2*time.Microsecond*time.Duration(min(max(c.bytes, 0), 1<<30))
 }
 
 // fits reports whether nothing speaks against this call being that request.
 func (c *call) fits(r *requests.Record, interval time.Duration) bool {
-	earliest, latest := r.Began-doubt(r, interval)-clockError, r.Began+r.Slack+clockError
-	if c.blind() {
+	earliest, latest := r.Began-timeError(r, interval)-clockError, r.Began+r.Slack+clockError
+	if c.onlyConnected() {
 		return !c.closed && !r.State.Ended() && c.arrived-interval <= latest
 	}
 	repliedBefore := c.replied && c.firstSent < earliest
@@ -159,12 +159,12 @@ func (c *call) fits(r *requests.Record, interval time.Duration) bool {
 func (c *call) outlivedBy(r *requests.Record) bool { return !c.over() && r.Ended >= c.seenAt }
 
 func (c *call) endsWith(r *requests.Record, interval time.Duration) bool {
-	margin := doubt(r, interval) + endError
+	margin := timeError(r, interval) + endError
 	switch {
 	case c.phase == sample.CallAnswered, c.phase == sample.CallOpened && !c.closed:
 		return (c.sent-r.Ended).Abs() <= margin && canHaveTaken(r, c.sent-c.arrived)
 	case c.closed:
-		return c.closedWith(r, doubt(r, interval))
+		return c.closedWith(r, timeError(r, interval))
 	case c.phase == sample.CallStreaming:
 		return c.sent <= r.Ended+margin
 	}
@@ -172,8 +172,8 @@ func (c *call) endsWith(r *requests.Record, interval time.Duration) bool {
 }
 
 // closedWith reports whether the request ended between the last reading that had the call and the first that had not.
-func (c *call) closedWith(r *requests.Record, doubt time.Duration) bool {
-	earliest, latest := c.seenAt-endError, c.closedAt+doubt+clockError
+func (c *call) closedWith(r *requests.Record, margin time.Duration) bool {
+	earliest, latest := c.seenAt-endError, c.closedAt+margin+clockError
 	if c.phase != sample.CallWaiting { // a reply can have been over for a while before its connection was
 		earliest = min(earliest, c.sent-endError)
 	}
@@ -183,9 +183,9 @@ func (c *call) closedWith(r *requests.Record, doubt time.Duration) bool {
 	return r.Ended >= earliest && r.Ended <= latest
 }
 
-// doubt is how much earlier than its record says a request can have begun or ended.
+// timeError is how much earlier than its record says a request can have begun or ended.
 // A line with no time of its own is dated by when it was read.
-func doubt(r *requests.Record, interval time.Duration) time.Duration {
+func timeError(r *requests.Record, interval time.Duration) time.Duration {
 	if r.Slack == 0 {
 		return 0
 	}

@@ -26,7 +26,7 @@ const (
 	Unlimited = 1 << 20
 )
 
-// Board holds one server's calls. The zero value has none.
+// Board holds one server's calls. A call is a request as its TCP connection shows it. The zero value has none.
 type Board struct {
 	// calls are in order of arrival.
 	calls    []*call
@@ -183,7 +183,7 @@ func (b *Board) Close(round Round) Result {
 	if len(b.calls) == 0 && len(b.ties) == 0 && len(round.Requests) == 0 {
 		return result
 	}
-	// One who joins late is given the last sample, however old: what ended in it is no news.
+	// An llmtop that joins late gets the last sample, however old. Calls that had ended in it are not new.
 	stale := round.Now-b.readAt > planned+round.Interval
 	b.calls = slices.DeleteFunc(b.calls, func(c *call) bool {
 		return stale && c.rounds == 0 && c.over()
@@ -235,7 +235,7 @@ func (b *Board) noteUntied(ties []*tie, interval time.Duration) {
 	}
 }
 
-// age lets go of what has ended.
+// age drops the ties and the calls that have ended.
 func (b *Board) age(ties []*tie, round Round) {
 	for _, t := range ties {
 		t.shown = true

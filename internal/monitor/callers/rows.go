@@ -7,7 +7,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// A call that was answered sooner, with nothing else to tell of it, was a question and no work.
+// A call that was answered sooner, and that nothing else shows, was a status check and no work.
 const leastWork = 100 * time.Millisecond
 
 // Row is a request that only its connection tells of.
@@ -34,7 +34,7 @@ func (b *Board) addRows(round Round, result *Result) {
 		if c.unanswered() && !c.spent {
 			result.Waited = max(result.Waited, round.Now-c.arrived)
 		}
-		if !c.free() || c.blind() || c.bytes < leastRequest {
+		if !c.free() || c.onlyConnected() || c.bytes < leastRequest {
 			continue
 		}
 		row, shown := b.rowOf(c, round, &left)
@@ -65,7 +65,7 @@ func (b *Board) addRows(round Round, result *Result) {
 	result.Queued += b.unlisted
 }
 
-// roomIn is what the streams, which plainly run, leave for the calls that show nothing.
+// roomIn is the room that is left for calls with no reply yet, after those that are streaming.
 func (b *Board) roomIn(round Round) room {
 	if round.Tracked {
 		return room{running: round.Free}
@@ -99,7 +99,7 @@ func (c *call) justEnded(round Round) bool {
 	return c.over() && c.roundsOver == 0 && mayChange
 }
 
-// underWay also decides for a call that may have had all its answer. It has not while the server has work that can be this.
+// underWay reports whether a call is still being served. One with a short reply is, while the server has work that can be its own.
 func (c *call) underWay(round Round) bool {
 	switch {
 	case c.over():
@@ -137,11 +137,11 @@ func (c *call) rowUnderWay(round Round, left *room) (row Row, shown bool) {
 
 // passedOver holds for a call that the server would have shown by now, had it been given a slot.
 func (c *call) passedOver(round Round) bool {
-	return round.Tracked && c.arrived+c.takesIn()+endError < round.KnownAt
+	return round.Tracked && c.arrived+c.intakeTime()+endError < round.KnownAt
 }
 
-// withdrawnRow is the only way in which a call ends as a row beside a log: it takes one of the log's
-// cancellations in the queue. Any other call was a request that the log has a record of, or only a question.
+// withdrawnRow ends a call as cancelled if the log has a cancellation in the queue to match. Where there is a log,
+// no other call ends as a row: it was a request that the log has a record of, or no request for work.
 func (b *Board) withdrawnRow(c *call, round Round) (row Row, shown bool) {
 	if c.row == 0 || !c.gaveUp() || len(b.unstarted) == 0 {
 		return Row{}, false

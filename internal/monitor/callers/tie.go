@@ -10,7 +10,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-// tie is a request, and the call that is taken for it.
+// tie pairs a request with the call that is thought to have sent it.
 type tie struct {
 	Request
 	call     *call
@@ -26,7 +26,7 @@ type tie struct {
 type evidence int
 
 const (
-	// byGuess is one of several calls that fit. It gives the request its row, and no name.
+	// byGuess is one of several calls that fit. The request takes over its row, but not its caller's name.
 	byGuess evidence = iota
 	// byOrder is the call that came first, or the only one that fits.
 	byOrder
@@ -83,7 +83,7 @@ func (b *Board) tieAll(round Round) []*tie {
 func (b *Board) tieByReply(ties []*tie, interval time.Duration) {
 	claims := map[*tie][]*call{}
 	for _, c := range b.calls {
-		if c.settled() || c.spent || c.suspect || c.blind() || !c.served() {
+		if c.settled() || c.spent || c.suspect || c.onlyConnected() || !c.served() {
 			continue
 		}
 		if t := onlyFit(c, ties, interval); t != nil {
@@ -102,7 +102,7 @@ func (b *Board) tieByReply(ties []*tie, interval time.Duration) {
 	}
 }
 
-// settled holds for a call whose tie nothing can improve. That a connection closed says less than its place in the queue.
+// settled reports whether no better evidence for a call's tie can come. A closed connection is weaker evidence than the order of arrival.
 func (c *call) settled() bool {
 	if c.holder == nil {
 		return false
@@ -179,7 +179,7 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 	if i < 0 {
 		i = slices.IndexFunc(fitting, func(c *call) bool {
 			inStep := t.State.Ended() || !c.over()
-			return inStep && !c.blind()
+			return inStep && !c.onlyConnected()
 		})
 	}
 	first := fitting[max(i, 0)]
@@ -188,8 +188,8 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 	mayHaveLeft := first.gaveUp() && len(b.unstarted) > 0
 	sure := !first.suspect && !mayBeUnseen && !mayHaveLeft
 	for _, other := range fitting {
-		orderKnown := round.InOrder && t.Task >= 0 && !other.blind() && !first.blind() && !first.mayBeIdle()
-		later := orderKnown && other.arrived > first.arrived+first.takesIn()+round.Overtaking
+		orderKnown := round.InOrder && t.Task >= 0 && !other.onlyConnected() && !first.onlyConnected() && !first.mayBeStatusCheck()
+		later := orderKnown && other.arrived > first.arrived+first.intakeTime()+round.Overtaking
 		if other.caller != first.caller && !later {
 			sure, other.doubtful = false, true
 		}
@@ -201,7 +201,7 @@ func (b *Board) tieByOrder(t *tie, round Round) {
 		t.take(first, byOrder)
 	case i >= 0:
 		t.take(first, byGuess)
-	case sure && first.blind():
+	case sure && first.onlyConnected():
 		t.caller = &first.caller
 	}
 }
@@ -216,8 +216,8 @@ func (b *Board) tieLeftOver(ties []*tie, interval time.Duration) {
 	t := untied[0]
 	latest := t.Began + t.Slack + 2*interval + time.Second
 	left := slices.DeleteFunc(slices.Clone(b.calls), func(c *call) bool {
-		inFlight := c.free() && !c.suspect && !c.over() && !c.blind() && c.bytes >= leastRequest
-		repliedBefore := c.replied && c.firstSent < t.Began-doubt(t.Record, interval)-clockError
+		inFlight := c.free() && !c.suspect && !c.over() && !c.onlyConnected() && c.bytes >= leastRequest
+		repliedBefore := c.replied && c.firstSent < t.Began-timeError(t.Record, interval)-clockError
 		return !inFlight || repliedBefore || c.arrived > latest
 	})
 	if len(left) == 1 {
@@ -244,7 +244,7 @@ func (c *call) canHaveLasted(r *requests.Record, round Round) bool {
 	if !c.over() {
 		return round.InOrder
 	}
-	return c.endedAt() >= r.Began-doubt(r, round.Interval)-clockError
+	return c.endedAt() >= r.Began-timeError(r, round.Interval)-clockError
 }
 
 // mayBeHeldElsewhere reports whether a guess gave another request a call that can be this one's.
@@ -255,13 +255,13 @@ func (b *Board) mayBeHeldElsewhere(t *tie, first *call, interval time.Duration) 
 	})
 }
 
-// mayBeIdle holds for a call that can have been a question, answered at once.
-func (c *call) mayBeIdle() bool {
+// mayBeStatusCheck reports whether a call was small and answered at once.
+func (c *call) mayBeStatusCheck() bool {
 	smallReply := c.phase == sample.CallOpened || c.phase == sample.CallUnsure
 	return smallReply && !c.waited && c.bytes < largeRequest
 }
 
-// take ties a call to the request. Rows that were shown keep their numbers, so a correction exchanges callers between them.
+// take ties a call to the request. Rows that were shown keep their numbers, so a correction swaps their calls.
 func (t *tie) take(c *call, why evidence) {
 	old := t.call
 	t.evidence = why

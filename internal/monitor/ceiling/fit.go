@@ -72,7 +72,7 @@ type Fit struct {
 	checkpoints int64
 }
 
-// trial is a question on its way to an answer.
+// trial is a Question with its model built and its GPUs chosen.
 type trial struct {
 	*Model
 	machine Machine
@@ -115,7 +115,7 @@ func (t trial) largestOffload(context int64, good func([]Use) bool) *Placement {
 	return nil
 }
 
-// settle does as a server does with what was left to it: it first shortens the context, and then moves weights to RAM.
+// settle chooses what the flags leave open, as llama-server does: it first shortens the context, and then moves weights to RAM.
 func (t trial) settle() (p *Placement, context int64) {
 	p = t.Place(t.Asked(t.split))
 	margin := t.margin()
@@ -269,8 +269,8 @@ func (t trial) warn(f *Fit, p *Placement) {
 	if t.Trained() > 0 && f.Context > t.longest() {
 		f.note(sample.NoteAssumed, "The model was trained for %d tokens, and one request gets no more.", t.Trained())
 	}
-	for _, doubt := range t.doubts(p, f.Context) {
-		f.note(sample.NoteAssumed, "%s", doubt)
+	for _, caveat := range t.caveats(p, f.Context) {
+		f.note(sample.NoteAssumed, "%s", caveat)
 	}
 }
 
@@ -280,12 +280,12 @@ func (t trial) repacks() bool {
 	return !t.Settings.NoMmap && slices.ContainsFunc([]string{"Q4_0", "Q4_K", "IQ4_NL", "MXFP4"}, isType)
 }
 
-// doubts are what makes a forecast less sure than usual.
-func (t trial) doubts(p *Placement, context int64) []string {
-	var doubts []string
-	add := func(applies bool, doubt string) {
+// caveats are what makes a forecast less sure than usual.
+func (t trial) caveats(p *Placement, context int64) []string {
+	var caveats []string
+	add := func(applies bool, caveat string) {
 		if applies {
-			doubts = append(doubts, doubt)
+			caveats = append(caveats, caveat)
 		}
 	}
 	cache := p.KV(&p.RAM, context)
@@ -301,5 +301,5 @@ func (t trial) doubts(p *Placement, context int64) []string {
 	add(s.Assumed != "", "It is assumed that "+s.Assumed+".")
 	add(t.Unplaced, "Some tensors are placed by a pattern that llmtop cannot follow, and are counted with their layers.")
 	add(t.Settings.Layout.Remote, "Layers on other machines are counted as if they were here.")
-	return doubts
+	return caveats
 }

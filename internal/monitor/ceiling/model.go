@@ -96,7 +96,7 @@ func New(shape *sample.Shape, settings sample.Settings) *Model {
 
 func size(bytes int64) float64 { return float64(max(0, bytes)) }
 
-// whole is the way back from size.
+// whole turns a size back into a bounded integer.
 func whole(bytes float64) int64 { return int64(max(0, min(bytes, 1<<60))) }
 
 func hasLayers(s *sample.Shape) bool {

@@ -17,7 +17,7 @@ const (
 	slowestFactor = 10
 )
 
-// Pace is how generating went of late.
+// Pace is a model's speed over its last rounds of generating.
 type Pace struct {
 	// TokenSeconds is the time from one token of a stream to its next.
 	TokenSeconds float64

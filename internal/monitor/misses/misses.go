@@ -115,8 +115,8 @@ type conversation struct {
 	run    int
 	cause  Cause
 	untold Loss
-	// Conversations that all miss take turns in some order, and unrelated prompts do not. coldAt is the finder's
-	// count after its last turn, gap how much that had grown since the turn before, and steady for how many turns by just as much.
+	// Conversations that all miss take turns in a steady order, and unrelated prompts do not. coldAt is Finder.cold after
+	// its last turn, gap is how much that had grown since the turn before, and steady counts the turns with the same gap.
 	coldAt, gap int64
 	steady      int
 }
@@ -160,7 +160,7 @@ func (f *Finder) Add(t Turn, s Server) *Miss {
 	return miss
 }
 
-// Occupy takes a request that is no turn of a long conversation, but left its tokens in a slot.
+// Occupy notes a request that is part of no long conversation, but left its tokens in a slot.
 func (f *Finder) Occupy(slot, tokens int64) {
 	f.stored += tokens
 	delete(f.slots, slot)

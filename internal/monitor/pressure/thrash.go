@@ -33,7 +33,8 @@ func (t *Thrash) Add(before, now *sample.Usage, span time.Duration) {
 	}
 	t.BytesPerSecond = rate(before.Reread, now.Reread)
 	read := t.BytesPerSecond
-	if faults := rate(before.MajorFaults, now.MajorFaults); now.Reread == nil && faults > faultsPerSecond {
+	faults := rate(before.MajorFaults, now.MajorFaults)
+	if now.Reread == nil && faults > faultsPerSecond {
 		read = max(faults*4096, rereadBytesPerSecond)
 	}
 	t.rounds++

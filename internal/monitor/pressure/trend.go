@@ -28,7 +28,8 @@ type Trend struct{ points []point }
 
 // Add takes a reading.
 func (t *Trend) Add(at time.Duration, bytes int64) {
-	if n := len(t.points); n > 0 && at < t.points[n-1].at {
+	n := len(t.points)
+	if n > 0 && at < t.points[n-1].at {
 		t.points = nil
 	} else if n > 0 && at-t.points[n-1].at < spacing {
 		return

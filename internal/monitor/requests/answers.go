@@ -9,8 +9,8 @@ import (
 	"llmtop/internal/sample"
 )
 
-// Ollama logs each HTTP request's status and duration, beside its runner's lines
-// and with no task id. The duration holds the wait for a slot and for a load.
+// Ollama logs each HTTP request's status and duration among its runner's lines, with no task id.
+// This file pairs those "answers" with requests. The duration includes any wait for a slot or a load.
 
 const (
 	// Ollama's status for a request whose caller left during a load. Later on it logs 500, or 200 for a stream that has begun.
@@ -21,9 +21,9 @@ const (
 
 func (f fact) failed() bool { return f.Status >= http.StatusBadRequest && f.Status != statusClientLeft }
 
-// hearAnswer keeps an answer until the round's end, when its runner's lines are in.
-func (rs *Runners) hearAnswer(f fact) {
-	rs.withdrawals = slices.DeleteFunc(rs.withdrawals, func(w fact) bool { return f.place-w.place >= nearLines })
+// keepAnswer keeps an answer until the round's end, when its runner's lines are in.
+func (rs *Runners) keepAnswer(f fact) {
+	rs.withdrawals = slices.DeleteFunc(rs.withdrawals, func(w fact) bool { return f.lineNumber-w.lineNumber >= nearLines })
 	if f.Status >= http.StatusBadRequest && len(rs.withdrawals) > 0 {
 		rs.withdrawals = rs.withdrawals[1:]
 		f.Status, f.withdrawn = statusClientLeft, true
@@ -53,7 +53,7 @@ func (rs *Runners) pairAnswers(now time.Duration) {
 			return true
 		}
 		// Its runner's last line can come a moment later.
-		if rs.showsSlots && f.at >= rs.heardAt && f.Status < http.StatusBadRequest {
+		if rs.showsSlots && f.at >= rs.logReadAt && f.Status < http.StatusBadRequest {
 			return false
 		}
 		rs.unpaired(f, now)
@@ -68,7 +68,7 @@ func nearest(ended []*record, f fact) (best *record) {
 	}
 	least := int64(nearLines)
 	for _, r := range ended {
-		distance := max(r.log.place-f.place, f.place-r.log.place)
+		distance := max(r.log.lineNumber-f.lineNumber, f.lineNumber-r.log.lineNumber)
 		served := maybe.Value(r.PromptTime) + maybe.Value(r.DecodeTime)
 		callerLeft := r.State == Cancelled && f.Status >= statusClientLeft
 		sameOutcome := callerLeft || f.failed() == (r.State == Failed)
@@ -130,7 +130,7 @@ func (rs *Runners) unpaired(f fact, now time.Duration) {
 	if f.Kind == sample.LogEmbedded {
 		r.Generated = new(int64(0))
 	}
-	if cut := take(&rs.cuts, func(c fact) bool { return c.place < f.place }); cut != nil {
+	if cut := take(&rs.cuts, func(c fact) bool { return c.lineNumber < f.lineNumber }); cut != nil {
 		r.CutFrom, r.Prompt = cut.Tokens, &cut.Limit
 	}
 	runner.work.worked = runner.work.worked || state == Done
@@ -148,8 +148,8 @@ func (rs *Runners) nameless(now time.Duration) *Runner {
 	return r
 }
 
-// noteServed takes a good answer for the only request of the newest runner that has had one. With a keep-alive
-// of zero, Ollama can end a runner before that has logged the request's end.
+// noteServed marks the newest request as served after a successful answer, if it is its runner's first. With a
+// keep-alive of zero, Ollama can end a runner before the runner has logged the request's end.
 func (rs *Runners) noteServed(f fact) {
 	for _, r := range slices.Backward(rs.list) {
 		if request := r.log.newest; request != nil {

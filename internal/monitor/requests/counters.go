@@ -8,9 +8,9 @@ import (
 	"llmtop/internal/sample"
 )
 
-// counterState squares the records with the counter of finished requests' tokens.
+// counterState reconciles the records with the server's counter of finished requests' tokens.
 type counterState struct {
-	// owed are counted requests that ended just after the counter was read.
+	// owed has the token counts of requests that ended just after the counter was read, and are not in it yet.
 	owed []int64
 	// carry is what the counter's rounding has left over.
 	carry float64
@@ -28,7 +28,8 @@ func (t *Tracker) countGenerated(before *sample.Activity, r reading, slots seen)
 		finished = growth(&before.Finished.Value, &r.Finished.Value)
 		t.generates = t.generates || r.Finished.Value > 0
 	}
-	if took := growth(before.FinishedSeconds, r.FinishedSeconds); finished > 0 && !t.log.follows {
+	took := growth(before.FinishedSeconds, r.FinishedSeconds)
+	if finished > 0 && !t.log.follows {
 		// Each request's first token comes with its prompt, before that time starts.
 		w.finished.add(finished-float64(max(1, len(slots.left))), took)
 	}
@@ -69,11 +70,11 @@ func (t *Tracker) countGenerated(before *sample.Activity, r reading, slots seen)
 		w.counts = true
 		t.addRest(t.countByTaskIDs(r, slots), slots, r)
 	default:
-		w.blind = true
+		w.rateUnknown = true
 	}
 }
 
-// countLive takes a counter that moves with every token, which leaves nothing to the records.
+// countLive reads a counter that moves with every token. The records are then not needed for the total.
 func (t *Tracker) countLive(before *sample.Activity, r reading) {
 	w := &t.work
 	w.counts = true
@@ -81,15 +82,15 @@ func (t *Tracker) countLive(before *sample.Activity, r reading) {
 	w.hasLive = true
 	if r.Pace != nil { // recordings of version 1 can hold a pace in place of the log
 		w.rateOnly, w.hasRateOnly = w.rateOnly+growth(new(0.0), r.Pace.Tokens), true
-		w.rateGuessed, w.blind, w.moved = true, w.blind || r.Pace.Tokens == nil, true
+		w.rateGuessed, w.rateUnknown, w.moved = true, w.rateUnknown || r.Pace.Tokens == nil, true
 		return
 	}
 	w.guessed = w.guessed || r.Estimated
-	// What went with a connection is about as much as a round of work has lately held.
+	// A closed connection takes its count with it. That is estimated as one recent round's tokens.
 	if r.Dropped {
 		const least = 20
 		w.lost += max(least, t.counter.lately, w.live)
-		w.blind = true
+		w.rateUnknown = true
 	} else if w.live > 0 {
 		t.counter.lately = w.live
 	}
@@ -129,7 +130,7 @@ func (c *counterState) settle(grown, step float64, ended []int64) float64 {
 	return left
 }
 
-// addRest adds tokens that no record explains. A request whose end was not seen most likely made some of them.
+// addRest adds tokens that no record explains. It shares them among the requests whose last count was not seen.
 func (t *Tracker) addRest(rest float64, slots seen, at reading) {
 	t.work.generated += rest
 	lost := slices.DeleteFunc(slices.Clone(slots.left), func(r *record) bool { return !r.slot.lostTail })
@@ -138,8 +139,9 @@ func (t *Tracker) addRest(rest float64, slots seen, at reading) {
 		if r.limit > 0 {
 			tail = min(tail, float64(max(0, r.limit-r.counted.generated)))
 		}
-		// One request alone, counted by the server, is that count. Else most of a reply must have been seen.
-		alone := at.Finished != nil && slots.touched == 1 && len(slots.left) == 1 && (r.limit > 0 || r.slot.decoding > 0)
+		// A request gets a count if it was alone and the server counted it, or if at least half of its reply was seen.
+		isReply := r.limit > 0 || r.slot.decoding > 0
+		alone := at.Finished != nil && slots.touched == 1 && len(slots.left) == 1 && isReply
 		r.Guessed.Generated = true
 		if alone || float64(r.counted.generated) >= tail {
 			r.Generated = maybe.NonZero(r.counted.generated + int64(tail))
@@ -165,7 +167,7 @@ func (t *Tracker) rateFromSteps(before *sample.Activity, r reading, finished flo
 	case wasIdle && maybe.Value(r.Running) == 0 && !t.steps.cancelling(r.at):
 		w.rateOnly += finished
 	case before.SlotSteps == nil || r.SlotSteps == nil || embedding:
-		w.blind = true
+		w.rateUnknown = true
 	default:
 		w.rateOnly += growth(before.SlotSteps, r.SlotSteps)
 		w.rateGuessed = true
@@ -239,7 +241,7 @@ func (t *Tracker) noteUnseenPrompts(before *sample.Activity, r reading, slots se
 			w.unseenPrompts++
 		}
 	}
-	othersBetween := t.steps.hasty > 0 && len(slots.arrived) > 0
+	othersBetween := t.steps.briefRequests > 0 && len(slots.arrived) > 0
 	cameAndWent := len(t.slots) == 0 && growth(before.SlotSteps, r.SlotSteps) > 0 && maybe.Value(r.Running) == 0
 	if othersBetween || cameAndWent {
 		w.unseenPrompts++

@@ -17,12 +17,12 @@ import (
 // says how many steps had been made when its request arrived, and a request makes
 // one token in each step.
 
-// stepClock tells the number of decode steps at the times that the log gives.
+// stepClock estimates how many decode steps the server had made at each time in the log.
 type stepClock struct {
 	// taken counts the ids that were no steps, but for those of the polls.
 	taken int64
 	polls []poll
-	// step is the clock's last known time, and at when that was.
+	// step is the last known number of steps, and at is when that was.
 	step  float64
 	at    time.Duration
 	known bool
@@ -30,9 +30,10 @@ type stepClock struct {
 	idleAt time.Duration
 	// unsettled are requests that were cut short since then.
 	unsettled []*record
-	// length is the mean of the last few that it settled. doubts counts down from the last whose time had suggested quite another.
-	length float64
-	doubts int
+	// length is the mean length of the last few that it settled. distrustTime counts down from
+	// the last request whose length was far from what its duration suggested.
+	length       float64
+	distrustTime int
 }
 
 type poll struct {
@@ -70,7 +71,7 @@ func (c *stepClock) stepOf(task int64, at time.Duration) float64 {
 }
 
 // A request that takes a slot this soon after another left it was waiting for it.
-const handOver = 2 * time.Millisecond
+const queuedWithin = 2 * time.Millisecond
 
 func (t *Tracker) clockBegan(r *record, f fact) {
 	c := &t.log.clock
@@ -80,8 +81,9 @@ func (t *Tracker) clockBegan(r *record, f fact) {
 		c.known, c.unsettled = false, nil
 		return
 	}
-	// One that waited got its id long before its slot, and the time of day is then the better guide.
-	if last := r.log.follows; c.known && last != nil && f.at-last.Ended < handOver {
+	// A request that was queued got its id long before its slot, so the elapsed time is the better guide.
+	last := r.log.previous
+	if c.known && last != nil && f.at-last.Ended < queuedWithin {
 		byTime := c.step
 		if t.speeds.step > 0 && !last.log.timed {
 			byTime += (f.at - c.at).Seconds() / t.speeds.step
@@ -97,7 +99,7 @@ func (t *Tracker) clockBegan(r *record, f fact) {
 	t.clockAt(step, f.at)
 }
 
-// clockReached takes the word that a request has made so many tokens.
+// clockReached sets the clock from a log line that gives a request's count of tokens.
 func (t *Tracker) clockReached(r *record, tokens int64, f fact) {
 	if r.log.firstStep != nil {
 		t.clockAt(*r.log.firstStep+extraBatches(r)+float64(tokens), f.at)
@@ -142,7 +144,7 @@ func (t *Tracker) clockAt(step float64, at time.Duration) {
 
 // settleCutShort gives a request the tokens that the clock shows. If its row has gone out, only the totals change.
 func (t *Tracker) settleCutShort(r *record, tokens int64) {
-	// Others' polls take ids as well, all through an idle night.
+	// Other programs' polls take ids too, and over a long idle time they would pass for many tokens.
 	tooMany := tokens > maybe.Value(r.Held)+r.log.shifted
 	if t.speeds.step > 0 {
 		const leeway = 4 // the speed can be an old one
@@ -166,13 +168,13 @@ func (t *Tracker) settleCutShort(r *record, tokens int64) {
 func (t *Tracker) checkGuess(r *record, tokens int64) {
 	const (
 		within, slack = 1.5, 5
-		doubtFor      = 4 // requests
+		distrustFor   = 4 // requests
 	)
 	c := &t.log.clock
-	c.length, c.doubts = runningMean(c.length, float64(tokens)), max(0, c.doubts-1)
+	c.length, c.distrustTime = runningMean(c.length, float64(tokens)), max(0, c.distrustTime-1)
 	guess, ok := t.tokensByTime(r, maybe.Value(r.Held)+r.log.shifted)
 	if ok && float64(max(guess, tokens)) > within*float64(min(guess, tokens))+slack {
-		c.doubts = doubtFor
+		c.distrustTime = distrustFor
 	}
 }
 
@@ -181,11 +183,11 @@ func (r *record) inPrompt() bool {
 	if r.Prompt == nil {
 		return false
 	}
-	doubt := 0.0
+	margin := 0.0
 	if r.Guessed.Prompt {
-		doubt = r.log.promptDoubt
+		margin = r.log.promptError
 	}
-	return float64(maybe.Value(r.Held)+r.log.shifted) < float64(*r.Prompt)-doubt
+	return float64(maybe.Value(r.Held)+r.log.shifted) < float64(*r.Prompt)-margin
 }
 
 // countCutShort counts the tokens of a request that was cancelled or failed, by the best evidence so far.
@@ -204,7 +206,7 @@ func (t *Tracker) countCutShort(r *record, held int64) {
 			t.generated(r, held-*r.Prompt+1)
 		}
 	case r.log.settled:
-	case r.Prompt != nil && r.log.promptDoubt <= 5:
+	case r.Prompt != nil && r.log.promptError <= 5:
 		r.Guessed.Generated = true
 		t.generated(r, max(held-*r.Prompt+1, r.latest.tokens))
 	default:
@@ -215,14 +217,14 @@ func (t *Tracker) countCutShort(r *record, held int64) {
 	t.work.guessed = t.work.guessed || addsAGuess
 }
 
-// guessCutShort counts a request that nothing has settled yet. The next request's id will correct the totals.
+// guessCutShort estimates the tokens of a request that the clock has not settled. The next request's id will correct the totals.
 func (t *Tracker) guessCutShort(r *record, held int64) {
 	c := &t.log.clock
 	tokens, timed := t.tokensByTime(r, held)
 	seenGenerating := r.latest.tokens > 0
 	switch {
 	case timed && seenGenerating:
-	case c.doubts > 0:
+	case c.distrustTime > 0:
 		tokens = max(min(int64(math.Round(c.length)), held), r.latest.tokens)
 	case !timed, c.length == 0 && r.log.firstStep != nil: // no guess has been checked yet
 		return

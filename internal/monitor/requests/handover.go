@@ -2,24 +2,24 @@ package requests
 
 import "llmtop/internal/maybe"
 
-// When another llmtop takes over the collecting, new trackers start, to which all before their first
-// reading is the past. Task ids only grow, so they tell how much of that past is not in the totals yet.
+// When another llmtop takes over the collecting, new trackers start, and would ignore all requests before their
+// first reading. Task ids only grow, so they show which of those requests are not in the totals yet.
 
 // Handover is how far a tracker had counted when its collector ended.
 type Handover struct {
 	// newest is the greatest task that it knew of, and inFlight has what it had counted of those that had not ended.
 	newest   int64
-	inFlight map[int64]tally
+	inFlight map[int64]tokenCounts
 	// generated is the server's own count at its last reading.
 	generated float64
-	// rounds counts down those in which the past can still be told: a journal's takes a moment to read.
+	// rounds counts down those in which old log lines can still arrive: a journal takes a moment to read.
 	rounds int
 	// logReaches is set once the next tracker's log has told of the newest.
 	logReaches bool
 }
 
-// tally is a request's tokens.
-type tally struct{ generated, computed, cached int64 }
+// tokenCounts are a request's tokens.
+type tokenCounts struct{ generated, computed, cached int64 }
 
 // Counting reports whether the tracker has had a reading or a log to count from.
 func (t *Tracker) Counting() bool { return t.latest != nil || t.log.follows }
@@ -27,7 +27,7 @@ func (t *Tracker) Counting() bool { return t.latest != nil || t.log.follows }
 // Handover is for the tracker that follows this one. Call it after Close.
 func (t *Tracker) Handover() Handover {
 	const rounds = 3
-	h := Handover{newest: t.newestTask(), inFlight: map[int64]tally{}, generated: t.serversCount(), rounds: rounds}
+	h := Handover{newest: t.newestTask(), inFlight: map[int64]tokenCounts{}, generated: t.serversCount(), rounds: rounds}
 	for _, r := range t.records {
 		h.inFlight[r.Task] = r.counted
 	}
@@ -55,7 +55,7 @@ func (t *Tracker) serversCount() float64 {
 	return maybe.Value(t.latest.Generated) + maybe.Value(t.latest.Finished).Value
 }
 
-// adopt takes the requests that ran between the two collectors out of the past.
+// adopt marks the requests that ran between the two collectors, so that they are counted after all.
 func (t *Tracker) adopt() {
 	h := t.handover
 	if h.rounds == 0 {

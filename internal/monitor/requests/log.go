@@ -12,10 +12,10 @@ import (
 type fact struct {
 	sample.LogFact
 	earliest, at time.Duration
-	// old is set for one from before watching began.
+	// old is set for a line from before watching began.
 	old bool
-	// place is its number in the log.
-	place int64
+	// lineNumber is its position in the log.
+	lineNumber int64
 	// withdrawn is set for the answer to a request that never had a slot, as its caller left.
 	withdrawn bool
 }
@@ -60,14 +60,14 @@ type inLog struct {
 	settled bool
 	// shifted is how many of its tokens were thrown out to make room.
 	shifted int64
-	// follows is the request that had its slot before.
-	follows *record
-	// firstStep is the step clock's time at its start.
+	// previous is the request that had its slot before.
+	previous *record
+	// firstStep is the step clock's count at its start.
 	firstStep *float64
-	// promptDoubt is how many tokens a guessed prompt length can be off.
-	promptDoubt float64
-	// place is that of its last line.
-	place int64
+	// promptError is how many tokens a guessed prompt length can be off.
+	promptError float64
+	// lineNumber is that of its last line.
+	lineNumber int64
 }
 
 // begin takes the line that gives a request its slot, and the one that told why it was that slot.
@@ -84,7 +84,7 @@ func (t *Tracker) begin(f fact, choice *fact) {
 	}
 	before := t.log.last[f.Slot]
 	if before != nil {
-		before.log.follows = nil // so that no chain of records outlives its use
+		before.log.previous = nil // so that no chain of records outlives its use
 		if !before.State.Ended() {
 			// The line of its end was lost.
 			before.Guessed.Generated, before.unlisted = true, before.inherited
@@ -92,7 +92,7 @@ func (t *Tracker) begin(f fact, choice *fact) {
 		}
 	}
 	r.inherited = f.old
-	r.log.began, r.log.follows = true, before
+	r.log.began, r.log.previous = true, before
 	t.log.last[f.Slot], t.log.newest, t.log.follows = r, r, true
 	t.work.worked = t.work.worked || !f.old
 	if choice != nil {
@@ -106,7 +106,8 @@ const maxSlots = 1024
 // choose notes why a request got its slot. The two shares give the prompt's length, which newer builds do not log.
 func (r *record) choose(f fact) {
 	r.Choice = Choice{Told: true}
-	if last := r.log.follows; last != nil && last.log.released {
+	last := r.log.previous
+	if last != nil && last.log.released {
 		r.Choice.Held = last.Held
 	}
 	if f.Kind == sample.LogUnmatched {
@@ -123,18 +124,18 @@ func (r *record) choose(f fact) {
 	}
 	const rounding = 0.0005 // the shares have three decimals
 	length := common / f.Share
-	doubt := length * rounding / f.Share
+	margin := length * rounding / f.Share
 	if held*rounding >= 0.5 {
-		doubt += held * rounding / f.Share
+		margin += held * rounding / f.Share
 	}
-	if doubt < 0.05*length {
-		r.Prompt, r.Guessed.Prompt, r.log.promptDoubt = new(int64(math.Round(length))), doubt >= 0.5, doubt
+	if margin < 0.05*length {
+		r.Prompt, r.Guessed.Prompt, r.log.promptError = new(int64(math.Round(length))), margin >= 0.5, margin
 	}
 }
 
-// hear takes a line about a request that has begun.
-func (t *Tracker) hear(r *record, f fact) {
-	r.log.place = f.place
+// applyLine takes a line about a request that has begun.
+func (t *Tracker) applyLine(r *record, f fact) {
+	r.log.lineNumber = f.lineNumber
 	t.work.worked = t.work.worked || !f.old
 	switch f.Kind {
 	case sample.LogPrompt:
@@ -186,7 +187,8 @@ func (t *Tracker) decoded(r *record, f fact) {
 	}
 	r.DecodeTime, r.log.decodeTimed = new(millis(f.Ms)), true
 	r.progress.reply.note(f.Tokens, f.Ms/1000)
-	if first := f.at - *r.DecodeTime - r.Began; first > 4*r.Slack && r.PromptTime == nil && !r.inherited {
+	first := f.at - *r.DecodeTime - r.Began
+	if first > 4*r.Slack && r.PromptTime == nil && !r.inherited {
 		r.PromptTime, r.Guessed.Times = &first, true
 	}
 	if f.at < r.latest.at || f.Tokens < r.counted.generated {
@@ -203,7 +205,7 @@ func (t *Tracker) decoded(r *record, f fact) {
 func (t *Tracker) timed(r *record, f fact) {
 	r.log.timed, r.DecodeTime = true, new(millis(f.Ms))
 	r.Guessed.Generated, r.Guessed.Times = false, false
-	// Of a request from before our time that no reading counted, it is not known how much came since.
+	// For a request from before watching began that no reading counted, it is not known how many tokens came since.
 	neverCounted := r.inherited && r.counted.generated == 0 && t.latest != nil
 	r.inherited = f.old || neverCounted
 	t.generated(r, f.Tokens)
@@ -270,7 +272,7 @@ func (t *Tracker) conclude(r *record) {
 	}
 }
 
-// splitPrompt parts an ended request's prompt into cached and computed tokens.
+// splitPrompt splits an ended request's prompt into cached and computed tokens.
 func (r *record) splitPrompt(held int64) {
 	if r.Prompt == nil {
 		return
@@ -281,7 +283,7 @@ func (r *record) splitPrompt(held int64) {
 		return
 	}
 	if r.Cached == nil {
-		// Only a reply's timing would have told. The slot's match is the next best word.
+		// Only a reply's timing line gives the cached tokens. The share that matched the slot is the next best figure.
 		common := math.Round(r.Choice.Kept * float64(maybe.Value(r.Choice.Held)))
 		if r.State == Done {
 			common = 0 // an embedding is computed whole

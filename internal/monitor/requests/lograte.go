@@ -45,7 +45,7 @@ func (t *Tracker) rateFromLog(now time.Duration) (speed *float64, guessed bool) 
 	return new(tokens / window.Seconds()), guessed
 }
 
-// lastTokens is what an ended request made that no rate holds yet, leaving out the rounds that had none.
+// lastTokens is the part of an ended request's tokens that belongs to this round's rate.
 func (r *record) lastTokens(roundBegan time.Duration) (tokens float64, known bool) {
 	all := float64(r.counted.generated)
 	if !r.unrated {

@@ -2,7 +2,7 @@ package requests
 
 import "time"
 
-// pace follows a prompt or a reply from one line of the log to the next, and carries it forward.
+// pace has the speed of a prompt or a reply between lines of the log, and extrapolates it.
 type pace struct {
 	// tokens and seconds are those of the last line.
 	tokens, seconds float64
@@ -11,7 +11,7 @@ type pace struct {
 	longest float64
 }
 
-// stretch is the seconds that each of some tokens took, and the number of the one in their middle.
+// stretch is the tokens between two lines: the seconds that each took, and the position of the middle one.
 type stretch struct{ each, middle float64 }
 
 // note takes a line that tells of so many tokens in so many seconds, since the start.
@@ -29,14 +29,14 @@ func (p *pace) note(tokens int64, seconds float64) {
 	p.tokens, p.seconds = float64(tokens), seconds
 }
 
-// eachAt is the seconds that the token of that number will take. Each attends to all before it, so the time grows in a line.
+// eachAt predicts the seconds that the token at this position takes. Each attends to all before it, so the time grows linearly.
 func (p *pace) eachAt(token float64) float64 {
 	further := p.last.middle - p.first.middle
 	if further <= 0 || p.last.each <= p.first.each {
 		return p.last.each
 	}
 	slope := (p.last.each - p.first.each) / further
-	// No token takes longer than in proportion to its depth. A steeper line is a busy machine's.
+	// The time cannot grow faster than the depth. A steeper slope comes from other load on the machine.
 	return min(p.last.each+slope*(token-p.last.middle), p.last.each*token/p.last.middle)
 }
 

@@ -8,7 +8,7 @@ import (
 	"llmtop/internal/maybe"
 )
 
-// progress is the last word of how far a request has come.
+// progress is the latest report of how far a request has come.
 type progress struct {
 	// share of the prompt was in the slot at that time, where the log says; tokS is the pace of computing it.
 	share, tokS float64
@@ -54,12 +54,12 @@ func (t *Tracker) progressed(r *record, f fact) {
 		t.work.told.add(float64(f.Tokens), f.Ms/1000)
 	}
 	const rounding = 0.005 // the share has two decimals
-	closer := r.Prompt != nil && r.log.promptDoubt < rounding*float64(*r.Prompt)
+	closer := r.Prompt != nil && r.log.promptError < rounding*float64(*r.Prompt)
 	if r.promptKnown() || closer {
 		return
 	}
 	length := (r.likelyCached() + float64(f.Tokens)) / f.Share
-	r.Prompt, r.Guessed.Prompt, r.log.promptDoubt = new(int64(math.Round(length))), true, length*rounding/f.Share
+	r.Prompt, r.Guessed.Prompt, r.log.promptError = new(int64(math.Round(length))), true, length*rounding/f.Share
 }
 
 // likelyCached is the server's count of cached tokens, or else what the slot had in common with the prompt.
@@ -89,7 +89,8 @@ func (t *Tracker) timePrompt(r *record, f fact) {
 func (t *Tracker) describe(r *record, now time.Duration) Record {
 	out := r.Record
 	out.PromptSpeed = maybe.NonZero(r.progress.tokS)
-	if tokens := maybe.Value(r.Generated); tokens > 1 && maybe.Value(r.DecodeTime) > 0 {
+	tokens := maybe.Value(r.Generated)
+	if tokens > 1 && maybe.Value(r.DecodeTime) > 0 {
 		if r.log.decodeTimed && !r.log.timed {
 			tokens = int64(r.progress.reply.tokens)
 		} else if !r.log.timed {

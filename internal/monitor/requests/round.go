@@ -9,7 +9,7 @@ import (
 
 // Round is what a model did since the round before.
 type Round struct {
-	// Ended are the requests that did, in the order in which they began.
+	// Ended has the requests that ended, in the order in which they began.
 	Ended  []Record
 	Counts Counts
 	// Rates is nil where the round had nothing to give them from. Its tokens then count in the next.
@@ -60,11 +60,11 @@ type work struct {
 	// generated is what the records and the counts beside them have grown by, and live what a counter of every token has.
 	generated, live float64
 	hasLive         bool
-	// rateOnly stands in for those in the rate, where they move only as requests end.
+	// rateOnly replaces generated in the rate, where generated grows only as requests end.
 	rateOnly    float64
 	hasRateOnly bool
-	// counts says that tokens are counted at all, and blind that this round's cannot be told.
-	counts, blind        bool
+	// counts says that tokens are counted at all, and rateUnknown that this round's tokens are not known.
+	counts, rateUnknown  bool
 	guessed, rateGuessed bool
 	// gap says that the log skipped lines, which can have told of requests.
 	gap bool
@@ -90,11 +90,11 @@ type work struct {
 	counted, told, embedded, underWay timing
 	firstTokens                       timing
 
-	held
+	carried
 }
 
-// held is what outlasts a round.
-type held struct {
+// carried is what one round leaves for the next.
+type carried struct {
 	// debt is what was counted too much, and is taken off what comes next, as totals never fall.
 	debt float64
 	// unrated is the tokens of rounds that gave no rate, with their guessed mark.
@@ -155,7 +155,7 @@ func (t *Tracker) Close(now time.Duration) Round {
 	t.catchUp(&round.Counts)
 
 	t.dropEnded()
-	t.work, t.closedAt = work{held: w.held}, now
+	t.work, t.closedAt = work{carried: w.carried}, now
 	return round
 }
 
@@ -183,7 +183,7 @@ func (t *Tracker) endLeft() {
 			continue
 		}
 		t.work.guessed = t.work.guessed || t.log.follows // nothing counted the short requests of these two rounds
-		// A log that has stopped, or that is on a hung mount, leaves the counting to the readings.
+		// The log has stopped, or is on a hung mount, so the readings do the counting from here on.
 		t.log.follows = false
 		if r.slot.left {
 			r.Guessed.Generated = r.Guessed.Generated || r.slot.lostTail
@@ -196,7 +196,8 @@ func (t *Tracker) endLeft() {
 // estimateEnd places the end of a request that only the readings saw: it came between two of them.
 func (r *record) estimateEnd(step float64) {
 	r.Guessed.Times = true
-	if tail := maybe.Value(r.Generated) - r.latest.tokens; r.latest.tokens > 0 && tail >= 0 && step > 0 {
+	tail := maybe.Value(r.Generated) - r.latest.tokens
+	if r.latest.tokens > 0 && tail >= 0 && step > 0 {
 		r.Ended = max(r.Began, min(r.Ended, r.latest.at+seconds(float64(tail)*step)))
 	}
 }
@@ -285,7 +286,7 @@ func (t *Tracker) rates(c Counts, now time.Duration) *Rates {
 	late := !w.read && t.watching
 	unread := w.span == 0 && !late
 	logged := t.log.follows && t.closedAt > 0 && now > t.closedAt
-	fromLog := logged && (w.blind || unread)
+	fromLog := logged && (w.rateUnknown || unread)
 	switch {
 	case fromLog:
 		r.Decode, r.DecodeGuessed = t.rateFromLog(now)
@@ -295,7 +296,7 @@ func (t *Tracker) rates(c Counts, now time.Duration) *Rates {
 			tokens = w.rateOnly
 		}
 		falseZero := tokens <= 0 && w.uncounted
-		if t.countsTokens() && !w.blind && !falseZero {
+		if t.countsTokens() && !w.rateUnknown && !falseZero {
 			r.Decode, r.DecodeGuessed = new(tokens/w.span.Seconds()), w.unratedGuessed || w.rateGuessed
 		}
 		for _, request := range t.records {

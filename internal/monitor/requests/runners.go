@@ -21,7 +21,7 @@ type Runner struct {
 	// loading is set from the log's word of its start, at loadBegan, until the load has ended, well or not.
 	loading   bool
 	loadBegan time.Duration
-	// gone is set once it is listed no more, and old for one that the log told of from before watching began.
+	// gone is set once it is no longer listed. old is set if it started before watching began.
 	gone, old bool
 	// nameless is set for the one that stands for no model.
 	nameless bool
@@ -34,9 +34,9 @@ type Runners struct {
 	choices []fact
 	cuts    []fact
 	answers []fact
-	// heardAt is when the log was last read, and place counts its lines.
-	heardAt time.Duration
-	place   int64
+	// logReadAt is when the log was last read, and place counts its lines.
+	logReadAt  time.Duration
+	lineNumber int64
 	// showsSlots is set once the log has told of a slot, as that of an Ollama before 0.30 never does.
 	showsSlots bool
 	// logged is set once the log has had a line of a kind that only a log which tells of requests has.
@@ -116,8 +116,9 @@ func (rs *Runners) Unlist(r *Runner, now time.Duration) { r.listed, r.gone, r.si
 
 func (rs *Runners) add(port int, now time.Duration) *Runner {
 	r := &Runner{Port: port, since: now}
-	r.closedAt = rs.heardAt
-	if i := slices.IndexFunc(rs.list, func(r *Runner) bool { return !r.listed }); i >= 0 && len(rs.list) >= maxRunners {
+	r.closedAt = rs.logReadAt
+	i := slices.IndexFunc(rs.list, func(r *Runner) bool { return !r.listed })
+	if i >= 0 && len(rs.list) >= maxRunners {
 		rs.list = slices.Delete(rs.list, i, i+1)
 	}
 	rs.list = append(rs.list, r)
@@ -129,23 +130,23 @@ func (rs *Runners) Hear(log *sample.Log, now time.Duration) {
 	if log.Lost {
 		rs.lose()
 	}
-	// What is left of a log that loses lines in every round would count a few requests and hide the rest.
+	// A log that loses lines in every round is ignored: it would show a few requests, and miss the rest.
 	if rs.lost && rs.lostBefore {
 		return
 	}
 	for _, line := range log.Facts {
-		rs.place++
-		f := fact{LogFact: bounded(line), old: log.Old, place: rs.place}
+		rs.lineNumber++
+		f := fact{LogFact: bounded(line), old: log.Old, lineNumber: rs.lineNumber}
 		f.at = now - millis(float64(f.AgoMs))
 		f.earliest = f.at
 		if f.Vague && !f.old {
-			f.earliest = min(rs.heardAt, f.at-time.Millisecond)
+			f.earliest = min(rs.logReadAt, f.at-time.Millisecond)
 		}
-		rs.hear(f, now)
+		rs.applyLine(f, now)
 	}
 }
 
-// lose takes the word that lines were skipped.
+// lose resets what depends on an unbroken log, after lines were skipped.
 func (rs *Runners) lose() {
 	rs.choices, rs.cuts, rs.answers, rs.lost = nil, nil, nil, true
 	for _, r := range rs.list {
@@ -173,7 +174,7 @@ func (rs *Runners) TakeUnstarted() int {
 	return n
 }
 
-func (rs *Runners) hear(f fact, now time.Duration) {
+func (rs *Runners) applyLine(f fact, now time.Duration) {
 	switch f.Kind {
 	case sample.LogLoading:
 		rs.logged = true
@@ -183,7 +184,8 @@ func (rs *Runners) hear(f fact, now time.Duration) {
 			r.loading = false
 		}
 	case sample.LogNamed:
-		if n := len(rs.list); n > 0 && rs.list[n-1].Model == "" && rs.list[n-1].Port != 0 {
+		n := len(rs.list)
+		if n > 0 && rs.list[n-1].Model == "" && rs.list[n-1].Port != 0 {
 			rs.list[n-1].Model = f.Name
 		}
 	case sample.LogBuffer:
@@ -196,14 +198,14 @@ func (rs *Runners) hear(f fact, now time.Duration) {
 	case sample.LogAnswered, sample.LogEmbedded:
 		rs.logged = true
 		rs.noteServed(f)
-		rs.hearAnswer(f)
+		rs.keepAnswer(f)
 	case sample.LogBegan:
 		rs.logged, rs.showsSlots = true, true
 		take(&rs.unstarted, func(c fact) bool { return c.Task == f.Task })
 		choice := take(&rs.choices, func(c fact) bool { return c.Slot == f.Slot && c.Port == f.Port })
 		rs.writerOf(f, now).begin(f, choice)
 	default:
-		rs.hearOfRequest(f)
+		rs.applyRequestLine(f)
 	}
 }
 
@@ -225,7 +227,7 @@ func take(list *[]fact, fits func(fact) bool) (last *fact) {
 
 // loading takes the start of a worker, or a server's own load.
 func (rs *Runners) loading(f fact, now time.Duration) {
-	// A worker's own word of its load names no port. Its server has told of it already.
+	// A worker's own line about its load has no port. Its server has logged the same load already.
 	hasWorkers := slices.ContainsFunc(rs.list, func(r *Runner) bool { return r.Port != 0 && !r.gone })
 	if f.Port == 0 && hasWorkers {
 		return
@@ -259,7 +261,7 @@ func (rs *Runners) endFailedLoads(answer fact) {
 // Close ends a round, and hands on each runner's.
 func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
 	rs.pairAnswers(now)
-	rs.heardAt = now
+	rs.logReadAt = now
 	rs.lost, rs.lostBefore = false, rs.lost
 	rs.list = slices.DeleteFunc(rs.list, func(r *Runner) bool {
 		if now-r.loadBegan > longestLoad {
@@ -269,7 +271,7 @@ func (rs *Runners) Close(now time.Duration, each func(*Runner, Round)) {
 			r.since = now
 		}
 		expired := !r.listed && (now-r.since > unlistedFor || now < r.since)
-		// What a new runner does waits for its model's name.
+		// A new runner's round stays open until its model's name is known.
 		if r.Model == "" && !r.nameless && !expired {
 			return false
 		}

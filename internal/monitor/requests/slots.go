@@ -48,7 +48,7 @@ func (s *seen) add(tokens int64) {
 	s.most = max(s.most, tokens)
 }
 
-// readSlots brings the records up to date. What the first reading shows is from before our time.
+// readSlots updates the records. The tokens in the first reading were made before watching began, and are not counted.
 func (t *Tracker) readSlots(r reading, first bool) (all seen) {
 	shown := r.Slots
 	if len(shown) == 0 {
@@ -161,9 +161,10 @@ func (t *Tracker) isStale(before slot, now sample.Slot, at reading) bool {
 	if now.Stale || now.Decoded == 0 {
 		return now.Stale
 	}
-	if r := t.find(*now.Task); r != nil && r.log.began {
+	r := t.find(*now.Task)
+	if r != nil && r.log.began {
 		// Only a cancelled request leaves a count with no mark on it.
-		last := r.log.follows
+		last := r.log.previous
 		if last == nil || last.State == Done || last.Generated == nil || r.State == Done {
 			return false
 		}
@@ -301,7 +302,8 @@ func (t *Tracker) timeSlot(s *slot, tokens int64, span time.Duration) {
 	if r.DecodeTime == nil {
 		// Its earlier tokens are taken to have come at this speed.
 		r.DecodeTime, r.Guessed.Times = new(seconds(float64(s.Decoded-1)*t.speeds.step)), true
-		if first := r.latest.at - *r.DecodeTime - r.Began; first > 4*r.Slack && r.slot.busy > r.slot.decoding {
+		first := r.latest.at - *r.DecodeTime - r.Began
+		if first > 4*r.Slack && r.slot.busy > r.slot.decoding {
 			r.PromptTime = &first
 		}
 	} else if !r.log.decodeTimed {

@@ -25,8 +25,8 @@ type stepState struct {
 
 	// decoding and prompting count the busy slots of the last reading. usual is decoding at the last that showed any.
 	decoding, prompting, usual int
-	// hasty counts down from the last sign of requests too short for the readings to see.
-	hasty int
+	// briefRequests counts down from the last sign of requests that are too short for the readings to see.
+	briefRequests int
 	// length is the mean of the last few whole replies, and brief that of those which no reading saw at work.
 	length, brief float64
 	// short is set if the last whole reply fell short of what its caller asked for.
@@ -56,9 +56,9 @@ type guess struct {
 }
 
 const (
-	// hastyFor is a number of readings.
-	hastyFor      = 4
-	cancellingFor = time.Minute
+	// briefRequestsFor is a number of readings.
+	briefRequestsFor = 4
+	cancellingFor    = time.Minute
 	// Nobody computes prompts in batches of fewer tokens.
 	leastBatch = 64
 )
@@ -66,7 +66,7 @@ const (
 // rest takes a round in which the server did nothing.
 func (s *stepState) rest(r reading) {
 	s.ids.taken += pollIDs(r.Activity)
-	s.hasty, s.usual = 0, 0
+	s.briefRequests, s.usual = 0, 0
 }
 
 func (s *stepState) idle() bool { return s.decoding+s.prompting == 0 }
@@ -153,12 +153,12 @@ func (s *stepState) sharing(slots seen) float64 {
 
 // learn notes what a reading shows of the traffic.
 func (s *stepState) learn(r reading, slots seen) {
-	s.hasty = max(0, s.hasty-1)
+	s.briefRequests = max(0, s.briefRequests-1)
 	for _, left := range slots.left {
 		tokens := float64(left.counted.generated)
 		glimpsed := left.slot.busy == 1 && left.slot.lostTail
 		if left.slot.busy == 0 || glimpsed {
-			s.hasty = hastyFor
+			s.briefRequests = briefRequestsFor
 		}
 		if left.slot.outcome == Cancelled && tokens > 0 {
 			s.cancelledAt = new(r.at)
@@ -166,7 +166,8 @@ func (s *stepState) learn(r reading, slots seen) {
 		if !left.slot.lostTail && tokens > 0 {
 			s.noteLength(tokens, left.limit)
 		}
-		if length := cmp.Or(tokens, float64(left.limit)); left.slot.busy == 0 && length > 0 {
+		length := cmp.Or(tokens, float64(left.limit))
+		if left.slot.busy == 0 && length > 0 {
 			s.brief = runningMean(s.brief, length)
 		}
 	}

@@ -7,19 +7,19 @@ import (
 	"llmtop/internal/sample"
 )
 
-// Ended records are kept this long by number, so that a late word of one makes no second.
+// This many ended records are kept, so that a late line or reading about one does not open a second.
 const keepClosed = 64
 
 // Tracker follows the requests of one model. The zero value is ready.
 type Tracker struct {
-	// Fresh says that the model's counters began under our eyes, so that its first reading counts from zero.
+	// Fresh says that the model was loaded while llmtop watched, so its first reading counts from zero.
 	Fresh bool
 
 	// records are in flight, or ended in this round. closed ended before it.
 	records, closed []*record
 	numbered        int64
 
-	// readings wait for the round's end, so that the log, which knows more, is heard first.
+	// readings are applied at the round's end, after the log, which is more exact.
 	readings []reading
 	// latest is the newest reading, and applied the newest that has been gone through.
 	latest, applied *sample.Activity
@@ -47,7 +47,7 @@ type reading struct {
 	at time.Duration
 	// span is the time since the one before; zero if that was not watched.
 	span time.Duration
-	// fromZero says that all that it shows was done under our eyes, and restarted that this is a new run.
+	// fromZero says that its counters began while llmtop watched, and restarted that the server has restarted.
 	fromZero, restarted bool
 }
 
@@ -61,8 +61,8 @@ type speeds struct {
 type record struct {
 	Record
 	// counted is how much of it is in the totals.
-	counted tally
-	// skipped is the part of its counted tokens that was left out of the totals, as from before our time.
+	counted tokenCounts
+	// skipped is the part of its counted tokens that is not in the totals, as it came before watching began.
 	skipped int64
 	// adopted is set for one that goes on from an earlier tracker's count.
 	adopted bool
@@ -74,7 +74,7 @@ type record struct {
 	late bool
 	// limit is the most tokens that its caller asked for, or zero.
 	limit int64
-	// latest is the last word of how many tokens it had made, and when.
+	// latest is the last known count of its tokens, and when that was.
 	latest struct {
 		tokens int64
 		at     time.Duration

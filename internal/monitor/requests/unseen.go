@@ -29,10 +29,10 @@ func (t *Tracker) countByTaskIDs(r reading, slots seen) (rest float64) {
 	if first || len(slots.arrived)+len(slots.left) == 0 || !t.generates {
 		return 0
 	}
-	t.work.guessed = t.work.guessed || len(slots.left) > 0 || s.hasty > 0
+	t.work.guessed = t.work.guessed || len(slots.left) > 0 || s.briefRequests > 0
 
 	sharing := 1.0
-	if slots.lostTail() || s.hasty > 0 {
+	if slots.lostTail() || s.briefRequests > 0 {
 		sharing = s.sharing(slots)
 	}
 	switch {
@@ -48,9 +48,9 @@ func (t *Tracker) countByTaskIDs(r reading, slots seen) (rest float64) {
 	// A step that checks drafts makes several tokens, and nothing tells how many.
 	drafts := slices.ContainsFunc(t.slots, func(s slot) bool { return s.Drafts })
 	if drafts && rest > float64(slots.tokens) {
-		t.work.lost, t.work.blind = t.work.lost+rest, true
+		t.work.lost, t.work.rateUnknown = t.work.lost+rest, true
 	}
-	if sharing > 1 && s.hasty > 0 {
+	if sharing > 1 && s.briefRequests > 0 {
 		t.work.shared += max(0, rest)
 		s.ids.behind = true
 	}
@@ -62,7 +62,7 @@ func (s *stepState) allowFor(slots seen) {
 	computed, prompting := float64(slots.computed), float64(slots.prompting)
 	s.allowance += computed/leastBatch + mostBatches*prompting
 	s.batches += computed/usualBatch + prompting
-	if s.hasty == 0 { // one other program may poll as we do
+	if s.briefRequests == 0 { // one other program may poll as we do
 		s.allowance++
 		s.batches += 0.5
 	}
@@ -77,7 +77,8 @@ func (t *Tracker) settleSteps(steps, sharing float64, slots seen, span time.Dura
 	if sharing == 1 { // a step that several slots were seen to share is one step
 		rest = max(rest, min(0, steps-float64(slots.most)))
 	}
-	if last := guessed.request; last != nil && sharing == 1 && len(slots.arrived) == 1 && rest <= float64(maybe.Value(last.Held)) {
+	last := guessed.request
+	if last != nil && sharing == 1 && len(slots.arrived) == 1 && rest <= float64(maybe.Value(last.Held)) {
 		s.noteLength(rest+float64(last.counted.generated), last.limit)
 	}
 
@@ -100,7 +101,7 @@ func (t *Tracker) settleSteps(steps, sharing float64, slots seen, span time.Dura
 	// Requests that were never seen took an id each as well, which passed for a step.
 	unseen := max(0, rest-guessed.tokens-slots.capTails(rest)/2)
 	rest -= unseen * sharing / (cmp.Or(s.brief, s.length, usualLength) + sharing)
-	if s.hasty == 0 && sharing > 1 {
+	if s.briefRequests == 0 && sharing > 1 {
 		rest = slots.capTails(rest)
 	}
 	return rest - guessed.tokens

@@ -11,7 +11,7 @@ import (
 
 // This file tells which of a server's runners wrote a line of the log that they share.
 
-func (rs *Runners) hearOfRequest(f fact) {
+func (rs *Runners) applyRequestLine(f fact) {
 	var owner *Runner
 	var request *record
 	for _, r := range rs.list {
@@ -38,7 +38,7 @@ func (rs *Runners) hearOfRequest(f fact) {
 	if request == nil || slices.Contains(owner.closed, request) {
 		return
 	}
-	owner.hear(request, f)
+	owner.applyLine(request, f)
 	if f.Kind == sample.LogPrompt {
 		if cut := take(&rs.cuts, func(c fact) bool { return c.Limit == f.Tokens }); cut != nil {
 			request.CutFrom = cut.Tokens
@@ -54,7 +54,7 @@ func (r *record) outlasts(other *record) bool {
 	if !other.log.released {
 		return false
 	}
-	return !r.log.released || r.log.place > other.log.place
+	return !r.log.released || r.log.lineNumber > other.log.lineNumber
 }
 
 // writerOf finds the runner that began a request. Each counts its own task ids, so the one whose count is nearest is it.

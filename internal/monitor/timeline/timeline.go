@@ -76,7 +76,8 @@ type Timeline struct {
 func (t *Timeline) Add(s *monitor.Snapshot, interval time.Duration) {
 	now := s.Time.Round(0) // by the wall clock, which counts a suspended machine's sleep
 	since := t.last
-	if d := now.Sub(since); d < 0 || d > 3*interval {
+	d := now.Sub(since)
+	if d < 0 || d > 3*interval {
 		since = now.Add(-interval)
 	}
 	t.last = now

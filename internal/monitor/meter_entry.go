@@ -34,7 +34,8 @@ func (m *meter) describe(e *Server) {
 		e.State = Idle
 	}
 
-	e.DecodeTokS, e.StreamTokS, e.PromptTokS, e.TTFTMs = rounded(r.Decode), rounded(r.Stream), rounded(r.prompts.Speed()), rounded(r.FirstTokenMs)
+	e.DecodeTokS, e.StreamTokS = rounded(r.Decode), rounded(r.Stream)
+	e.PromptTokS, e.TTFTMs = rounded(r.prompts.Speed()), rounded(r.FirstTokenMs)
 	if e.DecodeTokS == nil && e.State == Idle {
 		e.DecodeTokS = new(0.0)
 	}
@@ -94,11 +95,4 @@ func (m *meter) hint(e *Server, local bool) {
 	default:
 		e.note(sample.NoteNoLog, "Its log would tell of every request: run llmtop on its host, or use ssh://HOST.")
 	}
-}
-
-func rounded(v *float64) *float64 {
-	if v == nil {
-		return nil
-	}
-	return ratio(*v, 1)
 }

@@ -15,3 +15,24 @@ func ratio(part, whole float64) *float64 {
 	}
 	return &v
 }
+
+func rounded(v *float64) *float64 {
+	if v == nil {
+		return nil
+	}
+	return ratio(*v, 1)
+}
+
+func whole(v *float64) *int64 {
+	if v == nil {
+		return nil
+	}
+	return new(int64(math.Round(*v)))
+}
+
+func milliseconds(d *time.Duration) *float64 {
+	if d == nil {
+		return nil
+	}
+	return new(float64(d.Microseconds()/100) / 10)
+}

@@ -46,11 +46,13 @@ func (r *risk) warnOfStall(s *server) {
 	}
 	r.stallWarned = true
 	summary := r.waiting()
-	if high := s.usage.High; high != nil && r.stall.Throttled() {
+	high := s.usage.High
+	if high != nil && r.stall.Throttled() {
 		summary += ", held at its " + format.Size(high.Bytes) + " MemoryHigh"
 	}
 	setup := s.setup(deaths.Oomd)
-	if l := s.usage.Limit; l != nil && nearLimit(l) {
+	l := s.usage.Limit
+	if l != nil && nearLimit(l) {
 		summary += ", at the " + l.Of + "'s " + format.Size(l.Bytes) + " limit"
 		setup.Cause = deaths.Limit
 	} else {
