@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -9,6 +10,9 @@ import (
 	"testing"
 
 	"github.com/mattn/go-shellwords"
+
+	"llmtop/internal/config"
+	"llmtop/test/lab"
 )
 
 // manual returns the text of each page, by its path.
@@ -64,28 +68,106 @@ func TestManualsLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-func TestManualsCommandsHaveRealFlags(t *testing.T) {
-	checked := 0
+// exampleCommand is a command line from the manual, less the program's name.
+type exampleCommand struct {
+	page string
+	args []string
+}
+
+func exampleCommands(t *testing.T) (list []exampleCommand) {
+	t.Helper()
 	for path, page := range manual(t) {
-		for _, m := range example.FindAllStringSubmatch(strings.ReplaceAll(page, "\\\n", ""), -1) {
-			args, err := shellwords.Parse(m[1])
+		page = strings.ReplaceAll(page, "\\\n", "")
+		for _, at := range example.FindAllStringSubmatchIndex(page, -1) {
+			inCodeBlock := strings.Count(page[:at[0]], "```")%2 == 1
+			if !inCodeBlock && page[at[0]] != '`' {
+				continue // a sentence that begins with "llmtop runs"
+			}
+			line := page[at[2]:at[3]]
+			args, err := shellwords.Parse(line)
 			if err != nil {
-				t.Errorf("%s: llmtop %s: %v", path, m[1], err)
-				continue
+				t.Fatalf("%s: llmtop %s: %v", path, line, err)
 			}
-			cmd, flags, err := new(app).rootCommand().Find(args)
-			if err == nil {
-				cmd.InitDefaultHelpFlag()
-				cmd.InitDefaultVersionFlag()
-				err = cmd.ParseFlags(flags)
-			}
-			if err != nil {
-				t.Errorf("%s: llmtop %s: %v", path, m[1], err)
-			}
-			checked++
+			list = append(list, exampleCommand{path, args})
 		}
 	}
-	if checked < 30 {
-		t.Errorf("only %d commands were found in the manual", checked)
+	if len(list) < 30 {
+		t.Fatalf("only %d commands were found in the manual", len(list))
+	}
+	return list
+}
+
+func TestManualsCommandsHaveRealFlags(t *testing.T) {
+	for _, c := range exampleCommands(t) {
+		cmd, flags, err := new(app).rootCommand().Find(c.args)
+		if err == nil {
+			cmd.InitDefaultHelpFlag()
+			cmd.InitDefaultVersionFlag()
+			err = cmd.ParseFlags(flags)
+		}
+		if err != nil {
+			t.Errorf("%s: llmtop %v: %v", c.page, c.args, err)
+		}
+	}
+}
+
+// needsNoServer reports whether a command neither names a server nor looks for one.
+func needsNoServer(t *testing.T, args []string) bool {
+	t.Helper()
+	cmd, flags, err := new(app).rootCommand().Find(args)
+	if err != nil || cmd.ParseFlags(flags) != nil {
+		return false // TestManualsCommandsHaveRealFlags reports it
+	}
+	switch cmd.Name() {
+	case "demo", "runs":
+		return true
+	case "requests", "usage":
+		return cmd.Flags().NArg() == 0 && !cmd.Flags().Changed("follow")
+	case "fit":
+		return strings.HasSuffix(cmd.Flags().Arg(0), ".gguf")
+	}
+	return false
+}
+
+func TestManualsCommandsThatNeedNoServerRun(t *testing.T) {
+	commands := exampleCommands(t)
+	t.Chdir(t.TempDir())
+	var model bytes.Buffer
+	lab.Check(t, lab.Tiny.Write(&model))
+	ran := map[string]bool{}
+	for _, c := range commands {
+		if !needsNoServer(t, c.args) {
+			continue
+		}
+		for _, arg := range c.args {
+			if strings.HasSuffix(arg, ".gguf") {
+				lab.Check(t, os.WriteFile(arg, model.Bytes(), 0o600))
+			}
+		}
+		// With --json, the demo does not open the screen where the test runs on a terminal.
+		if _, err := execute(t, slices.Insert(c.args, 1, "--json")...); err != nil {
+			t.Errorf("%s: llmtop %v: %v", c.page, c.args, err)
+		}
+		ran[c.args[0]] = true
+	}
+	if len(ran) != 5 {
+		t.Errorf("only these commands ran: %v", ran)
+	}
+}
+
+func TestManualsConfigFilesLoad(t *testing.T) {
+	block := regexp.MustCompile("(?s)```toml\n(.*?)```")
+	file, loaded := filepath.Join(t.TempDir(), "config.toml"), 0
+	for path, page := range manual(t) {
+		for _, m := range block.FindAllStringSubmatch(page, -1) {
+			lab.Check(t, os.WriteFile(file, []byte(m[1]), 0o600))
+			if _, err := config.Load(file); err != nil {
+				t.Errorf("%s: %v", path, err)
+			}
+			loaded++
+		}
+	}
+	if loaded == 0 {
+		t.Error("the manual shows no config file")
 	}
 }

@@ -20,9 +20,10 @@ func (a *app) fitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fit MODEL [-- SERVER FLAGS]",
 		Short: "Forecast whether a model fits, its largest context and its speed",
-		Long: `Fit forecasts a model's memory on each device, without loading it. MODEL is a GGUF
-file or an Ollama model, and the flags after -- are llama-server's. The exit code is
-3 if it does not fit. --bandwidth GBS is that of the GPUs or, with none, of RAM.`,
+		Long: `Forecasts a model's memory on each device, without loading it. MODEL is a GGUF
+file or an Ollama model, and the flags after -- are llama-server's.
+--bandwidth GBS is that of the GPUs or, with none, of RAM.
+Exits 3 if the model does not fit.`,
 		Example: `  llmtop fit model.gguf
   llmtop fit model.gguf -- -c 32768 -ctk q8_0 -ctv q8_0
   llmtop fit --vram 24G --ram 32G qwen3:30b`,

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"strings"
 	"testing"
 )
@@ -10,8 +11,9 @@ func execute(t *testing.T, args ...string) (string, error) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	var out strings.Builder
-	root := new(app).rootCommand()
+	root := (&app{stderr: io.Discard}).rootCommand()
 	root.SetOut(&out)
+	root.SetErr(io.Discard)
 	root.SetArgs(args)
 	err := root.ExecuteContext(t.Context())
 	return out.String(), err
@@ -19,7 +21,7 @@ func execute(t *testing.T, args ...string) (string, error) {
 
 func TestEveryHelpHasExamplesAndFits80Columns(t *testing.T) {
 	index, _ := execute(t, "--help")
-	for name := range strings.FieldsSeq("--help watch serve doctor events replay demo bench bandwidth runs report compare completion") {
+	for name := range strings.FieldsSeq("--help watch serve doctor fit why requests usage events replay demo bench bandwidth runs report compare completion") {
 		help, err := execute(t, name, "--help")
 		if err != nil || !strings.Contains(help, "Examples:") || !strings.Contains(index, " "+name+" ") {
 			t.Errorf("%s: %v; it lacks examples, or is not listed:\n%s", name, err, help)

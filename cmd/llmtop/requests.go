@@ -19,8 +19,8 @@ func (a *app) requestsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "requests [TARGET...]",
 		Short: "List the requests that have ended",
-		Long: `Prints the requests in the history, one a line and the latest last: who sent each,
-its tokens, and how long it took. The screen and llmtop serve record them.`,
+		Long: `Prints the requests in the history, the latest last: who sent each, its tokens,
+and how long it took. The screen and llmtop serve record them.`,
 		SuggestFor: []string{"calls", "callers", "clients"},
 		Example:    "  llmtop requests --last 20\n  llmtop requests --follow\n  llmtop requests --json --since today | jq 'select(.ttft_ms > 5000)'",
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -23,10 +23,10 @@ func (a *app) usageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "usage [TARGET...]",
 		Short: "Sum up requests, tokens and energy",
-		Long: `Sums the requests in the history, one line a group. TTFT is the time to the first
-token. ENERGY is what the GPUs took while they worked; with price_per_kwh in the
-config file, it has a COST. RECORDED is the share of the time in which the screen
-or llmtop serve ran: the rest is not counted.`,
+		Long: `Sums the requests in the history, one line a group. TTFT is the time to the
+first token. ENERGY is what the GPUs took while they worked; with price_per_kwh
+in the config file, it has a COST. RECORDED is the share of the time in which
+the screen or llmtop serve ran: the rest is not counted.`,
 		SuggestFor: []string{"stats", "tokens", "energy", "cost"},
 		Example:    "  llmtop usage --by caller\n  llmtop usage --since 1h\n  llmtop usage --since 7d --by day --json",
 		RunE: func(cmd *cobra.Command, args []string) error {

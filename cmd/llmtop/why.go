@@ -15,8 +15,8 @@ func (a *app) whyCommand() *cobra.Command {
 		Use:        "why [TARGET...]",
 		Short:      "Tell where each model's time for a token goes, and what to change",
 		SuggestFor: []string{"slow", "explain"},
-		Long: `Why watches for a few seconds, and divides a token's time between its causes, largest
-first. Run it during a reply. It sends no request of its own.`,
+		Long: `Watches for a few seconds, and divides a token's time between its causes,
+largest first. Run it during a reply. It sends no request of its own.`,
 		Example: `  llmtop why
   llmtop why --json 8080 | jq '.costs[0]'`,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.why(cmd, args, asJSON) },
