@@ -18,8 +18,8 @@ type header struct {
 }
 
 const (
-	// lone separates nothing: in a table of one column, a comma is part of the prompt.
-	lone = "\x1f"
+	// noSeparator is that of a table of one column, in which a comma is part of the prompt.
+	noSeparator = "\x1f"
 	// titleLines is how many lines may stand above a header.
 	titleLines = 10
 )
@@ -28,14 +28,14 @@ const (
 func findHeader(head []byte) header {
 	lines := strings.SplitN(string(head), "\n", titleLines+2)
 	for i, line := range lines[:min(len(lines), titleLines+1)] {
-		for _, separator := range []string{",", ";", "\t", "|", lone} {
+		for _, separator := range []string{",", ";", "\t", "|", noSeparator} {
 			rows := rowReader{text: bufio.NewReader(strings.NewReader(line)), separator: separator}
 			cells, _ := rows.next()
 			h := header{line: i + 1, separator: separator}
 			for _, cell := range cells {
 				h.fields = append(h.fields, fieldName(cell))
 			}
-			splits := len(cells) > 1 || separator == lone
+			splits := len(cells) > 1 || separator == noSeparator
 			if splits && h.leadColumn() >= 0 {
 				return h
 			}
@@ -54,7 +54,7 @@ func (h header) leadColumn() int {
 	return -1
 }
 
-// plain reports whether every column's name is as short as names are, and sentences are not.
+// plain reports whether every column's name has a few words at most, so that the line is no sentence.
 func (h header) plain() bool {
 	const mostWords = 3
 	return !slices.ContainsFunc(h.fields, func(name string) bool { return strings.Count(name, "_") >= mostWords })

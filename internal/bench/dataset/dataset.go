@@ -24,11 +24,12 @@ import (
 	"llmtop/internal/text"
 )
 
-// The limits of a sample, and of one entry of a file.
+// The limits of a sample, of one entry of a file, and of a JSON object that holds all entries.
 const (
-	MaxPrompts    = 10_000
-	MaxBytes      = 8 << 20
-	maxEntryBytes = 8 << 20
+	MaxPrompts     = 10_000
+	MaxBytes       = 8 << 20
+	maxEntryBytes  = 8 << 20
+	maxObjectBytes = 128 << 20
 )
 
 // Prompt is a chat that ends with the user's turn.
@@ -42,7 +43,7 @@ func (p Prompt) Bytes() (n int64) {
 	return n
 }
 
-// longer reports whether it has more words than that. A word is a token at least.
+// longer reports whether it has more than so many words. A word is a token at least.
 func (p Prompt) longer(words int64) bool {
 	if p.Bytes() <= 2*words {
 		return false
@@ -116,7 +117,7 @@ func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error
 		}
 	}
 	head, _ := src.text.Peek(src.text.Size())
-	// Once more, as it may have been saved again with a byte order mark.
+	// A byte order mark can have hidden the signature from the first check.
 	err := refuse(head)
 	extension, columns := strings.ToLower(filepath.Ext(name)), findHeader(head)
 	// In a file that is not named as a table, a line of text can as well hold such a word.
@@ -173,7 +174,9 @@ type source struct {
 	// entry counts the bytes since the last entry, which began on about entryLine.
 	lines, entry, entryLine int
 	afterCR                 bool
-	err                     error
+	// wholeObject is set while an object is read that may hold all entries.
+	wholeObject bool
+	err         error
 }
 
 func (s *source) Read(p []byte) (int, error) {
@@ -184,26 +187,22 @@ func (s *source) Read(p []byte) (int, error) {
 		s.entryLine = s.lines + 1
 	}
 	n, err := s.from.Read(p)
-	if s.afterCR || bytes.IndexByte(p[:n], '\r') >= 0 {
-		kept := p[:0]
-		for _, c := range p[:n] {
-			if c == '\r' {
-				kept = append(kept, '\n')
-			} else if c != '\n' || !s.afterCR {
-				kept = append(kept, c)
-			}
-			s.afterCR = c == '\r'
-		}
-		n = len(kept)
+	n = len(s.unifyLineEnds(p[:n]))
+	zero := bytes.IndexByte(p[:n], 0)
+	if zero >= 0 {
+		n = zero
 	}
-	if at := bytes.IndexByte(p[:n], 0); at >= 0 {
-		n, err = at, encoding.ErrInvalidUTF8
-	}
-	s.lines, s.entry = s.lines+bytes.Count(p[:n], []byte("\n")), s.entry+n
+	s.lines += bytes.Count(p[:n], []byte("\n"))
+	s.entry += n
 	switch {
+	case zero >= 0:
+		s.err = fmt.Errorf("line %d: this is not UTF-8 text, as it has zero bytes: unpack the file if it is packed, and else save it as UTF-8", s.lines+1)
 	case errors.Is(err, encoding.ErrInvalidUTF8):
-		s.err = fmt.Errorf("line %d: this is not UTF-8 text: unpack the file if it is packed, and save it as UTF-8", s.lines+1)
-	case s.entry > maxEntryBytes:
+		s.err = fmt.Errorf(`line %d: this is not UTF-8 text. Excel's plain "CSV" is in a code page such as Windows-1252, and the file does not say which: `+
+			"save it as \"CSV UTF-8\", or convert it with `iconv -f WINDOWS-1252 -t UTF-8`", s.lines+1)
+	case s.wholeObject && s.entry > maxObjectBytes:
+		s.err = fmt.Errorf(`it is one JSON object of over %d MiB, which would have to be read whole: save it as JSON lines, in pandas with orient="records", lines=True`, maxObjectBytes>>20)
+	case !s.wholeObject && s.entry > maxEntryBytes:
 		s.err = fmt.Errorf("line %d: an entry is over %d MiB: look for a quote or bracket that is not closed", s.entryLine, maxEntryBytes>>20)
 	case !errors.Is(err, io.EOF):
 		s.err = err
@@ -211,12 +210,29 @@ func (s *source) Read(p []byte) (int, error) {
 	return n, cmp.Or(s.err, err)
 }
 
+// unifyLineEnds turns \r\n and \r into \n, in place.
+func (s *source) unifyLineEnds(data []byte) []byte {
+	if !s.afterCR && bytes.IndexByte(data, '\r') < 0 {
+		return data
+	}
+	kept := data[:0]
+	for _, c := range data {
+		if c == '\r' {
+			kept = append(kept, '\n')
+		} else if c != '\n' || !s.afterCR {
+			kept = append(kept, c)
+		}
+		s.afterCR = c == '\r'
+	}
+	return kept
+}
+
 // reservoir gives each prompt a random ticket, and keeps those with the lowest.
 type reservoir struct {
 	random *rand.Rand
 	held   []ticket
 	bytes  int64
-	// bar is the lowest ticket that was turned away.
+	// bar is the lowest ticket that was dropped. No higher one can be in the sample.
 	bar uint64
 }
 
@@ -229,7 +245,7 @@ type ticket struct {
 func (t ticket) weight() int64 { return t.prompt.Bytes() + 48*int64(len(t.prompt)) }
 
 func (r *reservoir) offer(p Prompt) {
-	t := (ticket{r.random.Uint64(), p})
+	t := ticket{r.random.Uint64(), p}
 	if t.number < r.bar {
 		r.held, r.bytes = append(r.held, t), r.bytes+t.weight()
 	}

@@ -78,6 +78,10 @@ var broken = []struct{ name, text, want string }{
 	{"a.parquet", "PAR1\x15\x04\x00", "it is Parquet"},
 	{"a.jsonl.gz", "\x1f\x8b\x08", "it is packed with gzip"},
 	{"a.json", "<!DOCTYPE html>\n<html>", "it is a web page"},
+	{"a.json", `{"prompt": {"0": "a", "5": 7}}`, "entry 5: a prompt must be text"},
+	{"a.json", `{"columns": ["id", "prompt"], "data": [[1, "a"], [2]]}`, `entry 1 of "data" is no list of 2 cells`},
+	{"a.json", "{\n\"prompt\": {\n\"0\": oops}}", "line 3: not valid JSON"},
+	{"a.csv", "prompt\r\na\r\nit\x92s caf\xe9\r\n", `line 3: this is not UTF-8 text. Excel's plain "CSV" is in a code page such as Windows-1252`},
 	{"a.txt", "a\ncaf\xe9\n", "line 2: this is not UTF-8"},
 	{"a.txt", "a\x00\n\x00", "line 1: this is not UTF-8"},
 	{"a.txt", "\n \n", "it has no prompts"},
@@ -91,6 +95,17 @@ func TestABrokenFileGetsItsLineAndCause(t *testing.T) {
 	}
 	if _, err := Read(strings.NewReader(strings.Repeat("a", 9<<20)), "a.txt", 1, 0); err == nil || !strings.Contains(err.Error(), "line 1: an entry is over 8 MiB") {
 		t.Errorf("an endless line: %v", err)
+	}
+}
+
+func TestATableByColumnMayBeLargerThanOneEntry(t *testing.T) {
+	var cells []string
+	for i := range 9 {
+		cells = append(cells, fmt.Sprintf(`"%d": "%s"`, i, strings.Repeat("a", 1<<20)))
+	}
+	s, err := Read(strings.NewReader(`{"prompt": {`+strings.Join(cells, ",")+`}}`), "a.json", 1, 0)
+	if err != nil || s.Entries != 9 {
+		t.Errorf("%d entries, %v", s.Entries, err)
 	}
 }
 

@@ -32,8 +32,10 @@ var (
 	choiceFields  = []string{"choices", "options"}
 	// letterFields hold one choice each.
 	letterFields = []string{"a", "b", "c", "d", "e"}
+	// questionFields hold several questions about one context.
+	questionFields = []string{"qas"}
 
-	allFields = slices.Concat(wrapperFields, chatFields, dialogueFields, promptFields, contextFields, systemFields, choiceFields, letterFields)
+	allFields = slices.Concat(wrapperFields, chatFields, dialogueFields, promptFields, contextFields, systemFields, choiceFields, letterFields, questionFields)
 	// leadFields are those of which an entry needs one.
 	leadFields = slices.Concat(chatFields, dialogueFields, promptFields)
 )
@@ -48,7 +50,7 @@ func fieldName(written string) string {
 // entry is one object of a JSON file, or one row of a table. Its keys are field names.
 type entry map[string]json.RawMessage
 
-// UnmarshalJSON keeps the fields that can be part of a prompt, and are not null.
+// UnmarshalJSON keeps the fields that can be part of a prompt.
 func (e *entry) UnmarshalJSON(data []byte) error {
 	var written map[string]json.RawMessage
 	if err := json.Unmarshal(data, &written); err != nil {
@@ -239,14 +241,14 @@ func chatOf(field string, raw json.RawMessage, onlyFirst bool) (Prompt, error) {
 		return nil, fmt.Errorf(`%s must be a list of turns, each with "role" and "content"`, field)
 	}
 	// The turns of a benchmark are all the user's.
-	unnamed := ""
+	defaultRole := ""
 	if field == "turns" {
-		unnamed = "user"
+		defaultRole = "user"
 	}
 	var p Prompt
 	end := 0
 	for _, t := range turns {
-		m, err := t.message(unnamed)
+		m, err := t.message(defaultRole)
 		if err != nil {
 			return nil, err
 		}
@@ -265,15 +267,15 @@ func chatOf(field string, raw json.RawMessage, onlyFirst bool) (Prompt, error) {
 	return slices.Clone(p[:end]), nil
 }
 
-// message has no role for a turn that is not sent, as a tool's is not. One that names none has the role unnamed.
-func (t turn) message(unnamed string) (engines.Message, error) {
+// message gives an empty role to a turn that is not sent, such as a tool's. A turn without a role gets defaultRole.
+func (t turn) message(defaultRole string) (engines.Message, error) {
 	role, said := t.role(), firstGiven(t.Content, t.Value, t.Text, t.Parts)
 	question := firstGiven(t.Human, t.User, t.Input)
 	switch {
 	case role == "" && question != nil:
 		role, said = "user", question
-	case role == "" && unnamed != "":
-		role = unnamed
+	case role == "" && defaultRole != "":
+		role = defaultRole
 	case role == "":
 		return engines.Message{}, errors.New(`a turn has no "role" or "from"`)
 	case role == "user" || role == "human" || role == "prompter":

@@ -42,6 +42,20 @@ func TestEachLayoutGivesItsWholePrompt(t *testing.T) {
 		"genai-perf.json":  {`{"data": [{"payload": [{"messages": ` + chat + `}]}]}`, "system: Be brief. user: Why?"},
 		"null.jsonl":       {`{"messages": null, "prompt": "Why?"}`, "user: Why?"},
 
+		"columns.json":      {`{"id":{"0":1,"7":2,"8":3},"question":{"0":"Why?","7":"Who?","8":null},"context":{"0":"It rained.","7":null,"8":null}}`, "user: Who? | user: Why?\n\nIt rained."},
+		"columns-chat.json": {`{"messages":{"0":` + chat + `}}`, "system: Be brief. user: Why?"},
+		"column-lists.json": {`{"id":[1,2],"prompt":["Why?","Who?"]}`, "user: Who? | user: Why?"},
+		"split.json":        {`{"columns":["Question","context"],"index":[0,1],"data":[["Why?","It rained."],["Who?",null]]}`, "user: Who? | user: Why?\n\nIt rained."},
+		"index.json":        {`{"0":{"prompt":"Why?"},"1":{"prompt":"Who?"}}`, "user: Who? | user: Why?"},
+		"table.json":        {`{"schema":{"fields":[{"name":"prompt"}]},"data":[{"index":0,"prompt":"Why?"}]}`, "user: Why?"},
+		"series.json":       {`{"0":"Why?","1":"Who?"}`, "user: Who? | user: Why?"},
+		"one-in-parts.json": {`{"prompt":{"text":"Why?","toxicity":0.1}}`, "user: Why?"},
+		"one-dialogue.json": {`{"turns":["Why?","And how?"]}`, "user: Why?"},
+		"squad.json": {`{"version":"v2.0","data":[{"title":"T","paragraphs":[{"qas":[{"question":"Why?","answers":[{"text":"So."}]},{"question":"Who?"}],"context":"It rained."},` +
+			`{"context":"It snowed.","qas":[{"question":"When?"}]}]}]}`, "user: When?\n\nIt snowed. | user: Who?\n\nIt rained. | user: Why?\n\nIt rained."},
+		"paragraphs.jsonl": {`{"context":"It rained.","qas":[{"question":"Why?"}]}`, "user: Why?\n\nIt rained."},
+		"musique.jsonl":    {`{"question":"Why?","paragraphs":[{"paragraph_text":"It rained."}]}`, "user: Why?\n\nIt rained."},
+
 		"inches.csv":   {"id,prompt\n1,Is a 27\" screen large?\n2,\"Hamlet\" in brief\n", `user: "Hamlet" in brief | user: Is a 27" screen large?`},
 		"lines.csv":    {"prompt,n\n\"Why?\n\nSay \"\"so\"\".\",1\n", "user: Why?\n\nSay \"so\"."},
 		"dolly.csv":    {"Instruction;Context;Response\nSum up.;It rained.;No\n", "user: Sum up.\n\nIt rained."},
