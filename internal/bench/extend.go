@@ -16,44 +16,57 @@ const (
 	steadyMargin = 0.025
 )
 
+// repeatable is a step that can be sent again, and the time that it took.
+type repeatable struct {
+	size shape
+	took time.Duration
+}
+
 // extend sends the subject's steps again, in turns, for as long as their figures scatter and there is time.
 // Three requests in a row cannot show how a machine drifts, and `compare` would have to allow for the worst.
-// inTime reports whether a pass that takes so long may begin.
-func (s *subject) extend(ctx context.Context, inTime func(pass time.Duration) bool) error {
+// No pass over the steps begins after the deadline. With strict set, a step that would end after it is left out too.
+func (s *subject) extend(ctx context.Context, deadline time.Time, strict bool) error {
 	// A flag sweep has its rounds for this, and other people's server gets no more load than it must.
 	if s.out.round > 0 || s.crowded {
 		return nil
 	}
-	var shapes []shape
-	var pass time.Duration
-	var requests int64
-	for _, step := range s.steps() {
-		if step.WallMs == nil || step.PromptTokens == nil || step.Skipped != nil {
-			continue
-		}
-		shapes = append(shapes, shape{users: step.Concurrency, prompt: *step.PromptTokens, gen: step.GenTokens, repeat: step.Summary.Requests / step.Concurrency})
-		pass += time.Duration(*step.WallMs * float64(time.Millisecond))
-		requests += step.Summary.Requests
-	}
+	again, requests := repeatables(s.steps())
 	passes := min(mostPasses, MaxRequests/max(1, requests*int64(len(s.server.models))))
 	s.out.extending = true
 	defer func() { s.out.extending = false }()
 	defer s.out.Progress.label("")
-	for done := int64(1); done < passes; done++ {
+	for range passes - 1 {
 		steps := s.steps()
 		worthMore := slices.ContainsFunc(steps, scatters) && !slices.ContainsFunc(steps, troubled)
-		if !worthMore || !inTime(pass) {
+		if !worthMore || !time.Now().Before(deadline) {
 			return nil
 		}
 		s.out.Progress.label("again, as the figures scatter: ")
-		for _, size := range shapes {
-			_, err := s.sized(ctx, size)
-			if err != nil {
+		for _, step := range again {
+			// It can take a little longer than it first did.
+			fits := step.took*5/4 < time.Until(deadline)
+			if strict && !fits {
+				continue
+			}
+			if _, err := s.sized(ctx, step.size); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// repeatables picks the steps of made-up prompts that ran to their end, and counts their requests.
+func repeatables(steps []record.Step) (again []repeatable, requests int64) {
+	for _, step := range steps {
+		if step.WallMs == nil || step.PromptTokens == nil || step.Skipped != nil {
+			continue
+		}
+		size := shape{users: step.Concurrency, prompt: *step.PromptTokens, gen: step.GenTokens, repeat: step.Summary.Requests / step.Concurrency}
+		again = append(again, repeatable{size, time.Duration(*step.WallMs * float64(time.Millisecond))})
+		requests += step.Summary.Requests
+	}
+	return again, requests
 }
 
 // scatters reports whether a step was measured, and its speed is not known closely.

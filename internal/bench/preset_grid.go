@@ -45,6 +45,7 @@ func grid(ctx context.Context, s *subject) error {
 	if err := s.warmUp(ctx); err != nil {
 		return err
 	}
+	defer func() { s.conclude(summary.Scaling(s.steps(), s.facts.Slots)) }()
 	began := time.Now()
 	for i, shape := range shapes {
 		s.out.Progress.Step(i, len(shapes))
@@ -52,10 +53,8 @@ func grid(ctx context.Context, s *subject) error {
 			return err
 		}
 	}
-	var err error
-	if s.plan.Repeat == 0 {
-		err = s.extend(ctx, func(time.Duration) bool { return time.Since(began) < summary.DriftTime })
+	if s.plan.Repeat > 0 {
+		return nil
 	}
-	s.conclude(summary.Scaling(s.steps(), s.facts.Slots))
-	return err
+	return s.extend(ctx, began.Add(summary.DriftTime), false)
 }

@@ -94,8 +94,7 @@ func quick(ctx context.Context, s *subject) error {
 	if err := s.climb(ctx); err != nil {
 		return err
 	}
-	// A pass can take a little longer than the first did.
-	return s.extend(ctx, func(pass time.Duration) bool { return pass*5/4 < time.Until(deadline) })
+	return s.extend(ctx, deadline, true)
 }
 
 // climb doubles the users until the time is up, or more no longer help.

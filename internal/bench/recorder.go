@@ -30,7 +30,7 @@ type Recorder struct {
 	causes map[record.Subject]error
 	// round is the number of the round under way; 0 in a run that has none.
 	round int
-	// extending is set while steps are sent again, to join their first requests.
+	// extending is set while steps are sent again, so that their new requests join the earlier ones.
 	extending bool
 }
 
@@ -62,13 +62,13 @@ func (r *Recorder) Limit(code sample.NoteCode, format string, args ...any) {
 	}
 }
 
-// Setup returns the set-up of first's subject, which is first itself unless the run
-// has one already. It is valid until the next is added.
-func (r *Recorder) Setup(first record.Setup) *record.Setup {
-	if r.run.Setup(first.Subject) == nil {
-		r.run.Setups = append(r.run.Setups, first)
+// Setup returns the run's set-up for a subject. If the run has none yet, it adds the given one.
+// The pointer is valid until another is added.
+func (r *Recorder) Setup(initial record.Setup) *record.Setup {
+	if r.run.Setup(initial.Subject) == nil {
+		r.run.Setups = append(r.run.Setups, initial)
 	}
-	return r.run.Setup(first.Subject)
+	return r.run.Setup(initial.Subject)
 }
 
 // Subjects lists those that have a set-up in this variant.
@@ -112,7 +112,7 @@ func (r *Recorder) with(step record.Step) []record.Step {
 	return summary.Merge(steps, step, r.round)
 }
 
-// saveWith writes the run as if a step under way had ended. The step's own save tells of a full disk.
+// saveWith writes the run as if a step under way had ended. A full disk is reported when the step does end.
 func (r *Recorder) saveWith(part record.Step) {
 	run := r.run
 	run.Steps = r.with(part)
@@ -140,20 +140,31 @@ func (r *Recorder) Replace(setups []record.Setup, steps []record.Step) {
 func (r *Recorder) Finish(ctx context.Context) (record.Run, error) {
 	r.Progress.stop()
 	defer r.writer.Close()
-	r.run.Status, r.run.Ended = record.Done, new(Now())
+	r.end(ctx)
 	r.rank()
 	r.run.Steps = summary.WithRoughIntervals(r.run.Steps)
 	r.noteOtherLoad()
 	r.run.Objectives = judge(r.run, r.plan.SLO)
-	failure := r.failure()
-	if ctx.Err() != nil {
-		r.run.Status = record.Cancelled
-	} else if failure != nil {
-		r.run.Status, r.run.Error = record.Failed, Text(failure.Error())
-	}
 	r.Save()
 	r.Progress.Say(string(r.run.Status))
 	return r.run, r.unsaved
+}
+
+// end gives the run its last status.
+func (r *Recorder) end(ctx context.Context) {
+	r.run.Ended = new(Now())
+	failure := r.failure()
+	switch {
+	case ctx.Err() != nil:
+		r.run.Status = record.Cancelled
+		for i, setup := range r.run.Setups {
+			r.run.Setups[i].Verdict = summary.OfCancelled(setup.Verdict)
+		}
+	case failure != nil:
+		r.run.Status, r.run.Error = record.Failed, Text(failure.Error())
+	default:
+		r.run.Status = record.Done
+	}
 }
 
 // rank ranks the run's settings if it has any, and else the models of the models preset.
@@ -211,7 +222,7 @@ func (r *Recorder) failure() error {
 	return nil
 }
 
-// Text is for words from outside; nil if there are none.
+// Text cleans a string from a server or a program for the run; nil if it is empty.
 func Text(s string) *string {
 	clean := text.Clean(s)
 	if clean == "" {

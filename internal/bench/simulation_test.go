@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -117,29 +118,47 @@ func TestSimulatedFlagSweepsNameTrueWinnersOnly(t *testing.T) {
 	}
 }
 
+// oneStepRuns compares two runs of so many requests, the second at a share of the speed.
+func (m noisyMachine) oneStepRuns(requests int, pause time.Duration, share float64) compare.Comparison {
+	base := record.Run{Steps: []record.Step{m.step(record.Subject{}, 1, requests)}}
+	time.Sleep(cmp.Or(*otherPause, pause))
+	later := record.Run{Steps: []record.Step{m.step(record.Subject{}, share, requests)}}
+	return compare.Runs([]record.Run{base, later}, new(5.0))
+}
+
 func TestSimulatedComparisonsFailOnTrueLossesOnly(t *testing.T) {
 	t.Parallel()
 	const launch, build = 5 * time.Second, time.Minute
 	for _, c := range []struct {
 		requests int
 		pause    time.Duration
-		// A short run cannot tell a loss from the drift of a long pause, so it may miss one.
-		mayMiss bool
-	}{{3, launch, false}, {5, launch, false}, {10, launch, false}, {30, build, false}, {3, build, true}, {10, build, true}} {
-		requests := c.requests
+	}{{3, launch}, {5, launch}, {10, launch}, {10, build}, {30, build}} {
 		for share, lost := range map[float64]bool{1: false, 0.85: true} {
 			found := shareOfTrials(t, 150, func(_ *testing.T, m noisyMachine) bool {
-				base := record.Run{Steps: []record.Step{m.step(record.Subject{}, 1, requests)}}
-				time.Sleep(cmp.Or(*otherPause, c.pause))
-				later := record.Run{Steps: []record.Step{m.step(record.Subject{}, share, requests)}}
-				return compare.Runs([]record.Run{base, later}, new(5.0)).Regressions > 0
+				return m.oneStepRuns(c.requests, c.pause, share).Regressions > 0
 			})
-			t.Logf("%d requests a side, %s apart, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, c.pause, 100*share, 100*found)
-			excused := lost && c.mayMiss && found > 0.5
-			if !withinTarget(found, lost) && !excused {
-				t.Errorf("%d requests a side, at %.0f%% of the speed: a regression in %.1f%% of trials", requests, 100*share, 100*found)
+			t.Logf("%d requests a side, %s apart, at %.0f%% of the speed: a regression in %.1f%% of trials", c.requests, c.pause, 100*share, 100*found)
+			if !withinTarget(found, lost) {
+				t.Errorf("%d requests a side, %s apart, at %.0f%% of the speed: a regression in %.1f%% of trials", c.requests, c.pause, 100*share, 100*found)
 			}
 		}
+	}
+}
+
+// Three requests a side cannot tell every loss from a minute's drift. What they miss must not pass in silence.
+func TestSimulatedRunsTooShortToShowALossCallItUnsettled(t *testing.T) {
+	t.Parallel()
+	how := func(share float64, holds func(compare.Change) bool) float64 {
+		return shareOfTrials(t, 150, func(_ *testing.T, m noisyMachine) bool {
+			return slices.ContainsFunc(m.oneStepRuns(3, time.Minute, share).Runs[0].Changes(), holds)
+		})
+	}
+	regression := func(c compare.Change) bool { return c.Regression }
+	falseAlarms, found := how(1, regression), how(0.85, regression)
+	named := how(0.85, func(c compare.Change) bool { return c.Regression || c.Unsettled })
+	t.Logf("false alarms in %.1f%% of trials; a loss is a regression in %.1f%%, and that or unsettled in %.1f%%", 100*falseAlarms, 100*found, 100*named)
+	if !withinTarget(falseAlarms, false) || !withinTarget(named, true) {
+		t.Errorf("false alarms in %.1f%% of trials, and a loss named in %.1f%%", 100*falseAlarms, 100*named)
 	}
 }
 
@@ -197,13 +216,21 @@ func TestSimulatedDefaultRunsFailOnTrueLossesOnly(t *testing.T) {
 				return compare.Runs([]record.Run{base, later}, new(5.0)).Regressions > 0
 			})
 			t.Logf("%s, at %.0f%% of the speed: a regression in %.1f%% of trials", preset, 100*share, 100*found)
-			// Its 30 seconds cannot tell every loss from a minute's drift.
-			excused := lost && preset == "quick" && found > 0.4
-			if !withinTarget(found, lost) && !excused {
+			if !withinTarget(found, lost) {
 				t.Errorf("%s, at %.0f%% of the speed: a regression in %.1f%% of trials", preset, 100*share, 100*found)
 			}
 		}
 	}
+}
+
+func TestAQuickSweepOnANoisyMachineUsesItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run := newNoisyMachine(1).sweep(t, Plan{}, 2)
+		took := run.Ended.Sub(run.Steps[0].Requests[0].Started)
+		if took < 25*time.Second || took > quickTime {
+			t.Errorf("it took %s", took)
+		}
+	})
 }
 
 func TestAGridRepeatsOnlyWhileItScattersAndNoRepeatIsGiven(t *testing.T) {

@@ -28,7 +28,7 @@ type Change struct {
 	// The intervals are nil for a step that is too short to show a spread.
 	BeforeInterval *record.Interval `json:"before_interval"`
 	AfterInterval  *record.Interval `json:"after_interval"`
-	// NoisePercent is how far the two means could be apart by chance. It and
+	// NoisePercent is how far the mean could move in this direction by chance. It and
 	// ExceedsNoise are nil where neither run shows a spread.
 	NoisePercent *float64 `json:"noise_percent"`
 	ExceedsNoise *bool    `json:"exceeds_noise"`
@@ -36,6 +36,8 @@ type Change struct {
 	DriftPercent float64 `json:"drift_percent"`
 	Worse        bool    `json:"worse"`
 	Regression   bool    `json:"regression"`
+	// Unsettled is set for a loss that is past the limit and within the noise.
+	Unsettled bool `json:"unsettled"`
 }
 
 // Shown reports whether the change is past the noise, or every request failed.
@@ -46,12 +48,16 @@ type figure struct {
 	value func(record.Summary) *float64
 }
 
-var figures = []figure{
-	{Decode, func(s record.Summary) *float64 { return s.DecodeTokS.Mean }},
-	{Throughput, func(s record.Summary) *float64 { return s.ThroughputTokS }},
-	{Prompt, func(s record.Summary) *float64 { return s.PromptTokS.Mean }},
-	{TTFT, func(s record.Summary) *float64 { return s.TTFTMs.Mean }},
-}
+var (
+	decode     = figure{Decode, func(s record.Summary) *float64 { return s.DecodeTokS.Mean }}
+	throughput = figure{Throughput, func(s record.Summary) *float64 { return s.ThroughputTokS }}
+	prompt     = figure{Prompt, func(s record.Summary) *float64 { return s.PromptTokS.Mean }}
+	ttft       = figure{TTFT, func(s record.Summary) *float64 { return s.TTFTMs.Mean }}
+
+	figures = []figure{decode, throughput, prompt, ttft}
+	// speeds are the figures that vary by themselves. The other two follow from them.
+	speeds = []figure{decode, prompt}
+)
 
 // gates reports whether a loss in this figure can fail a run.
 func (f figure) gates(step record.Step) bool {
@@ -66,8 +72,8 @@ func (f figure) gates(step record.Step) bool {
 type judge struct {
 	base, run record.Run
 	maxDrop   *float64
-	// gating counts the figures that could fail the run.
-	gating int
+	// stepChance and overallChance are those of a false alarm in one figure. The more figures are compared, the smaller they are.
+	stepChance, overallChance float64
 	// longest has the batches of each subject's longest step, once they were needed.
 	longest map[subjectIn]summary.Batches
 }
@@ -78,16 +84,26 @@ type subjectIn struct {
 }
 
 func newJudge(base, run record.Run, maxDrop *float64) *judge {
-	j := &judge{base: base, run: run, maxDrop: maxDrop, longest: map[subjectIn]summary.Batches{}}
+	compared := 0
 	for _, step := range run.Steps {
-		for _, f := range figures {
-			// Throughput is made of the two speeds, and strays only when they do.
-			if f.gates(step) && f.name != Throughput && f.value(step.Summary) != nil {
-				j.gating++
+		for _, f := range speeds {
+			if f.value(step.Summary) != nil {
+				compared++
 			}
 		}
 	}
-	return j
+	return &judge{
+		base: base, run: run, maxDrop: maxDrop, longest: map[subjectIn]summary.Batches{},
+		stepChance:    chanceEach(compared),
+		overallChance: chanceEach(len(speeds) * len(subjectsOf(run))),
+	}
+}
+
+// matched is the baseline's step, and the one of the later run that asked the same.
+type matched struct{ before, after side }
+
+func (j *judge) match(old, fresh record.Step) matched {
+	return matched{j.side(old, &j.base), j.side(fresh, &j.run)}
 }
 
 func (j *judge) side(step record.Step, run *record.Run) side {
@@ -97,42 +113,46 @@ func (j *judge) side(step record.Step, run *record.Run) side {
 		longest = summary.Borrowed(run.StepsOf(step.Subject))
 		j.longest[key] = longest
 	}
-	return side{step, run, longest}
+	return side{step, run, summary.BatchesOf(step), longest}
 }
 
-func (j *judge) pair(old, fresh record.Step) Pair {
+func (j *judge) pair(m matched) Pair {
+	old, fresh := m.before.step, m.after.step
 	otherTraffic := func(n sample.Note) bool { return n.Code == record.NoteOtherTraffic }
 	p := Pair{
 		Load: LoadOf(fresh), Baseline: LoadOf(old), SameSize: sameSize(old, fresh),
 		FailedBefore: old.Summary.Failed, FailedAfter: fresh.Summary.Failed,
 		OtherCPUBefore: old.Summary.OtherCPUPercent, OtherCPUAfter: fresh.Summary.OtherCPUPercent,
-		Disturbed: slices.ContainsFunc(slices.Concat(old.Notes, fresh.Notes), otherTraffic),
+		Disturbed:       slices.ContainsFunc(slices.Concat(old.Notes, fresh.Notes), otherTraffic),
+		CrowdingPercent: crowding(m.before, m.after),
 	}
-	before, after := j.side(old, &j.base), j.side(fresh, &j.run)
-	p.CrowdingPercent = crowding(before, after)
+	allFailed := fresh.Summary.Failed == fresh.Summary.Requests
 	for _, f := range figures {
-		c, ok := j.change(f, before, after, p.CrowdingPercent)
-		if ok {
-			c.Regression = p.SameSize && f.gates(fresh) && j.fails(c)
-			p.Changes = append(p.Changes, c)
+		c, ok := change(f, m.before.measure(f), m.after.measure(f), p.CrowdingPercent, j.stepChance)
+		// A step in which every request failed is one loss, and not one for each figure.
+		toldAsLost := allFailed && f.name == Decode
+		if !ok || c.After == nil && !toldAsLost {
+			continue
 		}
+		if p.SameSize && f.gates(fresh) {
+			j.holdToLimit(&c)
+		}
+		p.Changes = append(p.Changes, c)
 	}
 	return p
 }
 
-// change reports false where the figure cannot be compared.
-func (j *judge) change(f figure, before, after side, crowded float64) (Change, bool) {
-	was, now := f.value(before.step.Summary), f.value(after.step.Summary)
-	if was == nil || *was <= 0 {
+// change reports false where the figure cannot be compared. crowded is in percent, and is added to the noise.
+func change(f figure, before, after measurement, crowded, chance float64) (Change, bool) {
+	if maybe.Value(before.value) <= 0 {
 		return Change{}, false
 	}
-	c := Change{Figure: f.name, Before: *was, After: now}
-	if now == nil {
+	c := Change{Figure: f.name, Before: *before.value, After: after.value}
+	if after.value == nil {
 		c.Percent, c.Worse = -100, true
-		allFailed := after.step.Summary.Failed == after.step.Summary.Requests
-		return c, allFailed && f.name == Decode
+		return c, true
 	}
-	ratio := *now / *was
+	ratio := *after.value / *before.value
 	// Rounded, so that 100 to 95 is a loss of 5% and no more.
 	c.Percent = math.Round((ratio-1)*1e8) / 1e6
 	if math.IsInf(c.Percent, 0) {
@@ -140,29 +160,32 @@ func (j *judge) change(f figure, before, after side, crowded float64) (Change, b
 	}
 	rose := c.Percent > 0
 	c.Worse = c.Percent != 0 && rose == (f.name == TTFT)
+	c.BeforeInterval, c.AfterInterval = before.spread.Around(before.value), after.spread.Around(after.value)
 
-	spreadBefore, spreadAfter := before.spread(f), after.spread(f)
-	c.BeforeInterval, c.AfterInterval = spreadBefore.Around(was), spreadAfter.Around(now)
-	drifted := drift(f, before, after)
+	drifted := drift(before, after)
 	c.DriftPercent = 100 * drifted
-	c.NoisePercent = noise(spreadBefore, spreadAfter, drifted, rose, j.gating)
-	if crowded > 0 {
-		c.NoisePercent = new(maybe.Value(c.NoisePercent) + crowded)
+	reach, known := noise(before.spread, after.spread, drifted, chance)
+	if !known && crowded == 0 {
+		return c, true
 	}
-	if c.NoisePercent != nil {
-		c.ExceedsNoise = new(math.Abs(c.Percent) > *c.NoisePercent)
+	percent := min(100, crowded-100*math.Expm1(-reach))
+	if rose {
+		percent = min(math.MaxFloat64, crowded+100*math.Expm1(reach))
 	}
+	c.NoisePercent, c.ExceedsNoise = &percent, new(math.Abs(c.Percent) > percent)
 	return c, true
 }
 
-// fails reports whether a loss is past both the limit and the noise.
-func (j *judge) fails(c Change) bool {
+// holdToLimit marks a loss past the limit as a regression, or as unsettled where the noise could explain it.
+func (j *judge) holdToLimit(c *Change) {
 	if j.maxDrop == nil || -c.Percent <= *j.maxDrop {
-		return false
+		return
 	}
 	if c.ExceedsNoise == nil {
 		// A short prompt is over in milliseconds, so one sample of its speed says little.
-		return c.Figure != Prompt
+		c.Regression = c.Figure != Prompt
+	} else {
+		c.Regression = *c.ExceedsNoise
 	}
-	return *c.ExceedsNoise
+	c.Unsettled = !c.Regression
 }

@@ -31,6 +31,8 @@ type Later struct {
 	// Unchecked names the flags whose values are hidden, and may have differed.
 	Unchecked record.List[string] `json:"unchecked_flags"`
 	Steps     record.List[Pair]   `json:"steps"`
+	// Overall has an entry for each subject of which several steps compare.
+	Overall record.List[Overall] `json:"overall"`
 	// Missing are the baseline's steps that it lacks, and Added those that only it has.
 	Missing record.List[Load] `json:"missing"`
 	Added   record.List[Load] `json:"added"`
@@ -75,11 +77,9 @@ func Runs(runs []record.Run, maxDrop *float64) Comparison {
 	c := Comparison{Schema: Schema, Baseline: runs[0].ID, Measured: MeasuredBy(runs[0]), MaxDropPercent: maxDrop}
 	for _, run := range runs[1:] {
 		later := against(runs[0], run, maxDrop)
-		for _, pair := range later.Steps {
-			for _, change := range pair.Changes {
-				if change.Regression {
-					c.Regressions++
-				}
+		for _, change := range later.Changes() {
+			if change.Regression {
+				c.Regressions++
 			}
 		}
 		c.Runs = append(c.Runs, later)
@@ -92,48 +92,71 @@ func (l Later) Comparable() bool {
 	return slices.ContainsFunc(l.Steps, func(p Pair) bool { return p.SameSize && len(p.Changes) > 0 })
 }
 
+// Changes lists those of each step, and then the overall ones.
+func (l Later) Changes() []Change {
+	var all []Change
+	for _, pair := range l.Steps {
+		all = append(all, pair.Changes...)
+	}
+	for _, overall := range l.Overall {
+		all = append(all, overall.Changes...)
+	}
+	return all
+}
+
 func against(base, run record.Run, maxDrop *float64) Later {
 	judge := newJudge(base, run, maxDrop)
 	later := Later{ID: run.ID, Measured: MeasuredBy(run), Differences: differ(runFacts(base), runFacts(run), nil)}
-	sent := func(r record.Run) []record.Step {
-		return slices.DeleteFunc(slices.Clone(r.Steps), func(s record.Step) bool { return s.Skipped != nil })
-	}
-	before, after := sent(base), sent(run)
-	for _, subjects := range match(subjectsOf(base), subjectsOf(run), alike, true) {
+	// Each step leaves these lists when it finds its partner.
+	before, after := sentSteps(base), sentSteps(run)
+	for _, subjects := range matchSubjects(base, run) {
 		was, now := subjects[0], subjects[1]
-		if a, b := base.Setup(was), run.Setup(now); a != nil && b != nil {
-			later.Differences = append(later.Differences, differSetups(*a, *b)...)
-			later.addHidden(*a, *b)
+		oldSetup, setup := base.Setup(was), run.Setup(now)
+		if oldSetup != nil && setup != nil {
+			later.Differences = append(later.Differences, differSetups(*oldSetup, *setup)...)
+			later.addHidden(*oldSetup, *setup)
 		}
-		var old, fresh []record.Step
-		old, before = take(before, was)
-		fresh, after = take(after, now)
-		for _, both := range match(indices(old), indices(fresh), stepRules(old, fresh), false) {
-			later.Steps = append(later.Steps, judge.pair(old[both[0]], fresh[both[1]]))
-			old[both[0]].Skipped, fresh[both[1]].Skipped = new(""), new("")
+		old, fresh := stepsOf(before, was), stepsOf(after, now)
+		var steps []matched
+		for _, both := range match(old, fresh, stepRules(old, fresh)) {
+			m := judge.match(*both[0], *both[1])
+			steps = append(steps, m)
+			later.Steps = append(later.Steps, judge.pair(m))
+			before, after = without(before, both[0]), without(after, both[1])
 		}
-		before, after = append(before, sent(record.Run{Steps: old})...), append(after, sent(record.Run{Steps: fresh})...)
+		overall := judge.overall(now, steps)
+		if len(overall.Changes) > 0 {
+			later.Overall = append(later.Overall, overall)
+		}
 	}
 	for _, step := range before {
-		// A server that no longer starts, or died on the way, has lost all of that step, if the plan was the same.
-		otherSizes := slices.ContainsFunc(later.Steps, func(p Pair) bool { return p.Baseline.Subject == step.Subject && !p.SameSize })
-		if setup := failedAs(run, base, step.Subject); setup != nil && base.Preset == run.Preset && !otherSizes && step.Summary.DecodeTokS.Mean != nil {
-			lost := record.Step{Subject: setup.Subject, Name: step.Name, Concurrency: step.Concurrency, PromptTokens: step.PromptTokens, GenTokens: step.GenTokens, Rate: step.Rate}
-			later.Steps = append(later.Steps, judge.pair(step, lost))
-		} else {
-			later.Missing = append(later.Missing, LoadOf(step))
-		}
+		later.addUnmatched(judge, *step)
 	}
 	for _, step := range after {
-		later.Added = append(later.Added, LoadOf(step))
+		later.Added = append(later.Added, LoadOf(*step))
 	}
 	return later
 }
 
+// addUnmatched adds a step that only the baseline has. If the later run had the same plan,
+// and its server did not start or died on the way, it has lost all of that step.
+func (l *Later) addUnmatched(j *judge, step record.Step) {
+	otherSizes := slices.ContainsFunc(l.Steps, func(p Pair) bool { return p.Baseline.Subject == step.Subject && !p.SameSize })
+	samePlan := j.base.Preset == j.run.Preset && !otherSizes
+	failed := failedAs(j.run, j.base, step.Subject)
+	if failed == nil || !samePlan || step.Summary.DecodeTokS.Mean == nil {
+		l.Missing = append(l.Missing, LoadOf(step))
+		return
+	}
+	lost := record.Step{Subject: failed.Subject, Name: step.Name, Concurrency: step.Concurrency, PromptTokens: step.PromptTokens, GenTokens: step.GenTokens, Rate: step.Rate}
+	l.Steps = append(l.Steps, j.pair(j.match(step, lost)))
+}
+
 // failedAs is the run's set-up for one of the baseline's subjects, if it ended in an error.
 func failedAs(run, base record.Run, subject record.Subject) *record.Setup {
-	for _, both := range match(subjectsOf(base), subjectsOf(run), alike, true) {
-		if setup := run.Setup(both[1]); both[0] == subject && setup != nil && setup.Error != nil {
+	for _, both := range matchSubjects(base, run) {
+		setup := run.Setup(both[1])
+		if both[0] == subject && setup != nil && setup.Error != nil {
 			return setup
 		}
 	}
@@ -156,23 +179,31 @@ func subjectsOf(run record.Run) []record.Subject {
 	return all
 }
 
-func take(steps []record.Step, s record.Subject) (taken, rest []record.Step) {
-	for _, step := range steps {
-		if step.Subject == s {
-			taken = append(taken, step)
-		} else {
-			rest = append(rest, step)
+func sentSteps(run record.Run) []*record.Step {
+	var sent []*record.Step
+	for i, step := range run.Steps {
+		if step.Skipped == nil {
+			sent = append(sent, &run.Steps[i])
 		}
 	}
-	return taken, rest
+	return sent
 }
 
-func indices(steps []record.Step) []int {
-	all := make([]int, len(steps))
-	for i := range all {
-		all[i] = i
+func stepsOf(steps []*record.Step, who record.Subject) []*record.Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(s *record.Step) bool { return s.Subject != who })
+}
+
+func without(steps []*record.Step, gone *record.Step) []*record.Step {
+	return slices.DeleteFunc(steps, func(s *record.Step) bool { return s == gone })
+}
+
+// matchSubjects pairs the baseline's subjects with the run's. One on each side is a pair, whatever their names.
+func matchSubjects(base, run record.Run) [][2]record.Subject {
+	before, after := subjectsOf(base), subjectsOf(run)
+	if len(before) == 1 && len(after) == 1 {
+		return [][2]record.Subject{{before[0], after[0]}}
 	}
-	return all
+	return match(before, after, alike)
 }
 
 // alike are ever looser ways for two subjects to be the same: a CI runner has a new name each time.
@@ -200,23 +231,20 @@ func samePointee[T comparable](a, b *T) bool {
 	return *a == *b
 }
 
-func stepRules(old, fresh []record.Step) []func(a, b int) bool {
-	alone := func(steps []record.Step, i int) bool {
-		return len(slices.DeleteFunc(slices.Clone(steps), func(s record.Step) bool { return !sameUsers(s, steps[i]) })) == 1
+// stepRules are ever looser ways for one subject's steps to be the same.
+func stepRules(old, fresh []*record.Step) []func(a, b *record.Step) bool {
+	alone := func(step *record.Step, among []*record.Step) bool {
+		return !slices.ContainsFunc(among, func(other *record.Step) bool { return other != step && sameUsers(*other, *step) })
 	}
-	return []func(a, b int) bool{
-		func(a, b int) bool { return sameUsers(old[a], fresh[b]) && sameSize(old[a], fresh[b]) },
+	return []func(a, b *record.Step) bool{
+		func(a, b *record.Step) bool { return sameUsers(*a, *b) && sameSize(*a, *b) },
 		// The quick preset sizes its steps to the speed that it finds.
-		func(a, b int) bool { return sameUsers(old[a], fresh[b]) && alone(old, a) && alone(fresh, b) },
+		func(a, b *record.Step) bool { return sameUsers(*a, *b) && alone(a, old) && alone(b, fresh) },
 	}
 }
 
-// match pairs each item at most once, by the first rule that holds. With lone
-// set, one item on each side is a pair whatever the rules say.
-func match[T any](before, after []T, rules []func(a, b T) bool, lone bool) [][2]T {
-	if lone && len(before) == 1 && len(after) == 1 {
-		return [][2]T{{before[0], after[0]}}
-	}
+// match pairs each item at most once, by the first rule that holds.
+func match[T any](before, after []T, rules []func(a, b T) bool) [][2]T {
 	partner, taken := make([]*T, len(before)), make([]bool, len(after))
 	for _, rule := range rules {
 		for i := range before {

@@ -129,10 +129,10 @@ func TestRequestsInFlightTogetherAreOneSample(t *testing.T) {
 }
 
 func TestAStepOfOneSampleBorrowsItsRunsNoise(t *testing.T) {
-	for speeds, want := range map[[3]float64]int{{100, 80, 120}: 0, {100, 99, 101}: 1} {
+	for speeds, want := range map[[3]float64]bool{{100, 80, 120}: false, {100, 99, 101}: true} {
 		before, after := runOf(step(1, speeds[:]...), step(2, 50, 50)), runOf(step(1, speeds[:]...), step(2, 44, 44))
-		if got := Runs([]record.Run{before, after}, new(5.0)).Regressions; got != want {
-			t.Errorf("beside %v: %d regressions, want %d", speeds, got, want)
+		if got := Runs([]record.Run{before, after}, new(5.0)).Runs[0].Steps[1].Changes[0]; got.Regression != want {
+			t.Errorf("beside %v: %+v", speeds, got)
 		}
 	}
 }
@@ -182,5 +182,22 @@ func TestShortRunsFarApartAllowForDrift(t *testing.T) {
 		if got := Runs([]record.Run{c.before, c.after}, new(5.0)).Regressions; got != c.want {
 			t.Errorf("%s: %d regressions, want %d", name, got, c.want)
 		}
+	}
+}
+
+func TestALossThatNoStepShowsAloneIsFoundOverAll(t *testing.T) {
+	at := func(share float64) record.Run {
+		var steps []record.Step
+		for _, length := range []int64{128, 256, 512, 1024} {
+			s := step(1, 95*share, 100*share, 105*share)
+			s.PromptTokens = &length
+			steps = append(steps, s)
+		}
+		return runOf(steps...)
+	}
+	c := Runs([]record.Run{at(1), at(0.88)}, new(5.0))
+	overall, first := c.Runs[0].Overall[0].Changes[0], c.Runs[0].Steps[0].Changes[0]
+	if c.Regressions != 1 || !overall.Regression || overall.Percent != -12 || !first.Unsettled {
+		t.Errorf("%d regressions; overall %+v; first step %+v", c.Regressions, overall, first)
 	}
 }

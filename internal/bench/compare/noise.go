@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// falseAlarm is the chance that any figure of two runs of the same thing falls by more than its noise.
+	// falseAlarm is divided among the steps' figures, and again among the overall ones. Those
+	// mostly stray together, so two runs of the same thing raise a false alarm about this often.
 	falseAlarm = 0.033
 	// mostChance keeps one figure's noise at least as wide as its 95% interval.
 	mostChance = 0.025
@@ -28,77 +29,102 @@ const (
 
 // side is a step of one of the two runs.
 type side struct {
-	step record.Step
-	run  *record.Run
+	step    record.Step
+	run     *record.Run
+	batches summary.Batches
 	// longest are the batches of its subject's longest step.
 	longest summary.Batches
 }
 
-// spread is that of a step's figure. A step that is too short to show one, as the last of
+// measurement is one run's value of a figure, in one step or over several.
+type measurement struct {
+	// value is nil where no request gave one.
+	value  *float64
+	spread summary.Spread
+	// batches counts the samples behind the value. It is 1 where the spread is borrowed.
+	batches int
+	// scatter is the largest deviation of one batch that the subject shows.
+	scatter float64
+	period  period
+}
+
+// measure reads a figure. A step that is too short to show a spread, as the last of
 // a quick sweep can be, is taken to vary as much as the subject's longest step does.
-func (s side) spread(f figure) summary.Spread {
-	own := summary.BatchesOf(s.step).Spread(f.value)
-	if own.Known() {
-		return own
+func (s side) measure(f figure) measurement {
+	own, longest := s.batches.Spread(f.value), s.longest.Spread(f.value)
+	m := measurement{value: f.value(s.step.Summary), spread: own, batches: own.Samples, period: periodOf(s.step)}
+	if !own.Known() {
+		m.spread, m.batches = longest.OfOne(), 1
 	}
-	return s.longest.Spread(f.value)
+	// A batch of several users scatters less than one request does, on a machine that drifts as much.
+	m.scatter = max(own.Deviation, longest.Deviation)
+	return m
 }
 
-// period is when a step's requests ran. It is zero for requests without times.
-func (s side) period() (from, to time.Time) {
-	requests := s.step.Requests
-	if len(requests) == 0 || requests[0].Started.IsZero() {
-		return from, to
+// period is when some requests ran. It is zero for requests without times.
+type period struct{ from, to time.Time }
+
+func periodOf(step record.Step) period {
+	if len(step.Requests) == 0 || step.Requests[0].Started.IsZero() {
+		return period{}
 	}
-	last := requests[len(requests)-1]
+	last := step.Requests[len(step.Requests)-1]
 	took := time.Duration(maybe.Value(last.TotalMs) * float64(time.Millisecond))
-	return requests[0].Started, last.Started.Add(took)
+	return period{step.Requests[0].Started, last.Started.Add(took)}
 }
 
-// unseenShare is how much of a drift between two steps neither can show, from 0 to 1. Steps that follow
-// each other at once leave no time for one, and a step that lasts has it in its own spread.
-func unseenShare(before, after side) float64 {
-	fromA, toA := before.period()
-	fromB, toB := after.period()
-	pause := max(0, fromB.Sub(toA), fromA.Sub(toB))
-	shorter := max(0, min(toA.Sub(fromA), toB.Sub(fromB)))
-	share := func(d time.Duration) float64 { return min(1, d.Seconds()/summary.DriftTime.Seconds()) }
-	return share(pause) * (1 - share(shorter)*share(shorter))
-}
+func (p period) length() time.Duration { return max(0, p.to.Sub(p.from)) }
 
-// drift is how far, as a fraction, the machine's speed may have moved between two steps without either showing it.
-func drift(f figure, before, after side) float64 {
-	var scatter float64
-	for _, s := range []side{before, after} {
-		// Several users average the scatter out, but not the drift, so the longest step has a say too.
-		scatter = max(scatter, s.spread(f).Deviation, s.longest.Spread(f.value).Deviation)
+func (p period) middle() time.Time { return p.from.Add(p.length() / 2) }
+
+// including is the shortest period that holds both.
+func (p period) including(other period) period {
+	if p.from.IsZero() || other.from.Before(p.from) {
+		p.from = other.from
 	}
-	return unseenShare(before, after) * min(mostDrift, driftPerScatter*scatter)
+	if other.to.After(p.to) {
+		p.to = other.to
+	}
+	return p
 }
 
-// noise is how far a figure can rise, or else fall, by chance, in percent. It is Student's interval
-// for the logarithm of the two figures' ratio, so that no noise excuses a fall to nothing. The more
-// figures are compared, the likelier one strays, so the interval widens with their number.
-func noise(a, b summary.Spread, drift float64, rose bool, compared int) *float64 {
+// drift is how far, as a fraction, the machine's own speed may differ between two measurements.
+// It is less for two that are close in time, and for long ones, which average over rises and falls.
+func drift(before, after measurement) float64 {
+	apart := after.period.middle().Sub(before.period.middle()).Abs()
+	shorter := min(before.period.length(), after.period.length())
+	reached := apart.Seconds() / summary.DriftTime.Seconds()
+	notAveraged := max(0, 1-shorter.Seconds()/(2*summary.DriftTime.Seconds()))
+	whole := min(mostDrift, driftPerScatter*max(before.scatter, after.scatter))
+	return whole * min(reached, notAveraged)
+}
+
+// noise is how far the logarithm of two figures' ratio can be from zero by chance, in one direction and with
+// the given chance. It reports false where neither shows a spread.
+//
+// Two runs of the same thing differ by more than their sampling errors. The allowance for drift and
+// the error that a whole launch shares are two estimates of that excess, so the larger counts, and not their sum.
+func noise(a, b summary.Spread, drift, chance float64) (reach float64, known bool) {
 	switch {
 	case !a.Known() && !b.Known():
-		return nil
+		return 0, false
 	case !a.Known():
 		a = b.OfOne()
 	case !b.Known():
 		b = a.OfOne()
 	}
-	va, vb := a.Error*a.Error, b.Error*b.Error
-	if va+vb < 1e-24 { // what rounding leaves of equal values
-		return new(0.0)
+	launchError := math.Hypot(a.Error, b.Error)
+	if launchError < 1e-12 { // what rounding leaves of equal values
+		return 0, true
 	}
-	freedom := 2 * (min(a.Samples, b.Samples) - 1)
-	chance := min(mostChance, falseAlarm/float64(max(1, compared)))
-	reach := math.Hypot(summary.StudentT(freedom, chance)*math.Sqrt(va+vb), drift)
-	if !rose {
-		reach = -reach
-	}
-	return summary.Ratio(100*math.Abs(math.Expm1(reach)), 1)
+	t := summary.StudentT(2*(min(a.Samples, b.Samples)-1), chance)
+	samplingError := math.Hypot(a.SamplingError, b.SamplingError)
+	return max(t*launchError, math.Hypot(t*samplingError, drift)), true
+}
+
+// chanceEach is the chance of a false alarm in one of so many figures.
+func chanceEach(figures int) float64 {
+	return min(mostChance, falseAlarm/float64(max(1, figures)))
 }
 
 // crowding is the change, in percent, that other programs alone could have made between two

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -36,6 +37,8 @@ func judgement(c compare.Change) string {
 		direction = "same"
 	case c.ExceedsNoise == nil:
 		direction = "noise unknown"
+	case c.Unsettled:
+		direction = "unsettled"
 	case !*c.ExceedsNoise:
 		direction = "within noise"
 	}
@@ -114,19 +117,15 @@ func changes(later compare.Later, n names) section {
 		if pair.FailedBefore+pair.FailedAfter > 0 {
 			s.list = append(s.list, fmt.Sprintf("%s: %s failed, against %d in the baseline", name, format.Plural(pair.FailedAfter, "request"), pair.FailedBefore))
 		}
-		for i, c := range pair.Changes {
-			write := format.Number
-			if c.Figure == compare.TTFT {
-				write = format.Latency
-			}
-			s.table.row(when(i == 0, name), figureName(c.Figure), write(c.Before), format.Figure(c.After, write), fmt.Sprintf("%+.1f%%", c.Percent),
-				format.Figure(c.NoisePercent, func(p float64) string { return fmt.Sprintf("±%.1f%%", p) }), judgement(c))
-		}
+		s.table.changeRows(name, pair.Changes)
 	}
-	if slices.ContainsFunc(later.Steps, driftHidesALoss) {
-		s.list = append(s.list, "The steps are too short to show how the machine drifts between runs, so the noise allows for that, and may hide a real loss. "+
-			"A grid that lasts a minute would settle it: give --gen-tokens and a larger --repeat.")
+	for _, overall := range later.Overall {
+		s.table.changeRows(join(", ", n.of(overall.Subject), allSteps), overall.Changes)
 	}
+	if len(s.table.rows) > 0 {
+		s.text = []string{"noise is how far chance alone could move the figure that way." + when(len(later.Overall) > 0, " "+allSteps+" is their geometric mean.")}
+	}
+	s.list = append(s.list, howToSettle(later)...)
 	for _, load := range later.Missing {
 		s.list = append(s.list, about(load)+": only in the baseline")
 	}
@@ -136,12 +135,69 @@ func changes(later compare.Later, n names) section {
 	return s
 }
 
-// driftHidesALoss reports whether a speed fell within a noise that is largely the allowance for drift.
-func driftHidesALoss(pair compare.Pair) bool {
-	return slices.ContainsFunc(pair.Changes, func(c compare.Change) bool {
-		mostlyDrift := c.DriftPercent >= 1 && c.DriftPercent > maybe.Value(c.NoisePercent)/2
-		return c.Worse && !c.Shown() && mostlyDrift && c.Figure != compare.TTFT
-	})
+// allSteps names the rows that pool a subject's steps.
+const allSteps = "all steps"
+
+func (t *table) changeRows(name string, changes []compare.Change) {
+	for i, c := range changes {
+		write := format.Number
+		if c.Figure == compare.TTFT {
+			write = format.Latency
+		}
+		noise := maybe.Format(c.NoisePercent, func(p float64) string { return fmt.Sprintf("%+.1f%%", math.Copysign(p, c.Percent)) }, format.Unknown)
+		if maybe.Value(c.NoisePercent) >= 1000 {
+			noise = "over +1000%"
+		}
+		t.row(when(i == 0, name), figureName(c.Figure), write(c.Before), format.Figure(c.After, write), fmt.Sprintf("%+.1f%%", c.Percent), noise, judgement(c))
+	}
+}
+
+// placedChange is a change, and the name of its step.
+type placedChange struct {
+	compare.Change
+	step string
+	who  record.Subject
+}
+
+// judgedChanges are those of the steps that have the baseline's size, and the overall ones.
+func judgedChanges(later compare.Later) []placedChange {
+	var all []placedChange
+	for _, pair := range later.Steps {
+		if !pair.SameSize {
+			continue
+		}
+		for _, c := range pair.Changes {
+			all = append(all, placedChange{c, loadName(pair.Load), pair.Subject})
+		}
+	}
+	for _, overall := range later.Overall {
+		for _, c := range overall.Changes {
+			all = append(all, placedChange{c, allSteps, overall.Subject})
+		}
+	}
+	return all
+}
+
+// howToSettle is advice for a run in which the noise may hide a loss; nil for any other.
+func howToSettle(later compare.Later) []string {
+	changes := later.Changes()
+	if slices.ContainsFunc(changes, func(c compare.Change) bool { return c.Regression }) {
+		return nil
+	}
+	switch {
+	case slices.ContainsFunc(changes, driftMayHideALoss):
+		return []string{"The noise allows for a drift of the machine between the runs, which they are too short to rule out, so it may hide a real loss. " +
+			"To settle it, measure each side for a minute: a grid does on such a machine, if given --gen-tokens and no --repeat."}
+	case slices.ContainsFunc(changes, func(c compare.Change) bool { return c.Unsettled }):
+		return []string{"A loss is past the limit but within the noise, so it may be real. To settle it, run both again with a larger --repeat, or on a quieter machine."}
+	}
+	return nil
+}
+
+// driftMayHideALoss reports whether a speed fell within a noise that is largely the allowance for drift.
+func driftMayHideALoss(c compare.Change) bool {
+	mostlyDrift := c.DriftPercent >= 1 && c.DriftPercent > maybe.Value(c.NoisePercent)/2
+	return c.Worse && !c.Shown() && mostlyDrift && c.Figure != compare.TTFT
 }
 
 // runName is what a comparison calls its later run number i.

@@ -94,13 +94,21 @@ func RequestsCSV(w io.Writer, run record.Run) error {
 func changesCSV(w io.Writer, c compare.Comparison) error {
 	rows := [][]string{strings.Fields(loadHeads + "baseline same_size figure before after change_percent noise_percent exceeds_noise regression")}
 	for _, later := range c.Runs {
-		for _, pair := range later.Steps {
-			for _, d := range pair.Changes {
-				rows = append(rows, slices.Concat(loadCells(later.ID, pair.Load), []string{
-					cell(c.Baseline), strconv.FormatBool(pair.SameSize), d.Figure, exact(d.Before), maybe.Format(d.After, exact, ""), exact(d.Percent),
+		add := func(load []string, sameSize bool, changes []compare.Change) {
+			for _, d := range changes {
+				rows = append(rows, slices.Concat(load, []string{
+					cell(c.Baseline), strconv.FormatBool(sameSize), d.Figure, exact(d.Before), maybe.Format(d.After, exact, ""), exact(d.Percent),
 					maybe.Format(d.NoisePercent, exact, ""), maybe.Format(d.ExceedsNoise, strconv.FormatBool, ""), strconv.FormatBool(d.Regression),
 				}))
 			}
+		}
+		for _, pair := range later.Steps {
+			add(loadCells(later.ID, pair.Load), pair.SameSize, pair.Changes)
+		}
+		for _, overall := range later.Overall {
+			// It has no users, rate or sizes of its own.
+			load := []string{cell(later.ID), cell(overall.ServerID), cell(overall.Model), cell(overall.Variant), allSteps, "", "", "", ""}
+			add(load, true, overall.Changes)
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ func Title(run record.Run) string {
 	return cmp.Or(join(": ", subjectOf(compare.MeasuredBy(run)), result(run)), "llmtop run "+run.ID)
 }
 
-// subjectOf names the engine where the hardware is out of sight.
+// subjectOf is the model and its hardware, or its engine where the hardware is unknown.
 func subjectOf(m compare.Measured) string {
 	place := cmp.Or(m.Hardware, when(m.Engine != m.Model, m.Engine))
 	return join(" on ", m.Model, place)
@@ -26,13 +27,25 @@ func subjectOf(m compare.Measured) string {
 
 // result is a run's main finding, in a few words.
 func result(run record.Run) string {
+	found := finding(run)
+	switch {
+	case run.Status == record.Cancelled:
+		return join(", ", found, "cut short")
+	case found == "" && run.Status != record.Done:
+		return string(run.Status)
+	}
+	return found
+}
+
+// finding is empty where nothing was measured.
+func finding(run record.Run) string {
 	verdict := summary.Conclusion(run)
 	ranked := len(run.Ranking) > 1 && run.Ranking[0].Rank != nil
 	switch {
 	case run.Winner != nil:
 		return *run.Winner + " wins"
 	case verdict != nil && run.Status == record.Cancelled:
-		return "cancelled before any setting won"
+		return "no winner"
 	case verdict != nil && verdict.Code == record.NoteNoDifference:
 		return "no difference shown between the best settings"
 	case ranked && verdict == nil:
@@ -40,7 +53,7 @@ func result(run record.Run) string {
 	}
 	steps := slices.DeleteFunc(slices.Clone(run.Steps), func(s record.Step) bool { return s.Name == summary.Cold || s.Summary.Requests == s.Summary.Failed })
 	if len(steps) == 0 {
-		return when(run.Status != record.Done, string(run.Status))
+		return ""
 	}
 	if best := run.Best(); best != nil {
 		steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != best.Subject })
@@ -54,7 +67,11 @@ func result(run record.Run) string {
 		queued := func(s record.Step) bool { return s.Concurrency > max(*setup.Slots, steps[0].Concurrency) }
 		steps = slices.DeleteFunc(slices.Clone(steps), queued)
 	}
-	return speedsOf(steps)
+	speeds := speedsOf(steps)
+	if speeds != "" && len(steps) == 1 && steps[0].Summary.Requests == 1 {
+		speeds += ", from one request"
+	}
+	return speeds
 }
 
 // speedRange is the result of several subjects that are not ranked.
@@ -160,11 +177,9 @@ func comparisonTitle(c compare.Comparison) string {
 func comparisonResult(c compare.Comparison) string {
 	var largest *compare.Change
 	for _, later := range c.Runs {
-		for _, pair := range later.Steps {
-			for i, change := range pair.Changes {
-				if pair.SameSize && outweighs(change, largest) {
-					largest = &pair.Changes[i]
-				}
+		for _, found := range judgedChanges(later) {
+			if outweighs(found.Change, largest) {
+				largest = &found.Change
 			}
 		}
 	}
@@ -177,7 +192,8 @@ func comparisonResult(c compare.Comparison) string {
 	return "no step has the baseline's size"
 }
 
-// outweighs reports whether a change is real, and matters more than the largest so far: a regression does, and then a speed.
+// outweighs reports whether a change is past the noise, and matters more than the largest so far.
+// A regression comes before any other change, and a speed before the time to first token.
 func outweighs(c compare.Change, largest *compare.Change) bool {
 	shown := c.Regression || c.Shown()
 	switch {
@@ -188,7 +204,7 @@ func outweighs(c compare.Change, largest *compare.Change) bool {
 	case (c.Figure == compare.TTFT) != (largest.Figure == compare.TTFT):
 		return largest.Figure == compare.TTFT
 	}
-	return c.Percent*c.Percent > largest.Percent*largest.Percent
+	return math.Abs(c.Percent) > math.Abs(largest.Percent)
 }
 
 func comparisonFacts(c compare.Comparison) []compare.Fact {

@@ -109,9 +109,9 @@ func cellHTML(out *strings.Builder, text string, left bool) {
 	bad := text == missedWord || text == worseWord || strings.HasPrefix(text, regressionWord)
 	good := text == metWord || text == betterWord
 	class := join(" ", when(left, "text"), when(bad, "bad"), when(good, "good"))
-	figure, margin, hasMargin := strings.Cut(text, " ±")
-	if hasMargin && !left {
-		tag(out, `<td class="%s">%s <small>±%s</small></td>`, class, figure, margin)
+	interval := strings.IndexAny(text, "±(")
+	if interval > 0 && !left {
+		tag(out, `<td class="%s">%s<small>%s</small></td>`, class, text[:interval], text[interval:])
 		return
 	}
 	tag(out, `<td class="%s">%s</td>`, class, text)

@@ -1,12 +1,14 @@
 package report
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"llmtop/internal/bench/compare"
 	"llmtop/internal/bench/record"
 	"llmtop/internal/bench/summary"
+	"llmtop/internal/text/format"
 )
 
 // runAt has one step of so many requests, which are in turn 2% under and over a speed.
@@ -68,5 +70,64 @@ func TestAnOlderRunComparesAndNamesNoWinner(t *testing.T) {
 	flagSweep := render(t, open(t, samples[2]), "text", 200)
 	if !strings.Contains(flagSweep, "One launch of a setting cannot show") {
 		t.Errorf("got\n%s", flagSweep)
+	}
+}
+
+func TestAWideIntervalIsPrintedAsItsBounds(t *testing.T) {
+	for want, interval := range map[string]record.Interval{
+		"50.0 ±0.4%":       {Low: 49.8, High: 50.2},
+		"50.0 ±10%":        {Low: 45.2, High: 55.3},
+		"50.0 (20.0–125)":  {Low: 20, High: 125},
+		"50.0 (uncertain)": {Low: 1, High: 2500},
+	} {
+		if got := withMargin(new(50.0), &interval, format.Number); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	for want, high := range map[string]float64{"500 ms (250–900)": 900, "500 ms (250 ms–1.20 s)": 1200} {
+		if got := withMargin(new(500.0), &record.Interval{Low: 250, High: high}, format.Latency); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestNoHeadingMeansOneThingInTheRankingAndAnotherInTheResults(t *testing.T) {
+	heads := map[string][]string{}
+	for _, s := range ofRun(open(t, samples[2])).sections {
+		heads[s.title] = s.table.heads
+	}
+	shared := slices.DeleteFunc(heads["Ranking"], func(head string) bool { return !slices.Contains(heads["Results"], head) })
+	if !slices.Equal(shared, []string{"Subject"}) {
+		t.Errorf("both tables have %q", shared)
+	}
+}
+
+func TestACancelledRunSaysOnceInItsVerdictThatItWasCutShort(t *testing.T) {
+	for _, path := range samples {
+		run := open(t, path)
+		run.Status = record.Cancelled
+		for i, setup := range run.Setups {
+			run.Setups[i].Verdict = summary.OfCancelled(setup.Verdict)
+		}
+		got := render(t, run, "text", 400)
+		if !strings.Contains(got, "Verdict\n  The sweep was cut short.") || strings.Count(got, "The sweep was cut short.") != 1 || !strings.HasSuffix(Title(run), "cut short") {
+			t.Errorf("%s:\n%s", path, got)
+		}
+	}
+}
+
+func TestATitleFromOneRequestSaysSo(t *testing.T) {
+	if got := Title(runAt(50, 1)); got != "qwen Q4_K_M on RTX 3090: 49.0 tok/s, from one request" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestALossWithinTheNoiseIsNamedWithWhatWouldSettleIt(t *testing.T) {
+	var out strings.Builder
+	err := Comparison(&out, compare.Runs([]record.Run{runAt(50, 2), runAt(46, 2)}, new(5.0)), "text", 200)
+	for _, want := range []string{"unsettled", "a larger --repeat", "but tok/s each -8.0% at 1 user, 128+64 may be one"} {
+		if err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("%v: no %q in\n%s", err, want, out.String())
+		}
 	}
 }

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	modelScores   = "The score is 70 for speed and 30 for the first token, each against the best. Speeds and times are medians of the warm requests."
+	modelScores   = "The score is 70 for speed and 30 for the first token, each against the best. Medians are over the warm requests of all tasks."
 	settingScores = "The score is how fast the steps got done, prompts included, as a share of the best. Settings differ where their intervals " +
-		"do not overlap. tok/s all is the best step's; other speeds and times are medians."
+		"do not overlap. Medians are over the requests of all steps, and the peak is the best step's tok/s all."
 )
 
 func (s *sheet) ranking() {
@@ -21,7 +21,8 @@ func (s *sheet) ranking() {
 		return
 	}
 	t := table{keys: 2, heads: []string{
-		"#", "Subject", "score", "interval", "rounds", "tok/s each", "tok/s all", "prompt tok/s", "first token", "load", "size", "peak RAM", "on GPU",
+		"#", "Subject", "score", "interval", "rounds", "median tok/s", "peak tok/s", "median prompt tok/s", "median first token",
+		"load", "size", "peak RAM", "on GPU",
 	}}
 	scores := chart{title: "Score", series: make([]series, 1)}
 	for _, r := range s.run.Ranking {
@@ -55,6 +56,8 @@ func (s *sheet) verdicts() {
 		if conclusion.Code != record.NoteNoDifference && best.Command != "" {
 			verdict.code = []string{best.Command}
 		}
+	} else if s.run.Status == record.Cancelled {
+		verdict.text = []string{summary.CutShort}
 	}
 	for _, setup := range s.run.Setups {
 		leads := best == nil || best.Subject == setup.Subject
@@ -70,11 +73,7 @@ func (s *sheet) verdicts() {
 	s.add(verdict)
 }
 
-// verdictOf words a verdict on scaling anew, as older runs hold one that reads as a contradiction.
 func (s *sheet) verdictOf(setup record.Setup) string {
-	verdict := setup.Verdict
-	if verdict.Code == record.NoteLevelsOff || verdict.Code == record.NoteStillRising {
-		verdict = cmp.Or(summary.Scaling(s.run.StepsOf(setup.Subject), setup.Slots), verdict)
-	}
-	return verdict.Message
+	restated := summary.Restate(*setup.Verdict, s.run.StepsOf(setup.Subject), setup.Slots)
+	return cmp.Or(restated, setup.Verdict).Message
 }

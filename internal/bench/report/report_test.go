@@ -186,7 +186,7 @@ func TestAFailureIsToldOnce(t *testing.T) {
 }
 
 func TestARankingSaysWhatItScores(t *testing.T) {
-	if got := render(t, open(t, samples[2]), "markdown", 0); !strings.Contains(got, "prompts included, as a share of the best") || !strings.Contains(got, "| score | tok/s each | tok/s all |") {
+	if got := render(t, open(t, samples[2]), "markdown", 0); !strings.Contains(got, "prompts included, as a share of the best") || !strings.Contains(got, "| score | median tok/s | peak tok/s |") {
 		t.Errorf("got\n%s", got)
 	}
 	if got := render(t, open(t, samples[2]), "html", 0); !strings.Contains(got, "<code>llmtop bandwidth</code>") {

@@ -14,7 +14,7 @@ import (
 	"llmtop/internal/text/format"
 )
 
-// names tells a run's subjects apart by no more than it takes.
+// names says which parts of their names a run's subjects differ in. Only those are printed.
 type names struct{ servers, models bool }
 
 func namesOf(subjects []record.Subject) (n names) {
@@ -38,7 +38,7 @@ func (n names) of(s record.Subject) string {
 	return join(" ", s.ServerID, s.Model, s.Variant)
 }
 
-// sheet is a run being set as a document.
+// sheet builds the document of a run.
 type sheet struct {
 	document
 	run   record.Run
@@ -53,14 +53,12 @@ func newSheet(run record.Run) *sheet {
 	return &sheet{run: withIntervals(run), names: namesOf(subjects)}
 }
 
-// withIntervals adds them to a run that was saved with none.
+// withIntervals computes them anew, as an older run has none, or has some that reach zero.
 func withIntervals(run record.Run) record.Run {
 	run.Steps = slices.Clone(run.Steps)
 	for i, step := range run.Steps {
-		sum := step.Summary
-		none := sum.DecodeTokS.MeanInterval == nil && sum.TotalMs.MeanInterval == nil
-		if none && len(step.Requests) > 0 {
-			run.Steps[i].Summary = summary.WithIntervals(sum, step)
+		if len(step.Requests) > 0 {
+			run.Steps[i].Summary = summary.WithIntervals(step.Summary, step)
 		}
 	}
 	run.Steps = summary.WithRoughIntervals(run.Steps)
@@ -103,20 +101,37 @@ func (s *sheet) about(step record.Step) string {
 	return join(", ", s.names.of(step.Subject), stepName(step))
 }
 
-// withMargin writes a figure, and how far its interval reaches above it.
+const (
+	// widestMargin is the most that is written as ±. A wider interval reaches much further up than down.
+	widestMargin = 0.2
+	// widestBounds is the ratio of an interval's ends past which they tell nothing.
+	widestBounds = 100
+)
+
+// withMargin writes a figure with its interval: as a margin if that is narrow, and else as its bounds.
 func withMargin(value *float64, interval *record.Interval, write func(float64) string) string {
 	text := format.Figure(value, write)
 	if value == nil || interval == nil || *value <= 0 {
 		return text
 	}
-	percent := 100 * (interval.High / *value - 1)
+	margin := (interval.High - interval.Low) / 2 / *value
 	switch {
-	case percent < 0.05:
+	case margin < 0.0005:
 		return text
-	case percent < 0.95:
-		return fmt.Sprintf("%s ±%.1f%%", text, percent)
+	case margin < 0.0095:
+		return fmt.Sprintf("%s ±%.1f%%", text, 100*margin)
+	case margin <= widestMargin:
+		return fmt.Sprintf("%s ±%.0f%%", text, 100*margin)
+	case interval.High > widestBounds*interval.Low:
+		return text + " (uncertain)"
 	}
-	return fmt.Sprintf("%s ±%.0f%%", text, percent)
+	low, high := write(interval.Low), write(interval.High)
+	lowNumber, lowUnit, _ := strings.Cut(low, " ")
+	highNumber, highUnit, _ := strings.Cut(high, " ")
+	if lowUnit == highUnit {
+		low, high = lowNumber, highNumber
+	}
+	return fmt.Sprintf("%s (%s–%s)", text, low, high)
 }
 
 // tail writes a high percentile, unless the requests are so few that it is only the largest of them.
@@ -161,11 +176,11 @@ func (s *sheet) results() {
 	case len(t.rows) == 0:
 		results.text = []string{"No step was finished."}
 	case slices.ContainsFunc(s.run.Steps, hasInterval):
-		results.text = []string{"tok/s each is one stream's once it has begun; tok/s all counts prompt time too. ± is a 95% interval."}
+		results.text = []string{"tok/s each is one stream's once it has begun; tok/s all counts prompt time too. ± and brackets give a 95% interval."}
 	}
 	isRough := func(step record.Step) bool { return step.Summary.RoughIntervals }
 	if slices.ContainsFunc(s.run.Steps, isRough) {
-		results.text = append(results.text, "Where each user sent one request, ± is an estimate: --repeat 3 measures it.")
+		results.text = append(results.text, "Where each user sent one request, the interval is an estimate: --repeat 3 measures it.")
 	}
 	s.add(results)
 }
@@ -200,7 +215,8 @@ func (s *sheet) spread() {
 	}
 	replies := table{keys: 1, prose: true, heads: []string{"Step", "Start of the reply"}}
 	for _, step := range s.run.Steps {
-		if i := slices.IndexFunc(step.Requests, func(r record.Request) bool { return r.Reply != "" }); i >= 0 {
+		i := slices.IndexFunc(step.Requests, func(r record.Request) bool { return r.Reply != "" })
+		if i >= 0 {
 			replies.row(s.about(step), step.Requests[i].Reply)
 		}
 	}

@@ -22,8 +22,9 @@ func status(w io.Writer, line string) error {
 }
 
 func clip(s string, most int) string {
-	if text := []rune(s); len(text) > most {
-		return string(text[:most-3]) + "..."
+	characters := []rune(s)
+	if len(characters) > most {
+		return string(characters[:most-3]) + "..."
 	}
 	return s
 }
@@ -64,7 +65,7 @@ func runStatus(run record.Run) string {
 	return join(": ", string(run.Status), join(", ", parts...))
 }
 
-// headline has the figures of the first step, or those that a ranking gives its first.
+// headline has the figures of the first step, or in a ranked run those of the leader.
 func headline(run record.Run, steps []record.Step) []string {
 	first := steps[0]
 	speed, wait := first.Summary.DecodeTokS.Mean, first.Summary.TTFTMs.P50
@@ -82,14 +83,15 @@ func headline(run record.Run, steps []record.Step) []string {
 	}
 	parts := []string{who + " " + format.Number(*speed) + " tok/s"}
 	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != first.Subject })
-	if peak := peakStep(steps, *speed); peak != nil {
+	peak := peakStep(steps, *speed)
+	if peak != nil {
 		parts = append(parts, "peak "+format.Number(*peak.Summary.ThroughputTokS)+" tok/s")
 	}
 	return append(parts, when(wait != nil, "first token "+format.Figure(wait, format.Latency)))
 }
 
 // peakStep is the step of several users with the most throughput, if that is above one
-// stream's speed. Throughput counts prompt time too, so beside a higher speed it would puzzle.
+// stream's speed. Throughput counts prompt time too, so beside a higher speed it would read as a contradiction.
 func peakStep(steps []record.Step, above float64) *record.Step {
 	var peak *record.Step
 	for i, step := range steps {
@@ -102,23 +104,24 @@ func peakStep(steps []record.Step, above float64) *record.Step {
 }
 
 func comparisonStatus(c compare.Comparison) string {
-	var worst *compare.Change
-	var where compare.Load
-	better, worse, figures := 0, 0, 0
+	var better, worse, figures int
+	var regression, unsettled *placedChange
 	for _, later := range c.Runs {
-		for _, pair := range later.Steps {
-			for _, change := range pair.Changes {
-				figures++
-				switch {
-				case change.Shown() && change.Worse:
-					worse++
-				case change.Shown():
-					better++
-				}
-				lowest := worst == nil || change.Percent < worst.Percent
-				if change.Regression && lowest {
-					worst, where = &change, pair.Load
-				}
+		for _, change := range later.Changes() {
+			figures++
+			switch {
+			case change.Shown() && change.Worse:
+				worse++
+			case change.Shown():
+				better++
+			}
+		}
+		for _, change := range judgedChanges(later) {
+			switch {
+			case change.Regression:
+				regression = largerLoss(regression, change)
+			case change.Unsettled:
+				unsettled = largerLoss(unsettled, change)
 			}
 		}
 	}
@@ -127,15 +130,26 @@ func comparisonStatus(c compare.Comparison) string {
 	switch {
 	case figures == 0:
 		return "The runs have no measured step in common."
-	case worst != nil:
+	case regression != nil:
 		return fmt.Sprintf("%s past %g%% and the noise; the worst is %s %+.1f%% at %s.", format.Plural(c.Regressions, "regression"), *c.MaxDropPercent,
-			figureName(worst.Figure), worst.Percent, join(", ", loadName(where), where.Variant, where.Model))
+			figureName(regression.Figure), regression.Percent, join(", ", regression.step, regression.who.Variant, regression.who.Model))
 	case otherSizes && c.MaxDropPercent == nil:
 		return "A run has no step of the baseline's size, so its changes come partly from the sizes. " + tally
 	case otherSizes:
 		return "Not checked: a run has no step of the baseline's size. " + tally
 	case c.MaxDropPercent == nil:
 		return tally
+	case unsettled != nil:
+		return fmt.Sprintf("No regression past %g%% and the noise, but %s %+.1f%% at %s may be one: longer runs would settle it.",
+			*c.MaxDropPercent, figureName(unsettled.Figure), unsettled.Percent, unsettled.step)
 	}
 	return fmt.Sprintf("No regression past %g%% and the noise. %s", *c.MaxDropPercent, tally)
+}
+
+// largerLoss takes a nil largest for none so far.
+func largerLoss(largest *placedChange, c placedChange) *placedChange {
+	if largest == nil || c.Percent < largest.Percent {
+		return &c
+	}
+	return largest
 }

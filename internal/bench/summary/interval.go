@@ -35,7 +35,9 @@ const (
 type Spread struct {
 	// Error is the standard error, as a fraction of the figure.
 	Error float64
-	// Deviation is the same of one batch alone.
+	// SamplingError is the part of Error that more requests would lower. The rest is shared by a whole launch.
+	SamplingError float64
+	// Deviation is the standard deviation of one batch, as a fraction of the figure.
 	Deviation float64
 	// Samples counts the batches that they are estimated from.
 	Samples int
@@ -46,20 +48,22 @@ func (s Spread) Known() bool { return s.Samples > 1 }
 
 // OfOne is the spread of a single batch, where that of many batches' mean is given.
 func (s Spread) OfOne() Spread {
-	s.Error = max(s.Error, s.Deviation)
+	s.Error, s.SamplingError = max(s.Error, s.Deviation), s.Deviation
 	return s
 }
 
 // Around is the 95% interval of a figure with this spread; nil if either is unknown.
+// It is symmetric on a log scale, as a speed or a time cannot reach zero.
 func (s Spread) Around(value *float64) *record.Interval {
 	if value == nil || !s.Known() {
 		return nil
 	}
-	half := *value * s.Error * StudentT(s.Samples-1, 0.025)
-	if math.IsNaN(half) || math.IsInf(*value+half, 0) {
+	factor := math.Exp(s.Error * StudentT(s.Samples-1, 0.025))
+	low, high := *value/factor, *value*factor
+	if math.IsNaN(high) || math.IsInf(high, 0) {
 		return nil
 	}
-	return &record.Interval{Low: max(0, *value-half), High: *value + half}
+	return &record.Interval{Low: low, High: high}
 }
 
 // StudentT is the value that Student's t passes with the given chance.
@@ -89,7 +93,7 @@ type Batches struct {
 	worth int
 }
 
-// BatchesOf splits a step by round, as the requests of one launch share its luck. A step of one
+// BatchesOf splits a step by round, as the requests of one launch are not independent. A step of one
 // round is split by time, and requests that were in flight together stay together: they slow each other.
 func BatchesOf(step record.Step) Batches {
 	batches := Batches{worth: max(launchWorth, len(step.Rounds))}
@@ -127,7 +131,7 @@ func Borrowed(steps []record.Step) Batches {
 	return most
 }
 
-// byUser has a batch for each request of a step in which each user sent one. They shared their luck, so they count as one sample.
+// byUser has a batch for each request of a step in which each user sent one. They ran at the same time, so they count as one sample.
 func byUser(step record.Step) Batches {
 	batches := Batches{worth: 1}
 	for _, request := range Succeeded(step.Requests) {
@@ -167,8 +171,8 @@ func (b Batches) Spread(figure func(record.Summary) *float64) Spread {
 	return spreadOf(Values(b.parts, figure), b.worth)
 }
 
-// spreadOf takes values in the order of their times. Scatter averages out
-// over them, but drift does not: it can as well have gone on by the next run.
+// spreadOf takes values in the order of their times, which count as worth independent samples at most.
+// Drift is added to the error in full, as more values do not average it out.
 func spreadOf(values []float64, worth int) Spread {
 	mean := stats.Mean(values)
 	if len(values) < 2 || mean <= 0 || math.IsInf(mean, 0) {
@@ -183,7 +187,12 @@ func spreadOf(values []float64, worth int) Spread {
 	if len(values) >= leastForDrift {
 		ofMean += max(0, variance-scatter(relative))
 	}
-	return Spread{Error: math.Sqrt(ofMean), Deviation: math.Sqrt(variance), Samples: len(values)}
+	return Spread{
+		Error:         math.Sqrt(ofMean),
+		SamplingError: math.Sqrt(variance / float64(len(values))),
+		Deviation:     math.Sqrt(variance),
+		Samples:       len(values),
+	}
 }
 
 // scatter estimates the variance from the steps between neighbours, which a slow drift hardly changes.

@@ -64,6 +64,9 @@ func step(model string, users, prompt int64, stream, throughput float64) record.
 
 func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
 	steps := []record.Step{step("m", 1, 128, 36.21, 35), step("m", 2, 128, 34, 66), step("m", 4, 128, 30, 115), step("m", 8, 128, 30, 118)}
+	for i := range steps {
+		steps[i].Summary.Requests = 3 * steps[i].Concurrency
+	}
 	const one = "One user gets 36.2 tok/s once a reply has begun. With prompt time included that is 35.0 tok/s in all. "
 	for n, want := range map[int]string{
 		1: "One user gets 36.2 tok/s.",
@@ -82,6 +85,20 @@ func TestVerdictSaysWhereUsersStopHelping(t *testing.T) {
 	}
 	if got := Scaling([]record.Step{{}}, nil); got != nil {
 		t.Errorf("a verdict with no figures: %v", got)
+	}
+}
+
+func TestAVerdictFromOneRequestSaysSo(t *testing.T) {
+	alone, repeated, pair := step("m", 1, 128, 36, 35), step("m", 1, 128, 36, 35), step("m", 2, 128, 34, 66)
+	repeated.Summary.Requests, pair.Summary.Requests = 3, 2
+	for want, verdict := range map[string]*sample.Note{
+		"One user gets 36.0 tok/s. This rests on one request, and may be far off: --repeat 3 would show how far.": Scaling([]record.Step{alone}, nil),
+		"This rests partly on one request a user,":                                                                Scaling([]record.Step{repeated, pair}, nil),
+		"This rests on one request a step,":                                                                       Depth([]record.Step{alone, step("m", 1, 4096, 20, 9)}),
+	} {
+		if !strings.Contains(verdict.Message, want) {
+			t.Errorf("no %q in %q", want, verdict.Message)
+		}
 	}
 }
 

@@ -19,6 +19,45 @@ func measured(steps []record.Step) []record.Step {
 	})
 }
 
+// CutShort begins each verdict of a cancelled run.
+const CutShort = "The sweep was cut short."
+
+// OfCancelled is a verdict as a cancelled run states it. A nil one stays nil.
+func OfCancelled(verdict *sample.Note) *sample.Note {
+	if verdict == nil {
+		return nil
+	}
+	return &sample.Note{Code: verdict.Code, Message: CutShort + " " + verdict.Message}
+}
+
+// singleSample reports whether each of a step's users had one reply at most, so that it cannot show how its figures vary.
+func singleSample(step record.Step) bool {
+	return step.Summary.Requests-step.Summary.Failed <= max(1, step.Concurrency)
+}
+
+// withDoubt adds to a verdict that some of the steps it rests on are single samples.
+func withDoubt(verdict *sample.Note, steps ...record.Step) *sample.Note {
+	single := slices.DeleteFunc(slices.Clone(steps), func(s record.Step) bool { return !singleSample(s) })
+	if len(single) == 0 {
+		return verdict
+	}
+	extent, each, remedy := "", "", "--repeat 3"
+	if len(single) < len(steps) {
+		extent = "partly "
+	}
+	switch {
+	case slices.ContainsFunc(single, func(s record.Step) bool { return s.Concurrency > 1 }):
+		each = " a user"
+	case len(single) > 1:
+		each = " a step"
+	}
+	if single[0].Name == record.LoadStep {
+		remedy = "a longer load"
+	}
+	verdict.Message += fmt.Sprintf(" This rests %son one request%s, and may be far off: %s would show how far.", extent, each, remedy)
+	return verdict
+}
+
 // Scaling is the verdict on one subject's steps over concurrency, at their
 // first prompt length. It is nil if they have no speeds.
 func Scaling(steps []record.Step, slots *int64) *sample.Note {
@@ -29,6 +68,11 @@ func Scaling(steps []record.Step, slots *int64) *sample.Note {
 	length := *steps[0].PromptTokens
 	steps = slices.DeleteFunc(steps, func(s record.Step) bool { return *s.PromptTokens != length })
 	slices.SortFunc(steps, func(a, b record.Step) int { return cmp.Compare(a.Concurrency, b.Concurrency) })
+	return withDoubt(scaling(steps, slots), steps...)
+}
+
+// scaling takes steps of one size, with the fewest users first.
+func scaling(steps []record.Step, slots *int64) *sample.Note {
 	first := steps[0]
 	message := fmt.Sprintf("One user gets %s tok/s", format.Number(*first.Summary.DecodeTokS.Mean))
 	if first.Concurrency > 1 {
@@ -67,10 +111,11 @@ func Depth(steps []record.Step) *sample.Note {
 	first, last := steps[0], steps[len(steps)-1]
 	message := fmt.Sprintf("From a prompt of %d tokens to one of %d, generation goes from %s to %s tok/s",
 		*first.PromptTokens, *last.PromptTokens, format.Number(*first.Summary.DecodeTokS.Mean), format.Number(*last.Summary.DecodeTokS.Mean))
-	if a, b := first.Summary.TTFTMs.P50, last.Summary.TTFTMs.P50; a != nil && b != nil {
-		message += fmt.Sprintf(", and the wait for the first token from %.2f to %.2f s", *a/1000, *b/1000)
+	firstWait, lastWait := first.Summary.TTFTMs.P50, last.Summary.TTFTMs.P50
+	if firstWait != nil && lastWait != nil {
+		message += fmt.Sprintf(", and the wait for the first token from %.2f to %.2f s", *firstWait/1000, *lastWait/1000)
 	}
-	return &sample.Note{Code: record.NoteDepth, Message: message + "."}
+	return withDoubt(&sample.Note{Code: record.NoteDepth, Message: message + "."}, first, last)
 }
 
 // Agent is the verdict on one subject's turns of growing conversations.
@@ -84,18 +129,21 @@ func Agent(steps []record.Step) *sample.Note {
 	if last.Turn != first.Turn {
 		message += fmt.Sprintf(" and %s at turn %d", format.Latency(*last.Summary.TTFTMs.P50), last.Turn)
 	}
-	if cold := steps[0]; cold.Name == Cold && cold.Summary.TTFTMs.P50 != nil {
+	cold := steps[0]
+	if cold.Name == Cold && cold.Summary.TTFTMs.P50 != nil {
 		message += fmt.Sprintf(", against %s with nothing cached", format.Latency(*cold.Summary.TTFTMs.P50))
 	}
-	share := CachedShare(turns)
+	code, share := record.NoteAgent, CachedShare(turns)
 	switch {
 	case share == nil:
-		return &sample.Note{Code: record.NoteAgent, Message: message + ". The server does not say how much came from its cache."}
+		message += ". The server does not say how much came from its cache."
 	case *share < poorlyCached:
-		return &sample.Note{Code: record.NoteCacheMissed, Message: fmt.Sprintf(
-			"%s. Only %s of the prompts came from the cache, so most of each conversation was computed again.", message, format.Fraction(*share))}
+		code = record.NoteCacheMissed
+		message += fmt.Sprintf(". Only %s of the prompts came from the cache, so most of each conversation was computed again.", format.Fraction(*share))
+	default:
+		message += fmt.Sprintf(". %s of the prompts came from the cache.", format.Fraction(*share))
 	}
-	return &sample.Note{Code: record.NoteAgent, Message: fmt.Sprintf("%s. %s of the prompts came from the cache.", message, format.Fraction(*share))}
+	return withDoubt(&sample.Note{Code: code, Message: message}, turns...)
 }
 
 // poorlyCached is well under the share of an agent's prompts that repeats an earlier one.
@@ -124,18 +172,48 @@ func Load(step record.Step) *sample.Note {
 	}
 	message := fmt.Sprintf("The server finished %.2f requests a second", 1000*float64(len(good)) / *step.WallMs)
 	if step.Rate == 0 {
-		return &sample.Note{Code: record.NoteLoad, Message: fmt.Sprintf("%s, for %s.", message, format.Plural(step.Concurrency, "user"))}
+		message += fmt.Sprintf(", for %s.", format.Plural(step.Concurrency, "user"))
+		return withDoubt(&sample.Note{Code: record.NoteLoad, Message: message}, step)
 	}
-	message += fmt.Sprintf(", of %g asked for", step.Rate)
+	message += fmt.Sprintf(", of %g asked for.", step.Rate)
+	early, late := earlyAndLateWaitMs(good)
 	// In a queue that grows steadily, the last quarter waits seven times as long as the first.
-	// Each round begins with an empty queue, so one of them is looked at.
-	latest := good[len(good)-1].Round
-	good = slices.DeleteFunc(good, func(r record.Request) bool { return r.Round != latest })
-	waits := Values(good, func(r record.Request) *float64 { return r.TTFTMs })
-	if quarter := len(waits) / 4; quarter > 0 {
-		if early, late := *Stats(waits[:quarter]).Mean, *Stats(waits[len(waits)-quarter:]).Mean; late > 3*early+500 {
-			return &sample.Note{Code: record.NoteOverloaded, Message: fmt.Sprintf("%s. It fell behind: the wait for a first token grew from %.2f to %.2f s.", message, early/1000, late/1000)}
-		}
+	fellBehind := late > 3*early+500
+	if fellBehind {
+		message += fmt.Sprintf(" It fell behind: the wait for a first token grew from %.2f to %.2f s.", early/1000, late/1000)
+		return &sample.Note{Code: record.NoteOverloaded, Message: message}
 	}
-	return &sample.Note{Code: record.NoteLoad, Message: message + "."}
+	return withDoubt(&sample.Note{Code: record.NoteLoad, Message: message}, step)
+}
+
+// earlyAndLateWaitMs are the mean times to a first token in the first and the last quarter of the
+// requests; zero if those are too few. Each round begins with an empty queue, so only the last counts.
+func earlyAndLateWaitMs(requests []record.Request) (early, late float64) {
+	lastRound := requests[len(requests)-1].Round
+	requests = slices.DeleteFunc(slices.Clone(requests), func(r record.Request) bool { return r.Round != lastRound })
+	waits := Values(requests, func(r record.Request) *float64 { return r.TTFTMs })
+	quarter := len(waits) / 4
+	if quarter == 0 {
+		return 0, 0
+	}
+	return *Stats(waits[:quarter]).Mean, *Stats(waits[len(waits)-quarter:]).Mean
+}
+
+// Restate words a subject's verdict anew from its steps, so that an older run reads as a new one does.
+// It is nil where the steps do not give it.
+func Restate(verdict sample.Note, steps []record.Step, slots *int64) *sample.Note {
+	if len(steps) == 0 {
+		return nil
+	}
+	switch verdict.Code {
+	case record.NoteOneLevel, record.NoteLevelsOff, record.NoteStillRising:
+		return Scaling(steps, slots)
+	case record.NoteDepth:
+		return Depth(steps)
+	case record.NoteAgent, record.NoteCacheMissed:
+		return Agent(steps)
+	case record.NoteLoad, record.NoteOverloaded:
+		return Load(steps[0])
+	}
+	return nil
 }

@@ -88,6 +88,13 @@ func (s Standing) widestGap() float64 {
 
 // Conclusion says in words what a run's ranking of settings shows; nil if it has none.
 func Conclusion(run record.Run) *sample.Note {
+	if run.Status == record.Cancelled {
+		return OfCancelled(conclusion(run))
+	}
+	return conclusion(run)
+}
+
+func conclusion(run record.Run) *sample.Note {
 	if run.Best() == nil {
 		return nil
 	}
@@ -164,7 +171,7 @@ func OtherLoad(run record.Run) *float64 {
 	return Stats(Values(run.Steps, func(s record.Step) *float64 { return s.Summary.OtherCPUPercent })).Mean
 }
 
-// roundsToShow is how many rounds would part the leader from its nearest rival, if that
+// roundsToShow is how many rounds would separate the leader from its nearest rival, if that
 // were slower by the given fraction and the noise stayed as it is. It is 0 past mostAdvised.
 func (s Standing) roundsToShow(difference float64) int {
 	leader, rival := s.ranked[0], s.rivals[0]
