@@ -15,7 +15,8 @@ const longestProbe = 512
 func (s *subject) calibrate(ctx context.Context, tokens int64) error {
 	for try := 0; try < 4 && !s.prompts.knows(tokens); try++ {
 		size := s.prompts.size(tokens)
-		if n, ok := s.count(ctx, s.prompts.text(size)); ok {
+		n, ok := s.count(ctx, s.prompts.text(size))
+		if ok {
 			s.prompts.learn(size, &n)
 			continue
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"llmtop/internal/bench/record"
+	"llmtop/internal/bench/store"
 	"llmtop/internal/engines"
 	"llmtop/internal/engines/openai"
 	"llmtop/internal/pause"
@@ -148,4 +149,17 @@ func TestARateThatTheServerCannotKeepUpWithIsNamed(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheVerdictOfACancelledSweepSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// The first step takes 3 s, and the second 6 s.
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		plan := Plan{Concurrency: []int64{1, 2}, GenTokens: 100}
+		run, _ := Run(ctx, plan, []Target{simulate(1, 10*time.Millisecond).target()}, store.At(t.TempDir()), nil)
+		if got := run.Setups[0].Verdict; got == nil || got.Message != "The sweep was cut short. One user gets 100 tok/s." {
+			t.Errorf("got %v", got)
+		}
+	})
 }

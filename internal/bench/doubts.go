@@ -36,11 +36,13 @@ func doubts(step record.Step) []sample.Note {
 		return notes
 	}
 	lengths := summary.Values(good, func(r record.Request) *int64 { return r.PromptTokens })
-	if i := slices.IndexFunc(lengths, func(n int64) bool { return distance(n, *step.PromptTokens)*50 > *step.PromptTokens }); i >= 0 {
+	i := slices.IndexFunc(lengths, func(n int64) bool { return distance(n, *step.PromptTokens)*50 > *step.PromptTokens })
+	if i >= 0 {
 		notes = append(notes, note(record.NotePromptLength, "the server counted %d prompt tokens where %d were meant", lengths[i], *step.PromptTokens))
 	}
 	replies := summary.Values(good, func(r record.Request) *int64 { return r.GenTokens })
-	if short := slices.DeleteFunc(replies, func(n int64) bool { return n >= step.GenTokens }); len(short) > 0 {
+	short := slices.DeleteFunc(replies, func(n int64) bool { return n >= step.GenTokens })
+	if len(short) > 0 {
 		notes = append(notes, note(record.NoteShortReplies, "%d of %d replies stopped before %d tokens", len(short), len(good), step.GenTokens))
 	}
 	return notes

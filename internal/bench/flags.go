@@ -21,7 +21,8 @@ func ParseDuration(raw string) (time.Duration, error) {
 
 // ParseRate reads arrivals a second, as "2.5" or "2.5/s".
 func ParseRate(text string) (float64, error) {
-	if rate, err := strconv.ParseFloat(strings.TrimSuffix(text, "/s"), 64); err == nil && rate > 0 {
+	rate, err := strconv.ParseFloat(strings.TrimSuffix(text, "/s"), 64)
+	if err == nil && rate > 0 {
 		return rate, nil
 	}
 	return 0, Usage("give the requests a second, above zero, as in 2.5")

@@ -90,13 +90,15 @@ func (l *lease) optionsFor(ctx context.Context, was heldModel, length int64, col
 		options.GPULayers = nil
 		return options, false
 	}
-	if cold || length != was.Context || !l.stillHolds(ctx, was) {
+	keepsRunner := !cold && length == was.Context && l.stillHolds(ctx, was)
+	if !keepsRunner {
 		return options, true
 	}
-	// It keeps its runner only for the options that its client named. The likeliest are tried, and the result is checked.
+	// The server reloads the model unless a request names the same options as the one that loaded it.
+	// The log does not say which those were, so the likeliest are sent, and corrected by what the runner then shows.
 	terms := was.Resident
 	terms.Options = was.runner.Asked
-	if l.load(ctx, terms) != nil {
+	if err := l.load(ctx, terms); err != nil {
 		return options, true
 	}
 	l.view.catchUp(ctx)
@@ -106,7 +108,7 @@ func (l *lease) optionsFor(ctx context.Context, was heldModel, length int64, col
 
 // stillHolds reports whether a model has the runner that it was found with.
 func (l *lease) stillHolds(ctx context.Context, was heldModel) bool {
-	now, _ := l.current(ctx, was.Name) // with no answer, it is not known to
+	now, _ := l.current(ctx, was.Name) // an error counts as not held
 	return now != nil && now.Context == was.Context && slices.Equal(l.view.runnerFlags(savedName(was.Name)), was.flags)
 }
 
@@ -254,7 +256,8 @@ func (l *lease) putBack(ctx context.Context, was heldModel) error {
 		if err != nil {
 			return err
 		}
-		if got.Context == was.Context && !got.hidden && reflect.DeepEqual(got.runner.Shown, was.runner.Shown) {
+		asItWas := got.Context == was.Context && !got.hidden && reflect.DeepEqual(got.runner.Shown, was.runner.Shown)
+		if asItWas {
 			return nil
 		}
 		next := terms.Options.Toward(was.runner.Shown, got.runner.Shown)
@@ -266,7 +269,7 @@ func (l *lease) putBack(ctx context.Context, was heldModel) error {
 	return errors.New("it is loaded, but its runner does not show the options that it had")
 }
 
-// reload starts a new runner for a model, and returns what that shows: nothing, unless its cache is of the given size.
+// reload starts a new runner for a model, and inspects it. The result is hidden if no runner with a cache of that size shows up.
 func (l *lease) reload(ctx context.Context, terms engines.Resident, cacheTokens int64) (heldModel, error) {
 	name := savedName(terms.Name)
 	old := l.view.runnerFlags(name)
@@ -281,7 +284,8 @@ func (l *lease) reload(ctx context.Context, terms engines.Resident, cacheTokens 
 		options, shown := l.tuner.Options(terms, flags)
 		return shown && options.CacheTokens == cacheTokens && !slices.Equal(flags, old)
 	}
-	if !l.view.awaitRunner(ctx, name, isNew) {
+	seen := l.view.awaitRunner(ctx, name, isNew)
+	if !seen {
 		return heldModel{hidden: true}, nil
 	}
 	now, err := l.current(ctx, terms.Name)
@@ -296,6 +300,6 @@ func (l *lease) load(ctx context.Context, terms engines.Resident) error {
 	if err != nil || terms.Expires.IsZero() {
 		return err
 	}
-	// An expiry runs from the end of a request, so a second one takes the load's time off it.
+	// The server counts the expiry from the end of the request, so the time to load made it late. A second request corrects that.
 	return l.loader.Load(ctx, terms)
 }

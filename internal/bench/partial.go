@@ -36,12 +36,12 @@ func (l *requestLog) sorted() []record.Request {
 	return all
 }
 
-// cutShort is a step that has not reached its end. Part of a short one says nothing, but its failures are results.
+// cutShort summarises a step that has not reached its end. It is worth keeping if it has failures, or many requests.
 func (s *subject) cutShort(step record.Step, from, to time.Time) (part record.Step, worth bool) {
 	step.Subject, step.Series = s.name, s.server.view.series(s.name.Model, from, to)
 	step.Summary = summary.Of(step)
 	step.Notes = append(doubts(step), note(record.NoteCutShort, "the step has only its first %s, so it has no throughput", format.Plural(len(step.Requests), "request")))
-	// It would take the throughput from the whole rounds before it.
+	// It has no wall time, so a step that it joined would lose its throughput.
 	joinsEarlier := s.out.round > 1 || s.out.extending
 	long := len(step.Requests) >= worthKeeping && !joinsEarlier
 	return step, step.Summary.Failed > 0 || long

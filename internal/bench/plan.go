@@ -128,7 +128,8 @@ func (p Plan) preset() (preset, error) {
 		name = "load"
 	}
 	all := presets()
-	if i := slices.IndexFunc(all, func(have preset) bool { return have.name == name }); i >= 0 {
+	i := slices.IndexFunc(all, func(have preset) bool { return have.name == name })
+	if i >= 0 {
 		return all[i], nil
 	}
 	return preset{}, Usage("there is no preset %q: choose from %s", name, strings.Join(PresetNames(), ", "))

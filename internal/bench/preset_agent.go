@@ -41,7 +41,8 @@ func (p Plan) validateAgent() error {
 		return Usage("the agent preset takes one --concurrency, the conversations at once, and one --prompt-tokens, their shared start")
 	}
 	d := p.dialogue()
-	if requests := d.users * d.repeat * d.turns; requests > MaxRequests {
+	requests := d.users * d.repeat * d.turns
+	if requests > MaxRequests {
 		return Usage("the conversations have %d requests, and the limit is %d: lower --repeat, --turns or --concurrency", requests, MaxRequests)
 	}
 	return nil
@@ -74,7 +75,8 @@ func agent(ctx context.Context, s *subject) error {
 	}
 	d := s.fitted(s.plan.dialogue())
 	whole := record.Step{Name: "agent", Concurrency: d.users, GenTokens: d.gen}
-	if reason := s.misfit(d.last()); reason != "" {
+	reason := s.misfit(d.last())
+	if reason != "" {
 		whole.Skipped = &reason
 		s.keep(whole)
 		return nil

@@ -27,7 +27,8 @@ func (p Plan) grid() []shape {
 
 func (p Plan) validateGrid() error {
 	models := max(1, len(p.Models))
-	if steps := models * max(1, len(p.Concurrency)) * max(1, len(p.PromptTokens)); steps > MaxSteps {
+	steps := models * max(1, len(p.Concurrency)) * max(1, len(p.PromptTokens))
+	if steps > MaxSteps {
 		return Usage("the grid has %d steps, and the limit is %d: give fewer values", steps, MaxSteps)
 	}
 	var requests int64

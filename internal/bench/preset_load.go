@@ -19,8 +19,8 @@ const (
 	DefaultSeed     = 42
 	defaultUsers    = 4
 	defaultDuration = 30 * time.Second
-	// hopeless is how many failures in a row end a test that runs by the clock.
-	hopeless = 100
+	// mostFailuresInRow is how many failures in a row end a test that runs by the clock.
+	mostFailuresInRow = 100
 )
 
 // Load is the part of a plan for the load preset.
@@ -47,10 +47,11 @@ func (l Load) seed() uint64 { return *cmp.Or(l.Seed, new(uint64(DefaultSeed))) }
 
 // promptCap is the longest prompt that the flags allow; 0 for any.
 func (p Plan) promptCap() int64 {
-	if most := p.Load.MaxContext - p.replyCap(); p.Load.MaxContext > 0 {
-		return min(most, cmp.Or(p.Load.MaxPromptTokens, most))
+	if p.Load.MaxContext <= 0 {
+		return p.Load.MaxPromptTokens
 	}
-	return p.Load.MaxPromptTokens
+	most := p.Load.MaxContext - p.replyCap()
+	return min(most, cmp.Or(p.Load.MaxPromptTokens, most))
 }
 
 // ReadDataset gives a load test its prompts from a file.
@@ -101,7 +102,8 @@ func load(ctx context.Context, s *subject) error {
 	}
 	step := record.Step{Name: record.LoadStep, Concurrency: l.Users, Rate: l.Rate, GenTokens: s.plan.replyCap()}
 	next, err := s.loadPrompts(ctx, l)
-	if misfit, ok := errors.AsType[noPrompts](err); ok {
+	misfit, ok := errors.AsType[noPrompts](err)
+	if ok {
 		step.Skipped = new(misfit.Error())
 		s.keep(step)
 	}
@@ -120,7 +122,8 @@ func load(ctx context.Context, s *subject) error {
 		})
 	})
 	s.noteUnseen(step.Series)
-	if all := s.steps(); len(all) > 0 {
+	all := s.steps()
+	if len(all) > 0 {
 		s.conclude(summary.Load(all[0]))
 	}
 	switch {
@@ -128,7 +131,7 @@ func load(ctx context.Context, s *subject) error {
 	case step.Summary.Requests == 0:
 		err = errors.New("no request was due in that time: raise --rate or --duration")
 	case run.gaveUp.Load():
-		s.out.Limit(record.NoteEndedEarly, "%s: the load was ended after %d failures in a row", s.name.Model, hopeless)
+		s.out.Limit(record.NoteEndedEarly, "%s: the load was ended after %d failures in a row", s.name.Model, mostFailuresInRow)
 	case l.Requests == 0 && step.Summary.Requests == MaxRequests:
 		s.out.Limit(record.NoteEndedEarly, "%s: the load was ended at the limit of %d requests", s.name.Model, MaxRequests)
 	}

@@ -33,20 +33,24 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 		defer time.AfterFunc(r.Duration, stop).Stop()
 		defer every(250*time.Millisecond, func() { progress(time.Since(began)) })()
 	}
-	one := func(late time.Duration) (failed bool) {
-		failed = r.send(ctx, job{request: r.next(), late: late}).err != nil
-		if !failed {
+	sendOne := func(late time.Duration) (failed bool) {
+		got := r.send(ctx, job{request: r.next(), late: late})
+		if got.err == nil {
 			r.failures.Store(0)
-		} else if r.failures.Add(1) >= hopeless && r.Duration > 0 {
+			return false
+		}
+		inRow := r.failures.Add(1)
+		if inRow >= mostFailuresInRow && r.Duration > 0 {
 			r.gaveUp.Store(true)
 			stop()
 		}
-		return failed
+		return true
 	}
 	count := int(cmp.Or(r.Requests, MaxRequests))
 	if r.Rate == 0 {
 		inTurn(starting, r.Users, count, func(int) {
-			if one(0) {
+			failed := sendOne(0)
+			if failed {
 				pause.For(starting, 100*time.Millisecond) // a refusal takes no time, and would be asked for again at once
 			}
 		})
@@ -57,7 +61,8 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 	seats, next := make(chan struct{}, MaxConcurrency), r.schedule()
 	for range count {
 		due := began.Add(next())
-		if !pause.For(starting, time.Until(due)) {
+		reached := pause.For(starting, time.Until(due))
+		if !reached {
 			return
 		}
 		select {
@@ -67,7 +72,7 @@ func (r *loadRun) drive(ctx context.Context, progress func(elapsed time.Duration
 		}
 		flying.Go(func() {
 			defer func() { <-seats }()
-			one(time.Since(due))
+			sendOne(time.Since(due))
 		})
 	}
 }

@@ -108,7 +108,8 @@ type bound struct {
 // bounds has the flags' limit first, if there is one.
 func (s *subject) bounds(l Load) (all []bound) {
 	gen := s.plan.replyCap()
-	if most := s.plan.promptCap(); most > 0 && most == l.MaxPromptTokens {
+	most := s.plan.promptCap()
+	if most > 0 && most == l.MaxPromptTokens {
 		all = append(all, bound{most, fmt.Sprintf("over --max-prompt-tokens %d", most)})
 	} else if most > 0 {
 		all = append(all, bound{most, fmt.Sprintf("over --max-context %d with a reply of %d", l.MaxContext, gen)})
@@ -151,7 +152,8 @@ func (s *subject) loadPrompts(ctx context.Context, l Load) (func() engines.Reque
 		if slices.ContainsFunc(bounds, over) {
 			tokens = s.chatTokens(ctx, measure, p)
 		}
-		if i := slices.IndexFunc(bounds, over); i >= 0 {
+		i := slices.IndexFunc(bounds, over)
+		if i >= 0 {
 			long[i]++
 		} else {
 			used = append(used, p)

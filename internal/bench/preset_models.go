@@ -30,7 +30,8 @@ func compareModels(ctx context.Context, s *subject) error {
 	ask := func(name, prompt string, repeat int64) error {
 		step := record.Step{Name: name, Concurrency: 1, GenTokens: gen}
 		// A token has three characters or more, and a template adds a few dozen.
-		if reason := s.misfit(shape{users: 1, prompt: int64(len(prompt))/3 + 40, gen: gen}); reason != "" {
+		reason := s.misfit(shape{users: 1, prompt: int64(len(prompt))/3 + 40, gen: gen})
+		if reason != "" {
 			step.Skipped = &reason
 			s.keep(step)
 			return nil

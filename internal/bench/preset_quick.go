@@ -69,7 +69,7 @@ func (s *subject) quickSize(levels []int64) shape {
 		for _, users := range levels {
 			size.users = users
 			fits = fits && s.misfit(size) == ""
-			// Many slots mean hardware that batches well: it is for the steps themselves to show how far they get.
+			// A server with more slots batches better than this estimate, so its higher levels are not counted.
 			if size.users <= 8 {
 				total += s.pace.round(size, s.facts.Slots)
 			}
@@ -87,7 +87,8 @@ func quick(ctx context.Context, s *subject) error {
 		return err
 	}
 	defer func() { s.conclude(summary.Scaling(s.steps(), s.facts.Slots)) }()
-	if earlier := s.steps(); len(earlier) > 0 {
+	earlier := s.steps()
+	if len(earlier) > 0 {
 		return s.repeatSteps(ctx, earlier)
 	}
 	deadline := time.Now().Add(quickTime)
@@ -115,12 +116,7 @@ func (s *subject) climb(ctx context.Context) error {
 			s.outOfTime(levels[i:])
 			return nil
 		}
-		// Each level to come may take twice as long as the one before.
-		ahead := round * time.Duration(1<<min(len(levels)-i, 8)-2)
-		// A quarter of the time is kept in reserve. This level gets half of what the later ones leave.
-		spare := left*3/4 - ahead
-		affordable := int64(spare / 2 / max(round, 1))
-		size.repeat = min(max(1, affordable), quickRepeat)
+		size.repeat = affordableRepeat(round, left, len(levels)-i)
 		s.out.Progress.Step(i, len(levels))
 		step, err := s.within(ctx, deadline, i == 0, size)
 		switch {
@@ -152,7 +148,17 @@ func (s *subject) climb(ctx context.Context) error {
 	return nil
 }
 
-// within runs a step that ends at the deadline, unless it is one that must be had.
+// affordableRepeat is how many requests each user may send at a level where one each takes round. levels counts it and those to come.
+func affordableRepeat(round, left time.Duration, levels int) int64 {
+	// Each level to come may take twice as long as the one before.
+	ahead := round * time.Duration(1<<min(levels, 8)-2)
+	// A quarter of the time is kept in reserve. This level gets half of what the later ones leave.
+	spare := left*3/4 - ahead
+	affordable := int64(spare / 2 / max(round, 1))
+	return min(max(1, affordable), quickRepeat)
+}
+
+// within runs a step, and gives it up at the deadline unless it is needed.
 func (s *subject) within(ctx context.Context, deadline time.Time, needed bool, size shape) (record.Step, error) {
 	if !needed {
 		var cancel context.CancelFunc

@@ -54,7 +54,7 @@ func (t *Tracker) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
-	// In this order, Done is never the smaller.
+	// countRequest adds to done first, so reading it last keeps Done from being less than Failed.
 	t.shown.Failed = t.failed.Load()
 	t.shown.Done = t.done.Load()
 	inStep := 0.0

@@ -45,7 +45,7 @@ func Prompt(tokens int64) string {
 	return p.text(p.size(tokens))
 }
 
-// lead is three letters, of which the first changes fastest.
+// lead is a tag of three letters that differs from the last in its first letter, so that no cached prefix matches.
 func (p *prompts) lead() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -98,6 +98,7 @@ func (p *prompts) learn(bytes int64, tokens *int64) {
 	}
 }
 
+// knows reports whether a prompt within 0.5% of this length was counted.
 func (p *prompts) knows(tokens int64) bool {
 	return slices.ContainsFunc(p.counted, func(c count) bool { return distance(c.tokens, tokens)*200 <= tokens })
 }

@@ -40,10 +40,13 @@ func (s *subject) send(ctx context.Context, r engines.Request) outcome {
 	var heard atomic.Int64
 	crash.Go(func() {
 		timeout := s.server.timeout
-		for quiet := time.Duration(0); quiet < timeout; quiet = time.Since(started) - time.Duration(heard.Load()) {
-			if !pause.For(ctx, timeout-quiet) {
+		var quiet time.Duration
+		for quiet < timeout {
+			waited := pause.For(ctx, timeout-quiet)
+			if !waited {
 				return
 			}
+			quiet = time.Since(started) - time.Duration(heard.Load())
 		}
 		cancel(fmt.Errorf("stalled: no token for %s, the --timeout", timeout))
 	})

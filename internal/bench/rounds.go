@@ -16,13 +16,13 @@ const (
 	DefaultBudget = 5 * time.Minute
 	// leastRounds is the fewest that show how much one launch differs from the next.
 	leastRounds = 2
-	// usualRounds ends a sweep that was given no --budget. What they do not show is small beside the noise.
+	// usualRounds ends a sweep that was given no --budget. A difference that so many rounds do not show is small beside the noise.
 	usualRounds = 12
 )
 
 // InTurns measures each setting once a round, so that a slow spell of the machine hits all
 // alike. A setting that failed sits out the later rounds, as does one that is clearly beaten.
-// Each has so many subjects. See Repeat for the number of rounds.
+// subjects is how many each setting has. See Repeat for the number of rounds.
 func (r *Recorder) InTurns(ctx context.Context, settings []string, subjects, least int, measure func(setting int)) {
 	r.Repeat(ctx, least, len(settings) > 1, func(round int) {
 		standing := summary.StandingOf(r.run.Ranking)
@@ -71,6 +71,7 @@ func (r *Recorder) failed(variant string) bool {
 	return len(subjects) > 0 && !slices.ContainsFunc(subjects, r.sound)
 }
 
+// sound reports whether a subject was measured, and nothing of it failed.
 func (r *Recorder) sound(who record.Subject) bool {
 	steps := r.run.StepsOf(who)
 	failures := slices.ContainsFunc(steps, func(s record.Step) bool { return s.Summary.Failed > 0 })
@@ -78,9 +79,9 @@ func (r *Recorder) sound(who record.Subject) bool {
 	return r.causes[who] == nil && measured && !failures
 }
 
-// Repeat runs rounds, which count from 1: --rounds of them, or else least. Where they turn out to
-// have settings to rank it runs two at least, and goes on until that is settled or the budget is
-// spent. Varied says that they are expected to.
+// Repeat calls run for each round, counting from 1. With --rounds it runs that many. Else it runs least,
+// and if the run has settings to rank, goes on until the ranking is settled or the budget is spent.
+// varied says beforehand that it will have settings, so that the first round is labelled as one.
 func (r *Recorder) Repeat(ctx context.Context, least int, varied bool, run func(round int)) {
 	began := time.Now()
 	least = cmp.Or(int(r.plan.Rounds), least)
@@ -100,7 +101,8 @@ func (r *Recorder) Repeat(ctx context.Context, least int, varied bool, run func(
 		run(round)
 		done = until
 		r.rank()
-		if ctx.Err() != nil || !r.goesOn(round, least, time.Since(began)+time.Since(started)) {
+		nextEnd := time.Since(began) + time.Since(started)
+		if ctx.Err() != nil || !r.goesOn(round, least, nextEnd) {
 			return
 		}
 	}

@@ -53,8 +53,8 @@ type server struct {
 	lease *lease
 	// crowded is set when others were using it as the sweep began.
 	crowded bool
-	// lost is set once it has been waited for in vain.
-	lost bool
+	// noComeback is set where waiting for a restart is of no use: it was tried, or llmtop launched the server.
+	noComeback bool
 }
 
 func (s *server) offers(ctx context.Context) ([]engines.Offer, error) {
@@ -74,7 +74,7 @@ func (s *server) fault(err error) error {
 // claim notes how the server is found. Release leaves it so, also after a cancel.
 func (s *server) claim(ctx context.Context, out *Recorder) (release func()) {
 	// The servers before it may have taken hours, in which others loaded and unloaded here.
-	_ = s.takeStock(ctx) // else the earlier stock stands
+	_ = s.takeStock(ctx) // on an error, the lease from prepare stays
 	s.crowded = s.view.busy()
 	if s.crowded {
 		out.Limit(record.NoteOtherTraffic, "%s was serving other requests when the sweep began", s.target.ID)
@@ -119,7 +119,7 @@ func (s *server) sweep(ctx context.Context, plan Plan, variant string, out *Reco
 
 // comeback waits for a server that has died.
 func (s *server) comeback(ctx context.Context, progress *Tracker) error {
-	if s.lost {
+	if s.noComeback {
 		_, err := s.offers(ctx)
 		return err
 	}
@@ -134,7 +134,7 @@ func (s *server) comeback(ctx context.Context, progress *Tracker) error {
 		return down == nil, nil
 	})
 	if err != nil && down != nil {
-		s.lost = true
+		s.noComeback = true
 		return fmt.Errorf("the server did not come back: %w", down)
 	}
 	return cmp.Or(err, ctx.Err())

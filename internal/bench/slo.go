@@ -39,6 +39,23 @@ func parseObjectives(list string) (all []objective, err error) {
 	return all, nil
 }
 
+// The two parts of an objective's name, as in ttft_p90.
+var (
+	objectiveFigures = map[string]func(record.Summary) record.Stats{
+		"ttft":   func(s record.Summary) record.Stats { return s.TTFTMs },
+		"tpot":   func(s record.Summary) record.Stats { return s.TPOTMs },
+		"total":  func(s record.Summary) record.Stats { return s.TotalMs },
+		"decode": func(s record.Summary) record.Stats { return s.DecodeTokS },
+		"prompt": func(s record.Summary) record.Stats { return s.PromptTokS },
+	}
+	objectiveStatistics = map[string]func(record.Stats) *float64{
+		"mean": func(s record.Stats) *float64 { return s.Mean },
+		"p50":  func(s record.Stats) *float64 { return s.P50 },
+		"p90":  func(s record.Stats) *float64 { return s.P90 },
+		"p99":  func(s record.Stats) *float64 { return s.P99 },
+	}
+)
+
 func objectiveNamed(name string) (objective, bool) {
 	o := objective{Objective: record.Objective{Name: name, Unit: "tok/s"}}
 	if name == "throughput" {
@@ -46,18 +63,14 @@ func objectiveNamed(name string) (objective, bool) {
 		return o, true
 	}
 	figure, statistic, _ := strings.Cut(name, "_")
-	times, speeds := []string{"ttft", "tpot", "total"}, []string{"decode", "prompt"}
-	i := slices.Index(slices.Concat(times, speeds), figure)
-	j := slices.Index([]string{"mean", "p50", "p90", "p99"}, statistic)
-	o.AtMost = slices.Contains(times, figure)
+	statsOf, knownFigure := objectiveFigures[figure]
+	valueOf, knownStatistic := objectiveStatistics[statistic]
+	o.AtMost = slices.Contains([]string{"ttft", "tpot", "total"}, figure)
 	if o.AtMost {
 		o.Unit = "ms"
 	}
-	o.of = func(s record.Summary) *float64 {
-		stats := []record.Stats{s.TTFTMs, s.TPOTMs, s.TotalMs, s.DecodeTokS, s.PromptTokS}[i]
-		return []*float64{stats.Mean, stats.P50, stats.P90, stats.P99}[j]
-	}
-	return o, i >= 0 && j >= 0
+	o.of = func(s record.Summary) *float64 { return valueOf(statsOf(s)) }
+	return o, knownFigure && knownStatistic
 }
 
 // judge holds each subject's worst warm step against a valid list of objectives.

@@ -42,7 +42,11 @@ func inTurn(ctx context.Context, workers int64, count int, do func(i int)) {
 	var all crash.Group
 	for range workers {
 		all.Go(func() {
-			for i := int(next.Add(1)) - 1; i < count && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+			for ctx.Err() == nil {
+				i := int(next.Add(1)) - 1
+				if i >= count {
+					return
+				}
 				do(i)
 			}
 		})
@@ -53,7 +57,8 @@ func inTurn(ctx context.Context, workers int64, count int, do func(i int)) {
 // sized runs a step of made-up prompts, or skips it if it does not fit.
 func (s *subject) sized(ctx context.Context, size shape) (record.Step, error) {
 	step := record.Step{Concurrency: size.users, PromptTokens: &size.prompt, GenTokens: size.gen}
-	if reason := s.misfit(size); reason != "" {
+	reason := s.misfit(size)
+	if reason != "" {
 		step.Skipped = &reason
 		return s.keep(step), nil
 	}
@@ -64,7 +69,8 @@ func (s *subject) sized(ctx context.Context, size shape) (record.Step, error) {
 	// Long ones are made as they are sent, as all of them might not fit in memory.
 	count, bytes := int(size.users*size.repeat), s.prompts.size(size.prompt)
 	var ready []string
-	for len(ready) < count && int64(len(ready))*bytes < 8<<20 && ctx.Err() == nil {
+	const mostReadyBytes = 8 << 20
+	for len(ready) < count && int64(len(ready))*bytes < mostReadyBytes && ctx.Err() == nil {
 		ready = append(ready, s.prompt(ctx, size.prompt))
 	}
 	prompt := func(i int) string {
@@ -150,7 +156,8 @@ func (s *subject) time(ctx context.Context, step record.Step, expected int64, dr
 	}
 	step.Series = s.server.view.series(s.name.Model, started, ended)
 	step.Summary = summary.Of(step)
-	reason := s.foreign(step, before, s.traffic(ctx), started, ended)
+	after := s.traffic(ctx)
+	reason := s.otherTraffic(step, before, after, started, ended)
 	if reason != "" {
 		step.Notes = append(step.Notes, note(record.NoteOtherTraffic, "other traffic touched this step: %s", reason))
 	}

@@ -98,7 +98,8 @@ func (s *subject) ready(ctx context.Context, cold bool) error {
 	lease := s.server.lease
 	if lease != nil {
 		lease.use(s.model)
-		if was := lease.found(s.model); was != nil {
+		was := lease.found(s.model)
+		if was != nil {
 			s.context = cmp.Or(s.context, was.Context)
 			s.keepOptions(ctx, *was, cold)
 		}
@@ -193,7 +194,8 @@ func (s *subject) describe(ctx context.Context) {
 	facts.OwnContext = facts.OwnContext || !maybe.Or(seen.SharedPool, true)
 	s.facts = facts
 	s.context = cmp.Or(s.context, maybe.Value(facts.Context))
-	if reader, ok := s.server.driver.(engines.PoolReader); ok {
+	reader, ok := s.server.driver.(engines.PoolReader)
+	if ok {
 		s.pool = maybe.Value(reader.Pool(seen.Flags))
 	}
 	for _, limitation := range facts.Limitations {

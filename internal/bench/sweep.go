@@ -29,7 +29,7 @@ func Check(ctx context.Context, plan Plan, targets []Target) ([]sample.Note, err
 // why none began; an error with one says that it is not saved.
 func Run(ctx context.Context, plan Plan, targets []Target, runs store.Store, report func(Progress)) (record.Run, error) {
 	defer smallruntime.Lift()()
-	// Watching outlasts a cancel, as putting things back does.
+	// Models are put back after a cancel too, and that needs the monitor.
 	watching, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	stop := context.AfterFunc(ctx, cancel)
@@ -77,7 +77,7 @@ func sweepContexts(ctx context.Context, plan Plan, servers []*server, subjects i
 			one.sweep(ctx, own, settings[i], out)
 		}
 		if ctx.Err() != nil {
-			return // the context that is known may be the setting's before
+			return // the set-up may still hold the previous setting's context
 		}
 		for _, who := range out.Subjects(settings[i]) {
 			got := out.run.Setup(who).ContextTokens
@@ -105,7 +105,7 @@ func Reach(ctx context.Context, plan Plan, target Target, id string) (Launched, 
 	if err != nil {
 		return Launched{}, err
 	}
-	servers[0].lost = true
+	servers[0].noComeback = true
 	return Launched{plan, servers[0]}, nil
 }
 

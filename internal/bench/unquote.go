@@ -17,22 +17,24 @@ func unquoted(texts []string, prompts ...dataset.Prompt) []string {
 	if len(texts) == 0 {
 		return texts
 	}
-	quoted := map[string]bool{}
+	// pieces has every run of quoteBytes in the texts that is not yet known to be a quote.
+	pieces := map[string]bool{}
 	for _, text := range texts {
 		for i := 0; i+quoteBytes <= len(text); i++ {
-			quoted[text[i:i+quoteBytes]] = false
+			pieces[text[i:i+quoteBytes]] = true
 		}
 	}
 	var quotes []string
 	for _, prompt := range prompts {
 		for _, m := range prompt {
-			if n := len(m.Content); n >= leastQuote && n < quoteBytes {
+			if len(m.Content) >= leastQuote && len(m.Content) < quoteBytes {
 				quotes = append(quotes, m.Content)
 			}
 			for i := 0; i+quoteBytes <= len(m.Content); i++ {
 				piece := m.Content[i : i+quoteBytes]
-				if found, there := quoted[piece]; there && !found {
-					quoted[piece], quotes = true, append(quotes, piece)
+				if pieces[piece] {
+					quotes = append(quotes, piece)
+					delete(pieces, piece)
 				}
 			}
 		}
@@ -41,7 +43,8 @@ func unquoted(texts []string, prompts ...dataset.Prompt) []string {
 	for i, raw := range texts {
 		end := len(raw)
 		for _, quote := range quotes {
-			if at := strings.Index(raw, quote); at >= 0 {
+			at := strings.Index(raw, quote)
+			if at >= 0 {
 				end = min(end, at)
 			}
 		}

@@ -40,8 +40,8 @@ type reading struct {
 	otherCPU *float64
 }
 
-// patience is how long a snapshot is waited for, whatever the interval.
-const patience = 3 * time.Second
+// snapshotTimeout is how long a snapshot is waited for, whatever the interval.
+const snapshotTimeout = 3 * time.Second
 
 func watch(ctx context.Context, target Target) *view {
 	v := &view{}
@@ -97,7 +97,9 @@ func (v *view) add(target Target, snapshot monitor.Snapshot) {
 	v.otherCPU = otherLoad(snapshot, v.own.percent())
 	v.readings = append(v.readings, reading{time.Now(), snapshot.Servers, v.otherCPU})
 	for _, event := range snapshot.Events {
-		if event.ServerID != nil && *event.ServerID == id && event.Kind != monitor.ModelLoaded && event.Kind != monitor.ModelUnloaded {
+		ofThisServer := event.ServerID != nil && *event.ServerID == id
+		causedBySweeps := event.Kind == monitor.ModelLoaded || event.Kind == monitor.ModelUnloaded
+		if ofThisServer && !causedBySweeps {
 			event = ownCopy(event)
 			hideHomes(&event)
 			event.ServerID = &target.ID
@@ -108,7 +110,7 @@ func (v *view) add(target Target, snapshot monitor.Snapshot) {
 	v.next = make(chan struct{})
 }
 
-// ownCopy shares nothing with an event, which the monitor's other subscribers have too.
+// ownCopy is a deep copy. The monitor's other subscribers hold the same event, so it must not be changed.
 func ownCopy(event monitor.Event) (own monitor.Event) {
 	text, _ := json.Marshal(event) // it is made to be JSON
 	_ = json.Unmarshal(text, &own)
@@ -127,18 +129,21 @@ func (v *view) tick(ctx context.Context) bool {
 	case <-next:
 		return true
 	case <-ctx.Done():
-	case <-time.After(patience):
+	case <-time.After(snapshotTimeout):
 	}
 	return false
 }
 
 // await lets the monitor catch up with a model that has just been loaded.
 func (v *view) await(ctx context.Context, model string) {
-	if seen := v.entry(model); seen.Model != nil && seen.State != monitor.Loading && seen.State != monitor.Sleeping {
+	seen := v.entry(model)
+	loaded := seen.Model != nil && seen.State != monitor.Loading && seen.State != monitor.Sleeping
+	if loaded {
 		return
 	}
 	// The first snapshot can be of a round that began too early.
-	if v.tick(ctx) {
+	came := v.tick(ctx)
+	if came {
 		v.tick(ctx)
 	}
 }
@@ -152,8 +157,8 @@ func (v *view) runnerFlags(model string) []string {
 	return entry.LoggedFlags
 }
 
-// catchUp waits until the monitor shows what has just happened. A round that is under
-// way began too early, the next reads the log, and the third brings what that told.
+// catchUp waits until the monitor shows what has just happened. That takes three rounds: the one under
+// way began too early, the second reads the log, and the third reports what the log said.
 func (v *view) catchUp(ctx context.Context) {
 	for range 3 {
 		v.tick(ctx)
@@ -193,7 +198,8 @@ func (v *view) awaitRunner(ctx context.Context, model string, isNew func(flags [
 }
 
 func entryOf(entries []monitor.Server, model string) monitor.Server {
-	if i := slices.IndexFunc(entries, func(s monitor.Server) bool { return s.Model != nil && *s.Model == model }); i >= 0 {
+	i := slices.IndexFunc(entries, func(s monitor.Server) bool { return s.Model != nil && *s.Model == model })
+	if i >= 0 {
 		return entries[i]
 	}
 	return monitor.Server{}
@@ -283,7 +289,11 @@ func (v *view) death(ctx context.Context, since time.Time, down bool) *monitor.E
 			}
 		}
 		rounds--
-		if rounds < 0 || !visible || !v.tick(ctx) {
+		if rounds < 0 || !visible {
+			return nil
+		}
+		came := v.tick(ctx)
+		if !came {
 			return nil
 		}
 	}

@@ -28,7 +28,8 @@ type Fact struct{ Name, Value string }
 
 func runFacts(run record.Run) []Fact {
 	facts := []Fact{{"preset", run.Preset}, {"status", string(run.Status)}}
-	if d := run.Dataset; d != nil {
+	d := run.Dataset
+	if d != nil {
 		facts = append(facts, Fact{"prompts", fmt.Sprintf("%d, hash %s", d.Used, d.Hash)})
 	}
 	for _, key := range slices.Sorted(maps.Keys(run.Labels)) {
@@ -46,7 +47,8 @@ func Facts(s record.Setup) []Fact {
 		{"on GPU", maybe.Format(s.GPUShare, format.Fraction, "")},
 		{"output hash", s.OutputHash},
 	}
-	if h := s.Hardware; h != nil {
+	h := s.Hardware
+	if h != nil {
 		facts = append(facts, Fact{"system", h.OS + "/" + h.Arch}, Fact{"CPU", maybe.Value(h.CPU)},
 			Fact{"cores", strconv.Itoa(h.Cores)}, Fact{"RAM", maybe.Format(h.MemoryBytes, format.Size, "")}, Fact{"GPUs", strings.Join(h.GPUs, ", ")})
 	}
@@ -68,10 +70,12 @@ func differSetups(a, b record.Setup) []Difference {
 func flagFacts(flags []string) (facts []Fact) {
 	for _, flag := range flags {
 		fact := Fact{"command", flag}
-		if at := strings.IndexAny(flag+" ", " ="); strings.HasPrefix(flag, "-") {
+		if strings.HasPrefix(flag, "-") {
+			at := strings.IndexAny(flag+" ", " =")
 			fact = Fact{"flag " + flag[:at], cmp.Or(strings.TrimLeft(flag[at:], " ="), "set")}
 		}
-		if i := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == fact.Name }); i >= 0 {
+		i := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == fact.Name })
+		if i >= 0 {
 			facts[i].Value += ", " + fact.Value
 		} else {
 			facts = append(facts, fact)
@@ -82,7 +86,8 @@ func flagFacts(flags []string) (facts []Fact) {
 
 func differ(before, after []Fact, of *record.Subject) []Difference {
 	lookup := func(facts []Fact, name string) *string {
-		if i := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == name && f.Value != "" }); i >= 0 {
+		i := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == name && f.Value != "" })
+		if i >= 0 {
 			return &facts[i].Value
 		}
 		return nil

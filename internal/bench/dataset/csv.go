@@ -47,7 +47,8 @@ func findHeader(head []byte) header {
 // leadColumn is the one whose name says most surely that it holds the prompt; -1 if none does.
 func (h header) leadColumn() int {
 	for _, name := range leadFields {
-		if at := slices.Index(h.fields, name); at >= 0 {
+		at := slices.Index(h.fields, name)
+		if at >= 0 {
 			return at
 		}
 	}

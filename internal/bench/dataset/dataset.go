@@ -149,7 +149,8 @@ func Read(r io.Reader, name string, seed uint64, maxTokens int64) (Sample, error
 func readLines(src *source, add func(Prompt)) {
 	for {
 		line, err := src.text.ReadString('\n')
-		if p := asked(line); p != nil {
+		p := asked(line)
+		if p != nil {
 			add(p)
 		}
 		if err != nil {

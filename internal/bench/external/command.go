@@ -94,30 +94,37 @@ func (l Local) runCommand(ctx context.Context, args commandLine, setup *record.S
 		DecodeTokS: said.DecodeTokS, PromptTokS: bench.Positive(said.PromptTokS), TTFTMs: bench.Positive(said.TTFTMs), TPOTMs: bench.Positive(said.TPOTMs),
 		PromptTokens: count(said.PromptTokens), GenTokens: count(said.GenTokens),
 	}
-	var tokens []json.RawMessage
-	var number *float64
-	if json.Unmarshal(said.Tokens, &tokens) == nil && tokens != nil {
-		compact, _ := json.Marshal(tokens)
-		hash := fmt.Sprintf("%x", sha256.Sum256(compact))[:12]
-		setup.OutputHash = cmp.Or(setup.OutputHash, hash)
-		if setup.OutputHash != hash {
-			out.Limit(record.NoteOutputVaries, "the command generated other tokens from one round to the next")
-		}
-		number = new(float64(len(tokens)))
-	} else if json.Unmarshal(said.Tokens, &number) != nil {
-		number = nil
+	number, hash := readTokens(said.Tokens)
+	setup.OutputHash = cmp.Or(setup.OutputHash, hash)
+	if hash != "" && hash != setup.OutputHash {
+		out.Limit(record.NoteOutputVaries, "the command generated other tokens from one round to the next")
 	}
 	r.GenTokens = cmp.Or(r.GenTokens, count(number))
 	setup.Engine = cmp.Or(args.scrub(word(said.Engine.Name)), setup.Engine)
 	setup.Version = cmp.Or(bench.Text(args.scrub(word(said.Engine.Version)+" "+word(said.Engine.Commit))), setup.Version)
-	if flags := flagWords(said.Flags); flags != nil {
+	flags := flagWords(said.Flags)
+	if flags != nil {
 		flags = flags[:min(len(flags), 256)]
 		setup.Flags, setup.Hidden = text.ScrubArgs(flags), hiddenIn(l.Runs, args, flags)
 	}
 	return r, nil, nil
 }
 
-// isResult also takes a line that is meant as one and is broken, so that an earlier one does not stand in for it.
+// readTokens takes a count, or a list of tokens, of which it also gives a hash.
+func readTokens(raw json.RawMessage) (count *float64, hash string) {
+	var tokens []json.RawMessage
+	err := json.Unmarshal(raw, &tokens)
+	if err == nil && tokens != nil {
+		compact, _ := json.Marshal(tokens)
+		return new(float64(len(tokens))), fmt.Sprintf("%x", sha256.Sum256(compact))[:12]
+	}
+	if err := json.Unmarshal(raw, &count); err != nil {
+		return nil, ""
+	}
+	return count, ""
+}
+
+// isResult is true of a broken result line too, so that it is reported, and an earlier line is not taken in its place.
 func isResult(line []byte) bool {
 	if !bytes.HasPrefix(line, []byte("{")) || !bytes.Contains(line, []byte(`"decode_tok_s"`)) {
 		return false
@@ -133,7 +140,8 @@ func parseResult(line []byte) (said result, err error) {
 		return said, errors.New(`the command printed no result: its standard output needs a line such as {"decode_tok_s": 42.5}`)
 	}
 	err = json.Unmarshal(line, &said)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if ok {
 		return said, fmt.Errorf("%s in the command's result cannot be a JSON %s", wrong.Field, wrong.Value)
 	}
 	switch {

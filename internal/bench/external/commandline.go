@@ -71,9 +71,11 @@ func (c commandLine) onPort(port int) commandLine {
 // key is the one that the server is told to want, if any.
 func (c commandLine) key() string {
 	for i, arg := range c {
-		if key, ok := strings.CutPrefix(arg, "--api-key="); ok {
+		key, joined := strings.CutPrefix(arg, "--api-key=")
+		if joined {
 			return key
-		} else if arg == "--api-key" && i+1 < len(c) {
+		}
+		if arg == "--api-key" && i+1 < len(c) {
 			return c[i+1]
 		}
 	}

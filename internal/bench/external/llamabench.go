@@ -79,7 +79,7 @@ func sizeFlags(plan bench.Plan) commandLine {
 	return flags
 }
 
-// backwards turns each list of settings round, which makes llama-bench run them in the opposite order.
+// backwards reverses each list of settings, which makes llama-bench run them in the opposite order.
 func backwards(flags commandLine) commandLine {
 	flags = slices.Clone(flags)
 	for i := 1; i < len(flags); i++ {
@@ -130,7 +130,8 @@ func (b *benchRun) measure(ctx context.Context, model string, flags commandLine,
 	args := slices.Concat(b.tool.args, commandLine{"-m", model}, flags, commandLine{"-o", "jsonl", "--progress"})
 	tail, err = runProgram(ctx, args, b.plan.Patience(), true, func(line []byte, stdout bool) {
 		var at, of int
-		if _, err := fmt.Sscanf(string(line), "llama-bench: benchmark %d/%d", &at, &of); err == nil {
+		scanned, _ := fmt.Sscanf(string(line), "llama-bench: benchmark %d/%d", &at, &of)
+		if scanned == 2 {
 			b.out.Progress.Step(at-1, of)
 		}
 		test, ok := parseBenchTest(line)

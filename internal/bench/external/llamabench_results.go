@@ -3,6 +3,7 @@ package external
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,15 +38,21 @@ type benchTest struct {
 	settings map[string]json.RawMessage
 }
 
+// isSetting reports whether a key of llama-bench's output is neither a result, a size, nor a fact that follows from the model's file.
+func isSetting(key string) bool {
+	kind, _, _ := strings.Cut(key, "_")
+	result := slices.Contains([]string{"avg", "stddev", "samples", "test"}, kind)
+	size := slices.Contains([]string{"n_prompt", "n_gen", "n_depth"}, key)
+	ofModel := kind == "model" && key != "model_filename"
+	return !result && !size && !ofModel
+}
+
 func parseBenchTest(line []byte) (t benchTest, ok bool) {
-	if json.Unmarshal(line, &t) != nil || json.Unmarshal(line, &t.settings) != nil || t.Mean <= 0 || t.Prompt+t.Gen <= 0 {
+	err := errors.Join(json.Unmarshal(line, &t), json.Unmarshal(line, &t.settings))
+	if err != nil || t.Mean <= 0 || t.Prompt+t.Gen <= 0 {
 		return t, false
 	}
-	maps.DeleteFunc(t.settings, func(key string, _ json.RawMessage) bool {
-		kind, _, _ := strings.Cut(key, "_")
-		return slices.Contains([]string{"avg", "stddev", "samples", "test"}, kind) || slices.Contains([]string{"n_prompt", "n_gen", "n_depth"}, key) ||
-			kind == "model" && key != "model_filename"
-	})
+	maps.DeleteFunc(t.settings, func(key string, _ json.RawMessage) bool { return !isSetting(key) })
 	if len(t.Speeds) == 0 {
 		t.Speeds = []float64{t.Mean}
 	}
@@ -56,10 +63,11 @@ func parseBenchTest(line []byte) (t benchTest, ok bool) {
 func (t benchTest) variant(all []benchTest) string {
 	var words []string
 	for _, key := range slices.Sorted(maps.Keys(t.settings)) {
-		if slices.ContainsFunc(all, func(o benchTest) bool {
+		differs := func(o benchTest) bool {
 			toldByModel := key == "model_filename" && modelName(o.File) != modelName(t.File)
 			return string(o.settings[key]) != string(t.settings[key]) && !toldByModel
-		}) {
+		}
+		if slices.ContainsFunc(all, differs) {
 			words = append(words, key+"="+word(t.settings[key]))
 		}
 	}
@@ -79,8 +87,9 @@ func joinTests(tests, all []benchTest, base record.Setup) (setups []record.Setup
 		setup := base
 		setup.Model, setup.Variant, setup.ModelBytes = modelName(t.File), t.variant(all), t.Bytes
 		setup.Version = bench.Text(fmt.Sprintf("b%d-%s", t.Build, t.Commit))
-		if at := strings.Index(t.Type, "B "); at >= 0 { // as in "llama 8B Q4_K - Medium"
-			setup.Quant = bench.Text(t.Type[at+2:])
+		_, quant, found := strings.Cut(t.Type, "B ") // as in "llama 8B Q4_K - Medium"
+		if found {
+			setup.Quant = bench.Text(quant)
 		}
 		if base.Hardware != nil && t.GPUs != "" {
 			setup.Hardware = new(*base.Hardware)

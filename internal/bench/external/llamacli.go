@@ -67,7 +67,8 @@ func (l Local) llamaCLI(ctx context.Context, cli tool, extra []string) (record.R
 	gen := cmp.Or(l.Plan.GenTokens, 128)
 	flags := commandLine{"-p", bench.Prompt(cmp.Or(cmp.Or(l.Plan.PromptTokens...), 128)), "-n", strconv.FormatInt(gen, 10), "--ignore-eos", "-st"}
 	// Without it, older builds wrap the prompt in a chat. Newer ones refuse it.
-	if prints(ctx, slices.Concat(cli.args, commandLine{"--help"}), "-no-cnv") {
+	takesNoCnv := prints(ctx, slices.Concat(cli.args, commandLine{"--help"}), "-no-cnv")
+	if takesNoCnv {
 		flags = append(flags, "-no-cnv")
 	}
 	var each []series
@@ -123,21 +124,29 @@ func readCLI(line string, r *record.Request, setup *record.Setup) {
 		n, _ := strconv.ParseFloat(strings.ReplaceAll(text, ",", "."), 64) // some builds follow the locale
 		return bench.Positive(&n)
 	}
-	if m := cliBuild().FindStringSubmatch(line); m != nil && setup.Version == nil {
-		setup.Version = bench.Text("b" + m[1] + m[3] + m[5] + "-" + m[2] + m[4] + m[6])
+	build := cliBuild().FindStringSubmatch(line)
+	if build != nil && setup.Version == nil {
+		number, commit := cmp.Or(build[1], build[3], build[5]), cmp.Or(build[2], build[4], build[6])
+		setup.Version = bench.Text("b" + number + "-" + commit)
 	}
-	if m := cliSpeeds().FindStringSubmatch(line); m != nil {
-		r.PromptTokS, r.DecodeTokS = figure(m[1]), figure(m[2])
+	speeds := cliSpeeds().FindStringSubmatch(line)
+	if speeds != nil {
+		r.PromptTokS, r.DecodeTokS = figure(speeds[1]), figure(speeds[2])
 	}
-	switch m := cliTiming().FindStringSubmatch(line); {
-	case m == nil:
-	case m[1] == "load":
-		r.LoadMs = figure(m[2])
-	case m[1] == "eval":
-		r.Server.DecodeMs, r.DecodeTokS = figure(m[2]), figure(m[4])
+	timing := cliTiming().FindStringSubmatch(line)
+	if timing == nil {
+		return
+	}
+	phase, ms, tokens, speed := timing[1], figure(timing[2]), timing[3], figure(timing[4])
+	switch phase {
+	case "load":
+		r.LoadMs = ms
+	case "eval":
+		r.Server.DecodeMs, r.DecodeTokS = ms, speed
 	default:
-		r.Server.PromptMs, r.PromptTokS = figure(m[2]), figure(m[4])
-		if n, err := strconv.ParseInt(m[3], 10, 32); err == nil {
+		r.Server.PromptMs, r.PromptTokS = ms, speed
+		n, err := strconv.ParseInt(tokens, 10, 32)
+		if err == nil {
 			r.PromptTokens = &n
 		}
 	}

@@ -104,8 +104,8 @@ func (p *program) fault() string {
 	return p.args.scrub(p.Err().Error())
 }
 
-// runProgram waits for a command's end. The timeout is for all of it, or with patient set for each silence.
-func runProgram(ctx context.Context, args commandLine, timeout time.Duration, patient bool, each func(line []byte, stdout bool)) (tail []string, err error) {
+// runProgram waits for a command's end. The timeout is for all of it, or with perSilence set for each time that it prints nothing.
+func runProgram(ctx context.Context, args commandLine, timeout time.Duration, perSilence bool, each func(line []byte, stdout bool)) (tail []string, err error) {
 	p, err := startProgram(args, each)
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func runProgram(ctx context.Context, args commandLine, timeout time.Duration, pa
 		p.mu.Lock()
 		left = timeout - time.Since(p.heard)
 		p.mu.Unlock()
-		if !patient {
+		if !perSilence {
 			return nil, fmt.Errorf("the command did not end within %s, and was stopped: raise --timeout if it needs longer", timeout)
 		}
 	}

@@ -81,7 +81,8 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 		}
 	}
 	// With nothing varied, a command's braces are its own.
-	if i := slices.IndexFunc(holes, func(hole string) bool { return !slices.Contains(builtIn, hole) }); i >= 0 && len(builtIn) > 0 {
+	i := slices.IndexFunc(holes, func(hole string) bool { return !slices.Contains(builtIn, hole) })
+	if i >= 0 && len(builtIn) > 0 {
 		return nil, bench.Usage("%s has %s, which gets no value: add --vary %s=A,B", flag, holes[i], strings.Trim(holes[i], "{}"))
 	}
 	settings := [][]string{nil}
@@ -116,8 +117,8 @@ func variants(flag, command string, axes []Axis, builtIn ...string) ([]variant, 
 	return all, nil
 }
 
-// takesSecret reports whether an axis fills in a key or the like. A command line hides every value that it does
-// not know, but a setting needs its name. So this tries a number, which only the flag of a secret hides.
+// takesSecret reports whether an axis fills in a key or the like, whose value must stay out of the setting's name.
+// Masking hides the text after any unknown flag, but a number only after a secret's flag, so this tries a number.
 func takesSecret(words []string, axes []Axis, setting []string, axis int) bool {
 	const number = "20480"
 	tried := slices.Clone(setting)
@@ -127,11 +128,12 @@ func takesSecret(words []string, axes []Axis, setting []string, axis int) bool {
 
 var assignment = text.Pattern(`^[A-Za-z_]\w*=`)
 
-// fill drops a word that an empty value leaves empty, and does the two things of a shell that commands lean on: ~/ and NAME=value.
+// fill drops a word that an empty value leaves empty, and handles ~/ and a leading NAME=value as a shell would.
 func fill(words []string, axes []Axis, setting []string) (args commandLine) {
 	for _, word := range words {
 		filled := placeholder().ReplaceAllStringFunc(word, func(hole string) string {
-			if i := slices.IndexFunc(axes, func(a Axis) bool { return "{"+a.Name+"}" == hole }); i >= 0 {
+			i := slices.IndexFunc(axes, func(a Axis) bool { return "{"+a.Name+"}" == hole })
+			if i >= 0 {
 				return setting[i]
 			}
 			return hole

@@ -283,7 +283,7 @@ type Interval struct {
 	High float64 `json:"high"`
 }
 
-// Round is one go at a step, on a server or program started for it.
+// Round is one measurement of a step, on a server or program started for it.
 type Round struct {
 	// Number counts from 1. The settings' rounds of one number ran one after the other.
 	Number          int      `json:"round"`
@@ -293,7 +293,8 @@ type Round struct {
 
 // Setup returns a subject's set-up, or nil.
 func (r *Run) Setup(s Subject) *Setup {
-	if i := slices.IndexFunc(r.Setups, func(have Setup) bool { return have.Subject == s }); i >= 0 {
+	i := slices.IndexFunc(r.Setups, func(have Setup) bool { return have.Subject == s })
+	if i >= 0 {
 		return &r.Setups[i]
 	}
 	return nil

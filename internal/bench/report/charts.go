@@ -170,7 +170,8 @@ func (s *sheet) loneLoad() bool {
 }
 
 func (s *sheet) load() {
-	if d := s.run.Dataset; d != nil {
+	d := s.run.Dataset
+	if d != nil {
 		prompts := section{title: "Prompts", text: []string{fmt.Sprintf("%d of the %d in %s (%s), sampled with seed %d.", d.Used, d.Entries, d.File, d.Format, d.Seed)}}
 		for _, out := range d.LeftOut {
 			prompts.list = append(prompts.list, fmt.Sprintf("%d left out: %s", out.Entries, out.Reason))

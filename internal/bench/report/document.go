@@ -33,7 +33,7 @@ type section struct {
 	charts []chart
 }
 
-// place is where a section stands on a page, which is read from the top. A terminal shows the end.
+// place orders the sections of a page, with the conclusions first. Text keeps them last, where a terminal leaves them in sight.
 type place int
 
 const (
@@ -89,7 +89,8 @@ func (s series) interval(i int) *record.Interval {
 		return nil
 	}
 	low, high := plotted(&s.intervals[i].Low), plotted(&s.intervals[i].High)
-	if holdsValue := low <= s.values[i] && s.values[i] <= high; !holdsValue {
+	holdsValue := low <= s.values[i] && s.values[i] <= high
+	if !holdsValue {
 		return nil
 	}
 	return s.intervals[i]
@@ -222,7 +223,8 @@ func (c chart) thinned(n int) chart {
 		var values []float64
 		for chunk := range slices.Chunk(s.values, size) {
 			peak := math.NaN()
-			if known := slices.DeleteFunc(slices.Clone(chunk), math.IsNaN); len(known) > 0 {
+			known := slices.DeleteFunc(slices.Clone(chunk), math.IsNaN)
+			if len(known) > 0 {
 				peak = slices.Max(known)
 			}
 			values = append(values, peak)

@@ -55,7 +55,8 @@ func finding(run record.Run) string {
 	if len(steps) == 0 {
 		return ""
 	}
-	if best := run.Best(); best != nil {
+	best := run.Best()
+	if best != nil {
 		steps = slices.DeleteFunc(steps, func(s record.Step) bool { return s.Subject != best.Subject })
 	}
 	if slices.ContainsFunc(steps, func(s record.Step) bool { return s.Subject != steps[0].Subject }) {

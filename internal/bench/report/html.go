@@ -15,7 +15,8 @@ var style string
 // tag writes markup. Every argument that is text is escaped.
 func tag(out *strings.Builder, markup string, args ...any) {
 	for i, arg := range args {
-		if text, ok := arg.(string); ok {
+		text, ok := arg.(string)
+		if ok {
 			args[i] = html.EscapeString(text)
 		}
 	}
@@ -66,7 +67,8 @@ func (s section) html(out *strings.Builder) {
 	for _, line := range s.text {
 		tag(out, "<p>%s</p>", line)
 	}
-	if t := s.table; len(t.rows) > 0 {
+	t := s.table
+	if len(t.rows) > 0 {
 		tag(out, `<div class="scroll"><table><tr>`)
 		for i, head := range t.heads {
 			tag(out, `<th class="%s">%s</th>`, when(t.left(i), "text"), head)

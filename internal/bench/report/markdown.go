@@ -56,7 +56,8 @@ func (d document) markdown(out *strings.Builder) {
 			fmt.Fprintf(out, "- %s\n", paragraph(item))
 		}
 		out.WriteString(when(len(s.list) > 0, "\n"))
-		if code := strings.Join(s.code, "\n"); code != "" {
+		code := strings.Join(s.code, "\n")
+		if code != "" {
 			fence := "```"
 			for strings.Contains(code, fence) {
 				fence += "`"

@@ -1,5 +1,5 @@
 // Package report writes runs and comparisons for people and for programs. Text,
-// Markdown and HTML are three ways to set one document.
+// Markdown and HTML are three renderings of one document.
 package report
 
 import (

@@ -33,7 +33,8 @@ func (d *Digests[T]) All() []T {
 		have, ok := d.known[id]
 		if !ok || !have.changed.Equal(info.ModTime()) || have.size != info.Size() {
 			have = digest[T]{changed: info.ModTime(), size: info.Size()}
-			if run, err := read(d.Store.Path(id)); err == nil {
+			run, err := read(d.Store.Path(id))
+			if err == nil {
 				have.value = d.Of(run)
 			}
 		}

@@ -28,10 +28,11 @@ func read(path string) (record.Run, error) {
 		return record.Run{}, err
 	}
 	defer file.Close()
-	run, err := record.Run{}, errTooLarge
-	if info, failed := file.Stat(); failed != nil || info.Size() <= maxBytes {
-		run, err = Decode(file)
+	info, err := file.Stat()
+	if err == nil && info.Size() > maxBytes {
+		return record.Run{}, fmt.Errorf("%s: %w", text.Clean(path), errTooLarge)
 	}
+	run, err := Decode(file)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", text.Clean(path), err)
 	}
@@ -52,7 +53,8 @@ func Decode(r io.Reader) (record.Run, error) {
 	data, err := io.ReadAll(raw)
 	if limited.N == 0 {
 		return run, errTooLarge
-	} else if err != nil {
+	}
+	if err != nil {
 		return run, err
 	}
 	err = json.Unmarshal(data, &run)

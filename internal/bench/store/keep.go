@@ -16,7 +16,8 @@ func (s Store) Keep(run record.Run) error {
 	if !plainID().MatchString(run.ID) {
 		return fmt.Errorf("cannot save the run: %q is no id", run.ID)
 	}
-	if _, err := os.Lstat(s.Path(run.ID)); err == nil {
+	_, err := os.Lstat(s.Path(run.ID))
+	if err == nil {
 		return nil
 	}
 	return (&Writer{ID: run.ID, store: s}).Save(run)

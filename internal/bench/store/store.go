@@ -44,7 +44,8 @@ func (s Store) ids() ([]string, error) {
 	}
 	var ids []string
 	for _, entry := range entries {
-		if id, ok := strings.CutSuffix(entry.Name(), extension); ok && !strings.HasPrefix(id, ".") {
+		id, ok := strings.CutSuffix(entry.Name(), extension)
+		if ok && !strings.HasPrefix(id, ".") {
 			ids = append(ids, id)
 		}
 	}
@@ -59,11 +60,12 @@ func (s Store) List() (runs []record.Run, damaged []error) {
 		return nil, []error{err}
 	}
 	for _, id := range ids {
-		if run, err := s.load(id); err != nil {
+		run, err := s.load(id)
+		if err != nil {
 			damaged = append(damaged, err)
-		} else {
-			runs = append(runs, run.Outline())
+			continue
 		}
+		runs = append(runs, run.Outline())
 	}
 	slices.SortFunc(runs, func(a, b record.Run) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.ID, a.ID)) })
 	return runs, damaged
@@ -104,7 +106,8 @@ func (s Store) last() (record.Run, error) {
 		if newest.ID != "" && id < newest.Started.UTC().Format(idTime) {
 			break
 		}
-		if run, failed := s.load(id); failed != nil {
+		run, failed := s.load(id)
+		if failed != nil {
 			err = cmp.Or(err, failed)
 		} else if newest.ID == "" || run.Started.After(newest.Started) {
 			newest = run
@@ -117,7 +120,7 @@ func (s Store) last() (record.Run, error) {
 }
 
 func (s Store) load(id string) (record.Run, error) {
-	// Asked first, as a writer lets go only after its last save.
+	// The lock is tested before the file is read, as a writer releases it only after its last save.
 	abandoned := s.abandoned(id)
 	run, err := read(s.Path(id))
 	if err == nil && run.Status == record.Running && abandoned {

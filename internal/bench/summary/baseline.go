@@ -19,7 +19,8 @@ type Speeds map[record.Subject][]sample.BaselinePoint
 func SpeedsOf(run record.Run) Speeds {
 	speeds := Speeds{}
 	for _, step := range run.Steps {
-		if point, ok := baselinePoint(run, step); ok {
+		point, ok := baselinePoint(run, step)
+		if ok {
 			who := record.Subject{ServerID: step.ServerID, Model: text.Unhome(step.Model)}
 			speeds[who] = append(speeds[who], point)
 		}
@@ -49,7 +50,9 @@ func Baseline(runs []Speeds, who record.Subject) sample.Baseline {
 func baselinePoint(run record.Run, step record.Step) (sample.BaselinePoint, bool) {
 	sum, setup := step.Summary, run.Setup(step.Subject)
 	// Beside requests that failed, the rest ran faster than so many streams would.
-	if setup == nil || step.WallMs == nil || sum.Requests < 1 || sum.Failed > 0 || sum.DecodeTokS.P50 == nil || sum.PromptTokens == nil || sum.GenTokens == nil {
+	complete := step.WallMs != nil && sum.Requests > 0 && sum.Failed == 0
+	counted := sum.DecodeTokS.P50 != nil && sum.PromptTokens != nil && sum.GenTokens != nil
+	if setup == nil || !complete || !counted {
 		return sample.BaselinePoint{}, false
 	}
 	// Past the slots, requests wait in turn and each runs faster than so many streams would.

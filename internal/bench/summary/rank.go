@@ -16,17 +16,18 @@ const speedWeight = 0.7
 // RankModels ranks each server's models. A score is out of 100: 70 for speed as
 // a share of the best, and 30 for the best wait as a share of its own.
 func RankModels(run record.Run) []record.Rank {
-	var ranking []record.Rank
-	for rest := run.Setups; len(rest) > 0; {
-		var rivals []record.Rank
-		for id := rest[0].ServerID; len(rest) > 0 && rest[0].ServerID == id; rest = rest[1:] {
-			rivals = append(rivals, figures(run, rest[0]))
+	var ranking, rivals []record.Rank
+	for i, setup := range run.Setups {
+		rivals = append(rivals, figures(run, setup))
+		lastOfServer := i == len(run.Setups)-1 || run.Setups[i+1].ServerID != setup.ServerID
+		if lastOfServer {
+			score(rivals)
+			ranking = append(ranking, rivals...)
+			rivals = nil
 		}
-		score(rivals)
-		for i := range rivals {
-			rivals[i].ScoreInterval = modelInterval(run, rivals[i])
-		}
-		ranking = append(ranking, rivals...)
+	}
+	for i := range ranking {
+		ranking[i].ScoreInterval = modelInterval(run, ranking[i])
 	}
 	return ranking
 }
@@ -68,6 +69,7 @@ func figures(run record.Run, setup record.Setup) record.Rank {
 	return rank
 }
 
+// score gives scores and ranks, and sorts the best to the front. Those without figures come last.
 func score(rivals []record.Rank) {
 	unscored := func(r record.Rank) bool { return r.DecodeTokS == nil || r.TTFTMs == nil }
 	scored := slices.DeleteFunc(slices.Clone(rivals), unscored)

@@ -12,10 +12,10 @@ import (
 
 const (
 	// falseLead, divided by the number of rounds, is the chance that two equal settings'
-	// intervals part in that round. A sweep looks after every round and stops when they
-	// do, so each look must be strict: together they come to about 3%.
+	// intervals stop overlapping in that round. A sweep tests after every round and ends when they
+	// do, so each test must be strict: together they come to about 3%.
 	falseLead = 0.02
-	// leastMargin keeps a lead under 1% from winning. Where a setting stands in the order can do as much.
+	// leastMargin keeps a lead under 1% from winning. A setting's place in the order can give it that much.
 	leastMargin = 0.005
 	// The fit is exact after one pass where all settings ran every round, and else it needs a few.
 	fitPasses = 50
@@ -45,7 +45,7 @@ func estimateScores(scores []byRound) []scoreEstimate {
 		}
 	}
 	freedom := samples - len(scores) - len(rounds) + 1
-	// A mean of rounds can pass the pace of the rounds taken together, which is 100.
+	// 100 is the best pace over all rounds together. A fitted score can come out a little higher, so all are scaled down.
 	excess := max(0, slices.Max(settings)-math.Log(100))
 	estimates := make([]scoreEstimate, len(scores))
 	var critical float64

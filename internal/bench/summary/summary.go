@@ -62,7 +62,8 @@ func Succeeded(requests []record.Request) []record.Request {
 func Values[Item, V any](items []Item, pick func(Item) *V) []V {
 	var values []V
 	for _, item := range items {
-		if v := pick(item); v != nil {
+		v := pick(item)
+		if v != nil {
 			values = append(values, *v)
 		}
 	}
@@ -81,7 +82,8 @@ func Stats(values []float64) record.Stats {
 
 // Ratio is a ÷ b, or nil unless both are above zero and the result is finite.
 func Ratio(a, b float64) *float64 {
-	if r := a / b; a > 0 && b > 0 && r <= math.MaxFloat64 {
+	r := a / b
+	if a > 0 && b > 0 && r <= math.MaxFloat64 {
 		return &r
 	}
 	return nil

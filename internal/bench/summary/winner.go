@@ -127,7 +127,8 @@ func (s Standing) victory() string {
 	most := leader.ScoreInterval.High/next.ScoreInterval.Low - 1
 	message := fmt.Sprintf("%s wins: it is %s faster than %s (between %s and %s, in %s)", leader.Variant,
 		format.Fraction(lead(leader, next)), next.Variant, format.Fraction(least), format.Fraction(most), format.Plural(leader.Rounds, "round"))
-	if slowest := s.beaten[len(s.beaten)-1]; len(s.beaten) > 1 {
+	if len(s.beaten) > 1 {
+		slowest := s.beaten[len(s.beaten)-1]
 		message += fmt.Sprintf(", and %s faster than the slowest, %s", format.Fraction(lead(leader, slowest)), slowest.Variant)
 	}
 	return message + "."
