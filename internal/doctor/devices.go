@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -11,7 +10,7 @@ import (
 	"llmtop/internal/sample"
 )
 
-func checkDevices(_ context.Context, s monitor.Snapshot) (findings []finding) {
+func checkDevices(s monitor.Snapshot) (findings []finding) {
 	for _, h := range s.Hosts {
 		if h.Problem != nil {
 			continue

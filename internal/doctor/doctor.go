@@ -58,7 +58,7 @@ func Run(ctx context.Context, s *session.Session, setup Setup, out io.Writer) (h
 		return false, ctx.Err()
 	}
 	findings := slices.Concat(checkConfig(setup), checkHosts(now), checkSockets(), checkServers(now),
-		checkKills(ctx, s), checkDevices(ctx, now), checkHistory(setup), checkDamage(ctx), checkThere(ctx, s))
+		checkKills(ctx, s), checkDevices(now), checkHistory(setup), checkDamage(ctx), checkThere(ctx, s))
 	printFindings(out, findings)
 	return !slices.ContainsFunc(findings, func(f finding) bool { return f.grade == fails }), nil
 }

@@ -45,7 +45,8 @@ func checkHistory(setup Setup) []finding {
 		kept = fmt.Sprintf("%.1f of %d MB, from %s to %s", float64(size)/1e6, limits.Bytes/1e6, files[0].Began.Local().Format(time.DateTime), written.Format(time.DateTime))
 	}
 	kept += " (" + dir + ")"
-	switch pid, recording := history.Holder(dir); {
+	pid, recording := history.Holder(dir)
+	switch {
 	case !recording:
 		return []finding{{lacks, "history", "nothing is recording; " + kept, serviceSteps()}}
 	case time.Since(written) > time.Minute+2*setup.Interval:

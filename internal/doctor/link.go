@@ -11,8 +11,8 @@ import (
 
 const callDoctor = "doctor"
 
-// farFinding is a finding on its way from an ssh host.
-type farFinding struct {
+// remoteFinding is a finding on its way from an ssh host.
+type remoteFinding struct {
 	Grade   grade    `json:"grade"`
 	Source  string   `json:"source"`
 	Message string   `json:"message"`
@@ -21,9 +21,9 @@ type farFinding struct {
 
 // Calls are the checks that an agent runs on its own machine for `doctor ssh://HOST`.
 func Calls(s *session.Session, setup Setup) session.Calls {
-	check := func(ctx context.Context, _ struct{}, _ func(struct{})) (found []farFinding, _ error) {
+	check := func(ctx context.Context, _ struct{}, _ func(struct{})) (found []remoteFinding, _ error) {
 		for _, f := range slices.Concat(checkKills(ctx, s), checkHistory(setup), checkDamage(ctx)) {
-			found = append(found, farFinding{f.grade, f.source, f.message, f.fixes})
+			found = append(found, remoteFinding{f.grade, f.source, f.message, f.fixes})
 		}
 		return found, nil
 	}
@@ -37,7 +37,7 @@ func checkThere(ctx context.Context, s *session.Session) (findings []finding) {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-		found, err := remote.Call[struct{}, struct{}, []farFinding](ctx, link, callDoctor, struct{}{}, nil)
+		found, err := remote.Call[struct{}, struct{}, []remoteFinding](ctx, link, callDoctor, struct{}{}, nil)
 		cancel()
 		if err != nil {
 			findings = append(findings, finding{lacks, "host " + link.Name, "its containers, logs and history were not checked: " + err.Error(), nil})

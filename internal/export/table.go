@@ -16,6 +16,7 @@ import (
 // The table is ASCII but for names, as it often ends in a file or a pipe.
 const unknown = "-"
 
+// oldKills is how many kills from over a minute ago a table lists.
 const oldKills = 3
 
 // Table writes a snapshot as plain text: hosts, servers, what is wrong, and new events.

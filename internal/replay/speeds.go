@@ -13,7 +13,7 @@ import (
 func (r *Recording) Speeds(ctx context.Context, now time.Time) usual.Record {
 	var parts []usual.Record
 	for i := len(r.files) - 1; i >= 0 && ctx.Err() == nil; i-- {
-		if r.reaches(i, now.Add(-usual.Memory)) {
+		if r.reaches(i, now.Add(-usual.KeepFor)) {
 			parts = append(parts, r.digest(ctx, i, withoutLedger).Speeds)
 		}
 	}

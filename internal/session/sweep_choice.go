@@ -1,11 +1,16 @@
 package session
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
+	"llmtop/internal/bench"
+	"llmtop/internal/bench/record"
+	"llmtop/internal/live"
 	"llmtop/internal/monitor"
 	"llmtop/internal/remote"
 	"llmtop/internal/sample"
@@ -26,13 +31,48 @@ func CutFarServers(args []string) (targets, picked []string) {
 	return targets, picked
 }
 
-// ChooseServers gives the ids of the servers to sweep. It refuses several unless the user named them.
-// Naming a far host does not name its servers: that takes picked, from CutFarServers.
-func (s *Session) ChooseServers(snapshot monitor.Snapshot, named bool, picked []string) ([]string, error) {
-	isFar := func(host string) bool { return s.Link(host) != nil }
-	return chooseServers(snapshot, named, picked, isFar)
+// Choice is what a command line says of the servers to sweep.
+type Choice struct {
+	// Named is set if it has any target. Naming an ssh host does not name its servers: that takes Picked, from CutFarServers.
+	Named  bool
+	Picked []string
 }
 
+// StartAndSweep starts the session, waits for its servers to load, runs the plan on the chosen ones, and stops.
+// It writes the plan's warnings to messages, and goes on.
+func (s *Session) StartAndSweep(ctx context.Context, plan bench.Plan, choice Choice, messages io.Writer, progress func(bench.Progress)) (record.Run, error) {
+	sweeper, err := s.Sweeps()
+	if err != nil {
+		return record.Run{}, err
+	}
+	settling, settled := context.WithCancel(ctx)
+	defer settled()
+	snapshots := s.Subscribe(settling)
+	// Watching goes on after Ctrl-C: the sweep checks each model that it loads again against the new runner's flags.
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer s.Start(watching)()
+	defer stopWatching()
+	snapshot := live.Loaded(settling, snapshots, plan.Timeout, func(name string) { fmt.Fprintf(messages, "waiting for %s to load\n", name) })
+	settled()
+	if ctx.Err() != nil {
+		return record.Run{}, ctx.Err()
+	}
+	isFar := func(host string) bool { return s.Link(host) != nil }
+	plan.Servers, err = chooseServers(snapshot, choice.Named, choice.Picked, isFar)
+	if err != nil {
+		return record.Run{}, err
+	}
+	warnings, err := sweeper.CheckSweep(ctx, plan)
+	if err != nil {
+		return record.Run{}, err
+	}
+	for _, warning := range warnings {
+		fmt.Fprintln(messages, warning.Message)
+	}
+	return sweeper.Sweep(ctx, plan, progress)
+}
+
+// chooseServers gives the ids of the servers to sweep. It refuses several unless the user named them.
 func chooseServers(s monitor.Snapshot, named bool, picked []string, far func(host string) bool) ([]string, error) {
 	var ids, names, there []string
 	var problem error

@@ -10,12 +10,12 @@ import (
 	"llmtop/internal/sample"
 )
 
-// counters finds the work of one server that its counters show, and its requests' rows do not.
-// That is all of it on vLLM and SGLang, and the short requests of a server whose log cannot be read.
+// counters finds the work that a server's totals show, but that no request's row has.
+// That is all work on vLLM and SGLang, and the short requests of a server whose log cannot be read.
 type counters struct {
 	// last has each model's totals as they were last known.
 	last map[string]*reading
-	// surplus is what the counters have grown by, less what the rows hold. Either can be the first to tell of a token.
+	// surplus is what the counters have grown by, less what the rows hold. It can be negative, as either can see a token first.
 	surplus Unlisted
 	// owner is the model whose counters grew last.
 	owner Owner
@@ -62,7 +62,7 @@ func (k *Keeper) countersOf(server string) *counters {
 	return k.counters[server]
 }
 
-// next takes a round, and returns the work that no row can still explain.
+// next takes a round, and returns the counted work that no later row can account for.
 func (c *counters) next(s server, r round) (work Unlisted, found bool) {
 	c.quietRounds++
 	for _, request := range s.requests {
@@ -207,7 +207,7 @@ func (u *Unlisted) add(more Unlisted) {
 	}
 }
 
-// split parts a surplus into what is above zero, and what the counters have yet to show.
+// split divides a surplus into its positive part, and the part that the counters have yet to show.
 func (u *Unlisted) split() (above, below Unlisted) {
 	above = *u
 	above.Requests, below.Requests = max(u.Requests, 0), min(u.Requests, 0)

@@ -11,7 +11,7 @@ type Filter struct {
 	Since, Until time.Time
 	// Wants says whether a server is asked for. It may be nil.
 	Wants func(host, serverID string) bool
-	// Except leaves out what another history has told already. It may be nil.
+	// Except leaves out the times that another history has covered. It may be nil.
 	Except *Coverage
 }
 
@@ -36,8 +36,8 @@ func (f *Filter) takesEnd(window stretch, server string, endedMs int64) bool {
 	if endedMs < window.from || endedMs > window.to {
 		return false
 	}
-	told := f.Except.of(server)
-	return told == nil || !told.has(endedMs)
+	covered := f.Except.of(server)
+	return covered == nil || !covered.has(endedMs)
 }
 
 // share is the part of a span that passes by its time, from 0 to 1.
@@ -51,9 +51,9 @@ func (f *Filter) share(s *Span) float64 {
 	}
 	part := stretch{max(s.FromMs, window.from), min(s.toMs(), window.to)}
 	ms := max(part.to-part.from, 0)
-	told := f.Except.of(s.Server)
-	if told != nil && ms > 0 {
-		ms -= told.within(part)
+	covered := f.Except.of(s.Server)
+	if covered != nil && ms > 0 {
+		ms -= covered.within(part)
 	}
 	return float64(ms) / float64(s.LengthMs)
 }

@@ -20,7 +20,7 @@ type Keeper struct {
 	counters map[string]*counters
 }
 
-// KeeperFrom is for snapshots that are joined late: what the servers' counters hold in s is not counted.
+// KeeperFrom returns a Keeper that begins at s: what the servers' counters hold by then is not counted.
 func KeeperFrom(s *monitor.Snapshot) *Keeper {
 	k := &Keeper{}
 	for i := range s.Servers {

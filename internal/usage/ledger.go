@@ -86,7 +86,7 @@ type Unlisted struct {
 	NoGen    bool `json:"no_gen,omitempty"`
 }
 
-// Wait is so many requests whose first token took about that long.
+// Wait is Count requests whose first token took about Ms.
 type Wait struct {
 	Ms    float64 `json:"ms"`
 	Count int64   `json:"n"`

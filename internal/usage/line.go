@@ -166,7 +166,7 @@ func (g *group) line() Line {
 	return line
 }
 
-// total is unknown where over a tenth of its parts are, as an estimate has to be close.
+// total is nil where over a tenth of its parts are unknown, as an estimate has to be close.
 func (l *Line) total(figure Figure, t tokens) *int64 {
 	if t.missing*10 > t.known+t.missing {
 		return nil

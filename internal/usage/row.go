@@ -258,8 +258,9 @@ func (l *Ledger) request(r *row) monitor.Request {
 		}
 	}
 	var more detail
-	if at := r.figures[atDetail]; at != unknown && at < int64(len(l.Details)) {
-		_ = json.Unmarshal(l.Details[at], &more) // a damaged note is left out
+	index := r.figures[atDetail]
+	if index != unknown && index < int64(len(l.Details)) {
+		_ = json.Unmarshal(l.Details[index], &more) // a damaged note is left out
 		stream.CleanAll(&more)
 		out.Notes = append(out.Notes, more.Notes...)
 	}

@@ -31,7 +31,7 @@ type Sum struct {
 	Zone *time.Location
 
 	groups map[groupKey]*group
-	// recorded has when each host was.
+	// recorded has the times in which each host was recorded.
 	recorded map[string]*times
 	// period is the hour or day that was last looked up.
 	period stretch
@@ -98,7 +98,7 @@ func (s *Sum) Add(l *Ledger, f Filter) {
 	}
 }
 
-// summedKind is what need not be worked out again for each row of a kind.
+// summedKind has what is the same for all rows of a kind, so that it is worked out once.
 type summedKind struct {
 	*kind
 	wanted                                   bool
@@ -245,7 +245,7 @@ func (s *Sum) addSpan(span *Span, f *Filter) {
 	if share == 0 || !f.wants(&span.Owner) {
 		return
 	}
-	// A server with no model loaded is no model, and time in which nobody called has no caller.
+	// Idle time gets no line by caller, nor by model where none was loaded.
 	worked := span.Joules != nil || span.any()
 	noModel := s.By == ByModel && span.Model == ""
 	nameless := s.By == ByCaller || noModel

@@ -239,7 +239,8 @@ func (rs *Runners) loading(f fact, now time.Duration) {
 		r.loading, r.loadBegan = true, f.at
 		return
 	}
-	if r := rs.list[i]; r.log.newest != nil || f.Port == 0 {
+	r := rs.list[i]
+	if r.log.newest != nil || f.Port == 0 {
 		r.restart(f.at)
 		r.log.reloaded = true
 	}

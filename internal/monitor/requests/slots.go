@@ -73,7 +73,8 @@ func (t *Tracker) readSlots(r reading, first bool) (all seen) {
 		} else {
 			t.follow(before, &slots[i], r, &all)
 		}
-		switch now := slots[i]; {
+		now := slots[i]
+		switch {
 		case !now.Busy || now.record == nil:
 		case now.Decoded > 0 && !now.record.slot.waiting:
 			all.decoding++

@@ -16,7 +16,7 @@ const (
 	// A shorter reply's speed is mostly noise, and so is an estimate over a shorter time.
 	leastReplyTokens   = 16
 	leastEstimatedTime = 2 * time.Second
-	// A reply is judged by this many of the requests that ended before it.
+	// This many ended requests are kept, to count the streams that ran beside a reply.
 	keptEnded = 256
 )
 
@@ -84,7 +84,7 @@ func measure(r *monitor.Request, s *monitor.Snapshot, others []span) (g Group, f
 	}
 	own := spanOf(r, s.Time)
 	rough := slices.Contains(r.Estimated, monitor.FigureDecodeTokS) && own.ended.Sub(own.firstToken) < leastEstimatedTime
-	streams, steady := company(own, others)
+	streams, steady := streamsDuring(own, others)
 	at := slices.IndexFunc(s.Servers, func(e monitor.Server) bool {
 		return e.ID == r.ServerID && e.Model != nil && *e.Model == maybe.Value(r.Model)
 	})
@@ -113,9 +113,9 @@ func reachOf(e *monitor.Server, reply Reply) *ceiling.Reach {
 	return e.Trace.Reach(reply.Depth, reply.TokS)
 }
 
-// company is how many streams ran on a server while a reply was generated. It is steady
+// streamsDuring is how many streams ran on a server while a reply was generated. It is steady
 // if that number held for most of the time, and others' prompts took little of it.
-func company(own span, others []span) (streams int64, steady bool) {
+func streamsDuring(own span, others []span) (streams int64, steady bool) {
 	const mostDrift, mostPrompting = 0.25, 0.1
 	seconds := own.ended.Sub(own.firstToken).Seconds()
 	if seconds <= 0 {

@@ -14,8 +14,8 @@ import (
 	"llmtop/internal/sample"
 )
 
-// Memory is how long a reply counts.
-const Memory = 14 * 24 * time.Hour
+// KeepFor is how long a reply counts toward the usual speed.
+const KeepFor = 14 * 24 * time.Hour
 
 const (
 	// The median of fewer replies says little.
@@ -52,7 +52,7 @@ type Reply struct {
 	Reach *ceiling.Reach `json:"reach,omitempty"`
 }
 
-// Group is replies that ran alike, oldest first.
+// Group is the replies with the same set-up, number of streams and range of depths, oldest first.
 type Group struct {
 	Subject Subject `json:"subject"`
 	Setup   Setup   `json:"setup"`
@@ -121,7 +121,7 @@ func thinned(replies []Reply) []Reply {
 	return replies
 }
 
-// beforeSteepestFall is the index of the reply that is fastest beside all that came after it.
+// beforeSteepestFall is the index of the reply that is fastest compared with all later ones.
 func beforeSteepestFall(replies []Reply) int {
 	var index int
 	var fastestLater, steepest float64
@@ -136,7 +136,7 @@ func beforeSteepestFall(replies []Reply) int {
 
 // recent are the replies that still count at that time, slowest first.
 func (g *Group) recent(now time.Time) []Reply {
-	replies := slices.DeleteFunc(slices.Clone(g.Replies), func(r Reply) bool { return now.Sub(r.Ended) > Memory })
+	replies := slices.DeleteFunc(slices.Clone(g.Replies), func(r Reply) bool { return now.Sub(r.Ended) > KeepFor })
 	slices.SortFunc(replies, func(a, b Reply) int { return cmp.Compare(a.TokS, b.TokS) })
 	return replies
 }

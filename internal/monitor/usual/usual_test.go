@@ -72,7 +72,7 @@ func TestUsualSpeedIsTheMedianOfLikeRepliesUnderTheBestSetup(t *testing.T) {
 	if points[1].StreamTokS != 71 || points[1].Depth != 8050 || points[2].Concurrency != 2 || points[2].StreamTokS != 60.001 {
 		t.Errorf("%+v", points[1:])
 	}
-	if old := p.Points(who, p.now.Add(Memory)); len(old) != 0 {
+	if old := p.Points(who, p.now.Add(KeepFor)); len(old) != 0 {
 		t.Errorf("two weeks later: %+v", old)
 	}
 }
