@@ -12,7 +12,7 @@ const (
 	KernelGroup Witness = "kernel_group"
 	Oomd        Witness = "systemd-oomd"
 	Earlyoom    Witness = "earlyoom"
-	// The PID of Segfault and BadInstruction is a thread's.
+	// The PID of Segfault and BadInstruction is a thread's, unless that was known to belong to a server's process.
 	Segfault       Witness = "segfault"
 	BadInstruction Witness = "bad_instruction"
 	// GPUFault is an error or a reset that a GPU's driver logs, and GPUNoMemory its failure to allocate.

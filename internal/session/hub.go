@@ -61,7 +61,9 @@ func (h *hub) join(asked subscription, emit func(sample.Sample)) *member {
 	if !asked.watchesHere() {
 		return m
 	}
-	m.view = &view{wishes: []int{h.lastID}, interval: m.subscription.Interval, bandwidthGBs: asked.BandwidthGBs, emit: emit, resumes: asked.Resumes}
+	m.view = &view{
+		wishes: []int{h.lastID}, all: asked.Wish.Discover, interval: m.subscription.Interval, bandwidthGBs: asked.BandwidthGBs, emit: emit, resumes: asked.Resumes,
+	}
 	h.updateRecorded()
 	if h.collector == nil || !covers(h.config, asked) {
 		h.collector = nil
@@ -105,10 +107,11 @@ func (h *hub) updateCollector(newcomer bool) {
 // updateRecorded has the history take what the recording members watch.
 func (h *hub) updateRecorded() {
 	var wishes []int
-	interval, gbs := MostInterval, 0.0
+	everyServer, interval, gbs := false, MostInterval, 0.0
 	for _, m := range h.members {
 		if m.view != nil && m.subscription.records() {
 			wishes = append(wishes, m.subscription.Wish.ID)
+			everyServer = everyServer || m.subscription.Wish.Discover
 			interval, gbs = min(interval, m.subscription.Interval), cmp.Or(gbs, m.subscription.BandwidthGBs)
 		}
 	}
@@ -117,10 +120,11 @@ func (h *hub) updateRecorded() {
 		h.recorded = nil
 		h.history.endHost(h.host)
 	case wishes != nil && h.recorded == nil:
-		h.recorded = &view{wishes: wishes, interval: interval, bandwidthGBs: gbs, emit: h.history.add, resumes: true}
+		h.recorded = &view{wishes: wishes, all: everyServer, interval: interval, bandwidthGBs: gbs, emit: h.history.add, resumes: true}
 	case wishes != nil:
 		// Readers find gaps by the interval in the recorded Start, so the interval may shrink but never grow.
-		h.recorded.wishes, h.recorded.interval = wishes, min(h.recorded.interval, interval)
+		h.recorded.interval = min(h.recorded.interval, interval)
+		h.recorded.wishes, h.recorded.all = wishes, everyServer
 	}
 }
 

@@ -20,7 +20,9 @@ const awaitAnswersFor = 10 * time.Second
 // they begin with a Start, cover only the reader's servers under the reader's keys, and tick at its interval.
 type view struct {
 	// wishes are the ids of the discover.Wish values whose servers it shows.
-	wishes       []int
+	wishes []int
+	// all is set when one of them is for every server on the machine.
+	all          bool
 	interval     time.Duration
 	bandwidthGBs float64
 	emit         func(sample.Sample)
@@ -67,7 +69,7 @@ func (v *view) pass(s sample.Sample, now collectorState) {
 	case s.Tick != nil:
 		v.tick(s, now)
 	case s.Death != nil:
-		v.send(v.withOwnKeys(s))
+		v.passDeath(s, now)
 	case v.superseded(s, now):
 	case s.GPUs != nil:
 		v.send(v.withOwnKeys(s))
@@ -118,7 +120,7 @@ func (v *view) tick(s sample.Sample, now collectorState) {
 		}
 	}
 	for _, death := range v.earlierDeaths {
-		v.send(v.withOwnKeys(asOf(s, asPast(death))))
+		v.passDeath(asOf(s, asPast(death)), now)
 	}
 	v.earlierDeaths = nil
 	if v.awaitsAnswers(s.Mono) {
@@ -146,6 +148,23 @@ func (v *view) awaitsAnswers(now time.Duration) bool {
 		}
 	}
 	return false
+}
+
+// passDeath leaves out the servers that only others wish for.
+func (v *view) passDeath(s sample.Sample, now collectorState) {
+	switch {
+	case v.all:
+	case now.aliases[v.wishes[0]] == nil: // which servers the wish covers is not known yet
+		v.earlierDeaths = append(v.earlierDeaths, s)
+		return
+	default:
+		s.Death = s.Death.Only(func(subject sample.Subject) bool {
+			_, covered := v.alias(subject.Key, now)
+			namedLog := subject.Key == "" && subject.Unit == ""
+			return covered || v.shown[subject.Key] != nil || namedLog
+		})
+	}
+	v.send(v.withOwnKeys(s))
 }
 
 func (v *view) passServer(s sample.Sample, now collectorState) {

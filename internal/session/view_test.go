@@ -1,6 +1,8 @@
 package session
 
 import (
+	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,6 +40,35 @@ func TestAfterATakeoverTicksWaitForTheFirstAnswer(t *testing.T) {
 		}
 		if len(ticks) == 0 || ticks[0] != c.firstTick {
 			t.Errorf("%s: ticks at %v, want the first at %v", name, ticks, c.firstTick)
+		}
+	}
+}
+
+// The collector looks at every server as soon as one member of the hub wishes for that.
+func TestNamedTargetsGetOnlyTheirOwnKills(t *testing.T) {
+	killIn := func(unit string) sample.Account {
+		return sample.Account{By: sample.KernelLog, Unit: unit, Cgroup: "/" + unit, Engine: "ollama", Lines: []string{"killed in " + unit}}
+	}
+	death := &sample.Death{
+		All:      true,
+		Subjects: []sample.Subject{{ID: 1, Key: "8080", Unit: "ours"}, {ID: 2, Key: "9090", Unit: "other", Cgroup: "/other", Owns: true}},
+		Evidence: []sample.Account{
+			killIn("ours"), killIn("other"), killIn("other-unwatched"), {By: sample.CgroupCount, Cgroup: "/other"}, {By: sample.HostCount},
+		},
+	}
+	for _, all := range []bool{false, true} {
+		var got *sample.Death
+		v := &view{wishes: []int{1}, all: all, emit: func(s sample.Sample) { got = s.Death }}
+		now := collectorState{recent: &recent{}, aliases: discover.Aliases{1: {"8080": {Key: "8080"}}}}
+		v.pass(sample.Sample{Start: &sample.Start{}}, now)
+		v.pass(sample.Sample{Death: death}, now)
+		recorded, err := json.Marshal(got)
+		if err != nil {
+			t.Fatal(err)
+		}
+		has := func(text string) bool { return strings.Contains(string(recorded), text) }
+		if !has("killed in ours") || !has(string(sample.HostCount)) || has("other") != all || got.All != all {
+			t.Errorf("with all %v: %s", all, recorded)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe"
+	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
 )
 
@@ -58,10 +59,12 @@ type Gatherer struct {
 	containers *containerwatch.Watcher
 	began      time.Time
 	bootID     string
-	machine    machine
-	journal    journal
-	runs       []*run
-	lastID     int
+	// foreignPIDs is set when the kernel numbers processes otherwise than we do.
+	foreignPIDs bool
+	machine     machine
+	journal     journal
+	runs        []*run
+	lastID      int
 	// daemonsTold is set once the daemons have told of the past.
 	daemonsTold bool
 	// unsent are the accounts that have had no bearing on a server so far.
@@ -110,7 +113,9 @@ func (g *Gatherer) Run(ctx context.Context, containers *containerwatch.Watcher) 
 	g.containers = containers
 	_, bootID := probe.Boot(ctx)
 	g.bootID = strings.ReplaceAll(bootID, "-", "")
-	defer g.openMachine()()
+	g.foreignPIDs = !oom.SamePIDs(g.Root)
+	closeMachine := g.openMachine()
+	defer closeMachine()
 	g.askJournalOfPast(ctx)
 	g.ask(ctx, func(ctx context.Context) func() {
 		select {

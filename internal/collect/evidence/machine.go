@@ -127,6 +127,10 @@ func (g *Gatherer) annotate(a sample.Account, boot string) sample.Account {
 	if a.Process != "" {
 		a.Engine = engines.Named(g.Engines, a.Process)
 	}
+	crashed := a.By == sample.Segfault || a.By == sample.BadInstruction
+	if crashed && boot == g.bootID {
+		a.PID = g.processOf(a.PID)
+	}
 	switch {
 	case a.PID != 0:
 		a.Ref = processRef(boot, a.PID)

@@ -3,7 +3,9 @@ package evidence
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"llmtop/internal/collect/logbook"
@@ -17,8 +19,8 @@ import (
 const (
 	// A run is remembered this long after it was last seen.
 	remembered = 90 * time.Second
-	// A limit can change with no sign of it.
-	limitEvery = 15 * time.Second
+	// Limits and threads can change with no sign of it.
+	refreshEvery = 15 * time.Second
 	// A process that the kernel may not kill hits its limit a thousand times a second. One hit in this time is kept.
 	hitEvery = 500 * time.Millisecond
 	// A run remembers so many of its processes that have ended.
@@ -57,6 +59,10 @@ type run struct {
 	// alive are the processes that were so at looked. The others have ended.
 	alive, ended      []sample.Process
 	looked, mainAlive time.Time
+	// threads gives the process of each thread that was seen at the last reading.
+	threads map[int]int
+	// lastLine is the time of the journal's last line on a kill, a stop or an exit in its container.
+	lastLine time.Time
 
 	// instance is that of its cgroup.
 	instance          uint64
@@ -64,7 +70,8 @@ type run struct {
 	stopNotices       context.CancelFunc
 	limit, high       *sample.Limit
 	killsAll          bool
-	limitRead         time.Time
+	// refreshed is when its limits and threads were last read.
+	refreshed time.Time
 
 	container *containerwatch.Container
 	unit      unit
@@ -117,13 +124,15 @@ func (g *Gatherer) updateRuns(ctx context.Context, servers []Server) (fresh bool
 		}
 		first := len(r.Processes) == 0 && len(s.Processes) > 0
 		r.Server = s
-		r.meetProcesses(now)
+		added := r.meetProcesses(now)
 		if first {
 			g.beginRun(ctx, r)
 			r.seekLoadingShape(ctx)
 		}
-		if now.Sub(r.limitRead) > limitEvery {
+		if added || now.Sub(r.refreshed) > refreshEvery {
+			r.refreshed = now
 			r.readLimits()
+			r.readThreads()
 		}
 	}
 	g.runs = slices.DeleteFunc(g.runs, func(r *run) bool {
@@ -147,7 +156,8 @@ func (g *Gatherer) runOf(s Server) *run {
 	})
 }
 
-func (r *run) meetProcesses(now time.Time) {
+// meetProcesses reports whether any is new.
+func (r *run) meetProcesses(now time.Time) (added bool) {
 	if r.looked.IsZero() {
 		r.looked = now.Add(-longestSleep)
 	}
@@ -158,16 +168,42 @@ func (r *run) meetProcesses(now time.Time) {
 		case i >= 0:
 			r.alive[i] = p
 		case !slices.ContainsFunc(r.ended, same):
-			r.alive = append(r.alive, p)
+			r.alive, added = append(r.alive, p), true
 		}
 	}
+	return added
+}
+
+// readThreads has to be done while they live: the kernel's line on a crash names only the thread.
+func (r *run) readThreads() {
+	threads := map[int]int{}
+	for _, p := range r.alive {
+		entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID)) // a crash is then known by the thread's name alone
+		if len(entries) == 0 {
+			return // it has just ended, and its threads may yet be needed
+		}
+		for _, entry := range entries {
+			thread, _ := strconv.Atoi(entry.Name())
+			threads[thread] = p.PID
+		}
+	}
+	r.threads = threads
+}
+
+// processOf is the watched process that a thread belongs to, or else the thread itself.
+func (g *Gatherer) processOf(thread int) int {
+	for _, r := range g.runs {
+		if pid := r.threads[thread]; pid != 0 && !g.foreignPIDs {
+			return pid
+		}
+	}
+	return thread
 }
 
 // beginRun starts to read the cgroup and the unit of a run whose process has just been found.
 func (g *Gatherer) beginRun(ctx context.Context, r *run) {
 	r.instance = r.Group.Instance()
 	_, r.counted = r.Group.Counts()
-	r.readLimits()
 	g.askUnitSetUp(ctx, r)
 	// Servers that share a unit, or follow each other in one cgroup, share its notices.
 	sharer := g.newest(func(other *run) bool { return other != r && other.Owns && other.instance == r.instance })
@@ -209,7 +245,6 @@ func (g *Gatherer) noticesOf(id int, path string) func(cgroup.Notice) {
 
 // readLimits keeps the last that were read once the cgroup has gone.
 func (r *run) readLimits() {
-	r.limitRead = time.Now()
 	limitOf := func(l cgroup.Limit, has bool) *sample.Limit {
 		if !has {
 			return nil

@@ -9,7 +9,6 @@ import (
 	"llmtop/internal/discover/containerwatch"
 	"llmtop/internal/engines"
 	"llmtop/internal/probe/cgroup"
-	"llmtop/internal/probe/oom"
 	"llmtop/internal/sample"
 )
 
@@ -37,7 +36,7 @@ func (g *Gatherer) send(ctx context.Context) {
 	if !slices.ContainsFunc(g.unsent, g.mayOpenACase) && !waitIsOver {
 		return
 	}
-	d := &sample.Death{At: time.Now(), Awaited: g.awaited > 0, All: g.All, SeesKernel: g.seesKernel(), ForeignPIDs: !oom.SamePIDs(g.Root)}
+	d := &sample.Death{At: time.Now(), Awaited: g.awaited > 0, All: g.All, SeesKernel: g.seesKernel(), ForeignPIDs: g.foreignPIDs}
 	places := g.placesOfServersKills()
 	var kept []sample.Account
 	for _, a := range g.unsent {
@@ -53,7 +52,7 @@ func (g *Gatherer) send(ctx context.Context) {
 	}
 	g.unsent, g.toldAwaited = kept, d.Awaited
 	for _, r := range g.runs {
-		if slices.ContainsFunc(d.Evidence, r.mayConcern) {
+		if slices.ContainsFunc(d.Evidence, func(a sample.Account) bool { return g.mayConcern(r, a) }) {
 			subject := g.describe(ctx, r)
 			r.addShapes(ctx, &subject, mayNeedAdvice(d.Evidence))
 			d.Subjects = append(d.Subjects, subject)
@@ -87,41 +86,25 @@ func (g *Gatherer) askFurther(ctx context.Context) {
 	}
 }
 
-// mayConcern reports whether an account names the run, one of its processes, or a place that it is in.
-func (r *run) mayConcern(a sample.Account) bool {
-	hasPID := func(p sample.Process) bool { return p.PID == a.PID }
-	switch {
-	case a.Subject == r.id,
-		a.ContainerID != "" && a.ContainerID == r.ContainerID,
-		a.Unit != "" && a.Unit == r.unit.name,
-		a.PID != 0 && slices.ContainsFunc(slices.Concat(r.alive, r.ended), hasPID),
-		a.By == sample.Oomd && cgroup.Within(r.Group.Path, a.Cgroup):
-		return true
-	case cgroup.Within(a.Cgroup, r.Group.Path):
-		return r.Owns || a.Engine != ""
+// mayConcern reports whether an account can be about a run.
+func (g *Gatherer) mayConcern(r *run, a sample.Account) bool {
+	s := sample.Subject{
+		ID: r.id, ContainerID: r.ContainerID, Unit: r.unit.name, Cgroup: r.Group.Path, Owns: r.Owns, Processes: slices.Concat(r.alive, r.ended),
 	}
-	return false
+	return s.NamedIn(a) || s.Resembles(a, g.foreignPIDs)
 }
 
 func (g *Gatherer) mayBeAServers(a sample.Account) bool {
-	anyServer := g.All || !a.Past
-	if anyServer && a.Engine != "" {
+	if g.All && a.Engine != "" {
 		return true
 	}
-	return slices.ContainsFunc(g.runs, func(r *run) bool { return r.mayConcern(a) })
+	return slices.ContainsFunc(g.runs, func(r *run) bool { return g.mayConcern(r, a) })
 }
 
 // mayExplain reports whether an account that names no server can still be about one.
 func (g *Gatherer) mayExplain(a sample.Account) bool {
-	switch a.By {
-	case sample.HostCount:
-		return true
-	case sample.CgroupCount, sample.LimitHit:
-		return slices.ContainsFunc(g.runs, func(r *run) bool { return cgroup.Within(r.Group.Path, a.Cgroup) })
-	case sample.GPUFault, sample.GPUNoMemory:
-		return a.PID == 0
-	}
-	return false
+	aboveARun := slices.ContainsFunc(g.runs, func(r *run) bool { return sample.InCgroup(r.Group.Path, a.Cgroup) })
+	return a.Anonymous() && (a.Cgroup == "" || aboveARun)
 }
 
 // mayOpenACase is false for what only ever adds to another account.
@@ -129,7 +112,7 @@ func (g *Gatherer) mayOpenACase(a sample.Account) bool {
 	switch a.By {
 	case sample.ContainerStart, sample.ContainerStop, sample.UnitStart, sample.UnitStop, sample.LimitHit:
 		return false
-	case sample.ContainerExit, sample.UnitExit, sample.Segfault, sample.BadInstruction, sample.GPUFault:
+	case sample.ContainerExit, sample.UnitExit, sample.GPUFault:
 		if a.Past && a.PID == 0 {
 			return false
 		}

@@ -1,9 +1,11 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -56,7 +58,7 @@ type journal struct {
 
 func (g *Gatherer) askJournalOfPast(ctx context.Context) {
 	g.ask(ctx, func(limited context.Context) func() {
-		answer, _ := oom.ReadJournal(limited, g.began.Add(-pastReach), true) // doctor tells of one that cannot be read
+		answer, _ := oom.ReadJournal(limited, g.began.Add(-pastReach), oom.Sources{Kernel: true}) // doctor tells of one that cannot be read
 		return func() {
 			g.takeJournal(answer)
 			// If the journal is readable, systemctl is needed only after a kill, to learn what ran in the unit.
@@ -69,7 +71,7 @@ func (g *Gatherer) askJournalOfPast(ctx context.Context) {
 	})
 }
 
-// askJournal asks for the last minute's lines. It asks again while the kernel's line on a kill that was counted is missing.
+// askJournal asks for the last minute's lines. It asks again while one that is due is missing.
 func (g *Gatherer) askJournal(ctx context.Context, delay time.Duration, asks int) {
 	j := &g.journal
 	if j.asking {
@@ -77,23 +79,40 @@ func (g *Gatherer) askJournal(ctx context.Context, delay time.Duration, asks int
 		return
 	}
 	j.asking, j.again = true, false
-	wantsKernel := g.machine.ring == nil
+	also := oom.Sources{Kernel: g.machine.ring == nil, Podman: slices.ContainsFunc(g.runs, (*run).inClosedPodman)}
 	g.ask(ctx, func(limited context.Context) func() {
 		pause.For(limited, delay)
-		answer, _ := oom.ReadJournal(limited, time.Now().Add(-recentReach), wantsKernel) // as above
+		answer, _ := oom.ReadJournal(limited, time.Now().Add(-recentReach), also) // as above
 		return func() {
 			j.asking = false
 			g.takeJournal(answer)
-			sinceKill := g.machine.rose.Sub(j.lastKill)
-			lineMissing := wantsKernel && j.hasKernel && time.Since(g.machine.rose) < recentReach && sinceKill > 2*longestSleep
 			switch {
 			case j.again:
 				g.askJournal(ctx, 0, 1)
-			case lineMissing && asks < maxAsks:
+			case asks < maxAsks && g.journalIsBehind():
 				g.askJournal(ctx, askAgainAfter, asks+1)
 			}
 		}
 	})
+}
+
+// journalIsBehind reports whether it lacks the kernel's line on a kill that was counted, or Podman's on a container that ended.
+func (g *Gatherer) journalIsBehind() bool {
+	missing := func(happened, lastLine time.Time) bool {
+		return time.Since(happened) < recentReach && happened.Sub(lastLine) > 2*longestSleep
+	}
+	j := &g.journal
+	if g.machine.ring == nil && j.hasKernel && missing(g.machine.rose, j.lastKill) {
+		return true
+	}
+	return j.hasKernel && slices.ContainsFunc(g.runs, func(r *run) bool {
+		return r.inClosedPodman() && len(r.alive) == 0 && missing(r.mainAlive, r.lastLine)
+	})
+}
+
+// inClosedPodman reports whether only Podman's events in the journal can tell how the run ends.
+func (r *run) inClosedPodman() bool {
+	return strings.Contains(r.Group.Path, "libpod") && r.container == nil && r.unit.name == ""
 }
 
 func (g *Gatherer) takeJournal(answer oom.Journal) {
@@ -116,7 +135,15 @@ func (g *Gatherer) takeJournal(answer oom.Journal) {
 			j.lastKill = a.At
 		}
 		a.Past = a.At.Before(g.began)
-		g.keep(a)
+		r := g.newest(func(r *run) bool { return r.ContainerID == a.ContainerID && r.inClosedPodman() })
+		if r != nil && a.By != sample.ContainerStart {
+			r.lastLine = a.At
+		}
+		// Of any other container, Podman's socket or systemd tells the same.
+		fromPodman := slices.Contains([]sample.Witness{sample.ContainerStart, sample.ContainerStop, sample.ContainerExit}, a.By)
+		if r != nil || !fromPodman {
+			g.keep(a)
+		}
 	}
 	j.taken = taken
 }
@@ -242,6 +269,9 @@ func (g *Gatherer) takeFailedUnit(u systemd.Unit) {
 	name := text.Clean(u.Name)
 	found := run{unit: unit{name: name, finished: u.Exited}}
 	engine, launch := g.takeSetUp(&found, u)
+	if engine == nil {
+		g.nameOomdsVictims(name, g.engineInContainer(u.Args))
+	}
 	if engine == nil || u.Exited.After(g.began) {
 		return
 	}
@@ -260,3 +290,34 @@ func (g *Gatherer) takeFailedUnit(u systemd.Unit) {
 		g.takeEnd(r, u)
 	}
 }
+
+// nameOomdsVictims adds the engine that a unit ran to systemd-oomd's kills in it, as its line names no process.
+func (g *Gatherer) nameOomdsVictims(unit, engine string) {
+	for i, a := range g.unsent {
+		if a.By == sample.Oomd && a.Unit == unit {
+			g.unsent[i].Engine = engine
+		}
+	}
+}
+
+// engineInContainer is the one that a `podman run` command starts, by its program or else its image. It is empty for any other command.
+func (g *Gatherer) engineInContainer(args []string) string {
+	if len(args) == 0 || path.Base(args[0]) != "podman" {
+		return ""
+	}
+	byImage := ""
+	for i, arg := range args {
+		for _, engine := range g.Engines {
+			if _, starts := engine.Launch(args[i:], nil); starts {
+				return engine.Name()
+			}
+		}
+		if imageName().MatchString(arg) {
+			byImage = cmp.Or(byImage, engines.Named(g.Engines, arg))
+		}
+	}
+	return byImage
+}
+
+// imageName fits docker.io/ollama/ollama:latest, and no flag, variable, path or volume.
+var imageName = text.Pattern(`^\w[\w.-]*(?::\d+)?(?:/[\w.-]+)+(?:[:@][\w.:@-]+)?$`)

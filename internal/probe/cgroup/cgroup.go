@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"llmtop/internal/sample"
 )
 
 // FS is the cgroup trees under one filesystem root.
@@ -57,15 +59,10 @@ func New(root string) FS {
 
 // locate is a group's folder, or empty if the mount does not show it.
 func (m mount) locate(group string) string {
-	if m.dir == "" || strings.Contains(group, "/..") || !Within(group, m.top) {
+	if m.dir == "" || strings.Contains(group, "/..") || !sample.InCgroup(group, m.top) {
 		return ""
 	}
 	return filepath.Join(m.dir, strings.TrimPrefix(group, m.top))
-}
-
-// Within reports whether group is ancestor or lies below it.
-func Within(group, ancestor string) bool {
-	return ancestor != "" && strings.HasPrefix(group+"/", strings.TrimSuffix(ancestor, "/")+"/")
 }
 
 // Group is a memory cgroup. The zero Group has no readings.

@@ -22,13 +22,22 @@ type Entry struct {
 	Text string
 	// Boot is the id of the boot that it is from, with no dashes.
 	Boot string
+	// Podman is set for one of Podman's events.
+	Podman PodmanEvent
+}
+
+// PodmanEvent is what happened to a container.
+type PodmanEvent struct {
+	Event    string `json:"PODMAN_EVENT"`
+	ID       string `json:"PODMAN_ID"`
+	ExitCode string `json:"PODMAN_EXIT_CODE"`
 }
 
 // Journal runs journalctl with these arguments until it ends or ctx does.
 func Journal(ctx context.Context, entry func(Entry), args ...string) error {
 	// Without --all, journalctl prints null for a field of over 4 KiB, which bounds a line.
 	cmd := child.Command(ctx, "journalctl", append([]string{
-		"--quiet", "--no-pager", "--output=json", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER"}, args...)...)
+		"--quiet", "--no-pager", "--output=json", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER,PODMAN_EVENT,PODMAN_ID,PODMAN_EXIT_CODE"}, args...)...)
 	var complaint string
 	cmd.Stderr = &Splitter{Line: func(line string) { complaint = line }}
 	out, err := cmd.StdoutPipe()
@@ -57,6 +66,7 @@ func parseEntry(line []byte) (Entry, bool) {
 		Boot    string          `json:"_BOOT_ID"`
 		From    string          `json:"SYSLOG_IDENTIFIER"`
 		Message json.RawMessage `json:"MESSAGE"`
+		PodmanEvent
 	}
 	if json.Unmarshal(line, &e) != nil {
 		return Entry{}, false
@@ -71,5 +81,6 @@ func parseEntry(line []byte) (Entry, bool) {
 	}
 	text = strings.TrimRight(text, "\r\n")             // Podman logs a line with its end
 	micros, err := strconv.ParseUint(e.Micros, 10, 57) // more bits could pass the year 9999, which JSON cannot hold
-	return Entry{At: time.UnixMicro(int64(micros)), From: e.From, Boot: e.Boot, Text: text[:min(len(text), MaxLine)]}, err == nil && text != ""
+	entry := Entry{At: time.UnixMicro(int64(micros)), From: e.From, Boot: e.Boot, Text: text[:min(len(text), MaxLine)], Podman: e.PodmanEvent}
+	return entry, err == nil && text != ""
 }

@@ -127,7 +127,7 @@ line 1 kernel "oom-kill:constraint=CONSTRAINT_NONE,global_oom,task_memcg=/llm.se
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", dir)
-	j, err := ReadJournal(t.Context(), time.Time{}, true)
+	j, err := ReadJournal(t.Context(), time.Time{}, Sources{Kernel: true})
 	if err != nil || !j.HasKernel || len(j.Accounts) != 2 {
 		t.Fatalf("got %+v, %v", j, err)
 	}

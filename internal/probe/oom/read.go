@@ -112,14 +112,20 @@ type Journal struct {
 	Open, HasKernel bool
 }
 
-// ReadJournal reads the lines of the killers in user space and of systemd, and the kernel's if they are wanted.
-func ReadJournal(ctx context.Context, since time.Time, kernel bool) (j Journal, err error) {
+// Sources are those that a reading of the journal takes in, beside systemd and the killers in user space.
+type Sources struct{ Kernel, Podman bool }
+
+// ReadJournal reads what bears on deaths.
+func ReadJournal(ctx context.Context, since time.Time, also Sources) (j Journal, err error) {
 	// Without --reverse, systemd before 254 gives the oldest of too many lines.
 	args := []string{fmt.Sprintf("--since=@%d", since.Unix()), "--reverse", "--lines=20000"}
 	args = append(args, systemd.JournalMatch...)
 	args = append(args, "+", "_SYSTEMD_UNIT=systemd-oomd.service", "+", "_SYSTEMD_UNIT=earlyoom.service")
-	if kernel {
+	if also.Kernel {
 		args = append(args, "+", KernelMatch)
+	}
+	if also.Podman {
+		args = slices.Concat(args, []string{"+"}, systemd.PodmanMatch)
 	}
 	var entries []logs.Entry
 	err = logs.Journal(ctx, func(e logs.Entry) {
@@ -132,6 +138,9 @@ func ReadJournal(ctx context.Context, since time.Time, kernel bool) (j Journal, 
 	var parser Parser
 	for _, e := range slices.Backward(entries) {
 		a, ok := systemd.ReadLine(e)
+		if !ok {
+			a, ok = systemd.ReadPodman(e)
+		}
 		if !ok {
 			a, ok = parser.Line(e.At, e.From, e.Text)
 		}

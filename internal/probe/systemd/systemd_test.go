@@ -35,6 +35,21 @@ func TestLines(t *testing.T) {
 	}
 }
 
+func TestPodmansEvents(t *testing.T) {
+	for event, want := range map[logs.PodmanEvent]sample.Account{
+		{Event: "died", ID: "c0", ExitCode: "137"}: {By: sample.ContainerExit, ExitCode: 137},
+		{Event: "died", ID: "c0"}:                  {By: sample.ContainerExit},
+		{Event: "kill", ID: "c0"}:                  {By: sample.ContainerStop},
+		{Event: "cleanup", ID: "c0"}:               {},
+		{Event: "died"}:                            {},
+	} {
+		got, _ := ReadPodman(logs.Entry{Podman: event})
+		if got.By != want.By || got.ExitCode != want.ExitCode {
+			t.Errorf("%+v: got %+v", event, got)
+		}
+	}
+}
+
 func TestUnits(t *testing.T) {
 	const shown = `Result=oom-kill
 NRestarts=2
