@@ -50,6 +50,8 @@ type arrival struct {
 type departure struct {
 	sample.Model
 	at time.Duration
+	// wall is the same moment by the host's clock.
+	wall time.Time
 	// expired is set if its keep-alive time was up. Ollama does not extend that during a request, so it proves nothing if busy is set.
 	expired, busy bool
 }
@@ -107,7 +109,7 @@ func (s *server) noteListed(m *model, was sample.Model) {
 func (s *server) noteUnloaded(m *model, was sample.Model) {
 	expired := !was.Expires.IsZero() && was.Expires.Before(s.host.wall.Add(expiryError))
 	busy := m.meter.running() > 0 || m.meter.shown.worked
-	s.life.departures = appendBounded(s.life.departures, &departure{Model: was, at: s.host.now, expired: expired, busy: busy})
+	s.life.departures = appendBounded(s.life.departures, &departure{Model: was, at: s.host.now, wall: s.host.wall, expired: expired, busy: busy})
 }
 
 // closeLife raises the events whose causes are known by now.
@@ -134,8 +136,13 @@ func (s *server) raiseUnload(d *departure) (told bool) {
 	waited := s.host.now - d.at
 	loadComing := s.tracking.runners.Loading() || s.calling.last.Waited > 0 || len(s.life.arrivals) > 0
 	next := s.successorOf(d)
+	died, verdictPending := s.host.deaths.judge.LostRunner(s.key, d.Name, d.wall.Add(-max(2*s.host.interval, longestPause)), d.wall)
 	var why string
 	switch {
+	case died:
+		why = "its runner died"
+	case verdictPending:
+		return false
 	case d.expired && !d.busy:
 		why = "its keep-alive time expired"
 	case next != nil && next.model.Name == d.Name:

@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,6 +52,39 @@ func TestKilledRunnerIsNotAlsoACrash(t *testing.T) {
 		}
 		if r.count(monitor.OOMKill) != 1 || r.count(monitor.Crash) != c.crashes {
 			t.Errorf("%s: %d kills and %d crashes", name, r.count(monitor.OOMKill), r.count(monitor.Crash))
+		}
+	}
+}
+
+func TestModelIsUnloadedForItsRunnersDeath(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after func(*serverRig)
+		want          string
+	}{
+		"the kill is told first": {before: func(r *serverRig) { r.kill(0, false, true) }, want: "its runner died"},
+		"the kill is told late":  {after: func(r *serverRig) { r.kill(3*time.Second, false, true) }, want: "its runner died"},
+		"an earlier runner's":    {before: func(r *serverRig) { r.kill(time.Minute, false, true) }, want: "stopped on request"},
+	} {
+		r := &serverRig{}
+		r.send(sample.Sample{Start: &sample.Start{Interval: time.Second}})
+		r.send(sample.Sample{Found: &sample.Found{Name: "s", Engine: "ollama"}})
+		list := func(models ...sample.Model) {
+			r.send(sample.Sample{Status: &sample.Status{Health: sample.Ready, Several: true, Models: models}})
+			r.tick()
+		}
+		list(sample.Model{Name: "m", Health: sample.Ready})
+		if c.before != nil {
+			c.before(r)
+		}
+		for i := range 10 {
+			if i == 3 && c.after != nil {
+				c.after(r)
+			}
+			list()
+		}
+		i := slices.IndexFunc(r.events, func(e monitor.Event) bool { return e.Kind == monitor.ModelUnloaded })
+		if i < 0 || !strings.Contains(r.events[i].Message, c.want) {
+			t.Errorf("%s: got %+v", name, r.events)
 		}
 	}
 }

@@ -27,7 +27,7 @@ func TestAdviceComesFromTheModelsSum(t *testing.T) {
 		},
 		"a prompt cache that outgrew the limit": {
 			func(r *rig, d *deaths.Death) { d.Limit, r.model.Settings.Layout.PromptCache = container(16<<30), true },
-			[]string{"Saved prompts come on top", "`--cache-ram 640`", "--memory SIZE"}, []string{"--memory 1", "-c "},
+			[]string{"Saved prompts come on top", "`--cache-ram 640`", "--memory 32768M"}, []string{"--memory 1", "-c "},
 		},
 		"others took the limit": {
 			func(_ *rig, d *deaths.Death) { d.Limit, d.AnonymousBytes = container(13<<30), gb },
@@ -47,11 +47,11 @@ func TestAdviceComesFromTheModelsSum(t *testing.T) {
 				d.Limit, r.model.Settings.Layout.OtherFiles = container(300<<20), true
 				r.shape.Beside = &sample.Beside{ProjectorBytes: 1 << 30}
 			},
-			[]string{"11.2 weights + 3.1 KV cache + 0.4 buffers"}, []string{"SIZE"},
+			[]string{"11.2 weights + 3.1 KV cache + 0.4 buffers"}, []string{"twice the limit"},
 		},
 		"a projector of unknown size": {
 			func(r *rig, d *deaths.Death) { d.Limit, r.model.Settings.Layout.OtherFiles = container(300<<20), true },
-			[]string{"--memory SIZE", "`llmtop fit` tells"}, []string{"needs about"},
+			[]string{"--memory 600M", "twice the limit", "`llmtop fit` tells"}, []string{"needs about"},
 		},
 	} {
 		r := newRig()

@@ -138,7 +138,7 @@ func (s Setup) whereToSet(advice *steps) {
 func (s Setup) moreRAM(advice *steps) {
 	switch {
 	case s.Cause == Limit:
-		advice.add(true, "%s How much it takes is not known here: for a GGUF model, `llmtop fit` tells.", s.RaiseLimit(0))
+		advice.add(true, "%s How much it takes is not known here: for a GGUF model, `llmtop fit` tells.", s.doubleLimit())
 	case s.Cause == Oomd && s.Subject.High != nil:
 		advice.add(true, "%s", s.RaiseHigh())
 	case s.Cause == Oomd:
@@ -158,12 +158,28 @@ func (s Setup) Systemctl() string {
 	return "sudo systemctl"
 }
 
-// RaiseLimit says how to raise the limit to a size, which is zero if it is not known.
-func (s Setup) RaiseLimit(bytes int64) string {
-	size := "SIZE"
-	if bytes > 0 {
-		size = fmt.Sprint(bytes>>20, "M")
+// doubleLimit is for when the size that would be enough is not known.
+func (s Setup) doubleLimit() string {
+	if s.Limit.Bytes == 0 {
+		return "Raise the " + s.Limit.Of + "'s memory limit" + s.limitSetting() + "."
 	}
+	return s.raiseLimit(2*s.Limit.Bytes) + " That is twice the limit."
+}
+
+// limitSetting names what sets the limit, where no size can be given for it.
+func (s Setup) limitSetting() string {
+	switch {
+	case s.Limit.Of == "container" && s.Subject.Unit == "":
+		return fmt.Sprintf(", with the option --memory of `%s update` or `%[1]s run`", cmp.Or(s.Subject.Runtime, "docker"))
+	case s.Limit.Of == "unit":
+		return ", which is MemoryMax in " + s.unitOf(s.Limit)
+	}
+	return ""
+}
+
+// raiseLimit says how to raise the limit to a size.
+func (s Setup) raiseLimit(bytes int64) string {
+	size := fmt.Sprint(bytes>>20, "M")
 	subject := s.Subject
 	tool := cmp.Or(subject.Runtime, "docker")
 	unit := s.unitOf(s.Limit)

@@ -52,7 +52,7 @@ func (j *Judge) cases() []*deathCase {
 	cases = j.placeBareKills(cases)
 	j.tieCounts(cases)
 	j.tieFaults(cases)
-	return cases
+	return append(cases, j.pastCrashes(cases)...)
 }
 
 // narrow shortens a long span by what is known of the account's server.
@@ -229,7 +229,7 @@ func (j *Judge) followsKill(c *deathCase, kill, exit *entry) bool {
 		return true
 	}
 	// A main process that was the victim takes its time, but ends by SIGKILL.
-	victim := kill.owner.process(j.localPID(kill))
+	victim := kill.owner.Process(j.localPID(kill))
 	victimKnown := kill.PID != 0 && !kill.Past && len(kill.owner.Processes) > 0 && !j.setting.ForeignPIDs
 	notMain := victim == nil || victim.Worker
 	if victimKnown && notMain {
@@ -264,6 +264,17 @@ func (j *Judge) placeBareKills(cases []*deathCase) []*deathCase {
 func (c *deathCase) add(e *entry) {
 	c.entries = append(c.entries, e)
 	e.in = c
+}
+
+// accounts are the entries, and then the count and the fault that were tied to them.
+func (c *deathCase) accounts() []*entry {
+	all := slices.Clone(c.entries)
+	for _, tied := range []*entry{c.count, c.fault} {
+		if tied != nil && tied.in != c {
+			all = append(all, tied)
+		}
+	}
+	return all
 }
 
 // find is the first account that fits, or nil.
@@ -359,7 +370,7 @@ func (c *deathCase) firstHeard() time.Time {
 
 // toldAs is the death that the case was told as before, or nil.
 func (c *deathCase) toldAs(claimed map[*told]bool) *told {
-	for _, e := range c.entries {
+	for _, e := range c.accounts() {
 		if e.told != nil && !claimed[e.told] {
 			return e.told
 		}

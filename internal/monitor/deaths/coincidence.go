@@ -42,7 +42,7 @@ func (j *Judge) tieCounts(cases []*deathCase) {
 
 // covers reports whether a count can hold a kill in this cgroup, which is empty if it is not known.
 func covers(count *entry, cgroup string) bool {
-	return count.By == sample.HostCount || cgroup == "" || within(cgroup, count.Cgroup)
+	return count.By == sample.HostCount || cgroup == "" || sample.InCgroup(cgroup, count.Cgroup)
 }
 
 // cleared reports whether a case is known to be no kill by the kernel, which ends its victim with SIGKILL.
@@ -96,7 +96,7 @@ func (j *Judge) mayBeOf(c *deathCase, count *entry) bool {
 	case count.By == sample.HostCount:
 		return countedIn == ""
 	}
-	return within(s.Cgroup, count.Cgroup) && within(count.Cgroup, cmp.Or(countedIn, "/"))
+	return sample.InCgroup(s.Cgroup, count.Cgroup) && sample.InCgroup(count.Cgroup, cmp.Or(countedIn, "/"))
 }
 
 // changed reports whether a server's cgroup reported a change that could not be read, at the time of an account.
@@ -117,9 +117,9 @@ func (j *Judge) limitHits(c *deathCase) (own, other bool) {
 			continue
 		}
 		switch {
-		case s.Owns && within(hit.Cgroup, s.Cgroup), s.Limit != nil && hit.Cgroup == s.Limit.Cgroup:
+		case s.Owns && sample.InCgroup(hit.Cgroup, s.Cgroup), s.Limit != nil && hit.Cgroup == s.Limit.Cgroup:
 			own = true
-		case !within(s.Cgroup, hit.Cgroup):
+		case !sample.InCgroup(s.Cgroup, hit.Cgroup):
 		case s.Notified && c.has(sample.CgroupNotice) && noLimitAbove:
 			// Its cgroup would have reported a hit of its own, and there is no limit above.
 		case s.Limit != nil && count != nil && count.Cgroup == hit.Cgroup && j.onlyKill(count):
@@ -159,7 +159,7 @@ func (j *Judge) tieFaults(cases []*deathCase) {
 // names reports whether a fault is known to have struck a case's process.
 func (j *Judge) names(fault *entry, c *deathCase) bool {
 	pid := j.localPID(fault)
-	return pid != 0 && c.endOf(pid) != nil
+	return fault.in == c || pid != 0 && c.endOf(pid) != nil
 }
 
 func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
@@ -169,7 +169,7 @@ func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
 		return false
 	case j.names(fault, c):
 		return true
-	case exit == nil && !c.has(sample.WorkerLog) && c.find(isMainsEnd) == nil: // runners come and go
+	case exit == nil && !c.has(sample.WorkerLog, runnerMissed) && c.find(isMainsEnd) == nil: // runners come and go
 		return false
 	case fault.PID == 0:
 		// The driver also logs allocations that it then retries, so that needs a sign of a failure.
@@ -179,7 +179,33 @@ func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
 	}
 	// The kernel names a thread, or a process that was never seen.
 	anothers := fault.owner != nil && !fault.isOf(c.owner())
-	return fault.Engine != "" && !anothers
+	sameName := c.find(func(e *entry) bool { return e.By == sample.ProcessEnd && e.Process == fault.Process }) != nil
+	return (sameName || fault.Engine != "") && !anothers
+}
+
+// pastCrashes are those from before the start of which only the kernel's line is left.
+func (j *Judge) pastCrashes(cases []*deathCase) (crashes []*deathCase) {
+	// The line names no cgroup, so from inside a container it is most likely another's.
+	if !j.setting.All || j.setting.ForeignPIDs {
+		return nil
+	}
+	for _, e := range j.entries {
+		if !e.Past || e.Engine == "" || !e.is(sample.Segfault, sample.BadInstruction) {
+			continue
+		}
+		// Several threads of one process can each have a line.
+		sameCrash := func(c *deathCase) bool {
+			return c.fault != nil && c.fault.Process == e.Process && c.fault.span.gap(e.span) < together
+		}
+		if slices.ContainsFunc(cases, sameCrash) || slices.ContainsFunc(crashes, sameCrash) {
+			continue
+		}
+		e.owner = stranger(e)
+		c := &deathCase{fault: e}
+		c.add(e)
+		crashes = append(crashes, c)
+	}
+	return crashes
 }
 
 // mayBeUnloaded reports whether all that was seen is the end of runners, which come and go.

@@ -81,7 +81,7 @@ func TestFirstRecordingsKeepTheirWords(t *testing.T) {
 			sample.Death{Engine: "ollama", Container: "ai", Limit: container, Loading: true, Settings: &sample.Settings{Context: new(int64(32768)), NoMmap: true},
 				Accounts: accounts{{By: sample.CgroupCount, Worker: true}}},
 			"runner killed at the container's 8.0 GiB limit, loading 32k of context",
-			[]string{"use_mmap", "from 32768 tokens (num_ctx", "OLLAMA_KV_CACHE_TYPE", "docker update --memory SIZE --memory-swap SIZE ai`"},
+			[]string{"use_mmap", "from 32768 tokens (num_ctx", "OLLAMA_KV_CACHE_TYPE", "docker update --memory 16384M --memory-swap 16384M ai`"},
 			[]string{"prompt cache", "at once"},
 		},
 		{

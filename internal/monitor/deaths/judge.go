@@ -24,8 +24,8 @@ type Judge struct {
 	// setting has the flags of the latest sample.
 	setting sample.Death
 	told    []*told
-	// holding is set while a death is kept back for more evidence.
-	holding bool
+	// held has the keys of the servers whose deaths are kept back for more evidence.
+	held map[string]bool
 }
 
 // Fullness is what a reading showed. Stalled is set when the server kept waiting for memory.
@@ -62,7 +62,7 @@ type told struct {
 
 // Restart prepares for a new collector, which will find past deaths again.
 func (j *Judge) Restart() {
-	j.entries, j.subjects, j.holding = nil, nil, false
+	j.entries, j.subjects, j.held = nil, nil, nil
 	for _, t := range j.told {
 		t.earlier, t.paired = true, false
 	}
@@ -93,12 +93,19 @@ func (j *Judge) MissRunner(now time.Time, key, model string, seen time.Duration)
 	j.add(sample.Account{
 		By: runnerMissed, Subject: s.ID, Worker: true, Past: seen == 0, Since: now.Add(-cmp.Or(seen, keepAlive)), At: now,
 	}, now, false)
-	j.holding = true
+	j.hold(key)
+}
+
+func (j *Judge) hold(key string) {
+	if j.held == nil {
+		j.held = map[string]bool{}
+	}
+	j.held[key] = true
 }
 
 // Tick returns the deaths that were held back until now, and forgets old evidence.
 func (j *Judge) Tick(now time.Time) (news []Death) {
-	if j.holding {
+	if len(j.held) > 0 {
 		news = j.judge(now)
 	}
 	recent := func(e *entry) bool { return now.Sub(e.heard) < max(keptFor, e.rule.after) }
@@ -121,6 +128,15 @@ func (j *Judge) Ending(key string, lastUp time.Time) (Death, bool) {
 		}
 	}
 	return Death{}, false
+}
+
+// LostRunner reports whether a model's runner died within a span. Pending is set while a death of that server is held back.
+func (j *Judge) LostRunner(key, model string, from, to time.Time) (died, pending bool) {
+	died = slices.ContainsFunc(j.told, func(t *told) bool {
+		itsRunner := t.Role == Runner && t.Subject.Key == key && cmp.Or(t.Subject.Model, model) == model
+		return itsRunner && t.Cause != "" && span{t.At, t.At}.gap(span{from, to}) < together
+	})
+	return died, j.held[key]
 }
 
 func (j *Judge) meet(described sample.Subject, now time.Time) *subject {
@@ -155,7 +171,7 @@ func (j *Judge) add(a sample.Account, now time.Time, judged bool) {
 }
 
 func (j *Judge) judge(now time.Time) (news []Death) {
-	j.holding = false
+	clear(j.held)
 	cases := j.cases()
 	slices.SortStableFunc(cases, func(a, b *deathCase) int { return a.when().to.Compare(b.when().to) })
 	claimed := map[*told]bool{}
@@ -172,7 +188,7 @@ func (j *Judge) judge(now time.Time) (news []Death) {
 		case t.Cause == "":
 			continue
 		case j.waits(c, t.Death, now):
-			j.holding = true
+			j.hold(t.Subject.Key)
 			continue
 		default:
 			fresh = append(fresh, t)

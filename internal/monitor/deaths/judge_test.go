@@ -182,6 +182,17 @@ func TestVerdictsInAnyOrder(t *testing.T) {
 		"a segfault in a shell": {
 			change: inShell, accounts: accounts{{By: sample.Segfault, At: at(0), PID: mainPID}, ended(mainPID, "")}, want: "crashed (segmentation fault)",
 		},
+		"a segfault in a thread of a server with no engine's name": {
+			change: inShell,
+			accounts: accounts{
+				{By: sample.Segfault, At: at(0), PID: 7, Process: "python3"},
+				{By: sample.ProcessEnd, Subject: 1, Since: at(-500), At: at(500), PID: mainPID, Process: "python3"},
+			},
+			want: "probably crashed (segmentation fault)",
+		},
+		"another program's segfault": {
+			change: inShell, accounts: accounts{{By: sample.Segfault, At: at(0), PID: 7, Process: "chrome"}, ended(mainPID, "")},
+		},
 	} {
 		random := rand.New(rand.NewPCG(1, 2))
 		for range 12 {
@@ -209,6 +220,19 @@ func TestAnotherProgramsKillIsNotTheServersWherePIDsDiffer(t *testing.T) {
 		Evidence: []sample.Account{line, ended(mainPID, ""), counted(sample.HostCount, "")},
 	}
 	if got := j.Hear(sample.Sample{Time: at(3000), Death: d}); len(got) != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestSegfaultBeforeTheStartIsToldOnceForAllItsThreads(t *testing.T) {
+	line := func(ms, thread int, name, engine string) sample.Account {
+		return sample.Account{By: sample.Segfault, At: at(ms), Past: true, PID: thread, Process: name, Engine: engine}
+	}
+	d := &sample.Death{All: true, SeesKernel: true, Evidence: []sample.Account{
+		line(0, 7, "llama-server", "llama-server"), line(20, 8, "llama-server", "llama-server"), line(9000, 9, "chrome", ""),
+	}}
+	got := new(Judge).Hear(sample.Sample{Time: at(hour), Death: d})
+	if len(got) != 1 || got[0].Cause != Segfault || !got[0].Certain || !got[0].At.Equal(at(0)) || len(got[0].Evidence) != 1 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -292,12 +316,13 @@ func TestEvidenceAndServersAreForgotten(t *testing.T) {
 func TestAdviceIsInTheRightToolsWords(t *testing.T) {
 	container, unit := &sample.Limit{Bytes: 1 << 30, Of: "container"}, &sample.Limit{Bytes: 1 << 30, Of: "unit"}
 	for want, setup := range map[string]Setup{
-		"`podman update --memory SIZE":                 {Limit: container, Subject: sample.Subject{Container: "ai", Runtime: "podman"}},
-		"ai.container, as in PodmanArgs=--memory=SIZE": {Limit: container, Subject: sample.Subject{Container: "ai", Unit: "ai.service"}},
-		"`systemctl --user set-property ai.service":    {Limit: unit, Subject: sample.Subject{Unit: "ai.service", UserUnit: true}},
-		"`sudo systemctl set-property ai.slice":        {Limit: &sample.Limit{Of: "unit", Cgroup: "/ai.slice"}, Subject: sample.Subject{Unit: "ai.service"}},
-		"OOMPolicy=continue":                           {Limit: unit, UnitStopped: true},
-		"Environment=NAME=VALUE":                       {Limit: unit, Subject: sample.Subject{Engine: "ollama", Unit: "ollama.service"}},
+		"`podman update --memory 2048M":                 {Limit: container, Subject: sample.Subject{Container: "ai", Runtime: "podman"}},
+		"ai.container, as in PodmanArgs=--memory=2048M": {Limit: container, Subject: sample.Subject{Container: "ai", Unit: "ai.service"}},
+		"`systemctl --user set-property ai.service":     {Limit: unit, Subject: sample.Subject{Unit: "ai.service", UserUnit: true}},
+		"`sudo systemctl set-property ai.slice":         {Limit: &sample.Limit{Bytes: 1 << 30, Of: "unit", Cgroup: "/ai.slice"}, Subject: sample.Subject{Unit: "ai.service"}},
+		"the option --memory of `docker update`":        {Limit: &sample.Limit{Of: "container"}, Subject: sample.Subject{Container: "ai"}},
+		"OOMPolicy=continue":                            {Limit: unit, UnitStopped: true},
+		"Environment=NAME=VALUE":                        {Limit: unit, Subject: sample.Subject{Engine: "ollama", Unit: "ollama.service"}},
 		"--ctx-checkpoints": {Limit: unit, Subject: sample.Subject{
 			Engine: "llama-server", Settings: &sample.Settings{Flags: []string{"-m"}}, Shape: &sample.Shape{Window: 1024},
 		}},

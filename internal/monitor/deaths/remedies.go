@@ -69,14 +69,14 @@ func (s Setup) remedies(advice *steps) {
 	}
 	offersRAM := slices.ContainsFunc(s.Forecast.Remedies, func(r ceiling.Remedy) bool { return r.RAMBytes > 0 })
 	if s.Cause == Limit && !offersRAM {
-		advice.add(true, "%s", s.RaiseLimit(0))
+		advice.add(true, "%s", s.doubleLimit())
 	}
 }
 
 func (s Setup) enoughRAM(bytes int64, caps string) string {
 	text := "Free enough RAM for it to have " + format.Size(bytes) + "."
 	if s.Cause == Limit {
-		text = s.RaiseLimit(bytes)
+		text = s.raiseLimit(bytes)
 	}
 	if caps != "" {
 		text += " Also set `" + caps + "`, so that saved prompts stay within that."

@@ -226,15 +226,15 @@ func (j *Judge) findVictim(c *deathCase, d *Death) {
 func (j *Judge) victim(c *deathCase) *sample.Process {
 	s := c.owner()
 	if pid := j.pidOf(c); pid != 0 {
-		return s.process(pid)
+		return s.Process(pid)
 	}
 	main := c.find(isMainsEnd)
 	workers := slices.DeleteFunc(slices.Clone(c.entries), func(e *entry) bool { return e.By != sample.ProcessEnd || !e.Worker })
 	switch {
 	case main != nil && !j.mainFollowed(c, main, workers):
-		return main.owner.process(main.PID)
+		return main.owner.Process(main.PID)
 	case len(workers) == 1:
-		return workers[0].owner.process(workers[0].PID)
+		return workers[0].owner.Process(workers[0].PID)
 	}
 	return nil
 }

@@ -11,20 +11,6 @@ import (
 // server is equal for all runs of one server. No key has a line break.
 func (s *subject) server() string { return cmp.Or(s.Key, s.Container+"\n"+s.Unit) }
 
-// process is the one of its own that has this id, or nil.
-func (s *subject) process(pid int) *sample.Process {
-	i := slices.IndexFunc(s.Processes, func(p sample.Process) bool { return p.PID == pid })
-	if i < 0 {
-		return nil
-	}
-	return &s.Processes[i]
-}
-
-// within reports whether a cgroup is the ancestor or lies below it.
-func within(group, ancestor string) bool {
-	return ancestor != "" && strings.HasPrefix(group+"/", strings.TrimSuffix(ancestor, "/")+"/")
-}
-
 func (e *entry) is(witnesses ...sample.Witness) bool { return slices.Contains(witnesses, e.By) }
 
 func isKiller(e *entry) bool { return e.is(sample.KernelLog, sample.Oomd, sample.Earlyoom) }
@@ -73,7 +59,7 @@ func (j *Judge) copiesForOthers(oomd *entry) (copies []*entry) {
 	served := map[string]bool{oomd.owner.server(): true}
 	for _, end := range j.entries {
 		s := end.owner
-		if end.By != sample.ProcessEnd || s == nil || served[s.server()] || !within(s.Cgroup, oomd.Cgroup) || !overlap(oomd, end) {
+		if end.By != sample.ProcessEnd || s == nil || served[s.server()] || !sample.InCgroup(s.Cgroup, oomd.Cgroup) || !overlap(oomd, end) {
 			continue
 		}
 		served[s.server()] = true
@@ -102,7 +88,7 @@ func (j *Judge) ownerOf(e *entry, known []*subject) (owner *subject) {
 			if e.Subject == s.ID {
 				return s
 			}
-		case !e.Past && s.process(j.localPID(e)) != nil && !s.Since.After(e.span.to.Add(together)):
+		case !e.Past && s.Process(j.localPID(e)) != nil && !s.Since.After(e.span.to.Add(together)):
 			return s
 		case !j.placedIn(e, s):
 		case owner == nil, s.Since.After(owner.Since) && !s.Since.After(e.span.to):
@@ -116,12 +102,12 @@ func (j *Judge) ownerOf(e *entry, known []*subject) (owner *subject) {
 func (j *Judge) placedIn(e *entry, s *subject) bool {
 	inContainer := e.ContainerID != "" && e.ContainerID == s.ContainerID
 	inUnit := e.Unit != "" && e.Unit == s.Unit
-	inGroup := within(e.Cgroup, s.Cgroup)
+	inGroup := sample.InCgroup(e.Cgroup, s.Cgroup)
 	ranThen := !s.Since.IsZero() && e.span.to.After(s.Since)
 	inOwnGroup := inGroup && s.Owns
 	switch e.By {
 	case sample.Oomd: // it kills all that the group holds
-		endedBelow := within(s.Cgroup, e.Cgroup) && ranThen && j.ended(s, e, "")
+		endedBelow := sample.InCgroup(s.Cgroup, e.Cgroup) && ranThen && j.ended(s, e, "")
 		return inContainer || inUnit || inOwnGroup || endedBelow
 	case sample.CgroupCount:
 		return inOwnGroup
@@ -142,7 +128,7 @@ func (j *Judge) placedIn(e *entry, s *subject) bool {
 
 // endedUnderItsName ties a kill to a server where the kernel's process ids are not ours.
 func (j *Judge) endedUnderItsName(s *subject, kill *entry) bool {
-	samePlace := kill.ContainerID == s.ContainerID || within(kill.Cgroup, s.Cgroup)
+	samePlace := kill.ContainerID == s.ContainerID || sample.InCgroup(kill.Cgroup, s.Cgroup)
 	return j.setting.ForeignPIDs && kill.Process != "" && samePlace && j.ended(s, kill, kill.Process)
 }
 

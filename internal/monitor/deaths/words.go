@@ -3,7 +3,6 @@ package deaths
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"syscall"
 
 	"llmtop/internal/sample"
@@ -115,10 +114,7 @@ var xidMeanings = map[int]string{
 // evidence lists what each source said, once.
 func (j *Judge) evidence(c *deathCase, d Death) (said, killerLines []string) {
 	said, killerLines = []string{}, []string{}
-	for _, e := range slices.Concat(c.entries, []*entry{c.count, c.fault}) {
-		if e == nil {
-			continue
-		}
+	for _, e := range c.accounts() {
 		repeated := e.in == c && e != c.first(e.By)
 		notTheCause := e == c.fault && d.Cause != faultCauses[e.By]
 		if repeated || notTheCause {
