@@ -11,7 +11,7 @@ import (
 	"llmtop/internal/text"
 )
 
-// A model's name is not worth a longer wait.
+// namingTime is the longest that a report waits for the names of models.
 const namingTime = time.Second
 
 // describe says what a run was, and what it was doing.
@@ -83,7 +83,7 @@ func (r *run) describeContainer(s *sample.Subject) {
 	}
 }
 
-// withUnits fills in the settings that only a unit's environment gave, where the process's own is closed to us.
+// withUnits fills the gaps in a process's settings from its unit's, as we may be unable to read the process's environment.
 func withUnits(own, units *sample.Settings) *sample.Settings {
 	if own == nil || units == nil {
 		return own

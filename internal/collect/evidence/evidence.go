@@ -21,9 +21,9 @@ import (
 
 // These say how often to read and to send. No verdict depends on them.
 const (
-	// It looks this often when no round makes it look.
+	// The sources are read at each round, and at least this often.
 	longestSleep = 1300 * time.Millisecond
-	// What comes this soon after a first sign is sent with it. Later signs put that off a little, up to twice as long.
+	// Accounts that come within batchTime of the first are sent together. Late ones extend the batch, to twice that at most.
 	batchTime = 350 * time.Millisecond
 	// At the start, slow sources get this long to report past deaths, so that all are sent together.
 	startTime = 900 * time.Millisecond
@@ -45,7 +45,7 @@ type Options struct {
 type Gatherer struct {
 	Options
 	looks, alarms chan struct{}
-	// answers has what is to be done, on Run's goroutine, with a slow source's answer.
+	// answers carries functions that take in a slow source's answer. Run calls them, so they need no lock.
 	answers      chan func()
 	pastTold     chan struct{}
 	unnamedKills atomic.Int64
@@ -65,9 +65,9 @@ type Gatherer struct {
 	journal     journal
 	runs        []*run
 	lastID      int
-	// daemonsTold is set once the daemons have told of the past.
+	// daemonsTold is set once the container daemons have reported what happened before the start.
 	daemonsTold bool
-	// unsent are the accounts that have had no bearing on a server so far.
+	// unsent are the accounts of the open batch, and older ones that concern no known server.
 	unsent []sample.Account
 	// awaited counts the questions to slow sources that are open, and toldAwaited says that the last sample had some.
 	awaited     int
@@ -79,7 +79,7 @@ type Gatherer struct {
 func New(o Options) *Gatherer {
 	return &Gatherer{
 		Options: o, began: time.Now(), answers: make(chan func()), pastTold: make(chan struct{}),
-		looks: make(chan struct{}, 1), alarms: make(chan struct{}, 1),
+		looks: make(chan struct{}, 1), alarms: make(chan struct{}, 1), journal: journal{taken: map[string]time.Time{}},
 	}
 }
 
@@ -133,12 +133,13 @@ func (g *Gatherer) Run(ctx context.Context, containers *containerwatch.Watcher) 
 	g.loop(ctx)
 }
 
+// loop looks at each wake-up, and sends what it found in batches.
 func (g *Gatherer) loop(ctx context.Context) {
 	sleep := time.NewTimer(longestSleep)
-	// A batch is sent when its timer fires, by latest at most.
-	batch, latest := time.NewTimer(startTime), time.Now().Add(startTime)
+	// A batch is sent when its timer fires. Deadline is the latest that this may be, and zero while no batch is open.
+	batch, deadline := time.NewTimer(startTime), time.Now().Add(startTime)
 	starting := true
-	pastTold := false
+	finishPast := sync.OnceFunc(g.finishPast)
 	for {
 		signs, due := false, false
 		select {
@@ -148,7 +149,7 @@ func (g *Gatherer) loop(ctx context.Context) {
 			g.awaited--
 			use()
 			pastAnswered := starting && g.awaited == 0
-			due = latest.IsZero() || pastAnswered
+			due = deadline.IsZero() || pastAnswered
 		case <-batch.C:
 			due = true
 		case <-g.alarms:
@@ -157,36 +158,40 @@ func (g *Gatherer) loop(ctx context.Context) {
 		case <-sleep.C:
 		}
 		sleep.Reset(longestSleep)
-		signs = g.look(ctx) || signs
+		found := g.look(ctx)
+		signs = signs || found
 		switch {
 		case due:
 			batch.Stop()
-			latest, starting = time.Time{}, false
+			deadline, starting = time.Time{}, false
 			g.send(ctx)
-		case signs && latest.IsZero():
-			batch.Reset(batchTime)
-			latest = time.Now().Add(2 * batchTime)
-		case signs && !starting && time.Until(latest) < batchTime+batchTime/3:
-			batch.Reset(min(batchTime/3, time.Until(latest)))
-		}
-		if due && g.awaited == 0 && !pastTold {
-			pastTold = true
-			if !g.seesKernel() {
-				g.unnamedKills.Store(g.machine.atStart)
+			if g.awaited == 0 {
+				finishPast()
 			}
-			close(g.pastTold)
+		case signs && deadline.IsZero():
+			batch.Reset(batchTime)
+			deadline = time.Now().Add(2 * batchTime)
+		case signs && !starting && time.Until(deadline) < batchTime+batchTime/3:
+			batch.Reset(min(batchTime/3, time.Until(deadline)))
 		}
 	}
 }
 
-// look is all the work of a round in which nothing dies. It reports whether there is anything new to send.
+func (g *Gatherer) finishPast() {
+	if !g.seesKernel() {
+		g.unnamedKills.Store(g.machine.atStart)
+	}
+	close(g.pastTold)
+}
+
+// look reads the quick sources: processes, cgroups and the kernel's log. It reports whether there is anything new to send.
 func (g *Gatherer) look(ctx context.Context) (signs bool) {
 	g.mu.Lock()
 	servers, notices := g.servers, g.notices
 	g.notices = nil
 	g.mu.Unlock()
 	fresh := g.updateRuns(ctx, servers)
-	if len(notices) > 0 { // a limit can have been lowered just now, and its cgroup is about to go
+	if len(notices) > 0 { // the limit may have just been lowered, and the cgroup is about to be removed
 		for _, r := range g.runs {
 			r.readLimits()
 		}

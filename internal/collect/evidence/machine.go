@@ -24,14 +24,15 @@ type machine struct {
 	counter *oom.Counter
 	ring    *oom.Ring
 	ledger  *cgroup.Ledger
-	// kills is the machine's count, which was atStart at first and last rose at rose.
+	// kills is the machine's count of OOM kills, and atStart its value when we began.
 	kills, atStart int64
-	rose           time.Time
-	// read is when both were last read.
+	// rose is when that count last rose.
+	rose time.Time
+	// read is when the count and the log were last read.
 	read time.Time
 }
 
-// openMachine reads what they hold from before the start.
+// openMachine opens the kernel's counts and its log, and takes what they hold from before the start.
 func (g *Gatherer) openMachine() (closeAll func()) {
 	m := &g.machine
 	m.ledger = cgroup.New(g.Root).NewLedger()
@@ -114,7 +115,7 @@ func (g *Gatherer) readRing(since, at time.Time) (found []sample.Account) {
 	return found
 }
 
-// annotate cleans a logged account, and adds what its cgroup's path and its process's name spell out.
+// annotate cleans a logged account. It adds the container and unit from its cgroup's path, and the engine from its process's name.
 func (g *Gatherer) annotate(a sample.Account, boot string) sample.Account {
 	a.Process, a.Cgroup, a.LimitCgroup = text.Clean(a.Process), text.Clean(a.Cgroup), text.Clean(a.LimitCgroup)
 	for i, line := range a.Lines {

@@ -56,15 +56,16 @@ type run struct {
 	Server
 	id   int
 	seen time.Time
-	// alive are the processes that were so at looked. The others have ended.
-	alive, ended      []sample.Process
+	// alive and ended are its processes as of the last look.
+	alive, ended []sample.Process
+	// looked is the time of that look, and mainAlive the last time at which its main process was alive.
 	looked, mainAlive time.Time
 	// threads gives the process of each thread that was seen at the last reading.
 	threads map[int]int
 	// lastLine is the time of the journal's last line on a kill, a stop or an exit in its container.
 	lastLine time.Time
 
-	// instance is that of its cgroup.
+	// instance tells its cgroup from a later one with the same path.
 	instance          uint64
 	counted, notified bool
 	stopNotices       context.CancelFunc
@@ -79,13 +80,6 @@ type run struct {
 	model string
 	// shapes are by the models' files.
 	shapes map[string]*shapeReading
-}
-
-func (r *run) mainPID() int {
-	if len(r.Processes) == 0 {
-		return 0
-	}
-	return r.Processes[0].PID
 }
 
 func (g *Gatherer) newRun(s Server) *run {
@@ -111,14 +105,15 @@ func (g *Gatherer) updateRuns(ctx context.Context, servers []Server) (fresh bool
 	for _, s := range servers {
 		r := g.runOf(s)
 		if r == nil {
-			r, fresh = g.newRun(Server{}), true
+			r = g.newRun(Server{})
+			fresh = true
 		}
-		// Of two rows of one server, the first stands for both.
+		// A server can have two rows; the first is used.
 		if r.seen.Equal(now) {
 			continue
 		}
 		r.seen = now
-		// What was known of a server that has ended is what its post-mortem needs.
+		// Once a server has ended, keep its last description for the post-mortem.
 		if len(s.Processes) == 0 && len(r.Processes) > 0 {
 			continue
 		}
@@ -147,12 +142,11 @@ func (g *Gatherer) updateRuns(ctx context.Context, servers []Server) (fresh bool
 
 // runOf knows a run by its main process, since its key changes once a daemon names its container.
 func (g *Gatherer) runOf(s Server) *run {
-	if len(s.Processes) == 0 {
-		return g.newest(func(r *run) bool { return r.Key == s.Key && r.ContainerID == s.ContainerID })
-	}
 	return g.newest(func(r *run) bool {
-		unmet := len(r.Processes) == 0 && r.Key == s.Key && r.ContainerID == s.ContainerID
-		return r.mainPID() == s.Processes[0].PID || unmet
+		if len(s.Processes) > 0 && len(r.Processes) > 0 {
+			return r.Processes[0].PID == s.Processes[0].PID
+		}
+		return r.Key == s.Key && r.ContainerID == s.ContainerID
 	})
 }
 
@@ -168,7 +162,8 @@ func (r *run) meetProcesses(now time.Time) (added bool) {
 		case i >= 0:
 			r.alive[i] = p
 		case !slices.ContainsFunc(r.ended, same):
-			r.alive, added = append(r.alive, p), true
+			r.alive = append(r.alive, p)
+			added = true
 		}
 	}
 	return added
@@ -218,7 +213,7 @@ func (g *Gatherer) beginRun(ctx context.Context, r *run) {
 	r.notified = r.Group.Notify(ctx, g.noticesOf(r.id, r.Group.Path))
 }
 
-// noticesOf returns what the goroutine that waits on a cgroup calls.
+// noticesOf returns the callback for a run's cgroup notifications. It is called on another goroutine.
 func (g *Gatherer) noticesOf(id int, path string) func(cgroup.Notice) {
 	var lastHit time.Time
 	return func(n cgroup.Notice) {
@@ -243,7 +238,7 @@ func (g *Gatherer) noticesOf(id int, path string) func(cgroup.Notice) {
 	}
 }
 
-// readLimits keeps the last that were read once the cgroup has gone.
+// readLimits reads the cgroup's limits. Once the cgroup has gone, the last reading stays.
 func (r *run) readLimits() {
 	limitOf := func(l cgroup.Limit, has bool) *sample.Limit {
 		if !has {

@@ -61,7 +61,7 @@ func (g *Gatherer) send(ctx context.Context) {
 	g.Emit(d)
 }
 
-// askFurther has the slow sources asked about what is new.
+// askFurther asks the journal and systemctl about the new ends and kills.
 func (g *Gatherer) askFurther(ctx context.Context) {
 	wanted := false
 	for _, a := range g.unsent {
@@ -71,7 +71,8 @@ func (g *Gatherer) askFurther(ctx context.Context) {
 		switch a.By {
 		case sample.ProcessEnd:
 			wanted = true
-			if r := g.newest(func(r *run) bool { return r.id == a.Subject }); r != nil && !a.Worker {
+			r := g.newest(func(r *run) bool { return r.id == a.Subject })
+			if r != nil && !a.Worker {
 				g.askUnitEnd(ctx, r, 0)
 			}
 		case sample.CgroupCount, sample.CgroupNotice, sample.ContainerOOM, sample.ContainerExit, sample.WorkerLog:
@@ -107,7 +108,7 @@ func (g *Gatherer) mayExplain(a sample.Account) bool {
 	return a.Anonymous() && (a.Cgroup == "" || aboveARun)
 }
 
-// mayOpenACase is false for what only ever adds to another account.
+// mayOpenACase reports whether an account is reason enough to send a sample. Starts, stops and limit hits only explain other accounts.
 func (g *Gatherer) mayOpenACase(a sample.Account) bool {
 	switch a.By {
 	case sample.ContainerStart, sample.ContainerStop, sample.UnitStart, sample.UnitStop, sample.LimitHit:
@@ -211,7 +212,7 @@ func (g *Gatherer) meetContainer(c *containerwatch.Container) {
 	g.newRun(s).container = c
 }
 
-// takeLogs gives what each log has told to the latest run that wrote to it.
+// takeLogs takes each log's new accounts, for the latest run that wrote to it.
 func (g *Gatherer) takeLogs() {
 	g.mu.Lock()
 	loose := g.loose

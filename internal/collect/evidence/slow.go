@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -30,7 +31,7 @@ const (
 	maxAsks       = 3
 )
 
-// ask puts a question to a slow source, off Run's goroutine. What the question returns is then run on it.
+// ask runs a question to a slow source on another goroutine. Run then calls the function that the question returns.
 func (g *Gatherer) ask(ctx context.Context, question func(context.Context) (use func())) {
 	g.awaited++
 	g.workers.Go(func() {
@@ -44,15 +45,15 @@ func (g *Gatherer) ask(ctx context.Context, question func(context.Context) (use 
 	})
 }
 
-// journal is the state of the questions to it.
+// journal is what is known of systemd's journal, and of our readings of it.
 type journal struct {
-	// open is set once it has given any line, and hasKernel one of the kernel's.
+	// open is set once we have read any line in it, and hasKernel once we have read one of the kernel's.
 	open, hasKernel bool
-	// asking is set while a question is open, and again when there has been cause for another since.
+	// asking is set during a reading, and again if another is needed after it.
 	asking, again bool
-	// taken has the recent accounts that it has given, as each answer repeats them.
+	// taken has the times of the accounts already kept, since readings overlap.
 	taken map[string]time.Time
-	// lastKill is the time of the last of the kernel's kills in it, and askedFor when there was last cause to ask.
+	// lastKill is the time of the kernel's last kill in it, and askedFor when a reading was last requested.
 	lastKill, askedFor time.Time
 }
 
@@ -118,19 +119,14 @@ func (r *run) inClosedPodman() bool {
 func (g *Gatherer) takeJournal(answer oom.Journal) {
 	j := &g.journal
 	j.open, j.hasKernel = j.open || answer.Open, j.hasKernel || answer.HasKernel
-	taken := map[string]time.Time{}
-	for key, at := range j.taken {
-		if time.Since(at) < recentReach+2*answerTime {
-			taken[key] = at
-		}
-	}
+	maps.DeleteFunc(j.taken, func(_ string, at time.Time) bool { return time.Since(at) >= recentReach+2*answerTime })
 	for _, logged := range answer.Accounts {
 		a := g.annotate(logged.Account, logged.Boot)
 		key := fmt.Sprint(a.By, a.Ref, a.At.UnixMicro())
-		if _, repeated := taken[key]; repeated {
+		if _, repeated := j.taken[key]; repeated {
 			continue
 		}
-		taken[key] = a.At
+		j.taken[key] = a.At
 		if a.By == sample.KernelLog {
 			j.lastKill = a.At
 		}
@@ -145,7 +141,6 @@ func (g *Gatherer) takeJournal(answer oom.Journal) {
 			g.keep(a)
 		}
 	}
-	j.taken = taken
 }
 
 // unit is what systemd says of the unit of a run.
@@ -159,14 +154,14 @@ type unit struct {
 	finished time.Time
 }
 
-// canShow reports whether systemctl can tell us of the run's unit, which it cannot of another user's.
+// canShow reports whether `systemctl show` can read the run's unit. It cannot read another user's.
 func (r *run) canShow() bool {
 	ours := strings.Contains(r.Group.Path, fmt.Sprintf("/user@%d.service/", os.Getuid()))
 	anothers := r.unit.user && !ours
 	return r.unit.name != "" && !anothers && systemd.Runs()
 }
 
-// askUnitSetUp reads the unit's environment, which is open to users that the process's own is closed to.
+// askUnitSetUp reads the unit's environment, which any user may read, unlike that of its process.
 func (g *Gatherer) askUnitSetUp(ctx context.Context, r *run) {
 	if r.Owns {
 		name, user := cgroup.UnitAbove(r.Group.Path)
@@ -196,11 +191,12 @@ func (g *Gatherer) stateRef(u systemd.Unit) string {
 	return fmt.Sprint(g.bootID, " ", text.Clean(u.Name), " ", u.LeftMicros)
 }
 
-// takeSetUp returns the engine that the unit's command starts, or nil.
+// takeSetUp notes a unit's OOM policy and settings in a run. It returns the engine that the unit's command starts, or nil.
 func (g *Gatherer) takeSetUp(r *run, u systemd.Unit) (engines.Engine, engines.Launch) {
 	r.unit.oomPolicy = text.Clean(u.OOMPolicy)
 	for _, engine := range g.Engines {
-		if launch, ok := engine.Launch(u.Args, u.Env); ok && len(u.Args) > 0 {
+		launch, starts := engine.Launch(u.Args, u.Env)
+		if starts && len(u.Args) > 0 {
 			r.unit.settings = &launch.Settings
 			return engine, launch
 		}

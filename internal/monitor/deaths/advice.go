@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"llmtop/internal/engines/wording"
+	"llmtop/internal/maybe"
 	"llmtop/internal/sample"
 	"llmtop/internal/text/format"
 )
@@ -29,9 +30,11 @@ type Setup struct {
 // steps collects the advice that applies.
 type steps []string
 
-func (s *steps) add(applies bool, format string, args ...any) {
+func (s *steps) add(format string, args ...any) { *s = append(*s, fmt.Sprintf(format, args...)) }
+
+func (s *steps) addIf(applies bool, format string, args ...any) {
 	if applies {
-		*s = append(*s, fmt.Sprintf(format, args...))
+		s.add(format, args...)
 	}
 }
 
@@ -47,9 +50,9 @@ func Advise(s Setup) []string {
 		s.remedies(&advice)
 		s.keepUnitUp(&advice)
 	case s.Cause == GPUFault:
-		advice.add(true, "Look for the GPU driver's lines in `journalctl -k`. If they come back, check the card's power and heat, and try another driver.")
+		advice.add("Look for the GPU driver's lines in `journalctl -k`. If they come back, check the card's power and heat, and try another driver.")
 	case s.Cause == BadInstruction:
-		advice.add(true, "Its build uses instructions that this CPU lacks: build it on this machine, or take one for older CPUs.")
+		advice.add("Its build uses instructions that this CPU lacks: build it on this machine, or take one for older CPUs.")
 	case s.Cause == GPUMemory:
 		s.lessCache(&advice, words)
 		s.lessOnGPU(&advice, words)
@@ -65,8 +68,8 @@ func Advise(s Setup) []string {
 }
 
 func (s Setup) keepUnitUp(advice *steps) {
-	advice.add(s.UnitStopped, "To keep the server up when only a runner is killed, put OOMPolicy=continue under [Service] with `%s edit %s`.",
-		s.Systemctl(), s.Subject.Unit)
+	advice.addIf(s.UnitStopped, "To keep the server up when only a runner is killed, put OOMPolicy=continue under [Service] with `%s edit %s`.",
+		s.systemctl(), s.Subject.Unit)
 }
 
 // crowded reports whether others took much of the limit. The kernel kills the largest process, which need not be the one that grew.
@@ -74,29 +77,29 @@ func (s Setup) crowded() bool {
 	return s.Cause == Limit && s.AnonymousBytes > 0 && s.AnonymousBytes < s.Limit.Bytes*2/3
 }
 
-func (s Setup) settings() sample.Settings { return *cmp.Or(s.Subject.Settings, &sample.Settings{}) }
+func (s Setup) settings() sample.Settings { return maybe.Value(s.Subject.Settings) }
 
 func (s Setup) lessRAM(advice *steps, words wording.Words) {
 	settings := s.settings()
 	crowded := s.crowded()
 	if crowded {
-		advice.add(true, "It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.",
+		advice.add("It held only %s of the %s: see what else takes memory there, in other processes or in /dev/shm.",
 			format.Size(s.AnonymousBytes), format.Size(s.Limit.Bytes))
 	}
 	// Ollama's own runner has no flags, and no prompt cache.
 	if !crowded && !s.Subject.Loading && words.CacheRAM != "" && len(settings.Flags) > 0 {
 		switch mib := settings.CacheRAMMiB; {
 		case mib == nil:
-			advice.add(true, "The prompt cache can grow to 8 GiB: cap it with %s (in MiB; 0 turns it off).", words.CacheRAM)
+			advice.add("The prompt cache can grow to 8 GiB: cap it with %s (in MiB; 0 turns it off).", words.CacheRAM)
 		case *mib < 0:
-			advice.add(true, "The prompt cache has no bound: set one with %s.", words.CacheRAM)
+			advice.add("The prompt cache has no bound: set one with %s.", words.CacheRAM)
 		case *mib > 0:
-			advice.add(true, "Lower %s from %d MiB.", words.CacheRAM, *mib)
+			advice.add("Lower %s from %d MiB.", words.CacheRAM, *mib)
 		}
-		advice.add(keepsCheckpoints(s.Subject.Shape), "This model keeps up to 32 checkpoints of each slot's context in RAM: lower %s.", words.Checkpoints)
+		advice.addIf(keepsCheckpoints(s.Subject.Shape), "This model keeps up to 32 checkpoints of each slot's context in RAM: lower %s.", words.Checkpoints)
 	}
-	advice.add(settings.NoMmap && words.MapWeights != "", "%s: mapped weights can be dropped and read again, copied ones cannot.", words.MapWeights)
-	advice.add(settings.Mlock && words.UnlockWeights != "", "%s, which holds all the weights in RAM.", words.UnlockWeights)
+	advice.addIf(settings.NoMmap && words.MapWeights != "", "%s: mapped weights can be dropped and read again, copied ones cannot.", words.MapWeights)
+	advice.addIf(settings.Mlock && words.UnlockWeights != "", "%s, which holds all the weights in RAM.", words.UnlockWeights)
 }
 
 // keepsCheckpoints is true of models whose cache cannot be rolled back: those with a sliding window or a recurrent state.
@@ -109,49 +112,44 @@ func keepsCheckpoints(shape *sample.Shape) bool {
 
 func (s Setup) lessCache(advice *steps, words wording.Words) {
 	settings := s.settings()
-	if s.Context != nil && *s.Context > 0 {
-		advice.add(*s.Context > 2048 && words.Context != "", "Lower the context from %d tokens (%s).", *s.Context, words.Context)
-	} else {
-		advice.add(words.Context != "", "Set a smaller context (%s).", words.Context)
-	}
-	if settings.Parallel != nil && *settings.Parallel > 1 {
-		advice.add(words.Parallel != "", "Run fewer than %d requests at once (%s).", *settings.Parallel, words.Parallel)
-	}
+	context, parallel := maybe.Value(s.Context), maybe.Value(settings.Parallel)
+	advice.addIf(context > 2048 && words.Context != "", "Lower the context from %d tokens (%s).", context, words.Context)
+	advice.addIf(context <= 0 && words.Context != "", "Set a smaller context (%s).", words.Context)
+	advice.addIf(parallel > 1 && words.Parallel != "", "Run fewer than %d requests at once (%s).", parallel, words.Parallel)
 	quantised := strings.ContainsAny(settings.CacheTypeK, "q8")
-	advice.add(s.Subject.Settings != nil && words.HalveKV != "" && !quantised, "Halve the KV cache with %s.", words.HalveKV)
+	advice.addIf(s.Subject.Settings != nil && words.HalveKV != "" && !quantised, "Halve the KV cache with %s.", words.HalveKV)
 }
 
 func (s Setup) lessOnGPU(advice *steps, words wording.Words) {
-	if layers := s.settings().GPULayers; layers != nil && *layers > 0 {
-		advice.add(words.GPULayers != "", "Put fewer than %d layers on the GPU (%s).", *layers, words.GPULayers)
-	}
-	advice.add(true, "A smaller quant needs less, and so does a GPU that nothing else uses.")
+	layers := maybe.Value(s.settings().GPULayers)
+	advice.addIf(layers > 0 && words.GPULayers != "", "Put fewer than %d layers on the GPU (%s).", layers, words.GPULayers)
+	advice.add("A smaller quant needs less, and so does a GPU that nothing else uses.")
 }
 
 // whereToSet follows advice that names variables, which a unit does not take from a shell.
 func (s Setup) whereToSet(advice *steps) {
 	variables := wording.For(s.Subject.Engine, nil).Variables
-	advice.add(variables && len(*advice) > 0 && s.Subject.Unit != "" && s.Subject.Container == "",
-		"Set a variable as Environment=NAME=VALUE under [Service] with `%s edit %s`, and restart the unit.", s.Systemctl(), s.Subject.Unit)
+	advice.addIf(variables && len(*advice) > 0 && s.Subject.Unit != "" && s.Subject.Container == "",
+		"Set a variable as Environment=NAME=VALUE under [Service] with `%s edit %s`, and restart the unit.", s.systemctl(), s.Subject.Unit)
 }
 
 func (s Setup) moreRAM(advice *steps) {
 	switch {
 	case s.Cause == Limit:
-		advice.add(true, "%s How much it takes is not known here: for a GGUF model, `llmtop fit` tells.", s.doubleLimit())
+		advice.add("%s How much it takes is not known here: for a GGUF model, `llmtop fit` tells.", s.doubleLimit())
 	case s.Cause == Oomd && s.Subject.High != nil:
-		advice.add(true, "%s", s.RaiseHigh())
+		advice.add("%s", s.RaiseHigh())
 	case s.Cause == Oomd:
-		advice.add(true, "Use a smaller quant, or spare its unit with ManagedOOMPreference=omit.")
+		advice.add("Use a smaller quant, or spare its unit with ManagedOOMPreference=omit.")
 	case s.Cause == Memory && s.Limit != nil:
-		advice.add(true, "Use a smaller quant. Whether its %s limit or the machine ran out is not known.", format.Size(s.Limit.Bytes))
+		advice.add("Use a smaller quant. Whether its %s limit or the machine ran out is not known.", format.Size(s.Limit.Bytes))
 	default:
-		advice.add(true, "Use a smaller quant, or free some RAM.")
+		advice.add("Use a smaller quant, or free some RAM.")
 	}
 }
 
-// Systemctl is the command that reaches the server's unit.
-func (s Setup) Systemctl() string {
+// systemctl is the command that reaches the server's unit.
+func (s Setup) systemctl() string {
 	if s.Subject.UserUnit {
 		return "systemctl --user"
 	}
@@ -187,13 +185,13 @@ func (s Setup) raiseLimit(bytes int64) string {
 	switch {
 	case inContainer && subject.Unit != "":
 		return fmt.Sprintf("Raise the container's limit in %s.container, as in PodmanArgs=--memory=%s, then run `%s daemon-reload` and restart the unit.",
-			strings.TrimSuffix(subject.Unit, ".service"), size, s.Systemctl())
+			strings.TrimSuffix(subject.Unit, ".service"), size, s.systemctl())
 	case inContainer && subject.Removed:
 		return fmt.Sprintf("Give the container a higher limit, as in `%s run --memory %s`.", tool, size)
 	case inContainer:
 		return fmt.Sprintf("Raise the container's limit, as in `%s update --memory %s --memory-swap %[2]s %s`.", tool, size, subject.Container)
 	case unit != "":
-		return fmt.Sprintf("Raise the unit's limit, as in `%s set-property %s MemoryMax=%s`.", s.Systemctl(), unit, size)
+		return fmt.Sprintf("Raise the unit's limit, as in `%s set-property %s MemoryMax=%s`.", s.systemctl(), unit, size)
 	}
 	return "Raise the memory limit that it runs under."
 }
@@ -202,8 +200,9 @@ func (s Setup) raiseLimit(bytes int64) string {
 func (s Setup) RaiseHigh() string {
 	high := s.Subject.High
 	text := fmt.Sprintf("Past %s the kernel slows it down (memory.high)", format.Size(high.Bytes))
-	if unit := s.unitOf(high); unit != "" {
-		return text + fmt.Sprintf(": raise that, as in `%s set-property %s MemoryHigh=%dM`.", s.Systemctl(), unit, 2*high.Bytes>>20)
+	unit := s.unitOf(high)
+	if unit != "" {
+		return text + fmt.Sprintf(": raise that, as in `%s set-property %s MemoryHigh=%dM`.", s.systemctl(), unit, 2*high.Bytes>>20)
 	}
 	return text + ": raise that."
 }

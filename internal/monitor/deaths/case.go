@@ -32,24 +32,24 @@ func (j *Judge) cases() []*deathCase {
 	var cases []*deathCase
 	byServer := map[string][]*deathCase{}
 	for _, e := range all {
-		if e.owner == nil || e.rule.rank == 0 || j.harmless(e) || j.sumsUp(e) {
+		if e.owner == nil || e.rule.rank == 0 || j.harmless(e) || j.alreadyExplained(e) {
 			continue
 		}
 		e.narrow()
 		server := e.owner.server()
 		c := j.nearest(byServer[server], e)
-		// The kernel's word on a group follows its line on a victim, and comes from both of its logs.
+		// The kernel's line on a whole group only adds to its line on the victim, and can come from both its log and the journal.
 		onlyAdds := e.Hint || e.By == sample.KernelGroup
-		if c == nil && onlyAdds {
-			continue
+		switch {
+		case c != nil:
+			c.add(e)
+		case !onlyAdds:
+			c = newCase(e)
+			cases = append(cases, c)
+			byServer[server] = append(byServer[server], c)
 		}
-		if c == nil {
-			c = &deathCase{}
-			cases, byServer[server] = append(cases, c), append(byServer[server], c)
-		}
-		c.add(e)
 	}
-	cases = j.placeBareKills(cases)
+	cases = j.placeKillsWithNoCgroup(cases)
 	j.tieCounts(cases)
 	j.tieFaults(cases)
 	return append(cases, j.pastCrashes(cases)...)
@@ -59,11 +59,11 @@ func (j *Judge) cases() []*deathCase {
 func (e *entry) narrow() {
 	s := e.owner
 	switch {
-	case e.judged:
+	case e.legacy:
 	case e.By == sample.CgroupCount && s.Since.After(e.span.from) && s.Since.Before(e.span.to):
-		e.span.from = s.Since // its counts began with it
+		e.span.from = s.Since // its cgroup is no older than it is
 	case e.By == sample.ContainerState && e.ExitCode == sigkill && !s.Several:
-		e.span.from = e.span.to // it has no child that could have been the one
+		e.span.from = e.span.to // it has no children, so the kill is what ended it
 	}
 }
 
@@ -74,16 +74,16 @@ func (e *entry) order() int {
 	return e.rule.rank
 }
 
-// harmless is an exit that tells of no failure, or that was asked for.
+// harmless reports whether an account is of an exit that shows no failure, or that was asked for.
 func (j *Judge) harmless(e *entry) bool {
 	const sigint, sigterm = signalled + 2, signalled + 15
 	if !isExit(e) {
 		return false
 	}
-	// The main process of a unit that a server was merely left in is another program.
-	unharmed := e.By == sample.UnitExit && e.At.After(e.owner.Since) && e.At.Before(e.owner.Alive)
+	// A server can outlive its unit's main process, which is then another program.
+	outlived := e.By == sample.UnitExit && e.At.After(e.owner.Since) && e.At.Before(e.owner.Alive)
 	clean := slices.Contains([]int{0, sigint, sigterm}, e.ExitCode)
-	return unharmed || clean || j.asked(e)
+	return outlived || clean || j.asked(e)
 }
 
 // asked reports whether somebody had asked for the server's end at the time of an account, and it had not started since.
@@ -102,8 +102,8 @@ func (j *Judge) asked(e *entry) bool {
 	return last != nil && isStop(last)
 }
 
-// sumsUp reports whether an account that covers a long time only repeats a death that was told earlier in it.
-func (j *Judge) sumsUp(e *entry) bool {
+// alreadyExplained reports whether a container's OOMKilled flag, or a model with no runner, is explained by a death that was told earlier.
+func (j *Judge) alreadyExplained(e *entry) bool {
 	if !e.is(sample.ContainerState, runnerMissed) || e.told != nil {
 		return false
 	}
@@ -111,7 +111,7 @@ func (j *Judge) sumsUp(e *entry) bool {
 		if t.Subject.Key == "" || t.Subject.Key != e.owner.Key {
 			return false
 		}
-		at := span{t.At, t.At}
+		at := instant(t.At)
 		if e.By == runnerMissed {
 			explains := t.Cause != Unknown || !e.span.vague()
 			return explains && at.gap(e.span) < exitDelay && !j.endedSince(t, e)
@@ -120,7 +120,7 @@ func (j *Judge) sumsUp(e *entry) bool {
 	})
 }
 
-// endedSince reports whether another process has ended since a death, at the time of an account.
+// endedSince reports whether another of the server's processes ended after a death, at the time of an account.
 func (j *Judge) endedSince(t *told, e *entry) bool {
 	pidIsOurs := t.PID != 0 && !j.setting.ForeignPIDs
 	victimKnown := pidIsOurs || t.Unlisted
@@ -131,7 +131,9 @@ func (j *Judge) endedSince(t *told, e *entry) bool {
 }
 
 // window is when the death can have been that an account tells of.
-func (e *entry) window() span { return e.span.widened(e.rule.before, e.rule.after) }
+func (e *entry) window() span {
+	return span{e.span.from.Add(-e.rule.before), e.span.to.Add(e.rule.after)}
+}
 
 func overlap(a, b *entry) bool { return a.window().gap(b.window()) == 0 }
 
@@ -148,7 +150,7 @@ func (j *Judge) nearest(cases []*deathCase, e *entry) (best *deathCase) {
 		if pid != 0 && pid == j.pidOf(c) {
 			return c
 		}
-		// What covers a long time is first of all about a kill that is known.
+		// An account with a vague time fits many cases, and goes to a proven kill if there is one.
 		if e.span.vague() && !c.proven() {
 			distance += clockDrift
 		}
@@ -175,7 +177,8 @@ func (j *Judge) fits(c *deathCase, e *entry) bool {
 		return j.repeats(c, last, e)
 	}
 	if e.span.vague() && e.rule.proves && !c.proven() {
-		// A long span fits any moment. Only a container's state knows that it ended in the same way.
+		// Proof of a kill at a vague time must not make a kill of any end within it. The exception
+		// is a container's OOMKilled flag, where the container then ended by SIGKILL.
 		exit := c.last(sample.ContainerExit)
 		return e.By == sample.ContainerState && exit != nil && exit.ExitCode == sigkill && exit.At.Sub(e.At).Abs() < exitDelay
 	}
@@ -196,14 +199,18 @@ func (j *Judge) repeats(c *deathCase, last, e *entry) bool {
 		return false
 	}
 	if e.By == sample.ProcessEnd {
-		// One run has one main process, and its runners go with it. Without it, each goes in its own time.
-		withMain := !e.Worker || c.find(isMainsEnd) != nil
+		// Runners end along with their main process. While that lives, runners that end at different times are different cases.
+		withMain := !e.Worker || c.mainEnded()
 		atOnce := last.span.gap(e.span) < together
 		return e.owner == last.owner && (withMain || atOnce)
 	}
-	// What comes after an exit is about the next run.
-	return isExit(e) || e.By == sample.UnitFailed || !slices.ContainsFunc(j.entries, func(exit *entry) bool {
-		return isExit(exit) && exit.isOf(e.owner) && exit.window().to.After(last.span.to) && exit.window().to.Before(e.span.to)
+	if isExit(e) || e.By == sample.UnitFailed {
+		return true
+	}
+	// If the server exited between the two, the second is about its next run.
+	return !slices.ContainsFunc(j.entries, func(exit *entry) bool {
+		exited := exit.window().to
+		return isExit(exit) && exit.isOf(e.owner) && exited.After(last.span.to) && exited.Before(e.span.to)
 	})
 }
 
@@ -228,24 +235,24 @@ func (j *Judge) followsKill(c *deathCase, kill, exit *entry) bool {
 	if tookAll || kill.span.gap(exit.span) < together {
 		return true
 	}
-	// A main process that was the victim takes its time, but ends by SIGKILL.
+	// A later exit is the kill's only if the main process was the victim, and so ended by SIGKILL.
 	victim := kill.owner.Process(j.localPID(kill))
 	victimKnown := kill.PID != 0 && !kill.Past && len(kill.owner.Processes) > 0 && !j.setting.ForeignPIDs
 	notMain := victim == nil || victim.Worker
 	if victimKnown && notMain {
 		return false
 	}
-	tiedByCollector := kill.judged && !kill.Past
+	tiedByCollector := kill.legacy && !kill.Past
 	return exit.ExitCode == sigkill || tiedByCollector
 }
 
-// placeBareKills finds the server of a kill that names no cgroup, as the kernel drops that line in a storm of kills.
-func (j *Judge) placeBareKills(cases []*deathCase) []*deathCase {
+// placeKillsWithNoCgroup finds the server of a kill that names no cgroup, as the kernel drops that line in a storm of kills.
+func (j *Judge) placeKillsWithNoCgroup(cases []*deathCase) []*deathCase {
 	for _, e := range j.entries {
 		if !isKiller(e) || e.owner != nil || e.Cgroup != "" || e.Engine == "" {
 			continue
 		}
-		e.owner = stranger(e)
+		e.owner = unwatched(e)
 		open := slices.DeleteFunc(slices.Clone(cases), func(c *deathCase) bool { return !c.proven() })
 		c := j.nearest(open, e)
 		switch {
@@ -253,12 +260,16 @@ func (j *Judge) placeBareKills(cases []*deathCase) []*deathCase {
 			e.owner = c.owner()
 			c.add(e)
 		case j.setting.All:
-			c = &deathCase{}
-			c.add(e)
-			cases = append(cases, c)
+			cases = append(cases, newCase(e))
 		}
 	}
 	return cases
+}
+
+func newCase(first *entry) *deathCase {
+	c := &deathCase{}
+	c.add(first)
+	return c
 }
 
 func (c *deathCase) add(e *entry) {
@@ -304,10 +315,8 @@ func (c *deathCase) last(by sample.Witness) *entry {
 // first is the first account of the first of these witnesses that has one, or nil.
 func (c *deathCase) first(witnesses ...sample.Witness) *entry {
 	for _, by := range witnesses {
-		for _, e := range c.entries {
-			if e.By == by {
-				return e
-			}
+		if e := c.find(func(e *entry) bool { return e.By == by }); e != nil {
+			return e
 		}
 	}
 	return nil
@@ -318,6 +327,15 @@ func (c *deathCase) has(witnesses ...sample.Witness) bool { return c.first(witne
 func (c *deathCase) only(by sample.Witness) bool {
 	return !slices.ContainsFunc(c.entries, func(e *entry) bool { return e.By != by })
 }
+
+// killer is the line of the kernel or of earlyoom, which name their victim, or nil.
+func (c *deathCase) killer() *entry { return c.first(sample.KernelLog, sample.Earlyoom) }
+
+// anyCount is the count of the kill, in the server's own cgroup or outside it, or nil.
+func (c *deathCase) anyCount() *entry { return cmp.Or(c.first(sample.CgroupCount), c.count) }
+
+// mainEnded reports whether the server's main process was seen to end.
+func (c *deathCase) mainEnded() bool { return c.find(isMainsEnd) != nil }
 
 // exit is the account that has the server's exit code, or nil.
 func (c *deathCase) exit() *entry { return c.first(sample.ContainerExit, sample.UnitExit) }
@@ -332,7 +350,7 @@ func (c *deathCase) proven() bool {
 
 // pidOf is the id of the process that a killer named, as the subjects have it, or zero.
 func (j *Judge) pidOf(c *deathCase) int {
-	return j.localPID(cmp.Or(c.first(sample.KernelLog, sample.Earlyoom), &entry{}))
+	return j.localPID(cmp.Or(c.killer(), &entry{}))
 }
 
 // owner is the run that died.
@@ -343,14 +361,14 @@ func (c *deathCase) owner() *subject {
 // best is the account that knows the time most closely.
 func (c *deathCase) best() *entry {
 	doubt := func(e *entry) time.Duration {
-		if e.judged {
+		if e.legacy {
 			return e.span.length()
 		}
 		return e.span.length() + e.rule.before
 	}
-	// A killer's own time is that of the kill, whatever its window.
+	// A killer's line is dated at the kill itself, unless its clock can have drifted.
 	killer := c.entries[0]
-	trueClock := killer.judged || killer.rule.before != ringDrift
+	trueClock := killer.legacy || killer.rule.before != ringDrift
 	if killer.rule.rank == 1 && killer.span.length() == 0 && trueClock {
 		return killer
 	}

@@ -8,8 +8,8 @@ import (
 	"llmtop/internal/sample"
 )
 
-// tieCounts shares out the kills that were counted outside any server's own cgroup. A count
-// names no victim, so it goes first to the kills that are known, and only then to a mere end.
+// tieCounts shares out the kills that were counted outside any server's own cgroup. A count names no victim,
+// so it goes first to the kills that another source proves, and only then to a process that just ended.
 func (j *Judge) tieCounts(cases []*deathCase) {
 	counts := slices.DeleteFunc(slices.Clone(j.entries), func(e *entry) bool { return !isCount(e) || e.owner != nil })
 	take := func(fits func(count *entry) bool) *entry {
@@ -34,8 +34,8 @@ func (j *Judge) tieCounts(cases []*deathCase) {
 		}
 	}
 	for _, c := range cases {
-		if len(counts) > 0 && c.count == nil && !c.has(sample.CgroupCount) && !j.cleared(c) {
-			c.count = take(func(count *entry) bool { return j.mayBeOf(c, count) })
+		if len(counts) > 0 && c.anyCount() == nil && !j.notKernelsKill(c) {
+			c.count = take(func(count *entry) bool { return j.mayBeCountOf(c, count) })
 		}
 	}
 }
@@ -45,10 +45,10 @@ func covers(count *entry, cgroup string) bool {
 	return count.By == sample.HostCount || cgroup == "" || sample.InCgroup(cgroup, count.Cgroup)
 }
 
-// cleared reports whether a case is known to be no kill by the kernel, which ends its victim with SIGKILL.
-func (j *Judge) cleared(c *deathCase) bool {
+// notKernelsKill reports whether a case is known to be no kill by the kernel, which ends its victim with SIGKILL.
+func (j *Judge) notKernelsKill(c *deathCase) bool {
 	otherExit := c.exit() != nil && c.exitCode() != sigkill
-	return otherExit || j.endedWell(c) || j.replaced(c) || c.has(sample.GPULog, sample.Oomd, sample.UnitOomd, sample.Earlyoom)
+	return otherExit || j.endedCleanly(c) || j.replaced(c) || c.has(sample.GPULog, sample.Oomd, sample.UnitOomd, sample.Earlyoom)
 }
 
 // replaced reports whether a runner ended just as its server began to load another model, or the same with another context.
@@ -60,12 +60,12 @@ func (j *Judge) replaced(c *deathCase) bool {
 	contextOf := func(s *sample.Settings) int64 { return maybe.Value(maybe.Value(s).Context) }
 	return slices.ContainsFunc(c.owner().Loads, func(l sample.Load) bool {
 		differs := l.Model != victim.Model || contextOf(l.Settings) != contextOf(victim.Settings)
-		return l.Worker && differs && c.when().gap(span{l.Began, l.Began}) < together
+		return l.Worker && differs && c.when().gap(instant(l.Began)) < together
 	})
 }
 
-// endedWell reports whether the server was asked to stop, or exited without a failure, at the time of a case.
-func (j *Judge) endedWell(c *deathCase) bool {
+// endedCleanly reports whether the server was asked to stop, or exited without a failure, at the time of a case.
+func (j *Judge) endedCleanly(c *deathCase) bool {
 	end := c.first(sample.ProcessEnd)
 	if end == nil || c.exit() != nil {
 		return false
@@ -75,8 +75,8 @@ func (j *Judge) endedWell(c *deathCase) bool {
 	})
 }
 
-// mayBeOf reports whether a count can be that of a case's process.
-func (j *Judge) mayBeOf(c *deathCase, count *entry) bool {
+// mayBeCountOf reports whether a count can be that of a case's process.
+func (j *Judge) mayBeCountOf(c *deathCase, count *entry) bool {
 	s := c.owner()
 	if restart := c.first(sample.UnitRestarted); restart != nil {
 		// The kernel's log would have named it.
@@ -106,11 +106,11 @@ func (j *Judge) changed(s *subject, e *entry) bool {
 	})
 }
 
-// limitHits looks for a limit that was hit at the time of a case. Its own is the one that
-// the server runs under, and any other can be another program's.
+// limitHits looks for limits that were hit at the time of a case. Own is set for the one that the server
+// runs under. Other is set for a hit in a cgroup above it, which can have been another program's limit.
 func (j *Judge) limitHits(c *deathCase) (own, other bool) {
 	s := c.owner()
-	count := cmp.Or(c.count, c.first(sample.CgroupCount))
+	count := c.anyCount()
 	noLimitAbove := s.Limit == nil || s.Limit.Cgroup == s.Cgroup
 	for _, hit := range j.entries {
 		if hit.By != sample.LimitHit || !overlap(hit, c.best()) {
@@ -138,18 +138,18 @@ func (j *Judge) onlyKill(count *entry) bool {
 	})
 }
 
-// tieFaults gives each case the fault that is nearest to it, and prefers one that names its process.
+// tieFaults gives each case the first fault at its time, or a later one that names its process.
 func (j *Judge) tieFaults(cases []*deathCase) {
 	for _, fault := range j.entries {
-		if faultCauses[fault.By] == "" {
+		if fault.rule.fault == "" {
 			continue
 		}
 		for _, c := range cases {
 			if !overlap(fault, c.best()) || !j.mayHaveEnded(c, fault) {
 				continue
 			}
-			closer := c.fault != nil && j.names(fault, c) && !j.names(c.fault, c)
-			if c.fault == nil || closer {
+			better := c.fault != nil && j.names(fault, c) && !j.names(c.fault, c)
+			if c.fault == nil || better {
 				c.fault = fault
 			}
 		}
@@ -162,14 +162,15 @@ func (j *Judge) names(fault *entry, c *deathCase) bool {
 	return fault.in == c || pid != 0 && c.endOf(pid) != nil
 }
 
+// mayHaveEnded reports whether a fault can be what ended a case's process.
 func (j *Judge) mayHaveEnded(c *deathCase, fault *entry) bool {
 	exit := c.exit()
 	switch {
-	case j.endedWell(c), c.exitCode() == sigkill:
+	case j.endedCleanly(c), c.exitCode() == sigkill:
 		return false
 	case j.names(fault, c):
 		return true
-	case exit == nil && !c.has(sample.WorkerLog, runnerMissed) && c.find(isMainsEnd) == nil: // runners come and go
+	case exit == nil && !c.has(sample.WorkerLog, runnerMissed) && !c.mainEnded(): // runners come and go
 		return false
 	case fault.PID == 0:
 		// The driver also logs allocations that it then retries, so that needs a sign of a failure.
@@ -200,9 +201,9 @@ func (j *Judge) pastCrashes(cases []*deathCase) (crashes []*deathCase) {
 		if slices.ContainsFunc(cases, sameCrash) || slices.ContainsFunc(crashes, sameCrash) {
 			continue
 		}
-		e.owner = stranger(e)
-		c := &deathCase{fault: e}
-		c.add(e)
+		e.owner = unwatched(e)
+		c := newCase(e)
+		c.fault = e
 		crashes = append(crashes, c)
 	}
 	return crashes
@@ -210,5 +211,5 @@ func (j *Judge) pastCrashes(cases []*deathCase) (crashes []*deathCase) {
 
 // mayBeUnloaded reports whether all that was seen is the end of runners, which come and go.
 func (c *deathCase) mayBeUnloaded() bool {
-	return c.only(sample.ProcessEnd) && c.find(isMainsEnd) == nil
+	return c.only(sample.ProcessEnd) && !c.mainEnded()
 }

@@ -29,7 +29,8 @@ func recordedRole(c *deathCase, cause Cause) Role {
 	for _, e := range c.entries {
 		worker, bystander = worker || e.Worker, bystander || e.Bystander
 	}
-	if killer := c.first(sample.KernelLog, sample.Earlyoom); killer != nil && killer.PID != 0 {
+	killer := c.killer()
+	if killer != nil && killer.PID != 0 {
 		worker, bystander = killer.Worker, killer.Bystander
 	} else if c.exit() != nil && cause.IsOOM() {
 		return Main

@@ -37,8 +37,8 @@ type entry struct {
 	rule  rule
 	span  span
 	heard time.Time
-	// judged is set for an account of the first recordings.
-	judged bool
+	// legacy is set for an account in the first release's format, whose collector had already tied it to a server.
+	legacy bool
 	// told is the death that it was last told as part of.
 	told *told
 
@@ -56,7 +56,7 @@ type subject struct {
 type told struct {
 	Death
 	fullness Fullness
-	// earlier is set once its collector has ended, and paired when the present one has found it again.
+	// earlier is set for one that an earlier collector found, and paired once the present collector has found it again.
 	earlier, paired bool
 }
 
@@ -71,8 +71,8 @@ func (j *Judge) Restart() {
 // Hear takes a sample's evidence. It returns the deaths that are new, or whose cause is, oldest first.
 func (j *Judge) Hear(s sample.Sample) []Death {
 	d := *s.Death
-	judged := len(d.Accounts) > 0
-	if judged {
+	legacy := len(d.Accounts) > 0
+	if legacy {
 		d = j.upgrade(s.Server, d)
 	}
 	j.setting = sample.Death{Awaited: d.Awaited, All: d.All, SeesKernel: d.SeesKernel, ForeignPIDs: d.ForeignPIDs}
@@ -80,7 +80,7 @@ func (j *Judge) Hear(s sample.Sample) []Death {
 		j.meet(described, s.Time)
 	}
 	for _, a := range d.Evidence {
-		j.add(a, s.Time, judged)
+		j.add(a, s.Time, legacy)
 	}
 	return j.judge(s.Time)
 }
@@ -109,7 +109,7 @@ func (j *Judge) Tick(now time.Time) (news []Death) {
 		news = j.judge(now)
 	}
 	recent := func(e *entry) bool { return now.Sub(e.heard) < max(keptFor, e.rule.after) }
-	// A case goes as a whole, or what is left of it would be judged otherwise.
+	// A case is forgotten as a whole, since a part of it could get a different verdict.
 	j.entries = slices.DeleteFunc(j.entries, func(e *entry) bool {
 		inRecentCase := e.in != nil && slices.ContainsFunc(e.in.entries, recent)
 		return !recent(e) && !inRecentCase
@@ -134,7 +134,7 @@ func (j *Judge) Ending(key string, lastUp time.Time) (Death, bool) {
 func (j *Judge) LostRunner(key, model string, from, to time.Time) (died, pending bool) {
 	died = slices.ContainsFunc(j.told, func(t *told) bool {
 		itsRunner := t.Role == Runner && t.Subject.Key == key && cmp.Or(t.Subject.Model, model) == model
-		return itsRunner && t.Cause != "" && span{t.At, t.At}.gap(span{from, to}) < together
+		return itsRunner && t.Cause != "" && instant(t.At).gap(span{from, to}) < together
 	})
 	return died, j.held[key]
 }
@@ -142,27 +142,27 @@ func (j *Judge) LostRunner(key, model string, from, to time.Time) (died, pending
 func (j *Judge) meet(described sample.Subject, now time.Time) *subject {
 	i := slices.IndexFunc(j.subjects, func(s *subject) bool { return s.ID == described.ID })
 	if i < 0 {
-		j.subjects = append(j.subjects[max(0, len(j.subjects)+1-maxTold):], &subject{})
+		j.subjects = appendBounded(j.subjects, &subject{}, maxTold)
 		i = len(j.subjects) - 1
 	}
 	*j.subjects[i] = subject{described, now}
 	return j.subjects[i]
 }
 
-func (j *Judge) add(a sample.Account, now time.Time, judged bool) {
+func (j *Judge) add(a sample.Account, now time.Time, legacy bool) {
 	rule, known := rules[a.By]
 	if !known { // a witness of a later release
 		return
 	}
-	e := &entry{Account: a, rule: rule, span: spanOf(a), heard: now, judged: judged}
-	byRingsClock := judged || !a.Stamp.IsZero()
+	e := &entry{Account: a, rule: rule, span: spanOf(a), heard: now, legacy: legacy}
+	byRingsClock := legacy || !a.Stamp.IsZero()
 	if a.By == sample.KernelLog && a.Past && byRingsClock {
 		e.rule.before, e.rule.after = ringDrift, ringDrift
 	}
 	i := slices.IndexFunc(j.entries, func(old *entry) bool { return a.Ref != "" && old.By == a.By && old.Ref == a.Ref })
 	switch {
 	case i < 0:
-		j.entries = append(j.entries[max(0, len(j.entries)+1-maxEntries):], e)
+		j.entries = appendBounded(j.entries, e, maxEntries)
 	case j.entries[i].Past && !j.entries[i].Stamp.IsZero() && a.Stamp.IsZero():
 		// The journal has the same line with a true time.
 		e.told = j.entries[i].told
@@ -256,11 +256,11 @@ func (j *Judge) admit(fresh []*told) (news []Death) {
 			earlier[k].paired, t.paired = true, true
 			continue
 		}
-		// Two kills can share a reference where process ids wrap around.
+		// Process ids wrap around, so two kills can have the same id.
 		for slices.ContainsFunc(j.told, func(old *told) bool { return old.ID == t.ID }) {
 			t.ID = ID(t.ID)
 		}
-		j.told = append(j.told[max(0, len(j.told)+1-maxTold):], t)
+		j.told = appendBounded(j.told, t, maxTold)
 		news = append(news, t.Death)
 	}
 	return news
@@ -272,4 +272,9 @@ func marksOf(list []*told) []Mark {
 		marks[i] = Mark{ID: t.ID, Server: t.Subject.Key, PID: t.PID, From: cmp.Or(t.Earliest, t.At), To: t.At, Traced: t.Past}
 	}
 	return marks
+}
+
+// appendBounded drops the oldest item of a full list.
+func appendBounded[T any](list []T, item T, most int) []T {
+	return append(list[max(0, len(list)+1-most):], item)
 }

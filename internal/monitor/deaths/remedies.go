@@ -50,7 +50,7 @@ func (s Setup) need() string {
 	return text
 }
 
-// remedies words each way out, and leaves nothing that is only a guess.
+// remedies adds a step for each change that the forecast shows to be enough.
 func (s Setup) remedies(advice *steps) {
 	onlyMoreRAM := !slices.ContainsFunc(s.Forecast.Remedies, func(r ceiling.Remedy) bool { return r.RAMBytes == 0 })
 	namesSetting := false
@@ -58,18 +58,18 @@ func (s Setup) remedies(advice *steps) {
 		settings := strings.Join(wording.Change(s.Subject.Engine, &s.Forecast.Settings, remedy.Change), " ")
 		namesSetting = namesSetting || settings != ""
 		if remedy.RAMBytes > 0 {
-			advice.add(true, "%s", s.enoughRAM(remedy.RAMBytes, settings))
+			advice.add("%s", s.enoughRAM(remedy.RAMBytes, settings))
 		} else {
-			advice.add(true, "%s: `%s`%s.", purpose(remedy.Change), settings, s.callersToo(remedy.Change))
+			advice.add("%s: `%s`%s.", purpose(remedy.Change), settings, s.callersToo(remedy.Change))
 		}
 	}
-	advice.add(onlyMoreRAM, "No shorter context or smaller cache is enough: with less memory, it takes a smaller model.")
+	advice.addIf(onlyMoreRAM, "No shorter context or smaller cache is enough: with less memory, it takes a smaller model.")
 	if namesSetting {
 		s.whereToSet(advice)
 	}
 	offersRAM := slices.ContainsFunc(s.Forecast.Remedies, func(r ceiling.Remedy) bool { return r.RAMBytes > 0 })
 	if s.Cause == Limit && !offersRAM {
-		advice.add(true, "%s", s.doubleLimit())
+		advice.add("%s", s.doubleLimit())
 	}
 }
 

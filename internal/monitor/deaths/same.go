@@ -14,7 +14,7 @@ type Mark struct {
 	PID           int
 	// It happened between From and To.
 	From, To time.Time
-	// Traced is set for a death that was found afterwards, whose time can be that of the end that followed it.
+	// Traced is set for a death that was found afterwards. Its time can be that of the exit, some seconds after the kill.
 	Traced bool
 }
 
@@ -27,14 +27,15 @@ func Pair(known, more []Mark) []int {
 	}
 	delete(byID, "")
 	pairs := make([]int, len(more))
-	// The kills of a restart loop are closer than any window, so each stands for one other only.
+	// In a restart loop several kills fit one window, so each known mark is paired at most once.
 	taken := map[int]bool{}
 	for i, m := range more {
 		j, ok := byID[m.ID]
 		if !ok {
 			j = -1
 		}
-		pairs[i], taken[j] = j, true
+		pairs[i] = j
+		taken[j] = true
 	}
 	// Those with a time choose first, since one with a long span fits many.
 	for _, vague := range []bool{false, true} {

@@ -83,10 +83,10 @@ func (j *Judge) findCause(c *deathCase, fullness Fullness, d *Death) {
 		d.Cause = j.memoryCause(c, fullness, ownHit, otherHit)
 	case c.has(sample.GPULog):
 		d.Cause = GPUMemory
-	case c.has(sample.HostCount), c.count != nil && j.supported(c, fullness, ownHit):
+	case c.has(sample.HostCount), c.count != nil && j.countIsLikely(c, fullness, ownHit):
 		d.Cause, d.Certain = j.memoryCause(c, fullness, ownHit, otherHit), false
 	case c.fault != nil:
-		d.Cause, d.Xid = faultCauses[c.fault.By], c.fault.Xid
+		d.Cause, d.Xid = c.fault.rule.fault, c.fault.Xid
 		d.Certain = j.names(c.fault, c) || d.Cause == signalCauses[d.ExitCode]
 	case fullness.Stalled && j.mayBeOomds(c):
 		d.Cause, d.Stalled, d.Certain = Unknown, true, false
@@ -104,12 +104,7 @@ func (j *Judge) findCause(c *deathCase, fullness Fullness, d *Death) {
 	}
 }
 
-var (
-	faultCauses = map[sample.Witness]Cause{
-		sample.Segfault: Segfault, sample.BadInstruction: BadInstruction, sample.GPUFault: GPUFault, sample.GPUNoMemory: GPUMemory,
-	}
-	signalCauses = map[int]Cause{signalled + 4: BadInstruction, signalled + 11: Segfault}
-)
+var signalCauses = map[int]Cause{signalled + 4: BadInstruction, signalled + 11: Segfault}
 
 // killed reports whether a case is sure to be a kill for want of memory. An exit code alone never shows that.
 func (j *Judge) killed(c *deathCase) bool {
@@ -124,7 +119,7 @@ func (j *Judge) killed(c *deathCase) bool {
 	switch {
 	case c.exitCode() == sigkill:
 		return true
-	case oom.judged:
+	case oom.legacy:
 		return !oom.Hint
 	case oom.Past, c.has(sample.ProcessEnd, sample.WorkerLog):
 		return true
@@ -137,11 +132,11 @@ func (j *Judge) killed(c *deathCase) bool {
 
 // mayBeOomds reports whether systemd-oomd can have ended a unit or a container unseen. Only the journal tells of its kills.
 func (j *Judge) mayBeOomds(c *deathCase) bool {
-	return !j.setting.SeesKernel && c.owner().Owns && c.find(isMainsEnd) != nil && !j.cleared(c)
+	return !j.setting.SeesKernel && c.owner().Owns && c.mainEnded() && !j.notKernelsKill(c)
 }
 
-// supported reports whether more than a coincidence in time speaks for a count being the case's.
-func (j *Judge) supported(c *deathCase, fullness Fullness, ownHit bool) bool {
+// countIsLikely reports whether more than a coincidence in time speaks for a count being the case's.
+func (j *Judge) countIsLikely(c *deathCase, fullness Fullness, ownHit bool) bool {
 	s := c.owner()
 	if c.has(sample.UnitRestarted) {
 		return false
@@ -150,10 +145,11 @@ func (j *Judge) supported(c *deathCase, fullness Fullness, ownHit bool) bool {
 	return sameGroup || ownHit || fullness.NearLimit || fullness.MachineFull || j.changed(s, c.count)
 }
 
-// memoryCause names a limit only on evidence, since every source but the kernel's log counts the kills of any killer.
+// memoryCause says which memory ran out. A limit needs evidence of its own, since
+// cgroups, daemons and systemd report a kill in the same way when the machine ran out.
 func (j *Judge) memoryCause(c *deathCase, fullness Fullness, ownHit, otherHit bool) Cause {
 	kernel := c.first(sample.KernelLog)
-	count := cmp.Or(c.first(sample.CgroupCount), c.count)
+	count := c.anyCount()
 	byKernel := kernel != nil || count != nil || c.has(sample.CgroupNotice, sample.UnitOOM, sample.ContainerOOM, sample.ContainerState)
 	switch {
 	case c.has(sample.Oomd, sample.UnitOomd):
@@ -167,7 +163,7 @@ func (j *Judge) memoryCause(c *deathCase, fullness Fullness, ownHit, otherHit bo
 	case count != nil && count.AllLimits && !otherHit:
 		return Machine
 	case !byKernel && !c.best().Past && c.owner().Counted && c.has(sample.UnitFailed):
-		// systemd knows of two killers, and the kernel would have counted its own kill.
+		// The result oom-kill means the kernel or systemd-oomd, and the kernel would have counted its own kill.
 		return Oomd
 	case fullness.NearLimit && !fullness.MachineFull:
 		return Limit
@@ -203,7 +199,7 @@ func limitReached(c *deathCase) *sample.Limit {
 func (j *Judge) findVictim(c *deathCase, d *Death) {
 	victim := j.victim(c)
 	for _, e := range c.entries {
-		if isKiller(e) || e.judged {
+		if isKiller(e) || e.legacy {
 			d.PID, d.Process = cmp.Or(d.PID, e.PID), cmp.Or(d.Process, e.Process)
 		}
 	}
@@ -214,7 +210,7 @@ func (j *Judge) findVictim(c *deathCase, d *Death) {
 			d.Subject.Shape = victim.Shape
 		}
 	}
-	d.Role = j.role(c, victim, d.Cause)
+	d.Role = roleOf(c, victim, d.Cause)
 	willStop := !d.Past && slices.Contains([]string{"stop", "kill"}, d.Subject.OOMPolicy)
 	stopped := willStop || c.has(sample.UnitFailed)
 	d.UnitStopped = stopped && d.Role != Main && d.Cause.IsOOM()
@@ -245,14 +241,15 @@ func (j *Judge) mainFollowed(c *deathCase, main *entry, workers []*entry) bool {
 		return false
 	}
 	workerFirst := len(workers) > 0 && workers[0].At.Before(main.At)
-	return workerFirst || j.endedWell(c)
+	return workerFirst || j.endedCleanly(c)
 }
 
-func (j *Judge) role(c *deathCase, victim *sample.Process, cause Cause) Role {
+func roleOf(c *deathCase, victim *sample.Process, cause Cause) Role {
 	s := c.owner()
-	killer := c.first(sample.KernelLog, sample.Earlyoom)
+	killer := c.killer()
+	ofWorker := slices.ContainsFunc(c.entries, func(e *entry) bool { return e.Worker })
 	switch {
-	case c.entries[0].judged:
+	case c.entries[0].legacy:
 		return recordedRole(c, cause)
 	case cause == Oomd, c.has(sample.KernelGroup), s.KillsAll && cause.IsOOM():
 		return Main
@@ -260,12 +257,9 @@ func (j *Judge) role(c *deathCase, victim *sample.Process, cause Cause) Role {
 		return Runner
 	case victim != nil:
 		return Main
-	case !cause.IsOOM():
-		if c.exit() == nil && slices.ContainsFunc(c.entries, func(e *entry) bool { return e.Worker }) {
-			return Runner
-		}
-		return Main
-	case c.exitCode() == sigkill, !j.mainOutlived(c):
+	case !cause.IsOOM() && c.exit() == nil && ofWorker:
+		return Runner
+	case !cause.IsOOM(), c.exitCode() == sigkill, !mainOutlived(c):
 		return Main
 	case killer != nil && killer.Engine != "", s.Several:
 		return Runner
@@ -274,7 +268,7 @@ func (j *Judge) role(c *deathCase, victim *sample.Process, cause Cause) Role {
 }
 
 // mainOutlived reports whether a server's main process is known to have lived through a kill.
-func (j *Judge) mainOutlived(c *deathCase) bool {
+func mainOutlived(c *deathCase) bool {
 	s := c.owner()
 	at := c.when().to
 	killer := c.first(sample.KernelLog)
@@ -282,7 +276,7 @@ func (j *Judge) mainOutlived(c *deathCase) bool {
 	case killer != nil && killer.Engine != "" && s.Engine != "" && killer.Engine != s.Engine:
 		return true // Ollama's runner is a llama-server
 	case c.has(sample.UnitFailed):
-		return true // systemd would have told of its SIGKILL
+		return true // had it been the victim, systemd would have reported an exit by SIGKILL
 	case c.only(sample.ContainerState):
 		endedOtherwise := s.Several && c.entries[0].ExitCode != sigkill
 		return c.entries[0].Worker || endedOtherwise

@@ -32,14 +32,14 @@ func (j *Judge) localPID(e *entry) int {
 }
 
 // assign finds each account's server. It returns the entries, with a copy for each further
-// server that systemd-oomd killed at one stroke.
+// server in a cgroup that systemd-oomd killed.
 func (j *Judge) assign() []*entry {
 	known := slices.Clone(j.subjects)
 	for _, e := range j.entries {
 		e.owner, e.in = j.ownerOf(e, known), nil
-		// Only its name shows that the victim was a server's.
+		// A victim with an engine's name was a server, although we never watched it.
 		if e.owner == nil && j.setting.All && isKiller(e) && e.Engine != "" && e.Cgroup != "" {
-			e.owner = stranger(e)
+			e.owner = unwatched(e)
 			known = append(known, e.owner)
 		}
 	}
@@ -56,13 +56,14 @@ func (j *Judge) assign() []*entry {
 }
 
 func (j *Judge) copiesForOthers(oomd *entry) (copies []*entry) {
-	served := map[string]bool{oomd.owner.server(): true}
+	done := map[string]bool{oomd.owner.server(): true}
 	for _, end := range j.entries {
 		s := end.owner
-		if end.By != sample.ProcessEnd || s == nil || served[s.server()] || !sample.InCgroup(s.Cgroup, oomd.Cgroup) || !overlap(oomd, end) {
+		endedInGroup := end.By == sample.ProcessEnd && s != nil && sample.InCgroup(s.Cgroup, oomd.Cgroup) && overlap(oomd, end)
+		if !endedInGroup || done[s.server()] {
 			continue
 		}
-		served[s.server()] = true
+		done[s.server()] = true
 		clone := *oomd
 		clone.owner, clone.told, clone.Ref = s, nil, oomd.Ref+" "+s.Key
 		copies = append(copies, &clone)
@@ -70,8 +71,8 @@ func (j *Judge) copiesForOthers(oomd *entry) (copies []*entry) {
 	return copies
 }
 
-// stranger is a server that was never watched.
-func stranger(e *entry) *subject {
+// unwatched makes a subject of a server that only this account tells of.
+func unwatched(e *entry) *subject {
 	s := sample.Subject{Engine: e.Engine, Unit: e.Unit, ContainerID: e.ContainerID, UserUnit: strings.Contains(e.Cgroup, "/user@")}
 	s.Container = e.ContainerID[:min(12, len(e.ContainerID))]
 	if strings.Contains(e.Cgroup, "libpod") {
@@ -118,10 +119,9 @@ func (j *Judge) placedIn(e *entry, s *subject) bool {
 		// In a place that it shares, only an engine's name shows that the victim was the server's.
 		// A runner can die before it was ever seen.
 		unseenRunner := inGroup && s.Several && ranThen
-		mayBeItsProcess := inContainer || unseenRunner
-		namedLikeIt := mayBeItsProcess && e.Engine != ""
-		ofStranger := inUnit && s.ID == 0
-		return namedLikeIt || ofStranger || j.endedUnderItsName(s, e)
+		namedLikeIt := e.Engine != "" && (inContainer || unseenRunner)
+		ofUnwatched := inUnit && s.ID == 0
+		return namedLikeIt || ofUnwatched || j.endedUnderItsName(s, e)
 	}
 	return inContainer || inUnit
 }

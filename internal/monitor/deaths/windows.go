@@ -8,31 +8,31 @@ import (
 
 // Every length of time that the judging of deaths depends on is in this file.
 const (
-	// Things that one death sets off at once are this far apart at most.
+	// Sources that react to a death at once date it this far apart at most.
 	together = time.Second
-	// Two llmtops place one event this far apart at most.
+	// Two llmtops date one event this far apart at most.
 	sameMoment = 2 * time.Second
 	// On a machine that is short of memory, the journal dates a line this much late.
 	journalLag = 3 * time.Second
-	// A large process takes this long to end once killed, and a busy daemon to tell of it. One that dumps core takes far longer.
+	// A large process takes this long to end once killed, and a busy daemon to report it. Dumping core takes far longer.
 	exitDelay = 8 * time.Second
 	dumpDelay = time.Minute
-	// earlyoom asks a process to end, which can take it this long.
+	// earlyoom sends SIGTERM, after which a process can take this long to end.
 	termDelay = 30 * time.Second
-	// Whoever asked for a stop can wait this long for it.
+	// A server can take this long to end after a request to stop.
 	stopDelay = 10 * time.Minute
-	// The kernel log's clock is this far off in a line from before llmtop began, and further between two llmtops.
+	// The kernel log's clock can be off by ringDrift for a line from before llmtop began, and by clockDrift between two llmtops.
 	ringDrift  = 10 * time.Minute
 	clockDrift = time.Hour
-	// Ollama lists a model this long after its last use, runner or not.
+	// Ollama lists a model this long after its last use, even if its runner has ended.
 	keepAlive = 5 * time.Minute
 
-	// A death is held back this long for a slow source, and one that is in doubt longer.
+	// A death is held back for patience while a slow source has yet to answer, or for longPatience if its cause is in doubt.
 	patience     = 3 * time.Second
 	longPatience = 12 * time.Second
-	// A kill is counted this long before its victim is seen to end.
+	// The kernel counts a kill this long before its victim is seen to end.
 	victimDelay = 300 * time.Millisecond
-	// An account can be joined to others for this long after it was heard.
+	// An account is kept this long after it arrived, so that later ones can join it.
 	keptFor = dumpDelay + longPatience
 )
 
@@ -41,14 +41,17 @@ const runnerMissed sample.Witness = "runner_missed"
 
 // rule says how the accounts of one witness relate to the death that they tell of.
 type rule struct {
-	// rank orders the hearing, so that those who tell deaths apart best come first. Zero never opens a case.
+	// rank is the order in which accounts are sorted into cases: those that tell deaths apart best come first.
+	// An account of rank zero opens no case, and only explains another.
 	rank int
 	// The death was at most this long before the account, or this long after it.
 	before, after time.Duration
-	// Accounts that follow each other within repeat are about one death. With none, each is about another.
+	// Accounts that follow each other within repeat are about one death. If it is zero, each is about a different one.
 	repeat time.Duration
 	// proves is set when the account alone shows a kill for want of memory.
 	proves bool
+	// fault is the cause that a kernel's line on a crash or a GPU stands for.
+	fault Cause
 }
 
 var rules = map[sample.Witness]rule{
@@ -74,10 +77,10 @@ var rules = map[sample.Witness]rule{
 
 	sample.LimitHit:       {before: together, after: journalLag},
 	sample.CgroupChanged:  {before: together},
-	sample.Segfault:       {before: journalLag, after: dumpDelay},
-	sample.BadInstruction: {before: journalLag, after: dumpDelay},
-	sample.GPUFault:       {before: journalLag, after: dumpDelay},
-	sample.GPUNoMemory:    {before: journalLag, after: exitDelay},
+	sample.Segfault:       {before: journalLag, after: dumpDelay, fault: Segfault},
+	sample.BadInstruction: {before: journalLag, after: dumpDelay, fault: BadInstruction},
+	sample.GPUFault:       {before: journalLag, after: dumpDelay, fault: GPUFault},
+	sample.GPUNoMemory:    {before: journalLag, after: exitDelay, fault: GPUMemory},
 	sample.ContainerStop:  {before: together, after: stopDelay},
 	sample.UnitStop:       {after: stopDelay},
 	sample.ContainerStart: {after: stopDelay},
@@ -94,27 +97,21 @@ func (s span) gap(other span) time.Duration {
 
 func (s span) length() time.Duration { return s.to.Sub(s.from) }
 
-// vague is a span too long to call a moment.
+// vague reports whether the span is too long to give an event a time.
 func (s span) vague() bool { return s.length() > 2*exitDelay }
 
-func (s span) widened(before, after time.Duration) span {
-	return span{s.from.Add(-before), s.to.Add(after)}
-}
+func instant(t time.Time) span { return span{t, t} }
 
-// spanOf is when an account says that it happened.
+// spanOf is when an account says that it happened. The kernel log's stamp counts only
+// if it lies within the time in which the line was read, since that clock drifts.
 func spanOf(a sample.Account) span {
-	s := span{a.Since, a.At}
 	switch {
-	case a.Stamp.IsZero() && a.Since.IsZero(), a.Since.After(a.At):
-		s.from = a.At
-	case a.Stamp.IsZero():
-	case a.Stamp.After(a.At), a.Stamp.Before(a.Since):
-		// The line was read within this span, so its stamp has drifted.
-		if a.Since.IsZero() {
-			s.from = a.At
-		}
-	default:
-		s = span{a.Stamp, a.Stamp}
+	case a.Since.After(a.At):
+		return instant(a.At)
+	case !a.Stamp.IsZero() && !a.Stamp.After(a.At) && !a.Stamp.Before(a.Since):
+		return instant(a.Stamp)
+	case a.Since.IsZero():
+		return instant(a.At)
 	}
-	return s
+	return span{a.Since, a.At}
 }

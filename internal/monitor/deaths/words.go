@@ -116,7 +116,7 @@ func (j *Judge) evidence(c *deathCase, d Death) (said, killerLines []string) {
 	said, killerLines = []string{}, []string{}
 	for _, e := range c.accounts() {
 		repeated := e.in == c && e != c.first(e.By)
-		notTheCause := e == c.fault && d.Cause != faultCauses[e.By]
+		notTheCause := e == c.fault && d.Cause != e.rule.fault
 		if repeated || notTheCause {
 			continue
 		}
@@ -127,7 +127,8 @@ func (j *Judge) evidence(c *deathCase, d Death) (said, killerLines []string) {
 			said = append(said, line)
 		}
 	}
-	if ownHit, _ := j.limitHits(c); ownHit && d.Cause == Limit {
+	ownHit, _ := j.limitHits(c)
+	if ownHit && d.Cause == Limit {
 		said = append(said, "cgroup: it ran out of memory at its limit")
 	}
 	likelyKill := d.Cause.IsOOM() && !d.Certain
@@ -157,7 +158,7 @@ func (e *entry) describe(outside bool) string {
 		return "cgroup: its oom_kill count rose"
 	case sample.HostCount:
 		text := "/proc/vmstat: the machine's oom_kill count rose as the process ended"
-		if e.judged {
+		if e.legacy {
 			text += "; with root, or in the group adm, llmtop can read whom the kernel killed"
 		}
 		return text
