@@ -50,8 +50,8 @@ type arrival struct {
 type departure struct {
 	sample.Model
 	at time.Duration
-	// wall is the same moment by the host's clock.
-	wall time.Time
+	// A runner that died between diedFrom and diedTo is the reason, as Ollama goes on listing its model.
+	diedFrom, diedTo time.Time
 	// expired is set if its keep-alive time was up. Ollama does not extend that during a request, so it proves nothing if busy is set.
 	expired, busy bool
 }
@@ -109,7 +109,10 @@ func (s *server) noteListed(m *model, was sample.Model) {
 func (s *server) noteUnloaded(m *model, was sample.Model) {
 	expired := !was.Expires.IsZero() && was.Expires.Before(s.host.wall.Add(expiryError))
 	busy := m.meter.running() > 0 || m.meter.shown.worked
-	s.life.departures = appendBounded(s.life.departures, &departure{Model: was, at: s.host.now, wall: s.host.wall, expired: expired, busy: busy})
+	quietFor := max(s.host.wall.Sub(m.lastUsed), 2*s.host.interval, longestPause)
+	s.life.departures = appendBounded(s.life.departures, &departure{
+		Model: was, at: s.host.now, diedFrom: s.host.wall.Add(-quietFor), diedTo: s.host.wall, expired: expired, busy: busy,
+	})
 }
 
 // closeLife raises the events whose causes are known by now.
@@ -136,7 +139,7 @@ func (s *server) raiseUnload(d *departure) (told bool) {
 	waited := s.host.now - d.at
 	loadComing := s.tracking.runners.Loading() || s.calling.last.Waited > 0 || len(s.life.arrivals) > 0
 	next := s.successorOf(d)
-	died, verdictPending := s.host.deaths.judge.LostRunner(s.key, d.Name, d.wall.Add(-max(2*s.host.interval, longestPause)), d.wall)
+	died, verdictPending := s.host.deaths.judge.LostRunner(s.key, d.Name, d.diedFrom, d.diedTo)
 	var why string
 	switch {
 	case died:

@@ -61,9 +61,10 @@ func TestModelIsUnloadedForItsRunnersDeath(t *testing.T) {
 		before, after func(*serverRig)
 		want          string
 	}{
-		"the kill is told first": {before: func(r *serverRig) { r.kill(0, false, true) }, want: "its runner died"},
-		"the kill is told late":  {after: func(r *serverRig) { r.kill(3*time.Second, false, true) }, want: "its runner died"},
-		"an earlier runner's":    {before: func(r *serverRig) { r.kill(time.Minute, false, true) }, want: "stopped on request"},
+		"the kill is told first":         {before: func(r *serverRig) { r.kill(0, false, true) }, want: "its runner died"},
+		"the kill is told late":          {after: func(r *serverRig) { r.kill(3*time.Second, false, true) }, want: "its runner died"},
+		"it is listed for a minute more": {before: func(r *serverRig) { r.kill(0, false, true); r.now += time.Minute }, want: "its runner died"},
+		"an earlier runner's":            {before: func(r *serverRig) { r.kill(time.Minute, false, true) }, want: "stopped on request"},
 	} {
 		r := &serverRig{}
 		r.send(sample.Sample{Start: &sample.Start{Interval: time.Second}})

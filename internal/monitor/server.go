@@ -49,6 +49,8 @@ type model struct {
 	ceiling   ceilingState
 	baseline  baseline
 	latencies latencies
+	// lastUsed is when the model last became ready, or had its expiry moved by a request.
+	lastUsed time.Time
 }
 
 func (s *server) id() string { return sample.ServerID{Host: s.host.name, Key: s.key}.String() }
@@ -188,6 +190,9 @@ func (s *server) setModels(listed []sample.Model, news bool) {
 			s.runnerGone(m, news || was.Health != "")
 		case news:
 			s.noteListed(m, was)
+		}
+		if now.Health != was.Health || now.Port != was.Port || !now.Expires.Equal(was.Expires) {
+			m.lastUsed = s.host.wall
 		}
 		m.meter.slept = m.meter.slept || now.Health == sample.Sleeping
 		next = append(next, m)
