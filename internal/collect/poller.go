@@ -155,7 +155,7 @@ func (p *poller) observe() (usedCPU bool) {
 // plan has a step for each of the readers. It changes nothing.
 func (p *poller) plan() ([]*reader, schedule.Plan) {
 	at, facts := p.location, p.asked
-	facts.Local = at.Main != nil
+	facts.Local, facts.Several = at.Main != nil, p.status.Several
 	facts.CallerWaits = p.server.callerWaits.Load()
 	facts.Unsettled = slices.Contains([]sample.Health{"", sample.Loading, sample.Down}, p.status.Health) ||
 		slices.ContainsFunc(p.status.Models, func(m sample.Model) bool { return m.Health == sample.Loading })

@@ -128,7 +128,7 @@ func (r *reader) facts() schedule.Model {
 		Reading: r.reading, UsedCPU: r.usedCPU, WorkedHard: r.cpu.load > mostNoise, History: r.history,
 	}
 	if r.runner != nil {
-		facts.SleepAfter = r.runner.Launch.SleepAfter
+		facts.CommandKnown, facts.SleepAfter = true, r.runner.Launch.SleepAfter
 	}
 	return facts
 }

@@ -14,7 +14,7 @@ import (
 const (
 	// A server whose processes are out of sight, or that is not ready, is asked for its status this often.
 	statusEvery = time.Second
-	// Where workers show the activity, the server itself is asked less.
+	// Where readings show that it is at work, the server is asked for its status less.
 	listEvery = 5 * time.Second
 	// A server that no engine recognises is asked seldom too, as each try is a request from every engine.
 	unrecognisedEvery = 5 * time.Second
@@ -46,7 +46,9 @@ type Server struct {
 	Overdue bool
 	// OnlyWorkers is set where each model is read from a worker of its own, and each worker is read.
 	OnlyWorkers bool
-	Models      []Model
+	// Several is set where models come and go while it runs, which only its status tells.
+	Several bool
+	Models  []Model
 }
 
 // Model is what is known of one model whose activity can be read.
@@ -60,8 +62,9 @@ type Model struct {
 	// UsedCPU says that its processes have used CPU time since the last round, and
 	// WorkedHard that it was more than questions and background threads take.
 	UsedCPU, WorkedHard bool
-	// SleepAfter is the idle time after which it falls asleep, where its command line tells.
-	SleepAfter time.Duration
+	// SleepAfter is the idle time after which it falls asleep, where its command line is known and sets one.
+	CommandKnown bool
+	SleepAfter   time.Duration
 	History
 }
 
@@ -106,14 +109,29 @@ func Next(s Server, now time.Time) Plan {
 	// A frozen server uses no CPU, and looks idle. Only its caller shows that it is not.
 	unexplainedCaller := s.CallerWaits && !s.Unsettled && !slices.ContainsFunc(s.Models, Model.atWork)
 	plan := Plan{Steps: make([]Step, len(s.Models))}
+	askStatus := statusDue(s, unexplainedCaller, now)
 	for i, m := range s.Models {
 		step := stepFor(m, s.Local, unexplainedCaller, now)
 		// A reading wakes a sleeping server, so only a status that has just said "awake" makes it safe.
-		plan.Status = plan.Status || (m.Direct && step.Action.Asks())
+		askStatus = askStatus || (m.Direct && step.Action.Asks())
 		plan.Steps[i] = spareSleep(step, m, s, now)
 	}
-	plan.Status = plan.Status || statusDue(s, unexplainedCaller, now)
+	plan.Status = askStatus && !statusStands(s, now)
 	return plan
+}
+
+// statusStands reports whether a server's last status is recent, and its readings show that nothing has
+// changed since: its one model is at work, answers, and cannot fall asleep before the next reading.
+func statusStands(s Server, now time.Time) bool {
+	if s.Several || s.Unsettled || s.Failures > 0 || len(s.Models) != 1 {
+		return false
+	}
+	m := s.Models[0]
+	recent := now.Sub(s.AskedAt) < listEvery && !m.FirstReadAt.After(s.AskedAt)
+	answersBusy := m.Direct && m.Busy && !m.Reading && !m.Unsure && m.Failures == 0
+	// Only a command line tells whether a build that can sleep was told to.
+	neverSleeps := !m.Manners.KeepsAwake || (m.CommandKnown && m.SleepAfter == 0)
+	return recent && answersBusy && neverSleeps
 }
 
 func (m Model) atWork() bool { return m.Reading || m.Busy }

@@ -26,6 +26,11 @@ func TestNext(t *testing.T) {
 	viaWorker := func(s *Server, m *Model) { s.OnlyWorkers, m.Direct = true, false }
 	down := func(s *Server, m *Model) { s.Unsettled, m.Health = true, sample.Down }
 	stirsAtBedtime := func(_ *Server, m *Model) { m.SleepAfter, m.UsedCPU = time.Minute, true }
+	generates := func(s *Server, m *Model) {
+		s.Changed, s.AskedAt = true, ago(2*round)
+		m.Busy, m.UsedCPU, m.ReadAt = true, true, ago(round)
+		m.Manners, m.CommandKnown = oldBuild, true
+	}
 	for _, c := range []struct {
 		name   string
 		base   func(*Server, *Model)
@@ -55,6 +60,13 @@ func TestNext(t *testing.T) {
 			m.Busy, m.Manners, m.ReadAt = true, withMetrics, ago(250*time.Millisecond)
 			m.SilentAt = ago(4 * time.Second)
 		}, true, Step{Action: Read}},
+
+		{name: "generates, and gave its status lately", base: generates, step: Step{Action: Read}},
+		{"the same, 6 s ago", generates, func(s *Server, _ *Model) { s.AskedAt = ago(6 * time.Second) }, true, Step{Action: Read}},
+		{"the same, but can load others", generates, func(s *Server, _ *Model) { s.Several = true }, true, Step{Action: Read}},
+		{"the same, but sleeps", generates, func(_ *Server, m *Model) { m.SleepAfter = time.Second }, true, Step{Action: Read}},
+		{"the same, but may sleep", generates, func(_ *Server, m *Model) { m.CommandKnown = false }, true, Step{Action: Read}},
+		{"the same, but has not answered", generates, func(_ *Server, m *Model) { m.Reading = true }, true, Step{Action: Skip}},
 
 		{name: "stirs when it is due to sleep", base: stirsAtBedtime, status: true, step: Step{Action: Postpone}},
 		{"works hard then", stirsAtBedtime, func(_ *Server, m *Model) { m.WorkedHard = true }, true, Step{Action: Read}},
