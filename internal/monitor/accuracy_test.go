@@ -256,6 +256,27 @@ func checkEachRequestIsOneRow(t *testing.T, from sources, w watched) {
 	}
 }
 
+func TestCountsStayExactOnACrowdedMachine(t *testing.T) {
+	t.Parallel()
+	load := traffic{users: 3, slots: 4, reply: short, prompt: tiny, think: [2]int{1, 60}, limited: true, crowded: true}
+	for genName, g := range generations {
+		for source, seeds := range map[string]uint64{"log": 5, "log+metrics": 5, "metrics": 80} {
+			from := allSources[source]
+			if g == ollama040 && from.metrics {
+				continue
+			}
+			for seed := range seeds {
+				w := watch(g, load, from, seed)
+				last := w.entries[len(w.entries)-1]
+				got := maybe.Value(last.GeneratedTokens)
+				if got != w.generated || slices.Contains(last.Estimated, monitor.FigureGeneratedTokens) {
+					t.Errorf("%s, %s, seed %d: %d tokens for %d, with the estimates %v", genName, source, seed, got, w.generated, last.Estimated)
+				}
+			}
+		}
+	}
+}
+
 func TestEmbeddingsAreBusyAndNeverGenerate(t *testing.T) {
 	embedding := map[string]traffic{"embedding": {users: 2, slots: 4, reply: tiny, prompt: chat, think: [2]int{1, 300}, embed: true}}
 	eachSimulation(t, embedding, func(t *testing.T, from sources, w watched) {

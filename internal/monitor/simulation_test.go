@@ -38,6 +38,8 @@ type traffic struct {
 	cancel float64
 	// limited callers ask for just the tokens that they get, as tests do. Others leave the end to the model.
 	limited, embed bool
+	// crowded is a machine with other work: the server's speed swings, and it goes on between two questions of one reading.
+	crowded bool
 }
 
 type simRequest struct {
@@ -69,6 +71,8 @@ type simulation struct {
 	queue   []*simRequest
 	asksAt  []time.Duration
 	stopped bool
+	// slowdown stretches the steps on a crowded machine.
+	slowdown float64
 
 	// lines are the log's, with the time of each.
 	lines []sample.LogFact
@@ -195,6 +199,12 @@ func (s *simulation) step() (worked bool) {
 		return false
 	}
 	s.takeID()
+	if s.crowded {
+		if s.slowdown == 0 || s.random.IntN(40) == 0 {
+			s.slowdown = math.Pow(2, 6*s.random.Float64()-3)
+		}
+		took = time.Duration(float64(took) * s.slowdown)
+	}
 	s.now += took
 	for i := range s.slots {
 		if r := s.slots[i].request; r != nil {
@@ -263,18 +273,38 @@ func (s *simulation) release(id int, r *simRequest) {
 // poll is a reading. Each endpoint that is asked takes a task id.
 func (s *simulation) poll(slots, metrics bool) *sample.Activity {
 	var a sample.Activity
-	var running int64
-	if slots {
-		s.takeID()
+	if metrics {
+		s.readMetrics(&a)
 	}
-	for i, slot := range s.slots {
-		busy := slot.request != nil
-		if busy {
+	if s.crowded {
+		s.runUntil(s.now + time.Duration(s.random.IntN(200))*time.Millisecond)
+	}
+	if slots {
+		a.Slots = s.readSlots()
+	}
+	return &a
+}
+
+func (s *simulation) readMetrics(a *sample.Activity) {
+	s.takeID()
+	var running int64
+	for _, slot := range s.slots {
+		if slot.request != nil {
 			running++
 		}
-		if !slots {
-			continue
-		}
+	}
+	a.Finished, a.FinishedSeconds, a.SlotSteps = &sample.Counter{Value: s.finished}, new(s.finishedSeconds), new(s.slotSteps)
+	a.Prompt, a.PromptSeconds = new(s.promptTokens), new(s.promptSeconds)
+	a.Running, a.Queued = &running, new(int64(len(s.queue)))
+	if s.zeroes() {
+		a.PromptCached = new(0.0)
+	}
+}
+
+func (s *simulation) readSlots() (all []sample.Slot) {
+	s.takeID()
+	for i, slot := range s.slots {
+		busy := slot.request != nil
 		shown := sample.Slot{ID: int64(i), Busy: busy, Context: 1 << 20}
 		if slot.task != nil {
 			shown.Task, shown.Decoded, shown.Limit = new(*slot.task), slot.decoded, slot.limit
@@ -286,18 +316,9 @@ func (s *simulation) poll(slots, metrics bool) *sample.Activity {
 				shown.Computed = new(slot.request.computed)
 			}
 		}
-		a.Slots = append(a.Slots, shown)
+		all = append(all, shown)
 	}
-	if metrics {
-		s.takeID()
-		a.Finished, a.FinishedSeconds, a.SlotSteps = &sample.Counter{Value: s.finished}, new(s.finishedSeconds), new(s.slotSteps)
-		a.Prompt, a.PromptSeconds = new(s.promptTokens), new(s.promptSeconds)
-		a.Running, a.Queued = &running, new(int64(len(s.queue)))
-		if s.zeroes() {
-			a.PromptCached = new(0.0)
-		}
-	}
-	return &a
+	return all
 }
 
 // readLog returns the new lines. Where they have no times, all bear that of the file's last change.

@@ -10,10 +10,9 @@ import (
 
 // counterState reconciles the records with the server's counter of finished requests' tokens.
 type counterState struct {
-	// owed has the token counts of requests that ended just after the counter was read, and are not in it yet.
-	owed []int64
-	// carry is what the counter's rounding has left over.
-	carry float64
+	// ahead is the tokens that were counted of ended requests, and that the counter does not hold yet:
+	// it is rounded, and the slots are read a moment after it.
+	ahead float64
 	// lately is the tokens of the last round in which a live counter moved.
 	lately float64
 	// onlyPrompts says, where no slots tell, that no running request has had its first token.
@@ -45,7 +44,7 @@ func (t *Tracker) countGenerated(before *sample.Activity, r reading, slots seen)
 		t.countLive(before, r)
 	case t.log.follows:
 		w.counts = true
-		t.counter.owed = nil
+		t.counter.ahead = 0
 		// The task ids take over from this reading, should the log fall silent.
 		t.steps = stepState{}
 		if hasSlots {
@@ -57,7 +56,7 @@ func (t *Tracker) countGenerated(before *sample.Activity, r reading, slots seen)
 		}
 	case r.Finished != nil:
 		w.counts = true
-		rest := t.counter.settle(finished, r.Finished.Step, t.inCounter(slots.left, r))
+		rest := t.counter.settle(finished, r, slots)
 		// The builds that count cached tokens also count cancelled requests.
 		if r.PromptCached == nil {
 			rest += t.countCancelled(before, r, slots, float64(slots.tokens)+rest)
@@ -96,38 +95,26 @@ func (t *Tracker) countLive(before *sample.Activity, r reading) {
 	}
 }
 
-// inCounter lists the tokens counted of the requests that left their slots, and that the counter will hold.
-func (t *Tracker) inCounter(left []*record, r reading) (tokens []int64) {
-	for _, request := range left {
-		if request.slot.outcome != Cancelled || r.PromptCached != nil {
-			tokens = append(tokens, request.counted.generated)
-		}
-	}
-	return tokens
-}
-
 // settle returns the part of the counter's growth that the slots did not show.
-func (c *counterState) settle(grown, step float64, ended []int64) float64 {
-	left := grown + c.carry
-	take := func(counted int64) bool {
-		fits := float64(counted) <= left+step
-		if fits {
-			left -= float64(counted)
+func (c *counterState) settle(grown float64, r reading, slots seen) float64 {
+	for _, request := range slots.left {
+		// Where a cancellation is only a guess, the count of steps makes up for it if it was right.
+		leftOut := request.slot.cancelled() && r.PromptCached == nil
+		if !leftOut {
+			c.ahead += float64(request.counted.generated)
 		}
-		return fits
 	}
-	// What is owed is in the counter by now, unless it was cancelled.
-	for _, counted := range c.owed {
-		take(counted)
+	c.ahead -= grown
+	if rest := -c.ahead; rest > r.Finished.Step {
+		c.ahead = 0
+		return rest
 	}
-	slices.Sort(ended)
-	slices.Reverse(ended)
-	c.owed, c.carry = slices.DeleteFunc(ended, take), 0
-	if left <= step {
-		c.carry = left
-		return 0
+	// What an idle server has not booked was cancelled, and never will be.
+	idle := maybe.Value(r.Running) == 0 && slots.idle() && len(slots.left) == 0
+	if idle {
+		c.ahead = min(c.ahead, r.Finished.Step)
 	}
-	return left
+	return 0
 }
 
 // addRest adds tokens that no record explains. It shares them among the requests whose last count was not seen.

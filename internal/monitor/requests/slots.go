@@ -28,9 +28,14 @@ type inSlot struct {
 	left, lostTail bool
 	outcome        State
 	leftAt         time.Duration
+	// replaced is set where that slot had gone on to another request, so that the outcome is a guess.
+	replaced bool
 	// overdue is set once a round has ended in which the log should have told what the slots showed.
 	overdue bool
 }
+
+// cancelled reports whether its slot showed that for sure.
+func (s inSlot) cancelled() bool { return s.outcome == Cancelled && !s.replaced }
 
 // seen is what the slots did between two readings.
 type seen struct {
@@ -176,8 +181,9 @@ func (t *Tracker) isStale(before slot, now sample.Slot, at reading) bool {
 	}
 	long := before.record != nil && (before.record.slot.decoding > 1 || before.record.slot.waiting)
 	switch {
-	case before.Busy: // a new request cannot have passed a long one so soon
-		return long && now.Busy && now.Decoded >= before.Decoded
+	case before.Busy: // a new request seldom passes a long one so soon, and only if that has finished
+		mayHaveFinished := t.mostBooked(at) >= float64(before.Decoded) && !t.steps.cancelling(at.at)
+		return long && now.Busy && now.Decoded >= before.Decoded && !mayHaveFinished
 	case now.Busy:
 		return before.Cut && now.Decoded == before.Decoded
 	}
@@ -186,15 +192,23 @@ func (t *Tracker) isStale(before slot, now sample.Slot, at reading) bool {
 		return false
 	}
 	if at.Finished != nil && t.applied.Finished != nil && !now.Cut {
-		mostBooked := at.Finished.Value + at.Finished.Step - t.applied.Finished.Value
-		return mostBooked < float64(now.Decoded)
+		return t.mostBooked(at) < float64(now.Decoded)
 	}
 	return now.Cut && before.Cut
+}
+
+// mostBooked is the most tokens that the requests which finished since the last reading can have had; zero with no counter.
+func (t *Tracker) mostBooked(at reading) float64 {
+	if at.Finished == nil || t.applied.Finished == nil {
+		return 0
+	}
+	return at.Finished.Value + at.Finished.Step - t.applied.Finished.Value
 }
 
 // replaced ends a request whose slot has gone on to another, and returns the tokens that this showed of it.
 func (t *Tracker) replaced(r *record, next sample.Slot, stale bool, at time.Duration) (tokens int64) {
 	r.slot.left, r.slot.leftAt, r.slot.outcome, r.slot.lostTail = true, at, Done, true
+	r.slot.replaced = true
 	// The stale count is its last, unless yet another request came between them.
 	if stale && !r.slot.waiting && next.Decoded >= r.counted.generated && !r.log.released {
 		tokens, r.slot.lostTail = next.Decoded-r.counted.generated, false

@@ -31,8 +31,6 @@ type stepState struct {
 	length, brief float64
 	// short is set if the last whole reply fell short of what its caller asked for.
 	short bool
-	// suspected is set for one reading by steps that no token explains.
-	suspected bool
 	// cancelledAt is when a caller was last known to cancel, or nil.
 	cancelledAt *time.Duration
 }
@@ -160,7 +158,7 @@ func (s *stepState) learn(r reading, slots seen) {
 		if left.slot.busy == 0 || glimpsed {
 			s.briefRequests = briefRequestsFor
 		}
-		if left.slot.outcome == Cancelled && tokens > 0 {
+		if left.slot.cancelled() && tokens > 0 {
 			s.cancelledAt = new(r.at)
 		}
 		if !left.slot.lostTail && tokens > 0 {
@@ -200,14 +198,17 @@ func (t *Tracker) countCancelled(before *sample.Activity, r reading, slots seen,
 	s.learn(r, slots)
 	defer s.advance(slots)
 	prompt := growth(before.Prompt, r.Prompt)
+	var steps float64
 	switch {
 	case before.SlotSteps != nil && r.SlotSteps != nil:
 		s.ids.known = false
-		s.balance += growth(before.SlotSteps, r.SlotSteps) - counted
+		steps = growth(before.SlotSteps, r.SlotSteps)
+		s.balance += steps - counted
 		s.allowance += prompt / leastBatch * float64(max(1, slots.touched))
 	case len(t.slots) > 0:
 		// Past a million steps the count is too coarse. Ids are no proof, as other scrapers take them too.
-		s.balance += t.stepsByTaskIDs(r, slots)*s.sharing(slots) - counted
+		steps = t.stepsByTaskIDs(r, slots) * s.sharing(slots)
+		s.balance += steps - counted
 		s.allowance = s.balance
 	default:
 		return 0
@@ -225,9 +226,10 @@ func (t *Tracker) countCancelled(before *sample.Activity, r reading, slots seen,
 		t.generates = true
 	}
 	excess := s.balance > s.allowance+2*float64(1+slots.touched)
-	// A reply that ended between the reading of the counters and that of the slots is booked in the next.
-	s.suspected = excess && !s.suspected && running && !s.cancelling(r.at)
-	if s.suspected {
+	// A reply that ended between the reading of the counters and that of the slots is booked in
+	// the next. So while the server works, only steps from before this round prove anything.
+	unproven := running && s.balance-steps <= s.allowance
+	if excess && unproven && !s.cancelling(r.at) {
 		return 0
 	}
 	if excess {
@@ -239,8 +241,10 @@ func (t *Tracker) countCancelled(before *sample.Activity, r reading, slots seen,
 	}
 	rest := s.balance - s.batches
 	s.allowance, s.batches = 0, 0
-	if rest <= 0 && running {
-		return 0 // the slots are read a moment after the counters
+	// The slots are read a moment after the counters, so they can show tokens whose steps come next time.
+	stepsToCome := running || slots.touched > 0
+	if rest <= 0 && stepsToCome {
+		return 0
 	}
 	s.balance = 0
 	if rest < 1 || !s.cancelling(r.at) {
