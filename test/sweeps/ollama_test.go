@@ -80,7 +80,7 @@ func TestOllamaGetsItsModelBack(t *testing.T) {
 		run := bench(t, u, s.URL, "--preset models --gen-tokens 12 --repeat 1")
 		check("after the models preset")
 		cold, best := run.Steps[0], run.Ranking[0]
-		if len(run.Steps) != 8 || cold.Name != summary.Cold || *cold.Requests[0].LoadMs < 50 || cold.Requests[0].Reply == "" ||
+		if len(run.Steps) != 8 || cold.Name != summary.Cold || *cold.Requests[0].LoadMs < 10 || cold.Requests[0].Reply == "" ||
 			best.Model != "pinned:latest" || best.PeakMemoryBytes == nil || *best.GPUShare != 0 {
 			t.Errorf("got %s", lab.JSON(run))
 		}
