@@ -155,12 +155,11 @@ func (c *Collector) PastTold() <-chan struct{} { return c.witnesses.evidence.Pas
 func (c *Collector) UnnamedKills() int64 { return c.witnesses.evidence.UnnamedKills() }
 
 // Daemons names what is wrong with each container daemon that cannot be read, and counts
-// those that can. It waits until all have answered or timed out, and is not ok if the collector ends first.
-func (c *Collector) Daemons(ctx context.Context) (problems []string, working int, ok bool) {
-	select {
-	case <-c.witnesses.containers.Ready():
-	case <-ctx.Done():
-	}
+// those that can. It is not ok if the collector is ending.
+func (c *Collector) Daemons() (problems []string, working int, ok bool) {
 	problems, working = c.witnesses.containers.Problems()
-	return problems, working, ctx.Err() == nil && !c.witnesses.containers.Ending()
+	return problems, working, !c.witnesses.containers.Ending()
 }
+
+// DaemonsTried is closed once every daemon has answered or timed out.
+func (c *Collector) DaemonsTried() <-chan struct{} { return c.witnesses.containers.Ready() }

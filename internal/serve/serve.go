@@ -49,9 +49,10 @@ func sourcesOf(ctx context.Context, s *session.Session) (sources []export.Source
 	if kept, works := s.HistoryHealth(); kept {
 		sources = append(sources, export.Source{Name: "history", Up: works})
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	cancel() // what is known now will do
-	problems, working := s.Daemons(ctx)
+	// The collector can be another llmtop's, and that one stopped.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	problems, working := s.DaemonsSoFar(ctx)
 	if working+len(problems) > 0 {
 		sources = append(sources, export.Source{Name: "containers", Up: len(problems) == 0})
 	}

@@ -50,7 +50,7 @@ func (c hubCall[Request, Result]) offer(calls Calls, m *member) {
 
 var (
 	hubMeasure   = hubCall[[]int, string]{"measure", (*member).measure}
-	hubDaemons   = hubCall[nothing, daemons]{"daemons", (*member).daemons}
+	hubDaemons   = hubCall[bool, daemons]{"daemons", (*member).daemons}
 	hubPastKills = hubCall[nothing, int64]{"past-kills", (*member).awaitPastKills}
 	hubEndpoint  = hubCall[string, endpoint]{"endpoint", (*member).endpoint}
 	hubMark      = hubCall[mark, nothing]{"mark", (*member).mark}
@@ -85,12 +85,19 @@ type daemons struct {
 	Working  int      `json:"working,omitempty"`
 }
 
-func (m *member) daemons(ctx context.Context, _ nothing) (found daemons, _ error) {
+func (m *member) daemons(ctx context.Context, waitForAll bool) (found daemons, _ error) {
 	collector, _ := m.collectorFor("")
 	if collector == nil {
 		return found, errNoCollector
 	}
-	problems, working, ok := collector.Daemons(ctx)
+	if waitForAll {
+		select {
+		case <-collector.DaemonsTried():
+		case <-ctx.Done():
+			return found, ctx.Err()
+		}
+	}
+	problems, working, ok := collector.Daemons()
 	if !ok {
 		return found, errNoCollector
 	}

@@ -169,12 +169,21 @@ func (s *Session) Host() string { return s.host }
 // WatchesHere is false when only ssh hosts are watched.
 func (s *Session) WatchesHere() bool { return s.local.subscription.watchesHere() }
 
-// Daemons says how many container daemons answer, and what is wrong with the others.
+// Daemons says how many container daemons answer, and what is wrong with the others. It waits until each was tried.
 func (s *Session) Daemons(ctx context.Context) (problems []string, working int) {
+	return s.daemons(ctx, true)
+}
+
+// DaemonsSoFar is Daemons, without those that have yet to answer or fail.
+func (s *Session) DaemonsSoFar(ctx context.Context) (problems []string, working int) {
+	return s.daemons(ctx, false)
+}
+
+func (s *Session) daemons(ctx context.Context, waitForAll bool) (problems []string, working int) {
 	if !s.WatchesHere() {
 		return nil, 0
 	}
-	found, _ := hubDaemons.askAcrossTakeover(ctx, s.local, nothing{}) // with no collector, none is known
+	found, _ := hubDaemons.askAcrossTakeover(ctx, s.local, waitForAll) // with no collector, none is known
 	return found.Problems, found.Working
 }
 
