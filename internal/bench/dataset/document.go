@@ -82,11 +82,10 @@ func splitRows(names []any, rows []member) ([]member, error) {
 		if !isList(row.value) || len(cells) != len(names) {
 			return nil, fmt.Errorf(`entry %s of "data" is no list of %d cells, as "columns" has`, row.key, len(names))
 		}
-		named := map[string]json.RawMessage{}
-		for column, cell := range cells {
-			named[fmt.Sprint(names[column])] = cell.value
+		for column, name := range names {
+			cells[column].key = fmt.Sprint(name)
 		}
-		rows[i].value, _ = json.Marshal(named) // every cell is valid JSON
+		rows[i].value = objectOf(cells)
 	}
 	return rows, nil
 }
@@ -94,29 +93,38 @@ func splitRows(names []any, rows []member) ([]member, error) {
 // columnRows reads a table that is kept by column: pandas' default, {"prompt": {"0": "Why?"}},
 // or a list for each column, {"prompt": ["Why?"]}. It is nil for an object of any other shape.
 func columnRows(fields []member) []member {
+	var rows []member
 	columns := make([][]member, len(fields))
-	holdsPrompts := false
 	for i, field := range fields {
 		columns[i] = membersOf(field.value)
-		sameRows := slices.EqualFunc(columns[i], columns[0], func(a, b member) bool { return a.key == b.key })
-		if len(columns[i]) == 0 || !sameRows {
+		// An object names the row of each cell, so it may lack some. A list may not.
+		uneven := isList(field.value) && len(columns[i]) != len(columns[0])
+		if len(columns[i]) == 0 || uneven {
 			return nil
 		}
-		holdsPrompts = holdsPrompts || isPromptColumn(field, columns[i])
-	}
-	if !holdsPrompts {
-		return nil
-	}
-	rows := make([]member, len(columns[0]))
-	for row := range rows {
-		named := map[string]json.RawMessage{}
-		for i, field := range fields {
-			named[field.key] = columns[i][row].value
+		if len(columns[i]) > len(rows) && isPromptColumn(field, columns[i]) {
+			rows = slices.Clone(columns[i])
 		}
-		rows[row].key = columns[0][row].key
-		rows[row].value, _ = json.Marshal(named) // every cell is valid JSON
+	}
+	cellsOfRow := map[string][]member{}
+	for i, field := range fields {
+		for _, cell := range columns[i] {
+			cellsOfRow[cell.key] = append(cellsOfRow[cell.key], member{field.key, cell.value})
+		}
+	}
+	for i, row := range rows {
+		rows[i].value = objectOf(cellsOfRow[row.key])
 	}
 	return rows
+}
+
+func objectOf(members []member) json.RawMessage {
+	named := map[string]json.RawMessage{}
+	for _, m := range members {
+		named[m.key] = m.value
+	}
+	object, _ := json.Marshal(named) // every value is valid JSON
+	return object
 }
 
 // isPromptColumn tells a column of prompts from one prompt in parts, and from the turns of one chat.

@@ -18,6 +18,9 @@ var listFields = []string{"data", "prompts", "questions", "rows", "records", "ex
 var wrappedList = text.Pattern(`(?i)^\s*\{(?:\s*"[^"]*"\s*:\s*(?:"[^"\\]*"|[\w.+-]+|\{[^{}]*\})\s*,)*` +
 	`\s*"(` + strings.Join(listFields, "|") + `)"\s*:\s*\[`)
 
+// rowOfCells matches the start of a list of plain values. A chat is a list of objects.
+var rowOfCells = text.Pattern(`^\s*\[\s*[^\s{]`)
+
 // jsonLayout is how a file holds its entries.
 type jsonLayout struct {
 	// list is set for one list, and else the entries follow each other.
@@ -44,7 +47,8 @@ func layoutOf(head []byte) jsonLayout {
 		return jsonLayout{list: true, indented: true}
 	}
 	match := wrappedList().FindSubmatch(head)
-	if match != nil {
+	// Rows of cells need the names of the columns, which can come after them.
+	if match != nil && !rowOfCells().Match(head[len(match[0]):]) {
 		return jsonLayout{list: true, key: string(match[1]), indented: true}
 	}
 	return jsonLayout{document: isObject(head), indented: bytes.HasPrefix(head, []byte("{\n"))}
