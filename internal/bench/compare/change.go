@@ -128,7 +128,7 @@ func (j *judge) pair(m matched) Pair {
 	}
 	allFailed := fresh.Summary.Failed == fresh.Summary.Requests
 	for _, f := range figures {
-		c, ok := change(f, m.before.measure(f), m.after.measure(f), p.CrowdingPercent, j.stepChance)
+		c, ok := change(f, m.before.measureAlone(f), m.after.measureAlone(f), p.CrowdingPercent, j.stepChance)
 		// A step in which every request failed is one loss, and not one for each figure.
 		toldAsLost := allFailed && f.name == Decode
 		if !ok || c.After == nil && !toldAsLost {

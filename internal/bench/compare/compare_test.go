@@ -201,3 +201,11 @@ func TestALossThatNoStepShowsAloneIsFoundOverAll(t *testing.T) {
 		t.Errorf("%d regressions; overall %+v; first step %+v", c.Regressions, overall, first)
 	}
 }
+
+func TestAFewBatchesThatAgreeByChanceRaiseNoAlarmOnANoisyMachine(t *testing.T) {
+	noisy := step(1, 100, 70, 130, 85, 115, 100)
+	before, after := runOf(noisy, step(2, 50, 50, 51, 51, 49, 49)), runOf(noisy, step(2, 40, 40, 41, 41, 39, 39))
+	if c := Runs([]record.Run{before, after}, new(5.0)); c.Regressions != 0 {
+		t.Errorf("%+v", c.Runs[0].Changes())
+	}
+}

@@ -61,6 +61,13 @@ func (s side) measure(f figure) measurement {
 	return m
 }
 
+// measureAlone is measure for a step that is judged by itself, and not pooled with the others.
+func (s side) measureAlone(f figure) measurement {
+	m := s.measure(f)
+	m.spread = m.spread.Beside(s.longest.Spread(f.value))
+	return m
+}
+
 // period is when some requests ran. It is zero for requests without times.
 type period struct{ from, to time.Time }
 

@@ -122,8 +122,10 @@ func changes(later compare.Later, n names) section {
 	for _, overall := range later.Overall {
 		s.table.changeRows(join(", ", n.of(overall.Subject), allSteps), overall.Changes)
 	}
-	if len(s.table.rows) > 0 {
-		s.text = []string{"noise is how far chance alone could move the figure that way." + when(len(later.Overall) > 0, " "+allSteps+" is their geometric mean.")}
+	hasNoise := func(c compare.Change) bool { return c.NoisePercent != nil }
+	if slices.ContainsFunc(later.Changes(), hasNoise) {
+		pooled := when(len(later.Overall) > 0, fmt.Sprintf("The rows for %s are their geometric mean.", allSteps))
+		s.text = []string{join(" ", "The noise is how far chance alone could move a figure in that direction.", pooled)}
 	}
 	s.list = append(s.list, howToSettle(later)...)
 	for _, load := range later.Missing {

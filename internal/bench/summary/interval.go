@@ -52,6 +52,15 @@ func (s Spread) OfOne() Spread {
 	return s
 }
 
+// Beside is the spread of a short step, given that of a longer one of the same launch.
+// A few batches can agree by chance, so it is taken to share the longer step's error.
+func (s Spread) Beside(longer Spread) Spread {
+	if s.Samples < leastForDrift && s.Samples < longer.Samples {
+		s.Error = max(s.Error, longer.Deviation/math.Sqrt(launchWorth))
+	}
+	return s
+}
+
 // Around is the 95% interval of a figure with this spread; nil if either is unknown.
 // It is symmetric on a log scale, as a speed or a time cannot reach zero.
 func (s Spread) Around(value *float64) *record.Interval {
