@@ -47,10 +47,9 @@ func (m modelFiles) key() string { return strings.Join(m.paths(), "\x00") }
 // seekShape starts to read the shape of a model, unless that is under way or has succeeded.
 // It tries each place that placesOf gives for a file, and then asks the server.
 func (r *run) seekShape(ctx context.Context, m modelFiles, placesOf func(string) []string, ask func(context.Context, string) *sample.Shape) {
-	if m.file == "" {
-		return
-	}
-	if earlier := r.shapes[m.key()]; earlier != nil && !earlier.failed() {
+	earlier := r.shapes[m.key()]
+	needed := earlier == nil || earlier.finished() && !earlier.whole
+	if m.file == "" || !needed {
 		return
 	}
 	if r.shapes == nil || len(r.shapes) >= maxShapes {
@@ -86,16 +85,16 @@ func firstShape(paths []string) *sample.Shape {
 	return nil
 }
 
-func (s *shapeReading) failed() bool {
+func (s *shapeReading) finished() bool {
 	select {
 	case <-s.done:
-		return !s.whole
+		return true
 	default:
 		return false
 	}
 }
 
-// shapeIn waits until ctx ends for a shape that is being read. It is nil for any other.
+// shapeIn waits for a shape that is being read, until ctx ends. It is nil for a model that nobody asked for.
 func (r *run) shapeIn(ctx context.Context, m modelFiles) *sample.Shape {
 	reading := r.shapes[m.key()]
 	if reading == nil {
@@ -105,15 +104,13 @@ func (r *run) shapeIn(ctx context.Context, m modelFiles) *sample.Shape {
 	case <-reading.done:
 	case <-ctx.Done():
 	}
-	select {
-	case <-reading.done:
-		return reading.shape
-	default:
+	if !reading.finished() {
 		return nil
 	}
+	return reading.shape
 }
 
-// seekLoadingShape reads the model of a server that is still loading, while its own view of the files can be had.
+// seekLoadingShape reads the model of a server that is still loading, while its files can still be reached through /proc.
 // A server that finishes loading has its shape read anyway.
 func (r *run) seekLoadingShape(ctx context.Context) {
 	if r.Loading && len(r.Processes) > 0 {

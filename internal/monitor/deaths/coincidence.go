@@ -78,8 +78,9 @@ func (j *Judge) endedCleanly(c *deathCase) bool {
 // mayBeCountOf reports whether a count can be that of a case's process.
 func (j *Judge) mayBeCountOf(c *deathCase, count *entry) bool {
 	s := c.owner()
-	if restart := c.first(sample.UnitRestarted); restart != nil {
-		// The kernel's log would have named it.
+	restart := c.first(sample.UnitRestarted)
+	if restart != nil {
+		// Where the kernel's log can be read, it would have named the victim.
 		return !j.setting.SeesKernel && overlap(restart, count) && covers(count, s.Cgroup)
 	}
 	end := c.first(sample.ProcessEnd, sample.WorkerLog)
@@ -120,9 +121,11 @@ func (j *Judge) limitHits(c *deathCase) (own, other bool) {
 		case s.Owns && sample.InCgroup(hit.Cgroup, s.Cgroup), s.Limit != nil && hit.Cgroup == s.Limit.Cgroup:
 			own = true
 		case !sample.InCgroup(s.Cgroup, hit.Cgroup):
+			// The server does not run under that cgroup.
 		case s.Notified && c.has(sample.CgroupNotice) && noLimitAbove:
 			// Its cgroup would have reported a hit of its own, and there is no limit above.
 		case s.Limit != nil && count != nil && count.Cgroup == hit.Cgroup && j.onlyKill(count):
+			// Its cgroup has gone, so the hit is counted in the parent, where no other kill can explain it.
 			own = true
 		default:
 			other = true

@@ -45,6 +45,7 @@ func (j *Judge) assign() []*entry {
 	}
 	all := slices.Clone(j.entries)
 	for _, e := range j.entries {
+		// An account can have come before the kill that showed its server.
 		if e.owner == nil && len(known) > len(j.subjects) {
 			e.owner = j.ownerOf(e, known)
 		}
@@ -91,9 +92,11 @@ func (j *Judge) ownerOf(e *entry, known []*subject) (owner *subject) {
 			}
 		case !e.Past && s.Process(j.localPID(e)) != nil && !s.Since.After(e.span.to.Add(together)):
 			return s
-		case !j.placedIn(e, s):
-		case owner == nil, s.Since.After(owner.Since) && !s.Since.After(e.span.to):
-			owner = s
+		case j.placedIn(e, s):
+			laterRun := owner != nil && s.Since.After(owner.Since) && !s.Since.After(e.span.to)
+			if owner == nil || laterRun {
+				owner = s
+			}
 		}
 	}
 	return owner

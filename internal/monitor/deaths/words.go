@@ -117,15 +117,14 @@ func (j *Judge) evidence(c *deathCase, d Death) (said, killerLines []string) {
 	for _, e := range c.accounts() {
 		repeated := e.in == c && e != c.first(e.By)
 		notTheCause := e == c.fault && d.Cause != e.rule.fault
-		if repeated || notTheCause {
+		countedToo := e.By == sample.CgroupNotice && c.has(sample.CgroupCount)
+		if repeated || notTheCause || countedToo || e.By == runnerMissed {
 			continue
 		}
 		if isKiller(e) || e == c.fault || e.By == sample.KernelGroup {
 			killerLines = append(killerLines, e.Lines...)
 		}
-		if line := e.describe(e == c.count); line != "" {
-			said = append(said, line)
-		}
+		said = append(said, e.describe(e == c.count))
 	}
 	ownHit, _ := j.limitHits(c)
 	if ownHit && d.Cause == Limit {
@@ -146,14 +145,9 @@ func (e *entry) describe(outside bool) string {
 		last = e.Lines[len(e.Lines)-1]
 	}
 	switch e.By {
-	case sample.CgroupCount:
+	case sample.CgroupCount, sample.CgroupNotice:
 		if outside {
 			return "cgroup: the oom_kill count of " + e.Cgroup + " rose"
-		}
-		return "cgroup: its oom_kill count rose"
-	case sample.CgroupNotice:
-		if e.in.has(sample.CgroupCount) {
-			return ""
 		}
 		return "cgroup: its oom_kill count rose"
 	case sample.HostCount:
@@ -164,8 +158,6 @@ func (e *entry) describe(outside bool) string {
 		return text
 	case sample.ProcessEnd:
 		return fmt.Sprintf("process: %s (pid %d) ended", e.Process, e.PID)
-	case runnerMissed:
-		return ""
 	case sample.ContainerOOM:
 		return "container: oom event"
 	case sample.ContainerState:
