@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -183,6 +184,33 @@ func TestEventsOfATargetLeaveOutKillsOfNoServer(t *testing.T) {
 	}
 	if r := u.Run(t, "events", "--json", "--since", "1d", target); strings.Contains(r.Stdout, "oom_kill") || !strings.Contains(r.Stdout, `"gap"`) {
 		t.Errorf("%+v", r)
+	}
+}
+
+// `llmtop events` shares the collector of `serve`, and has it look for the kills of any server.
+func TestServeWithATargetRecordsNoOtherServersKill(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
+	lab.NeedRoot(t)
+	kernelLog := filepath.Join(t.TempDir(), "kmsg")
+	lab.Check(t, os.WriteFile(kernelLog, []byte(`6,1,1,-;oom-kill:constraint=CONSTRAINT_NONE,global_oom,task_memcg=/other.service,task=llama-server,pid=7
+3,2,1,-;Out of memory: Killed process 7 (llama-server) total-vm:9kB, anon-rss:8kB
+`), 0o644))
+	lab.Check(t, exec.CommandContext(t.Context(), "mount", "--bind", kernelLog, "/dev/kmsg").Run())
+	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
+	l, _ := serve(t, u, target)
+	if r := u.Run(t, "events", "--json", "--since", "3650d"); !strings.Contains(r.Stdout, "other.service") {
+		t.Fatalf("the kill was not found: %+v", r)
+	}
+	// A recorded death is replayed at the end of its round.
+	lines[monitor.Snapshot](t, u.Run(t, "watch", "--json", "--count", "3", "--interval", round.String(), target))
+	l.Stop(t, syscall.SIGTERM)
+	for _, s := range replayed(t, u) {
+		if slices.ContainsFunc(s.Events, func(e monitor.Event) bool { return e.IsDeath() }) {
+			t.Errorf("the history holds %s", lab.JSON(s.Events))
+		}
 	}
 }
 
