@@ -90,8 +90,23 @@ func (t *terminal) waitShown(b *testing.B) time.Duration {
 // newUser has llmtop as it is shipped, and a terminal with true colour, as btop assumes.
 func newUser(b *testing.B) *lab.User {
 	user := lab.NewUser(b)
-	user.Binary, user.Env = lab.PlainBinary(b), append(user.Env, "COLORTERM=truecolor")
+	user.Binary, user.Env = install(b, user.Home), append(user.Env, "COLORTERM=truecolor")
 	return user
+}
+
+// install copies llmtop a piece at a time, as a package manager does, and did for btop. The linker's own output
+// lies in the page cache in pieces of up to 2 MiB, each of which counts as resident once a byte of it is used.
+func install(b *testing.B, dir string) string {
+	binary, err := os.ReadFile(lab.PlainBinary(b))
+	lab.Check(b, err)
+	file, err := os.OpenFile(filepath.Join(dir, "llmtop"), os.O_WRONLY|os.O_CREATE, 0o755)
+	lab.Check(b, err)
+	for piece := range slices.Chunk(binary, 32<<10) {
+		_, err := file.Write(piece)
+		lab.Check(b, err)
+	}
+	lab.Check(b, file.Close())
+	return file.Name()
 }
 
 // btop has its default layout, and llmtop's interval.

@@ -58,7 +58,8 @@ func TestRecordDemo(t *testing.T) {
 	}
 	stopEditor()
 
-	screen.See(`llama-server.* idle`).Press("B").See(`custom sweep`).Press("\t\t1,2\t32\t128\t1\r").See(`grid · done`)
+	screen.See(`llama-server.* idle`).Press("B").See(`custom sweep`).Press("\t\t1,2\t32\t128\t1\r")
+	screen.See(`sweep now\?`).Press("y").See(`grid · done`)
 
 	stopEditor = keepEditing(t, editor)
 	generate := func(streamed bool, options map[string]any) string {
