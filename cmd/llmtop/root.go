@@ -3,14 +3,17 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"llmtop/internal/config"
 	"llmtop/internal/session"
+	"llmtop/internal/smallruntime"
 	"llmtop/internal/text"
 )
 
@@ -86,6 +89,9 @@ func (a *app) prepare(cmd *cobra.Command, _ []string) (err error) {
 	isCompletion := cmd.HasParent() && cmd.Parent().Name() == "completion"
 	if isHelp || isCompletion {
 		return nil
+	}
+	if !cmd.HasParent() && term.IsTerminal(int(os.Stdout.Fd())) {
+		smallruntime.RelaxTimers() // for the screen, which stays open all day
 	}
 	a.config, err = config.Load(config.Path())
 	if err != nil {

@@ -4,3 +4,6 @@ package smallruntime
 
 // ShedCode does nothing on this system.
 func ShedCode() {}
+
+// RelaxTimers does nothing on this system.
+func RelaxTimers() {}
