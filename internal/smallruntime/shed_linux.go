@@ -4,14 +4,23 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// ShedCode gives up the pages of the program's own file that it has touched so far. Starting runs much code that
-// never runs again, such as every library's init, and the kernel maps the neighbours of each page too: together,
-// nearly the whole file. The pages stay in the page cache, and those that are still needed are mapped again.
+// startTime is about how long it takes to find the servers and to read the history.
+const startTime = 500 * time.Millisecond
+
+// ShedCode unmaps the pages of the program's own file that its start touches: now for the libraries' init
+// functions, and again once the start is over. Much of that code never runs again, and the kernel maps the
+// neighbours of each page too. The pages stay in the page cache, and those that are still needed are mapped again.
 func ShedCode() {
+	shed()
+	time.AfterFunc(startTime, shed)
+}
+
+func shed() {
 	self, err := os.Executable()
 	if err != nil {
 		return

@@ -28,5 +28,5 @@ func TestOnlyPagesThatTheFileCanGiveBackAreShed(t *testing.T) {
 	if want := []mapping{{0x1000, 0x2000}, {0x2000, 0x3000}}; !slices.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)
 	}
-	ShedCode() // and the program goes on
+	shed() // and the program goes on
 }
