@@ -29,9 +29,15 @@ func (j *Judge) tieCounts(cases []*deathCase) {
 	for _, c := range cases {
 		unitsKill := c.has(sample.UnitFailed) && !c.owner().Notified
 		byKernel := unitsKill || c.has(sample.KernelLog, sample.CgroupNotice, sample.UnitOOM, sample.ContainerOOM)
-		if byKernel && !c.has(sample.CgroupCount) {
-			c.count = take(func(count *entry) bool { return overlap(c.best(), count) && covers(count, c.owner().Cgroup) })
+		if !byKernel || c.has(sample.CgroupCount) {
+			continue
 		}
+		group := c.owner().Cgroup
+		c.count = take(func(count *entry) bool {
+			// With neither the time nor the place to go by, any count since boot would fit.
+			untied := group == "" && count.span.vague()
+			return !untied && overlap(c.best(), count) && covers(count, group)
+		})
 	}
 	for _, c := range cases {
 		if len(counts) > 0 && c.anyCount() == nil && !j.notKernelsKill(c) {
@@ -108,7 +114,7 @@ func (j *Judge) changed(s *subject, e *entry) bool {
 }
 
 // limitHits looks for limits that were hit at the time of a case. Own is set for the one that the server
-// runs under. Other is set for a hit in a cgroup above it, which can have been another program's limit.
+// runs under. Other is set for a hit in a cgroup that may be above it, which can have been another program's limit.
 func (j *Judge) limitHits(c *deathCase) (own, other bool) {
 	s := c.owner()
 	count := c.anyCount()
@@ -120,7 +126,7 @@ func (j *Judge) limitHits(c *deathCase) (own, other bool) {
 		switch {
 		case s.Owns && sample.InCgroup(hit.Cgroup, s.Cgroup), s.Limit != nil && hit.Cgroup == s.Limit.Cgroup:
 			own = true
-		case !sample.InCgroup(s.Cgroup, hit.Cgroup):
+		case s.Cgroup != "" && !sample.InCgroup(s.Cgroup, hit.Cgroup):
 			// The server does not run under that cgroup.
 		case s.Notified && c.has(sample.CgroupNotice) && noLimitAbove:
 			// Its cgroup would have reported a hit of its own, and there is no limit above.

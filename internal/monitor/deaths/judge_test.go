@@ -237,6 +237,17 @@ func TestSegfaultBeforeTheStartIsToldOnceForAllItsThreads(t *testing.T) {
 	}
 }
 
+// A unit that has failed has no cgroup left, and the machine's other counts say nothing of it.
+func TestFailedUnitIsNotJudgedByAnothersCount(t *testing.T) {
+	count := sample.Account{By: sample.CgroupCount, Since: at(-hour), At: at(hour), Past: true, Cgroup: "/machine.slice", AllLimits: true}
+	failed := own(said(sample.UnitFailed, 0))
+	failed.Past = true
+	got := hear(&Judge{}, hour, sample.Subject{ID: 1, Unit: "llm.service", Owns: true}, count, failed)
+	if len(got) != 1 || got[0].Cause != Memory || strings.Contains(strings.Join(got[0].Evidence, "\n"), count.Cgroup) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestADeathComesAgainOnlyWithANewCause(t *testing.T) {
 	var j Judge
 	s := server(nil)
