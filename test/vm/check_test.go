@@ -52,7 +52,7 @@ var truths = map[string]truth{
 	"unit-kill9":   {cause: deaths.Signal},
 	"docker-kill9": {cause: deaths.Signal},
 	"podman-kill9": {cause: deaths.Signal},
-	"unit-restart": {}, "unit-stop": {}, "docker-restart": {}, "docker-stop": {}, "quadlet-stop": {}, "shell-kill": {},
+	"unit-restart": {}, "unit-stop": {}, "docker-restart": {}, "docker-stop": {}, "podman-stop": {}, "quadlet-stop": {}, "shell-kill": {},
 }
 
 // scenario is one run of a server, which was ended at a time.
@@ -189,13 +189,11 @@ func (s scenario) leavesEvidence(user string, how sight) bool {
 	switch {
 	case s.cause == "":
 		return false
-	case how == traced && s.name == "quadlet-oomd": // its container is gone, and systemd-oomd names no process
-		return false
-	case user == "admin" && s.name == "podman-kill9": // only root's Podman has the exit code
-		return false
 	case how == traced && user == plain: // only systemd still speaks of a server that has gone
 		return s.unitStopped
-	case how == traced, user == plain:
+	case how == traced: // an old exit code does not tell a crash from a stop
+		return s.cause != deaths.Signal
+	case user == plain:
 		return s.cause.IsOOM()
 	}
 	return true

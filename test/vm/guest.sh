@@ -28,7 +28,7 @@ until_true() {
 		"$@" && return
 		sleep 0.5
 	done
-	echo "FAILED: $name gave up waiting for: $*"
+	echo "FAILED: $name gave up waiting for: $*" | tee -a $out/failures
 }
 answers() { curl -sf -m 5 -o /dev/null "127.0.0.1:$port$1"; }
 # Each user's llmtop has to have met the server's process before it dies.
@@ -173,6 +173,7 @@ scenario() {
 # ---- The run.
 
 mkdir -m 777 $out
+: >$out/failures
 mkdir -p /srv/empty/{usr,tmp,etc} /etc/containers/systemd /run/systemd/{system,oomd.conf.d}
 chmod 1777 /srv/empty/tmp
 for link in bin lib lib64; do ln -s usr/$link /srv/empty/$link; done
@@ -223,6 +224,7 @@ scenario docker-restart 'in_docker -m 400m' 'beside_a_kill docker restart $name 
 scenario docker-stop again 'beside_a_kill docker stop docker-restart >/dev/null'
 scenario docker-kill9 'in_docker -m 400m' 'beside_a_kill kill -9 $victim'
 scenario podman-kill9 'in_podman -m 400m' 'beside_a_kill kill -9 $victim'
+scenario podman-stop 'in_podman -m 400m' 'beside_a_kill podman stop $name >/dev/null'
 scenario quadlet-stop 'in_quadlet -m 400m' 'beside_a_kill systemctl stop $name'
 scenario shell-kill in_shell 'beside_a_kill kill $victim'
 

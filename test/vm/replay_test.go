@@ -30,41 +30,34 @@ func play(t *testing.T, name string) (snapshots []monitor.Snapshot, events []mon
 	return snapshots, events
 }
 
-// boots are the runs of `make vm` that were recorded to their end.
-var boots = []string{"boot", "rest"}
-
+// The folder whole is one run of `make vm RECORD=whole`.
 func TestRecordedDeaths(t *testing.T) {
-	for _, boot := range boots {
-		scenarios := readScenarios(t, "testdata/"+boot)
-		for _, user := range users {
-			name := boot + "/" + user
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				snapshots, live := play(t, name)
-				_, later := play(t, name+"-later")
-				t.Run("live", func(t *testing.T) {
-					checkRepeats(t, live)
-					checkDelays(t, snapshots)
-					check(t, scenarios, user, watched, live)
-				})
-				t.Run("afterwards", func(t *testing.T) { check(t, scenarios, user, traced, later) })
-				t.Run("afterwards with a history", func(t *testing.T) {
-					history, _ := monitor.Update(nil, slices.Clone(live))
-					check(t, scenarios, user, watched, replay.Join(history, later))
-				})
-				t.Run("dismissed", func(t *testing.T) { checkDismissals(t, snapshots, later) })
-				t.Run("memory", func(t *testing.T) { checkMemory(t, snapshots) })
+	scenarios := readScenarios(t, "testdata/whole")
+	for _, user := range users {
+		t.Run(user, func(t *testing.T) {
+			t.Parallel()
+			snapshots, live := play(t, "whole/"+user)
+			_, later := play(t, "whole/"+user+"-later")
+			t.Run("live", func(t *testing.T) {
+				checkRepeats(t, live)
+				checkDelays(t, snapshots)
+				check(t, scenarios, user, watched, live)
 			})
-		}
+			t.Run("afterwards", func(t *testing.T) { check(t, scenarios, user, traced, later) })
+			t.Run("afterwards with a history", func(t *testing.T) {
+				history, _ := monitor.Update(nil, slices.Clone(live))
+				check(t, scenarios, user, watched, replay.Join(history, later))
+			})
+			t.Run("dismissed", func(t *testing.T) { checkDismissals(t, snapshots, later) })
+			t.Run("memory", func(t *testing.T) { checkMemory(t, snapshots) })
+		})
 	}
 }
 
 func TestEveryScenarioHasARecording(t *testing.T) {
 	missing := maps.Clone(truths)
-	for _, boot := range append(slices.Clone(boots), "flood") {
-		for _, s := range readScenarios(t, "testdata/"+boot) {
-			delete(missing, s.name)
-		}
+	for _, s := range readScenarios(t, "testdata/whole") {
+		delete(missing, s.name)
 	}
 	if len(missing) > 0 {
 		t.Error(slices.Sorted(maps.Keys(missing)))
@@ -111,8 +104,10 @@ func checkMemory(t *testing.T, snapshots []monitor.Snapshot) {
 				continue
 			}
 			readings++
-			const grownMeanwhile = 1 << 20 // the two are in different files
-			if *s.AnonymousBytes > *s.MemoryBytes+grownMeanwhile || *s.MemoryBytes > *s.MemoryLimitBytes {
+			const grownMeanwhile = 1 << 20                                     // the two are in different files
+			hardLimit := *s.MemoryLimitBytes != maybe.Value(s.MemoryHighBytes) // the kernel lets a group pass its MemoryHigh
+			overLimit := hardLimit && *s.MemoryBytes > *s.MemoryLimitBytes
+			if *s.AnonymousBytes > *s.MemoryBytes+grownMeanwhile || overLimit {
 				t.Errorf("%s has allocated %d of %d bytes, with a limit of %d", s.Name, *s.AnonymousBytes, *s.MemoryBytes, *s.MemoryLimitBytes)
 			}
 		}
@@ -123,10 +118,10 @@ func checkMemory(t *testing.T, snapshots []monitor.Snapshot) {
 }
 
 func TestQuadletIsOneHealthyRow(t *testing.T) {
-	scenarios := readScenarios(t, "testdata/boot")
+	scenarios := readScenarios(t, "testdata/whole")
 	quadlet := scenarios[slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == "quadlet-limit" })]
 	for _, user := range users {
-		snapshots, _ := play(t, "boot/"+user)
+		snapshots, _ := play(t, "whole/"+user)
 		after := slices.IndexFunc(snapshots, func(s monitor.Snapshot) bool { return s.Time.After(quadlet.at) })
 		var states []monitor.State
 		for _, s := range snapshots[after-1].Servers {

@@ -51,6 +51,11 @@ func TestInTheMachine(t *testing.T) {
 	if *record != "" {
 		keepRecordings(t)
 	}
+	failures, err := os.ReadFile(filepath.Join(*results, "failures"))
+	lab.Check(t, err)
+	if len(failures) > 0 {
+		t.Errorf("%s", failures)
+	}
 	scenarios := readScenarios(t, *results)
 	if len(scenarios) != len(names) {
 		t.Errorf("%d scenarios of %d ran", len(scenarios), len(names))
