@@ -35,6 +35,6 @@ func RelaxTimers() {
 	defer runtime.UnlockOSThread()
 	err = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(timerSlack), 0, 0, 0)
 	if err == nil {
-		_ = syscall.Exec(self, os.Args, append(os.Environ(), relaxedVariable+"=1")) //nolint:gosec // this same program; a refusal only costs CPU time
+		_ = syscall.Exec(self, os.Args, append(os.Environ(), relaxedVariable+"=1")) // a refusal only costs CPU time
 	}
 }
