@@ -76,6 +76,10 @@ func StartLlama(t testing.TB, o Options) *Server {
 	}
 	s.Client = &Client{URL: url, Key: flagValue(args, "--api-key")}
 	s.launch(t, args, o)
+	if !o.NoWait && !o.NoLog {
+		// A thread of its own writes the log, and can be behind.
+		Until(t, "the log of its start", func() bool { return strings.Contains(s.Log(), "listening on") })
+	}
 	return s
 }
 

@@ -145,9 +145,7 @@ func TestAbandonedRequestIsStillCancelled(t *testing.T) {
 		w.UntilServer(t, "tokens", generating)
 		stream.Cancel()
 		w.UntilState(t, monitor.Idle)
-		if !strings.Contains(server.Log(), "cancel task") {
-			t.Error("the server never cancelled the task")
-		}
+		lab.Until(t, "the server to cancel the task", func() bool { return strings.Contains(server.Log(), "cancel task") })
 	})
 }
 
