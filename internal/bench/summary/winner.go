@@ -151,7 +151,11 @@ func (s Standing) advice(run record.Run) string {
 	advice := fmt.Sprintf("To settle a difference of %s, ", format.Fraction(aim))
 	switch {
 	case rounds == 0:
-		advice = fmt.Sprintf("The noise could hide a difference of up to %s. To settle it, ", format.Fraction(gap))
+		hidden := "any difference"
+		if gap < 1 {
+			hidden = "a difference of up to " + format.Fraction(gap)
+		}
+		advice = "The noise could hide " + hidden + ". To settle it, "
 		advice += "measure longer in each round, with --repeat or --gen-tokens."
 	case run.Ended == nil:
 		advice += fmt.Sprintf("run about %d rounds: --rounds %[1]d.", rounds)
