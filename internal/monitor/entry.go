@@ -107,7 +107,7 @@ func (s *server) modelEntry(m *model) Server {
 		e.State = State(m.Health)
 	case m.Metered || m.meter.runner.Logged():
 		m.meter.describe(&e)
-		m.meter.hint(&e, s.found.Local)
+		m.meter.hint(&e, s.found.Local, s.tracking.runners.Logged())
 		if e.KVUsed == nil {
 			e.KVUsed = poolUsed(e.Slots, m.Settings)
 		}

@@ -80,7 +80,8 @@ func (m *meter) describeReading(e *Server) {
 }
 
 // hint leaves one note on how to get better figures, or none where the log gives them all.
-func (m *meter) hint(e *Server, local bool) {
+// logRead says that the server's log is being read, although it may have had no request yet.
+func (m *meter) hint(e *Server, local, logRead bool) {
 	aboutFlags := func(n sample.Note) bool {
 		return n.Code == sample.NoteNoMetrics || n.Code == sample.NoteNoSlots || n.Code == sample.NoteNoRunner
 	}
@@ -89,6 +90,8 @@ func (m *meter) hint(e *Server, local bool) {
 	case m.runner.Logged():
 		// Without slots, the speed of a reply under way is still missing.
 		e.Notes = slices.DeleteFunc(e.Notes, func(n sample.Note) bool { return aboutFlags(n) && hasSlots })
+	case logRead && !m.unlogged && hasSlots:
+		e.Notes = slices.DeleteFunc(e.Notes, func(n sample.Note) bool { return n.Code == sample.NoteNoMetrics })
 	case !m.unlogged || slices.ContainsFunc(e.Notes, aboutFlags):
 	case local:
 		e.note(sample.NoteNoLog, "Its log would tell of every request: send it to a file that you can read, or join the group systemd-journal.")

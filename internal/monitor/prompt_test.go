@@ -111,6 +111,18 @@ func TestCancelledRequestIsAnEstimateOnlyWithoutItsPromptLength(t *testing.T) {
 	}
 }
 
+func TestServerWhoseLogIsReadIsNotToldToKeepOne(t *testing.T) {
+	r := newServerRig()
+	unused := sample.Activity{Slots: []sample.Slot{{}}, Notes: []sample.Note{{Code: sample.NoteNoMetrics}}}
+	if notes := r.read(unused).Notes; len(notes) != 1 {
+		t.Errorf("with no log, the notes are %v", notes)
+	}
+	r.send(sample.Sample{Log: &sample.Log{Old: true, Facts: []sample.LogFact{{Kind: sample.LogLoading}, {Kind: sample.LogLoaded}}}})
+	if notes := r.read(unused).Notes; len(notes) != 0 {
+		t.Errorf("with a log that has had no request yet, the notes are %v", notes)
+	}
+}
+
 func TestModelThatIsListedBeforeItsLogIsReadGetsItsRunner(t *testing.T) {
 	r := newServerRig()
 	r.send(sample.Sample{Status: &sample.Status{Health: sample.Ready, Several: true, Models: []sample.Model{{Name: "late", Health: sample.Ready}}}})

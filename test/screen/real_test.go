@@ -11,7 +11,7 @@ import (
 
 func TestBareServerFromWorkToDeath(t *testing.T) {
 	t.Parallel()
-	server := lab.StartLlama(t, lab.Options{Model: lab.Small})
+	server := lab.StartLlama(t, lab.Options{Model: lab.Small, NoLog: true})
 	s := llmtop(t, server.URL)
 	s.See(`○ idle +0 `)
 	s.See(`--metrics`)
