@@ -167,6 +167,11 @@ linters:
           list-mode: lax
           deny: *ours
           allow: [llmtop/internal/sample, llmtop/internal/crash, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/export, llmtop/internal/session]
+        screen:
+          files: ["**/internal/screen/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [llmtop/internal/crash, llmtop/internal/monitor, llmtop/internal/replay, llmtop/internal/session, llmtop/internal/ui]
         doctor:
           files: ["**/internal/doctor/**", "!$test"]
           list-mode: lax

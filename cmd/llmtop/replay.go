@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -9,9 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/console"
-	"llmtop/internal/crash"
-	"llmtop/internal/monitor"
 	"llmtop/internal/replay"
+	"llmtop/internal/screen"
 	"llmtop/internal/session"
 	"llmtop/internal/ui"
 )
@@ -78,17 +76,7 @@ func (p *playOptions) play(cmd *cobra.Command, r *replay.Recording, label string
 	if first.IsZero() {
 		return console.ErrNothingRecorded
 	}
-	ctx, cancel := context.WithCancel(cmd.Context())
-	defer cancel()
-	// Neither channel has a buffer, so that the screen gets a seek's past before its snapshots.
-	snapshots, pasts := make(chan monitor.Snapshot), make(chan ui.Past)
-	player.SetSpeed(p.speed)
-	crash.Go(func() {
-		player.Run(ctx,
-			func(s replay.Summary) {
-				offer(ctx, pasts, pastOf(s, true))
-			},
-			func(s monitor.Snapshot) { offer(ctx, snapshots, s) })
-	})
-	return show(ctx, ui.Options{Snapshots: snapshots, Past: pasts, Interval: r.Interval(ctx), Player: player, Label: label, Speed: p.speed, NoMouse: p.noMouse})
+	ctx := cmd.Context()
+	options := ui.Options{Interval: r.Interval(ctx), Label: label, Speed: p.speed, NoMouse: p.noMouse}
+	return screenError(ctx, screen.Replay(ctx, player, options))
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,11 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"llmtop/internal/bench"
-	"llmtop/internal/replay"
+	"llmtop/internal/screen"
 	"llmtop/internal/session"
 	"llmtop/internal/smallruntime"
 	"llmtop/internal/ui"
-	"llmtop/internal/ui/files"
 )
 
 func (a *app) runScreen(cmd *cobra.Command, args []string) error {
@@ -29,47 +26,19 @@ func (a *app) runScreen(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	ctx := cmd.Context()
-	pasts, notices := make(chan ui.Past), make(chan string, 4)
-	options := ui.Options{
-		Snapshots: s.Subscribe(ctx), Interval: a.interval, Past: pasts, Notices: notices,
-		Detail: s.Detail, Measure: s.Measure, Log: s.LogTail, AskNow: s.Wake, NoMouse: a.noMouse,
-		Dismissed: files.LoadDismissals(), Dismiss: files.StoreDismissals, SaveReport: files.SaveReport,
-	}
-	sweeps, err := s.Sweeps()
-	if err == nil { // else the runs view says that none can be kept
-		options.Sweeper, options.ReadDataset = sweeps, readTypedDataset
-		options.Runs, options.OpenRun = sweeps.Runs.List, sweeps.Runs.Open
-	}
+	notices := make(chan string, 4)
 	a.notices.Store(&notices)
-	defer s.Start(ctx)()
-	defer a.notices.Store(nil)
-	s.Recall(ctx, func(past replay.Summary) { offer(ctx, pasts, pastOf(past, false)) })
-	return show(ctx, options)
-}
-
-func pastOf(s replay.Summary, replace bool) ui.Past {
-	return ui.Past{Timeline: s.Timeline, Events: s.Events, Requests: s.Requests, Today: ui.TotalsOf(s.Today), Day: s.Until, Replace: replace}
+	options := ui.Options{Interval: a.interval, NoMouse: a.noMouse, Notices: notices, ReadDataset: readTypedDataset}
+	err = screen.Live(cmd.Context(), s, options, func() { a.notices.Store(nil) })
+	return screenError(cmd.Context(), err)
 }
 
 func addMouseFlag(cmd *cobra.Command, noMouse *bool) {
 	cmd.Flags().BoolVar(noMouse, "no-mouse", false, "leave the mouse to the terminal, for selecting text")
 }
 
-// offer sends v unless ctx ends first.
-func offer[T any](ctx context.Context, to chan<- T, v T) bool {
-	select {
-	case to <- v:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// show runs the screen. As for every command, a signal or Ctrl-C counts as an interruption.
-func show(ctx context.Context, options ui.Options) error {
-	log.SetOutput(io.Discard) // net/http logs odd replies, which would tear the screen
-	err := ui.Run(ctx, options)
+// screenError is how the screen's end is reported. As for every command, a signal or Ctrl-C counts as an interruption.
+func screenError(ctx context.Context, err error) error {
 	switch {
 	case errors.Is(err, ui.ErrInterrupted) || ctx.Err() != nil:
 		return exitError{code: exitInterrupted}
