@@ -290,6 +290,10 @@ func mainOutlived(c *deathCase) bool {
 
 // idOf is made from the account that a later llmtop is most likely to find again.
 func (j *Judge) idOf(c *deathCase, d Death) string {
+	// Only an llmtop that watched the process knows whose thread crashed, so the line itself is all that two have in common.
+	if c.fault != nil && c.fault.is(sample.Segfault, sample.BadInstruction) && d.Cause == c.fault.rule.fault {
+		return ID(c.fault.Lines...)
+	}
 	lasting := c.first(sample.KernelLog, sample.Oomd, sample.Earlyoom)
 	if lasting == nil && j.setting.SeesKernel && d.Cause.IsOOM() && d.Cause != Oomd {
 		// The kernel's line is late, and will have the same reference.
