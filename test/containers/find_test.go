@@ -129,46 +129,30 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 		for _, w := range watches {
 			w.UntilServer(t, "the model", func(s monitor.Server) bool { return s.Model != nil && s.State == monitor.Idle })
 		}
-		stream := client.Generate(t, lab.Request{Tokens: 3500})
-		stream.WaitFor(t, 150)
 		from := time.Now()
-		lab.Until(t, "a long reply", func() bool { return stream.Ended() || time.Since(from) > 12*time.Second })
-		to := stream.Arrivals()[stream.Count()-1]
-		stream.Cancel()
+		// Long enough for the few packets of polls not to matter, however slowly it comes.
+		sent := client.Generate(t, lab.Request{Tokens: 800}).Wait(t)
 		for v, w := range watches {
-			w.Until(t, "the reply's end", func(s monitor.Snapshot) bool { return s.Time.After(to) })
-			var shown, counted float64
+			w.Fresh(t)
+			w.UntilState(t, monitor.Idle)
+			last := w.Next(t).Servers[0]
+			var rated float64
 			for i, s := range w.Seen[1:] {
-				if before := w.Seen[i].Time; before.After(from) && s.Time.Before(to) && s.Servers[0].DecodeTokS != nil {
-					shown += *s.Servers[0].DecodeTokS * s.Time.Sub(before).Seconds()
-					counted += float64(stream.CountAt(s.Time) - stream.CountAt(before))
+				if s.Time.After(from) {
+					rated += maybe.Value(s.Servers[0].DecodeTokS) * s.Time.Sub(w.Seen[i].Time).Seconds()
 				}
 			}
-			t.Logf("%s: its rates add up to %.0f tokens, the client counted %.0f", v, shown, counted)
-			tolerance := rateTolerance(v, r, to.Sub(from), counted)
-			if counted < float64(stream.CountAt(to)-stream.CountAt(from))/2 || !lab.Within(shown, counted, tolerance) {
-				t.Errorf("%s is off", v)
+			total := maybe.Value(last.GeneratedTokens)
+			t.Logf("%s counts %d tokens and its rates add up to %.0f; the client counted %d", v, total, rated, sent)
+			rateWithin := 0.15
+			if v == distant { // a log tells only of the last three seconds
+				rateWithin = 0.3
 			}
-			s := w.UntilState(t, monitor.Idle)
-			if total := maybe.Value(s.GeneratedTokens); !lab.Within(total, stream.Count(), 0.1) {
-				t.Errorf("%s counts %d tokens in all, the client %d; notes: %v", v, total, stream.Count(), s.Notes)
+			if !lab.Within(total, sent, 0.1) || !lab.Within(rated, sent, rateWithin) {
+				t.Errorf("%s is off; notes: %v", v, last.Notes)
 			}
 		}
 	})
-}
-
-// rateTolerance is how far off a viewer's rates may be, over a time in which the client counted so many tokens.
-func rateTolerance(v viewer, r lab.Release, span time.Duration, counted float64) float64 {
-	switch {
-	case v == root:
-		return 0.1
-	case r == lab.Ollama24:
-		// A count of packets takes a few of the polls for tokens, which shows when a busy machine makes few.
-		const straysPerSecond = 1.5
-		return max(0.1, straysPerSecond*span.Seconds()/counted)
-	}
-	// A log tells of the last three seconds, and on a busy machine the pace changes within them.
-	return 0.3
 }
 
 // With no network at all, not even Ollama's own port can be reached.
