@@ -27,6 +27,8 @@ type Process struct {
 	listens bool
 	// seenAt is the URL of a socket that it was last seen to hold, which may yet prove not to be the server's.
 	seenAt string
+	// inner is where it was last seen to listen, if it is in a network of its own.
+	inner netip.AddrPort
 	// noticed is when it was first seen in a container with no name.
 	noticed time.Time
 }

@@ -33,8 +33,12 @@ func (f *Finder) reach(l *Location) {
 	if l.Container != nil && l.Container.Engine == p.Engine { // which has the environment that we may not read
 		launch.Port = cmp.Or(launch.Port, l.Container.Launch.Port)
 	}
-	inner, listens := innerListener(netns.Listeners(p.PID), launch, l.Workers)
-	if !listens {
+	// Listing a network's sockets takes milliseconds, so the port that it was meant to have is looked for only until it is found.
+	if !slices.Contains(launch.Ports(), int(p.inner.Port())) {
+		p.inner = innerListener(netns.Listeners(p.PID), launch, l.Workers)
+	}
+	inner := p.inner
+	if !inner.IsValid() {
 		f.settled = false
 		inner = netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(likelyPort(launch, l.Container)))
 	}
@@ -82,11 +86,12 @@ func reachSocket(l *Location) {
 	}
 }
 
-func innerListener(listeners []netip.AddrPort, launch engines.Launch, workers []*Process) (netip.AddrPort, bool) {
+// innerListener is the zero address where none of the listeners is the server's.
+func innerListener(listeners []netip.AddrPort, launch engines.Launch, workers []*Process) netip.AddrPort {
 	for _, port := range launch.Ports() {
 		i := slices.IndexFunc(listeners, func(l netip.AddrPort) bool { return int(l.Port()) == port })
 		if i >= 0 {
-			return listeners[i], true
+			return listeners[i]
 		}
 	}
 	// Docker's DNS listens at 127.0.0.11, and runners on the loopback.
@@ -95,9 +100,9 @@ func innerListener(listeners []netip.AddrPort, launch engines.Launch, workers []
 		return isWorkers || l.Addr().IsLoopback()
 	})
 	if launch.Port != 0 || len(listeners) != 1 {
-		return netip.AddrPort{}, false
+		return netip.AddrPort{}
 	}
-	return listeners[0], true
+	return listeners[0]
 }
 
 // likelyPort is for a server whose sockets do not tell. Of its default ports, one that is published is meant to be used.
