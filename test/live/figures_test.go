@@ -65,14 +65,14 @@ func TestSlotsAndQueue(t *testing.T) {
 		if value(s.SlotsBusy) != 2 || value(s.SlotsTotal) != 2 || value(s.ContextTokens) != 8192 {
 			t.Errorf("%d of %d slots with a context of %d, want 2 of 2 with 8192", value(s.SlotsBusy), value(s.SlotsTotal), value(s.ContextTokens))
 		}
-		// Both have decoded all through this round, and a step gives each one token.
-		w.UntilServer(t, "another round", generating)
-		s = w.UntilServer(t, "a third", generating)
-		for _, slot := range s.Slots {
-			if slot.Phase != monitor.PhaseDecode || !lab.Within(2*value(slot.DecodeTokS), value(s.DecodeTokS), 0.15) {
-				t.Errorf("slot %d is in %s at %.1f of %.1f tok/s", slot.ID, slot.Phase, value(slot.DecodeTokS), value(s.DecodeTokS))
+		// A step gives each slot one token. A slot's speed is that of the last reading, and the server's
+		// that of the round, which holds two readings where one came late.
+		s = w.UntilServer(t, "each slot to make half of the tokens", func(s monitor.Server) bool {
+			makesHalf := func(slot monitor.Slot) bool {
+				return slot.Phase == monitor.PhaseDecode && lab.Within(2*value(slot.DecodeTokS), value(s.DecodeTokS), 0.02)
 			}
-		}
+			return generating(s) && len(s.Slots) == 2 && makesHalf(s.Slots[0]) && makesHalf(s.Slots[1])
+		})
 		if !lab.Within(2*value(s.StreamTokS), value(s.DecodeTokS), 0.15) {
 			t.Errorf("a stream makes %.1f of two streams' %.1f tok/s", value(s.StreamTokS), value(s.DecodeTokS))
 		}
