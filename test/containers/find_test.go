@@ -131,24 +131,25 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 		}
 		from := time.Now()
 		// Long enough for the few packets of polls not to matter, however slowly it comes.
-		sent := client.Generate(t, lab.Request{Tokens: 800}).Wait(t)
+		reply := client.Generate(t, lab.Request{Tokens: 800})
+		sent := reply.Wait(t)
 		for v, w := range watches {
 			w.Fresh(t)
 			w.UntilState(t, monitor.Idle)
 			last := w.Next(t).Servers[0]
+			// A log first tells of a reply after 100 tokens and three seconds. Until then the rate is unknown, which is not zero.
 			var rated float64
+			var received int
 			for i, s := range w.Seen[1:] {
-				if s.Time.After(from) {
-					rated += maybe.Value(s.Servers[0].DecodeTokS) * s.Time.Sub(w.Seen[i].Time).Seconds()
+				rate, began := s.Servers[0].DecodeTokS, w.Seen[i].Time
+				if s.Time.After(from) && rate != nil {
+					rated += *rate * s.Time.Sub(began).Seconds()
+					received += reply.CountAt(s.Time) - reply.CountAt(began)
 				}
 			}
 			total := maybe.Value(last.GeneratedTokens)
-			t.Logf("%s counts %d tokens and its rates add up to %.0f; the client counted %d", v, total, rated, sent)
-			rateWithin := 0.15
-			if v == distant { // a log tells only of the last three seconds
-				rateWithin = 0.3
-			}
-			if !lab.Within(total, sent, 0.1) || !lab.Within(rated, sent, rateWithin) {
+			t.Logf("%s counts %d of %d tokens; its rates add up to %.0f, of %d in those rounds", v, total, sent, rated, received)
+			if !lab.Within(total, sent, 0.1) || received == 0 || !lab.Within(rated, received, 0.15) {
 				t.Errorf("%s is off; notes: %v", v, last.Notes)
 			}
 		}
