@@ -87,6 +87,37 @@ func TestCancelledRepliesAfterSlowPromptsAreNotCountedByTheirTime(t *testing.T) 
 	}
 }
 
+// The ids between a cancelled request and the next are its steps, and the polls of any other monitor.
+func TestCancelledReplyIsToldFromAnothersPolls(t *testing.T) {
+	for name, c := range map[string]struct{ reply, idleRounds, polls int64 }{
+		"ten times as fast as the reply before": {reply: 145},
+		"polled while idle":                     {reply: 15, idleRounds: 100, polls: 130},
+	} {
+		r := newServerRig()
+		say := func(facts ...sample.LogFact) monitor.Server {
+			r.send(sample.Sample{Log: &sample.Log{Facts: facts}})
+			return r.tick()
+		}
+		whole := func(task int64) monitor.Server {
+			return say(sample.LogFact{Kind: sample.LogBegan, Task: task, AgoMs: 950},
+				sample.LogFact{Kind: sample.LogPromptTimed, Task: task, Tokens: 200, Ms: 2, AgoMs: 900},
+				sample.LogFact{Kind: sample.LogDecodeTimed, Task: task, Tokens: 10, Ms: 31, AgoMs: 900},
+				sample.LogFact{Kind: sample.LogReleased, Task: task, Tokens: 209, AgoMs: 900})
+		}
+		whole(0)
+		say(sample.LogFact{Kind: sample.LogBegan, Task: 11, AgoMs: 100},
+			sample.LogFact{Kind: sample.LogCancelled, Task: 11, AgoMs: 50},
+			sample.LogFact{Kind: sample.LogReleased, Task: 11, Tokens: 199 + c.reply, AgoMs: 50})
+		for range c.idleRounds {
+			say()
+		}
+		got, want := *whole(11 + c.reply + 2 + c.polls).GeneratedTokens, 10+c.reply+10
+		if got < want-15 || got > want+15 {
+			t.Errorf("%s: generated_tokens is %d, want %d", name, got, want)
+		}
+	}
+}
+
 // A cancelled request's last line has the sum of its prompt and its reply. Only some builds log the prompt's length too.
 func TestCancelledRequestIsAnEstimateOnlyWithoutItsPromptLength(t *testing.T) {
 	for _, logsLength := range []bool{true, false} {

@@ -137,20 +137,14 @@ func (t *Tracker) clockAt(step float64, at time.Duration) {
 		if after > 0 {
 			last -= (step - c.step) * float64(after) / float64(busyUntil-c.at)
 		}
-		t.settleCutShort(r, int64(math.Round(last-*r.log.firstStep-extraBatches(r))))
+		t.settleCutShort(r, int64(math.Round(last-*r.log.firstStep-extraBatches(r))), at)
 	}
 	c.step, c.at, c.known, c.unsettled = step, at, true, nil
 }
 
 // settleCutShort gives a request the tokens that the clock shows. If its row has gone out, only the totals change.
-func (t *Tracker) settleCutShort(r *record, tokens int64) {
-	// Other programs' polls take ids too, and over a long idle time they would pass for many tokens.
-	tooMany := tokens > maybe.Value(r.Held)+r.log.shifted
-	if t.speeds.step > 0 {
-		const leeway = 4 // the speed can be an old one
-		byTime := (r.Ended - r.Began).Seconds() / t.speeds.step
-		tooMany = tooMany || float64(tokens) > leeway*(byTime+1)
-	}
+func (t *Tracker) settleCutShort(r *record, tokens int64, at time.Duration) {
+	tooMany := tokens > maybe.Value(r.Held)+r.log.shifted || t.likelyPolls(r, tokens, at)
 	if tooMany || r.inPrompt() {
 		return
 	}
@@ -162,6 +156,21 @@ func (t *Tracker) settleCutShort(r *record, tokens int64) {
 	if t.speeds.step == 0 && tokens > 10 {
 		t.speeds.step = (r.Ended - r.Began).Seconds() / float64(tokens)
 	}
+}
+
+// likelyPolls reports whether the ids since a request began are mostly other programs' polls, which over a long idle time
+// would pass for many tokens. Ids that came faster than anyone polls are tokens, even at many times the last known speed.
+func (t *Tracker) likelyPolls(r *record, ids int64, at time.Duration) bool {
+	const (
+		mostPollsASecond = 20
+		leeway           = 4 // the speed can be an old one
+	)
+	mostPolls := mostPollsASecond * (at - r.Began).Seconds()
+	if t.speeds.step == 0 || mostPolls < float64(ids)/2 {
+		return false
+	}
+	byTime := (r.Ended - r.Began).Seconds() / t.speeds.step
+	return float64(ids) > leeway*(byTime+1)
 }
 
 // checkGuess learns whether a request's time tells its length. It does not where prompts take most of it, at a speed that varies.
