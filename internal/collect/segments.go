@@ -46,14 +46,14 @@ func (s *segments) read(_ context.Context, load float64) sample.Activity {
 	a.Dropped = load > restingLoad && s.dropped(tokens)
 	s.cancels = s.cancels || a.Dropped
 	if s.cancels {
-		a.Notes = []sample.Note{{Code: sample.NoteNoActivity, Message: "The tokens of cancelled replies cannot be counted: " + s.advice + "."}}
+		a.Notes = []sample.Note{{Code: sample.NoteNoActivity, Message: "Some tokens could not be counted, as happens when a reply is cancelled: " + s.advice + "."}}
 	}
 	s.tokens = tokens
 	return a
 }
 
 // dropped reports whether a connection went, with its count, while the worker was at
-// work. Its server keeps them open, but for one whose request was cancelled.
+// work. Its server closes one when a request is cancelled, and on a busy machine now and then at a reply's end.
 func (s *segments) dropped(open map[uint64]int64) bool {
 	if s.tokens == nil {
 		return false

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/process"
+
 	"llmtop/internal/monitor"
 	"llmtop/internal/monitor/requests"
 	"llmtop/test/lab"
@@ -168,8 +170,12 @@ func eachSource(t *testing.T, sources []evidence, test func(*testing.T, lab.Rele
 
 func TestShortRepliesAreAllCounted(t *testing.T) {
 	eachSource(t, []evidence{withLog, withMetrics, withNeither}, func(t *testing.T, r lab.Release, from evidence) {
+		if r == lab.Ollama24 {
+			checkCountOfSegments(t, from)
+			return
+		}
 		load, within := traffic{users: 3, requests: 12, least: 20, most: 120}, 0.0
-		estimated := from == withNeither || r == lab.Ollama24
+		estimated := from == withNeither
 		if estimated {
 			load.users, load.requests, within = 1, 36, 0.05
 		}
@@ -187,10 +193,51 @@ func TestShortRepliesAreAllCounted(t *testing.T) {
 		if !estimated && !slices.ContainsFunc(run.watch.Seen, streamed) {
 			t.Error("no round has a stream's speed")
 		}
-		if from == withLog && r != lab.Ollama24 {
+		if from == withLog {
 			checkRows(t, run)
 		}
 	})
+}
+
+// checkCountOfSegments is for Ollama 0.24, whose tokens are counted on its runner's connection.
+func checkCountOfSegments(t *testing.T, from evidence) {
+	t.Helper()
+	load := traffic{users: 1, requests: 16, least: 20, most: 120}
+	// The tiny model can make ten tokens before Ollama next gets a core, and TCP then sends several in one segment.
+	server := startWith(t, lab.Ollama24, brisk, from, load)
+	before := runnerPeers(t, server)
+	run := play(t, server, lab.NewUser(t), load)
+	checkTotalsNeverFall(t, run.watch)
+
+	// Ollama closes the connection if it reads a reply's last token before the runner has ended the stream.
+	kept := slices.Equal(before, runnerPeers(t, server))
+	if !kept && run.last.GeneratedTokens == nil && noteWith(run.last, "update Ollama") {
+		return
+	}
+	within := 0.05
+	if !kept {
+		within += 0.1 // a larger loss makes the total unknown
+	}
+	got, want := value(run.last.GeneratedTokens), run.generated(load)
+	if !lab.Within(got, want, within) || !slices.Contains(run.last.Estimated, monitor.FigureGeneratedTokens) {
+		t.Errorf("generated_tokens is %d, the clients received %d; the estimates are %v; connection kept: %v", got, want, run.last.Estimated, kept)
+	}
+}
+
+// runnerPeers are the ports from which Ollama is connected to its runner.
+func runnerPeers(t *testing.T, server *lab.Server) (ports []uint32) {
+	t.Helper()
+	for _, runner := range server.Children() {
+		connections, err := (&process.Process{Pid: int32(runner)}).Connections()
+		lab.Check(t, err)
+		for _, c := range connections {
+			if c.Status == "ESTABLISHED" {
+				ports = append(ports, c.Raddr.Port)
+			}
+		}
+	}
+	slices.Sort(ports)
+	return ports
 }
 
 func checkRows(t *testing.T, run run) {
