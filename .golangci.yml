@@ -151,7 +151,7 @@ linters:
           files: ["**/internal/fit/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [llmtop/internal/sample, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/engines, llmtop/internal/gguf, llmtop/internal/probe, llmtop/internal/monitor]
+          allow: [llmtop/internal/sample, llmtop/internal/maybe, llmtop/internal/text, llmtop/internal/discover, llmtop/internal/engines, llmtop/internal/gguf, llmtop/internal/probe, llmtop/internal/monitor]
         config:
           files: ["**/internal/config/**", "!$test"]
           list-mode: lax

@@ -21,6 +21,8 @@ type PlanRequest struct {
 	Model string
 	// Flags are the server's, and Env is the user's environment.
 	Flags, Env []string
+	// ServerEnv reads the environment of the server that runs at a URL, where that can be done.
+	ServerEnv func(url string) (env []string, known bool)
 	// VRAMBytes is all GPUs' memory, by which a server can choose its defaults.
 	VRAMBytes int64
 }

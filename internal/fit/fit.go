@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"llmtop/internal/discover"
 	"llmtop/internal/engines"
 	"llmtop/internal/gguf"
 	"llmtop/internal/maybe"
@@ -90,6 +91,7 @@ func planFor(ctx context.Context, r Request) (engines.Plan, error) {
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
 	request := engines.PlanRequest{Model: r.Model, Flags: r.Flags, Env: os.Environ()}
+	request.ServerEnv = func(url string) ([]string, bool) { return discover.Environment(ctx, r.Engines, url) }
 	for _, g := range r.Machine.GPUs {
 		request.VRAMBytes += g.TotalBytes
 	}

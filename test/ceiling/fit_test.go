@@ -234,6 +234,23 @@ func TestFitOfAnOllamaModel(t *testing.T) {
 	})
 }
 
+func TestFitTakesTheRunningOllamasSettings(t *testing.T) {
+	t.Parallel()
+	lab.EachOllama(t, func(t *testing.T, release lab.Release) {
+		server := lab.StartOllama(t, lab.Options{Release: release, Env: []string{"OLLAMA_CONTEXT_LENGTH=6144", "OLLAMA_NUM_PARALLEL=3"}})
+		server.Create(t, "tiny", lab.Tiny)
+		u := lab.NewUser(t)
+		u.Env = append(u.Env, "OLLAMA_HOST="+server.URL)
+		if answer := forecast(t, u, "--vram", "0", "tiny"); answer.RAM().KVBytes != 3*6144*512 {
+			t.Errorf("%+v", answer)
+		}
+		u.Env = append(u.Env, "OLLAMA_NUM_PARALLEL=2")
+		if answer := forecast(t, u, "--vram", "0", "tiny"); answer.RAM().KVBytes != 2*6144*512 {
+			t.Errorf("with the shell's own variable: %+v", answer)
+		}
+	})
+}
+
 func TestFitNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	whole, err := os.ReadFile(lab.Tiny.Path(t))

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"llmtop/internal/fit"
 	"llmtop/internal/maybe"
 	"llmtop/internal/monitor"
 	"llmtop/test/lab"
@@ -154,6 +155,24 @@ func TestOllamaSpeedFromOutsideItsNetwork(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestFitTakesTheSettingsOfOllamasContainer(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	client := d.RunOllama(t, "ollama", lab.Ollama40, []string{"--env", "OLLAMA_CONTEXT_LENGTH=12288"}, lab.Tiny)
+	for v, want := range map[viewer]int64{root: 12288, member: 12288, distant: 12288, outsider: 4096} {
+		u := v.user(t, d)
+		u.Env = append(u.Env, "OLLAMA_HOST="+client.URL)
+		result := u.Run(t, "fit", "--json", "--vram", "0", client.Model)
+		saysUnread := strings.Contains(result.Stdout, "settings cannot be read")
+		if lab.Decode[fit.Answer](t, result, 0).Context != want || saysUnread != (v == outsider) {
+			t.Errorf("%s: want a context of %d: %s", v, want, result.Stdout)
+		}
+	}
 }
 
 // With no network at all, not even Ollama's own port can be reached.

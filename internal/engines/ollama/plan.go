@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,10 +37,14 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 	case err != nil:
 		return engines.Plan{}, fmt.Errorf("there is no such file, and Ollama cannot be asked for it at %s: %s", text.Scrub(url), client.Explain(err))
 	}
-	slots := cmp.Or(maybe.Value(asked.Parallel), maybe.Value(given.Int("OLLAMA_NUM_PARALLEL")), 1)
+	// The shell's variables come first, so that a user can try other values.
+	serverEnv, serverKnown := r.ServerEnv(url)
+	variables := engines.Flags{Env: slices.Concat(r.Env, serverEnv)}
+	setCacheType := strings.ToLower(variables.Value("OLLAMA_KV_CACHE_TYPE"))
+	slots := cmp.Or(maybe.Value(asked.Parallel), maybe.Value(variables.Int("OLLAMA_NUM_PARALLEL")), 1)
 	ownContext := reply.parameter("num_ctx")
-	perSlot := cmp.Or(ownContext, maybe.Value(given.Int("OLLAMA_CONTEXT_LENGTH")), defaultContext(r.VRAMBytes))
-	cacheType := cmp.Or(given.Value("OLLAMA_KV_CACHE_TYPE"), "f16")
+	perSlot := cmp.Or(ownContext, maybe.Value(variables.Int("OLLAMA_CONTEXT_LENGTH")), defaultContext(r.VRAMBytes))
+	cacheType := cmp.Or(setCacheType, "f16")
 	defaults := []string{"-c", fmt.Sprint(perSlot * slots), "-np", fmt.Sprint(slots), "-ctk", cacheType, "-ctv", cacheType}
 	s, err := llama.PlanSettings(engines.Flags{Args: append(defaults, r.Flags...), Env: r.Env})
 	if err != nil {
@@ -55,17 +60,24 @@ func (e Engine) Plan(ctx context.Context, r engines.PlanRequest) (engines.Plan, 
 		Tensors:        reply.tensors,
 		ProjectorBytes: projectorNumberBytes * reply.projectorNumbers,
 		Settings:       s,
-		Assumed: "The settings are Ollama's defaults, or OLLAMA_* variables in this shell, and not those of the running server. " +
-			"If the model is loaded now, unload it first: it counts again under others.",
-		CapsContext: true,
+		Assumed:        assumed(serverKnown),
+		CapsContext:    true,
 		Command: func(c sample.Change) string {
-			c.CacheType = cmp.Or(c.CacheType, asked.CacheTypeK, given.Value("OLLAMA_KV_CACHE_TYPE"))
+			c.CacheType = cmp.Or(c.CacheType, asked.CacheTypeK, setCacheType)
 			c.Context = cmp.Or(c.Context, maybe.Value(s.Context))
 			c.GPULayers = cmp.Or(c.GPULayers, asked.GPULayers)
 			c.PromptCacheMiB = cmp.Or(c.PromptCacheMiB, asked.CacheRAMMiB)
 			return serveCommand(wording.Change(e.Name(), &s, c), slots, ownContext, c.Context/slots)
 		},
 	}, nil
+}
+
+func assumed(serverKnown bool) string {
+	const loaded = " If the model is loaded now, unload it first: it counts again under others."
+	if serverKnown {
+		return "The settings are those of the running Ollama, unless OLLAMA_* variables in this shell say otherwise." + loaded
+	}
+	return "The running Ollama's settings cannot be read from here, so these are its defaults, or OLLAMA_* variables in this shell." + loaded
 }
 
 // hasOwnRunner reports whether a version is from before 0.30, whose runner saves no prompts in RAM.
