@@ -159,10 +159,11 @@ func (rs *Runners) noteServed(f fact) {
 	}
 }
 
-// endServed ends the requests of an unloaded runner that were answered, though its log never told their end.
+// endServed ends the requests of an unloaded runner that were answered or had all their tokens, though its log never told their end.
 func (t *Tracker) endServed(at time.Duration) {
 	for _, r := range t.records {
-		if r.State.Ended() || !r.log.served {
+		whole := r.log.served || r.log.timed
+		if r.State.Ended() || !whole {
 			continue
 		}
 		r.end(Done, at)

@@ -37,3 +37,28 @@ func TestLoadThatFailedIsOver(t *testing.T) {
 		}
 	}
 }
+
+// With a keep-alive of zero, a second request can reach a runner just before Ollama ends it, in the middle of its last lines.
+func TestRequestThatWasTimedIsDoneThoughItsRunnerGoes(t *testing.T) {
+	for want, last := range map[State]sample.LogFact{
+		Done:   {Kind: sample.LogDecodeTimed, Task: 27, Tokens: 25, Ms: 40},
+		Failed: {Kind: sample.LogDecoded, Task: 27, Tokens: 25, Ms: 40},
+	} {
+		var rs Runners
+		var got []State
+		rs.Hear(&sample.Log{Facts: []sample.LogFact{
+			{Kind: sample.LogLoading, Port: 4001}, {Kind: sample.LogNamed, Name: "brief"}, {Kind: sample.LogLoaded},
+			{Kind: sample.LogBegan, Task: 27}, last, {Kind: sample.LogAnswered, Status: 200, Ms: 60},
+		}}, time.Minute)
+		for _, now := range []time.Duration{time.Minute, 2 * time.Minute} {
+			rs.Close(now, func(_ *Runner, round Round) {
+				for _, r := range round.Ended {
+					got = append(got, r.State)
+				}
+			})
+		}
+		if len(got) != 1 || got[0] != want {
+			t.Errorf("the rows are %v, want one that is %s", got, want)
+		}
+	}
+}
