@@ -33,6 +33,8 @@ type standIn struct {
 	engine        string
 	work, running atomic.Int64
 	health        atomic.Int64
+	// flowing has it do one more unit before each reading.
+	flowing atomic.Bool
 }
 
 var pages = map[string]string{
@@ -63,6 +65,9 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/v1/models":
 		fmt.Fprintf(w, `{"object":"list","data":[{"id":"m","object":"model","owned_by":%q}]}`, s.engine)
 	case r.URL.Path == "/metrics" && page != "":
+		if s.flowing.Load() {
+			s.work.Add(1)
+		}
 		n := s.work.Load()
 		fmt.Fprintf(w, page, 50*n, 100*n, 300*n, n, 0.2*float64(n), s.running.Load())
 	case r.URL.Path == "/health":
@@ -89,26 +94,30 @@ func TestRowsShowWhatTheServerReports(t *testing.T) {
 			server.work.Add(4)
 			e := w.UntilServer(t, "the work shows", func(e monitor.Server) bool { return is(e.GeneratedTokens, 200) })
 			for what, holds := range map[string]bool{
-				"state":               e.State == monitor.Busy && is(e.SlotsBusy, 2) && is(e.Queued, 0),
 				"decode speed":        e.DecodeTokS != nil && *e.DecodeTokS > 0,
 				"prompt tokens":       is(e.PromptTokens, 400) && is(e.CacheShare, 0.75),
 				"prompt speed":        is(e.PromptTokS, 500) && slices.Contains(e.Estimated, "prompt_tok_s"),
 				"time to first token": is(e.TTFTMs, 200),
-				"KV cache":            is(e.KVUsed, 0.4) && is(e.Preemptions, 4),
+				"preemptions":         is(e.Preemptions, 4),
 			} {
 				if !holds {
 					t.Errorf("wrong %s", what)
 				}
 			}
-			// SGLang's gauges still show the last batch.
+			// SGLang's gauges count only while its tokens move, as they go on showing the last batch.
+			server.flowing.Store(true)
+			w.UntilServer(t, "the gauges show", func(e monitor.Server) bool {
+				return e.State == monitor.Busy && is(e.SlotsBusy, 2) && is(e.Queued, 0) && is(e.KVUsed, 0.4)
+			})
+			server.flowing.Store(false)
 			if engine == "vllm" {
 				server.running.Store(0)
 			}
 			w.UntilState(t, monitor.Idle)
 
-			server.work.Store(1)
+			done := server.work.Swap(1) - 1000
 			w.UntilEvent(t, monitor.Restart)
-			w.UntilServer(t, "the count goes on", func(e monitor.Server) bool { return is(e.GeneratedTokens, 250) })
+			w.UntilServer(t, "the count goes on", func(e monitor.Server) bool { return is(e.GeneratedTokens, 50*(done+1)) })
 			if n := server.health.Load(); n > 0 {
 				t.Errorf("/health was asked for %d times", n)
 			}

@@ -37,8 +37,11 @@ func TestRestartGivesAnEventAndNoWildRate(t *testing.T) {
 				t.Errorf("generated_tokens is %d, the clients received %d", *s.GeneratedTokens, received)
 			}
 			received := float64(all[0].Count() + all[1].Count() + all[2].Count())
+			const shortestRound = 0.1 // seconds
 			for _, snapshot := range w.Seen {
-				if s := only(t, snapshot); value(s.DecodeTokS) < 0 || value(s.DecodeTokS) > received || value(s.PromptTokS) < 0 || value(s.CPUPercent) < 0 {
+				s := only(t, snapshot)
+				negative := min(value(s.DecodeTokS), value(s.PromptTokS), value(s.CPUPercent)) < 0
+				if negative || value(s.DecodeTokS) > received/shortestRound {
 					t.Errorf("%.1f tok/s (the clients got %.0f in all), %.1f prompt tok/s, %.1f%% CPU", value(s.DecodeTokS), received, value(s.PromptTokS), value(s.CPUPercent))
 				}
 			}

@@ -90,6 +90,7 @@ func TestModelThatIsUnloadedAtOnceKeepsItsRequests(t *testing.T) {
 		if status, reply := server.Post(t, "/api/generate", body); status != http.StatusOK {
 			t.Fatal(reply)
 		}
+		lab.Until(t, "the runner to end", func() bool { return len(server.Children()) == 0 })
 	}
 	untilRows(t, w, 3)
 	// Ollama can end a runner before that has logged its count.

@@ -9,6 +9,7 @@ import (
 
 func FuzzLinesAreTheSameHoweverTheyArrive(f *testing.F) {
 	f.Add("a\r\n\n"+strings.Repeat("b", 3000)+"\nc", uint8(2))
+	f.Add("\x00\x00a\x00\n\x00", uint8(0))
 	f.Fuzz(func(t *testing.T, text string, size uint8) {
 		var got, want []string
 		s := Splitter{Line: func(line string) { got = append(got, line) }}
@@ -17,7 +18,9 @@ func FuzzLinesAreTheSameHoweverTheyArrive(f *testing.F) {
 		}
 		s.Flush()
 		for line := range strings.SplitSeq(text, "\n") {
-			if line = strings.TrimRight(line[:min(len(line), MaxLine)], "\r"); line != "" {
+			line = strings.TrimLeft(line, "\x00") // the hole in a truncated file
+			line = strings.TrimRight(line[:min(len(line), MaxLine)], "\r")
+			if line != "" {
 				want = append(want, line)
 			}
 		}
