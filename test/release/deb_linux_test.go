@@ -50,7 +50,7 @@ func TestDebInstallsFindsAServerAndGoes(t *testing.T) {
 		t.Errorf("dpkg --verify: %s", changed)
 	}
 	files := []string{
-		"bin/llmtop", "lib/systemd/user/llmtop.service", "share/man/man1/llmtop.1", "share/doc/llmtop/figures.md", "share/llmtop/alerts.yml",
+		"bin/llmtop", "lib/systemd/user/llmtop.service", "share/man/man1/llmtop.1", "share/doc/llmtop/reference/figures.md", "share/llmtop/alerts.yml",
 		"share/bash-completion/completions/llmtop", "share/zsh/vendor-completions/_llmtop", "share/fish/vendor_completions.d/llmtop.fish",
 	}
 	for _, file := range files {
