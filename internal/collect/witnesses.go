@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -30,21 +31,23 @@ type witnesses struct {
 
 func (c *Collector) callWitnesses() {
 	w, config := &c.witnesses, c.config
-	w.evidence = evidence.New(evidence.Options{
-		Root: "/", Engines: config.Engines, All: config.Discover,
-		ReadLogs: func() { w.shelf.Read() },
-		Emit:     func(d *sample.Death) { c.Emit(sample.Sample{Death: d}) },
-	})
-	w.shelf = logbook.NewShelf(config.Engines, w.evidence.Alarm, config.Logs)
 	var named []string
+	var keyed []evidence.NamedContainer
 	needed := config.Discover
 	for _, t := range config.Targets {
 		name, ok := strings.CutPrefix(t.URL, "docker://")
 		if ok {
 			named = append(named, name)
+			keyed = append(keyed, evidence.NamedContainer{Name: name, Key: cmp.Or(t.Name, name)})
 		}
 		needed = needed || ok || discover.AddressOf(t.URL).IsLocal()
 	}
+	w.evidence = evidence.New(evidence.Options{
+		Root: "/", Engines: config.Engines, All: config.Discover, Named: keyed,
+		ReadLogs: func() { w.shelf.Read() },
+		Emit:     func(d *sample.Death) { c.Emit(sample.Sample{Death: d}) },
+	})
+	w.shelf = logbook.NewShelf(config.Engines, w.evidence.Alarm, config.Logs)
 	w.containers = containerwatch.New(containerwatch.Options{
 		Engines: config.Engines, Named: named, Alarm: w.evidence.Alarm, Changed: func() { c.finder.LookAgain() },
 		Hosts: func() []containers.Host {

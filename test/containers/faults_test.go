@@ -7,6 +7,7 @@ import (
 	"net/http/httputil"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -112,6 +113,27 @@ func TestLogIsFollowedAgainAfterItsStreamEnds(t *testing.T) {
 	w.Fresh(t)
 	d.Do(t, "exec", "llm", "/bin/busybox", "sh", "-c", "echo 'CUDA error: out of memory' >/proc/1/fd/2")
 	w.UntilEvent(t, monitor.GPUOOM)
+}
+
+// The first round does not wait long for a daemon, so it does not know the container yet when its kill is told.
+func TestPastKillOfANamedContainerWithASlowDaemon(t *testing.T) {
+	t.Parallel()
+	if !lab.Isolated(t) {
+		return
+	}
+	d := lab.StartDocker(t)
+	var first sync.Once
+	u, _ := relayed(t, d, func(*http.Request) {
+		first.Do(func() { time.Sleep(300 * time.Millisecond) })
+	})
+	for _, name := range []string{"named", "other"} {
+		d.Run(t, name, lab.Limit(60), llama(t, lab.Small, "--no-mmap")...)
+		d.Do(t, "wait", name)
+	}
+	events := pastEvents(t, u, monitor.OOMKill, "docker://named")
+	if len(events) != 1 || len(about("named", events)) != 1 {
+		t.Errorf("got %s", lab.JSON(events))
+	}
 }
 
 func TestOnlyReadsAndCatchesUp(t *testing.T) {

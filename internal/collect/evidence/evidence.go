@@ -36,10 +36,15 @@ type Options struct {
 	Engines []engines.Engine
 	// All is set when any server is of interest, and not only the watched ones.
 	All bool
+	// Named are of interest from the start, which can be before a round has seen their containers.
+	Named []NamedContainer
 	// ReadLogs has the logs that are files brought up to date. It must not block.
 	ReadLogs func()
 	Emit     func(*sample.Death)
 }
+
+// NamedContainer is a target that names a container, and the key of its server.
+type NamedContainer struct{ Name, Key string }
 
 // Gatherer reads the sources. Its methods may be called from any goroutine.
 type Gatherer struct {

@@ -200,14 +200,18 @@ func (g *Gatherer) meetContainer(c *containerwatch.Container) {
 	}
 	// A container that was recreated has its old name and a new id.
 	earlier := g.newest(func(r *run) bool { return r.Container == c.Name })
-	ofInterest := g.All && engine != ""
+	named := slices.IndexFunc(g.Named, func(n NamedContainer) bool { return containerwatch.Is(n.Name, c.ID, c.Name) })
+	ofInterest := named >= 0 || (g.All && engine != "")
 	if earlier == nil && !ofInterest {
 		return
 	}
 	s := Server{Key: c.Name, Engine: engine, Container: c.Name, ContainerID: c.ID, Owns: true, Log: c.Log}
 	s.Several = c.Launch.File == "" && c.Launch.Model == ""
-	if earlier != nil {
+	switch {
+	case earlier != nil:
 		s.Key = earlier.Key
+	case named >= 0:
+		s.Key = g.Named[named].Key
 	}
 	g.newRun(s).container = c
 }
