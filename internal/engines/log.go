@@ -16,6 +16,12 @@ type LogReader interface {
 	ReadLog(line string) (LogLine, bool)
 }
 
+// LogRelay is an Engine that copies its workers' output in blocks, so that a line of its own can land inside one of theirs.
+type LogRelay interface {
+	// CutOwnLine splits off the server's own line, if the text ends with one.
+	CutOwnLine(text string) (before, own string, found bool)
+}
+
 // LogKind is what a line tells.
 type LogKind int
 

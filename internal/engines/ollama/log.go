@@ -39,6 +39,20 @@ func (Engine) ReadLog(line string) (engines.LogLine, bool) {
 	return engines.LogLine{Text: line}, lastWords().MatchString(line)
 }
 
+var accessLine = text.Pattern(`^\[GIN\] [\d/]+ - [\d:]+ \|.*"$`)
+
+// CutOwnLine implements engines.LogRelay.
+func (Engine) CutOwnLine(line string) (before, own string, found bool) {
+	i := strings.Index(line, "[GIN] ")
+	switch {
+	case i == 0, strings.HasPrefix(line, "time="):
+		return "", line, true
+	case i > 0 && accessLine().MatchString(line[i:]):
+		return line[:i], line[i:], true
+	}
+	return "", "", false
+}
+
 // readAnswer reads the line that ends each HTTP request.
 func readAnswer(line string) (engines.LogLine, bool) {
 	if !strings.Contains(line, " POST ") { // our polls, among others
