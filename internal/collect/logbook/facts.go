@@ -100,6 +100,7 @@ func (f *facts) stamp(next *fact, line engines.LogLine) {
 func (b *Book) markLost() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.mender = mender{}
 	b.facts.lost = true
 }
 

@@ -35,8 +35,7 @@ type Book struct {
 	earlier  []Load
 	// loadTold is set once the end of the last load is among the facts.
 	loadTold bool
-	// broken is the start of a worker's line that its server interrupted.
-	broken string
+	mender   mender
 }
 
 // Load is a load that a log told of. Its Model is not known, only the File of its weights.
@@ -58,33 +57,13 @@ func New(all []engines.Engine, alarm func()) *Book { return &Book{engines: all, 
 // Add takes the log's next line, with the time at which it was written.
 func (b *Book) Add(at time.Time, text string) { b.add(written{at: at}, text) }
 
-// mend returns the whole line that ends with this text. The start of an interrupted line waits for its rest.
-func (b *Book) mend(text string) string {
+func (b *Book) add(when written, text string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, engine := range b.engines {
-		relay, relays := engine.(engines.LogRelay)
-		if !relays {
-			continue
-		}
-		before, own, found := relay.CutOwnLine(text)
-		if found {
-			const longest = 4096
-			b.broken += before[:min(len(before), longest-len(b.broken))]
-			return own
-		}
-	}
-	text, b.broken = b.broken+text, ""
-	return text
-}
-
-func (b *Book) add(when written, text string) {
-	line, known := engines.ReadLog(b.engines, b.mend(text))
+	line, known := engines.ReadLog(b.engines, b.mender.mend(b.engines, text))
 	if !known {
 		return
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	at := when.at
 	// Scrubbing costs more than all the rest, so it waits until a line is shown.
 	if line.Text != "" {

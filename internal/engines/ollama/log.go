@@ -39,16 +39,19 @@ func (Engine) ReadLog(line string) (engines.LogLine, bool) {
 	return engines.LogLine{Text: line}, lastWords().MatchString(line)
 }
 
-var accessLine = text.Pattern(`^\[GIN\] [\d/]+ - [\d:]+ \|.*"$`)
+// wholeLine is all of an access line or of a structured one. Such a line that another quotes does not match, as its quotes are escaped.
+var wholeLine = text.Pattern(`^(?:\[GIN\] [\d/]+ - [\d:]+ \|[^"]* "[^"]*"|` +
+	`time=\S+ level=[A-Z]+ source=\S+(?: (?:[^\s"=]+|"[\w ]+")=(?:"(?:[^"\\]|\\.)*"|[^\s"]+))+)$`)
 
 // CutOwnLine implements engines.LogRelay.
 func (Engine) CutOwnLine(line string) (before, own string, found bool) {
-	i := strings.Index(line, "[GIN] ")
+	const access, structured = "[GIN] ", "time=2"
+	i := max(strings.LastIndex(line, access), strings.LastIndex(line, structured))
 	switch {
-	case i == 0, strings.HasPrefix(line, "time="):
-		return "", line, true
-	case i > 0 && accessLine().MatchString(line[i:]):
+	case i > 0 && wholeLine().MatchString(line[i:]):
 		return line[:i], line[i:], true
+	case strings.HasPrefix(line, access), strings.HasPrefix(line, structured):
+		return "", line, true
 	}
 	return "", "", false
 }

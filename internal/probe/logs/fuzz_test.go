@@ -17,12 +17,13 @@ func FuzzLinesAreTheSameHoweverTheyArrive(f *testing.F) {
 			_, _ = s.Write(chunk)
 		}
 		s.Flush()
-		for line := range strings.SplitSeq(text, "\n") {
+		for line := range strings.Lines(text) {
 			line = strings.TrimLeft(line, "\x00") // the hole in a truncated file
-			line = strings.TrimRight(line[:min(len(line), MaxLine)], "\r")
-			if line != "" {
-				want = append(want, line)
+			if line == "" {
+				continue
 			}
+			line = strings.TrimSuffix(line, "\n")
+			want = append(want, strings.TrimRight(line[:min(len(line), MaxLine)], "\r"))
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)

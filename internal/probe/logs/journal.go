@@ -3,6 +3,7 @@ package logs
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,7 +40,7 @@ func Journal(ctx context.Context, entry func(Entry), args ...string) error {
 	cmd := child.Command(ctx, "journalctl", append([]string{
 		"--quiet", "--no-pager", "--output=json", "--output-fields=MESSAGE,SYSLOG_IDENTIFIER,PODMAN_EVENT,PODMAN_ID,PODMAN_EXIT_CODE"}, args...)...)
 	var complaint string
-	cmd.Stderr = &Splitter{Line: func(line string) { complaint = line }}
+	cmd.Stderr = &Splitter{Line: func(line string) { complaint = cmp.Or(line, complaint) }}
 	out, err := cmd.StdoutPipe()
 	if err != nil {
 		return err

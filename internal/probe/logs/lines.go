@@ -20,7 +20,7 @@ func (s *Splitter) Write(p []byte) (int, error) {
 		}
 		s.part = append(s.part, line[:min(len(line), MaxLine-len(s.part))]...)
 		if whole {
-			s.Flush()
+			s.endLine()
 		}
 		rest = after
 	}
@@ -29,8 +29,13 @@ func (s *Splitter) Write(p []byte) (int, error) {
 
 // Flush hands on a last line that has no end.
 func (s *Splitter) Flush() {
-	if line := bytes.TrimRight(s.part, "\r"); len(line) > 0 {
-		s.Line(string(line))
+	if len(s.part) > 0 {
+		s.endLine()
 	}
+}
+
+// endLine hands on an empty line too, as it can be the end of one that another writer interrupted.
+func (s *Splitter) endLine() {
+	s.Line(string(bytes.TrimRight(s.part, "\r")))
 	s.part = s.part[:0]
 }
