@@ -60,10 +60,10 @@ func (b *Book) Add(at time.Time, text string) { b.add(written{at: at}, text) }
 func (b *Book) add(when written, text string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	line, known := engines.ReadLog(b.engines, b.mender.mend(b.engines, text))
-	if !known {
-		return
-	}
+	b.mender.read(b.engines, text, func(line engines.LogLine) { b.keep(when, line) })
+}
+
+func (b *Book) keep(when written, line engines.LogLine) {
 	at := when.at
 	// Scrubbing costs more than all the rest, so it waits until a line is shown.
 	if line.Text != "" {

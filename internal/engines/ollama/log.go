@@ -39,7 +39,7 @@ func (Engine) ReadLog(line string) (engines.LogLine, bool) {
 	return engines.LogLine{Text: line}, lastWords().MatchString(line)
 }
 
-// wholeLine is all of an access line or of a structured one. Such a line that another quotes does not match, as its quotes are escaped.
+// wholeLine is all of an access line or of a structured one, with no quote escaped as it would be in a logged prompt.
 var wholeLine = text.Pattern(`^(?:\[GIN\] [\d/]+ - [\d:]+ \|[^"]* "[^"]*"|` +
 	`time=\S+ level=[A-Z]+ source=\S+(?: (?:[^\s"=]+|"[\w ]+")=(?:"(?:[^"\\]|\\.)*"|[^\s"]+))+)$`)
 
