@@ -117,7 +117,7 @@ func (s *server) describeSpeed(m *model, p placement, e *Server) {
 	}
 	e.CeilingTokS = ratio(drafts.yield, placed.Step(one, b.Speeds).Seconds())
 	e.CeilingSource = &b.source
-	streams, pace := batch(e)
+	streams, pace := m.batch(e)
 	all := placed.Step(ceiling.Load{Streams: streams, Depths: depths, Drafts: drafts.tokens}, b.Speeds)
 	e.BandwidthGBs = ratio(all.Bytes, all.Seconds()*1e9)
 	e.CeilingAllTokS = e.CeilingTokS
@@ -175,11 +175,17 @@ func (m *model) depths(slots []Slot) (depths []int64, known bool) {
 }
 
 // batch is how many streams shared each step, and the tokens a second of each.
-func batch(e *Server) (streams, pace float64) {
+func (m *model) batch(e *Server) (streams, pace float64) {
 	total := maybe.Value(e.DecodeTokS)
 	if total > 0 && maybe.Value(e.StreamTokS) > 0 {
-		pace = min(total, *e.StreamTokS)
-		return total / pace, pace
+		streams = max(1, total / *e.StreamTokS)
+		// The speed of a reply that has just ended is its mean, which can be far below its pace in this round.
+		for _, most := range []int64{m.meter.shown.ran, maybe.Value(e.SlotsTotal)} {
+			if most > 0 {
+				streams = min(streams, float64(most))
+			}
+		}
+		return streams, total / streams
 	}
 	streams = float64(max(1, maybe.Value(e.SlotsBusy)))
 	return streams, total / streams

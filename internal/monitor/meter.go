@@ -52,6 +52,8 @@ type rates struct {
 	measured, worked bool
 	// blocked is set while an answer is overdue.
 	blocked, stalled bool
+	// ran is how many requests ran in it, where a log tells of them all.
+	ran int64
 }
 
 // ask notes that a poll was sent. The server's delay is counted from here.
@@ -94,6 +96,9 @@ func (m *meter) closeRound(round requests.Round, now, interval time.Duration, wo
 	switch {
 	case round.Rates != nil:
 		m.shown = rates{Rates: *round.Rates, measured: true, worked: round.Worked}
+		if m.runner.Logged() {
+			m.shown.ran = m.running() + int64(len(round.Ended))
+		}
 	case blocked || stale:
 		m.shown = rates{blocked: blocked, worked: round.Worked}
 	default:

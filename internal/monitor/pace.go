@@ -64,7 +64,7 @@ func (s *server) closePace(m *model) {
 	}
 	depths, _ := m.depths(e.Slots)
 	if len(depths) > 0 || !wasGenerating {
-		streams, _ := batch(&e)
+		streams, _ := m.batch(&e)
 		p.load = ceiling.Load{Streams: max(streams, float64(len(depths))), Depths: depths}
 	}
 }

@@ -67,6 +67,28 @@ func TestDemoHasTwoCallersACacheMissASweepAndAKill(t *testing.T) {
 	}
 }
 
+// In the demo, replies end just after a long prompt has held them up, so their mean speed is far below their last.
+func TestShareOfTheCeilingIsNoLessThanFullSlotsWouldNeed(t *testing.T) {
+	checked := 0
+	for _, s := range lines[monitor.Snapshot](t, lab.NewUser(t).Run(t, "demo", "--json")) {
+		for _, e := range s.Servers {
+			if e.CeilingUsed == nil || e.SlotsTotal == nil {
+				continue
+			}
+			checked++
+			// Each step reads the weights, and gives each slot one token at most.
+			least := *e.DecodeTokS / float64(*e.SlotsTotal) / *e.CeilingTokS
+			const rounding = 0.001
+			if *e.CeilingUsed < least-rounding {
+				t.Errorf("at %v, ceiling_used is %.3f, and must be %.3f or more", s.Time, *e.CeilingUsed, least)
+			}
+		}
+	}
+	if checked < 20 {
+		t.Errorf("only %d rounds have a ceiling", checked)
+	}
+}
+
 func TestDemoNamesNoMachine(t *testing.T) {
 	private := regexp.MustCompile(`/(tmp|home|root|var/tmp)/`)
 	for _, s := range samplesOf(t, demoFile) {
