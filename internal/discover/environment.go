@@ -24,6 +24,8 @@ func Environment(ctx context.Context, all []engines.Engine, url string) (env []s
 	}
 	l := locateOnce(ctx, all, url)
 	switch {
+	case l.MayForward:
+		return nil, false
 	case l.Main != nil && len(l.Main.Env) > 0:
 		return l.Main.Env, true
 	case l.Container != nil:
@@ -34,7 +36,7 @@ func Environment(ctx context.Context, all []engines.Engine, url string) (env []s
 		return nil, false
 	}
 	units, err := systemd.Show(ctx, l.Unit, false)
-	if err != nil || len(units) != 1 {
+	if err != nil || len(units) != 1 || units[0].HasEnvFiles {
 		return nil, false
 	}
 	return units[0].Env, true

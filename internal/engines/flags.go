@@ -23,7 +23,8 @@ func (f Flags) Value(names ...string) string {
 		return value
 	}
 	for _, variable := range f.Env {
-		if name, value, _ := strings.Cut(variable, "="); slices.Contains(names, name) {
+		name, value, _ := strings.Cut(variable, "=")
+		if value != "" && slices.Contains(names, name) {
 			return value
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -244,9 +246,16 @@ func TestFitTakesTheRunningOllamasSettings(t *testing.T) {
 		if answer := forecast(t, u, "--vram", "0", "tiny"); answer.RAM().KVBytes != 3*6144*512 {
 			t.Errorf("%+v", answer)
 		}
-		u.Env = append(u.Env, "OLLAMA_NUM_PARALLEL=2")
+		u.Env = append(u.Env, "OLLAMA_NUM_PARALLEL=2", "OLLAMA_CONTEXT_LENGTH=")
 		if answer := forecast(t, u, "--vram", "0", "tiny"); answer.RAM().KVBytes != 2*6144*512 {
-			t.Errorf("with the shell's own variable: %+v", answer)
+			t.Errorf("with the shell's own variables, one of them empty: %+v", answer)
+		}
+
+		address, err := url.Parse(server.URL)
+		lab.Check(t, err)
+		u.Env = append(u.Env, "OLLAMA_HOST="+lab.Serve(t, httputil.NewSingleHostReverseProxy(address)))
+		if r := u.Run(t, "fit", "--vram", "0", "tiny"); !strings.Contains(r.Stdout, "settings cannot be read") {
+			t.Errorf("a proxy's variables passed for Ollama's: %+v", r)
 		}
 	})
 }

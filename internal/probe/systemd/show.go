@@ -15,6 +15,8 @@ import (
 type Unit struct {
 	Name      string
 	Args, Env []string
+	// HasEnvFiles says that files, which are not read here, can add to Env or overrule it.
+	HasEnvFiles bool
 	// OOMPolicy is "stop", "kill" or "continue"; empty before systemd 243.
 	OOMPolicy string
 	// MemoryMax is zero for none.
@@ -48,7 +50,7 @@ func Show(ctx context.Context, name string, user bool) ([]Unit, error) {
 // Failed reads the system's services that have failed, and were not started since.
 func Failed(ctx context.Context) ([]Unit, error) { return show(ctx, "--state=failed", "*.service") }
 
-const properties = "--property=Id,ExecStart,Environment,OOMPolicy,MemoryMax,Result,NRestarts,ExecMainCode,ExecMainStatus," +
+const properties = "--property=Id,ExecStart,Environment,EnvironmentFiles,OOMPolicy,MemoryMax,Result,NRestarts,ExecMainCode,ExecMainStatus," +
 	"ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic,ActiveExitTimestampMonotonic"
 
 func show(ctx context.Context, args ...string) ([]Unit, error) {
@@ -101,5 +103,6 @@ func unitOf(values map[string]string, zero time.Time) Unit {
 	argv, _, _ = strings.Cut(argv, " ; ")
 	u.Args = strings.Fields(argv)
 	u.Env, _ = child.Split(values["Environment"]) // it is quoted as for a shell, and can be empty
+	u.HasEnvFiles = values["EnvironmentFiles"] != ""
 	return u
 }

@@ -61,6 +61,7 @@ ExecMainStatus=9
 ExecStart={ path=/bin/ollama ; argv[]=/bin/ollama serve ; ignore_errors=no ; start_time=[n/a] ; pid=0 ; code=(null) ; status=0/0 }
 MemoryMax=infinity
 Environment=OLLAMA_NUM_PARALLEL=4 "NOTE=two words"
+EnvironmentFiles=/etc/default/ollama (ignore_errors=yes)
 Id=ollama.service
 ActiveExitTimestampMonotonic=0
 
@@ -70,7 +71,7 @@ MemoryMax=4096
 	zero := time.Unix(1e9, 0)
 	want := Unit{
 		Name: "ollama.service", Args: []string{"/bin/ollama", "serve"}, Env: []string{"OLLAMA_NUM_PARALLEL=4", "NOTE=two words"},
-		OOMPolicy: "stop", Result: "oom-kill", ExitCode: 137, Restarts: 2, Started: zero.Add(time.Second), Exited: zero.Add(5 * time.Second),
+		HasEnvFiles: true, OOMPolicy: "stop", Result: "oom-kill", ExitCode: 137, Restarts: 2, Started: zero.Add(time.Second), Exited: zero.Add(5 * time.Second),
 	}
 	got := parseUnits(shown, zero)
 	if len(got) != 2 || !reflect.DeepEqual(got[0], want) || got[1].MemoryMax != 4096 {
