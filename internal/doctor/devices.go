@@ -8,6 +8,7 @@ import (
 	"llmtop/internal/monitor"
 	"llmtop/internal/probe/bandwidth"
 	"llmtop/internal/sample"
+	"llmtop/internal/text/format"
 )
 
 func checkDevices(s monitor.Snapshot) (findings []finding) {
@@ -62,11 +63,11 @@ func checkBandwidth(device string, b *monitor.Bandwidth, fix string) finding {
 	case b == nil:
 		return finding{lacks, device, "its bandwidth is not known, so there is no ceiling", fixes}
 	case b.Busy:
-		return finding{lacks, device, fmt.Sprintf("%.1f GB/s, measured on a busy machine and so too low", b.GBs), []string{"Run llmtop bandwidth again when the machine is quiet."}}
+		return finding{lacks, device, fmt.Sprintf("%s GB/s, measured on a busy machine and so too low", format.Number(b.GBs)), []string{"Run llmtop bandwidth again when the machine is quiet."}}
 	case b.MeasuredAt != nil:
-		return finding{works, device, fmt.Sprintf("%.1f GB/s, measured on %s", b.GBs, b.MeasuredAt.Local().Format(time.DateOnly)), nil}
+		return finding{works, device, fmt.Sprintf("%s GB/s, measured on %s", format.Number(b.GBs), b.MeasuredAt.Local().Format(time.DateOnly)), nil}
 	case b.Source == sample.Datasheet:
-		return finding{lacks, device, fmt.Sprintf("%.1f GB/s by its data sheet, which no kernel reaches", b.GBs), fixes}
+		return finding{lacks, device, fmt.Sprintf("%s GB/s by its data sheet, which no kernel reaches", format.Number(b.GBs)), fixes}
 	}
-	return finding{works, device, fmt.Sprintf("%.1f GB/s, from --bandwidth", b.GBs), nil}
+	return finding{works, device, fmt.Sprintf("%s GB/s, from --bandwidth", format.Number(b.GBs)), nil}
 }

@@ -15,7 +15,7 @@ import (
 func changes(was sample.BaselinePoint, now Server) []string {
 	var changed []string
 	if was.GPUShare != nil && now.GPUShare != nil && math.Abs(*was.GPUShare-*now.GPUShare) >= 0.01 {
-		changed = append(changed, fmt.Sprintf("placement %.0f%% → %.0f%% on GPU", 100**was.GPUShare, 100**now.GPUShare))
+		changed = append(changed, fmt.Sprintf("placement %s → %s on GPU", format.Fraction(*was.GPUShare), format.Fraction(*now.GPUShare)))
 	}
 	if was.Context != nil && now.ContextTokens != nil && *was.Context != *now.ContextTokens {
 		changed = append(changed, fmt.Sprintf("context %d → %d", *was.Context, *now.ContextTokens))

@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"fmt"
 	"math"
 
 	"llmtop/internal/maybe"
@@ -33,7 +32,7 @@ func (r *risk) describePressure(s *server, e *Server) {
 }
 
 func (r *risk) waiting() string {
-	return fmt.Sprintf("waits for memory %.0f%% of the time", 100*maybe.Value(r.stall.Share))
+	return "waits for memory " + format.Fraction(maybe.Value(r.stall.Share)) + " of the time"
 }
 
 // warnOfStall warns once of a stall that can bring a kill while there is still room.

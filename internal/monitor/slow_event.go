@@ -7,6 +7,7 @@ import (
 
 	"llmtop/internal/maybe"
 	"llmtop/internal/text"
+	"llmtop/internal/text/format"
 )
 
 // event says how much slower the model is, and what has changed since it was faster.
@@ -36,7 +37,7 @@ func (c *comparison) event(now time.Time) Event {
 
 func (c *comparison) belowSweep(event *Event, load string) {
 	best := c.point
-	event.Summary = fmt.Sprintf("generates %.1f tok/s a stream, %.0f%% of its best %.1f", c.tokS, 100*c.share(), best.StreamTokS)
+	event.Summary = fmt.Sprintf("generates %s tok/s a stream, %s of its best %s", format.Rate(c.tokS), format.Fraction(c.share()), format.Rate(best.StreamTokS))
 	event.Evidence = []string{fmt.Sprintf("best: run %s, at concurrency %d and a depth of %d tokens", best.Run, best.Concurrency, best.Depth), load}
 	changed := changes(best, c.entry)
 	if len(changed) > 0 {
@@ -48,12 +49,12 @@ func (c *comparison) belowSweep(event *Event, load string) {
 
 func (c *comparison) belowUsual(event *Event, load string, now time.Time) {
 	usual := c.point
-	event.Summary = fmt.Sprintf("is %.0f%% slower since %s", 100*(1-c.share()), since(usual.Until, now))
+	event.Summary = fmt.Sprintf("is %s slower since %s", format.Fraction(1-c.share()), since(usual.Until, now))
 	event.Evidence = []string{
-		fmt.Sprintf("usual: %.1f tok/s a stream, the median of %d replies at concurrency %d and a depth of about %d tokens",
-			usual.StreamTokS, usual.Replies, usual.Concurrency, usual.Depth),
+		fmt.Sprintf("usual: %s tok/s a stream, the median of %d replies at concurrency %d and a depth of about %d tokens",
+			format.Rate(usual.StreamTokS), usual.Replies, usual.Concurrency, usual.Depth),
 		load,
-		fmt.Sprintf("it now generates %.1f tok/s a stream", c.tokS),
+		fmt.Sprintf("it now generates %s tok/s a stream", format.Rate(c.tokS)),
 	}
 	var changed []string
 	version := maybe.Value(c.entry.Version)

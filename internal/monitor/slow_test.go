@@ -68,7 +68,7 @@ func slowAgainst(best sample.BaselinePoint, streams int, held *int64, speeds ...
 
 func TestSlowNamesWhatChanged(t *testing.T) {
 	events := slowEvents(1, new(int64(300)), 40, 40)
-	want := "llama-server :8080 generates 40.0 tok/s a stream, 40% of its best 100.0; changed since: " +
+	want := "llama-server :8080 generates 40.0 tok/s a stream, 40% of its best 100; changed since: " +
 		"placement 100% → 60% on GPU; context 4096 → 32768; flags -ngl -1 → -ngl 20; version b9222 → b9300"
 	if len(events) != 1 || events[0].Message != want || events[0].Confidence != monitor.Certain {
 		t.Errorf("got %+v", events)
