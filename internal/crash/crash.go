@@ -17,6 +17,9 @@ func Before(f func()) (callOff func()) {
 // Go runs f in a goroutine. llmtop has no other go statement.
 func Go(f func()) { go guarded(f) }
 
+// Guard gives f the same protection, for a goroutine that a timer or a context starts.
+func Guard(f func()) func() { return func() { guarded(f) } }
+
 // Group is a sync.WaitGroup whose goroutines are started by Go. The zero value is ready.
 type Group struct{ sync.WaitGroup }
 

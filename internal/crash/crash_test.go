@@ -13,7 +13,7 @@ func TestCleanUpRunsAndThePanicGoesOn(t *testing.T) {
 			t.Errorf("cause %v, cleaned %v", cause, cleaned)
 		}
 	}()
-	guarded(func() { panic("fault") })
+	Guard(func() { panic("fault") })()
 }
 
 func TestAGroupWaitsForAll(t *testing.T) {

@@ -86,12 +86,12 @@ func (l *Loop) Subscribe(ctx context.Context) <-chan monitor.Snapshot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.listeners = append(l.listeners, to)
-	context.AfterFunc(ctx, func() {
+	context.AfterFunc(ctx, crash.Guard(func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.listeners = slices.DeleteFunc(l.listeners, func(other *listener) bool { return other == to })
 		close(to.snapshots)
-	})
+	}))
 	return to.snapshots
 }
 

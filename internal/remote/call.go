@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"llmtop/internal/crash"
 	"llmtop/internal/sample/stream"
 	"llmtop/internal/text"
 )
@@ -94,7 +95,7 @@ func Call[Request, Progress, Result any](ctx context.Context, l *Link, name stri
 	}()
 
 	n.send(request{ID: id, Call: name, Body: body})
-	defer context.AfterFunc(ctx, func() { n.send(request{ID: id, Cancel: true}) })()
+	defer context.AfterFunc(ctx, crash.Guard(func() { n.send(request{ID: id, Cancel: true}) }))()
 	select {
 	case <-n.dropped:
 		return result, fmt.Errorf("%s: %w", l.Name, ErrDown)

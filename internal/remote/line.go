@@ -57,10 +57,10 @@ func (l *Link) setLine(n *line) {
 
 func (l *Link) exchange(ctx context.Context, s *session, hello Hello, up func(), emit func(sample.Sample)) error {
 	n := &line{dropped: make(chan struct{}), encoder: json.NewEncoder(s.stdin), calls: map[int64]func(reply){}}
-	defer context.AfterFunc(ctx, func() {
+	defer context.AfterFunc(ctx, crash.Guard(func() {
 		n.awaitCalls()
 		s.kill()
-	})()
+	}))()
 	defer close(n.dropped)
 	defer l.setLine(nil)
 	began := time.Now().Add(-1) // so that no ping is zero

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"llmtop/internal/crash"
 )
 
 // startTime is about how long it takes to find the servers and to read the history.
@@ -17,7 +19,7 @@ const startTime = 500 * time.Millisecond
 // neighbours of each page too. The pages stay in the page cache, and those that are still needed are mapped again.
 func ShedCode() {
 	shed()
-	time.AfterFunc(startTime, shed)
+	time.AfterFunc(startTime, crash.Guard(shed))
 }
 
 func shed() {

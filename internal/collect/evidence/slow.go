@@ -25,6 +25,7 @@ const (
 )
 
 // ask runs a question to a slow source on another goroutine. Run then calls the function that the question returns.
+// Unlike a background.Job, the answer wakes Run, and a death cannot wait for the next round.
 func (g *Gatherer) ask(ctx context.Context, question func(context.Context) (use func())) {
 	g.awaited++
 	g.workers.Go(func() {
