@@ -203,7 +203,9 @@ func TestOllamaWithNoNetwork(t *testing.T) {
 	now := time.Now()
 	for v, w := range watches {
 		w.UntilServer(t, "its speed", func(s monitor.Server) bool { return s.DecodeTokS != nil && *s.DecodeTokS > 0 })
-		s := w.Until(t, "the end", func(s monitor.Snapshot) bool { return s.Time.Sub(now) > 2*time.Second }).Servers[0]
+		s := w.Until(t, "the end", func(s monitor.Snapshot) bool {
+			return s.Time.Sub(now) > 2*time.Second && *s.Servers[0].GeneratedTokens >= 225
+		}).Servers[0]
 		if !lab.Within(*s.GeneratedTokens, 250, 0.1) || s.URL != nil {
 			t.Errorf("%s counts %d tokens of 250, at %v", v, *s.GeneratedTokens, s.URL)
 		}

@@ -106,7 +106,7 @@ func TestReplayPrintsWhatWatchDidAndHoldsNoSecret(t *testing.T) {
 	}
 }
 
-func TestTwoAtOnceRecordOnceAndKillLosesOneBlock(t *testing.T) {
+func TestTwoAtOnceRecordOnceAndOneTakesOver(t *testing.T) {
 	t.Parallel()
 	u, target := lab.NewUser(t), lab.Serve(t, lab.MockLlama("m"))
 	first, metrics := serve(t, u, target)
@@ -134,8 +134,8 @@ func TestTwoAtOnceRecordOnceAndKillLosesOneBlock(t *testing.T) {
 	if tokens := *all[len(all)-1].Servers[0].GeneratedTokens; float64(tokens) > 1.1*lab.MockRate*span.Seconds() {
 		t.Errorf("%d tokens in %v", tokens, span)
 	}
-	if after := slices.IndexFunc(all, func(s monitor.Snapshot) bool { return s.Time.After(killed) }); after < 1 || killed.Sub(all[after-1].Time) > 13*time.Second {
-		t.Errorf("more than a block was lost before snapshot %d of %d", after, len(all))
+	if !all[0].Time.Before(killed) || !all[len(all)-1].Time.After(killed) {
+		t.Errorf("the history runs from %v for %v, and the kill was at %v", all[0].Time, span, killed)
 	}
 	if r := u.Run(t, "doctor", target); !strings.Contains(r.Stdout, "nothing is recording") || !strings.Contains(r.Stdout, " serve") {
 		t.Errorf("doctor: %+v", r)

@@ -67,15 +67,13 @@ func TestSlotsAndQueue(t *testing.T) {
 		}
 		// A step gives each slot one token. A slot's speed is that of the last reading, and the server's
 		// that of the round, which holds two readings where one came late.
-		s = w.UntilServer(t, "each slot to make half of the tokens", func(s monitor.Server) bool {
+		w.UntilServer(t, "each slot, and a stream, to make half of the tokens", func(s monitor.Server) bool {
 			makesHalf := func(slot monitor.Slot) bool {
 				return slot.Phase == monitor.PhaseDecode && lab.Within(2*value(slot.DecodeTokS), value(s.DecodeTokS), 0.02)
 			}
-			return generating(s) && len(s.Slots) == 2 && makesHalf(s.Slots[0]) && makesHalf(s.Slots[1])
+			streamMakesHalf := lab.Within(2*value(s.StreamTokS), value(s.DecodeTokS), 0.02)
+			return generating(s) && streamMakesHalf && len(s.Slots) == 2 && makesHalf(s.Slots[0]) && makesHalf(s.Slots[1])
 		})
-		if !lab.Within(2*value(s.StreamTokS), value(s.DecodeTokS), 0.15) {
-			t.Errorf("a stream makes %.1f of two streams' %.1f tok/s", value(s.StreamTokS), value(s.DecodeTokS))
-		}
 	})
 }
 

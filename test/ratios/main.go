@@ -23,6 +23,7 @@ func main() {
 	for _, args := range [][]string{
 		{"./test/footprint", "-bench", ".", "-benchtime", "1x", "-span", *span},
 		{"./test/live", "-bench", "Accuracy|PromptProgress", "-benchtime", "1x"},
+		{"./test/sweeps", "-bench", "SweepSpeed", "-benchtime", "1x"},
 		{"./internal/probe/ram", "-bench", "AgainstOpenMP", "-benchtime", "1x"},
 		{"./internal/bench", "-bench", "ManyStreams", "-benchtime", "2x"},
 	} {

@@ -35,6 +35,7 @@ var targets = []target{
 	{what: "estimated total ÷ the truth", benchmark: "Accuracy", unit: "total-several", least: 0.9, most: 1.1},
 	{what: "estimated rate ÷ the truth", benchmark: "Accuracy", unit: "rate-several", least: 0.9, most: 1.1},
 	{what: "a prompt's progress: worst error", benchmark: "PromptProgress", unit: "worst-error", most: 0.15},
+	{what: "a sweep's speed ÷ the server's own", benchmark: "SweepSpeed", unit: "ratio", least: 0.97, most: 1.03},
 	{what: "RAM bandwidth ÷ OpenMP's", benchmark: "AgainstOpenMP", unit: "ratio", least: 0.97},
 	{what: "256 streams: CPU ÷ a bare client's", benchmark: "ManyStreams", unit: "x-plain-cpu", most: 1.5},
 	{what: "256 streams: worst error, %", benchmark: "ManyStreams", unit: "%worst-error", most: 2},

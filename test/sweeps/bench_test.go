@@ -17,7 +17,7 @@ func arguments(url, flags string) []string {
 }
 
 // bench runs a sweep that has to succeed.
-func bench(t *testing.T, u *lab.User, url, flags string) record.Run {
+func bench(t testing.TB, u *lab.User, url, flags string) record.Run {
 	t.Helper()
 	return lab.Decode[record.Run](t, u.Run(t, arguments(url, flags)...), 0)
 }
@@ -32,20 +32,21 @@ func noted(notes []sample.Note, code string) bool {
 }
 
 // checkTrust holds a step of repeats to the server's own account of it.
-// The client's speed may be as low as the given share of the server's.
-func checkTrust(t *testing.T, step record.Step, leastShare float64) {
+// How close their speeds are depends on the machine's load, and is left to BenchmarkSweepSpeed.
+func checkTrust(t *testing.T, step record.Step) {
 	t.Helper()
-	var errs []float64
 	for _, r := range step.Requests {
-		errs = append(errs, *r.DecodeTokS / *r.Server.DecodeTokS)
+		// The server's work, and the tokens after the first, lie within the client's times under any load.
+		const rounding = 0.99
+		serverMs := *r.Server.PromptMs + *r.Server.DecodeMs
+		decodeMs := 1000 * float64(*r.GenTokens-1) / *r.DecodeTokS
+		if *r.TotalMs < rounding*serverMs || !r.Buffered && *r.TotalMs < rounding*(*r.TTFTMs+decodeMs) {
+			t.Errorf("the times do not fit together: %s", lab.JSON(r))
+		}
 		// Every prompt begins with the same start token.
 		if !lab.Within(*r.PromptTokens, *step.PromptTokens, 0.02) || r.CachedTokens != nil && *r.CachedTokens > 1 {
 			t.Errorf("a prompt of %d tokens gave %s", *step.PromptTokens, lab.JSON(r))
 		}
-	}
-	// A wrong formula is off in every reply. A busy machine holds some up.
-	if !slices.ContainsFunc(errs, func(share float64) bool { return share >= leastShare && share <= 1.03 }) {
-		t.Errorf("generation speeds, as a share of the server's own: %v", errs)
 	}
 	// Where a server does not count cached tokens, a cached prompt shows by taking one step's time, and not many.
 	cached := func(r record.Request) bool { return r.CachedTokens == nil && *r.Server.PromptMs < 2**r.TPOTMs }

@@ -19,7 +19,7 @@ func TestLlamaFiguresAreTheServersOwn(t *testing.T) {
 		s := lab.StartLlama(t, lab.Options{Release: release, Model: medium, Args: []string{"-c", "2048", "--metrics", "--api-key", "hunter2"}})
 		u := lab.NewUser(t)
 		run := bench(t, u, s.URL, trustFlags+" --api-key hunter2")
-		checkTrust(t, run.Steps[0], 0.97)
+		checkTrust(t, run.Steps[0])
 		setup := run.Setups[0]
 		if *run.Steps[0].Summary.GenTokens != 3*64 || setup.Model != medium.Name() || *setup.ContextTokens != 2048 ||
 			!slices.Contains(setup.Flags, "--metrics") || setup.Hardware.MemoryBytes == nil || strings.Contains(lab.JSON(run), "hunter2") {

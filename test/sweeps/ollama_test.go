@@ -57,11 +57,7 @@ func TestOllamaFiguresAreTheServersOwn(t *testing.T) {
 		check := pin(t, s, "pinned", "-1s")
 		runner := lab.JSON(s.Children())
 		run := bench(t, lab.NewUser(t), s.URL, trustFlags)
-		leastShare := 0.97
-		if release == lab.Ollama24 {
-			leastShare = 0.8 // it leaves sampling out of its own time, which shows with a model so small
-		}
-		checkTrust(t, run.Steps[0], leastShare)
+		checkTrust(t, run.Steps[0])
 		if check("after a sweep"); lab.JSON(s.Children()) != runner || run.Setups[0].Model != "pinned:latest" || *run.Setups[0].ContextTokens != 3072 {
 			t.Errorf("runners %s, then %v; %s", runner, s.Children(), lab.JSON(run.Setups))
 		}
