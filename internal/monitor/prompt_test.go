@@ -62,6 +62,26 @@ func TestProgressFollowsAPromptThatSlowsDown(t *testing.T) {
 	}
 }
 
+// The log's first line can come after two batches of 7,000 tokens. The third takes from as long a token to twice and more.
+func TestProgressAfterOneLineIsCloseHoweverThePromptSlows(t *testing.T) {
+	const done, next = 4096.0 / 7000, 6144.0 / 7000
+	for _, seconds := range []int{8, 12, 18} {
+		r := newServerRig()
+		r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{{Kind: sample.LogBegan, Task: 1}}}})
+		r.now += 16 * time.Second
+		r.send(sample.Sample{Log: &sample.Log{Facts: []sample.LogFact{{Kind: sample.LogProgress, Task: 1, Tokens: 4096, Share: 0.585, Ms: 16000}}}})
+		for second := range seconds {
+			r.send(sample.Sample{Tick: &sample.Tick{}})
+			got := *r.monitor.Tick(time.Time{}).Requests[0].PromptProgress
+			want := done + (next-done)*float64(second)/float64(seconds)
+			if got < want-0.15 || got > want+0.15 {
+				t.Errorf("%d s into a batch of %d s the progress is %.2f, want %.2f", second, seconds, got, want)
+			}
+			r.now += time.Second
+		}
+	}
+}
+
 // As with autocomplete on a busy machine: each prompt takes far longer than the one that was timed, and each reply is cancelled.
 func TestCancelledRepliesAfterSlowPromptsAreNotCountedByTheirTime(t *testing.T) {
 	r := newServerRig()

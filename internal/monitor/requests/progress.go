@@ -121,6 +121,11 @@ func (t *Tracker) describeProgress(r *record, now time.Duration, out *Record) {
 		share, since = (r.likelyCached()+float64(maybe.Value(r.Computed)))/length, max(since, r.Began)
 	}
 	batches := r.progress.prompt
+	// Deeper tokens cost more, and one line cannot show by how much. A tiny model's next batch takes twice the time.
+	const likelySlowing = 1.25
+	if batches.first == batches.last {
+		batches.last.each *= likelySlowing
+	}
 	if batches.tokens == 0 {
 		tokS := cmp.Or(r.progress.tokS, t.speeds.prompt)
 		if tokS == 0 {
