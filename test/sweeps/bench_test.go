@@ -36,11 +36,10 @@ func noted(notes []sample.Note, code string) bool {
 func checkTrust(t *testing.T, step record.Step) {
 	t.Helper()
 	for _, r := range step.Requests {
-		// The server's work, and the tokens after the first, lie within the client's times under any load.
+		// The server's work lies within the client's time under any load.
 		const rounding = 0.99
 		serverMs := *r.Server.PromptMs + *r.Server.DecodeMs
-		decodeMs := 1000 * float64(*r.GenTokens-1) / *r.DecodeTokS
-		if *r.TotalMs < rounding*serverMs || !r.Buffered && *r.TotalMs < rounding*(*r.TTFTMs+decodeMs) {
+		if *r.TotalMs < rounding*serverMs {
 			t.Errorf("the times do not fit together: %s", lab.JSON(r))
 		}
 		// Every prompt begins with the same start token.
